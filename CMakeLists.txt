@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.20)
+project(onecopy LANGUAGES CXX)
+
+option(ONECOPY_PYTHON "Build the Python extension" ON)
+option(ONECOPY_TESTS "Build the C++ tests" OFF)
+set(ONECOPY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/Dependencies.cmake)
+
+if(ONECOPY_SANITIZE)
+  add_compile_options(-fsanitize=${ONECOPY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${ONECOPY_SANITIZE})
+endif()
+
+file(GLOB core_sources CONFIGURE_DEPENDS
+     src/os/*.cpp src/store/*.cpp src/json/*.cpp src/image/*.cpp src/pipeline/*.cpp)
+add_library(onecopy_core STATIC ${core_sources})
+target_include_directories(onecopy_core PUBLIC src)
+# A fused multiply-add rounds differently, and pixels must not depend on the processor.
+target_compile_options(onecopy_core PUBLIC -Wall -Wextra -ffp-contract=off)
+target_link_libraries(onecopy_core PUBLIC ${ONECOPY_LIBRARIES})
+
+if(ONECOPY_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(nanobind CONFIG REQUIRED)
+  file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
+  # Not the stable ABI: making records is the hot path, and needs the list and string macros.
+  nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
+  target_link_libraries(_core PRIVATE onecopy_core)
+  target_compile_options(_core PRIVATE -fno-plt)
+  set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS _core LIBRARY DESTINATION onecopy)
+endif()
+
+if(ONECOPY_TESTS)
+  find_package(GTest)
+  onecopy_require(GTest_FOUND GoogleTest libgtest-dev gtest)
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
+  add_executable(onecopy_tests ${test_sources})
+  target_link_libraries(onecopy_tests PRIVATE onecopy_core GTest::gtest_main)
+endif()

@@ -1,0 +1,34 @@
+# Finds the native libraries, from the system or from conda, and lists them in ONECOPY_LIBRARIES.
+
+function(onecopy_require found name debian_package conda_package)
+  if(NOT ${found})
+    message(FATAL_ERROR "onecopy needs ${name}. Install it with one of:\n"
+                        "  sudo apt-get install ${debian_package}\n"
+                        "  conda install -c conda-forge ${conda_package}\n")
+  endif()
+endfunction()
+
+if(DEFINED ENV{CONDA_PREFIX})
+  list(APPEND CMAKE_PREFIX_PATH "$ENV{CONDA_PREFIX}")
+endif()
+
+find_package(Threads REQUIRED)
+find_package(simdjson CONFIG QUIET)
+onecopy_require(simdjson_FOUND simdjson libsimdjson-dev simdjson)
+find_package(JPEG QUIET)
+onecopy_require(JPEG_FOUND libjpeg-turbo libjpeg-dev libjpeg-turbo)
+find_package(ZLIB QUIET)
+onecopy_require(ZLIB_FOUND zlib zlib1g-dev zlib)
+
+# These three ship no CMake package on every distribution.
+find_path(XXHASH_INCLUDE xxhash.h)
+onecopy_require(XXHASH_INCLUDE xxHash libxxhash-dev xxhash)
+find_path(SPNG_INCLUDE spng.h)
+find_library(SPNG_LIBRARY spng)
+onecopy_require(SPNG_INCLUDE libspng libspng-dev libspng)
+find_path(HWY_INCLUDE hwy/highway.h)
+find_library(HWY_LIBRARY hwy)
+onecopy_require(HWY_INCLUDE Highway libhwy-dev libhwy)
+include_directories(SYSTEM ${XXHASH_INCLUDE} ${SPNG_INCLUDE} ${HWY_INCLUDE})
+
+set(ONECOPY_LIBRARIES simdjson::simdjson JPEG::JPEG ZLIB::ZLIB ${SPNG_LIBRARY} ${HWY_LIBRARY} Threads::Threads)

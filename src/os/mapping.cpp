@@ -1,0 +1,28 @@
+#include "os/mapping.h"
+
+#include <sys/mman.h>
+
+#include "os/error.h"
+
+namespace onecopy {
+
+Mapping::Mapping(const File& file) : size_(file.size()) {
+  if (size_ == 0) return;
+  void* address = ::mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  if (address == MAP_FAILED) fail_with_errno(file.name(), "map it");
+  data_ = static_cast<uint8_t*>(address);
+}
+
+Mapping::Mapping(size_t size) : size_(size) {
+  if (size_ == 0) return;
+  void* address = ::mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (address == MAP_FAILED) fail_with_errno(concat("a buffer of ", size_, " bytes"), "allocate it");
+  ::madvise(address, size_, MADV_HUGEPAGE);
+  data_ = static_cast<uint8_t*>(address);
+}
+
+Mapping::~Mapping() {
+  if (data_ != nullptr) ::munmap(data_, size_);
+}
+
+}  // namespace onecopy

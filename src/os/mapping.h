@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "os/file.h"
+
+namespace onecopy {
+
+// A range of mapped memory, released with this object.
+class Mapping {
+ public:
+  // The whole file, read-only, sharing its pages with every other process that maps it.
+  // Replace a mapped file by rename only: reading past the end of a truncated one raises SIGBUS.
+  explicit Mapping(const File& file);
+  // Private, writable memory, in huge pages where the system has them.
+  explicit Mapping(size_t size);
+  ~Mapping();
+
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+
+  [[nodiscard]] uint8_t* data() const noexcept { return data_; }
+  [[nodiscard]] size_t size() const noexcept { return size_; }
+
+ private:
+  uint8_t* data_ = nullptr;
+  size_t size_;
+};
+
+}  // namespace onecopy

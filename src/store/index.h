@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "os/buffer.h"
+#include "store/cursor.h"
+#include "store/hash.h"
+
+namespace onecopy::store {
+
+// Gathers the keys of a table's rows, and lays them out as an index block.
+class IndexBuilder {
+ public:
+  void add(KeyDigest key, uint32_t row) {
+    digests_.push_back(key.bits);
+    rows_.push_back(row);
+    all_integers_ &= key.is_integer;
+  }
+  Buffer finish(std::string_view field);
+
+ private:
+  std::vector<uint64_t> digests_;
+  std::vector<uint32_t> rows_;
+  bool all_integers_ = true;
+};
+
+// Finds rows by key, in place. Valid while its store lives.
+class Index {
+ public:
+  // `block` must be at a multiple of 8 bytes.
+  explicit Index(Cursor block);
+
+  [[nodiscard]] std::string_view field() const { return field_; }
+  [[nodiscard]] size_t key_count() const { return digests_.size(); }
+  [[nodiscard]] size_t row_count() const { return rows_.size(); }
+  [[nodiscard]] bool all_integers() const { return all_integers_; }
+
+  // The rows whose key has this digest, in order. Unless is_exact, the caller compares the keys.
+  [[nodiscard]] std::span<const uint32_t> find(KeyDigest key) const;
+  [[nodiscard]] bool is_exact(KeyDigest key) const { return all_integers_ && key.is_integer; }
+
+ private:
+  Cursor block_;
+  std::string_view field_;
+  bool all_integers_;
+  uint32_t bucket_bits_;
+  std::span<const uint64_t> digests_;
+  std::span<const uint32_t> bucket_starts_;
+  std::span<const uint32_t> row_starts_;
+  std::span<const uint32_t> rows_;
+};
+
+}  // namespace onecopy::store

@@ -1,0 +1,131 @@
+#include "store/reader.h"
+
+#include <algorithm>
+
+#include "os/error.h"
+#include "store/hash.h"
+
+namespace onecopy::store {
+
+Store::Store(const File& file, bool is_disposable)
+    : name_(file.name()), is_disposable_(is_disposable), mapping_(file) {
+  read_header();
+  read_directory();
+}
+
+void Store::damaged(const std::string& what) const {
+  if (is_disposable_) remove_file(name_);
+  fail(Fault::kDamagedStore, name_, ": the store is damaged: ", what, ". ",
+       is_disposable_ ? "It has left the cache: open the data again to rebuild it." : "Copy or save it again.");
+}
+
+void Store::read_header() {
+  const Bytes file = bytes();
+  if (file.size() < kMagic.size() || !std::ranges::equal(file.first(kMagic.size()), kMagic)) {
+    fail(Fault::kDamagedStore, name_, ": not a onecopy store: it does not begin as the files of save() do. ",
+         "Check the path.");
+  }
+  if (file.size() < sizeof(Header)) damaged(concat("it ends inside its header, after ", file.size(), " bytes"));
+  header_ = load<Header>(file.data());
+  if (header_.checksum != hash64(file.first(offsetof(Header, checksum)))) {
+    damaged("its header does not match its checksum");
+  }
+  if (header_.version != kVersion) {
+    fail(Fault::kDamagedStore, name_, ": the store has format version ", header_.version,
+         ", and this onecopy reads version ", kVersion, ". Upgrade onecopy.");
+  }
+  if (header_.file_size != file.size()) {
+    damaged(concat("it was written with ", header_.file_size, " bytes and now has ", file.size()));
+  }
+}
+
+void Store::read_directory() {
+  const uint64_t start = header_.directory_offset;
+  const uint64_t entry_bytes = uint64_t{header_.block_count} * sizeof(BlockEntry);
+  if (start > header_.file_size || start % 8 != 0 || header_.table_count <= kRootTable ||
+      header_.file_size - start != entry_bytes + header_.table_count) {
+    damaged("its header does not describe its directory");
+  }
+  const Bytes directory = bytes().subspan(start);
+  if (hash128(directory) != header_.identity) {
+    damaged(concat("the directory at byte ", start, " does not match its checksum"));
+  }
+  for (const uint8_t kind : directory.subspan(entry_bytes)) {
+    if (kind > uint8_t(TableKind::kValue)) damaged("its directory names an unknown kind of table");
+    tables_.emplace_back().kind = TableKind(kind);
+  }
+  blocks_ = {reinterpret_cast<const BlockEntry*>(directory.data()), header_.block_count};
+  verified_ = std::vector<std::atomic<bool>>(blocks_.size());
+  for (uint32_t number = 0; number < blocks_.size(); ++number) {
+    const BlockEntry& entry = blocks_[number];
+    if (entry.offset > start || entry.size > start - entry.offset || entry.offset % 8 != 0 ||
+        entry.table >= tables_.size() || (uint64_t{entry.rows} + 1) * sizeof(uint32_t) > entry.size ||
+        entry.rows > kMaxRows - tables_[entry.table].first_rows.back()) {
+      damaged(concat("entry ", number, " of its directory is out of bounds"));
+    }
+    Table& table = tables_[entry.table];
+    if (entry.rows == 0) {
+      table.index_blocks.push_back(number);
+    } else {
+      table.row_blocks.push_back(number);
+      table.first_rows.push_back(table.first_rows.back() + entry.rows);
+    }
+  }
+}
+
+const Store::Table& Store::table_at(uint64_t table) const {
+  if (table >= tables_.size()) damaged(concat("it refers to table ", table, " of ", tables_.size()));
+  return tables_[table];
+}
+
+Bytes Store::block(uint32_t number) const {
+  const BlockEntry& entry = blocks_[number];
+  const Bytes content = bytes().subspan(entry.offset, entry.size);
+  if (!verified_[number].load(std::memory_order_relaxed)) {
+    if (hash64(content) != entry.checksum) {
+      damaged(concat("the ", entry.size, " bytes from byte ", entry.offset, " do not match their checksum"));
+    }
+    verified_[number].store(true, std::memory_order_relaxed);
+  }
+  return content;
+}
+
+void Store::verify() const {
+  for (uint32_t number = 0; number < blocks_.size(); ++number) static_cast<void>(block(number));
+}
+
+Cursor Store::row(uint64_t table, size_t row) const {
+  const Table& found = table_at(table);
+  if (row >= found.first_rows.back()) damaged(concat("it refers to a missing row ", row, " of table ", table));
+  // A binary search without branches: with shuffled rows every branch would be a guess.
+  size_t slot = 0;
+  for (size_t left = found.row_blocks.size(); left > 1; left -= left / 2) {
+    slot += found.first_rows[slot + left / 2] <= row ? left / 2 : 0;
+  }
+  const Bytes content = block(found.row_blocks[slot]);
+  const size_t rows = found.first_rows[slot + 1] - found.first_rows[slot];
+  const size_t shapes = load<uint32_t>(&content[content.size() - sizeof(uint32_t)]);
+  const size_t trailer = (rows + shapes + 1) * sizeof(uint32_t);
+  if (trailer > content.size()) damaged(concat("the block at byte ", offset_of(content.data()), " is malformed"));
+  const Bytes values = content.first(content.size() - trailer);
+  const Bytes starts = content.subspan(values.size());
+  const size_t start = load<uint32_t>(&starts[(row - found.first_rows[slot]) * sizeof(uint32_t)]);
+  return Cursor(values.subspan(std::min(start, values.size())), this,
+                starts.subspan(rows * sizeof(uint32_t), shapes * sizeof(uint32_t)));
+}
+
+Cursor Store::shape_keys(uint32_t shape) const {
+  Cursor keys = row(kShapeTable, shape);
+  if (keys.tag() != Tag::kList) keys.malformed();
+  return keys;
+}
+
+Index Store::index(uint64_t table, std::string_view field) const {
+  for (const uint32_t number : table_at(table).index_blocks) {
+    const Index candidate(Cursor(block(number), this));
+    if (candidate.field() == field) return candidate;
+  }
+  damaged(concat("table ", table, " has no index on \"", field, '"'));
+}
+
+}  // namespace onecopy::store

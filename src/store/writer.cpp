@@ -1,0 +1,84 @@
+#include "store/writer.h"
+
+#include <utility>
+
+#include "os/error.h"
+
+namespace onecopy::store {
+
+Writer::Writer(const File& file) : file_(file) { add_table({}); }
+
+uint32_t Writer::add_table(const TableSpec& spec) {
+  tables_.push_back({spec, std::vector<IndexBuilder>(spec.index_count())});
+  return uint32_t(tables_.size() - 1);
+}
+
+void Writer::append(uint32_t table, RowBlock block) {
+  const size_t rows = block.row_starts.size();
+  if (rows == 0) return;
+  Table& target = tables_.at(table);
+  if (target.rows + rows > kMaxRows) {
+    fail(Fault::kBadInput, "a store holds at most ", kMaxRows, " records in one list. Split the data.");
+  }
+  for (size_t i = 0; i < block.keys.size(); ++i) {
+    for (const KeyedRow& keyed : block.keys[i]) target.indexes[i].add(keyed.key, target.rows + keyed.row);
+  }
+  target.rows += rows;
+  if (block.has_pickles) flags_ |= kHasPickles;
+
+  for (const uint32_t start : block.row_starts) block.bytes.put(start);
+  for (std::string& shape : block.shapes) {
+    const auto [entry, is_new] = shape_rows_.try_emplace(std::move(shape), shapes_.size());
+    if (is_new) shapes_.push_back(&entry->first);
+    block.bytes.put(entry->second);
+  }
+  block.bytes.put(uint32_t(block.shapes.size()));
+  write_block(table, rows, block.bytes);
+}
+
+void Writer::write_block(uint32_t table, uint32_t rows, Buffer& bytes) {
+  blocks_.push_back({end_, bytes.size(), hash64(bytes.bytes()), table, rows});
+  while (bytes.size() % 8 != 0) bytes.put(uint8_t{0});
+  file_.write_at(end_, bytes.bytes());
+  end_ += bytes.size();
+}
+
+void Writer::write_shapes() {
+  RowBlock block;
+  for (const std::string* shape : shapes_) {
+    block.row_starts.push_back(uint32_t(block.bytes.size()));
+    block.bytes.append(as_bytes(*shape));
+    if (block.bytes.size() >= kBlockBytes) append(kShapeTable, std::exchange(block, {}));
+  }
+  append(kShapeTable, std::move(block));
+}
+
+void Writer::finish() {
+  write_shapes();
+  for (uint32_t table = 0; table < tables_.size(); ++table) {
+    auto& [spec, indexes, rows] = tables_[table];
+    for (size_t i = 0; i < indexes.size(); ++i) {
+      Buffer bytes = indexes[i].finish(spec.kind == TableKind::kDict ? "" : spec.fields[i]);
+      write_block(table, 0, bytes);
+    }
+  }
+  Buffer directory;
+  for (const BlockEntry& block : blocks_) directory.put(block);
+  for (const Table& table : tables_) directory.put(table.spec.kind);
+  file_.write_at(end_, directory.bytes());
+
+  Header header{.magic = kMagic,
+                .version = kVersion,
+                .flags = flags_,
+                .file_size = end_ + directory.size(),
+                .directory_offset = end_,
+                .identity = hash128(directory.bytes()),
+                .block_count = uint32_t(blocks_.size()),
+                .table_count = uint32_t(tables_.size()),
+                .checksum = 0};
+  const Bytes bytes(reinterpret_cast<const uint8_t*>(&header), sizeof header);
+  header.checksum = hash64(bytes.first(offsetof(Header, checksum)));
+  file_.write_at(0, bytes);
+}
+
+}  // namespace onecopy::store

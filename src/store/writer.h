@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "os/file.h"
+#include "store/encoder.h"
+#include "store/format.h"
+#include "store/index.h"
+
+namespace onecopy::store {
+
+// Streams blocks into an empty file. The header comes last, so an unfinished file is no store.
+// One thread at a time.
+class Writer {
+ public:
+  explicit Writer(const File& file);
+
+  // Tables are numbered in the order of these calls, from kRootTable.
+  uint32_t add_table(const TableSpec& spec);
+  void append(uint32_t table, RowBlock block);
+  void finish();
+
+ private:
+  struct Table {
+    TableSpec spec;
+    std::vector<IndexBuilder> indexes;
+    uint64_t rows = 0;
+  };
+
+  void write_block(uint32_t table, uint32_t rows, Buffer& bytes);
+  void write_shapes();
+
+  const File& file_;
+  uint64_t end_ = sizeof(Header);
+  uint32_t flags_ = 0;
+  std::deque<Table> tables_;
+  std::vector<BlockEntry> blocks_;
+  std::unordered_map<std::string, uint32_t> shape_rows_;
+  std::vector<const std::string*> shapes_;
+};
+
+// Blocks end at the first row boundary past this size: the most that one read has to verify.
+inline constexpr size_t kBlockBytes = size_t{128} << 10;
+
+}  // namespace onecopy::store
