@@ -1,0 +1,78 @@
+#include "json/number_parser.h"
+
+#include <charconv>
+#include <clocale>
+#include <cstdlib>
+#include <string>
+
+namespace onecopy::json {
+namespace {
+
+using store::Number;
+
+constexpr size_t kSafeDigits = 15;  // so many stay below 2^53
+
+bool is_digit(uint8_t byte) { return byte >= '0' && byte <= '9'; }
+
+const uint8_t* read_digits(const uint8_t* at, uint64_t& value) {
+  for (; is_digit(*at); ++at) value = value * 10 + (*at - '0');
+  return at;
+}
+
+double to_double(std::string_view text) {
+  double value = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc()) return value;
+  // Out of range. strtod gives what Python gives: infinity, zero or a subnormal.
+  static const locale_t c_locale = newlocale(LC_ALL_MASK, "C", nullptr);
+  return strtod_l(std::string(text).c_str(), nullptr, c_locale);
+}
+
+void encode_long_integer(std::string_view text, store::Encoder& encoder) {
+  int64_t value = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc()) {
+    encoder.number(Number::integer(value));
+  } else {
+    encoder.sized(store::Tag::kBigInt, as_bytes(text));
+  }
+}
+
+}  // namespace
+
+const uint8_t* parse_any_number(const uint8_t* text, store::Encoder& encoder) {
+  const bool is_negative = *text == '-';
+  const uint8_t* first = text + int(is_negative);
+  if (!is_digit(*first)) return nullptr;
+  uint64_t digits = 0;
+  const uint8_t* end = *first == '0' ? first + 1 : read_digits(first, digits);
+  const size_t whole = end - first;
+  size_t decimals = 0;
+  if (*end == '.' && is_digit(end[1])) {
+    end = read_digits(end + 1, digits);
+    decimals = end - first - whole - 1;
+  }
+  bool has_exponent = false;
+  if ((*end | 0x20) == 'e') {
+    const uint8_t* exponent = end + (end[1] == '+' || end[1] == '-' ? 2 : 1);
+    has_exponent = is_digit(*exponent);
+    if (has_exponent) end = read_digits(exponent, digits);
+  }
+
+  const std::string_view written = as_text({text, end});
+  const auto value = int64_t(is_negative ? -digits : digits);
+  if (decimals == 0 && !has_exponent) {
+    if (whole > kMaxIntegerDigits) return nullptr;
+    if (whole <= kSafeDigits) {
+      encoder.number(Number::integer(value));
+    } else {
+      encode_long_integer(written, encoder);
+    }
+  } else if (has_exponent || whole + decimals > kSafeDigits || decimals > store::kMaxDecimals ||
+             (is_negative && digits == 0)) {
+    encoder.number(Number::from_double(to_double(written)));
+  } else {
+    encoder.number(Number::decimal(value, decimals));
+  }
+  return end;
+}
+
+}  // namespace onecopy::json
