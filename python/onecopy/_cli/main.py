@@ -1,0 +1,40 @@
+"""The `onecopy` command."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import onecopy
+from onecopy._cli import cache, feed
+from onecopy._progress import printable
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(printable(str(message)), file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="onecopy", description=onecopy.__doc__)
+    parser.add_argument("--version", action="version", version=f"onecopy {onecopy.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    feed.add_parser(commands)
+    cache.add_parser(commands)
+    options = parser.parse_args(arguments)
+    warnings.showwarning = _show_warning
+    try:
+        options.run(options)
+        sys.stdout.flush()
+    except onecopy.Error as error:
+        message = str(error).replace("on_error='skip'", "--on-error skip")
+        for choice in ("apply", "ignore"):
+            message = message.replace(f'exif="{choice}" to Detection', f"--exif {choice}")
+        print(f"onecopy: {printable(message)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0

@@ -1,0 +1,66 @@
+"""Our exceptions. Each is also the built-in one that a caller would expect in its place."""
+
+import operator
+import os
+import sys
+import warnings
+from typing import Any
+
+
+class Error(Exception):
+    """The base of every error that onecopy raises."""
+
+    __module__ = "onecopy"
+
+
+class InputError(Error, ValueError):
+    """A file's content or an argument's value is wrong."""
+
+
+class ArgumentTypeError(Error, TypeError):
+    pass
+
+
+class FileError(Error, OSError):
+    pass
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    pass
+
+
+class ImageError(Error, OSError):
+    pass
+
+
+class DamagedStoreError(Error):
+    pass
+
+
+def file_error(path: object, action: str, cause: OSError, fix: str) -> FileError:
+    kind = MissingFileError if isinstance(cause, FileNotFoundError) else FileError
+    return kind(f"{path}: cannot {action}: {cause.strerror}. {fix}")
+
+
+def warn(message: str) -> None:
+    """Warn at the first frame that is the user's own."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(f"onecopy: {message}", RuntimeWarning, stacklevel=level)
+
+
+def checked_integer(name: str, value: Any, low: int, high: int = 2**31 - 1) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise ArgumentTypeError(f"{name} must be an integer, not {value!r}.") from None
+    if not low <= number <= high:
+        raise InputError(f"{name} must be from {low} to {high}, not {number}.")
+    return number
+
+
+def checked_choice(name: str, value: Any, *choices: str) -> str:
+    if value not in choices:
+        raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+    return str(value)

@@ -1,0 +1,74 @@
+"""What this process may use, and what processes are using."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def read_figures(path: Path) -> dict[str, int]:
+    """The `name value` lines of a /proc or cgroup file, with kB turned to bytes. Empty if unreadable."""
+    figures = {}
+    with contextlib.suppress(OSError):
+        for line in path.read_text(errors="replace").splitlines():
+            words = line.split()
+            if len(words) >= 2 and words[1].isdigit():
+                figures[words[0].rstrip(":")] = int(words[1]) * (1024 if words[-1] == "kB" else 1)
+    return figures
+
+
+def read_number(path: Path, position: int = 0) -> int | None:
+    """None where the file is missing or says `max`."""
+    try:
+        return int(path.read_text().split()[position])
+    except (OSError, ValueError, IndexError):
+        return None
+
+
+def cgroup_folders(controller: str) -> Iterator[Path]:
+    """This process's cgroup and its ancestors, v1 or v2, innermost first."""
+    try:
+        lines = Path("/proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    groups = {name: line.split(":", 2)[2] for line in lines for name in line.split(":")[1].split(",")}
+    root = Path("/sys/fs/cgroup", controller if controller in groups else "")
+    group = Path(groups.get(controller, groups.get("", "/")).lstrip("/"))
+    # In a container the root is the container's own group, and the longer paths do not exist.
+    yield from (root / part for part in (group, *group.parents) if (root / part).is_dir())
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0))
+    for folder in cgroup_folders("cpu"):
+        quota = read_number(folder / "cpu.max") or read_number(folder / "cpu.cfs_quota_us")
+        period = read_number(folder / "cpu.max", 1) or read_number(folder / "cpu.cfs_period_us")
+        if quota and period and quota > 0:
+            cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def local_ranks() -> int:
+    """How many trainers torchrun started on this machine."""
+    count = os.environ.get("LOCAL_WORLD_SIZE", "")
+    return max(1, int(count)) if count.isdigit() else 1
+
+
+def boot_time() -> int:
+    return read_figures(Path("/proc/stat")).get("btime", 0)
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a process and its children; 0 if it cannot be seen."""
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return sum(sum(member.cpu_times()[:4]) for member in [process, *process.children(recursive=True)])
+    except (psutil.Error, ValueError):
+        return 0.0
+
+
+def memory_figures() -> dict[str, int]:
+    return read_figures(Path("/proc/self/status"))

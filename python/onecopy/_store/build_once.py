@@ -1,0 +1,98 @@
+"""Of the processes that want one store, one builds it and the rest wait."""
+
+import contextlib
+import itertools
+import os
+import time
+from collections.abc import Callable, Sequence
+
+from onecopy import _core
+from onecopy._errors import InputError, warn
+from onecopy._os import locks
+from onecopy._os.resources import cpu_seconds
+from onecopy._store import upkeep
+from onecopy._store.folder import CacheFolder, read_record, write_record
+from onecopy._store.publish import Write, publish
+from onecopy._store.sources import Source, key_of
+from onecopy._store.store_file import StoreFile, open_cached
+
+# A builder that uses under a hundredth of a core for this long counts as stuck.
+_STALL_SECONDS = 60.0
+
+
+def _look_up(folder: CacheFolder, key: str) -> StoreFile | None:
+    match read_record(folder.key(key)):
+        # The check tells a damaged record from one that names another store.
+        case {"store": str(identity), "check": check} if check == key_of(key, identity):
+            return open_cached(folder, identity)
+    return None
+
+
+def _builder_cpu_seconds(lock: int) -> float:
+    pid = os.pread(lock, 32, 0).strip()
+    return cpu_seconds(int(pid)) if pid.isdigit() else 0.0
+
+
+def _wait_for_lock(lock: int, is_built: Callable[[], bool]) -> bool:
+    """False if the holder makes no progress. True once the lock is ours, or is no longer needed."""
+    deadline, used = time.monotonic() + _STALL_SECONDS, None
+    while not locks.try_exclusive(lock):
+        if is_built():
+            return True
+        if used is None:
+            used = _builder_cpu_seconds(lock)
+        if time.monotonic() > deadline:
+            used, before = _builder_cpu_seconds(lock), used
+            if abs(used - before) < _STALL_SECONDS / 100:
+                return False
+            deadline = time.monotonic() + _STALL_SECONDS
+        time.sleep(0.02)
+    os.pwrite(lock, str(os.getpid()).ljust(31).encode(), 0)
+    return True
+
+
+def _take_turn(folder: CacheFolder, key: str, name: str, held: contextlib.ExitStack) -> None:
+    # Those who give up on a builder meet at the next lock, so that again only one of them builds.
+    for attempt in itertools.count():
+        try:
+            lock = os.open(folder.lock(key, attempt), os.O_RDWR | os.O_CREAT, 0o600)
+            held.callback(os.close, lock)
+            held.callback(locks.release, lock)
+            if _wait_for_lock(lock, lambda: _look_up(folder, key) is not None):
+                return
+        except OSError:
+            return
+        warn(f"the process that builds {name} did nothing for {_STALL_SECONDS:.0f} s; going on without it.")
+
+
+def build_once(
+    folder: CacheFolder | None, name: str, options: object, sources: Sequence[Source], write: Write
+) -> StoreFile:
+    """The store for these options and the content of these sources. `name` is only for people."""
+
+    def write_unchanged(descriptor: int, target: bytes) -> None:
+        write(descriptor, target)
+        for source in sources:
+            if source.has_changed(folder):
+                raise InputError(
+                    f"{source.path} changed while it was read. Let whatever writes it finish, and try "
+                    "again. No store was written."
+                )
+
+    if folder is None:
+        return publish(None, write_unchanged)
+    key = key_of(_core.FORMAT_VERSION, options, [source.digest for source in sources])
+    if store := _look_up(folder, key):
+        return store
+    limit = upkeep.size_limit()
+    with contextlib.ExitStack() as held:
+        _take_turn(folder, key, name, held)
+        if store := _look_up(folder, key):
+            return store
+        upkeep.remove_leftovers(folder)
+        store = publish(folder, write_unchanged)
+        note = {"name": name, "sources": {source.path: source.digest for source in sources}}
+        write_record(folder.note(store.identity), note)
+        write_record(folder.key(key), {"store": store.identity, "check": key_of(key, store.identity)})
+    upkeep.evict(folder, limit)
+    return store

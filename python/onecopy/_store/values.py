@@ -1,0 +1,61 @@
+"""The values that the native encoder leaves to Python: NumPy's, and whatever needs pickle."""
+
+import pickle
+import sys
+from typing import Any, NoReturn
+
+from onecopy._errors import InputError
+
+# Kinds of dtype whose bytes say everything. The rest hold objects or have fields.
+_PLAIN_KINDS = "biufcmMSU"
+
+load_pickle = pickle.loads
+
+
+def take_apart(value: Any) -> tuple[Any, ...] | bytes:
+    """The arguments of join_array or join_scalar, or else a pickle."""
+    numpy = sys.modules.get("numpy")
+    if numpy and (type(value) is numpy.ndarray or isinstance(value, numpy.generic)):
+        array = numpy.asarray(value)
+        if array.dtype.kind in _PLAIN_KINDS and array.dtype.itemsize and array.dtype.metadata is None:
+            if array is value:
+                order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
+                return array.dtype.str, array.shape, order, array.tobytes(order)
+            if type(value) is array.dtype.type:
+                return array.dtype.str, array.tobytes()
+    return pickle.dumps(value, protocol=4)
+
+
+def join_array(dtype: str, shape: tuple[int, ...], order: Any, content: bytes) -> Any:
+    import numpy
+
+    return numpy.frombuffer(content, dtype).reshape(shape, order=order).copy(order=order)
+
+
+def join_scalar(dtype: str, content: bytes) -> Any:
+    import numpy
+
+    return numpy.frombuffer(content, dtype)[0]
+
+
+def _unstorable_part(value: Any) -> str | None:
+    """The path, within a record, of the first value that pickle refuses."""
+    if type(value) not in (dict, list, tuple):
+        try:
+            take_apart(value)
+        except Exception:
+            return ""
+        return None
+    for key, item in value.items() if type(value) is dict else enumerate(value):
+        if (rest := _unstorable_part(item)) is not None:
+            return f"[{key!r}]{rest}"
+    return None
+
+
+def refuse_record(key: object, record: object, cause: Exception) -> NoReturn:
+    if isinstance(cause, InputError):
+        raise InputError(f"records[{key!r}] cannot be stored: {cause}.") from None
+    raise InputError(
+        f"records[{key!r}]{_unstorable_part(record) or ''} cannot be stored: {cause}. "
+        "Keep plain data in records, and make such objects where they are used."
+    ) from cause

@@ -1,0 +1,75 @@
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/from_python.h"
+#include "bindings/table.h"
+#include "json/importer.h"
+
+namespace onecopy::bindings {
+namespace {
+
+using namespace nb::literals;
+
+Table open_store(int descriptor, const nb::bytes& name, bool is_disposable) {
+  auto store = std::make_shared<const store::Store>(File(descriptor, to_string(name)), is_disposable);
+  return {std::make_shared<Decoder>(std::move(store)), store::kRootTable};
+}
+
+void import_json(const nb::bytes& path, int descriptor, const nb::bytes& name, json::IndexedLists indexed,
+                 int threads, size_t chunk_bytes, const nb::callable& on_progress) {
+  const File source(to_string(path));
+  const File target(descriptor, to_string(name));
+  const auto report = [&](uint64_t bytes) {
+    const nb::gil_scoped_acquire acquire;
+    check(PyErr_CheckSignals());
+    on_progress(bytes);
+  };
+  const nb::gil_scoped_release release;
+  json::import_json(source, target, {std::move(indexed), threads, chunk_bytes, report});
+}
+
+nb::bytes hash_file(const nb::bytes& path, int threads) {
+  const File file(to_string(path));
+  store::Hash128 hash{};
+  {
+    const nb::gil_scoped_release release;
+    hash = store::hash_file(file, threads);
+  }
+  return to_bytes(hash);
+}
+
+const store::Store& store_of(const Table& table) { return *table.decoder()->store(); }
+
+}  // namespace
+
+void bind_store(nb::module_& module) {
+  module.attr("FORMAT_VERSION") = store::kVersion;
+  module.attr("CHUNK_BYTES") = json::ImportOptions().chunk_bytes;
+  module.def("open_store", open_store, "descriptor"_a, "name"_a, "is_disposable"_a);
+  module.def("import_json", import_json);
+  module.def("hash_file", hash_file);
+  module.def("write_store", [](int descriptor, const nb::bytes& name, nb::handle items, bool is_dict) {
+    write_store(File(descriptor, to_string(name)), items, is_dict);
+  });
+
+  nb::class_<Table>(module, "Table")
+      .def_prop_ro("identity", [](const Table& table) { return to_bytes(store_of(table).identity()); })
+      .def_prop_ro("has_pickles", [](const Table& table) { return store_of(table).has_pickles(); })
+      .def_prop_ro("number", &Table::number)
+      .def_prop_ro("is_list", [](const Table& table) { return table.kind() == store::TableKind::kList; })
+      .def_prop_ro("is_dict", [](const Table& table) { return table.kind() == store::TableKind::kDict; })
+      .def("verify", [](const Table& table) { store_of(table).verify(); }, nb::call_guard<nb::gil_scoped_release>())
+      .def("sibling", [](const Table& table, uint64_t number) { return Table(table.decoder(), number); })
+      .def("whole", [](const Table& table) { return table.decoder()->decode_table(table.number()); })
+      .def("__len__", &Table::size)
+      .def("value", &Table::value)
+      .def("key", &Table::key)
+      .def("child", &Table::child)
+      .def("find", &Table::find, "key"_a.none())
+      .def("keys_may_repeat", &Table::keys_may_repeat);
+}
+
+}  // namespace onecopy::bindings

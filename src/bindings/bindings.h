@@ -1,0 +1,35 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+
+#include "os/buffer.h"
+#include "os/error.h"
+
+namespace onecopy::bindings {
+
+namespace nb = nanobind;
+
+void bind_store(nb::module_& module);
+void bind_vision(nb::module_& module);
+
+// Takes over the result of a C API call, and throws if the call failed.
+inline nb::object own(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+inline void check(int status) {
+  if (status < 0) throw nb::python_error();
+}
+
+// Paths cross as bytes, because they need not be valid text.
+inline std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+inline nb::bytes to_bytes(Bytes bytes) { return nb::bytes(bytes.data(), bytes.size()); }
+
+// The exception of onecopy._errors that stands for `error`.
+nb::object to_exception(const Error& error);
+
+}  // namespace onecopy::bindings

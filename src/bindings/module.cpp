@@ -1,0 +1,48 @@
+#include <cstring>
+
+#include "bindings/bindings.h"
+
+namespace onecopy::bindings {
+namespace {
+
+const char* class_name(Fault fault) {
+  switch (fault) {
+    case Fault::kMissingFile:
+      return "MissingFileError";
+    case Fault::kBadInput:
+      return "InputError";
+    case Fault::kDamagedStore:
+      return "DamagedStoreError";
+    case Fault::kBadImage:
+      return "ImageError";
+    default:
+      return "FileError";
+  }
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object exception = to_exception(error);
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  }
+}
+
+}  // namespace
+
+nb::object to_exception(const Error& error) {
+  const auto size = Py_ssize_t(std::strlen(error.what()));
+  const nb::object message = own(PyUnicode_DecodeUTF8(error.what(), size, "backslashreplace"));
+  return nb::module_::import_("onecopy._errors").attr(class_name(error.fault()))(message);
+}
+
+}  // namespace onecopy::bindings
+
+NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
+  // A training script may well exit while a daemon thread still holds a store.
+  nanobind::set_leak_warnings(false);
+  nanobind::register_exception_translator(onecopy::bindings::translate);
+  onecopy::bindings::bind_store(module);
+  onecopy::bindings::bind_vision(module);
+}

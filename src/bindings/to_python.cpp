@@ -1,0 +1,165 @@
+#include "bindings/to_python.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace onecopy::bindings {
+namespace {
+
+using store::Cursor;
+using store::TableKind;
+using store::Tag;
+
+nb::object make_string(Bytes text) {
+  uint8_t all_bits = 0;
+  for (const uint8_t byte : text) all_bits |= byte;
+  if (all_bits >= 0x80 || text.size() < 2) {
+    return own(PyUnicode_DecodeUTF8(as_text(text).data(), Py_ssize_t(text.size()), "surrogatepass"));
+  }
+  nb::object string = own(PyUnicode_New(Py_ssize_t(text.size()), 0x7f));
+  std::memcpy(PyUnicode_1BYTE_DATA(string.ptr()), text.data(), text.size());
+  return string;
+}
+
+nb::object make_list(const store::Run& run) {
+  nb::object list = own(PyList_New(Py_ssize_t(run.count)));
+  const auto fill = [&](auto make_item) {
+    for (size_t i = 0; i < run.count; ++i) PyList_SET_ITEM(list.ptr(), i, own(make_item(i)).release().ptr());
+  };
+  if (run.tag == Tag::kDecimalRun && run.width == 2) {
+    const auto divisor = double(store::kPowersOfTen[run.decimals]);
+    fill([&](size_t i) { return PyFloat_FromDouble(double(run.base + load<uint16_t>(run.items + 2 * i)) / divisor); });
+  } else {
+    fill([&](size_t i) {
+      return run.is_integer(i) ? PyLong_FromLongLong(run.integer(i)) : PyFloat_FromDouble(run.real(i));
+    });
+  }
+  return list;
+}
+
+nb::object helper(const char* name) { return nb::module_::import_("onecopy._store.values").attr(name); }
+
+}  // namespace
+
+Decoder::Decoder(std::shared_ptr<const store::Store> store)
+    : store_(std::move(store)),
+      shapes_(std::bit_ceil(std::clamp<size_t>(store_->row_count(store::kShapeTable), 1, 1024))) {}
+
+nb::object Decoder::decode(Cursor& cursor, uint64_t table) { return value(cursor, {table, 0}); }
+
+nb::object Decoder::decode_table(uint64_t table) { return this->table({table, 0}); }
+
+nb::object Decoder::value(Cursor& cursor, Place place) {
+  const Tag tag = cursor.tag();
+  if (tag >= Tag::kSmallInt) return own(PyLong_FromLong(uint8_t(tag) - uint8_t(Tag::kSmallInt)));
+  switch (tag) {
+    case Tag::kNull:
+      return nb::none();
+    case Tag::kFalse:
+    case Tag::kTrue:
+      return nb::bool_(tag == Tag::kTrue);
+    case Tag::kInt:
+      return own(PyLong_FromLongLong(store::unzigzag(cursor.varint())));
+    case Tag::kBigInt:
+      return own(PyLong_FromString(std::string(as_text(cursor.sized())).c_str(), nullptr, 0));
+    case Tag::kFloat:
+      return own(PyFloat_FromDouble(cursor.real()));
+    case Tag::kString:
+      return make_string(cursor.sized());
+    case Tag::kBytes:
+      return to_bytes(cursor.sized());
+    case Tag::kIntRun:
+    case Tag::kDecimalRun:
+    case Tag::kMixedRun:
+    case Tag::kFloatRun:
+      return make_list(cursor.run(tag));
+    case Tag::kPickle:
+      // The flag is what open() checks, so a file must not get a pickle past it.
+      if (!store_->has_pickles()) cursor.malformed();
+      return helper("load_pickle")(to_bytes(cursor.sized()));
+    default:
+      if (++place.depth > store::kMaxDepth) cursor.malformed();
+      return container(tag, cursor, place);
+  }
+}
+
+nb::object Decoder::container(Tag tag, Cursor& cursor, Place place) {
+  switch (tag) {
+    case Tag::kShapedDict:
+      return shaped_dict(cursor, place);
+    case Tag::kList:
+      return list(cursor, cursor.count(), place);
+    case Tag::kTuple:
+      return own(PyList_AsTuple(list(cursor, cursor.count(), place).ptr()));
+    case Tag::kSet:
+      return own(PySet_New(list(cursor, cursor.count(), place).ptr()));
+    case Tag::kFrozenSet:
+      return own(PyFrozenSet_New(list(cursor, cursor.count(), place).ptr()));
+    case Tag::kArray:
+      return helper("join_array")(*list(cursor, cursor.count(), place));
+    case Tag::kArrayScalar:
+      return helper("join_scalar")(*list(cursor, cursor.count(), place));
+    case Tag::kDict: {
+      nb::dict dict;
+      for (const nb::handle key : list(cursor, cursor.count(), place)) dict[key] = value(cursor, place);
+      return dict;
+    }
+    case Tag::kTable: {
+      const uint64_t child = cursor.varint();
+      if (child <= place.table) cursor.malformed();
+      return table({child, place.depth});
+    }
+    default:
+      cursor.malformed();
+  }
+}
+
+nb::object Decoder::list(Cursor& cursor, size_t count, Place place) {
+  nb::object list = own(PyList_New(Py_ssize_t(count)));
+  for (size_t i = 0; i < count; ++i) PyList_SET_ITEM(list.ptr(), i, value(cursor, place).release().ptr());
+  return list;
+}
+
+const Decoder::Shape& Decoder::shape(uint32_t number) {
+  Shape& slot = shapes_[number & (shapes_.size() - 1)];
+  if (slot.number == number && slot.keys) return slot;
+  Cursor cursor = store_->shape_keys(number);
+  nb::list keys;
+  nb::dict prototype;
+  for (size_t left = cursor.count(); left > 0; --left) {
+    if (cursor.tag() != Tag::kString) cursor.malformed();
+    const nb::object key = make_string(cursor.sized());
+    keys.append(key);
+    prototype[key] = nb::none();
+  }
+  slot = {number, own(PyList_AsTuple(keys.ptr())), prototype};
+  return slot;
+}
+
+nb::object Decoder::shaped_dict(Cursor& cursor, Place place) {
+  const Shape found = shape(cursor.shape());  // a copy: a nested dict may take the slot
+  nb::object dict = own(PyDict_Copy(found.prototype.ptr()));
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(found.keys.ptr()); ++i) {
+    check(PyDict_SetItem(dict.ptr(), PyTuple_GET_ITEM(found.keys.ptr(), i), value(cursor, place).ptr()));
+  }
+  return dict;
+}
+
+nb::object Decoder::table(Place place) {
+  const TableKind kind = store_->kind(place.table);
+  nb::list items;
+  nb::dict members;
+  for (size_t row = 0; row < store_->row_count(place.table); ++row) {
+    Cursor cursor = store_->row(place.table, row);
+    nb::object first = value(cursor, place);
+    if (kind == TableKind::kValue) return first;
+    if (kind == TableKind::kList) {
+      items.append(first);
+    } else {
+      members[first] = value(cursor, place);
+    }
+  }
+  return kind == TableKind::kDict ? nb::object(members) : nb::object(items);
+}
+
+}  // namespace onecopy::bindings

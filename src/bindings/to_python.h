@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "bindings/bindings.h"
+#include "store/reader.h"
+
+namespace onecopy::bindings {
+
+// Makes fresh Python objects of a store's values. Needs the GIL.
+class Decoder {
+ public:
+  explicit Decoder(std::shared_ptr<const store::Store> store);
+
+  [[nodiscard]] const std::shared_ptr<const store::Store>& store() const { return store_; }
+
+  // Reads the value at `cursor`, of a row of `table`, and steps past it.
+  nb::object decode(store::Cursor& cursor, uint64_t table = store::kRootTable);
+  nb::object decode_table(uint64_t table);
+
+ private:
+  struct Place {
+    uint64_t table;
+    int depth;
+  };
+  struct Shape {
+    uint32_t number = UINT32_MAX;
+    nb::object keys;       // a tuple
+    nb::object prototype;  // a dict of those keys: copying it beats building one
+  };
+
+  nb::object value(store::Cursor& cursor, Place place);
+  nb::object container(store::Tag tag, store::Cursor& cursor, Place place);
+  nb::object list(store::Cursor& cursor, size_t count, Place place);
+  nb::object shaped_dict(store::Cursor& cursor, Place place);
+  nb::object table(Place place);
+  const Shape& shape(uint32_t number);
+
+  std::shared_ptr<const store::Store> store_;
+  std::vector<Shape> shapes_;  // a cache of fixed size, so odd data cannot make it grow
+};
+
+}  // namespace onecopy::bindings
