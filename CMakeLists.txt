@@ -14,6 +14,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Dependencies.cmake)
 
+# Reading a record crosses several source files for each value.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE)
+
 if(ONECOPY_SANITIZE)
   add_compile_options(-fsanitize=${ONECOPY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ONECOPY_SANITIZE})
@@ -32,7 +36,7 @@ if(ONECOPY_PYTHON)
   find_package(nanobind CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
   # Not the stable ABI: making records is the hot path, and needs the list and string macros.
-  nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
+  nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
   target_link_libraries(_core PRIVATE onecopy_core)
   target_compile_options(_core PRIVATE -fno-plt)
   set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -61,7 +61,9 @@ void bind_store(nb::module_& module) {
       .def_prop_ro("number", &Table::number)
       .def_prop_ro("is_list", [](const Table& table) { return table.kind() == store::TableKind::kList; })
       .def_prop_ro("is_dict", [](const Table& table) { return table.kind() == store::TableKind::kDict; })
-      .def("verify", [](const Table& table) { store_of(table).verify(); }, nb::call_guard<nb::gil_scoped_release>())
+      .def(
+          "verify", [](const Table& table) { store_of(table).verify(); },
+          nb::call_guard<nb::gil_scoped_release>())
       .def("sibling", [](const Table& table, uint64_t number) { return Table(table.decoder(), number); })
       .def("whole", [](const Table& table) { return table.decoder()->decode_table(table.number()); })
       .def("__len__", &Table::size)

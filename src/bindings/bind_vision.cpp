@@ -37,9 +37,9 @@ struct Coco {
   Coco(const Table& images, std::optional<uint32_t> annotations, std::optional<uint32_t> categories,
        std::vector<uint32_t> labels, const nb::bytes& name)
       : decoder(images.decoder()),
-        source(std::make_shared<CocoSource>(decoder->store(),
-                                            CocoSource::Tables{uint32_t(images.number()), annotations, categories},
-                                            std::move(labels), to_string(name))) {}
+        source(std::make_shared<CocoSource>(
+            decoder->store(), CocoSource::Tables{uint32_t(images.number()), annotations, categories},
+            std::move(labels), to_string(name))) {}
 
   [[nodiscard]] nb::object decode(const store::Value& value) const {
     store::Cursor cursor = value.cursor();
@@ -49,10 +49,11 @@ struct Coco {
   [[nodiscard]] nb::object record(int64_t row) const {
     if (row < 0) row += int64_t(source->size());
     if (row < 0 || row >= int64_t(source->size())) throw nb::index_error("image index out of range");
-    const std::vector<store::Value> found = source->annotation_records(row);
+    std::vector<store::Cursor> found = source->annotation_records(source->image_id(row));
     nb::object image = decode(source->image_record(row));
     const nb::object annotations = own(PyList_New(Py_ssize_t(found.size())));
-    for (size_t i = 0; i < found.size(); ++i) PyList_SET_ITEM(annotations.ptr(), i, decode(found[i]).release().ptr());
+    for (size_t i = 0; i < found.size(); ++i)
+      PyList_SET_ITEM(annotations.ptr(), i, decoder->decode(found[i]).release().ptr());
     image[annotations_key] = annotations;
     return image;
   }
@@ -90,7 +91,8 @@ nb::dict to_python(Batch batch) {
   result["sizes"] = array_of<int64_t>(std::move(sizes), {count, 2});
   if (count != 0) {
     const auto [width, height] = batch.padded;
-    result["images"] = array_over(batch.pixels->data(), {count, 3, size_t(height), size_t(width)}, batch.pixels);
+    result["images"] =
+        array_over(batch.pixels->data(), {count, 3, size_t(height), size_t(width)}, batch.pixels);
   }
   return result;
 }
@@ -109,21 +111,26 @@ nb::object next_batch(Epoch& epoch) {
 }
 
 void bind_source(nb::module_& module) {
-  nb::class_<Survey>(module, "Survey").def_ro("orphans", &Survey::orphans).def_ro("first_orphan", &Survey::first_orphan);
+  nb::class_<Survey>(module, "Survey")
+      .def_ro("orphans", &Survey::orphans)
+      .def_ro("first_orphan", &Survey::first_orphan);
   nb::class_<Coco>(module, "Coco")
       .def(nb::init<const Table&, std::optional<uint32_t>, std::optional<uint32_t>, std::vector<uint32_t>,
                     const nb::bytes&>(),
            "images"_a, "annotations"_a.none(), "categories"_a.none(), "labels"_a, "name"_a)
       .def("record", &Coco::record)
       .def("image_id", [](const Coco& coco, size_t row) { return coco.decode(coco.source->image_id(row)); })
-      .def("survey", [](const Coco& coco) { return coco.source->survey(); }, nb::call_guard<nb::gil_scoped_release>());
+      .def(
+          "survey", [](const Coco& coco) { return coco.source->survey(); },
+          nb::call_guard<nb::gil_scoped_release>());
 }
 
 void bind_sampling(nb::module_& module) {
   nb::class_<Sampling>(module, "Sampling")
-      .def(nb::init<size_t, bool, bool, uint64_t, size_t, size_t>(), "batch_size"_a, "shuffle"_a, "drop_last"_a,
-           "seed"_a, "rank"_a, "world_size"_a)
-      .def("samples_per_rank", [](const Sampling& sampling, size_t count) { return samples_per_rank(count, sampling); })
+      .def(nb::init<size_t, bool, bool, uint64_t, size_t, size_t>(), "batch_size"_a, "shuffle"_a,
+           "drop_last"_a, "seed"_a, "rank"_a, "world_size"_a)
+      .def("samples_per_rank",
+           [](const Sampling& sampling, size_t count) { return samples_per_rank(count, sampling); })
       .def("order", [](const Sampling& sampling, const Survey& survey, uint64_t epoch, bool grouped) {
         const size_t count = survey.is_portrait.size();
         auto order = epoch_order(count, sampling, epoch, grouped ? survey.is_portrait : std::vector<bool>());
@@ -137,11 +144,11 @@ void bind_epoch(nb::module_& module) {
       .def(nb::init<std::vector<int>, std::optional<int>>(), "sizes"_a, "max_size"_a.none());
   nb::class_<RandomFlip>(module, "RandomFlip").def(nb::init<double>());
   nb::class_<Recipe>(module, "Recipe")
-      .def("__init__",
-           [](Recipe* recipe, const Coco& coco, const nb::bytes& folder, bool apply_exif,
-              std::vector<Transform> transforms, uint64_t seed, int64_t first_label) {
-             new (recipe) Recipe{coco.source, to_string(folder), apply_exif, std::move(transforms), seed, first_label};
-           });
+      .def("__init__", [](Recipe* recipe, const Coco& coco, const nb::bytes& folder, bool apply_exif,
+                          std::vector<Transform> transforms, uint64_t seed, int64_t first_label) {
+        new (recipe)
+            Recipe{coco.source, to_string(folder), apply_exif, std::move(transforms), seed, first_label};
+      });
   // Python holds the pool through this, so that threads never own a Python object.
   struct Pool {
     explicit Pool(size_t max_idle) : slabs(std::make_shared<SlabPool>(max_idle)) {}
@@ -152,8 +159,8 @@ void bind_epoch(nb::module_& module) {
       .def(
           "__init__",
           [](Epoch* self, const Recipe& recipe, uint64_t epoch,
-             const nb::ndarray<const uint32_t, nb::ndim<1>, nb::c_contig>& order, size_t batch_size, size_t depth,
-             int threads, const Pool& pool) {
+             const nb::ndarray<const uint32_t, nb::ndim<1>, nb::c_contig>& order, size_t batch_size,
+             size_t depth, int threads, const Pool& pool) {
             std::vector<uint32_t> rows(order.data(), order.data() + order.size());
             new (self) Epoch({recipe, epoch, std::move(rows), batch_size, depth, threads, pool.slabs});
           },

@@ -28,7 +28,9 @@ nb::object make_list(const store::Run& run) {
   };
   if (run.tag == Tag::kDecimalRun && run.width == 2) {
     const auto divisor = double(store::kPowersOfTen[run.decimals]);
-    fill([&](size_t i) { return PyFloat_FromDouble(double(run.base + load<uint16_t>(run.items + 2 * i)) / divisor); });
+    fill([&](size_t i) {
+      return PyFloat_FromDouble(double(run.base + load<uint16_t>(run.items + 2 * i)) / divisor);
+    });
   } else {
     fill([&](size_t i) {
       return run.is_integer(i) ? PyLong_FromLongLong(run.integer(i)) : PyFloat_FromDouble(run.real(i));

@@ -9,7 +9,9 @@ Filter::Filter(int input_size, int output_size, bool reversed) : first(output_si
   const double scale = double(input_size) / output_size;
   const double support = std::max(scale, 1.0);
   const auto centre = [&](int i) { return ((reversed ? output_size - 1 - i : i) + 0.5) * scale; };
-  const auto weight = [&](int i, int at) { return std::max(0.0, 1 - std::abs(at + 0.5 - centre(i)) / support); };
+  const auto weight = [&](int i, int at) {
+    return std::max(0.0, 1 - std::abs(at + 0.5 - centre(i)) / support);
+  };
 
   std::vector<int> counts(output_size);
   for (int i = 0; i < output_size; ++i) {
@@ -25,7 +27,8 @@ Filter::Filter(int input_size, int output_size, bool reversed) : first(output_si
   for (int i = 0; i < output_size; ++i) {
     double total = 0;
     for (int k = 0; k < counts[i]; ++k) total += weight(i, first[i] + k);
-    for (int k = 0; k < counts[i]; ++k) weights[size_t(i) * taps + k] = float(weight(i, first[i] + k) / total);
+    for (int k = 0; k < counts[i]; ++k)
+      weights[size_t(i) * taps + k] = float(weight(i, first[i] + k) / total);
   }
 }
 
@@ -47,7 +50,8 @@ std::vector<uint16_t> Filter::fixed_weights() const {
 int Filter::spread(int outputs) const {
   int most = 0;
   for (int start = 0; start < size(); start += outputs) {
-    const auto [low, high] = std::minmax_element(&first[start], first.data() + std::min(start + outputs, size()));
+    const auto [low, high] =
+        std::minmax_element(&first[start], first.data() + std::min(start + outputs, size()));
     most = std::max(most, *high - *low);
   }
   return most;

@@ -46,7 +46,8 @@ class JpegReader {
   [[nodiscard]] int orientation() const {
     for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const Bytes content(marker->data, marker->data_length);
-      if (content.size() > 6 && as_text(content).starts_with("Exif")) return exif_orientation(content.subspan(6));
+      if (content.size() > 6 && as_text(content).starts_with("Exif"))
+        return exif_orientation(content.subspan(6));
     }
     return 1;
   }
@@ -72,7 +73,8 @@ class JpegReader {
   static void inks_to_rgb(Bytes inks, uint8_t* rgb) {
     for (size_t at = 0; at < inks.size(); at += 4) {
       const int white = inks[at + 3];
-      for (size_t ink = 0; ink < 3; ++ink) *rgb++ = uint8_t(white - ((255 - inks[at + ink]) * white + 127) / 255);
+      for (size_t ink = 0; ink < 3; ++ink)
+        *rgb++ = uint8_t(white - ((255 - inks[at + ink]) * white + 127) / 255);
     }
   }
 
@@ -92,14 +94,16 @@ class JpegReader {
 
   // libjpeg only warns where it makes pixels up. These few warnings leave every pixel right.
   static void judge_warning(j_common_ptr info, int level) {
-    constexpr std::array kHarmless = {JWRN_EXTRANEOUS_DATA, JWRN_JFIF_MAJOR, JWRN_ADOBE_XFORM, JWRN_NOT_SEQUENTIAL};
+    constexpr std::array kHarmless = {JWRN_EXTRANEOUS_DATA, JWRN_JFIF_MAJOR, JWRN_ADOBE_XFORM,
+                                      JWRN_NOT_SEQUENTIAL};
     if (level < 0 && std::ranges::find(kHarmless, info->err->msg_code) == kHarmless.end()) stop(info);
   }
 
   static void limit_scans(j_common_ptr info) {
     JpegReader& reader = owner(info);
     if (reader.info_.input_scan_number <= kMaxScans) return;
-    std::snprintf(reader.message_.data(), reader.message_.size(), "more scans than the limit of %d", kMaxScans);
+    std::snprintf(reader.message_.data(), reader.message_.size(), "more scans than the limit of %d",
+                  kMaxScans);
     std::longjmp(reader.jump_, 1);
   }
 

@@ -33,7 +33,8 @@ void turn_upright(const Image& stored, int orientation, Image& upright) {
   const bool from_right = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
   const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   const ptrdiff_t last_column = ptrdiff_t(stored.size().width - 1) * 3;
-  const uint8_t* corner = stored.row(from_bottom ? stored.size().height - 1 : 0) + (from_right ? last_column : 0);
+  const uint8_t* corner =
+      stored.row(from_bottom ? stored.size().height - 1 : 0) + (from_right ? last_column : 0);
   ptrdiff_t step_x = from_right ? -3 : 3;
   ptrdiff_t step_y = from_bottom ? -(last_column + 3) : last_column + 3;
   if (orientation >= 5) std::swap(step_x, step_y);

@@ -69,7 +69,8 @@ class RowFilter {
       uint16_t* table = &tables_[tables_.size() - (taps_ + 1) * lanes];
       for (size_t lane = 0; lane < count; ++lane) {
         table[lane] = uint16_t((x.first[start + lane] - offsets_.back()) << 8 | 0x80);
-        for (size_t k = 0; k < taps_; ++k) table[(k + 1) * lanes + lane] = weights[(start + lane) * taps_ + k];
+        for (size_t k = 0; k < taps_; ++k)
+          table[(k + 1) * lanes + lane] = weights[(start + lane) * taps_ + k];
       }
     }
   }
@@ -99,7 +100,8 @@ class RowFilter {
       for (size_t plane = 0; plane < 3; ++plane) {
         auto sum = hn::Zero(d);
         for (size_t k = 0; k < taps; ++k) {
-          const auto pixels = hn::TableLookupBytesOr0(hn::LoadDup128(d8, sources[plane] + offset + k), shuffle);
+          const auto pixels =
+              hn::TableLookupBytesOr0(hn::LoadDup128(d8, sources[plane] + offset + k), shuffle);
           sum = hn::Add(sum, hn::MulHigh(hn::BitCast(d, pixels), hn::LoadU(d, table + (k + 1) * lanes)));
         }
         hn::Store(sum, d, out + plane * stride);
@@ -243,7 +245,8 @@ void resize_into(const Image& source, Size size, bool flip, Planes target) {
     for (int row = 0; margin != 0 && row < size.height; ++row) {
       std::memset(target.row(plane, row) + size.width, 0, margin);
     }
-    std::memset(target.row(plane, size.height), 0, size_t(target.size.height - size.height) * target.size.width);
+    std::memset(target.row(plane, size.height), 0,
+                size_t(target.size.height - size.height) * target.size.width);
   }
 }
 

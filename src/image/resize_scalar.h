@@ -18,7 +18,9 @@ inline bool suits_fixed_point(const Filter& x, const Filter& y) {
 }
 
 // Added before the fraction is cut off: a half, and what each tap's product loses on average.
-inline uint16_t rounding_bias(const Filter& x, const Filter& y) { return uint16_t(129 + (x.taps + y.taps) / 2); }
+inline uint16_t rounding_bias(const Filter& x, const Filter& y) {
+  return uint16_t(129 + (x.taps + y.taps) / 2);
+}
 
 void resize_scalar(const Image& source, const Filter& x, const Filter& y, Planes target);
 

@@ -57,7 +57,8 @@ class Lexer {
         return as_text(decoded_.bytes());
       }
       if (byte < 0x20) {
-        refuse("a string holds a line break or control character. Close the string, or escape the character.");
+        refuse(
+            "a string holds a line break or control character. Close the string, or escape the character.");
       }
       if (byte == '\\') {
         escape();
@@ -127,6 +128,8 @@ class Parser {
  public:
   Parser(const Chunk& chunk, store::Encoder& encoder)
       : chunk_(chunk), lexer_(chunk.text.bytes(), chunk.offset), encoder_(encoder) {}
+
+  [[nodiscard]] size_t bytes_left() const { return lexer_.rest().size(); }
 
   void rows() {
     if (chunk_.spec->kind == TableKind::kValue) {
@@ -228,10 +231,12 @@ void fail_expecting(uint64_t offset, const std::string& what, Bytes rest) {
   if (found == '\'') advice = "JSON needs double quotes: write the file with json.dump, not str().";
   if (found == '/' || found == '#') advice = "JSON has no comments: remove it.";
   if (found == ']' || found == '}') advice = "Look for a comma before it, or a bracket that does not match.";
-  if (found == '{' && what == "the end of the file") advice = "If this is JSON Lines, make one list of the lines.";
+  if (found == '{' && what == "the end of the file")
+    advice = "If this is JSON Lines, make one list of the lines.";
   if (offset == 0) advice = "This is not a JSON file: check the path, and unpack it if it is an archive.";
   const bool is_printable = rest[0] >= 0x20 && rest[0] < 0x7f;
-  const std::string shown = is_printable ? concat("'", found, "'") : concat("byte 0x", std::hex, int(rest[0]));
+  const std::string shown =
+      is_printable ? concat("'", found, "'") : concat("byte 0x", std::hex, int(rest[0]));
   throw SyntaxError(offset, concat("expected ", what, ", found ", shown, ". ", advice));
 }
 
@@ -249,12 +254,16 @@ std::optional<size_t> find_value(Bytes text, bool has_key, std::string& key) {
   return lexer.position();
 }
 
-bool is_hopeless(Bytes text, TableKind kind) {
-  Lexer lexer(text, 0);
-  if (kind != TableKind::kValue) lexer.advance(1);
-  const uint8_t first = lexer.peek();
-  if (lexer.rest().size() < 16 || first == '"') return false;
-  return kind == TableKind::kDict || std::string_view("-0123456789ntfNI").find(char(first)) == std::string::npos;
+bool is_hopeless(const Chunk& start) {
+  store::Encoder discarded;
+  discarded.start_block(*start.spec);
+  Parser parser(start, discarded);
+  try {
+    parser.rows();
+  } catch (const SyntaxError&) {
+    return parser.bytes_left() > 16;  // closer to the end, a word or an escape may only be cut short
+  }
+  return false;
 }
 
 }  // namespace onecopy::json

@@ -22,7 +22,10 @@ namespace {
 class Import {
  public:
   Import(const File& source, const File& target, const ImportOptions& options)
-      : options_(options), text_(source), splitter_(text_, options.indexed, options.chunk_bytes), writer_(target) {
+      : options_(options),
+        text_(source),
+        splitter_(text_, options.indexed, options.chunk_bytes),
+        writer_(target) {
     writer_.add_table(splitter_.root());
   }
 
@@ -30,7 +33,8 @@ class Import {
     std::vector<std::future<void>> threads;
     threads.reserve(options_.threads);
     try {
-      for (int i = 0; i < options_.threads; ++i) threads.push_back(std::async(std::launch::async, [&] { work(); }));
+      for (int i = 0; i < options_.threads; ++i)
+        threads.push_back(std::async(std::launch::async, [&] { work(); }));
       for (auto& thread : threads) {
         while (thread.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
           if (options_.on_progress) options_.on_progress(bytes_read_);
@@ -113,7 +117,8 @@ class Import {
       turn_passed_.notify_all();
     }
     // One slow thread must not make the others pile up blocks without bound.
-    turn_passed_.wait(lock, [&] { return stopped_ || turn < chunks_written_ + 4 * uint64_t(options_.threads); });
+    turn_passed_.wait(lock,
+                      [&] { return stopped_ || turn < chunks_written_ + 4 * uint64_t(options_.threads); });
   }
 
   const ImportOptions& options_;
@@ -139,7 +144,8 @@ void import_json(const File& source, const File& target, const ImportOptions& op
   try {
     Import(source, target, options).run();
   } catch (const SyntaxError& error) {
-    fail(Fault::kBadInput, source.name(), ": ", describe_position(source, error.offset()), ": ", error.what());
+    fail(Fault::kBadInput, source.name(), ": ", describe_position(source, error.offset()), ": ",
+         error.what());
   }
 }
 

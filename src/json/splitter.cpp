@@ -63,8 +63,7 @@ bool Splitter::is_root_object() const { return open_.size() == 1 && root_->kind 
 
 uint8_t Splitter::closing_bracket() const { return open_.back().spec->kind == TableKind::kDict ? '}' : ']'; }
 
-// Takes `size` bytes, leaving the last of them to begin the next chunk too.
-Chunk Splitter::cut(size_t size, bool is_delimited) {
+Chunk Splitter::copy(size_t size, bool is_delimited) const {
   Chunk chunk;
   chunk.table = open_.back().number;
   chunk.spec = open_.back().spec;
@@ -74,6 +73,12 @@ Chunk Splitter::cut(size_t size, bool is_delimited) {
   chunk.text.room(size + kPadding);
   chunk.text.append(held().first(size));
   std::memset(chunk.text.room(kPadding), 0, kPadding);
+  return chunk;
+}
+
+// Takes `size` bytes, leaving the last of them to begin the next chunk too.
+Chunk Splitter::cut(size_t size, bool is_delimited) {
+  Chunk chunk = copy(size, is_delimited);
   drop(size - 1);
   finished_ = !is_delimited;
   return chunk;
@@ -86,6 +91,7 @@ Chunk Splitter::cut_items(Boundary boundary) {
 
 // If the next item is a container that begins within `size` bytes, makes it a table.
 std::optional<Chunk> Splitter::open_child(size_t size, bool only_if_indexed) {
+  if (!open_.back().spec->fields.empty()) return {};  // a record must be whole to be indexed
   const Bytes text = held().first(size);
   std::string key;
   const auto start = find_value(text, open_.back().spec->kind == TableKind::kDict, key);
@@ -134,12 +140,13 @@ std::optional<Chunk> Splitter::next() {
     }
     if (!has_more) return cut(visible, false);
     // Text that is already wrong must not be gathered until the limit.
-    if (size > chunk_bytes_ && is_hopeless(held().first(visible), open_.back().spec->kind)) {
+    if (size > chunk_bytes_ && is_hopeless(copy(visible, false))) {
       return cut(visible, false);
     }
-    if (size >= kMaxScalarBytes) {
-      throw SyntaxError(offset_, "one string or number here is longer than the limit of 1 GiB. Keep such "
-                                 "data in a file of its own.");
+    if (size >= kMaxItemBytes) {
+      throw SyntaxError(offset_,
+                        "one record or string here is longer than the limit of 1 GiB. Keep such "
+                        "data in a file of its own.");
     }
   }
 }

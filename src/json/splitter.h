@@ -16,10 +16,11 @@ namespace onecopy::json {
 // index. The name "" stands for a top-level list.
 using IndexedLists = std::map<std::string, std::vector<std::string>, std::less<>>;
 
-inline constexpr size_t kMaxScalarBytes = size_t{1} << 30;
+inline constexpr size_t kMaxItemBytes = size_t{1} << 30;
 
 // Cuts any JSON text into chunks, in order, holding about `chunk_bytes` of it at a time. The
-// top-level container becomes a table, and so does every container larger than a chunk.
+// top-level container becomes a table, and so does every container larger than a chunk, but for
+// the records of an indexed list.
 class Splitter {
  public:
   Splitter(TextSource& source, const IndexedLists& indexed, size_t chunk_bytes);
@@ -34,7 +35,8 @@ class Splitter {
     std::shared_ptr<const store::TableSpec> spec;
   };
 
-  [[nodiscard]] std::shared_ptr<const store::TableSpec> spec_for(uint8_t bracket, const std::string* name) const;
+  [[nodiscard]] std::shared_ptr<const store::TableSpec> spec_for(uint8_t bracket,
+                                                                 const std::string* name) const;
   [[nodiscard]] Bytes held() const { return window_.bytes(start_); }
   bool fill(size_t size);
   void drop(size_t count);
@@ -42,6 +44,7 @@ class Splitter {
   [[nodiscard]] bool is_root_object() const;
   [[nodiscard]] uint8_t closing_bracket() const;
 
+  [[nodiscard]] Chunk copy(size_t size, bool is_delimited) const;
   Chunk cut(size_t size, bool is_delimited);
   Chunk cut_items(Boundary boundary);
   std::optional<Chunk> open_child(size_t size, bool only_if_indexed);

@@ -23,7 +23,7 @@ void remove_file(const std::string& path) noexcept { ::unlink(path.c_str()); }
 File::File(std::string path)
     : name_(std::move(path)), descriptor_(::open(name_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
   if (descriptor_ < 0) fail_with_errno(name_, "open it");
-  struct stat status {};
+  struct stat status{};
   if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
     ::close(descriptor_);
     fail(Fault::kSystem, name_, ": expected a file, found a folder, pipe or device.");
@@ -38,7 +38,7 @@ File::File(int descriptor, std::string name)
 File::~File() { ::close(descriptor_); }
 
 uint64_t File::size() const {
-  struct stat status {};
+  struct stat status{};
   if (::fstat(descriptor_, &status) != 0) fail_with_errno(name_, "read its size");
   return status.st_size;
 }

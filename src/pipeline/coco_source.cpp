@@ -40,7 +40,8 @@ std::span<const uint32_t> RecordsById::find(const Value& id, std::vector<uint32_
   int64_t number = 0;
   std::from_chars(text.data(), text.data() + text.size(), number);
   scratch.clear();
-  for (const KeyDigest form : {digest, id.string() ? KeyDigest::of_integer(number) : KeyDigest::of_text(as_bytes(text))}) {
+  for (const KeyDigest form :
+       {digest, id.string() ? KeyDigest::of_integer(number) : KeyDigest::of_text(as_bytes(text))}) {
     for (const uint32_t row : index_.find(form)) {
       const auto [found] = members_of(at(row), index_.field());
       if (found && spelling(*found) == text) scratch.push_back(row);
@@ -60,14 +61,16 @@ CocoSource::CocoSource(std::shared_ptr<const store::Store> store, const Tables& 
   if (tables.categories) categories_.emplace(*store_, *tables.categories, "id");
 }
 
-void CocoSource::refuse(const char* list, size_t row, const char* field, const char* expected, const Found& found,
-                        const char* fix) const {
+void CocoSource::refuse(const char* list, size_t row, const char* field, const char* expected,
+                        const Found& found, const char* fix) const {
   fail(Fault::kBadInput, name_, ": $.", list, "[", row, "].", field, ": expected ", expected, ", found ",
        found ? found->describe() : "nothing", ". ", fix);
 }
 
 Value CocoSource::image_id(size_t row) const {
-  const auto [id] = members_of(images_.at(row), "id");
+  const Value record = images_.at(row);
+  for (size_t line = 1; line < 4; ++line) __builtin_prefetch(record.cursor().position() + line * 64);
+  const auto [id] = members_of(record, "id");
   if (!id || !is_id(id)) refuse("images", row, "id", "a number or a string", id, "Give every image an id.");
   return *id;
 }
@@ -107,36 +110,30 @@ Box CocoSource::read_box(size_t row, const Found& bbox) const {
 CocoSource::Annotation CocoSource::annotation(size_t row) const {
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): rows come from annotations_
   const Value record = annotations_->at(row);
-  const auto [image_id, crowd, bbox, category] = members_of(record, "image_id", "iscrowd", "bbox", "category_id");
+  const auto [image_id, crowd, bbox, category] =
+      members_of(record, "image_id", "iscrowd", "bbox", "category_id");
   if (!image_id || !is_id(image_id)) {
     refuse("annotations", row, "image_id", "a number or a string", image_id, "Give the id of its image.");
   }
-  if (crowd && !crowd->number()) refuse("annotations", row, "iscrowd", "0 or 1", crowd, "Write it as a number.");
+  if (crowd && !crowd->number())
+    refuse("annotations", row, "iscrowd", "0 or 1", crowd, "Write it as a number.");
   if (crowd && crowd->number() != 0.0) return {*image_id, std::nullopt};
   const Box box = read_box(row, bbox);
   std::vector<uint32_t> scratch;
-  const auto rows = category && categories_ ? categories_->find(*category, scratch) : std::span<const uint32_t>();
+  const auto rows =
+      category && categories_ ? categories_->find(*category, scratch) : std::span<const uint32_t>();
   if (rows.empty()) {
     refuse("annotations", row, "category_id", "the id of one of $.categories", category,
            "Add the category, or correct the id.");
   }
-  return {*image_id, Instance{box, labels_.at(rows[0])}};
+  if (rows[0] >= labels_.size()) record.cursor().malformed();
+  return {*image_id, Instance{box, labels_[rows[0]]}};
 }
 
-std::vector<Value> CocoSource::annotation_records(size_t row) const {
-  std::vector<Value> records;
-  if (!annotations_) return records;
+std::vector<store::Cursor> CocoSource::annotation_records(const Value& image_id) const {
+  if (!annotations_) return {};
   std::vector<uint32_t> scratch;
-  const auto rows = annotations_->find(image_id(row), scratch);
-  records.reserve(rows.size());
-  for (const uint32_t found : rows) {
-    // An image's annotations lie all over the file: ask for them together, to wait for memory once.
-    const uint8_t* start = records.emplace_back(annotations_->at(found)).cursor().position();
-    __builtin_prefetch(start);
-    __builtin_prefetch(start + 64);
-    __builtin_prefetch(start + 128);
-  }
-  return records;
+  return annotations_->at(annotations_->find(image_id, scratch));
 }
 
 std::vector<Instance> CocoSource::instances(const ImageRecord& image) const {
@@ -157,12 +154,14 @@ Survey CocoSource::survey() const {
     survey.is_portrait.push_back(record.size && record.size->width <= record.size->height);
     const auto rows = images_.find(record.id, scratch);
     if (!rows.empty() && rows[0] != row && image(rows[0]).file_name != record.file_name) {
-      fail(Fault::kBadInput, name_, ": $.images[", rows[0], "] and $.images[", row, "] are different files with the id ",
-           record.id.describe(), ", so their annotations cannot be told apart. Give each image its own id.");
+      fail(Fault::kBadInput, name_, ": $.images[", rows[0], "] and $.images[", row,
+           "] are different files with the id ", record.id.describe(),
+           ", so their annotations cannot be told apart. Give each image its own id.");
     }
   }
   for (size_t row = 0; annotations_ && row < annotations_->size(); ++row) {
-    if (images_.find(annotation(row).image_id, scratch).empty() && survey.orphans++ == 0) survey.first_orphan = row;
+    if (images_.find(annotation(row).image_id, scratch).empty() && survey.orphans++ == 0)
+      survey.first_orphan = row;
   }
   return survey;
 }

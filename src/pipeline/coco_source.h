@@ -21,6 +21,9 @@ class RecordsById {
 
   [[nodiscard]] size_t size() const { return store_.row_count(table_); }
   [[nodiscard]] store::Value at(size_t row) const { return store::Value(store_.row(table_, row)); }
+  [[nodiscard]] std::vector<store::Cursor> at(std::span<const uint32_t> rows) const {
+    return store_.rows(table_, rows);
+  }
   // In file order. The result may point into `scratch`.
   std::span<const uint32_t> find(const store::Value& id, std::vector<uint32_t>& scratch) const;
 
@@ -67,7 +70,7 @@ class CocoSource {
   [[nodiscard]] store::Value image_record(size_t row) const { return images_.at(row); }
   [[nodiscard]] store::Value image_id(size_t row) const;
   [[nodiscard]] ImageRecord image(size_t row) const;
-  [[nodiscard]] std::vector<store::Value> annotation_records(size_t row) const;
+  [[nodiscard]] std::vector<store::Cursor> annotation_records(const store::Value& image_id) const;
   // Crowds are left out.
   [[nodiscard]] std::vector<Instance> instances(const ImageRecord& image) const;
 

@@ -55,7 +55,9 @@ class Epoch::Shared {
     size_t drawn = 0;
 
     [[nodiscard]] size_t size() const { return batch.samples.size(); }
-    [[nodiscard]] bool has_task() const { return preparing < size() || (prepared == size() && drawing < size()); }
+    [[nodiscard]] bool has_task() const {
+      return preparing < size() || (prepared == size() && drawing < size());
+    }
   };
 
   bool add_job() {
@@ -135,8 +137,9 @@ Epoch::~Epoch() {
 
 bool Epoch::is_finished() const {
   if (!home_.is_current()) {
-    fail(Fault::kBadInput, "this iterator's threads stayed behind in the parent process. After a fork, call "
-                           "iter() on the pipeline again.");
+    fail(Fault::kBadInput,
+         "this iterator's threads stayed behind in the parent process. After a fork, call "
+         "iter() on the pipeline again.");
   }
   return (*shared_)->is_finished();
 }

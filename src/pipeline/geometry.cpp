@@ -15,7 +15,9 @@ std::optional<std::array<float, 4>> Geometry::map(const Box& box) const {
     const double scaled = std::clamp(value * (width / source.width), 0.0, width);
     return float(flip ? width - scaled : scaled);
   };
-  const auto y = [&](double value) { return float(std::clamp(value * (height / source.height), 0.0, height)); };
+  const auto y = [&](double value) {
+    return float(std::clamp(value * (height / source.height), 0.0, height));
+  };
   const std::array mapped = {x(box[flip ? 2 : 0]), y(box[1]), x(box[flip ? 0 : 2]), y(box[3])};
   if (mapped[2] <= mapped[0] || mapped[3] <= mapped[1]) return std::nullopt;
   return mapped;

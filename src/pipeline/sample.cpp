@@ -43,8 +43,8 @@ void check_size(image::Size labelled, image::ImageInfo info, bool apply_exif) {
                    " is applied. If the boxes were drawn on the ", apply_exif ? "stored" : "upright",
                    " pixels, pass exif=\"", apply_exif ? "ignore" : "apply", "\" to Detection");
   }
-  fail(Fault::kBadImage, "the annotations say ", labelled.width, " x ", labelled.height, " pixels, but the image is ",
-       found.width, " x ", found.height, cause);
+  fail(Fault::kBadImage, "the annotations say ", labelled.width, " x ", labelled.height,
+       " pixels, but the image is ", found.width, " x ", found.height, cause);
 }
 
 // Runs `step`, turning what it throws into an error that names the file and the image.
@@ -58,8 +58,8 @@ void attempt(Sample& sample, const Recipe& recipe, Step step) noexcept {
       const std::string problem =
           error.fault() == Fault::kBadImage ? concat(sample.path, ": ", error.what(), ".") : error.what();
       fail(error.fault() == Fault::kMissingFile ? Fault::kMissingFile : Fault::kBadImage, problem,
-           " This is image id ", recipe.source->image_id(sample.row).describe(), ", $.images[", sample.row, "] of ",
-           recipe.source->name(), ".");
+           " This is image id ", recipe.source->image_id(sample.row).describe(), ", $.images[", sample.row,
+           "] of ", recipe.source->name(), ".");
     }
   } catch (const Error& error) {
     sample.error = error;
@@ -77,7 +77,8 @@ void Sample::prepare(const Recipe& recipe, uint64_t epoch) noexcept {
     const image::ImageInfo info = image::probe(file.bytes());
     if (record.size) check_size(*record.size, info, recipe.apply_exif);
     orientation = recipe.apply_exif ? info.orientation : 1;
-    geometry = compose(recipe.transforms, image::upright_size(info.size, orientation), {recipe.seed, epoch, row});
+    geometry =
+        compose(recipe.transforms, image::upright_size(info.size, orientation), {recipe.seed, epoch, row});
     for (const Instance& instance : recipe.source->instances(record)) {
       if (const auto box = geometry.map(instance.box)) {
         boxes.push_back(*box);
@@ -94,7 +95,8 @@ void Sample::draw(const Recipe& recipe, Canvas& canvas, image::Planes target) no
   attempt(*this, recipe, [&] {
     image::decode(file.bytes(), canvas.decoded);
     if (orientation != 1) image::turn_upright(canvas.decoded, orientation, canvas.upright);
-    image::resize_into(orientation != 1 ? canvas.upright : canvas.decoded, geometry.size, geometry.flip, target);
+    image::resize_into(orientation != 1 ? canvas.upright : canvas.decoded, geometry.size, geometry.flip,
+                       target);
   });
   file = Buffer();
 }

@@ -97,7 +97,8 @@ inline Run Cursor::run(Tag tag) {
     run.width = layout & 0xf;
     run.decimals = layout >> 4;
     run.base = unzigzag(varint());
-    if (run.width < 1 || run.width > 4 || run.decimals > kMaxDecimals || run.base > INT64_MAX / 2) malformed();
+    if (run.width < 1 || run.width > 4 || run.decimals > kMaxDecimals || run.base > INT64_MAX / 2)
+      malformed();
   }
   run.items = take(run.count * run.width).data();
   if (tag == Tag::kMixedRun) run.integer_bits = take((run.count + 7) / 8).data();

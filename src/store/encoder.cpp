@@ -113,7 +113,9 @@ void Encoder::finish_dict(const OpenDict& dict) {
 // Returns -1 for keys that look like data and not like a schema: those stay in their row.
 int Encoder::shape_of(Bytes keys, size_t count) {
   if (last_shape_ >= 0 && as_text(keys) == last_keys_) return last_shape_;
-  const auto is_string = [&](const Member& member) { return Tag(keys_.data()[member.key_start]) == Tag::kString; };
+  const auto is_string = [&](const Member& member) {
+    return Tag(keys_.data()[member.key_start]) == Tag::kString;
+  };
   if (count > kMaxShapeKeys || !std::ranges::all_of(std::span(members_).last(count), is_string)) return -1;
 
   last_keys_ = as_text(keys);

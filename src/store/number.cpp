@@ -59,7 +59,8 @@ Number Number::from_double(double value) {
   if (!(std::abs(value) < 1e9)) return raw(value);
   for (uint32_t decimals : {2U, 6U}) {
     auto digits = int64_t(value * double(kPowersOfTen[decimals]) + std::copysign(0.5, value));
-    if (std::bit_cast<int64_t>(decimal(digits, decimals).to_double()) != std::bit_cast<int64_t>(value)) continue;
+    if (std::bit_cast<int64_t>(decimal(digits, decimals).to_double()) != std::bit_cast<int64_t>(value))
+      continue;
     for (; decimals > 0 && digits % 10 == 0; --decimals) digits /= 10;
     return decimal(digits, decimals);
   }

@@ -16,7 +16,8 @@ Store::Store(const File& file, bool is_disposable)
 void Store::damaged(const std::string& what) const {
   if (is_disposable_) remove_file(name_);
   fail(Fault::kDamagedStore, name_, ": the store is damaged: ", what, ". ",
-       is_disposable_ ? "It has left the cache: open the data again to rebuild it." : "Copy or save it again.");
+       is_disposable_ ? "It has left the cache: open the data again to rebuild it."
+                      : "Copy or save it again.");
 }
 
 void Store::read_header() {
@@ -25,7 +26,8 @@ void Store::read_header() {
     fail(Fault::kDamagedStore, name_, ": not a onecopy store: it does not begin as the files of save() do. ",
          "Check the path.");
   }
-  if (file.size() < sizeof(Header)) damaged(concat("it ends inside its header, after ", file.size(), " bytes"));
+  if (file.size() < sizeof(Header))
+    damaged(concat("it ends inside its header, after ", file.size(), " bytes"));
   header_ = load<Header>(file.data());
   if (header_.checksum != hash64(file.first(offsetof(Header, checksum)))) {
     damaged("its header does not match its checksum");
@@ -94,24 +96,54 @@ void Store::verify() const {
   for (uint32_t number = 0; number < blocks_.size(); ++number) static_cast<void>(block(number));
 }
 
-Cursor Store::row(uint64_t table, size_t row) const {
+Store::RowPlace Store::locate(uint64_t table, size_t row) const {
   const Table& found = table_at(table);
-  if (row >= found.first_rows.back()) damaged(concat("it refers to a missing row ", row, " of table ", table));
+  if (row >= found.first_rows.back())
+    damaged(concat("it refers to a missing row ", row, " of table ", table));
   // A binary search without branches: with shuffled rows every branch would be a guess.
   size_t slot = 0;
   for (size_t left = found.row_blocks.size(); left > 1; left -= left / 2) {
     slot += found.first_rows[slot + left / 2] <= row ? left / 2 : 0;
   }
-  const Bytes content = block(found.row_blocks[slot]);
-  const size_t rows = found.first_rows[slot + 1] - found.first_rows[slot];
+  const size_t first = found.first_rows[slot];
+  return {block(found.row_blocks[slot]), found.first_rows[slot + 1] - first, row - first};
+}
+
+Cursor Store::row_at(const RowPlace& place) const {
+  const auto [content, rows, position] = place;
   const size_t shapes = load<uint32_t>(&content[content.size() - sizeof(uint32_t)]);
   const size_t trailer = (rows + shapes + 1) * sizeof(uint32_t);
-  if (trailer > content.size()) damaged(concat("the block at byte ", offset_of(content.data()), " is malformed"));
+  if (trailer > content.size())
+    damaged(concat("the block at byte ", offset_of(content.data()), " is malformed"));
   const Bytes values = content.first(content.size() - trailer);
   const Bytes starts = content.subspan(values.size());
-  const size_t start = load<uint32_t>(&starts[(row - found.first_rows[slot]) * sizeof(uint32_t)]);
+  const size_t start = load<uint32_t>(&starts[position * sizeof(uint32_t)]);
   return Cursor(values.subspan(std::min(start, values.size())), this,
                 starts.subspan(rows * sizeof(uint32_t), shapes * sizeof(uint32_t)));
+}
+
+Cursor Store::row(uint64_t table, size_t row) const { return row_at(locate(table, row)); }
+
+std::vector<Cursor> Store::rows(uint64_t table, std::span<const uint32_t> rows) const {
+  constexpr size_t kGroup = 16;
+  constexpr size_t kCacheLine = 64;
+  std::vector<Cursor> cursors;
+  cursors.reserve(rows.size());
+  std::array<RowPlace, kGroup> places;
+  for (size_t first = 0; first < rows.size(); first += kGroup) {
+    const size_t count = std::min(kGroup, rows.size() - first);
+    for (size_t i = 0; i < count; ++i) {
+      const RowPlace& place = places[i] = locate(table, rows[first + i]);
+      const uint8_t* last = &place.block.back();
+      __builtin_prefetch(last);
+      __builtin_prefetch(last - (place.rows - place.position) * sizeof(uint32_t));  // near the row's start
+    }
+    for (size_t i = 0; i < count; ++i) {
+      const uint8_t* start = cursors.emplace_back(row_at(places[i])).position();
+      for (size_t line = 0; line < 4; ++line) __builtin_prefetch(start + line * kCacheLine);
+    }
+  }
+  return cursors;
 }
 
 Cursor Store::shape_keys(uint32_t shape) const {

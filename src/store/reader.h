@@ -29,6 +29,8 @@ class Store {
   [[nodiscard]] TableKind kind(uint64_t table) const { return table_at(table).kind; }
   [[nodiscard]] size_t row_count(uint64_t table) const { return table_at(table).first_rows.back(); }
   [[nodiscard]] Cursor row(uint64_t table, size_t row) const;
+  // Several rows that lie far apart. Their memory is asked for together, to wait for it once.
+  [[nodiscard]] std::vector<Cursor> rows(uint64_t table, std::span<const uint32_t> rows) const;
   // At the count of a shape's keys, which follow it.
   [[nodiscard]] Cursor shape_keys(uint32_t shape) const;
   // The index of a list table on `field`, or with "" that of a dict table on its keys.
@@ -48,6 +50,14 @@ class Store {
     std::vector<uint32_t> index_blocks;
   };
 
+  struct RowPlace {
+    Bytes block;
+    size_t rows;      // in the block
+    size_t position;  // among them
+  };
+
+  [[nodiscard]] RowPlace locate(uint64_t table, size_t row) const;
+  [[nodiscard]] Cursor row_at(const RowPlace& place) const;
   void read_header();
   void read_directory();
   [[nodiscard]] const Table& table_at(uint64_t table) const;

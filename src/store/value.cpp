@@ -8,25 +8,6 @@
 #include "store/reader.h"
 
 namespace onecopy::store {
-namespace {
-
-// Fills `found` from a dict too large for one row, which was stored as a table.
-bool table_members(const Store& store, uint64_t table, std::span<const std::string_view> names,
-                   std::span<std::optional<Value>> found) {
-  if (store.kind(table) != TableKind::kDict) return false;
-  const Index index = store.index(table, "");
-  for (size_t i = 0; i < names.size(); ++i) {
-    for (const uint32_t row : index.find(KeyDigest::of_text(as_bytes(names[i])))) {
-      Cursor member = store.row(table, row);
-      if (Value(member).string() != names[i]) continue;
-      member.skip();
-      found[i].emplace(member);
-    }
-  }
-  return true;
-}
-
-}  // namespace
 
 std::optional<int64_t> Value::integer() const {
   Cursor cursor = start_;
@@ -64,7 +45,6 @@ std::optional<std::string_view> Value::string() const {
 bool Value::members(std::span<const std::string_view> names, std::span<std::optional<Value>> found) const {
   Cursor values = start_;
   const Tag kind = values.tag();
-  if (kind == Tag::kTable) return table_members(*values.store(), values.varint(), names, found);
   if (kind != Tag::kShapedDict && kind != Tag::kDict) return false;
   Cursor keys = kind == Tag::kDict ? values : values.store()->shape_keys(values.shape());
   const size_t count = keys.count();

@@ -6,7 +6,24 @@
 
 namespace onecopy::store {
 
-Writer::Writer(const File& file) : file_(file) { add_table({}); }
+Writer::Writer(const File& file) : file_(file) {
+  add_table({});
+  write(std::array<uint8_t, sizeof(Header)>{});
+}
+
+// Whole, aligned huge pages let the page cache keep them so, and shuffled reads then miss the TLB less.
+void Writer::write(Bytes bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  while (!bytes.empty()) {
+    const size_t count = std::min(bytes.size(), kHugePage - unwritten_.size());
+    unwritten_.append(bytes.first(count));
+    bytes = bytes.subspan(count);
+    end_ += count;
+    if (unwritten_.size() < kHugePage) break;
+    file_.write_at(end_ - kHugePage, unwritten_.bytes());
+    unwritten_.resize(0);
+  }
+}
 
 uint32_t Writer::add_table(const TableSpec& spec) {
   tables_.push_back({spec, std::vector<IndexBuilder>(spec.index_count())});
@@ -39,8 +56,7 @@ void Writer::append(uint32_t table, RowBlock block) {
 void Writer::write_block(uint32_t table, uint32_t rows, Buffer& bytes) {
   blocks_.push_back({end_, bytes.size(), hash64(bytes.bytes()), table, rows});
   while (bytes.size() % 8 != 0) bytes.put(uint8_t{0});
-  file_.write_at(end_, bytes.bytes());
-  end_ += bytes.size();
+  write(bytes.bytes());
 }
 
 void Writer::write_shapes() {
@@ -65,13 +81,14 @@ void Writer::finish() {
   Buffer directory;
   for (const BlockEntry& block : blocks_) directory.put(block);
   for (const Table& table : tables_) directory.put(table.spec.kind);
-  file_.write_at(end_, directory.bytes());
+  write(directory.bytes());
+  file_.write_at(end_ - unwritten_.size(), unwritten_.bytes());
 
   Header header{.magic = kMagic,
                 .version = kVersion,
                 .flags = flags_,
-                .file_size = end_ + directory.size(),
-                .directory_offset = end_,
+                .file_size = end_,
+                .directory_offset = end_ - directory.size(),
                 .identity = hash128(directory.bytes()),
                 .block_count = uint32_t(blocks_.size()),
                 .table_count = uint32_t(tables_.size()),

@@ -32,9 +32,11 @@ class Writer {
 
   void write_block(uint32_t table, uint32_t rows, Buffer& bytes);
   void write_shapes();
+  void write(Bytes bytes);
 
   const File& file_;
-  uint64_t end_ = sizeof(Header);
+  uint64_t end_ = 0;
+  Buffer unwritten_;  // the bytes before end_ that the file does not have yet
   uint32_t flags_ = 0;
   std::deque<Table> tables_;
   std::vector<BlockEntry> blocks_;

@@ -39,7 +39,9 @@ def _list(_: argparse.Namespace) -> None:
     if entries:
         print(f"{'STORE':<12}  {'SIZE':>9}  {'LAST USED':<16}  SOURCE")
     for entry in reversed(entries):
-        used = "in use" if entry.is_in_use else time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used))
+        used = (
+            "in use" if entry.is_in_use else time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used))
+        )
         name = printable(entry.name or "(none: it goes after its last user)")
         print(f"{entry.path.stem[:12]}  {format_size(entry.size):>9}  {used:<16}  {name}")
     print(f"{_summary(entries)} of {format_size(upkeep.size_limit())}, in {printable(str(folder.root))}")

@@ -17,7 +17,9 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("images", metavar="IMAGES", help="the folder that its file names are relative to")
     parser.add_argument("--batch-size", type=int, default=16, metavar="N", help="(default: 16)")
     parser.add_argument("--size", type=int, default=800, metavar="PIXELS", help="shorter side (default: 800)")
-    parser.add_argument("--max-size", type=int, default=1333, metavar="PIXELS", help="longer side (default: 1333)")
+    parser.add_argument(
+        "--max-size", type=int, default=1333, metavar="PIXELS", help="longer side (default: 1333)"
+    )
     parser.add_argument("--threads", type=int, metavar="N", help="(default: one for each core, up to 16)")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
     parser.add_argument("--exif", choices=["apply", "ignore"], default="apply", help="(default: apply)")
@@ -46,7 +48,9 @@ def _run(options: argparse.Namespace) -> None:
         output="numpy",
         on_error=options.on_error,
     )
-    print(f"Dataset   {len(dataset):,} images, {len(dataset.categories)} categories, opened in {opening:.3f} s")
+    print(
+        f"Dataset   {len(dataset):,} images, {len(dataset.categories)} categories, opened in {opening:.3f} s"
+    )
     if options.preview:
         # A batch of its own, so that a bad path fails now and the drawing is not timed.
         save_preview(next(iter(pipeline)), dataset.categories, options.preview)
@@ -63,7 +67,9 @@ def _run(options: argparse.Namespace) -> None:
     seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
 
     memory = memory_figures()
-    print(f"Epoch     {images:,} images and {boxes:,} boxes in {seconds:.2f} s; {len(dataset) - images} skipped")
+    print(
+        f"Epoch     {images:,} images and {boxes:,} boxes in {seconds:.2f} s; {len(dataset) - images} skipped"
+    )
     print(f"Speed     {images / seconds:,.0f} images/s (threads: {pipeline._threads}, {_core.simd_level()})")
     print(f"CPU time  {1000 * cpu_seconds / images:.2f} ms per image")
     print(

@@ -38,7 +38,9 @@ def save_preview(batch: Batch, categories: list[dict[str, Any]], path: str) -> N
     tiles = [_draw_tile(batch, index, names) for index in range(min(len(batch), _MAX_TILES))]
     columns = math.ceil(math.sqrt(len(tiles)))
     width, height = tiles[0].width + _GAP, tiles[0].height + _GAP
-    sheet = Image.new("RGB", (columns * width + _GAP, math.ceil(len(tiles) / columns) * height + _GAP), "white")
+    sheet = Image.new(
+        "RGB", (columns * width + _GAP, math.ceil(len(tiles) / columns) * height + _GAP), "white"
+    )
     for index, tile in enumerate(tiles):
         sheet.paste(tile, (_GAP + index % columns * width, _GAP + index // columns * height))
     try:

@@ -61,7 +61,9 @@ def cached(
                 "Return a list, a dict or a generator of records."
             )
         is_dict = isinstance(records, Mapping)
-        writer_of(records.items() if isinstance(records, Mapping) else records, is_dict=is_dict)(descriptor, target)
+        writer_of(records.items() if isinstance(records, Mapping) else records, is_dict=is_dict)(
+            descriptor, target
+        )
 
     folder = cache_folder()
     # Records often hold paths, so the same content in another place is another entry.

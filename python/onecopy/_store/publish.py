@@ -29,8 +29,8 @@ def _unfinished_file(folder: CacheFolder | None) -> Iterator[tuple[int, Path]]:
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o400)
         except OSError as error:
             raise file_error(folder.root, "write a store there", error, _NO_ROOM) from None
-        locks.hold_shared(descriptor)
     try:
+        locks.hold_shared(descriptor)
         yield descriptor, path
     except FileError as error:
         if str(error).startswith(str(path)):

@@ -32,7 +32,9 @@ def _array_converter(output: str) -> Callable[[Any], Any]:
     try:
         import torch
     except ImportError as error:
-        raise InputError(f"batches are torch tensors, but {error}. Install torch, or pass output='numpy'.") from None
+        raise InputError(
+            f"batches are torch tensors, but {error}. Install torch, or pass output='numpy'."
+        ) from None
     return torch.from_numpy
 
 
@@ -76,7 +78,9 @@ class Pipeline:
         self._threads = checked_integer("threads", threads, 1, 1024)
         rank, self._world_size = rank_and_world_size(rank, world_size)
         seed = checked_integer("seed", seed, -(2**63), 2**64 - 1) % 2**64
-        self._sampling = _core.Sampling(self._batch_size, bool(shuffle), bool(drop_last), seed, rank, self._world_size)
+        self._sampling = _core.Sampling(
+            self._batch_size, bool(shuffle), bool(drop_last), seed, rank, self._world_size
+        )
         self._recipe = _core.Recipe(
             dataset._native,
             os.fsencode(dataset._folder),

@@ -1,0 +1,64 @@
+# `make demo` and `make test` each do all the set-up they need, on Debian or Ubuntu.
+
+PYTHON ?= python3
+BIN := .venv/bin
+BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libsimdjson-dev libxxhash-dev \
+	libjpeg-dev libspng-dev libhwy-dev zlib1g-dev
+SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake src -type f) $(shell find python -name '*.py')
+CPP_FILES := $(shell find src tests/cpp -name '*.cpp' -o -name '*.h')
+
+.PHONY: demo test test-python test-cpp lint format benchmark build-packages
+
+demo: .venv/onecopy.stamp
+ifeq ($(ANNOTATIONS)$(IMAGES),)
+	$(BIN)/python examples/draw_shapes.py build/demo
+	$(BIN)/onecopy feed build/demo/annotations.json build/demo/images --preview build/preview.png
+else
+	@test -n "$$ANNOTATIONS" -a -n "$$IMAGES" || { echo "Give both ANNOTATIONS=file.json and IMAGES=folder."; exit 2; }
+	$(BIN)/onecopy feed "$$ANNOTATIONS" "$$IMAGES" --preview build/preview.png
+endif
+
+test: test-cpp test-python
+
+test-python: .venv/onecopy.stamp .venv/test.stamp
+	$(BIN)/pytest
+
+test-cpp: build-packages
+	scripts/apt-install libgtest-dev
+	cmake -S . -B build/sanitized -G Ninja -DONECOPY_PYTHON=OFF -DONECOPY_TESTS=ON \
+		-DONECOPY_SANITIZE=address,undefined -DCMAKE_CXX_FLAGS="-O1 -g1 -D_GLIBCXX_ASSERTIONS"
+	cmake --build build/sanitized
+	build/sanitized/onecopy_tests
+
+lint: .venv/onecopy.stamp .venv/test.stamp .venv/lint.stamp
+	scripts/apt-install clang-format-19 clang-tidy-19 libgtest-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	clang-format-19 --dry-run --Werror $(CPP_FILES)
+	cmake -S . -B build/lint -G Ninja -DONECOPY_TESTS=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" \
+		-Dnanobind_DIR="$$($(BIN)/python -m nanobind --cmake_dir)"
+	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P "$$(nproc)" -n 1 clang-tidy-19 -p build/lint --quiet
+
+format: .venv/lint.stamp
+	scripts/apt-install clang-format-19
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	clang-format-19 -i $(CPP_FILES)
+
+benchmark: .venv/onecopy.stamp .venv/test.stamp
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+build-packages:
+	@scripts/apt-install $(BUILD_PACKAGES)
+
+$(BIN)/pip: | build-packages
+	$(PYTHON) -m venv .venv
+
+.venv/onecopy.stamp: $(SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/%.stamp: requirements/%.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --requirement $<
+	touch $@

@@ -1,0 +1,189 @@
+"""Importing, opening and reading an annotation file."""
+
+import gc
+import hashlib
+import itertools
+import json
+import os
+import pickle
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from harness import MIB, Row, in_fresh_process, require_equal
+from onecopy import vision
+from onecopy._os.resources import read_figures
+from onecopy._store import upkeep
+from onecopy._store.folder import cache_folder
+
+_REPEATS = 5
+
+
+def _digest(records: Iterable[object]) -> str:
+    digest = hashlib.sha256()
+    for record in records:
+        digest.update(json.dumps(record).encode())
+    return digest.hexdigest()
+
+
+def _gain_in_forked_child(read_all: Callable[[], object]) -> int:
+    def dirty() -> int:
+        figures = read_figures(Path("/proc/self/smaps_rollup"))
+        return figures["Private_Dirty"]
+
+    os.sync()  # a store's pages count as dirty until they are written back
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        before = dirty()
+        read_all()
+        os.write(writer, str(dirty() - before).encode())
+        os._exit(0)
+    os.waitpid(child, 0)
+    return int(os.read(reader, 32))
+
+
+def open_with_pycocotools(path: str) -> dict[str, Any]:
+    from pycocotools.coco import COCO
+
+    started = time.perf_counter()
+    coco = COCO(path)
+    seconds = time.perf_counter() - started
+    gc.disable()  # only to save time from here on
+    records = [{**image, "annotations": coco.imgToAnns[image["id"]]} for image in coco.dataset["images"]]
+    return {
+        "seconds": seconds,
+        "gain": _gain_in_forked_child(lambda: sum(len(pickle.dumps(record)) for record in records)),
+        "digest": _digest(records),
+    }
+
+
+def open_with_onecopy(path: str) -> dict[str, Any]:
+    started = time.perf_counter()
+    dataset = vision.Detection(path, ".")
+    dataset[0]
+    return {"seconds": time.perf_counter() - started, "size": dataset._store.size}
+
+
+def read_everything(path: str) -> dict[str, Any]:
+    dataset = vision.Detection(path, ".")
+    gain = _gain_in_forked_child(lambda: sum(len(pickle.dumps(record)) for record in dataset))
+    return {"gain": gain, "digest": _digest(dataset)}
+
+
+def time_records(path: str) -> dict[str, Any]:
+    """Microseconds to make and drop one record, in shuffled order. The peers read from one buffer, as
+    detectron2's serialized list does."""
+    import msgspec
+
+    dataset = vision.Detection(path, ".")
+
+    def reader(
+        dumps: Callable[[Any], bytes], loads: Callable[[Any], Any]
+    ) -> tuple[Callable[[int], Any], int]:
+        pieces = [dumps(record) for record in dataset]
+        starts = [0, *itertools.accumulate(map(len, pieces))]
+        buffer = memoryview(b"".join(pieces))
+        return lambda index: loads(buffer[starts[index] : starts[index + 1]]), len(buffer)
+
+    from_pickle, pickled_size = reader(lambda record: pickle.dumps(record, 5), pickle.loads)
+    from_msgspec, _ = reader(msgspec.msgpack.encode, msgspec.msgpack.Decoder().decode)
+    readers: dict[str, Callable[[int], Any]] = {
+        "onecopy": dataset.__getitem__,
+        "pickle": from_pickle,
+        "msgspec": from_msgspec,
+    }
+    order = random.Random(0).sample(range(len(dataset)), len(dataset))
+    for name, read in readers.items():
+        require_equal(f"{name}'s records", [read(i) for i in order[:500]], [dataset[i] for i in order[:500]])
+    seconds = dict.fromkeys(readers, 0.0)
+    # Short turns, so that a slow spell of the machine falls on all alike.
+    for start in list(range(0, len(order), 2000)) * 3:
+        for name, read in readers.items():
+            started = time.perf_counter()
+            for index in order[start : start + 2000]:
+                read(index)
+            seconds[name] += time.perf_counter() - started
+    return {"pickled_size": pickled_size, **{name: 1e6 * s / (3 * len(order)) for name, s in seconds.items()}}
+
+
+def _first_import(path: str) -> dict[str, Any]:
+    if folder := cache_folder():
+        upkeep.clear(folder)
+    return in_fresh_process(open_with_onecopy, path)
+
+
+def measure(path: str, tenfold: str | None) -> list[Row]:
+    peer = in_fresh_process(open_with_pycocotools, path)
+    imports = [_first_import(path) for _ in range(_REPEATS)]
+    first = statistics.median(run["seconds"] for run in imports)
+    peak = max(run["peak_private"] for run in imports) / MIB
+    size = imports[0]["size"] / MIB
+    later = statistics.median(in_fresh_process(open_with_onecopy, path)["seconds"] for _ in range(_REPEATS))
+    read = in_fresh_process(read_everything, path)
+    require_equal("the records of onecopy and pycocotools", read["digest"], peer["digest"])
+    record = in_fresh_process(time_records, path)
+
+    slow, peer_peak = peer["seconds"], peer["peak_private"] / MIB
+    pickled, gain, peer_gain = record["pickled_size"] / MIB, read["gain"] / MIB, peer["gain"] / MIB
+    on_pickle, on_msgspec = record["pickle"] / record["onecopy"], record["msgspec"] / record["onecopy"]
+    rows = [
+        Row(
+            "first import",
+            f"{first:.2f} s",
+            f"pycocotools {slow:.1f} s",
+            f"{slow / first:.1f}x",
+            "15x",
+            slow / first >= 15,
+        ),
+        Row(
+            "its peak private memory",
+            f"{peak:.0f} MiB",
+            f"{peer_peak:,.0f} MiB",
+            f"{peer_peak / peak:.0f}x",
+            "300 MiB",
+            peak <= 300,
+        ),
+        Row(
+            "later opens",
+            f"{1000 * later:.1f} ms",
+            f"{slow:.1f} s",
+            f"{slow / later:,.0f}x",
+            "1,000x",
+            slow / later >= 1000,
+        ),
+        Row(
+            "store size",
+            f"{size:.0f} MiB",
+            f"pickled records {pickled:.0f} MiB",
+            f"{pickled / size:.1f}x",
+            "170 MiB",
+            size <= 170,
+        ),
+        Row(
+            "one image's record",
+            f"{record['onecopy']:.1f} us",
+            f"pickle {record['pickle']:.1f} us, msgspec {record['msgspec']:.1f} us",
+            f"{on_pickle:.2f}x, {on_msgspec:.2f}x",
+            "1.5x, 1x",
+            on_pickle >= 1.5 and on_msgspec > 1,
+        ),
+        Row(
+            "private memory gained by reading every record",
+            f"{gain:.1f} MiB",
+            f"a forked list {peer_gain:,.0f} MiB",
+            f"{peer_gain / gain:,.0f}x",
+            "5 MiB",
+            gain <= 5,
+        ),
+    ]
+    if tenfold:
+        large = _first_import(tenfold)
+        large_peak = large["peak_private"] / MIB
+        ours = f"{large_peak:.0f} MiB, in {large['seconds']:.1f} s"
+        rows.insert(
+            2, Row("the same, for a file 10x the size", ours, "not run", "", "900 MiB", large_peak <= 900)
+        )
+    return rows

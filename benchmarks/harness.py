@@ -1,0 +1,76 @@
+"""Runs each measurement in a fresh process, under a memory cap, and prints the table."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from onecopy._os.resources import read_figures
+
+MIB = 2**20
+_MEMORY_CAP = 12 * 2**30
+
+
+def private_memory(pid: int | str = "self") -> int:
+    """What no other process shares. Clean pages of a mapped file are the page cache's, and do not count."""
+    return read_figures(Path(f"/proc/{pid}/status")).get("RssAnon", 0)
+
+
+def tree_cpu_seconds() -> float:
+    """Of this process and its live children."""
+    children = psutil.Process().children(recursive=True)
+    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
+
+
+def in_fresh_process(function: Callable[..., dict[str, Any]], *arguments: object) -> dict[str, Any]:
+    """What `function` returns, with `peak_private` added: the process's, sampled every 10 ms."""
+    module = Path(function.__code__.co_filename)
+    reader, writer = os.pipe()
+    code = (
+        f"import json, os, {module.stem} as m; result = m.{function.__name__}(*json.loads({json.dumps(arguments)!r})); "
+        f"os.write({writer}, json.dumps(result).encode())"
+    )
+    child = subprocess.Popen(
+        [sys.executable, "-c", code], cwd=module.parent, pass_fds=[writer], stdout=subprocess.DEVNULL
+    )
+    os.close(writer)
+    peak = 0
+    while child.poll() is None:
+        peak = max(peak, private_memory(child.pid))
+        if peak > _MEMORY_CAP:
+            child.kill()
+        time.sleep(0.01)
+    with open(reader) as answer:
+        if child.returncode:
+            raise SystemExit(f"{function.__name__}{arguments} failed, with {peak / MIB:.0f} MiB at its peak")
+        return {**json.loads(answer.readline()), "peak_private": peak}
+
+
+def require_equal(what: str, ours: object, theirs: object) -> None:
+    if ours != theirs:
+        raise SystemExit(f"{what} differ, so the times mean nothing: {ours!r:.200} against {theirs!r:.200}")
+
+
+@dataclass
+class Row:
+    name: str
+    ours: str
+    peers: str
+    result: str
+    target: str
+    is_met: bool
+
+
+def print_table(rows: list[Row]) -> None:
+    print("| | onecopy | Peers | Result | Target |\n|---|---|---|---|---|")
+    for row in rows:
+        print(
+            f"| {row.name} | {row.ours} | {row.peers} | {row.result} | {row.target}{'' if row.is_met else ' (missed)'} |"
+        )

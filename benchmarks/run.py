@@ -1,0 +1,51 @@
+"""Measures onecopy beside its peers, and prints the tables of docs/benchmarks.md."""
+
+import argparse
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import annotations_rows
+import image_rows
+from harness import print_table
+
+_IMAGES_PER_EPOCH = 800
+
+
+def _repeat_photos(annotations: Path, target: Path) -> str:
+    """A small set, cycled until an epoch is long enough to time."""
+    coco = json.loads(annotations.read_bytes())
+    originals = [coco["images"][i % len(coco["images"])] for i in range(_IMAGES_PER_EPOCH)]
+    boxes = [
+        {**annotation, "image_id": new_id}
+        for new_id, image in enumerate(originals)
+        for annotation in coco["annotations"]
+        if annotation["image_id"] == image["id"]
+    ]
+    images = [{**image, "id": new_id} for new_id, image in enumerate(originals)]
+    target.write_text(json.dumps({**coco, "images": images, "annotations": boxes}))
+    return str(target)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--annotations", type=os.path.abspath, help="a COCO file the size of train2017")
+    parser.add_argument("--tenfold", type=os.path.abspath, help="another, ten times that size")
+    parser.add_argument(
+        "--photos", type=os.path.abspath, nargs=2, metavar=("JSON", "FOLDER"), help="real photos"
+    )
+    options = parser.parse_args()
+    if not options.annotations and not options.photos:
+        parser.error("give --annotations, --photos or both")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["ONECOPY_CACHE"] = scratch
+        rows = annotations_rows.measure(options.annotations, options.tenfold) if options.annotations else []
+        if options.photos:
+            photos = _repeat_photos(Path(options.photos[0]), Path(scratch, "photos.json"))
+            rows += image_rows.measure(photos, options.photos[1])
+        print_table(rows)
+
+
+if __name__ == "__main__":
+    main()

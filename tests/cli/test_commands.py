@@ -1,0 +1,74 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+from PIL import Image
+
+from onecopy import cached
+from support import DATA, ROOT, draw_coco, needs_data, run_onecopy, write_coco
+
+
+def test_feed_reports_speed_cpu_time_and_memory(tmp_path):
+    result = run_onecopy("feed", draw_coco(tmp_path, 10), tmp_path, "--batch-size", 4)
+    assert (result.returncode, result.stderr) == (0, "")
+    for pattern in ("10 images and 10 boxes", r"\d images/s", r"\d ms per image", r"\d MiB private"):
+        assert re.search(pattern, result.stdout)
+
+
+def test_preview_draws_the_box_where_it_is(tmp_path):
+    Image.new("RGB", (480, 480), "blue").save(tmp_path / "a.png")
+    box = {"image_id": 1, "category_id": 1, "bbox": [140, 100, 200, 300]}
+    annotations = write_coco(tmp_path, [{"id": 1, "file_name": "a.png"}], [box], [{"id": 1, "name": "猫\n"}])
+    assert run_onecopy("feed", annotations, tmp_path, "--preview", tmp_path / "out.png").returncode == 0
+    tile = np.array(Image.open(tmp_path / "out.png"))[6:-6, 6:-6]
+    rows, columns = np.nonzero((tile != (0, 0, 255)).any(2))
+    assert np.allclose([columns.min(), rows.min(), columns.max(), rows.max()], [140, 100, 340, 400], atol=1)
+
+
+def test_feed_explains_a_bad_image_in_one_line_or_skips_it(tmp_path):
+    annotations = write_coco(
+        tmp_path, [{"id": 1, "file_name": "\x1b[2J.jpg"}, {"id": 2, "file_name": "a.png"}]
+    )
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    result = run_onecopy("feed", annotations, tmp_path)
+    assert result.returncode == 1
+    assert re.fullmatch(r"onecopy: .*\\x1b\[2J.jpg: .* image id 1.*--on-error skip.*\n", result.stderr)
+    assert "1 skipped" in run_onecopy("feed", annotations, tmp_path, "--on-error", "skip").stdout
+
+
+def test_cache_list_prune_and_clear(tmp_path, cache):
+    (tmp_path / "source").touch()
+    cached("outdated", lambda: [1], depends_on=[tmp_path / "source"])
+    cached("idle", lambda: [2])
+    held = cached("held", lambda: [3])
+    (tmp_path / "source").write_text("changed")
+    (cache.root.parent / "theirs.onecopy").touch()
+
+    listing = run_onecopy("cache", "list").stdout
+    assert re.search(r"in use +held", listing)
+    assert "3 stores" in listing
+    assert "Removed 1 store," in run_onecopy("cache", "prune").stdout
+    assert re.findall("outdated|idle", run_onecopy("cache", "list").stdout) == ["idle"]
+    assert "(1 in use)" in run_onecopy("cache", "clear").stdout
+    assert (len(cache.stores()), held) == (1, [3])
+    assert (cache.root.parent / "theirs.onecopy").exists()
+    assert "a size such as" in run_onecopy("cache", "prune", "--max-size", "much").stderr
+
+
+def run_example(name, *arguments):
+    command = [sys.executable, ROOT / "examples" / name, *arguments]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def test_demo_data_feeds(tmp_path):
+    run_example("draw_shapes.py", tmp_path, "--count", "5")
+    assert "5 images and" in run_onecopy("feed", tmp_path / "annotations.json", tmp_path / "images").stdout
+
+
+@needs_data
+def test_detector_trained_on_real_photos_lowers_its_loss():
+    photos = DATA / "coco/annotations/instances_train2017.json", DATA / "coco/train2017"
+    losses = re.findall(r"loss ([\d.]+)", run_example("train_detector.py", *photos, "--epochs", "4"))
+    assert len(losses) == 4
+    assert float(losses[-1]) < 0.8 * float(losses[0])
