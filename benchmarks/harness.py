@@ -34,7 +34,8 @@ def in_fresh_process(function: Callable[..., dict[str, Any]], *arguments: object
     module = Path(function.__code__.co_filename)
     reader, writer = os.pipe()
     code = (
-        f"import json, os, {module.stem} as m; result = m.{function.__name__}(*json.loads({json.dumps(arguments)!r})); "
+        f"import json, os, {module.stem} as m; arguments = json.loads({json.dumps(arguments)!r}); "
+        f"result = m.{function.__name__}(*arguments); "
         f"os.write({writer}, json.dumps(result).encode())"
     )
     child = subprocess.Popen(
@@ -71,6 +72,5 @@ class Row:
 def print_table(rows: list[Row]) -> None:
     print("| | onecopy | Peers | Result | Target |\n|---|---|---|---|---|")
     for row in rows:
-        print(
-            f"| {row.name} | {row.ours} | {row.peers} | {row.result} | {row.target}{'' if row.is_met else ' (missed)'} |"
-        )
+        target = row.target if row.is_met else f"{row.target} (missed)"
+        print(f"| {row.name} | {row.ours} | {row.peers} | {row.result} | {target} |")

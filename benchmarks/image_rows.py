@@ -99,7 +99,8 @@ def measure(annotations: str, folder: str) -> list[Row]:
     rate, cpu, decoding = median("onecopy", "rate"), median("onecopy", "cpu"), median("decoding", "cpu")
     lead = rate / max(median(library, "rate") for library in LIBRARIES)
     rates = ", ".join(f"{library} {median(library, 'rate'):.0f}" for library in LIBRARIES)
-    cpus = f"decoding alone {decoding:.2f} ms, the best peer {min(median(name, 'cpu') for name in LIBRARIES):.1f} ms"
+    best_cpu = min(median(library, "cpu") for library in LIBRARIES)
+    cpus = f"decoding alone {decoding:.2f} ms, the best peer {best_cpu:.1f} ms"
     return [
         Row(
             "images/s", f"{rate:.0f}", f"torch's DataLoader with {rates}", f"{lead:.1f}x", "3.5x", lead >= 3.5

@@ -47,7 +47,7 @@ def main() -> None:
                 {"boxes": boxes.to(device), "labels": labels.to(device)}
                 for boxes, labels in zip(batch.boxes, batch.labels, strict=True)
             ]
-            loss = sum(model(images, targets).values())
+            loss = torch.stack(list(model(images, targets).values())).sum()
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

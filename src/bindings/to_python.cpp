@@ -14,7 +14,8 @@ nb::object make_string(Bytes text) {
   uint8_t all_bits = 0;
   for (const uint8_t byte : text) all_bits |= byte;
   if (all_bits >= 0x80 || text.size() < 2) {
-    return own(PyUnicode_DecodeUTF8(as_text(text).data(), Py_ssize_t(text.size()), "surrogatepass"));
+    return own(PyUnicode_DecodeUTF8(reinterpret_cast<const char*>(text.data()), Py_ssize_t(text.size()),
+                                    "surrogatepass"));
   }
   nb::object string = own(PyUnicode_New(Py_ssize_t(text.size()), 0x7f));
   std::memcpy(PyUnicode_1BYTE_DATA(string.ptr()), text.data(), text.size());

@@ -228,12 +228,12 @@ void fail_expecting(uint64_t offset, const std::string& what, Bytes rest) {
   }
   const char found = char(rest[0]);
   const char* advice = "Correct the JSON there.";
+  if (offset == 0) advice = "This is not a JSON file: check the path, and unpack it if it is an archive.";
   if (found == '\'') advice = "JSON needs double quotes: write the file with json.dump, not str().";
   if (found == '/' || found == '#') advice = "JSON has no comments: remove it.";
   if (found == ']' || found == '}') advice = "Look for a comma before it, or a bracket that does not match.";
   if (found == '{' && what == "the end of the file")
     advice = "If this is JSON Lines, make one list of the lines.";
-  if (offset == 0) advice = "This is not a JSON file: check the path, and unpack it if it is an archive.";
   const bool is_printable = rest[0] >= 0x20 && rest[0] < 0x7f;
   const std::string shown =
       is_printable ? concat("'", found, "'") : concat("byte 0x", std::hex, int(rest[0]));

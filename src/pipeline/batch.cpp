@@ -14,6 +14,7 @@ void Batch::allocate(SlabPool& pool) noexcept {
   try {
     if (padded.pixels() != 0) pixels = pool.take(samples.size() * 3 * padded.pixels());
   } catch (const std::exception& error) {
+    padded = {};
     const Error no_memory(Fault::kSystem, concat(error.what(), " Use smaller batches or smaller images."));
     for (Sample& sample : samples) sample.error = no_memory;
   }

@@ -16,13 +16,13 @@ struct Batch {
   void set_failures_aside();
 
   [[nodiscard]] image::Planes planes(size_t sample) const {
-    return {pixels ? pixels->data() + sample * 3 * padded.pixels() : nullptr, padded};
+    return {pixels->data() + sample * 3 * padded.pixels(), padded};
   }
 
   std::vector<Sample> samples;
   std::vector<Sample> failed;
   image::Size padded;
-  std::shared_ptr<Mapping> pixels;  // NCHW; null if there are none
+  std::shared_ptr<Mapping> pixels = std::make_shared<Mapping>(size_t{0});  // NCHW
 };
 
 }  // namespace onecopy::pipeline

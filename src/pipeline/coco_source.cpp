@@ -85,7 +85,8 @@ ImageRecord CocoSource::image(size_t row) const {
   const auto side = [&](const char* field, const Found& value) {
     const int64_t pixels = value ? value->integer().value_or(-1) : 0;
     if (pixels < 0 || pixels > INT32_MAX) {
-      refuse("images", row, field, "a whole number of pixels", value, "Correct it, or leave the size out.");
+      refuse("images", row, field, "a whole number of pixels", value,
+             "Write it without quotes, or leave it out.");
     }
     return int(pixels);
   };
@@ -94,7 +95,7 @@ ImageRecord CocoSource::image(size_t row) const {
 }
 
 Box CocoSource::read_box(size_t row, const Found& bbox) const {
-  constexpr const char* kFix = "Write the box as [x, y, width, height].";
+  constexpr const char* kFix = "Write the box as [x, y, width, height], without quotes.";
   Box box{};
   const auto count = bbox ? bbox->numbers(box) : std::nullopt;
   if (!count) refuse("annotations", row, "bbox", "a list of 4 numbers", bbox, kFix);

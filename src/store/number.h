@@ -14,7 +14,7 @@ namespace onecopy::store {
 // A decimal is the float digits / 10^decimals. Both sides of that division are exact doubles, so
 // it gives the correctly rounded value, the very one that parsing the text gives.
 struct Number {
-  enum Kind : uint32_t { kInteger = 1, kDecimal = 2, kDouble = 4 };
+  enum Kind : uint8_t { kInteger = 1, kDecimal = 2, kDouble = 4 };
   static constexpr int64_t kDigitsLimit = int64_t{1} << 53;
 
   int64_t digits;  // for kDouble, the bits

@@ -69,6 +69,6 @@ def test_demo_data_feeds(tmp_path):
 @needs_data
 def test_detector_trained_on_real_photos_lowers_its_loss():
     photos = DATA / "coco/annotations/instances_train2017.json", DATA / "coco/train2017"
-    losses = re.findall(r"loss ([\d.]+)", run_example("train_detector.py", *photos, "--epochs", "4"))
-    assert len(losses) == 4
+    losses = re.findall(r"loss ([\d.]+)", run_example("train_detector.py", *photos, "--epochs", "3"))
+    assert len(losses) == 3
     assert float(losses[-1]) < 0.8 * float(losses[0])

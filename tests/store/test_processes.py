@@ -163,7 +163,7 @@ def test_handle_opens_elsewhere_even_after_the_cache_is_deleted(cache):
 def test_handle_falls_back_to_its_source_only_while_that_is_unchanged(tmp_path, cache):
     path = tmp_path / "coco.json"
     path.write_text('{"images": [{"id": 1}, {"id": 2}]}')
-    make = "import pickle, sys; from onecopy import vision; print(pickle.dumps(vision.Detection(sys.argv[1], '.')).hex())"
+    make = "import pickle, sys, onecopy as o; print(pickle.dumps(o.vision.Detection(sys.argv[1], '.')).hex())"
     handle = run_python(make, path)
     shutil.rmtree(cache.root)
     assert run_python(LOAD_HANDLE, handle) == "2"

@@ -196,7 +196,8 @@ def test_ctrl_c_does_not_wait_for_the_batch(tmp_path):
         import sys
         from onecopy import vision
         dataset = vision.Detection(*sys.argv[1:])
-        batches = iter(vision.Pipeline(dataset, [vision.ResizeShortestEdge(8)], batch_size=200, threads=1, output="numpy"))
+        shrink = vision.ResizeShortestEdge(8)
+        batches = iter(vision.Pipeline(dataset, [shrink], batch_size=200, threads=1, output="numpy"))
         print("started", flush=True)
         next(batches)
     """

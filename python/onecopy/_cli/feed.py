@@ -66,13 +66,12 @@ def _run(options: argparse.Namespace) -> None:
             show(step)
     seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
 
-    memory = memory_figures()
-    print(
-        f"Epoch     {images:,} images and {boxes:,} boxes in {seconds:.2f} s; {len(dataset) - images} skipped"
-    )
+    private, peak = (format_size(memory_figures()[name]) for name in ("RssAnon", "VmHWM"))
+    skipped = len(dataset) - images
+    print(f"Epoch     {images:,} images and {boxes:,} boxes in {seconds:.2f} s; {skipped} skipped")
     print(f"Speed     {images / seconds:,.0f} images/s (threads: {pipeline._threads}, {_core.simd_level()})")
     print(f"CPU time  {1000 * cpu_seconds / images:.2f} ms per image")
     print(
-        f"Memory    {format_size(memory['RssAnon'])} private, {format_size(memory['VmHWM'])} resident at peak; "
+        f"Memory    {private} private, {peak} resident at peak; "
         f"annotations {format_size(dataset._store.size)}, once per machine"
     )

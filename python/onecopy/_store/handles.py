@@ -25,7 +25,7 @@ def reduce_store(store: StoreFile) -> tuple[object, ...]:
 
 def _from_cache(identity: str) -> StoreFile | None:
     folder = cache_folder()
-    return folder and open_cached(folder, identity)
+    return open_cached(folder, identity) if folder else None
 
 
 def _from_sender(pid: int, descriptor: int) -> StoreFile | None:

@@ -98,7 +98,7 @@ class Pipeline:
         if self._survey.orphans:
             warn(
                 f"{dataset._name}: {self._survey.orphans} annotations, the first being "
-                f"$.annotations[{self._survey.first_orphan}], have an image_id that no image has, and go unused."
+                f"$.annotations[{self._survey.first_orphan}], belong to no image and go unused."
             )
 
     def __len__(self) -> int:
@@ -174,7 +174,7 @@ class _EpochIterator(Iterator[Batch]):
         raise StopIteration
 
     def _stand_in(self) -> Batch:
-        """The next good image, for a batch that lost all of its own: a rank that misses a step hangs the rest."""
+        """The next good image, for a batch that lost all its own: a missed step hangs the other ranks."""
         following = np.roll(self._order, -self._steps * self._pipeline._batch_size)
         threads = self._pipeline._start(self._epoch, following, 1)
         while made := threads.next():

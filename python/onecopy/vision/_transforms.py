@@ -1,7 +1,6 @@
 """Transforms only describe a step. The pipeline composes them, and moves each pixel once."""
 
 import abc
-import numbers
 from collections.abc import Iterable
 
 from onecopy import _core
@@ -37,7 +36,7 @@ class RandomFlip(Transform):
     """Mirror left and right, with probability `prob`."""
 
     def __init__(self, prob: float = 0.5) -> None:
-        if not isinstance(prob, numbers.Real) or not 0 <= float(prob) <= 1:
+        if not hasattr(prob, "__float__") or not 0 <= prob <= 1:
             raise InputError(f"prob must be from 0 to 1, not {prob!r}.")
         self._prob = float(prob)
 
