@@ -22,6 +22,8 @@ def exact(value):
     """A form in which equal means the same types, key order and bits, at every depth."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
         return type(value), value.dtype, value.shape, value.tobytes()
+    if type(value).__name__ == "Tensor":
+        return type(value), value.dtype, value.shape, value.tolist()
     if type(value) is float:
         return struct.pack("d", value)
     if type(value) is dict:
@@ -34,7 +36,7 @@ def exact(value):
 def start_python(code, *arguments, env=None, prefix=(), **options):
     return subprocess.Popen(
         [*prefix, sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
-        env={**os.environ, **(env or {})},
+        env={**os.environ, "PYTHONPATH": str(ROOT / "tests"), **(env or {})},
         text=True,
         **{"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
     )

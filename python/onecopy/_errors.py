@@ -33,6 +33,10 @@ class ImageError(Error, OSError):
     pass
 
 
+class LoaderError(Error, RuntimeError):
+    pass
+
+
 class DamagedStoreError(Error):
     pass
 

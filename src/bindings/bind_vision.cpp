@@ -5,6 +5,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings/arrays.h"
 #include "bindings/table.h"
 #include "image/decode.h"
 #include "image/resize.h"
@@ -16,21 +17,6 @@ namespace {
 
 using namespace nb::literals;
 using namespace pipeline;
-
-// An array over `data`, which `owner` keeps alive.
-template <typename T, typename Owner>
-nb::object array_over(T* data, std::initializer_list<size_t> shape, std::shared_ptr<Owner> owner) {
-  const nb::capsule capsule(new std::shared_ptr<void>(std::move(owner)),
-                            [](void* held) noexcept { delete static_cast<std::shared_ptr<void>*>(held); });
-  return nb::cast(nb::ndarray<nb::numpy, T>(data, shape, capsule));
-}
-
-template <typename T, typename Item>
-nb::object array_of(std::vector<Item> items, std::initializer_list<size_t> shape) {
-  items.reserve(1);  // even an empty array needs an address
-  auto owner = std::make_shared<std::vector<Item>>(std::move(items));
-  return array_over(reinterpret_cast<T*>(owner->data()), shape, owner);
-}
 
 // A COCO file's records, for Python and for the threads.
 struct Coco {

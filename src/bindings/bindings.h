@@ -11,6 +11,8 @@ namespace onecopy::bindings {
 
 namespace nb = nanobind;
 
+void bind_os(nb::module_& module);
+void bind_records(nb::module_& module);
 void bind_store(nb::module_& module);
 void bind_vision(nb::module_& module);
 

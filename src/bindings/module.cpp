@@ -43,6 +43,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   // A training script may well exit while a daemon thread still holds a store.
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(onecopy::bindings::translate);
+  onecopy::bindings::bind_os(module);
+  onecopy::bindings::bind_records(module);
   onecopy::bindings::bind_store(module);
   onecopy::bindings::bind_vision(module);
 }

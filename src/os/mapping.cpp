@@ -6,9 +6,11 @@
 
 namespace onecopy {
 
-Mapping::Mapping(const File& file) : size_(file.size()) {
+Mapping::Mapping(const File& file, Access access) : size_(file.size()) {
   if (size_ == 0) return;
-  void* address = ::mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  void* address =
+      ::mmap(nullptr, size_, access == kReadOnly ? PROT_READ : PROT_READ | PROT_WRITE,
+             access == kCopyOnWrite ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED, file.descriptor(), 0);
   if (address == MAP_FAILED) fail_with_errno(file.name(), "map it");
   data_ = static_cast<uint8_t*>(address);
 }
@@ -24,5 +26,7 @@ Mapping::Mapping(size_t size) : size_(size) {
 Mapping::~Mapping() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }
+
+void discard_pages(uint8_t* data, size_t size) noexcept { ::madvise(data, size, MADV_REMOVE); }
 
 }  // namespace onecopy

@@ -10,9 +10,11 @@ namespace onecopy {
 // A range of mapped memory, released with this object.
 class Mapping {
  public:
-  // The whole file, read-only, sharing its pages with every other process that maps it.
+  enum Access : uint8_t { kReadOnly, kShared, kCopyOnWrite };
+
+  // The whole file, sharing its pages with every other process that maps it.
   // Replace a mapped file by rename only: reading past the end of a truncated one raises SIGBUS.
-  explicit Mapping(const File& file);
+  explicit Mapping(const File& file, Access access = kReadOnly);
   // Private, writable memory, in huge pages where the system has them.
   explicit Mapping(size_t size);
   ~Mapping();
@@ -27,5 +29,8 @@ class Mapping {
   uint8_t* data_ = nullptr;
   size_t size_;
 };
+
+// Frees the pages of a shared mapping, for every process that has it. They read as zeros afterwards.
+void discard_pages(uint8_t* data, size_t size) noexcept;
 
 }  // namespace onecopy

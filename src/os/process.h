@@ -14,4 +14,12 @@ class HomeProcess {
   pid_t id_ = ::getpid();
 };
 
+// This process gets SIGKILL when the thread that forked it ends, so that must be a main thread.
+void die_with_parent_thread();
+
+// Makes malloc serve large blocks from its heap too, and keep up to `bytes` of it once freed.
+// Otherwise every large tensor is fresh pages, which cost more than filling them.
+void keep_freed_memory(int bytes);
+void return_freed_memory();
+
 }  // namespace onecopy

@@ -6,7 +6,7 @@ from typing import Any
 
 from onecopy import _core
 from onecopy._errors import InputError
-from onecopy._os.resources import memory_figures
+from onecopy._os.memory import memory_figures
 from onecopy._progress import printable, progress_bar
 from onecopy._sizes import format_size
 

@@ -1,4 +1,4 @@
-"""What this process may use, and what processes are using."""
+"""What this process may use, and how to read the files that say so."""
 
 import contextlib
 import math
@@ -68,7 +68,3 @@ def cpu_seconds(pid: int) -> float:
         return sum(sum(member.cpu_times()[:4]) for member in [process, *process.children(recursive=True)])
     except (psutil.Error, ValueError):
         return 0.0
-
-
-def memory_figures() -> dict[str, int]:
-    return read_figures(Path("/proc/self/status"))

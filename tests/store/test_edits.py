@@ -1,0 +1,129 @@
+"""The stand-ins are compared with a real list and dict under the same edits."""
+
+import copy
+import json
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from onecopy._loader.sharing import _as_store
+from onecopy._store import edits
+from support import exact
+
+COUNT = 12
+
+
+def record(i):
+    return {
+        "id": i,
+        "area": 1,
+        "parts": [[0.0, float("nan")], {"tag": "a"}],
+        "pair": ([i],),
+        "array": np.zeros(2),
+    }
+
+
+RECORD_EDITS = [
+    lambda r: r.update(area=1.0),
+    lambda r: r.update(area=True),
+    lambda r: r.update(area=1),
+    lambda r: r.update(id=r.pop("id")),
+    lambda r: r.update(filename="x"),
+    lambda r: r.pop("filename", None),
+    lambda r: r.update(alias=r["parts"]),
+    lambda r: r.update(foreign=range(3)),
+    lambda r: r["parts"][0].__setitem__(0, -0.0),
+    lambda r: r["parts"][1].update(tag="b"),
+    lambda r: r["pair"][0].append(1),
+    lambda r: r["array"].__iadd__(1),
+]
+PARTS = [lambda r: r["parts"][0], lambda r: r["pair"], lambda r: r["array"][:1], lambda r: r]
+
+
+def edit_part(part):
+    if type(part) is np.ndarray:
+        part += 5
+    elif type(part) is dict:
+        part["late"] = 5
+    else:
+        (part[0] if type(part) is tuple else part).append(5)
+
+
+LIST_EDITS = [
+    lambda c, i: c.append(record(i)),
+    lambda c, i: c.insert(i, c.pop()),
+    lambda c, i: c.sort(key=lambda r: -r["id"]),
+    lambda c, i: c.reverse(),
+    lambda c, i: c.__setitem__(slice(i, i + 1), [record(50)]),
+]
+DICT_EDITS = [
+    lambda c, i: c.update({i: c.pop(i)}),
+    lambda c, i: c.setdefault(100 + i, record(i)),
+    lambda c, i: c.update([c.popitem()]),
+]
+positions = st.integers(0, COUNT - 1)
+steps = st.one_of(
+    st.tuples(st.just("edit"), positions, st.sampled_from(RECORD_EDITS)),
+    st.tuples(st.just("hold"), positions, st.sampled_from(PARTS)),
+    st.tuples(st.sampled_from(["read all", "read all", "edit held", "assign", "copy"]), positions, st.none()),
+    st.tuples(st.just("reshape"), positions, st.integers(0, 14)),
+)
+
+
+def apply(container, script):
+    held = []
+    for name, i, argument in script:
+        if name == "edit":
+            argument(container[i])
+        elif name == "hold":
+            held.append(argument(container[i]))
+        elif name == "read all":
+            assert all(container[k] is container[k] for k in range(COUNT))
+        elif name == "edit held" and held:
+            edit_part(held.pop())
+        elif name == "assign":
+            container[i] = container[COUNT - 1 - i]
+        elif name == "copy":
+            container = [copy.copy, copy.deepcopy, lambda c: pickle.loads(pickle.dumps(c))][i % 3](container)
+        elif name == "reshape":
+            choices = LIST_EDITS if isinstance(container, list) else DICT_EDITS
+            choices[argument % len(choices)](container, i)
+    return exact(list(container.items() if isinstance(container, dict) else container))
+
+
+@pytest.mark.parametrize("kind", [list, lambda rows: dict(enumerate(rows))], ids=["list", "dict"])
+@given(script=st.lists(steps, max_size=30))
+def test_edits_stick_as_in_the_real_container(monkeypatch, kind, script):
+    monkeypatch.setattr(edits, "_MIN_HELD", 1)
+    monkeypatch.setattr(edits, "_MAX_LOOSE_OVERRIDES", 2)
+    real = kind(map(record, range(COUNT)))
+    stand_in = _as_store(real)
+    assert apply(stand_in, script) == apply(real, script)
+
+
+def test_reading_holds_nothing_and_many_edits_stay_small():
+    rows = _as_store([{"id": i, "blob": "x" * 500} for i in range(40_000)])
+    assert sum(row["id"] for row in rows) == sum(range(40_000))
+    assert len(pickle.dumps(rows)) < 1000
+    for row in rows:
+        row["filename"] = f"{row['id']}.jpg"
+    assert len(rows._rows._held) <= 64
+    assert len(rows._rows._overrides._loose) < 17_000
+    assert len(pickle.dumps(rows)) < 80 * 40_000
+    assert all(row["filename"] == f"{row['id']}.jpg" for row in rows)
+
+
+def test_nothing_sees_a_stand_in_as_empty(tmp_path):
+    rows, names = _as_store([[1, 2], [3, 4]]), _as_store({"a": [1]})
+    assert isinstance(rows, list)
+    assert isinstance(names, dict)
+    assert ([0] + rows, rows * 1, np.array(rows).tolist()) == ([0, [1, 2], [3, 4]], [[1, 2], [3, 4]], rows)  # noqa: RUF005
+    assert ({**names}, {"b": 2} | names, dict(names)) == ({"a": [1]}, {"b": 2, "a": [1]}, names)
+    with (tmp_path / "out.json").open("w") as file:
+        json.dump([rows, names], file)
+    assert (tmp_path / "out.json").read_text() == '[[[1, 2], [3, 4]], {"a": [1]}]'
+    with pytest.raises(TypeError):
+        json.dumps(names)
