@@ -21,6 +21,7 @@ endif
 test: test-cpp test-python
 
 test-python: .venv/onecopy.stamp .venv/test.stamp
+	scripts/apt-install strace
 	$(BIN)/pytest
 
 test-cpp: build-packages

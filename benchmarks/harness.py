@@ -74,3 +74,4 @@ def print_table(rows: list[Row]) -> None:
     for row in rows:
         target = row.target if row.is_met else f"{row.target} (missed)"
         print(f"| {row.name} | {row.ours} | {row.peers} | {row.result} | {target} |")
+    print(flush=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import annotations_rows
 import image_rows
+import loader_rows
 from harness import print_table
 
 _IMAGES_PER_EPOCH = 800
@@ -35,16 +36,20 @@ def main() -> None:
     parser.add_argument(
         "--photos", type=os.path.abspath, nargs=2, metavar=("JSON", "FOLDER"), help="real photos"
     )
+    parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
     options = parser.parse_args()
-    if not options.annotations and not options.photos:
-        parser.error("give --annotations, --photos or both")
+    if not (options.annotations or options.photos or options.loader):
+        parser.error("give --annotations, --photos, --loader or several")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["ONECOPY_CACHE"] = scratch
-        rows = annotations_rows.measure(options.annotations, options.tenfold) if options.annotations else []
+        photos = None
+        if options.annotations:
+            print_table(annotations_rows.measure(options.annotations, options.tenfold))
         if options.photos:
-            photos = _repeat_photos(Path(options.photos[0]), Path(scratch, "photos.json"))
-            rows += image_rows.measure(photos, options.photos[1])
-        print_table(rows)
+            photos = _repeat_photos(Path(options.photos[0]), Path(scratch, "photos.json")), options.photos[1]
+            print_table(image_rows.measure(*photos))
+        if options.loader:
+            print_table(loader_rows.measure(photos))
 
 
 if __name__ == "__main__":

@@ -9,12 +9,15 @@ from onecopy._store.containers import SharedDict, SharedList
 
 if _typing.TYPE_CHECKING:
     from onecopy import vision
+    from onecopy._loader.loader import DataLoader
 
-__all__ = ["Error", "SharedDict", "SharedList", "cached", "vision"]
+__all__ = ["DataLoader", "Error", "SharedDict", "SharedList", "cached", "vision"]
 __version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> object:
     if name == "vision":
         return _importlib.import_module("onecopy.vision")
+    if name == "DataLoader":  # it imports torch
+        return _importlib.import_module("onecopy._loader.loader").DataLoader
     raise AttributeError(f"module 'onecopy' has no attribute {name!r}")

@@ -1,0 +1,223 @@
+"""Turns orders into batches, in a worker or, with no workers, in the trainer itself."""
+
+import contextlib
+import inspect
+import pickle
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from onecopy._errors import LoaderError
+from onecopy._loader import randomness
+from onecopy._loader.messages import Epoch, Job, Kind, Order, Outcome, Point
+from onecopy._loader.pickling import Pickled
+from onecopy._loader.status import PHASE, PLACE, WHOLE_BATCH, Phase
+
+_MAX_FAILURES_IN_A_ROW = 100
+
+
+def is_stateful(value: object) -> bool:
+    return callable(getattr(value, "state_dict", None)) and callable(getattr(value, "load_state_dict", None))
+
+
+def state_of(value: Any) -> Any:
+    return value.state_dict() if is_stateful(value) else None
+
+
+def restore_state(value: Any, state: Any) -> None:
+    if state is not None:
+        value.load_state_dict(state)
+
+
+def describe_samples(indices: Any, is_batched: bool, place: int) -> str:
+    if not is_batched:
+        return f"the sample at index {indices!r:.200}"
+    if place == WHOLE_BATCH:
+        return f"the batch of indices {indices!r:.500}"
+    return f"the sample at index {list(indices)[place]!r:.200}"
+
+
+def _summary(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+class MapFetcher:
+    replay_seconds = 0.0
+
+    def __init__(self, job: Job, epoch: Epoch, point: Point, cells: Any) -> None:
+        self._job, self._epoch, self._cells = job, epoch, cells
+        self._dataset = job.dataset
+        self._get_many = job.is_batched and getattr(job.dataset, "__getitems__", None)
+        self._is_stateful = is_stateful(job.dataset)
+        if point.snapshot:
+            restore_state(job.dataset, pickle.loads(point.snapshot)["dataset"])
+
+    def _load_one(self, index: Any) -> Any:
+        return self._get_many([index]) if self._get_many else self._dataset[index]
+
+    def _load(self, indices: Any) -> Any:
+        if self._get_many:
+            return self._get_many(indices)
+        samples, cells, dataset = [], self._cells, self._dataset
+        for cells[PLACE], index in enumerate(indices):
+            samples.append(dataset[index])
+        return samples
+
+    def _stand_ins(self, indices: list[Any], place: int, order: Order) -> Iterator[Any]:
+        """Only indices that the sampler gave: any other might belong to the validation split."""
+        following = (other % len(indices) for other in range(place + 1, place + len(indices)))
+        yield from (indices[other] for other in following if other not in order.banned)
+        spares = self._epoch.spares
+        banned = [repr(indices[other]) for other in order.banned]
+        rotated = (spares[(order.position + place + step) % len(spares)] for step in range(len(spares)))
+        yield from (index for index in rotated if repr(index) not in banned)
+
+    def _load_or_replace(
+        self, indices: list[Any], place: int, order: Order, skipped: list[str]
+    ) -> tuple[Any, Any]:
+        try:
+            if place in order.banned:
+                raise LoaderError(order.banned[place])
+            self._cells[PLACE] = place
+            return indices[place], self._load_one(indices[place])
+        except Exception as error:
+            self._cells[PLACE] = WHOLE_BATCH
+            for index in self._stand_ins(indices, place, order):
+                with contextlib.suppress(Exception):
+                    sample = self._load_one(index)
+                    skipped.append(f"{describe_samples(indices, True, place)}: {_summary(error)}")
+                    return index, sample
+            self._cells[PLACE] = place
+            raise
+
+    def _load_skipping(self, indices: Any, order: Order, skipped: list[str]) -> Any:
+        if self._get_many and not order.banned:
+            with contextlib.suppress(Exception):
+                return self._get_many(indices)
+        indices = list(indices)
+        loaded = [self._load_or_replace(indices, place, order, skipped) for place in range(len(indices))]
+        self._cells[PLACE] = WHOLE_BATCH
+        # __getitems__ may return anything, so only it can put the batch together.
+        return (
+            self._get_many([index for index, _ in loaded]) if self._get_many else [item for _, item in loaded]
+        )
+
+    def fetch(self, order: Order) -> Outcome:
+        job, epoch, cells = self._job, self._epoch, self._cells
+        indices = pickle.loads(order.indices)
+        listed = indices if job.is_batched else [indices]
+        for place in order.probe:
+            cells[PLACE], cells[PHASE] = place, Phase.PROBING
+            with contextlib.suppress(Exception):
+                self._load_one(list(listed)[place])
+        cells[PLACE], cells[PHASE] = WHOLE_BATCH, Phase.LOADING
+        if job.seeds_batches:
+            randomness.seed_all(
+                randomness.derive_seed(epoch.base_seed, epoch.rank, epoch.age, order.position)
+            )
+        outcome = Outcome(Kind.BATCH)
+        try:
+            samples = (
+                self._load_skipping(listed, order, outcome.skipped)
+                if job.skips_errors
+                else self._load(listed)
+            )
+            cells[PLACE] = WHOLE_BATCH
+            outcome.value = job.collate_fn(samples if job.is_batched else samples[0])
+            if self._is_stateful:
+                outcome.point = Point(snapshot=Pickled({"dataset": self._dataset.state_dict()}).body)
+        except Exception as error:
+            return Outcome(Kind.ERROR, error, culprit=describe_samples(indices, job.is_batched, cells[PLACE]))
+        return outcome
+
+
+class StreamFetcher:
+    """Reads an iterable dataset, which is never reseeded part of the way through.
+
+    Its workers may rely on drawing alike, to shuffle alike before each takes its share. So its random
+    state runs on as in torch, and is saved with each snapshot.
+    """
+
+    def __init__(self, job: Job, epoch: Epoch, point: Point, cells: Any) -> None:
+        self._job, self._cells = job, cells
+        saved = pickle.loads(point.snapshot) if point.snapshot else {}
+        self._is_ended: bool = saved.get("ended", False)
+        if saved:
+            randomness.restore(randomness.from_plain(saved["random"]))
+        first = point.snapshot or Pickled({"random": randomness.to_plain(randomness.capture())}).body
+        self.point = Point(point.snapshot_steps, first, point.snapshot_steps)
+        restore_state(job.dataset, saved.get("dataset"))
+        self._samples = iter(job.dataset)
+        restore_state(self._samples, saved.get("iterator"))
+        if point.snapshot_steps:
+            randomness.restore(randomness.from_plain(saved["random"]))
+        self.is_stateful = is_stateful(job.dataset) or is_stateful(self._samples)
+        self.replay_seconds = 0.0
+
+    def _next_sample(self, skipped: list[str]) -> Any:
+        failures = 0
+        while True:
+            self._cells[PLACE] += 1
+            try:
+                return next(self._samples)
+            except StopIteration:
+                raise
+            except Exception as error:
+                failures += 1
+                # A generator that has raised is over: going on would drop the rest in silence.
+                if (
+                    not self._job.skips_errors
+                    or inspect.isgenerator(self._samples)
+                    or failures > _MAX_FAILURES_IN_A_ROW
+                ):
+                    raise
+                skipped.append(f"a sample of batch {self.point.steps}: {_summary(error)}")
+
+    def _next_batch(self, skipped: list[str]) -> Any:
+        job = self._job
+        if self._is_ended:
+            raise StopIteration
+        if job.batch_size is None:
+            return job.collate_fn(self._next_sample(skipped))
+        samples: list[Any] = []
+        try:
+            while len(samples) < job.batch_size:
+                samples.append(self._next_sample(skipped))
+        except StopIteration:
+            self._is_ended = True
+            if not samples or job.drop_last:
+                raise
+        return job.collate_fn(samples)
+
+    def _snapshot(self) -> bytes:
+        state = {"dataset": state_of(self._job.dataset), "iterator": state_of(self._samples)}
+        return Pickled(
+            {**state, "ended": self._is_ended, "random": randomness.to_plain(randomness.capture())}
+        ).body
+
+    def fetch(self, order: Order | None = None) -> Outcome:
+        """With no order, this is a step of a replay."""
+        self._cells[PHASE] = Phase.LOADING if order else Phase.PREPARING
+        started = time.monotonic()
+        steps, snapshot, snapshot_steps, *_ = self.point
+        outcome = Outcome(Kind.BATCH)
+        try:
+            outcome.value = self._next_batch(outcome.skipped)
+            if self.is_stateful and steps + 1 - snapshot_steps >= self._job.snapshot_every:
+                snapshot, snapshot_steps = self._snapshot(), steps + 1
+        except StopIteration:
+            outcome.kind, self._is_ended = Kind.END, True
+        except Exception as error:
+            outcome = Outcome(Kind.ERROR, error, culprit=f"batch {steps} of this worker's stream")
+        self.replay_seconds = (
+            0 if snapshot_steps > steps else self.replay_seconds + time.monotonic() - started
+        )
+        outcome.point = self.point = Point(steps + 1, snapshot, snapshot_steps, outcome.kind == Kind.END)
+        return outcome
+
+    def replay(self, steps: int) -> Outcome | None:
+        """Read on until `steps` batches are behind, and return the last."""
+        outcome = None
+        while self.point.steps < steps:
+            outcome = self.fetch()
+        return outcome

@@ -1,0 +1,198 @@
+"""Draws from the sampler just as torch's loader does, and can take up where an earlier run stopped."""
+
+import collections
+import contextlib
+import copy
+import itertools
+import pickle
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import BatchSampler, DataLoader
+
+from onecopy._errors import warn
+from onecopy._loader import datapipes, randomness
+from onecopy._loader.fetching import is_stateful, restore_state, state_of
+from onecopy._loader.messages import Task
+from onecopy._loader.pickling import Pickled
+from onecopy._loader.progress import Progress
+
+_SPARES = 64
+
+
+def _samplers(loader: DataLoader[Any]) -> list[Any]:
+    """The index sampler, and those that it wraps."""
+    chain = [loader._index_sampler]
+    while len(chain) < 8 and (inner := getattr(chain[-1], "sampler", None)) is not None:
+        chain.append(inner)
+    return chain
+
+
+def _generators(loader: DataLoader[Any]) -> dict[str, torch.Generator]:
+    owners = {
+        "loader": loader,
+        **{f"sampler {depth}": sampler for depth, sampler in enumerate(_samplers(loader))},
+    }
+    found = {name: getattr(owner, "generator", None) for name, owner in owners.items()}
+    return {name: generator for name, generator in found.items() if isinstance(generator, torch.Generator)}
+
+
+def _pickle_indices(indices: Any) -> bytes:
+    is_plain = type(indices) is int or (type(indices) is list and set(map(type, indices)) <= {int})
+    return pickle.dumps(indices) if is_plain else Pickled(indices).body
+
+
+def checkable(task: Task) -> list[int] | None:
+    """A few of the task's indices, if they are plain numbers."""
+    indices = pickle.loads(task.indices)
+    first = indices[:8] if type(indices) is list else [indices]
+    return first if all(type(index) is int for index in first) else None
+
+
+class IndexStream:
+    def __init__(self, loader: DataLoader[Any], progress: Progress) -> None:
+        # Not the loader itself, which may hold our iterator: a cycle would keep the workers alive.
+        self._dataset, self._generator = loader.dataset, loader.generator
+        self._has_workers, self._is_batched = loader.num_workers > 0, loader._auto_collation
+        self._samplers, self._generators = _samplers(loader), _generators(loader)
+        self._progress = progress
+        self._sampler: Any = loader._index_sampler
+        # torch's BatchSampler would hide the state of the sampler and iterator inside it.
+        self._batcher = None
+        if type(self._sampler) is BatchSampler and is_stateful(self._sampler.sampler):
+            self._batcher, self._sampler = self._sampler, self._sampler.sampler
+        self._peeked: collections.deque[Task] = collections.deque()
+        self._position = 0
+        self._is_fresh = True
+
+    def record_random_states(self) -> None:
+        states = {
+            name: randomness.array_to_text(g.get_state().numpy()) for name, g in self._generators.items()
+        }
+        self._progress.random_states = {"global": randomness.to_plain(randomness.capture()), **states}
+
+    def restore_generators(self, saved: Progress) -> None:
+        for name, generator in self._generators.items():
+            if name in saved.random_states:
+                generator.set_state(
+                    torch.from_numpy(randomness.text_to_array(saved.random_states[name], np.uint8))
+                )
+
+    def restore_sampler(self, saved: Progress) -> None:
+        if saved.sampler_state:
+            restore_state(self._sampler, saved.sampler_state["sampler"])
+
+    def _open(self, *, draws_seeds: bool, iterates: bool = True) -> None:
+        progress, generator = self._progress, self._generator
+        for step in progress.opening:
+            if step == "iterate" and iterates:
+                self._iterator: Iterator[Any] = iter(self._sampler)
+            elif step == "base_seed":
+                seed = int(torch.empty((), dtype=torch.int64).random_(generator=generator))
+                progress.base_seed = seed if draws_seeds else progress.base_seed
+            elif step != "iterate" and draws_seeds:
+                shared_seed = datapipes.draw_shared_seed(self._dataset, generator)
+                progress.shared_seed = shared_seed if step == "shared_seed" else progress.shared_seed
+
+    def start(self, *, keeps_seed: bool) -> None:
+        """Samplers may draw when they are iterated, so the order of these steps is torch's own."""
+        progress = self._progress
+        if keeps_seed:
+            progress.opening = ["iterate", "shared_seed"]
+        else:
+            progress.opening = ["shared_seed", "iterate", "base_seed"]
+            progress.opening += ["iterate", "unused_seed"] if self._has_workers else []
+        epochs = [
+            getattr(sampler, "epoch", None) for sampler in self._samplers if hasattr(sampler, "set_epoch")
+        ]
+        progress.sampler_epoch = next((epoch for epoch in epochs if type(epoch) is int), None)
+        self.record_random_states()
+        self._open(draws_seeds=True)
+        progress.sampler_state = self.sampler_state()
+
+    @contextlib.contextmanager
+    def resuming(self) -> Iterator[None]:
+        """Within the block, draws see the random state that they saw the first time. After it the
+        trainer has its own again."""
+        progress = self._progress
+        with randomness.preserved():
+            randomness.restore(randomness.from_plain(progress.random_states["global"]))
+            self.restore_generators(progress)
+            for sampler in self._samplers:
+                if progress.sampler_epoch is not None and hasattr(sampler, "set_epoch"):
+                    sampler.set_epoch(progress.sampler_epoch)
+            if progress.sampler_state:
+                self._open(draws_seeds=False, iterates=False)  # iterating twice would use up the state
+                self.restore_sampler(progress)
+                self._iterator = iter(self._sampler)
+                restore_state(self._iterator, progress.sampler_state["iterator"])
+                self._position = progress.position
+            else:
+                self._open(draws_seeds=False)
+            yield
+
+    def skip_delivered(self, rank: int) -> None:
+        progress = self._progress
+        self.is_empty()  # a sampler may shuffle at its first draw, which must come now
+        if progress.sampler_state or not progress.position:
+            return
+        while self._peeked and self._peeked[0].position < progress.position - 1:
+            self._peeked.popleft()
+        if not self._peeked:
+            collections.deque(
+                itertools.islice(self._iterator, max(0, progress.position - 1 - self._position)), 0
+            )
+            self._position = progress.position - 1
+        last = self.draw()
+        found = last and checkable(last)
+        # One rank's state is often loaded on all of them, and their indices do differ.
+        if progress.rank == rank and found != progress.last_indices:
+            warn(
+                f"the sampler does not repeat its order: batch {progress.position - 1} began with the "
+                f"indices {progress.last_indices}, and now with {found}. The rest of this epoch may miss or "
+                "repeat samples. Give the sampler state_dict and load_state_dict."
+            )
+
+    def sampler_state(self) -> dict[str, Any] | None:
+        if not is_stateful(self._sampler) and not is_stateful(self._iterator):
+            return None
+        return copy.deepcopy({"sampler": state_of(self._sampler), "iterator": state_of(self._iterator)})
+
+    def _draw(self) -> Task | None:
+        # With no workers the first draw waits for next(), and the trainer may draw before that.
+        states = self._progress.random_states
+        if self._is_fresh and "first draw" in states:
+            randomness.restore(randomness.from_plain(states["first draw"]))
+        elif self._is_fresh and not self._has_workers:
+            states["first draw"] = randomness.to_plain(randomness.capture())
+        self._is_fresh = False
+        indices: Any
+        if self._batcher:
+            indices = list(itertools.islice(self._iterator, self._batcher.batch_size))
+            if len(indices) < (self._batcher.batch_size if self._batcher.drop_last else 1):
+                return None
+        elif (indices := next(self._iterator, self)) is self:
+            return None
+        self._position += 1
+        state = self.sampler_state() if self._progress.sampler_state else None
+        # Pickled at once, because a sampler may go on to reuse its list.
+        return Task(self._position - 1, _pickle_indices(indices), state)
+
+    def draw(self) -> Task | None:
+        return self._peeked.popleft() if self._peeked else self._draw()
+
+    def is_empty(self) -> bool:
+        if not self._peeked and (task := self._draw()):
+            self._peeked.append(task)
+        return not self._peeked
+
+    def peek_spares(self) -> tuple[Any, ...]:
+        """The first indices to come, to stand in for samples that fail."""
+        spares: list[Any] = []
+        while len(spares) < _SPARES and len(self._peeked) < _SPARES and (task := self._draw()):
+            self._peeked.append(task)
+            indices = pickle.loads(task.indices)
+            spares += list(indices) if self._is_batched else [indices]
+        return tuple(spares[:_SPARES])

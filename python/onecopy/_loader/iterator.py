@@ -1,0 +1,208 @@
+"""One pass over a loader; with persistent workers, one after another."""
+
+import contextlib
+import multiprocessing
+import time
+import warnings
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import torch
+import torch.distributed
+from torch._utils import ExceptionWrapper
+
+from onecopy._errors import LoaderError, warn
+from onecopy._loader import pinning, pitfalls
+from onecopy._loader.in_process import InProcess
+from onecopy._loader.index_stream import IndexStream
+from onecopy._loader.messages import Epoch, Job, Kind, Outcome, Point
+from onecopy._loader.pool import PoolOptions, TimedOut, WorkerPool
+from onecopy._loader.progress import Progress
+from onecopy._loader.schedules import MapSchedule, StreamSchedule, Workers
+
+if TYPE_CHECKING:
+    from onecopy._loader.loader import DataLoader
+
+
+def rank_and_world_size() -> tuple[int, int]:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return 0, 1
+
+
+def _job_of(loader: "DataLoader[Any]") -> Job:
+    return Job(
+        dataset=loader.dataset,
+        collate_fn=loader.collate_fn,
+        worker_init_fn=loader.worker_init_fn,
+        is_stream=isinstance(loader.dataset, torch.utils.data.IterableDataset),
+        is_batched=loader._auto_collation,
+        batch_size=loader.batch_size,
+        drop_last=loader.drop_last,
+        num_workers=loader.num_workers,
+        seeds_batches=loader.seeding == "batch",
+        skips_errors=loader.on_error == "skip",
+        snapshot_every=loader.snapshot_every_n_steps,
+    )
+
+
+def _make_workers(loader: "DataLoader[Any]", job: Job) -> Workers:
+    pins = loader.pin_memory and pinning.can_pin()
+    if not loader.num_workers:
+        assert loader.timeout == 0, "a loader with num_workers=0 requires timeout == 0"
+        return InProcess(job, pins=pins)
+    assert loader.prefetch_factor, "prefetch_factor must be greater than 0 with workers"
+    options = PoolOptions(
+        forks=(loader.multiprocessing_context or multiprocessing).get_start_method() == "fork",
+        share_records=loader.share_records,
+        timeout=loader.timeout,
+        stall_timeout=loader.stall_timeout,
+        max_worker_memory=loader.max_worker_memory,
+    )
+    return WorkerPool(job, options, loader._stats, pinning.Pinner() if pins else None)
+
+
+def _exception_of(outcome: Outcome) -> BaseException:
+    """Nothing else may refer to it: a cycle through its traceback would keep the workers alive."""
+    error: BaseException = outcome.value
+    outcome.value = None
+    if isinstance(error, ExceptionWrapper):
+        try:
+            error.reraise()  # type: ignore[no-untyped-call]
+        except Exception as rebuilt:
+            return rebuilt.with_traceback(None)
+    if outcome.culprit:
+        vars(error).setdefault("__notes__", []).append(f"It came from {outcome.culprit}.")
+    return error
+
+
+class LoaderIterator(Iterator[Any]):
+    def __init__(self, loader: "DataLoader[Any]") -> None:
+        self._job, self._stats = _job_of(loader), loader._stats
+        self._index_sampler = loader._index_sampler
+        self._is_persistent = loader.persistent_workers
+        self._settings = pitfalls.settings(self._job) if self._is_persistent else {}
+        self._progress: Progress | None = None
+        self.workers = _make_workers(loader, self._job)
+        # Also runs when this iterator is abandoned, and at exit.
+        self._shutdown_workers = weakref.finalize(self, self.workers.close)
+
+    @property
+    def has_workers(self) -> bool:
+        return self._shutdown_workers.alive
+
+    @contextlib.contextmanager
+    def _closing_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._shutdown_workers()
+            raise
+
+    def begin(self, loader: "DataLoader[Any]", saved: Progress | None) -> Progress:
+        if self._progress and (
+            change := pitfalls.unseen_changes_warning(self._settings, pitfalls.settings(self._job))
+        ):
+            self._stats.warn_once(change)
+        self._delivered, self._reported_length = 0, loader._IterableDataset_len_called
+        with self._closing_on_error():
+            if saved and not saved.is_finished:
+                self._progress = self._resume(loader, saved)
+            else:
+                self._progress = self._start(loader, saved)
+        return self._progress
+
+    def _start(self, loader: "DataLoader[Any]", saved: Progress | None) -> Progress:
+        progress = Progress(
+            loader._layout(), rank_and_world_size()[0], points=[Point()] * max(1, loader.num_workers)
+        )
+        indices = IndexStream(loader, progress)
+        if saved:
+            indices.restore_generators(saved)
+            indices.restore_sampler(saved)
+        earlier = saved or self._progress
+        keeps_seed = bool(self._is_persistent and earlier and earlier.opening)
+        if earlier and keeps_seed:
+            progress.base_seed, progress.age = earlier.base_seed, earlier.age + 1
+        indices.start(keeps_seed=keeps_seed)
+        if saved and saved.sampler_state and indices.is_empty():  # its state was "at the end of that epoch"
+            indices.start(keeps_seed=True)
+        self._schedule_epoch(loader, progress, indices)
+        return progress
+
+    def _resume(self, loader: "DataLoader[Any]", progress: Progress) -> Progress:
+        if len(progress.points) != max(1, loader.num_workers):
+            if any(point.snapshot for point in progress.points):
+                warn(
+                    f"the dataset's own state was saved for each of {len(progress.points)} workers, and is "
+                    "not restored."
+                )
+            progress.points = [Point()] * max(1, loader.num_workers)
+        indices = IndexStream(loader, progress)
+        with indices.resuming():
+            self._schedule_epoch(loader, progress, indices, is_resumed=True)
+        return progress
+
+    def _schedule_epoch(
+        self, loader: "DataLoader[Any]", progress: Progress, indices: IndexStream, *, is_resumed: bool = False
+    ) -> None:
+        job, (rank, world_size) = self._job, rank_and_world_size()
+        spares = indices.peek_spares() if job.skips_errors and not job.is_stream else ()
+        if is_resumed and not job.is_stream:
+            indices.skip_delivered(rank)
+        progress.rank = rank
+        epoch = Epoch(progress.base_seed, progress.age, rank, world_size, progress.shared_seed, spares)
+        self.workers.begin(epoch, progress.points)
+        depth = (loader.prefetch_factor or 0) if loader.num_workers else 0
+        self._indices = indices
+        self._schedule: MapSchedule | StreamSchedule = (
+            StreamSchedule(self.workers, progress, depth, loader.in_order)
+            if job.is_stream
+            else MapSchedule(self.workers, indices, progress, depth, loader.in_order)
+        )
+
+    def _finish(self, progress: Progress) -> NoReturn:
+        if not progress.is_finished:
+            progress.is_finished = True
+            progress.sampler_state = self._indices.sampler_state()
+            self._indices.record_random_states()
+            if not self._is_persistent:
+                self._shutdown_workers()
+        raise StopIteration
+
+    def _next_outcome(self) -> Outcome | None:
+        if not self.has_workers:
+            raise LoaderError("this iterator's workers are gone. Call iter() on the loader again.")
+        started = time.perf_counter()
+        try:
+            return self._schedule.next()
+        except BaseException as error:
+            # Anything else may have come in the middle of a message.
+            if not isinstance(error, TimedOut):
+                self._shutdown_workers()
+            raise
+        finally:
+            self._stats.wait_seconds += time.perf_counter() - started
+
+    def __next__(self) -> Any:
+        assert self._progress
+        outcome = None if self._progress.is_finished else self._next_outcome()
+        if outcome is None:
+            self._finish(self._progress)
+        for reason in outcome.skipped:
+            self._stats.count_skipped(reason)
+        if outcome.kind == Kind.ERROR:
+            raise _exception_of(outcome)
+        self._stats.batches += 1
+        self._delivered += 1
+        if self._reported_length is not None and self._delivered > self._reported_length:
+            warnings.warn(
+                f"Length of IterableDataset {self._job.dataset} was reported to be {self._reported_length}, "
+                "but more batches have come. Check that each worker reads only its own share.",
+                stacklevel=2,
+            )
+        return outcome.value
+
+    def __len__(self) -> int:
+        return len(self._index_sampler)

@@ -1,0 +1,94 @@
+"""What the trainer and its workers tell each other."""
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs of the loader. Its names begin the paths in messages."""
+
+    dataset: Any
+    collate_fn: Callable[[Any], Any]
+    worker_init_fn: Callable[[int], None] | None
+    is_stream: bool
+    is_batched: bool
+    batch_size: int | None
+    drop_last: bool
+    num_workers: int
+    seeds_batches: bool
+    skips_errors: bool
+    snapshot_every: int
+
+
+@dataclass(frozen=True)
+class Epoch:
+    base_seed: int
+    age: int  # epochs since base_seed was drawn: persistent workers keep theirs
+    rank: int
+    world_size: int
+    shared_seed: int | None = None  # for DataPipes
+    spares: tuple[Any, ...] = ()  # indices to stand in for a batch that loses all its own
+
+
+class Point(NamedTuple):
+    """How far one worker's copy of the dataset has come: restore the snapshot, replay the rest."""
+
+    steps: int = 0
+    snapshot: bytes | None = None
+    snapshot_steps: int = 0
+    is_finished: bool = False
+    fingerprint: int | None = None  # of the last batch, to check a replay by
+
+
+@dataclass(frozen=True)
+class Begin:
+    """Starts an epoch in a worker, or puts a replacement where its predecessor was."""
+
+    worker_id: int
+    epoch: Epoch
+    point: Point
+    memory_limit: int
+    restarts: int
+    random_state: Any  # of a predecessor that left in good order
+
+
+class Order(NamedTuple):
+    ticket: int
+    position: int  # of the batch in the epoch
+    indices: bytes
+    probe: tuple[int, ...]  # places in the batch to load singly first, to find one that kills
+    banned: dict[int, str]  # places known to kill, and how
+
+
+class Kind(enum.IntEnum):
+    BATCH = 0
+    ERROR = 1
+    END = 2
+
+
+@dataclass(slots=True)
+class Outcome:
+    kind: Kind
+    value: Any = None  # the batch or the exception
+    skipped: list[str] = field(default_factory=list)
+    point: Point | None = None
+    culprit: str = ""  # which sample an error is about
+
+
+@dataclass(slots=True)
+class Task:
+    """The trainer's record of one batch that it is owed."""
+
+    position: int
+    indices: bytes = b""
+    sampler_state: Any = None  # just after these indices were drawn
+    worker_id: int = 0
+    result: Callable[[], Outcome] | None = None
+    strikes: int = 0
+    deaths: int = 0
+    probe: tuple[int, ...] = ()
+    probe_strikes: int = 0
+    banned: dict[int, str] = field(default_factory=dict)

@@ -1,0 +1,61 @@
+"""Notices two mistakes that torch's loader lets pass in silence."""
+
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from onecopy._loader.messages import Job
+from onecopy._loader.object_graph import SCALARS, Walk, roots_of
+
+
+def _near_the_top(job: Job) -> Iterator[tuple[str, Any]]:
+    return iter(Walk(roots_of(job), breadth=32, limit=2000))
+
+
+def own_generators(job: Job) -> dict[str, str]:
+    """The state of each random generator that the dataset owns, by path."""
+    states = {}
+    for path, value in _near_the_top(job):
+        kind = type(value)
+        if kind is random.Random and value is not random._inst:
+            states[path] = repr(value.getstate())
+        elif kind is np.random.RandomState and value is not np.random.mtrand._rand:
+            states[path] = repr(value.get_state(legacy=False))
+        elif kind is np.random.Generator:
+            states[path] = repr(value.bit_generator.state)
+        elif kind is torch.Generator and value is not torch.default_generator and value.device.type == "cpu":
+            states[path] = repr(value.get_state().tolist())
+    return states
+
+
+def repeated_draws_warning(paths: list[str]) -> str:
+    return (
+        f"{', '.join(paths)}: the dataset has a random generator of its own, and every worker starts with "
+        "the same copy of it, so workers and epochs repeat each other's draws. Draw from random, "
+        "numpy.random or torch instead, or seed it in worker_init_fn from get_worker_info().seed."
+    )
+
+
+def settings(job: Job) -> dict[str, str]:
+    """The dataset's plain attributes, and the types and lengths of the rest, by path."""
+    found = {}
+    for path, value in _near_the_top(job):
+        kind = type(value)
+        if kind in (*SCALARS, bool):
+            found[path] = str(hash(value)) if kind in (str, bytes, int) else repr(value)
+        else:
+            found[path] = f"{kind.__qualname__} {len(value) if kind in (list, tuple, dict) else ''}"
+    return found
+
+
+def unseen_changes_warning(before: dict[str, str], after: dict[str, str]) -> str | None:
+    changed = [path for path, value in after.items() if before.get(path, value) != value]
+    if not changed:
+        return None
+    return (
+        f"{', '.join(changed[:5])} changed, but persistent workers keep the dataset as it was when they "
+        "started, and cannot see that. Use persistent_workers=False, or keep the value in shared memory."
+    )

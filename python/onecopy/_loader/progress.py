@@ -1,0 +1,77 @@
+"""How far an epoch has come, and its form as a checkpoint. docs/loader.md describes that form."""
+
+import copy
+import pickle
+from dataclasses import dataclass, field
+from typing import Any
+
+from onecopy._errors import InputError
+from onecopy._loader.messages import Point
+from onecopy._loader.pickling import Pickled
+
+_VERSION = 1
+
+
+@dataclass
+class Progress:
+    """It counts only what the caller has been given, and refers to no worker."""
+
+    layout: dict[str, Any]  # what a loader must have in common with this one to resume it
+    rank: int
+    base_seed: int = 0
+    shared_seed: int | None = None
+    age: int = 0
+    is_finished: bool = False
+    # What to do, from which random states, to make the sampler give the same order again.
+    opening: list[str] = field(default_factory=list)
+    random_states: dict[str, Any] = field(default_factory=dict)
+    sampler_epoch: int | None = None
+    position: int = 0  # every batch before this one was delivered
+    ahead: set[int] = field(default_factory=set)  # and these were too, out of order
+    last_indices: list[int] | None = None  # of the batch before `position`
+    sampler_state: Any = None  # of a stateful sampler, at `position`
+    points: list[Point] = field(default_factory=list)
+    next_worker: int = 0
+
+    def to_state(self) -> dict[str, Any]:
+        state = {"version": _VERSION, **vars(self), "ahead": sorted(self.ahead)}
+        state["points"] = [
+            {
+                "steps": point.steps,
+                "snapshot": point.snapshot and pickle.loads(point.snapshot),
+                "snapshot_steps": point.snapshot_steps,
+                "is_finished": point.is_finished,
+            }
+            for point in self.points
+        ]
+        return copy.deepcopy(state)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], layout: dict[str, Any]) -> "Progress":
+        if not isinstance(state, dict) or "version" not in state:
+            raise InputError(
+                "this is not a state of onecopy.DataLoader: pass what its state_dict() returned."
+            )
+        if state["version"] != _VERSION:
+            raise InputError(
+                f"the loader state has version {state['version']}, and this onecopy reads version "
+                f"{_VERSION}. Upgrade onecopy."
+            )
+        try:
+            fields = {name: copy.deepcopy(state[name]) for name in cls.__dataclass_fields__}
+            points = [
+                Point(**{**point, "snapshot": point["snapshot"] and Pickled(point["snapshot"]).body})
+                for point in fields["points"]
+            ]
+            progress = cls(**{**fields, "ahead": set(fields["ahead"]), "points": points})
+            differing = [name for name, value in layout.items() if progress.layout.get(name, value) != value]
+        except (KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"the loader state is damaged ({error!r}). Use another checkpoint.") from None
+        if differing and not progress.is_finished:
+            name = differing[0]
+            raise InputError(
+                f"the loader state was saved in mid-epoch with {name}={progress.layout[name]}, and this "
+                f"loader has {name}={layout[name]}. Resume with the same, or load {{}} to start the epoch "
+                "again."
+            )
+        return progress

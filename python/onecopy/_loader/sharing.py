@@ -1,0 +1,79 @@
+"""Chooses which of a dataset's lists and dicts reach spawned workers as stores."""
+
+import collections
+from dataclasses import dataclass
+from typing import Any
+
+from onecopy._errors import InputError
+from onecopy._loader.object_graph import Walk
+from onecopy._store.containers import writer_of
+from onecopy._store.editable import EditableDict, EditableList
+from onecopy._store.edits import EditedRows
+from onecopy._store.plain import take_census
+from onecopy._store.publish import publish
+
+# Below these a real container costs little, and behaves best.
+_MIN_RECORDS = 256
+_MIN_SIZE = 4 << 20
+# Every read makes a whole record, so larger ones are looked into instead.
+_MAX_OBJECTS_IN_A_RECORD = 5000
+
+
+@dataclass
+class _Candidate:
+    container: Any
+    replacement: Any = None
+
+
+def _as_store(container: Any) -> Any:
+    is_dict = type(container) is dict
+    try:
+        # In a memory file, which is gone when its processes are, however they end.
+        store = publish(None, writer_of(container.items() if is_dict else container, is_dict=is_dict))
+    except InputError:  # keys that a store does not take
+        return None
+    return (EditableDict if is_dict else EditableList)(EditedRows(store, store.root.number))
+
+
+class RecordSharing:
+    """A container whose records can also be reached another way stays as it is: an edit made through
+    one route must show through the other."""
+
+    def __init__(self, roots: dict[str, Any]) -> None:
+        self._candidates: dict[int, _Candidate] = {}
+        self._owners: dict[int, list[int]] = collections.defaultdict(list)  # of parts with other references
+        walk = Walk(roots, breadth=1024, limit=50_000)
+        for _, value in walk:
+            if type(value) not in (list, dict) or len(value) < _MIN_RECORDS:
+                continue
+            census = take_census(value)
+            if census and census.objects <= _MAX_OBJECTS_IN_A_RECORD * len(value):
+                walk.skip_contents()
+                if census.size >= _MIN_SIZE:
+                    self._candidates[id(value)] = _Candidate(value)
+                    for part in census.shared:
+                        self._owners[part].append(id(value))
+        for part, owners in self._owners.items():
+            if len(owners) > 1 or part in self._candidates:
+                self._reject(owners)
+        self.must_start_again = False
+
+    def _reject(self, owners: list[int]) -> None:
+        for owner in owners:
+            candidate = self._candidates.pop(owner, None)
+            if candidate and candidate.replacement is not None:
+                self.must_start_again = True
+
+    def __bool__(self) -> bool:
+        return bool(self._candidates)
+
+    def replacement_for(self, value: Any) -> Any:
+        """Call with every object that is pickled. None for those that go as they are."""
+        if owners := self._owners.get(id(value)):
+            self._reject(owners)
+        candidate = self._candidates.get(id(value))
+        if candidate is None:
+            return None
+        if candidate.replacement is None:
+            candidate.replacement = _as_store(value)
+        return candidate.replacement

@@ -1,0 +1,37 @@
+"""Notices workers that owe a batch and make no progress."""
+
+import signal
+from collections.abc import Callable
+
+from onecopy._errors import warn
+from onecopy._loader import casualties
+from onecopy._loader.link import WorkerLink
+from onecopy._loader.status import PHASE, Phase
+
+_LONG_STALL_SECONDS = 60.0
+_FORK_ADVICE = (
+    "\nIf it waits on a lock or thread pool that the parent used, as OpenCV's, pass "
+    "multiprocessing_context='spawn'."
+)
+
+
+class StallWatch:
+    def __init__(self, stall_timeout: float | None, *, forks: bool) -> None:
+        self._timeout, self._forks = stall_timeout, forks
+
+    def check(self, link: WorkerLink, describe: Callable[[], str]) -> None:
+        if not link.pid or link.stall:
+            return
+        seconds, limit = link.seconds_without_progress(), self._timeout
+        if limit and link.status.cells[PHASE] == Phase.LAUNCHING and not self._forks:
+            limit = max(limit, _LONG_STALL_SECONDS)  # imports are slow, and say nothing of samples
+        advice = _FORK_ADVICE if self._forks else ""
+        if limit and seconds > limit:
+            link.stall = casualties.stalled(seconds, link.stack() + advice)
+            link.signal(signal.SIGKILL)
+        elif seconds > _LONG_STALL_SECONDS and not link.was_reported:
+            link.was_reported = True
+            warn(
+                f"a worker has made no progress for {seconds:.0f} s. {describe()}{link.stack()}\n"
+                f"stall_timeout sets when such a worker is replaced.{advice}"
+            )

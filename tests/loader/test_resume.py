@@ -1,0 +1,211 @@
+import io
+import itertools
+import json
+import random
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.utils import data
+from torchdata.stateful_dataloader import StatefulDataLoader
+from torchdata.stateful_dataloader.sampler import RandomSampler, StatefulDistributedSampler
+
+import onecopy
+from sample_datasets import Drawing, StatefulStream, Stream, draws, indices_of, log_to
+from support import exact
+
+
+class PythonShuffle:
+    def __len__(self):
+        return 20
+
+    def __iter__(self):
+        return iter(random.sample(range(20), 20))
+
+
+ORDERS = {
+    "sequential": lambda: {},
+    "shuffle": lambda: {"shuffle": True},
+    "generator": lambda: {"shuffle": True, "generator": torch.Generator().manual_seed(5)},
+    "weighted": lambda: {"sampler": data.WeightedRandomSampler(range(1, 21), 20)},
+    "python": lambda: {"sampler": PythonShuffle()},
+    "distributed": lambda: {"sampler": data.DistributedSampler(range(20), 2, 1)},
+    "stateful sampler": lambda: {"sampler": StatefulDistributedSampler(range(20), 2, 1)},
+    "stateful iterator": lambda: {
+        "sampler": RandomSampler(range(20), generator=torch.Generator().manual_seed(6))
+    },
+}
+
+
+def through_json(state):
+    return json.loads(json.dumps(state))
+
+
+@settings(max_examples=80)
+@given(
+    st.sampled_from(list(ORDERS)),
+    st.integers(0, 7),
+    st.integers(0, 2),
+    st.integers(0, 2),
+    st.sampled_from(["raise", "skip"]),
+)
+def test_map_style_resumes_with_any_number_of_workers(order, stop, workers_before, workers_after, on_error):
+    first = onecopy.DataLoader(
+        Drawing(20), 3, num_workers=workers_before, on_error=on_error, **ORDERS[order]()
+    )
+    list(first)
+    if hasattr(first.sampler, "set_epoch"):
+        first.sampler.set_epoch(4)
+    batches = iter(first)
+    if stop:
+        draws()
+    stop = min(max(stop, order == "stateful sampler"), len(first))
+    for _ in range(stop):
+        next(batches)
+        draws()
+    state = through_json(first.state_dict())
+    rest = exact(list(batches))
+
+    second = onecopy.DataLoader(
+        Drawing(20), 3, num_workers=workers_after, on_error=on_error, **ORDERS[order]()
+    )
+    second.load_state_dict(state)
+    trainers_state = torch.get_rng_state(), random.getstate()
+    assert exact(list(second)) == rest
+    assert torch.equal(torch.get_rng_state(), trainers_state[0])
+    assert random.getstate() == trainers_state[1]
+    assert len(list(second)) == len(first)
+
+
+@settings(max_examples=40)
+@given(
+    st.sampled_from([Stream, StatefulStream]), st.integers(0, 9), st.integers(0, 3), st.sampled_from([1, 3])
+)
+def test_stream_resumes_twice_over(kind, stop, workers, every):
+    def make():
+        return onecopy.DataLoader(kind(25), 3, num_workers=workers, snapshot_every_n_steps=every)
+
+    torch.manual_seed(0)
+    expected = exact(list(make()))
+    torch.manual_seed(0)
+    found, state = [], {}
+    for count in (stop, 2, 100):
+        loader = make()
+        loader.load_state_dict(state)
+        found += itertools.islice(iter(loader), min(count, len(expected[1]) - len(found)))
+        state = through_json(loader.state_dict())
+    assert exact(found) == expected
+
+
+@pytest.mark.parametrize("kind", [Drawing, StatefulStream])
+def test_no_skipped_sample_is_loaded_and_the_rest_is_torchdatas(tmp_path, kind):
+    def rest(loader_class, log):
+        first = loader_class(kind(300), 2, num_workers=2)
+        done = indices_of(itertools.islice(first, 100))
+        file = io.BytesIO()
+        torch.save(first.state_dict(), file)
+        second = loader_class(kind(300, log_to(log)), 2, num_workers=2)
+        second.load_state_dict(
+            torch.load(io.BytesIO(file.getvalue()), weights_only=loader_class is onecopy.DataLoader)
+        )
+        return done, indices_of(second)
+
+    done, resumed = rest(onecopy.DataLoader, tmp_path / "ours")
+    assert (done, resumed) == rest(StatefulDataLoader, tmp_path / "theirs")
+    assert sorted(map(int, (tmp_path / "ours").read_text().split())) == sorted(resumed)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("order", ["generator", "stateful sampler"])
+@pytest.mark.parametrize("stop", [2, None])
+def test_later_epochs_are_those_of_an_unbroken_run(persistent, order, stop):
+    def make():
+        options = {"generator": torch.Generator().manual_seed(1), **ORDERS[order]()}
+        return onecopy.DataLoader(Drawing(20), 3, num_workers=1, persistent_workers=persistent, **options)
+
+    unbroken, first, second = make(), make(), make()
+    expected = [batch for _ in range(3) for batch in unbroken]
+    found = list(first) + list(itertools.islice(first, stop))
+    second.load_state_dict(first.state_dict())
+    found += [batch for _ in range(2 if stop else 1) for batch in second]
+    assert exact(found) == exact(expected)
+
+
+def test_endless_sampler_resumes_at_step_30000():
+    class Endless:
+        def __iter__(self):
+            generator = torch.Generator().manual_seed(3)
+            while True:
+                yield from torch.randperm(1000, generator=generator).tolist()
+
+    first, second = (
+        onecopy.DataLoader(range(1000), None, sampler=Endless(), num_workers=w, seeding="worker")
+        for w in (0, 2)
+    )
+    batches = iter(first)
+    assert len(list(itertools.islice(batches, 30_000))) == 30_000
+    second.load_state_dict(first.state_dict())
+    assert list(itertools.islice(second, 50)) == list(itertools.islice(batches, 50))
+
+
+def test_out_of_order_epoch_resumes_with_just_what_is_missing():
+    first = onecopy.DataLoader(
+        Drawing(30, lambda index: time.sleep(index == 0)), num_workers=2, in_order=False
+    )
+    done = indices_of(itertools.islice(first, 10))
+    second = onecopy.DataLoader(Drawing(30))
+    second.load_state_dict(first.state_dict())
+    assert 0 not in done
+    assert sorted(done + indices_of(second)) == list(range(30))
+
+
+def test_sampler_that_cannot_repeat_itself_is_reported():
+    def make():
+        return onecopy.DataLoader(range(1000), 8, sampler=random.SystemRandom().sample(range(1000), 1000))
+
+    first, second = make(), make()
+    next(iter(first))
+    second.load_state_dict(first.state_dict())
+    with pytest.warns(RuntimeWarning, match="the sampler does not repeat its order"):
+        iter(second)
+
+
+def test_state_that_does_not_fit_is_refused_with_both_values():
+    loader = onecopy.DataLoader(range(10), 2)
+    next(iter(loader))
+    state = loader.state_dict()
+    refusals = [
+        (onecopy.DataLoader(range(10), 5), state, "batch_size=2, and this loader has batch_size=5"),
+        (onecopy.DataLoader(range(11), 2), state, r"=10, and this loader has len\(dataset\)=11"),
+        (loader, {**state, "version": 9}, "version 9, and this onecopy reads version 1"),
+        (loader, {"version": 1}, "damaged"),
+        (loader, StatefulDataLoader(range(10)).state_dict(), "not a state of onecopy.DataLoader"),
+    ]
+    for other, wrong, message in refusals:
+        with pytest.raises(onecopy.Error, match=message):
+            other.load_state_dict(wrong)
+
+
+def test_unstarted_and_empty_states_start_an_epoch():
+    loader = onecopy.DataLoader(range(4), None)
+    for state in (loader.state_dict(), {}):
+        next(iter(loader))
+        loader.load_state_dict(state)
+        assert list(loader) == [0, 1, 2, 3]
+
+
+RELEASED = {
+    "map": lambda: onecopy.DataLoader(Drawing(20), 3, shuffle=True, num_workers=2),
+    "stream": lambda: onecopy.DataLoader(Stream(20), 3),
+}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_checkpoint_of_version_1_still_resumes(name):
+    saved = json.loads(Path(__file__).with_name("checkpoints_1.json").read_text())[name]
+    loader = RELEASED[name]()
+    loader.load_state_dict(saved["state"])
+    assert [[batch["index"].tolist(), batch["draws"].tolist()] for batch in loader] == saved["rest"]

@@ -1,0 +1,284 @@
+"""Real workers, killed by real signals."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import pytest
+import torch
+
+import onecopy
+from onecopy._loader import memory_guard, stalls
+from onecopy._os.memory import private_memory
+from onecopy._os.resources import cgroup_folders
+from sample_datasets import (
+    Calls,
+    Drawing,
+    DrawingMany,
+    StatefulStream,
+    Stream,
+    descendants,
+    indices_of,
+    log_to,
+    signal_at,
+    sleep_for_ever_at,
+)
+from support import ROOT, exact, run_python
+
+
+def run(dataset, epochs=1, **options):
+    """The batches, the warnings and the loader."""
+    torch.manual_seed(0)
+    loader = onecopy.DataLoader(dataset, **{"batch_size": 3, "num_workers": 2, **options})
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        batches = [batch for _ in range(epochs) for batch in loader]
+    return batches, [str(w.message) for w in caught if w.category is RuntimeWarning], loader
+
+
+@pytest.mark.parametrize("kind", [Drawing, DrawingMany, Stream, StatefulStream])
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV])
+def test_killed_worker_loses_no_sample_repeats_none_and_changes_none(tmp_path, kind, number):
+    batches, messages, loader = run(kind(40, signal_at(number, 0, 17, 39, once_in=tmp_path)))
+    assert exact(batches) == exact(run(kind(40))[0])
+    assert len(messages) == loader.stats()["restarts"] == 3
+    assert all(f"was killed by {number.name}" in message for message in messages)
+
+
+@pytest.mark.parametrize("kind", [Drawing, Stream])
+@pytest.mark.parametrize("seeding", ["batch", "worker"])
+def test_persistent_worker_killed_in_a_later_epoch(tmp_path, kind, seeding):
+    seen = []
+    kill = signal_at(signal.SIGKILL, 16, once_in=tmp_path)
+    options = {"epochs": 3, "persistent_workers": True, "seeding": seeding}
+    batches, messages, _ = run(
+        kind(40, lambda i: seen.append(i) or (seen.count(16) == 2 and kill(i))), **options
+    )
+    expected = run(kind(40), **options)[0]
+    assert (len(messages), indices_of(batches)) == (1, indices_of(expected))
+    assert seeding == "worker" or exact(batches) == exact(expected)
+    assert len({draw for batch in batches for draw in batch["draws"][:, 0].tolist()}) == 120
+
+
+def test_spawned_worker_is_replaced(tmp_path):
+    dataset = Drawing(20, signal_at(signal.SIGKILL, 7, once_in=tmp_path))
+    assert exact(run(dataset, multiprocessing_context="spawn")[0]) == exact(run(Drawing(20))[0])
+
+
+def test_replacement_has_the_dataset_as_it_was_when_iteration_began(tmp_path):
+    kill = signal_at(signal.SIGKILL, 20, once_in=tmp_path)
+    dataset = Calls(30, lambda index: kill(index) or dataset.value)
+    dataset.value = "then"
+    batches = iter(onecopy.DataLoader(dataset, None, num_workers=1))
+    dataset.value = "now"
+    with pytest.warns(RuntimeWarning, match="replaced"):
+        assert set(batches) == {"then"}
+
+
+def test_stream_with_a_state_is_restored_not_replayed(tmp_path):
+    log, kill = log_to(tmp_path / "log"), signal_at(signal.SIGKILL, 50, once_in=tmp_path)
+    run(StatefulStream(60, lambda index: log(index) or kill(index)), num_workers=1)
+    assert [int(line) for line in (tmp_path / "log").read_text().split()] == [*range(51), *range(48, 60)]
+
+
+def test_stream_that_replays_differently_is_reported(tmp_path):
+    class Unrepeatable(Stream):
+        def share(self):
+            return [*range(10), *range(os.getpid(), os.getpid() + 10)]
+
+    _, messages, _ = run(
+        Unrepeatable(0, signal_at(signal.SIGKILL, 9, once_in=tmp_path)), num_workers=1, batch_size=1
+    )
+    assert any("got other data than the first time" in message for message in messages)
+
+
+def crash_at_13(index):
+    if index == 13:
+        ctypes.string_at(0)
+
+
+@pytest.mark.filterwarnings("ignore:onecopy")
+@pytest.mark.parametrize("kind", [Drawing, DrawingMany])
+@pytest.mark.parametrize(
+    "hook", [crash_at_13, signal_at(signal.SIGKILL, 13), lambda index: index == 13 and os._exit(3)]
+)
+def test_sample_that_kills_a_fresh_worker_is_blamed_at_its_turn(kind, hook):
+    batches = iter(onecopy.DataLoader(kind(24, hook), batch_size=4, num_workers=2))
+    assert indices_of(next(batches) for _ in range(3)) == list(range(12))
+    with pytest.raises(RuntimeError, match="the sample at index 13 kills workers") as caught:
+        next(batches)
+    assert hook is not crash_at_13 or "in crash_at_13" in str(caught.value)
+    assert indices_of(batches) == list(range(16, 24))
+
+
+def test_deadly_sample_can_be_skipped():
+    batches, _, loader = run(Drawing(24, crash_at_13), on_error="skip")
+    assert (indices_of(batches), loader.stats()["skipped"]) == ([*range(13), 14, *range(14, 24)], 1)
+
+
+def test_sample_is_not_blamed_for_what_it_does_only_in_company():
+    seen = []
+    with pytest.raises(
+        RuntimeError, match=r"batch of indices \[12, 13, 14\] .* no sample of it kills one alone"
+    ):
+        run(Drawing(24, lambda index: seen.append(index) or (len(seen) > 1 and crash_at_13(index))))
+
+
+@pytest.mark.parametrize("dataset", [Drawing(4), Stream(40, crash_at_13)], ids=["starting", "streaming"])
+def test_worker_that_always_dies_is_an_error_not_a_loop(dataset):
+    start = (lambda _: os.abort()) if isinstance(dataset, Drawing) else None
+    with pytest.raises(RuntimeError, match=r"keeps dying .* SIG(ABRT|SEGV)"):
+        run(dataset, worker_init_fn=start)
+
+
+def test_stalled_worker_is_replaced(tmp_path):
+    batches, [message], _ = run(Drawing(12, sleep_for_ever_at(4, tmp_path)), stall_timeout=1)
+    assert exact(batches) == exact(run(Drawing(12))[0])
+    assert all(
+        part in message for part in ("stalled", "index 4", "in hook", "multiprocessing_context='spawn'")
+    )
+
+
+def test_stopped_worker_is_replaced(tmp_path):
+    batches, _, _ = run(Drawing(12, signal_at(signal.SIGSTOP, 4, once_in=tmp_path)), stall_timeout=1)
+    assert indices_of(batches) == list(range(12))
+
+
+def test_sample_that_always_stalls_is_named():
+    with pytest.raises(RuntimeError, match=r"index 4 kills workers: .* stalled"):
+        run(Drawing(12, sleep_for_ever_at(4)), stall_timeout=0.5)
+
+
+def test_without_stall_timeout_a_long_stall_only_shows_the_stack(monkeypatch):
+    monkeypatch.setattr(stalls, "_LONG_STALL_SECONDS", 0.7)
+    batches, [message], loader = run(Drawing(6, lambda index: time.sleep(2 * (index == 4))))
+    assert (indices_of(batches), loader.stats()["restarts"]) == (list(range(6)), 0)
+    assert all(part in message for part in ("no progress", "index 4", "<lambda>", "spawn"))
+
+
+def test_killed_template_is_replaced():
+    before = set(descendants())
+    batches = iter(onecopy.DataLoader(Drawing(50), num_workers=2))
+    found = indices_of([next(batches)])
+    next(process for process in set(descendants()) - before if process.ppid() == os.getpid()).kill()
+    time.sleep(0.1)
+    with pytest.warns(RuntimeWarning, match="the process that starts the workers was killed by SIGKILL"):
+        assert found + indices_of(batches) == list(range(50))
+
+
+def leaky(kind, length):
+    kept = []
+    return kind(length, lambda _: kept.append(b"x" * (4 << 20)))
+
+
+@pytest.mark.parametrize("kind", [Drawing, StatefulStream])
+@pytest.mark.parametrize("seeding", ["batch", "worker"])
+def test_growing_worker_is_recycled_and_nothing_changes(kind, seeding):
+    batches, [message], loader = run(leaky(kind, 90), max_worker_memory=70 << 20, seeding=seeding)
+    assert exact(batches) == exact(run(kind(90), seeding=seeding)[0])
+    assert "was recycled" in message
+    assert (loader.stats()["recycles"] >= 3, loader.stats()["restarts"]) == (True, 0)
+
+
+def test_plain_list_cannot_grow_a_worker_past_the_limit():
+    records = [{"id": i, "name": f"{i:0300d}"} for i in range(300_000)]
+    dataset = Calls(
+        60, lambda i: (sum(len(r["name"]) for r in records[i * 5000 : (i + 1) * 5000]), private_memory())
+    )
+    peaks = [
+        max(int(used) for _, used in run(dataset, batch_size=1, num_workers=1, max_worker_memory=limit)[0])
+        for limit in (None, 50 << 20)
+    ]
+    assert peaks[0] > 100 << 20
+    assert peaks[1] < 60 << 20
+
+
+def test_it_warns_instead_where_recycling_does_not_help_or_costs_a_long_replay(monkeypatch):
+    _, messages, loader = run(Drawing(30), max_worker_memory=1, num_workers=1)
+    assert ("a fresh one would too" in messages[0], len(messages), loader.stats()["recycles"]) == (True, 1, 0)
+    monkeypatch.setattr(memory_guard, "_MAX_REPLAY_SECONDS", 0)
+    _, [message], loader = run(leaky(Stream, 24), max_worker_memory=70 << 20, num_workers=1)
+    assert ("would have to replay" in message, loader.stats()["recycles"]) == (True, 0)
+
+
+@pytest.fixture
+def small_cgroup():
+    """A memory cgroup beneath this process's own. Whoever joins it sets its limit."""
+    group = next(cgroup_folders("memory"), Path("/nowhere")) / f"onecopy-test-{os.getpid()}"
+    try:
+        group.mkdir()
+    except OSError as error:
+        pytest.skip(f"cannot make a cgroup: {error}")
+    try:
+        if not any((group / name).exists() for name in ("memory.max", "memory.limit_in_bytes")):
+            pytest.skip("the memory controller is not delegated")
+        yield group
+    finally:
+        group.rmdir()
+
+
+IN_CGROUP = """
+    import os, pathlib, sys, time, warnings, onecopy
+    from onecopy import DataLoader
+    from sample_datasets import Calls
+    group = pathlib.Path(sys.argv[1])
+    (group / "cgroup.procs").write_text(str(os.getpid()))
+    for name in ("memory.max", "memory.limit_in_bytes"):
+        if (group / name).exists():
+            (group / name).write_text(str(400 << 20))
+    for name in ("memory.swap.max", "memory.swappiness"):
+        if (group / name).exists():
+            (group / name).write_text("0")
+    warnings.showwarning = lambda message, *_, **__: print(message)
+    kept = []
+    def hold(megabytes, index):
+        kept.append(b"x" * (megabytes << 20))
+        time.sleep(0.02)
+        return index
+    def report(loader):
+        try:
+            print("complete:", list(loader) == list(range(len(loader))), loader.stats())
+        except onecopy.Error as error:
+            print("error:", error)
+"""
+
+
+def test_real_out_of_memory_kills_shrink_the_pool_then_raise(small_cgroup):
+    code = """
+    hungry = Calls(40, lambda i: hold(0 if kept else 250, i))
+    report(DataLoader(hungry, None, num_workers=3, max_worker_memory=1 << 40))
+    report(DataLoader(Calls(40, lambda i: i), None, num_workers=2, worker_init_fn=lambda _: hold(600, 0)))
+    report(DataLoader(Calls(9, lambda i: hold(600 * (i == 5), i)), None, num_workers=2))
+    """
+    output = run_python(IN_CGROUP + code, small_cgroup)
+    assert "killed by the out-of-memory killer (the cgroup's limit is 400 MiB, and" in output
+    shrunk, exhausted, blamed = (
+        line for line in output.splitlines() if line.startswith(("complete", "error"))
+    )
+    assert shrunk.startswith("complete: True")
+    assert "'workers': 1" in shrunk
+    assert "memory keeps running out, with 1 of 2 workers" in exhausted
+    assert "index 5 kills workers" in blamed
+
+
+def test_default_memory_limit_keeps_leaking_workers_within_the_cgroup(small_cgroup):
+    code = "    report(DataLoader(Calls(200, lambda i: hold(5, i)), None, num_workers=2))"
+    output = run_python(IN_CGROUP + code, small_cgroup)
+    assert "complete: True" in output
+    assert "'restarts': 0" in output
+    assert "'recycles': 0" not in output
+
+
+@pytest.mark.parametrize(
+    "arguments", [["kills", "--count", "100"], ["soak", "--count", "10000"]], ids=" ".join
+)
+def test_endurance_in_short(arguments):
+    result = subprocess.run(
+        [sys.executable, ROOT / "benchmarks/endurance.py", *arguments], capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
