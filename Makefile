@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libsimdjson-dev libxxhash-dev \
 	libjpeg-dev libspng-dev libhwy-dev zlib1g-dev
-SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake src -type f) $(shell find python -name '*.py')
+SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake src -type f)
 CPP_FILES := $(shell find src tests/cpp -name '*.cpp' -o -name '*.h')
 
 .PHONY: demo test test-python test-cpp lint format benchmark build-packages
