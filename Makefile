@@ -47,7 +47,7 @@ format: .venv/lint.stamp
 	$(BIN)/ruff format
 	clang-format-19 -i $(CPP_FILES)
 
-benchmark: .venv/onecopy.stamp .venv/test.stamp
+benchmark: .venv/onecopy.stamp .venv/test.stamp .venv/benchmark.stamp
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 build-packages:
@@ -58,6 +58,12 @@ $(BIN)/pip: | build-packages
 
 .venv/onecopy.stamp: $(SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# lvis asks for the OpenCV that needs a desktop, and works as well with the other.
+.venv/test.stamp: requirements/test.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --requirement $<
+	$(BIN)/pip install --quiet --no-deps lvis==0.5.3
 	touch $@
 
 .venv/%.stamp: requirements/%.txt | $(BIN)/pip

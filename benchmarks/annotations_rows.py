@@ -13,11 +13,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from harness import MIB, Row, in_fresh_process, require_equal
+from harness import MIB, Row, empty_the_cache, in_fresh_process, microseconds_each, require_equal
 from onecopy import vision
 from onecopy._os.resources import read_figures
-from onecopy._store import upkeep
-from onecopy._store.folder import cache_folder
 
 _REPEATS = 5
 
@@ -96,22 +94,11 @@ def time_records(path: str) -> dict[str, Any]:
         "msgspec": from_msgspec,
     }
     order = random.Random(0).sample(range(len(dataset)), len(dataset))
-    for name, read in readers.items():
-        require_equal(f"{name}'s records", [read(i) for i in order[:500]], [dataset[i] for i in order[:500]])
-    seconds = dict.fromkeys(readers, 0.0)
-    # Short turns, so that a slow spell of the machine falls on all alike.
-    for start in list(range(0, len(order), 2000)) * 3:
-        for name, read in readers.items():
-            started = time.perf_counter()
-            for index in order[start : start + 2000]:
-                read(index)
-            seconds[name] += time.perf_counter() - started
-    return {"pickled_size": pickled_size, **{name: 1e6 * s / (3 * len(order)) for name, s in seconds.items()}}
+    return {"pickled_size": pickled_size, **microseconds_each(readers, order)}
 
 
 def _first_import(path: str) -> dict[str, Any]:
-    if folder := cache_folder():
-        upkeep.clear(folder)
+    empty_the_cache()
     return in_fresh_process(open_with_onecopy, path)
 
 

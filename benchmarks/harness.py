@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ from typing import Any
 import psutil
 
 from onecopy._os.resources import read_figures
+from onecopy._store import upkeep
+from onecopy._store.folder import cache_folder
 
 MIB = 2**20
 _MEMORY_CAP = 12 * 2**30
@@ -52,6 +54,27 @@ def in_fresh_process(function: Callable[..., dict[str, Any]], *arguments: object
         if child.returncode:
             raise SystemExit(f"{function.__name__}{arguments} failed, with {peak / MIB:.0f} MiB at its peak")
         return {**json.loads(answer.readline()), "peak_private": peak}
+
+
+def empty_the_cache() -> None:
+    if folder := cache_folder():
+        upkeep.clear(folder)
+
+
+def microseconds_each(readers: Mapping[str, Callable[[Any], Any]], keys: list[Any]) -> dict[str, Any]:
+    """For each reader, to make and drop one result. Their results must be equal."""
+    first = next(iter(readers.values()))
+    for name, read in readers.items():
+        require_equal(f"{name}'s records", list(map(read, keys[:500])), list(map(first, keys[:500])))
+    seconds = dict.fromkeys(readers, 0.0)
+    # Short turns, so that a slow spell of the machine falls on all alike.
+    for start in list(range(0, len(keys), 2000)) * 3:
+        for name, read in readers.items():
+            started = time.perf_counter()
+            for key in keys[start : start + 2000]:
+                read(key)
+            seconds[name] += time.perf_counter() - started
+    return {name: 1e6 * total / (3 * len(keys)) for name, total in seconds.items()}
 
 
 def require_equal(what: str, ours: object, theirs: object) -> None:

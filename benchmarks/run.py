@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import annotations_rows
+import coco_rows
 import image_rows
 import loader_rows
 from harness import print_table
@@ -32,19 +33,22 @@ def _repeat_photos(annotations: Path, target: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--annotations", type=os.path.abspath, help="a COCO file the size of train2017")
+    parser.add_argument("--coco", type=os.path.abspath, help="such a file, to measure onecopy.COCO on")
     parser.add_argument("--tenfold", type=os.path.abspath, help="another, ten times that size")
     parser.add_argument(
         "--photos", type=os.path.abspath, nargs=2, metavar=("JSON", "FOLDER"), help="real photos"
     )
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
     options = parser.parse_args()
-    if not (options.annotations or options.photos or options.loader):
-        parser.error("give --annotations, --photos, --loader or several")
+    if not (options.annotations or options.coco or options.photos or options.loader):
+        parser.error("give --annotations, --coco, --photos, --loader or several")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["ONECOPY_CACHE"] = scratch
         photos = None
         if options.annotations:
             print_table(annotations_rows.measure(options.annotations, options.tenfold))
+        if options.coco:
+            print_table(coco_rows.measure(options.coco, scratch))
         if options.photos:
             photos = _repeat_photos(Path(options.photos[0]), Path(scratch, "photos.json")), options.photos[1]
             print_table(image_rows.measure(*photos))

@@ -9,15 +9,20 @@ from onecopy._store.containers import SharedDict, SharedList
 
 if _typing.TYPE_CHECKING:
     from onecopy import vision
+    from onecopy._datasets.coco import COCO
+    from onecopy._datasets.lvis import LVIS
     from onecopy._loader.loader import DataLoader
 
-__all__ = ["DataLoader", "Error", "SharedDict", "SharedList", "cached", "vision"]
+__all__ = ["COCO", "LVIS", "DataLoader", "Error", "SharedDict", "SharedList", "cached", "vision"]
 __version__ = "0.1.0"
+
+# These import torch, NumPy or the library that they stand in for, so they wait for their first use.
+_HOMES = {"COCO": "_datasets.coco", "LVIS": "_datasets.lvis", "DataLoader": "_loader.loader"}
 
 
 def __getattr__(name: str) -> object:
     if name == "vision":
         return _importlib.import_module("onecopy.vision")
-    if name == "DataLoader":  # it imports torch
-        return _importlib.import_module("onecopy._loader.loader").DataLoader
+    if name in _HOMES:
+        return getattr(_importlib.import_module(f"onecopy.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'onecopy' has no attribute {name!r}")

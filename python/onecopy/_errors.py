@@ -17,6 +17,14 @@ class InputError(Error, ValueError):
     """A file's content or an argument's value is wrong."""
 
 
+class MissingKeyError(InputError, KeyError):
+    __str__ = Exception.__str__  # KeyError's would quote the message
+
+
+class MissingLibraryError(Error, ImportError):
+    pass
+
+
 class ArgumentTypeError(Error, TypeError):
     pass
 

@@ -13,6 +13,7 @@ namespace nb = nanobind;
 
 void bind_os(nb::module_& module);
 void bind_records(nb::module_& module);
+void bind_rows(nb::module_& module);
 void bind_store(nb::module_& module);
 void bind_vision(nb::module_& module);
 

@@ -46,5 +46,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   onecopy::bindings::bind_os(module);
   onecopy::bindings::bind_records(module);
   onecopy::bindings::bind_store(module);
+  onecopy::bindings::bind_rows(module);
   onecopy::bindings::bind_vision(module);
 }

@@ -18,6 +18,8 @@ class Decoder {
   // Reads the value at `cursor`, of a row of `table`, and steps past it.
   nb::object decode(store::Cursor& cursor, uint64_t table = store::kRootTable);
   nb::object decode_table(uint64_t table);
+  // A tuple of the very strings that decoded dicts of this shape have as keys.
+  nb::object shape_keys(uint32_t number) { return shape(number).keys; }
 
  private:
   struct Place {

@@ -92,11 +92,16 @@ std::span<const uint32_t> Index::find(KeyDigest key) const {
   const size_t end = bucket_starts_[bucket + 1];
   if (end > digests_.size()) block_.malformed();
   for (size_t i = bucket_starts_[bucket]; i < end; ++i) {
-    if (digests_[i] != key.bits) continue;
-    if (row_starts_[i] > row_starts_[i + 1] || row_starts_[i + 1] > rows_.size()) block_.malformed();
-    return rows_.subspan(row_starts_[i], row_starts_[i + 1] - row_starts_[i]);
+    if (digests_[i] == key.bits) return rows_at(i);
   }
   return {};
+}
+
+std::span<const uint32_t> Index::rows_at(size_t position) const {
+  const size_t start = row_starts_[position];
+  const size_t end = row_starts_[position + 1];
+  if (start > end || end > rows_.size()) block_.malformed();
+  return rows_.subspan(start, end - start);
 }
 
 }  // namespace onecopy::store

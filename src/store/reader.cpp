@@ -152,11 +152,16 @@ Cursor Store::shape_keys(uint32_t shape) const {
   return keys;
 }
 
-Index Store::index(uint64_t table, std::string_view field) const {
+std::optional<Index> Store::find_index(uint64_t table, std::string_view field) const {
   for (const uint32_t number : table_at(table).index_blocks) {
     const Index candidate(Cursor(block(number), this));
     if (candidate.field() == field) return candidate;
   }
+  return std::nullopt;
+}
+
+Index Store::index(uint64_t table, std::string_view field) const {
+  if (const auto found = find_index(table, field)) return *found;
   damaged(concat("table ", table, " has no index on \"", field, '"'));
 }
 

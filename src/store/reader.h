@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -35,6 +36,7 @@ class Store {
   [[nodiscard]] Cursor shape_keys(uint32_t shape) const;
   // The index of a list table on `field`, or with "" that of a dict table on its keys.
   [[nodiscard]] Index index(uint64_t table, std::string_view field) const;
+  [[nodiscard]] std::optional<Index> find_index(uint64_t table, std::string_view field) const;
 
   // Checks every block now.
   void verify() const;

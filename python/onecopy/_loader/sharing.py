@@ -7,7 +7,7 @@ from typing import Any
 from onecopy._errors import InputError
 from onecopy._loader.object_graph import Walk
 from onecopy._store.containers import writer_of
-from onecopy._store.editable import EditableDict, EditableList
+from onecopy._store.editable import EditableDict, EditableList, TableEntries
 from onecopy._store.edits import EditedRows
 from onecopy._store.plain import take_census
 from onecopy._store.publish import publish
@@ -32,7 +32,8 @@ def _as_store(container: Any) -> Any:
         store = publish(None, writer_of(container.items() if is_dict else container, is_dict=is_dict))
     except InputError:  # keys that a store does not take
         return None
-    return (EditableDict if is_dict else EditableList)(EditedRows(store, store.root.number))
+    rows = EditedRows(store, store.root.number)
+    return EditableDict(TableEntries(rows)) if is_dict else EditableList(rows)
 
 
 class RecordSharing:

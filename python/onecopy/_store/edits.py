@@ -6,7 +6,7 @@ has it. Once nobody does, it is compared with the store: dropped if equal, kept 
 
 import pickle
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from onecopy import _core
@@ -43,6 +43,14 @@ class _Overrides:
         self._stored: list[SharedDict[int, bytes]] = []  # the newest last
         for row, change in changes:
             self.put(row, change)
+
+    def __bool__(self) -> bool:
+        return bool(self._loose or self._stored)
+
+    def __iter__(self) -> Iterator[int]:
+        """The rows that may have a change."""
+        for level in [*self._stored, self._loose]:
+            yield from level
 
     def get(self, row: int) -> bytes:
         change = self._loose.get(row)
@@ -102,7 +110,42 @@ class EditedRows:
             self._held[row] = record
             return record
 
+    def get_many(self, rows: Sequence[int]) -> list[Any]:
+        with self._lock:
+            if len(self._held) >= self._sweep_at:
+                self._sweep()
+            if self._overrides:  # perhaps only since that sweep
+                return list(map(self.get, rows))
+            return _core.hand_out(self.table, rows, self._held)
+
+    def fields(self, rows: Sequence[int], name: str) -> list[Any]:
+        """`record[name]` of each row, without making the records that nobody has edited."""
+        with self._lock:
+            if not self._overrides:
+                return _core.read_fields(self.table, rows, name, self._held)
+            return [
+                self.get(row)[name]
+                if self._overrides.get(row)
+                else _core.read_fields(self.table, [row], name, self._held)[0]
+                for row in rows
+            ]
+
+    def stored_fields(self, rows: Sequence[int], name: str) -> list[Any]:
+        """The same as the file has them, whatever was edited since."""
+        return _core.read_fields(self.table, rows, name, {})
+
+    def has_edits_to(self, name: str) -> bool:
+        with self._lock:
+            rows = list({*self._held, *self._overrides})
+            try:
+                return not same_exactly(self.fields(rows, name), self.stored_fields(rows, name))
+            except KeyError:
+                return True
+
     def _sweep(self) -> None:
+        dropped = _core.drop_untouched(self.table, self._held)
+        for row in dropped if self._overrides else ():
+            self._overrides.put(row, _UNCHANGED)
         for row in unreferenced_keys(self._held):
             self._overrides.put(row, _encode_change(self.table.value(row), self._held[row]))
             del self._held[row]

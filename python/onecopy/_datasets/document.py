@@ -1,0 +1,35 @@
+"""A COCO-style file as a real dict, whose big lists are stand-ins over one store."""
+
+import os
+from typing import Any
+
+from onecopy._errors import InputError
+from onecopy._store.editable import EditableList
+from onecopy._store.edits import EditedRows
+from onecopy._store.json_import import member_table, open_json
+from onecopy._store.store_file import StoreFile
+
+_INDEXED = {"images": ["id"], "annotations": ["id", "image_id", "category_id"]}
+
+
+def stored_member(store: StoreFile, key: str) -> Any:
+    return store.root.value(store.root.find(key)[-1])
+
+
+def open_document(path: Any) -> tuple[StoreFile, dict[str, Any]]:
+    name = os.fsdecode(path)
+    store = open_json(name, _INDEXED)
+    if not store.root.is_dict:
+        hint = "If these are results, pass them to loadRes or LVISResults." if store.root.is_list else ""
+        raise InputError(f'{name}: $: expected an object with "images" and "annotations". {hint}'.strip())
+    document = {}
+    for key in map(store.root.key, range(len(store.root))):
+        table = member_table(store.root, key)
+        # Categories are few, and are often sorted, edited or dumped whole.
+        is_big_list = table is not None and table.is_list and key != "categories"
+        document[key] = (
+            EditableList(EditedRows(store, table.number))
+            if is_big_list and table is not None
+            else stored_member(store, key)
+        )
+    return store, document

@@ -1,0 +1,92 @@
+"""The indexes of a COCO-style dataset: from the store while its lists are as stored, else real dicts."""
+
+import collections
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from onecopy import _core
+from onecopy._errors import MissingKeyError, warn
+from onecopy._store.by_field import Groups, LastRecords
+from onecopy._store.editable import EditableDict, EditableList, EditableListDict
+from onecopy._store.edits import EditedRows
+
+
+class Indexes(NamedTuple):
+    images: Any
+    annotations: Any
+    categories: dict[Any, Any]
+    annotations_by_image: Any
+    images_by_category: Any
+
+
+def _indexed_rows(records: Any, *fields: str) -> EditedRows | None:
+    """The rows behind `records`, if the store's indexes on these fields are still true of them."""
+    rows = records.stored_rows() if type(records) is EditableList else None
+    for field in fields if rows else ():
+        assert rows
+        index = _core.field_index(rows.table, field)
+        if index is None or index.row_count() != len(rows.table) or rows.has_edits_to(field):
+            return None
+    return rows
+
+
+def _keyed(records: Iterable[Any], field: str, where: str) -> Iterable[tuple[Any, Any]]:
+    for position, record in enumerate(records):
+        try:
+            yield record[field], record
+        except (KeyError, TypeError):
+            raise MissingKeyError(
+                f'{where}[{position}]: expected a record with "{field}". Give each one that key.'
+            ) from None
+
+
+def _by_id(records: Any, where: str) -> Any:
+    rows = _indexed_rows(records, "id")
+    return EditableDict(LastRecords(rows, "id")) if rows else dict(_keyed(records, "id", where))
+
+
+def _grouped(records: Any, where: str, field: str, column: str | None = None) -> Any:
+    if rows := _indexed_rows(records, field, column or field):
+        return EditableListDict(Groups(rows, field, column))
+    groups = collections.defaultdict(list)
+    for key, record in _keyed(records, field, where):
+        groups[key].append(record[column] if column else record)
+    return groups
+
+
+def build_indexes(dataset: dict[str, Any], name: str) -> Indexes:
+    """`name` is the file's, for messages."""
+    annotations, where = dataset.get("annotations", []), f"{name}: $.annotations"
+    first = next(iter(annotations), None)
+    # A panoptic annotation is an image's list of segments, with no id or category of its own.
+    is_panoptic = isinstance(first, dict) and "segments_info" in first and "id" not in first
+    by_image = _grouped(annotations, where, "image_id")
+    singles = [] if is_panoptic else annotations
+    return Indexes(
+        annotations_by_image=by_image,
+        annotations=_by_id(singles, where),
+        images=_by_id(dataset.get("images", []), f"{name}: $.images"),
+        categories=_by_id(dataset.get("categories", []), f"{name}: $.categories"),
+        images_by_category=_grouped(
+            singles if "categories" in dataset else [], where, "category_id", "image_id"
+        ),
+    )
+
+
+def warn_of_oddities(dataset: dict[str, Any], name: str) -> None:
+    """One warning for all that the original takes in silence, but that is rarely meant."""
+
+    def index(member: str, field: str) -> _core.FieldIndex | None:
+        rows = dataset[member].stored_rows() if type(dataset.get(member)) is EditableList else None
+        return rows and _core.field_index(rows.table, field)
+
+    found = []
+    for member in ("images", "annotations"):
+        if (ids := index(member, "id")) and (repeats := ids.row_count() - ids.key_count()):
+            found.append(f"{repeats} of $.{member} repeat an earlier id, and the last with each id wins")
+    if (images := index("images", "id")) and (owners := index("annotations", "image_id")):
+        count, row = owners.rows_missing_from(images)
+        if count:
+            found.append(f"{count} annotations, the first being $.annotations[{row}], belong to no image")
+    if found:
+        warn(f"{name}: {'; '.join(found)}.")

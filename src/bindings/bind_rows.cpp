@@ -1,0 +1,107 @@
+// The hot paths of onecopy._store.edits, which owns `held`: the records handed out, by row.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/arrays.h"
+#include "bindings/field_index.h"
+#include "bindings/untouched.h"
+
+namespace onecopy::bindings {
+namespace {
+
+using Rows = std::vector<uint32_t>;
+
+// Borrowed, or null.
+PyObject* held_record(const nb::dict& held, nb::handle row) { return PyDict_GetItem(held.ptr(), row.ptr()); }
+
+// Calls make(row as a Python int, cursor) for each row, and lists the results.
+template <typename Make>
+nb::list map_rows(const Table& table, std::span<const uint32_t> rows, Make make) {
+  constexpr size_t kAtOnce = 16;
+  nb::list results;
+  for (size_t first = 0; first < rows.size(); first += kAtOnce) {
+    const auto group = rows.subspan(first, std::min(kAtOnce, rows.size() - first));
+    auto cursors = table.decoder()->store()->rows(table.number(), group);
+    for (size_t i = 0; i < group.size(); ++i) results.append(make(nb::int_(group[i]), cursors[i]));
+  }
+  return results;
+}
+
+nb::list hand_out(const Table& table, const Rows& rows, const nb::dict& held) {
+  return map_rows(table, rows, [&](const nb::int_& row, store::Cursor& cursor) {
+    if (PyObject* record = held_record(held, row)) return nb::borrow(record);
+    nb::object record = table.decoder()->decode(cursor, table.number());
+    held[row] = record;
+    return record;
+  });
+}
+
+nb::list read_fields(const Table& table, const Rows& rows, const nb::str& field, const nb::dict& held) {
+  const std::string_view name = field.c_str();
+  return map_rows(table, rows, [&](const nb::int_& row, const store::Cursor& cursor) {
+    PyObject* record = held_record(held, row);
+    return record != nullptr ? own(PyObject_GetItem(record, field.ptr()))
+                             : read_field(*table.decoder(), cursor, name);
+  });
+}
+
+nb::list drop_untouched(const Table& table, const nb::dict& held) {
+  nb::list dropped;
+  PyObject* row = nullptr;
+  PyObject* record = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(held.ptr(), &at, &row, &record) != 0;) {
+    if (Py_REFCNT(record) != 1) continue;
+    store::Cursor cursor = table.decoder()->store()->row(table.number(), nb::cast<uint32_t>(nb::handle(row)));
+    if (is_untouched(*table.decoder(), cursor, record)) dropped.append(nb::handle(row));
+  }
+  for (const nb::handle key : dropped) check(PyDict_DelItem(held.ptr(), key.ptr()));
+  return dropped;
+}
+
+nb::list sole_keys(const nb::dict& held) {
+  nb::list keys;
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(held.ptr(), &at, &key, &value) != 0;) {
+    if (Py_REFCNT(value) == 1) keys.append(nb::handle(key));
+  }
+  return keys;
+}
+
+}  // namespace
+
+void bind_rows(nb::module_& module) {
+  using namespace nb::literals;
+  module.def("hand_out", hand_out);
+  module.def("read_fields", read_fields);
+  module.def("drop_untouched", drop_untouched);
+  module.def("sole_keys", sole_keys);
+  module.def("field_index", [](const Table& table, std::string_view field) -> std::optional<FieldIndex> {
+    const auto index = table.decoder()->store()->find_index(table.number(), field);
+    if (!index) return std::nullopt;
+    return FieldIndex(table, *index);
+  });
+  nb::class_<FieldIndex>(module, "FieldIndex")
+      .def("row_count", &FieldIndex::row_count)
+      .def("key_count", &FieldIndex::key_count)
+      .def(
+          "find", [](const FieldIndex& index, nb::handle key) { return index.find(key); }, "key"_a.none())
+      .def(
+          "find_first",
+          [](const FieldIndex& index, nb::handle key) {
+            const Rows rows = index.find(key, 1);
+            return rows.empty() ? std::nullopt : std::optional(rows[0]);
+          },
+          "key"_a.none())
+      .def("find_last", &FieldIndex::find_last)
+      .def("rows_missing_from", &FieldIndex::rows_missing_from)
+      .def("first_rows", [](const FieldIndex& index) {
+        Rows rows = index.first_rows();
+        const size_t count = rows.size();
+        return array_of<uint32_t>(std::move(rows), {count});
+      });
+}
+
+}  // namespace onecopy::bindings

@@ -1,0 +1,89 @@
+#include "bindings/field_index.h"
+
+#include <algorithm>
+
+#include "bindings/from_python.h"
+#include "store/value.h"
+
+namespace onecopy::bindings {
+namespace {
+
+[[noreturn]] void raise_key_error(nb::handle key) {
+  PyErr_SetObject(PyExc_KeyError, nb::make_tuple(key).ptr());
+  throw nb::python_error();
+}
+
+// The hash counts too: a tensor equals its number, but a dict would not find it.
+bool is_same_key(nb::handle stored, nb::handle key) {
+  return nb::hash(stored) == nb::hash(key) && stored.equal(key);
+}
+
+}  // namespace
+
+nb::object read_field(Decoder& decoder, const store::Cursor& record, std::string_view field) {
+  std::optional<store::Value> found;
+  store::Value(record).members({&field, 1}, {&found, 1});
+  if (!found) raise_key_error(nb::str(field.data(), field.size()));
+  store::Cursor cursor = found->cursor();
+  return decoder.decode(cursor);
+}
+
+nb::object FieldIndex::key_of(uint32_t row) const {
+  return read_field(*table_.decoder(), table_.decoder()->store()->row(table_.number(), row), index_.field());
+}
+
+std::vector<uint32_t> FieldIndex::find(nb::handle key, size_t most) const {
+  if (PyObject_Hash(key.ptr()) == -1) throw nb::python_error();
+  const auto digest = digest_of(key);
+  if (!digest) return {};
+  const bool is_exact = index_.is_exact(*digest);
+  std::vector<uint32_t> found;
+  for (const uint32_t row : index_.find(*digest)) {
+    const bool is_proven = is_exact && (PyLong_CheckExact(key.ptr()) || !found.empty());
+    if (is_proven || is_same_key(key_of(row), key)) found.push_back(row);
+    if (found.size() == most || (is_exact && found.empty())) break;
+  }
+  return found;
+}
+
+std::vector<uint32_t> FieldIndex::find_last(nb::handle keys) const {
+  std::vector<uint32_t> last;
+  for (const nb::handle key : keys) {
+    const std::vector<uint32_t> rows = find(key);
+    if (rows.empty()) raise_key_error(key);
+    last.push_back(rows.back());
+  }
+  return last;
+}
+
+std::vector<uint32_t> FieldIndex::first_rows() const {
+  std::vector<uint32_t> firsts;
+  for (size_t position = 0; position < index_.key_count(); ++position) {
+    const auto rows = index_.rows_at(position);
+    if (index_.all_integers() || rows.size() == 1) {
+      firsts.insert(firsts.end(), rows.begin(), rows.begin() + int(!rows.empty()));
+      continue;
+    }
+    nb::set seen;
+    for (const uint32_t row : rows) {
+      const nb::object key = key_of(row);
+      if (seen.contains(key)) continue;
+      seen.add(key);
+      firsts.push_back(row);
+    }
+  }
+  std::ranges::sort(firsts);
+  return firsts;
+}
+
+std::pair<size_t, uint32_t> FieldIndex::rows_missing_from(const FieldIndex& other) const {
+  std::pair<size_t, uint32_t> missing{0, UINT32_MAX};
+  for (size_t position = 0; position < index_.key_count(); ++position) {
+    if (!other.index_.find({index_.digest_at(position)}).empty()) continue;
+    const auto rows = index_.rows_at(position);
+    if (!rows.empty()) missing = {missing.first + rows.size(), std::min(missing.second, rows[0])};
+  }
+  return missing;
+}
+
+}  // namespace onecopy::bindings

@@ -1,0 +1,306 @@
+"""onecopy.COCO beside pycocotools' own, on the same files."""
+
+import collections
+import copy
+import json
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pycocotools import mask
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+import onecopy
+from onecopy._store import by_field, edits
+from sample_datasets import Calls
+from support import DATA, exact, needs_data, run_python, write_coco
+
+pytestmark = pytest.mark.filterwarnings("ignore:onecopy")
+INDEXES = ["anns", "imgs", "cats", "imgToAnns", "catToImgs"]
+TRAIN = DATA / "coco/annotations/instances_train2017.json"
+
+
+def whole(coco, names=INDEXES):
+    dataset = {key: list(value) if isinstance(value, list) else value for key, value in coco.dataset.items()}
+    return exact([dataset, *([len(getattr(coco, name)), *getattr(coco, name).items()] for name in names)])
+
+
+@needs_data
+def test_every_real_file_gives_what_pycocotools_gives():
+    compared = 0
+    for path in sorted(DATA.rglob("*.json")):
+        try:
+            theirs = COCO(path)
+        except (AssertionError, KeyError):
+            if "panoptic" not in path.name:
+                with pytest.raises(onecopy.Error, match=path.name):
+                    onecopy.COCO(path)
+        else:
+            ours = onecopy.COCO(path)
+            assert whole(ours) == whole(theirs), path
+            assert len(pickle.dumps(onecopy.COCO(path))) < 2000, path
+            compared += 1
+    assert compared > 30
+
+
+@needs_data
+def test_panoptic_file_opens_by_image():
+    path = DATA / "coco/panoptic/panoptic_examples.json"
+    coco, content = onecopy.COCO(path), json.loads(path.read_bytes())
+    assert [coco.imgToAnns[image][0] for image in coco.getImgIds()] == content["annotations"]
+    assert list(coco.cats.values()) == content["categories"]
+
+
+IMAGE_IDS = [3, 1, "0000001_d", 2**63 + 1, 2**63 + 2, 7]
+ODD = {
+    "info": {"year": 2017},
+    "images": [{"id": id, "file_name": f"é{i}.jpg"} for i, id in enumerate([*IMAGE_IDS[:5], 3.0])],
+    "annotations": [
+        {
+            "id": i % 9,
+            "image_id": IMAGE_IDS[i * i % 7 % 6],
+            "category_id": 1 + i % 3,
+            "area": i,
+            "iscrowd": i % 4 == 0,
+            "segmentation": [[i, 0.5]],
+        }
+        for i in range(12)
+    ],
+    "categories": [
+        {"id": id, "name": name, "supercategory": "s"}
+        for id, name in [(3, "hot dog"), (1, "dog"), (2, "cat")]
+    ],
+}
+images = st.sampled_from([*IMAGE_IDS, 99, 1.0, np.int64(3), "3", torch.tensor(3)])
+annotations, categories, rows = st.integers(0, 9), st.integers(0, 3), st.integers(0, 11)
+some_images = images | st.lists(images, max_size=3)
+some_categories = categories | st.lists(categories, max_size=2) | st.just(np.array([1, 3]))
+
+
+def step(function, *arguments):
+    return st.tuples(st.just(function), st.tuples(*arguments))
+
+
+def identities(coco, row):
+    record = coco.dataset["annotations"][row]
+    return record is coco.anns[record["id"]], [
+        record is other for other in coco.imgToAnns[record["image_id"]]
+    ]
+
+
+QUERIES = [
+    step(
+        lambda c, *a: c.getAnnIds(*a),
+        some_images,
+        some_categories,
+        st.sampled_from([[], [2, 9]]),
+        st.sampled_from([None, 0, True]),
+    ),
+    step(lambda c, i: c.loadAnns(c.getAnnIds(imgIds=i)), some_images),
+    step(lambda c, i, k: c.getImgIds(i, k), some_images, some_categories),
+    step(
+        lambda c, n, k: c.getCatIds(catNms=n, catIds=k),
+        st.sampled_from(["hot dog", ["cat", "dog"], []]),
+        some_categories,
+    ),
+    step(lambda c, a: c.loadAnns(a), annotations | st.lists(annotations) | st.just(np.int64(1))),
+    step(lambda c, i: c.loadImgs(i), some_images),
+    step(lambda c, k: c.loadCats(k), some_categories),
+    step(lambda c, i: [i in c.imgToAnns, c.imgToAnns.get(i), c.imgs.get(i)], images),
+    step(lambda c, k: c.catToImgs[k], categories),
+    step(identities, rows),
+]
+EDITS = [
+    step(
+        lambda c, r, key, value: c.dataset["annotations"][r].update({key: value}),
+        rows,
+        st.sampled_from(["area", "id", "image_id", "category_id", "new"]),
+        st.sampled_from([1, 1.0, 3]),
+    ),
+    step(lambda c, a: c.anns[a]["segmentation"][0].append(1), annotations),
+    step(lambda c, a: c.anns[a].pop("iscrowd"), annotations),
+    step(lambda c, a: c.anns.pop(a), annotations),
+    step(lambda c, a, b: c.anns.update({a: c.anns[b]}), annotations, annotations),
+    step(lambda c, i: c.imgToAnns[i].reverse(), images),
+    step(lambda c, i, a: c.imgToAnns[i].append(c.anns[a]), images, annotations),
+    step(lambda c, i: c.imgToAnns.pop(i, None), images),
+    step(lambda c, k: c.catToImgs[k].append(99), categories),
+    step(lambda c, k: c.cats[k].update(name="dog"), categories),
+    step(lambda c: [image.pop("file_name", None) for image in c.dataset["images"]]),
+    step(lambda c: c.dataset.pop("info")),
+    step(lambda c: c.dataset["categories"].reverse()),
+    step(lambda c: c.dataset["annotations"].pop()),
+    step(lambda c: c.dataset.update(annotations=c.dataset["annotations"][1:])),
+    step(lambda c: c.createIndex()),
+    step(lambda c: c.createIndex()),
+]
+COPIES = [step(copy.deepcopy), step(copy.copy), step(lambda c: pickle.loads(pickle.dumps(c)))]
+
+
+def play(coco, script):
+    answers = []
+    for function, arguments in script:
+        try:
+            answer = function(coco, *arguments)
+        except (KeyError, IndexError, TypeError) as error:
+            answer = "missing" if isinstance(error, KeyError) else type(error)
+        if isinstance(answer, COCO):
+            coco = answer
+        else:
+            answers.append(repr(answer))
+        del answer  # or it would keep its records held
+    return answers, repr(whole(coco))
+
+
+@settings(max_examples=800)
+@given(st.lists(st.one_of(*QUERIES, *EDITS, *COPIES), min_size=4, max_size=25))
+def test_any_queries_and_edits_give_pycocotools_answers(tmp_path, monkeypatch, script):
+    monkeypatch.setattr(edits, "_MIN_HELD", 1)
+    monkeypatch.setattr(edits, "_MAX_LOOSE_OVERRIDES", 3)
+    monkeypatch.setattr(by_field, "_MIN_HELD_ITEMS", 1)
+    path = tmp_path / "odd.json"
+    if not path.exists():
+        path.write_text(json.dumps(ODD))
+    assert play(onecopy.COCO(path), script) == play(COCO(path), script)
+    assert whole(onecopy.COCO(path)) == whole(COCO(path))
+
+
+def test_oddities_get_one_warning_and_clean_files_none(tmp_path):
+    (tmp_path / "odd.json").write_text(json.dumps(ODD))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        onecopy.COCO(write_coco(tmp_path, [{"id": 1}], [{"id": 1, "image_id": 1, "category_id": 1}]))
+        onecopy.COCO(
+            write_coco(tmp_path, [{"id": 1}], [{"id": 1, "image_id": i, "category_id": 1} for i in (1, 2)])
+        )
+    [message] = [str(warning.message) for warning in caught]
+    assert "1 of $.annotations repeat an earlier id" in message
+    assert "1 annotations, the first being $.annotations[1], belong to no image" in message
+
+
+def test_record_without_an_id_is_named(tmp_path):
+    with pytest.raises(KeyError, match=r'coco.json: \$.images\[1\]: expected a record with "id"'):
+        onecopy.COCO(write_coco(tmp_path, [{"id": 1}, {}]))
+
+
+def evaluated(coco, results, kind):
+    evaluation = COCOeval(coco, coco.loadRes(copy.deepcopy(results)), kind)
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    assert evaluation.stats[0] > 0.01
+    return exact([evaluation.stats, evaluation.eval["precision"]])
+
+
+@needs_data
+@pytest.mark.parametrize("kind", ["bbox", "segm", "keypoints"])
+def test_real_cocoeval_gives_identical_numbers_and_sees_edits(kind):
+    path = DATA / "coco/results/cocoapi/instances_val2014_100.json"
+    if kind == "keypoints":
+        path = DATA / "coco/mmpose/test_coco.json"
+        people = json.loads(path.read_bytes())["annotations"]
+        results = [
+            {
+                "image_id": a["image_id"],
+                "category_id": 1,
+                "score": 0.5,
+                "keypoints": [v + a["id"] % 5 for v in a["keypoints"]],
+            }
+            for a in people
+        ]
+    else:
+        results = json.loads(path.with_name(f"instances_val2014_fake{kind}100_results.json").read_bytes())
+    numbers = []
+    for coco in (onecopy.COCO(path), COCO(path)):
+        before = evaluated(coco, results, kind)
+        coco.dataset.pop("info", None)
+        for annotation in coco.dataset["annotations"]:
+            annotation["area"] = 1
+        numbers.append((before, evaluated(coco, results, kind), repr(whole(coco))))
+    assert numbers[0] == numbers[1]
+    assert numbers[0][0] != numbers[0][1]
+
+
+def test_rle_counts_as_list_string_or_bytes_give_the_same_mask(tmp_path):
+    listed = {"size": [3, 2], "counts": [1, 2, 3]}
+    packed = mask.frPyObjects(listed, 3, 2)
+    forms = [listed, {**packed, "counts": packed["counts"].decode()}, None]
+    records = [
+        {"id": i, "image_id": 1, "category_id": 1, "segmentation": form} for i, form in enumerate(forms)
+    ]
+    coco = onecopy.COCO(write_coco(tmp_path, [{"id": 1, "height": 3, "width": 2}], records))
+    coco.anns[2]["segmentation"] = packed
+    assert [coco.annToMask(record).tolist() for record in coco.anns.values()] == [
+        [[0, 0], [1, 0], [1, 0]]
+    ] * 3
+
+
+@needs_data
+def test_it_is_a_real_coco_that_can_be_filled_by_hand_subclassed_and_dumped(tmp_path):
+    class Renamed(onecopy.COCO):
+        def createIndex(self):
+            for category in self.dataset["categories"]:
+                category["name"] = category["name"].upper()
+            super().createIndex()
+
+    assert Renamed(TRAIN).getCatIds(catNms=["DOG"]) == [18]
+    by_hand = onecopy.COCO()
+    by_hand.dataset = json.loads(TRAIN.read_bytes())
+    by_hand.createIndex()
+    coco = onecopy.COCO(str(TRAIN))
+    assert whole(by_hand) == whole(coco)
+    assert isinstance(coco, COCO)
+    assert isinstance(coco.imgToAnns, collections.defaultdict)
+    with (tmp_path / "dump.json").open("w") as file:
+        json.dump(coco.dataset, file)
+    assert (tmp_path / "dump.json").read_text() == json.dumps(by_hand.dataset)
+
+
+@needs_data
+def test_edits_reach_spawned_workers_and_no_other_user():
+    coco = onecopy.COCO(TRAIN)
+    for annotation in coco.anns.values():
+        annotation["area"] = 1
+    dataset = Calls(1, lambda _: sum(a["area"] for a in coco.loadAnns(coco.getAnnIds())))
+    assert list(onecopy.DataLoader(dataset, None, num_workers=1, multiprocessing_context="spawn")) == [470]
+    assert whole(onecopy.COCO(TRAIN)) == whole(COCO(TRAIN))
+
+
+def test_reading_by_every_route_keeps_memory_flat(tmp_path):
+    records = [
+        {"id": i, "image_id": i // 4, "category_id": i % 50, "bbox": [i + 0.5] * 40} for i in range(80_000)
+    ]
+    path = write_coco(tmp_path, [{"id": i, "file_name": f"é{i}"} for i in range(20_000)], records)
+    code = """
+        import sys, onecopy
+        from onecopy._os.memory import private_memory
+        coco = onecopy.COCO(sys.argv[1])
+        before = private_memory()
+        count = sum(len(coco.loadAnns(coco.getAnnIds(i))) + len(coco.imgToAnns[i]) for i in coco.imgs)
+        count += sum(1 for _ in coco.dataset["annotations"]) + sum(1 for _ in coco.imgs.values())
+        print(count + sum(map(len, coco.catToImgs.values())), private_memory() - before)
+    """
+    count, gained = map(int, run_python(code, path).split())
+    assert count == 340_000
+    assert gained < 3 << 20
+
+
+def test_queries_work_without_pycocotools_and_the_rest_says_what_to_install(tmp_path):
+    code = """
+        import sys
+        sys.modules["pycocotools"] = None
+        import onecopy
+        coco = onecopy.COCO(sys.argv[1])
+        try:
+            coco.loadRes([])
+        except ImportError as error:
+            print(coco.getImgIds(), error)
+    """
+    output = run_python(code, write_coco(tmp_path, [{"id": 5}]))
+    assert output.startswith("[5] loadRes")
+    assert "pip install pycocotools" in output
