@@ -113,8 +113,8 @@ def _footprint() -> tuple[int, int]:
 
 def soak(count: int) -> bool:
     loader = onecopy.DataLoader(Noise(2 * count, 20_000), batch_size=2, num_workers=2)
-    marks = {count // 5, count - 100}
-    early, late = (_footprint() for step, _ in enumerate(loader) if step in marks)
+    marks = {count // 10, count // 5, count - 100}  # measuring takes some memory itself, the first time
+    _, early, late = (_footprint() for step, _ in enumerate(loader) if step in marks)
     print(
         f"from batch {count // 5:,} to {count - 100:,}: memory {early[0] / MIB:.1f} to {late[0] / MIB:.1f} "
         f"MiB, descriptors {early[1]} to {late[1]}, {loader.stats()['recycles']} workers recycled"
