@@ -204,6 +204,16 @@ def test_skipping_keeps_every_batch_full_with_the_samplers_own_indices(kind, wor
     assert (len(found), set(found), loader.stats()["skipped"]) == (12, set(range(12)) - {0, 1, 2, 7}, 4)
 
 
+def test_stream_that_can_go_on_skips_and_counts_to_its_very_end():
+    class Mapped(Stream):
+        def __iter__(self):
+            return map(self.samples.__getitem__, range(6))
+
+    loader = onecopy.DataLoader(Mapped(6, fail_at(1, 5)), batch_size=2, num_workers=1, on_error="skip")
+    with pytest.warns(RuntimeWarning, match="skipped a sample"):
+        assert (indices_of(loader), loader.stats()["skipped"]) == ([0, 2, 3, 4], 2)
+
+
 def test_skipping_does_not_hide_that_nothing_loads_or_that_a_generator_died():
     for dataset in (Drawing(3, fail_at(0, 1, 2)), Stream(3, fail_at(1))):
         with pytest.raises(KeyError):

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 import warnings
 from pathlib import Path
@@ -183,6 +184,16 @@ def test_growing_worker_is_recycled_and_nothing_changes(kind, seeding):
     assert exact(batches) == exact(run(kind(90), seeding=seeding)[0])
     assert "was recycled" in message
     assert (loader.stats()["recycles"] >= 3, loader.stats()["restarts"]) == (True, 0)
+
+
+def test_worker_that_a_thread_keeps_from_exiting_is_still_recycled():
+    def start_thread(_):
+        threading.Thread(target=time.sleep, args=(1000,)).start()
+
+    options = {"num_workers": 1, "max_worker_memory": 70 << 20, "worker_init_fn": start_thread}
+    batches, _, loader = run(leaky(Drawing, 24), **options)
+    assert indices_of(batches) == list(range(24))
+    assert loader.stats()["recycles"] >= 1
 
 
 def test_plain_list_cannot_grow_a_worker_past_the_limit():

@@ -187,11 +187,12 @@ class LoaderIterator(Iterator[Any]):
 
     def __next__(self) -> Any:
         assert self._progress
-        outcome = None if self._progress.is_finished else self._next_outcome()
-        if outcome is None:
-            self._finish(self._progress)
-        for reason in outcome.skipped:
-            self._stats.count_skipped(reason)
+        outcome = None
+        while outcome is None or outcome.kind == Kind.END:  # the end of one worker's stream
+            if self._progress.is_finished or (outcome := self._next_outcome()) is None:
+                self._finish(self._progress)
+            for reason in outcome.skipped:
+                self._stats.count_skipped(reason)
         if outcome.kind == Kind.ERROR:
             raise _exception_of(outcome)
         self._stats.batches += 1

@@ -101,18 +101,19 @@ class StreamSchedule:
             self._workers.submit(task)
 
     def next(self) -> Outcome | None:
+        if not self._pending:
+            return None
         progress = self._progress
-        while self._pending:
-            turns = sorted(self._pending, key=lambda worker_id: worker_id < progress.next_worker)
-            self._fill(turns[0], self._depth or 1)
-            heads = [self._pending[worker_id][0] for worker_id in (turns[:1] if self._in_order else turns)]
-            task = _first_ready(self._workers, heads.__iter__)
-            outcome = _take_result(task)
-            self._pending[task.worker_id].popleft()
-            progress.points[task.worker_id] = outcome.point or progress.points[task.worker_id]
-            progress.next_worker = task.worker_id + 1
-            if outcome.kind != Kind.END:
-                self._fill(task.worker_id, self._depth)
-                return outcome
+        turns = sorted(self._pending, key=lambda worker_id: worker_id < progress.next_worker)
+        self._fill(turns[0], self._depth or 1)
+        heads = [self._pending[worker_id][0] for worker_id in (turns[:1] if self._in_order else turns)]
+        task = _first_ready(self._workers, heads.__iter__)
+        outcome = _take_result(task)
+        self._pending[task.worker_id].popleft()
+        progress.points[task.worker_id] = outcome.point or progress.points[task.worker_id]
+        progress.next_worker = task.worker_id + 1
+        if outcome.kind == Kind.END:
             del self._pending[task.worker_id]
-        return None
+        else:
+            self._fill(task.worker_id, self._depth)
+        return outcome

@@ -7,6 +7,7 @@ from onecopy._errors import warn
 from onecopy._loader import casualties
 from onecopy._loader.link import WorkerLink
 from onecopy._loader.status import PHASE, Phase
+from onecopy._loader.template import GRACE_SECONDS
 
 _LONG_STALL_SECONDS = 60.0
 _FORK_ADVICE = (
@@ -26,7 +27,9 @@ class StallWatch:
         if limit and link.status.cells[PHASE] == Phase.LAUNCHING and not self._forks:
             limit = max(limit, _LONG_STALL_SECONDS)  # imports are slow, and say nothing of samples
         advice = _FORK_ADVICE if self._forks else ""
-        if limit and seconds > limit:
+        if (link.is_leaving or link.channel.is_at_end) and seconds > GRACE_SECONDS:
+            link.signal(signal.SIGKILL)  # it is done, but a thread of the dataset's keeps it from exiting
+        elif limit and seconds > limit:
             link.stall = casualties.stalled(seconds, link.stack() + advice)
             link.signal(signal.SIGKILL)
         elif seconds > _LONG_STALL_SECONDS and not link.was_reported:
