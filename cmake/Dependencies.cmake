@@ -1,10 +1,14 @@
 # Finds the native libraries, from the system or from conda, and lists them in ONECOPY_LIBRARIES.
 
-function(onecopy_require found name debian_package conda_package)
+# An optional last argument is the package's name on conda-forge.
+function(onecopy_require found name debian_package)
   if(NOT ${found})
-    message(FATAL_ERROR "onecopy needs ${name}. Install it with one of:\n"
-                        "  sudo apt-get install ${debian_package}\n"
-                        "  conda install -c conda-forge ${conda_package}\n")
+    set(conda "")
+    if(ARGN)
+      set(conda "or with:\n  conda install -c conda-forge ${ARGN}\n")
+    endif()
+    message(FATAL_ERROR "onecopy needs ${name}. Install it with:\n"
+                        "  sudo apt-get install ${debian_package}\n${conda}")
   endif()
 endfunction()
 
@@ -25,7 +29,7 @@ find_path(XXHASH_INCLUDE xxhash.h)
 onecopy_require(XXHASH_INCLUDE xxHash libxxhash-dev xxhash)
 find_path(SPNG_INCLUDE spng.h)
 find_library(SPNG_LIBRARY spng)
-onecopy_require(SPNG_INCLUDE libspng libspng-dev libspng)
+onecopy_require(SPNG_INCLUDE libspng libspng-dev)
 find_path(HWY_INCLUDE hwy/highway.h)
 find_library(HWY_LIBRARY hwy)
 onecopy_require(HWY_INCLUDE Highway libhwy-dev libhwy)

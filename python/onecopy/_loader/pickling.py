@@ -47,7 +47,7 @@ def _rebuild_typed_storage(storage: Any, dtype: torch.dtype) -> Any:
 
 def _is_ordinary(tensor: torch.Tensor) -> bool:
     is_special = tensor.requires_grad or tensor.is_quantized or tensor.is_nested or tensor.__dict__
-    return tensor.layout is torch.strided and not (is_special or tensor.is_conj() or tensor.is_neg())
+    return tensor.layout is torch.strided and not is_special
 
 
 def _dense(tensor: torch.Tensor) -> torch.Tensor:
@@ -73,7 +73,7 @@ class TensorReducers:
         """Only the tensor's own elements, however large the storage that it is a view of."""
         if not tensor.numel():
             return _empty_tensor, (tensor.dtype, tuple(tensor.shape))
-        tensor = _dense(tensor)
+        tensor = _dense(tensor.resolve_conj().resolve_neg())
         buffer = self._buffer(tensor, tensor.numel() * tensor.element_size())
         return _rebuild_tensor, (buffer, tensor.dtype, tuple(tensor.shape), tensor.stride())
 
