@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import copy
 import itertools
 import pickle
 from collections.abc import Iterator
@@ -158,7 +157,10 @@ class IndexStream:
     def sampler_state(self) -> dict[str, Any] | None:
         if not is_stateful(self._sampler) and not is_stateful(self._iterator):
             return None
-        return copy.deepcopy({"sampler": state_of(self._sampler), "iterator": state_of(self._iterator)})
+        # Copied at every draw, and a state may hold a whole permutation: pickle is quicker than deepcopy.
+        state = {"sampler": state_of(self._sampler), "iterator": state_of(self._iterator)}
+        copied: dict[str, Any] = pickle.loads(Pickled(state).body)
+        return copied
 
     def _draw(self) -> Task | None:
         # With no workers the first draw waits for next(), and the trainer may draw before that.
