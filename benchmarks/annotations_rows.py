@@ -13,7 +13,15 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from harness import MIB, Row, empty_the_cache, in_fresh_process, microseconds_each, require_equal
+from harness import (
+    MIB,
+    Row,
+    empty_the_cache,
+    in_fresh_process,
+    later_opens_row,
+    microseconds_each,
+    require_equal,
+)
 from onecopy import vision
 from onecopy._os.resources import read_figures
 
@@ -133,14 +141,7 @@ def measure(path: str, tenfold: str | None) -> list[Row]:
             "300 MiB",
             peak <= 300,
         ),
-        Row(
-            "later opens",
-            f"{1000 * later:.1f} ms",
-            f"{slow:.1f} s",
-            f"{slow / later:,.0f}x",
-            "1,000x",
-            slow / later >= 1000,
-        ),
+        later_opens_row(later, slow),
         Row(
             "store size",
             f"{size:.0f} MiB",

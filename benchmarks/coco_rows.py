@@ -13,7 +13,15 @@ from pathlib import Path
 from typing import Any
 
 import onecopy
-from harness import MIB, Row, empty_the_cache, in_fresh_process, microseconds_each, require_equal
+from harness import (
+    MIB,
+    Row,
+    empty_the_cache,
+    in_fresh_process,
+    later_opens_row,
+    microseconds_each,
+    require_equal,
+)
 from onecopy._os.resources import read_figures
 
 _MODULES = {
@@ -139,14 +147,7 @@ def _opening_rows(path: str) -> list[Row]:
     )
     return [
         Row("first open", f"{first:.2f} s", times, f"{slow / first:.1f}x", "12x, and ahead of all", is_ahead),
-        Row(
-            "later opens",
-            f"{1000 * later:.1f} ms",
-            f"{slow:.1f} s",
-            f"{slow / later:,.0f}x",
-            "1,000x",
-            slow / later >= 1000,
-        ),
+        later_opens_row(later, slow),
         Row("pickled size", f"{pickled:,} bytes", "", "", "2 KB", pickled <= 2000),
     ]
 

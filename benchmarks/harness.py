@@ -92,6 +92,18 @@ class Row:
     is_met: bool
 
 
+def later_opens_row(seconds: float, peer_seconds: float) -> Row:
+    lead = peer_seconds / seconds
+    return Row(
+        "later opens",
+        f"{1000 * seconds:.1f} ms",
+        f"{peer_seconds:.1f} s",
+        f"{lead:,.0f}x",
+        "1,000x",
+        lead >= 1000,
+    )
+
+
 def print_table(rows: list[Row]) -> None:
     print("| | onecopy | Peers | Result | Target |\n|---|---|---|---|---|")
     for row in rows:

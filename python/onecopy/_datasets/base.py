@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import Any
 
-from onecopy._datasets.document import open_document, stored_member
+from onecopy._datasets.document import open_document, stand_in_table, stored_member
 from onecopy._datasets.indexes import warn_of_oddities
 from onecopy._errors import MissingLibraryError
 from onecopy._store.editable import EditableList
@@ -46,11 +46,7 @@ class StoredDataset:
     def _is_as_stored(self, key: Any, value: Any) -> bool:
         if not self._store or type(value) is EditableList or not self._store.root.find(key):
             return False
-        if (
-            (table := self._store.root.child(self._store.root.find(key)[-1])) is not None
-            and key != "categories"
-            and table.is_list
-        ):
+        if stand_in_table(self._store, key) is not None:
             return False  # a real list in the place of a stand-in: not worth reading to compare
         return take_census([value]) is not None and same_exactly(value, stored_member(self._store, key))
 

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from onecopy import _core
 from onecopy._errors import InputError
 from onecopy._store.editable import EditableList
 from onecopy._store.edits import EditedRows
@@ -16,6 +17,13 @@ def stored_member(store: StoreFile, key: str) -> Any:
     return store.root.value(store.root.find(key)[-1])
 
 
+def stand_in_table(store: StoreFile, key: str) -> _core.Table | None:
+    """The table behind a member that opens as a stand-in. None for one that opens as a real object."""
+    table = member_table(store.root, key)
+    # Categories are few, and are often sorted, edited or dumped whole.
+    return table if table is not None and table.is_list and key != "categories" else None
+
+
 def open_document(path: Any) -> tuple[StoreFile, dict[str, Any]]:
     name = os.fsdecode(path)
     store = open_json(name, _INDEXED)
@@ -24,12 +32,8 @@ def open_document(path: Any) -> tuple[StoreFile, dict[str, Any]]:
         raise InputError(f'{name}: $: expected an object with "images" and "annotations". {hint}'.strip())
     document = {}
     for key in map(store.root.key, range(len(store.root))):
-        table = member_table(store.root, key)
-        # Categories are few, and are often sorted, edited or dumped whole.
-        is_big_list = table is not None and table.is_list and key != "categories"
+        table = stand_in_table(store, key)
         document[key] = (
-            EditableList(EditedRows(store, table.number))
-            if is_big_list and table is not None
-            else stored_member(store, key)
+            stored_member(store, key) if table is None else EditableList(EditedRows(store, table.number))
         )
     return store, document

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from onecopy import _core
 from onecopy._errors import MissingKeyError, warn
 from onecopy._store.by_field import Groups, LastRecords
-from onecopy._store.editable import EditableDict, EditableList, EditableListDict
+from onecopy._store.editable import EditableDict, EditableListDict, stored_rows
 from onecopy._store.edits import EditedRows
 
 
@@ -21,9 +21,10 @@ class Indexes(NamedTuple):
 
 def _indexed_rows(records: Any, *fields: str) -> EditedRows | None:
     """The rows behind `records`, if the store's indexes on these fields are still true of them."""
-    rows = records.stored_rows() if type(records) is EditableList else None
-    for field in fields if rows else ():
-        assert rows
+    rows = stored_rows(records)
+    if rows is None:
+        return None
+    for field in fields:
         index = _core.field_index(rows.table, field)
         if index is None or index.row_count() != len(rows.table) or rows.has_edits_to(field):
             return None
@@ -77,8 +78,8 @@ def warn_of_oddities(dataset: dict[str, Any], name: str) -> None:
     """One warning for all that the original takes in silence, but that is rarely meant."""
 
     def index(member: str, field: str) -> _core.FieldIndex | None:
-        rows = dataset[member].stored_rows() if type(dataset.get(member)) is EditableList else None
-        return rows and _core.field_index(rows.table, field)
+        rows = stored_rows(dataset.get(member))
+        return _core.field_index(rows.table, field) if rows else None
 
     found = []
     for member in ("images", "annotations"):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from onecopy._store.by_field import Groups, LastRecords
-from onecopy._store.editable import EditableDict, EditableList, EditableListDict
+from onecopy._store.editable import EditableDict, EditableListDict, stored_rows
 from onecopy._store.edits import EditedRows
 
 
@@ -25,7 +25,7 @@ class Selection:
 
 
 def select_all(records: Any) -> Selection:
-    rows = records.stored_rows() if type(records) is EditableList else None
+    rows = stored_rows(records)
     return Selection(range(len(records)), rows) if rows else Selection(records)
 
 

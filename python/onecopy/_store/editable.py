@@ -35,10 +35,6 @@ class EditableList(MutableSequence[Any]):
     def __class__(self) -> type:
         return list
 
-    def stored_rows(self) -> EditedRows | None:
-        """None once the list is anything but the table's rows in their order."""
-        return self._rows if self._real is None and not self._assigned else None
-
     def _make_real(self) -> list[Any]:
         if self._real is None:
             self._real, self._assigned = list(self), {}
@@ -95,6 +91,13 @@ class EditableList(MutableSequence[Any]):
 
     def __repr__(self) -> str:
         return repr(list(self))
+
+
+def stored_rows(records: object) -> EditedRows | None:
+    """None unless `records` is a stand-in that is still the table's rows, in their order."""
+    if type(records) is EditableList and records._real is None and not records._assigned:
+        return records._rows
+    return None
 
 
 class Entries(Protocol):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onecopy import _core
-from onecopy._store.values import take_apart
+from onecopy._store.values import PLAIN_KINDS, take_apart
 
 # Each read would copy a larger array, where mapping it costs nothing.
 _MAX_ARRAY_BYTES = 1 << 16
@@ -20,7 +20,7 @@ def _is_mutable(value: Any) -> bool | None:
     if kind is np.ndarray:
         owns_its_data = value.base is None or type(value.base) is bytes
         is_plain = owns_its_data and value.flags.writeable and value.nbytes < _MAX_ARRAY_BYTES
-        return True if is_plain and value.dtype.kind in "biufcmMSU" else None
+        return True if is_plain and value.dtype.kind in PLAIN_KINDS else None
     if isinstance(value, enum.Enum):
         return False if kind.__module__ != "__main__" and "<locals>" not in kind.__qualname__ else None
     return False if kind in _PATHS or isinstance(value, np.number | np.bool_ | np.str_) else None

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from onecopy._errors import InputError
 
 # Kinds of dtype whose bytes say everything. The rest hold objects or have fields.
-_PLAIN_KINDS = "biufcmMSU"
+PLAIN_KINDS = "biufcmMSU"
 
 load_pickle = pickle.loads
 
@@ -17,7 +17,7 @@ def take_apart(value: Any) -> tuple[Any, ...] | bytes:
     numpy = sys.modules.get("numpy")
     if numpy and (type(value) is numpy.ndarray or isinstance(value, numpy.generic)):
         array = numpy.asarray(value)
-        if array.dtype.kind in _PLAIN_KINDS and array.dtype.itemsize and array.dtype.metadata is None:
+        if array.dtype.kind in PLAIN_KINDS and array.dtype.itemsize and array.dtype.metadata is None:
             if array is value:
                 order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
                 return array.dtype.str, array.shape, order, array.tobytes(order)
