@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "store/hex.h"
+
 namespace onecopy::bindings {
 namespace {
 
@@ -69,6 +71,8 @@ nb::object Decoder::value(Cursor& cursor, Place place) {
       return own(PyFloat_FromDouble(cursor.real()));
     case Tag::kString:
       return make_string(cursor.sized());
+    case Tag::kHexString:
+      return make_string(store::unpack_hex(cursor.take(store::kHexBytes)));
     case Tag::kBytes:
       return to_bytes(cursor.sized());
     case Tag::kIntRun:

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "store/hex.h"
+
 namespace onecopy::bindings {
 namespace {
 
@@ -17,6 +19,11 @@ bool is_integer(PyObject* object, int64_t value) {
   int overflow = 0;
   return PyLong_CheckExact(object) && PyLong_AsLongLongAndOverflow(object, &overflow) == value &&
          overflow == 0;
+}
+
+bool is_ascii(PyObject* object, Bytes text) {
+  return PyUnicode_CheckExact(object) && PyUnicode_IS_ASCII(object) &&
+         as_text({PyUnicode_1BYTE_DATA(object), size_t(PyUnicode_GET_LENGTH(object))}) == as_text(text);
 }
 
 bool is_sole_list(PyObject* object, size_t size) {
@@ -65,9 +72,9 @@ bool is_untouched(Decoder& decoder, Cursor& cursor, PyObject* object, int depth)
     case Tag::kFloat:
       return is_float(object, cursor.real());
     case Tag::kString:
-      return PyUnicode_CheckExact(object) && PyUnicode_IS_ASCII(object) &&
-             as_text({PyUnicode_1BYTE_DATA(object), size_t(PyUnicode_GET_LENGTH(object))}) ==
-                 as_text(cursor.sized());
+      return is_ascii(object, cursor.sized());
+    case Tag::kHexString:
+      return is_ascii(object, store::unpack_hex(cursor.take(store::kHexBytes)));
     case Tag::kShapedDict:
       return is_shaped_dict(decoder, cursor, object, depth + 1);
     case Tag::kList: {

@@ -26,7 +26,7 @@ std::array<Found, sizeof...(Names)> members_of(const Value& record, const Names&
 
 std::string spelling(const Value& id) {
   const auto text = id.string();
-  return text ? std::string(*text) : id.describe();
+  return text ? *text : id.describe();
 }
 
 bool is_id(const Found& id) { return id && (id->number() || id->string()); }

@@ -35,7 +35,7 @@ class RecordsById {
 
 struct ImageRecord {
   store::Value id;
-  std::string_view file_name;
+  std::string file_name;
   std::optional<image::Size> size;
 };
 

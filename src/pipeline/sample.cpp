@@ -73,7 +73,7 @@ void attempt(Sample& sample, const Recipe& recipe, Step step) noexcept {
 void Sample::prepare(const Recipe& recipe, uint64_t epoch) noexcept {
   attempt(*this, recipe, [&] {
     const ImageRecord record = recipe.source->image(row);
-    file = read_image(recipe.image_folder, std::string(record.file_name), path);
+    file = read_image(recipe.image_folder, record.file_name, path);
     const image::ImageInfo info = image::probe(file.bytes());
     if (record.size) check_size(*record.size, info, recipe.apply_exif);
     orientation = recipe.apply_exif ? info.orientation : 1;

@@ -1,6 +1,7 @@
 #include "store/cursor.h"
 
 #include "os/error.h"
+#include "store/hex.h"
 #include "store/reader.h"
 
 namespace onecopy::store {
@@ -26,6 +27,9 @@ void Cursor::skip(int depth) {
       return;
     case Tag::kFloat:
       real();
+      return;
+    case Tag::kHexString:
+      take(kHexBytes);
       return;
     case Tag::kBigInt:
     case Tag::kString:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "os/error.h"
+#include "store/hex.h"
 #include "store/value.h"
 
 namespace onecopy::store {
@@ -38,6 +39,13 @@ void Encoder::start_row() { block_.row_starts.push_back(uint32_t(size())); }
 void Encoder::sized(Tag tag, Bytes content) {
   block_.has_pickles |= tag == Tag::kPickle;
   put_sized(out(), tag, content);
+}
+
+void Encoder::string(std::string_view text) {
+  PackedHex packed{};
+  if (!pack_hex(text, packed)) return put_sized(out(), Tag::kString, as_bytes(text));
+  out().put(Tag::kHexString);
+  block_.bytes.put(packed);
 }
 
 void Encoder::counted(Tag tag, uint64_t count) {

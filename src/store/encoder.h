@@ -60,7 +60,7 @@ class Encoder {
   }
   void constant(Tag tag) { out().put(tag); }
   void sized(Tag tag, Bytes content);  // strings, bytes, big integers and pickles
-  void string(std::string_view text) { sized(Tag::kString, as_bytes(text)); }
+  void string(std::string_view text);
   void counted(Tag tag, uint64_t count);  // a table's number, or the head of `count` values
 
   // A list whose length is not known yet. Numbers alone are packed into a run.

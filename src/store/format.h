@@ -11,7 +11,8 @@ namespace onecopy::store {
 static_assert(std::endian::native == std::endian::little, "stores are little-endian");
 
 inline constexpr std::array<uint8_t, 8> kMagic = {0x89, 'O', 'C', 'P', 'Y', '\r', '\n', 0x1a};
-inline constexpr uint32_t kVersion = 1;
+inline constexpr uint32_t kVersion = 2;
+inline constexpr uint32_t kOldestVersion = 1;  // each version has only added to the one before
 inline constexpr uint32_t kHasPickles = 1;
 
 inline constexpr int kMaxDepth = 1000;
@@ -70,6 +71,7 @@ enum class Tag : uint8_t {
   kArray,
   kArrayScalar,
   kPickle,
+  kHexString,
   kSmallInt = 0x80,  // plus the value, 0 to 127
 };
 

@@ -32,9 +32,9 @@ void Store::read_header() {
   if (header_.checksum != hash64(file.first(offsetof(Header, checksum)))) {
     damaged("its header does not match its checksum");
   }
-  if (header_.version != kVersion) {
+  if (header_.version < kOldestVersion || header_.version > kVersion) {
     fail(Fault::kDamagedStore, name_, ": the store has format version ", header_.version,
-         ", and this onecopy reads version ", kVersion, ". Upgrade onecopy.");
+         ", and this onecopy reads up to version ", kVersion, ". Upgrade onecopy.");
   }
   if (header_.file_size != file.size()) {
     damaged(concat("it was written with ", header_.file_size, " bytes and now has ", file.size()));

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "os/error.h"
+#include "store/hex.h"
 #include "store/reader.h"
 
 namespace onecopy::store {
@@ -36,10 +37,12 @@ std::optional<double> Value::number() const {
   return std::nullopt;
 }
 
-std::optional<std::string_view> Value::string() const {
+std::optional<std::string> Value::string() const {
   Cursor cursor = start_;
-  if (cursor.tag() != Tag::kString) return std::nullopt;
-  return as_text(cursor.sized());
+  const Tag found = cursor.tag();
+  if (found == Tag::kHexString) return std::string(as_text(unpack_hex(cursor.take(kHexBytes))));
+  if (found != Tag::kString) return std::nullopt;
+  return std::string(as_text(cursor.sized()));
 }
 
 bool Value::members(std::span<const std::string_view> names, std::span<std::optional<Value>> found) const {
@@ -79,7 +82,10 @@ std::optional<size_t> Value::numbers(std::span<double> into) const {
 
 KeyDigest Value::digest() const {
   if (const auto whole = integer()) return KeyDigest::of_integer(*whole);
-  if (const auto text = string()) return KeyDigest::of_text(as_bytes(*text));
+  Cursor cursor = start_;
+  const Tag found = cursor.tag();
+  if (found == Tag::kString) return KeyDigest::of_text(cursor.sized());
+  if (found == Tag::kHexString) return KeyDigest::of_text(unpack_hex(cursor.take(kHexBytes)));
   if (const auto real = number()) return {KeyDigest::of_float(*real).bits, false};
   return KeyDigest::of_other();
 }

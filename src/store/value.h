@@ -21,7 +21,7 @@ class Value {
   // Each is empty where the value is of another type. Booleans count as numbers, as in Python.
   [[nodiscard]] std::optional<int64_t> integer() const;  // whole floats too
   [[nodiscard]] std::optional<double> number() const;
-  [[nodiscard]] std::optional<std::string_view> string() const;
+  [[nodiscard]] std::optional<std::string> string() const;
 
   // Sets found[i] to the member called names[i], if there is one. False if this is not a dict.
   bool members(std::span<const std::string_view> names, std::span<std::optional<Value>> found) const;

@@ -76,7 +76,7 @@ TEST(Store, LaterFormatVersionAsksForAnUpgrade) {
   } catch (const Error& error) {
     EXPECT_STREQ(
         error.what(),
-        "scratch: the store has format version 99, and this onecopy reads version 1. Upgrade onecopy.");
+        "scratch: the store has format version 99, and this onecopy reads up to version 2. Upgrade onecopy.");
   }
 }
 

@@ -23,6 +23,7 @@ strings = st.builds(
     st.text(st.sampled_from('"\\[]{},: a\n\ud83d\ude00é') | st.characters(exclude_categories=())),
     ensure_ascii=st.booleans(),
 )
+tokens = st.from_regex(r'"[0-9a-f]{15}[0-9a-f/:`gA]?[0-9a-f]{16}"', fullmatch=True)
 spaces = st.sampled_from(["", "", " ", "\r\n\t", " " * 70])
 words = st.sampled_from(
     ["null", "true", "false", "NaN", "Infinity", "-Infinity", "-0", "-0.0", "1e400", "4e-324"]
@@ -39,11 +40,13 @@ def bracketed(brackets, items):
 
 
 def members(values):
-    return st.builds("{}{}:{}".format, strings | st.sampled_from(['"a"', '"\\u0061"', '"b"']), spaces, values)
+    return st.builds(
+        "{}{}:{}".format, strings | tokens | st.sampled_from(['"a"', '"\\u0061"', '"b"']), spaces, values
+    )
 
 
 documents = st.recursive(
-    number_texts | coordinates | strings | words | bracketed("[]", coordinates),
+    number_texts | coordinates | strings | tokens | words | bracketed("[]", coordinates),
     lambda inner: bracketed("[]", inner) | bracketed("{}", members(inner)),
     max_leaves=25,
 ).map(lambda text: text.encode("utf-8", "surrogatepass"))

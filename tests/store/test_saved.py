@@ -22,6 +22,11 @@ def test_store_saved_in_format_1_still_opens():
     assert exact({key: opened[key] for key in opened}) == exact(EVERY_KIND)
 
 
+def test_store_saved_in_format_2_still_opens():
+    token = "0123456789abcdef" * 2
+    assert dict(SharedDict.open(Path(__file__).with_name("format_2.onecopy"))) == {token: [{"token": token}]}
+
+
 def test_saving_over_an_open_store_leaves_it_readable(tmp_path):
     path = tmp_path / "données 1.store"
     SharedList(range(5000)).save(path)

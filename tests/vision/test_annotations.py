@@ -84,6 +84,15 @@ def test_ids_keep_their_type_and_value(tmp_path):
     assert [boxes[:, 0].tolist() for boxes in batch.boxes] == [[i] for i in range(6)]
 
 
+def test_hexadecimal_ids_and_file_names_are_read(tmp_path):
+    token = "00ff" * 8
+    noise(8, 8).save(tmp_path / token, "PNG")
+    box = {"id": 1, "image_id": token, "category_id": 1, "bbox": [1, 1, 2, 2]}
+    source = vision.Detection(write_coco(tmp_path, [{"id": token, "file_name": token}], [box]), tmp_path)
+    [batch] = vision.Pipeline(source, [], batch_size=1)
+    assert (batch.image_ids, batch.boxes[0].tolist()) == ([token], [[1, 1, 3, 3]])
+
+
 def test_records_larger_than_a_chunk_are_read(tmp_path):
     huge = {"segmentation": [[1.5] * 200_000], **BOX}
     [batch] = pipeline_of(tmp_path, [{"notes": ["x"] * 200_000, **IMAGE}], [BOX, huge, BOX])
