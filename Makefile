@@ -60,10 +60,10 @@ $(BIN)/pip: | build-packages
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-# lvis asks for the OpenCV that needs a desktop, and works as well with the other.
+# The last three ask for an older NumPy or the OpenCV that needs a desktop, and work without them.
 .venv/test.stamp: requirements/test.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --requirement $<
-	$(BIN)/pip install --quiet --no-deps lvis==0.5.3
+	$(BIN)/pip install --quiet --no-deps lvis==0.5.3 lyft-dataset-sdk==0.0.8 nuscenes-devkit==1.2.0
 	touch $@
 
 .venv/%.stamp: requirements/%.txt | $(BIN)/pip

@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -31,7 +32,9 @@ def tree_cpu_seconds() -> float:
     return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
 
 
-def in_fresh_process(function: Callable[..., dict[str, Any]], *arguments: object) -> dict[str, Any]:
+def in_fresh_process(
+    function: Callable[..., dict[str, Any]], *arguments: object, python: str = sys.executable
+) -> dict[str, Any]:
     """What `function` returns, with `peak_private` added: the process's, sampled every 10 ms."""
     module = Path(function.__code__.co_filename)
     reader, writer = os.pipe()
@@ -41,7 +44,7 @@ def in_fresh_process(function: Callable[..., dict[str, Any]], *arguments: object
         f"os.write({writer}, json.dumps(result).encode())"
     )
     child = subprocess.Popen(
-        [sys.executable, "-c", code], cwd=module.parent, pass_fds=[writer], stdout=subprocess.DEVNULL
+        [python, "-c", code], cwd=module.parent, pass_fds=[writer], stdout=subprocess.DEVNULL
     )
     os.close(writer)
     peak = 0
@@ -102,6 +105,41 @@ def later_opens_row(seconds: float, peer_seconds: float) -> Row:
         "1,000x",
         lead >= 1000,
     )
+
+
+def opening_rows(
+    open_ours: Callable[[], dict[str, Any]], peers: dict[str, Any], wanted: list[str]
+) -> list[Row]:
+    """Each run has its `seconds` and `output`. The first of the wanted peers is the original."""
+    firsts = []
+    for _ in range(3):
+        empty_the_cache()
+        firsts.append(open_ours())
+    for name, peer in peers.items():
+        require_equal(f"the answers of onecopy and {name}", firsts[0]["output"], peer["output"])
+    first = statistics.median(run["seconds"] for run in firsts)
+    later = statistics.median(open_ours()["seconds"] for _ in range(3))
+    slow, pickled = peers[wanted[0]]["seconds"], firsts[0]["pickled"]
+    times = ", ".join(
+        f"{name} {peers[name]['seconds']:.1f} s" if name in peers else f"{name} is not installed"
+        for name in wanted
+    )
+    is_ahead = slow / first >= 12 and all(name in peers and first < peers[name]["seconds"] for name in wanted)
+    target = "12x, and ahead of all" if len(wanted) > 1 else "12x"
+    return [
+        Row("first open", f"{first:.2f} s", times, f"{slow / first:.1f}x", target, is_ahead),
+        later_opens_row(later, slow),
+        Row("pickled size", f"{pickled:,} bytes", "", "", "2 KB", pickled <= 2000),
+    ]
+
+
+def framework_python(name: str) -> str:
+    """The interpreter of a framework's own environment, which is made if need be."""
+    root = Path(__file__).resolve().parents[1]
+    python = root / "build/frameworks" / name / "bin/python"
+    if not python.exists():
+        subprocess.run([root / "scripts/framework-env", name], check=True)
+    return str(python)
 
 
 def print_table(rows: list[Row]) -> None:

@@ -10,6 +10,8 @@ import annotations_rows
 import coco_rows
 import image_rows
 import loader_rows
+import nuscenes_rows
+import video_rows
 from harness import print_table
 
 _IMAGES_PER_EPOCH = 800
@@ -35,13 +37,15 @@ def main() -> None:
     parser.add_argument("--annotations", type=os.path.abspath, help="a COCO file the size of train2017")
     parser.add_argument("--coco", type=os.path.abspath, help="such a file, to measure onecopy.COCO on")
     parser.add_argument("--tenfold", type=os.path.abspath, help="another, ten times that size")
+    parser.add_argument("--video", type=os.path.abspath, help="a CocoVID file the size of ImageNet VID")
+    parser.add_argument("--nuscenes", type=os.path.abspath, help="a folder with v1.0-trainval in it")
     parser.add_argument(
         "--photos", type=os.path.abspath, nargs=2, metavar=("JSON", "FOLDER"), help="real photos"
     )
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
     options = parser.parse_args()
-    if not (options.annotations or options.coco or options.photos or options.loader):
-        parser.error("give --annotations, --coco, --photos, --loader or several")
+    if not any(vars(options).values()):
+        parser.error("give one or more of the options")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["ONECOPY_CACHE"] = scratch
         photos = None
@@ -49,6 +53,10 @@ def main() -> None:
             print_table(annotations_rows.measure(options.annotations, options.tenfold))
         if options.coco:
             print_table(coco_rows.measure(options.coco, scratch))
+        if options.video:
+            print_table(video_rows.measure(options.video))
+        if options.nuscenes:
+            print_table(nuscenes_rows.measure(options.nuscenes))
         if options.photos:
             photos = _repeat_photos(Path(options.photos[0]), Path(scratch, "photos.json")), options.photos[1]
             print_table(image_rows.measure(*photos))

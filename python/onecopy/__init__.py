@@ -10,14 +10,42 @@ from onecopy._store.containers import SharedDict, SharedList
 if _typing.TYPE_CHECKING:
     from onecopy import vision
     from onecopy._datasets.coco import COCO
+    from onecopy._datasets.coco_video import CocoVID
+    from onecopy._datasets.kitti import KITTI
     from onecopy._datasets.lvis import LVIS
+    from onecopy._datasets.lyft import LyftDataset
+    from onecopy._datasets.nuscenes import NuScenes
     from onecopy._loader.loader import DataLoader
+    from onecopy._store.share import share
 
-__all__ = ["COCO", "LVIS", "DataLoader", "Error", "SharedDict", "SharedList", "cached", "vision"]
+__all__ = [
+    "COCO",
+    "KITTI",
+    "LVIS",
+    "CocoVID",
+    "DataLoader",
+    "Error",
+    "LyftDataset",
+    "NuScenes",
+    "SharedDict",
+    "SharedList",
+    "cached",
+    "share",
+    "vision",
+]
 __version__ = "0.1.0"
 
 # These import torch, NumPy or the library that they stand in for, so they wait for their first use.
-_HOMES = {"COCO": "_datasets.coco", "LVIS": "_datasets.lvis", "DataLoader": "_loader.loader"}
+_HOMES = {
+    "COCO": "_datasets.coco",
+    "CocoVID": "_datasets.coco_video",
+    "DataLoader": "_loader.loader",
+    "KITTI": "_datasets.kitti",
+    "LVIS": "_datasets.lvis",
+    "LyftDataset": "_datasets.lyft",
+    "NuScenes": "_datasets.nuscenes",
+    "share": "_store.share",
+}
 
 
 def __getattr__(name: str) -> object:

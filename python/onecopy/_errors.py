@@ -37,6 +37,10 @@ class MissingFileError(FileError, FileNotFoundError):
     pass
 
 
+class MissingFolderError(MissingFileError, AssertionError):
+    """Where the class that we stand in for asserts."""
+
+
 class ImageError(Error, OSError):
     pass
 

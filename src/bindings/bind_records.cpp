@@ -44,7 +44,7 @@ struct Census {
   }
 
   bool visit_items(PyObject* container, int depth, bool is_shared) {
-    if (!PyDict_CheckExact(container)) {
+    if (PyDict_Check(container) == 0) {
       for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(container); ++i) {
         bytes += 8;
         if (!visit(PySequence_Fast_GET_ITEM(container, i), depth + 1, is_shared)) return false;
@@ -66,7 +66,7 @@ struct Census {
 };
 
 nb::object take_census(nb::handle container, nb::handle classify) {
-  if (!PyList_CheckExact(container.ptr()) && !PyDict_CheckExact(container.ptr())) return nb::none();
+  if (!PyList_CheckExact(container.ptr()) && PyDict_Check(container.ptr()) == 0) return nb::none();
   Census census(classify);
   if (!census.visit_items(container.ptr(), 0, false)) return nb::none();
   return nb::make_tuple(census.objects, census.bytes,

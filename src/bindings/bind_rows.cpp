@@ -24,7 +24,10 @@ nb::list map_rows(const Table& table, std::span<const uint32_t> rows, Make make)
   for (size_t first = 0; first < rows.size(); first += kAtOnce) {
     const auto group = rows.subspan(first, std::min(kAtOnce, rows.size() - first));
     auto cursors = table.decoder()->store()->rows(table.number(), group);
-    for (size_t i = 0; i < group.size(); ++i) results.append(make(nb::int_(group[i]), cursors[i]));
+    for (size_t i = 0; i < group.size(); ++i) {
+      if (table.kind() == store::TableKind::kDict) cursors[i].skip();  // the key
+      results.append(make(nb::int_(group[i]), cursors[i]));
+    }
   }
   return results;
 }
@@ -47,17 +50,60 @@ nb::list read_fields(const Table& table, const Rows& rows, const nb::str& field,
   });
 }
 
-nb::list drop_untouched(const Table& table, const nb::dict& held) {
-  nb::list dropped;
+bool is_scalar(PyObject* value) {
+  return PyUnicode_CheckExact(value) || PyLong_CheckExact(value) || PyFloat_CheckExact(value) ||
+         PyBool_Check(value) || value == Py_None;
+}
+
+// The members after the first `count`, or None unless all are scalars. With `by_source`, one that
+// is the very object of an earlier member is given as a tuple of that member's key.
+nb::object added_members(PyObject* record, size_t count, bool by_source) {
+  const auto source_of = [&](PyObject* wanted) -> PyObject* {
+    // Python has one object for each small integer, so there sameness is mostly chance.
+    if (!by_source || Py_REFCNT(wanted) > 8) return nullptr;
+    PyObject* key = nullptr;
+    PyObject* value = nullptr;
+    for (Py_ssize_t at = 0, i = 0; i < Py_ssize_t(count) && PyDict_Next(record, &at, &key, &value) != 0;
+         ++i) {
+      if (value == wanted) return key;
+    }
+    return nullptr;
+  };
+  nb::dict added;
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t at = 0, i = 0; PyDict_Next(record, &at, &key, &value) != 0; ++i) {
+    if (i < Py_ssize_t(count)) continue;
+    if (!PyUnicode_CheckExact(key) || !is_scalar(value)) return nb::none();
+    PyObject* source = source_of(value);
+    added[key] = source != nullptr ? nb::make_tuple(nb::handle(source)) : nb::borrow(value);
+  }
+  return added;
+}
+
+// Removes the records that nobody has, and that are as stored but for scalars added at their end.
+// Returns the rows of those that gained nothing, and (row, record, what it gained) for the others.
+nb::tuple release(const Table& table, const nb::dict& held, bool by_source) {
+  nb::list untouched;
+  nb::list extended;
   PyObject* row = nullptr;
   PyObject* record = nullptr;
   for (Py_ssize_t at = 0; PyDict_Next(held.ptr(), &at, &row, &record) != 0;) {
     if (Py_REFCNT(record) != 1) continue;
-    store::Cursor cursor = table.decoder()->store()->row(table.number(), nb::cast<uint32_t>(nb::handle(row)));
-    if (is_untouched(*table.decoder(), cursor, record)) dropped.append(nb::handle(row));
+    store::Cursor cursor = table.stored_value(nb::cast<uint32_t>(nb::handle(row)));
+    if (!PyDict_CheckExact(record)) {
+      if (is_untouched(*table.decoder(), cursor, record)) untouched.append(nb::handle(row));
+    } else if (const auto count = untouched_members(*table.decoder(), cursor, record)) {
+      if (*count == size_t(PyDict_GET_SIZE(record))) {
+        untouched.append(nb::handle(row));
+      } else if (const nb::object added = added_members(record, *count, by_source); !added.is_none()) {
+        extended.append(nb::make_tuple(nb::handle(row), nb::handle(record), added));
+      }
+    }
   }
-  for (const nb::handle key : dropped) check(PyDict_DelItem(held.ptr(), key.ptr()));
-  return dropped;
+  for (const nb::handle key : untouched) check(PyDict_DelItem(held.ptr(), key.ptr()));
+  for (const nb::handle entry : extended) check(PyDict_DelItem(held.ptr(), PyTuple_GET_ITEM(entry.ptr(), 0)));
+  return nb::make_tuple(untouched, extended);
 }
 
 nb::list sole_keys(const nb::dict& held) {
@@ -76,7 +122,7 @@ void bind_rows(nb::module_& module) {
   using namespace nb::literals;
   module.def("hand_out", hand_out);
   module.def("read_fields", read_fields);
-  module.def("drop_untouched", drop_untouched);
+  module.def("release", release);
   module.def("sole_keys", sole_keys);
   module.def("field_index", [](const Table& table, std::string_view field) -> std::optional<FieldIndex> {
     const auto index = table.decoder()->store()->find_index(table.number(), field);

@@ -18,17 +18,35 @@ Table open_store(int descriptor, const nb::bytes& name, bool is_disposable) {
   return {std::make_shared<Decoder>(std::move(store)), store::kRootTable};
 }
 
-void import_json(const nb::bytes& path, int descriptor, const nb::bytes& name, json::IndexedLists indexed,
+// `source` is a path, or a dict of the paths of an object's members.
+void import_json(nb::handle source, int descriptor, const nb::bytes& name, json::IndexedLists indexed,
                  int threads, size_t chunk_bytes, const nb::callable& on_progress) {
-  const File source(to_string(path));
   const File target(descriptor, to_string(name));
   const auto report = [&](uint64_t bytes) {
     const nb::gil_scoped_acquire acquire;
     check(PyErr_CheckSignals());
     on_progress(bytes);
   };
+  const json::ImportOptions options{std::move(indexed), threads, chunk_bytes, report};
+  if (nb::isinstance<nb::bytes>(source)) {
+    const File file(to_string(nb::borrow<nb::bytes>(source)));
+    const nb::gil_scoped_release release;
+    return json::import_json(file, target, options);
+  }
+  json::MemberFiles members;
+  for (const auto [member, path] : nb::cast<nb::dict>(source)) {
+    members.emplace_back(nb::cast<std::string>(member), to_string(nb::cast<nb::bytes>(path)));
+  }
   const nb::gil_scoped_release release;
-  json::import_json(source, target, {std::move(indexed), threads, chunk_bytes, report});
+  json::import_json_members(members, target, options);
+}
+
+// Where a row that is a bytes object has its content in the file.
+size_t content_offset(const Table& table, size_t row) {
+  const store::Store& store = *table.decoder()->store();
+  store::Cursor cursor = store.row(table.number(), row);
+  if (cursor.tag() != store::Tag::kBytes) cursor.malformed();
+  return store.offset_of(cursor.sized().data());
 }
 
 nb::bytes hash_file(const nb::bytes& path, int threads) {
@@ -51,8 +69,10 @@ void bind_store(nb::module_& module) {
   module.def("open_store", open_store, "descriptor"_a, "name"_a, "is_disposable"_a);
   module.def("import_json", import_json);
   module.def("hash_file", hash_file);
-  module.def("write_store", [](int descriptor, const nb::bytes& name, nb::handle items, bool is_dict) {
-    write_store(File(descriptor, to_string(name)), items, is_dict);
+  module.def("write_store", [](int descriptor, const nb::bytes& name, nb::handle items, bool is_dict,
+                               std::vector<std::string> fields) {
+    const auto kind = is_dict ? store::TableKind::kDict : store::TableKind::kList;
+    write_store(File(descriptor, to_string(name)), items, {kind, std::move(fields)});
   });
 
   nb::class_<Table>(module, "Table")
@@ -68,6 +88,7 @@ void bind_store(nb::module_& module) {
       .def("whole", [](const Table& table) { return table.decoder()->decode_table(table.number()); })
       .def("__len__", &Table::size)
       .def("value", &Table::value)
+      .def("content_offset", content_offset)
       .def("key", &Table::key)
       .def("child", &Table::child)
       .def("find", &Table::find, "key"_a.none())

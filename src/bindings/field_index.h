@@ -18,7 +18,8 @@ class FieldIndex {
   // Of the rows that have the field.
   [[nodiscard]] size_t row_count() const { return index_.row_count(); }
   [[nodiscard]] size_t key_count() const {
-    return index_.all_integers() ? index_.key_count() : first_rows().size();
+    return index_.all_integers() || index_.key_count() == row_count() ? index_.key_count()
+                                                                      : first_rows().size();
   }
   // In file order.
   [[nodiscard]] std::vector<uint32_t> find(nb::handle key, size_t most = SIZE_MAX) const;

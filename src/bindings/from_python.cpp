@@ -196,8 +196,8 @@ void write_row(nb::handle item, bool is_dict, store::Encoder& encoder, ValueWrit
 
 std::optional<KeyDigest> digest_of(nb::handle key) { return digest_at(key, 0); }
 
-void write_store(const File& target, nb::handle items, bool is_dict) {
-  const store::TableSpec spec{is_dict ? store::TableKind::kDict : store::TableKind::kList, {}};
+void write_store(const File& target, nb::handle items, const store::TableSpec& spec) {
+  const bool is_dict = spec.kind == store::TableKind::kDict;
   store::Writer writer(target);
   const uint32_t table = writer.add_table(spec);
   store::Encoder encoder;

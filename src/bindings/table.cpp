@@ -16,14 +16,14 @@ store::Cursor Table::row_at(int64_t row) const {
   return decoder_->store()->row(number_, row);
 }
 
-store::Cursor Table::value_at(int64_t row) const {
+store::Cursor Table::stored_value(int64_t row) const {
   store::Cursor cursor = row_at(row);
   if (kind_ == store::TableKind::kDict) cursor.skip();
   return cursor;
 }
 
 nb::object Table::value(int64_t row) const {
-  store::Cursor cursor = value_at(row);
+  store::Cursor cursor = stored_value(row);
   return decoder_->decode(cursor, number_);
 }
 
@@ -33,7 +33,7 @@ nb::object Table::key(int64_t row) const {
 }
 
 std::optional<Table> Table::child(int64_t row) const {
-  store::Cursor cursor = value_at(row);
+  store::Cursor cursor = stored_value(row);
   if (cursor.tag() != store::Tag::kTable) return std::nullopt;
   return Table(decoder_, cursor.varint());
 }

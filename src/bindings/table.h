@@ -23,6 +23,7 @@ class Table {
   // Rows count from the end if negative, and raise IndexError out of range.
   [[nodiscard]] nb::object value(int64_t row) const;
   [[nodiscard]] nb::object key(int64_t row) const;
+  [[nodiscard]] store::Cursor stored_value(int64_t row) const;
   // The table that a row's value was stored as, if it was.
   [[nodiscard]] std::optional<Table> child(int64_t row) const;
 
@@ -32,7 +33,6 @@ class Table {
 
  private:
   [[nodiscard]] store::Cursor row_at(int64_t row) const;
-  [[nodiscard]] store::Cursor value_at(int64_t row) const;
   [[nodiscard]] const store::Index& keys() const;
 
   std::shared_ptr<Decoder> decoder_;

@@ -39,18 +39,19 @@ bool is_run(PyObject* object, const store::Run& run) {
   return true;
 }
 
-bool is_shaped_dict(Decoder& decoder, Cursor& cursor, PyObject* object, int depth) {
+std::optional<size_t> shaped_members(Decoder& decoder, Cursor& cursor, PyObject* object, int depth) {
   const nb::object keys = decoder.shape_keys(cursor.shape());
-  if (!PyDict_CheckExact(object) || Py_REFCNT(object) != 1 ||
-      PyDict_GET_SIZE(object) != PyTuple_GET_SIZE(keys.ptr())) {
-    return false;
-  }
+  if (!PyDict_CheckExact(object) || Py_REFCNT(object) != 1) return std::nullopt;
   PyObject* key = nullptr;
   PyObject* value = nullptr;
-  for (Py_ssize_t at = 0, i = 0; PyDict_Next(object, &at, &key, &value) != 0; ++i) {
-    if (key != PyTuple_GET_ITEM(keys.ptr(), i) || !is_untouched(decoder, cursor, value, depth)) return false;
+  for (Py_ssize_t at = 0, i = 0; i < PyTuple_GET_SIZE(keys.ptr()); ++i) {
+    if (PyDict_Next(object, &at, &key, &value) == 0) return std::nullopt;
+    PyObject* stored = PyTuple_GET_ITEM(keys.ptr(), i);
+    const bool is_same_key =
+        key == stored || (PyUnicode_CheckExact(key) && PyUnicode_Compare(key, stored) == 0);
+    if (!is_same_key || !is_untouched(decoder, cursor, value, depth)) return std::nullopt;
   }
-  return true;
+  return PyTuple_GET_SIZE(keys.ptr());
 }
 
 }  // namespace
@@ -75,8 +76,10 @@ bool is_untouched(Decoder& decoder, Cursor& cursor, PyObject* object, int depth)
       return is_ascii(object, cursor.sized());
     case Tag::kHexString:
       return is_ascii(object, store::unpack_hex(cursor.take(store::kHexBytes)));
-    case Tag::kShapedDict:
-      return is_shaped_dict(decoder, cursor, object, depth + 1);
+    case Tag::kShapedDict: {
+      const auto count = shaped_members(decoder, cursor, object, depth + 1);
+      return count && *count == size_t(PyDict_GET_SIZE(object));
+    }
     case Tag::kList: {
       const size_t count = cursor.count();
       bool same = is_sole_list(object, count);
@@ -87,6 +90,10 @@ bool is_untouched(Decoder& decoder, Cursor& cursor, PyObject* object, int depth)
     default:
       return false;
   }
+}
+
+std::optional<size_t> untouched_members(Decoder& decoder, Cursor cursor, PyObject* object) {
+  return cursor.tag() == Tag::kShapedDict ? shaped_members(decoder, cursor, object, 1) : std::nullopt;
 }
 
 }  // namespace onecopy::bindings

@@ -11,6 +11,7 @@
 
 #include "json/exact_parser.h"
 #include "json/fast_parser.h"
+#include "json/layout_parser.h"
 #include "os/error.h"
 #include "store/writer.h"
 
@@ -21,11 +22,11 @@ namespace {
 // Errors wait their turn too, so the one reported is the first in the file.
 class Import {
  public:
-  Import(const File& source, const File& target, const ImportOptions& options)
+  Import(const File& source, store::Writer& writer, const ImportOptions& options)
       : options_(options),
         text_(source),
-        splitter_(text_, options.indexed, options.chunk_bytes),
-        writer_(target) {
+        splitter_(text_, options.indexed, options.chunk_bytes, writer.next_table()),
+        writer_(writer) {
     writer_.add_table(splitter_.root());
   }
 
@@ -45,7 +46,6 @@ class Import {
       stop();
       throw;
     }
-    writer_.finish();
   }
 
  private:
@@ -96,12 +96,12 @@ class Import {
   }
 
   static Parsed parse(Chunk& chunk, FastParser& fast, store::Encoder& encoder) {
-    encoder.start_block(*chunk.spec);
-    encoder.out().room(chunk.text.size() / 2);
-    if (!fast.parse(chunk, encoder)) {
+    const auto afresh = [&]() -> store::Encoder& {
       encoder.start_block(*chunk.spec);
-      parse_exactly(chunk, encoder);
-    }
+      encoder.out().room(chunk.text.size() / 2);
+      return encoder;
+    };
+    if (!parse_by_layout(chunk, afresh()) && !fast.parse(chunk, afresh())) parse_exactly(chunk, afresh());
     return {chunk.table, chunk.child_spec, encoder.finish_block(), nullptr};
   }
 
@@ -133,20 +133,55 @@ class Import {
 
   std::mutex write_mutex_;
   std::condition_variable turn_passed_;
-  store::Writer writer_;
+  store::Writer& writer_;
   std::map<uint64_t, Parsed> waiting_;
   uint64_t chunks_written_ = 0;
 };
 
-}  // namespace
-
-void import_json(const File& source, const File& target, const ImportOptions& options) {
+void add_document(const File& source, store::Writer& writer, const ImportOptions& options) {
   try {
-    Import(source, target, options).run();
+    Import(source, writer, options).run();
   } catch (const SyntaxError& error) {
     fail(Fault::kBadInput, source.name(), ": ", describe_position(source, error.offset()), ": ",
          error.what());
   }
+}
+
+// Each index is sorted in memory, so more at once would raise the peak.
+void finish(store::Writer& writer, const ImportOptions& options) {
+  writer.finish(std::min(options.threads, 2));
+}
+
+}  // namespace
+
+void import_json(const File& source, const File& target, const ImportOptions& options) {
+  store::Writer writer(target);
+  add_document(source, writer, options);
+  finish(writer, options);
+}
+
+void import_json_members(const MemberFiles& members, const File& target, const ImportOptions& options) {
+  const store::TableSpec spec{store::TableKind::kDict, {}};
+  store::Writer writer(target);
+  writer.add_table(spec);
+  store::Encoder root;
+  root.start_block(spec);
+  uint64_t bytes_done = 0;
+  for (const auto& [name, path] : members) {
+    root.start_row();
+    root.index_row(store::KeyDigest::of_text(as_bytes(name)));
+    root.string(name);
+    root.counted(store::Tag::kTable, writer.next_table());
+    ImportOptions own{{}, options.threads, options.chunk_bytes, [&](uint64_t bytes) {
+                        if (options.on_progress) options.on_progress(bytes_done + bytes);
+                      }};
+    if (options.indexed.contains(name)) own.indexed[""] = options.indexed.at(name);
+    const File source(path);
+    add_document(source, writer, own);
+    bytes_done += source.size();
+  }
+  writer.append(store::kRootTable, root.finish_block());
+  finish(writer, options);
 }
 
 }  // namespace onecopy::json

@@ -20,4 +20,8 @@ struct ImportOptions {
 // depend on the number of threads. An error in the text names the file, line and column.
 void import_json(const File& source, const File& target, const ImportOptions& options);
 
+// The same for an object whose members are files, given by name and path.
+using MemberFiles = std::vector<std::pair<std::string, std::string>>;
+void import_json_members(const MemberFiles& members, const File& target, const ImportOptions& options);
+
 }  // namespace onecopy::json

@@ -10,11 +10,13 @@ namespace {
 
 using store::Number;
 
-constexpr size_t kSafeDigits = 15;  // so many stay below 2^53
+constexpr size_t kSafeDigits = 15;         // so many stay below 2^53
+constexpr size_t kSafeIntegerDigits = 18;  // and so many below 2^63
 
 bool is_digit(uint8_t byte) { return byte >= '0' && byte <= '9'; }
 
 const uint8_t* read_digits(const uint8_t* at, uint64_t& value) {
+  for (; non_digits(load_digits(at)) == 0; at += 8) value = value * 100'000'000 + add_up(load_digits(at));
   for (; is_digit(*at); ++at) value = value * 10 + (*at - '0');
   return at;
 }
@@ -61,7 +63,7 @@ const uint8_t* parse_any_number(const uint8_t* text, store::Encoder& encoder) {
   const auto value = int64_t(is_negative ? -digits : digits);
   if (decimals == 0 && !has_exponent) {
     if (whole > kMaxIntegerDigits) return nullptr;
-    if (whole <= kSafeDigits) {
+    if (whole <= kSafeIntegerDigits) {
       encoder.number(Number::integer(value));
     } else {
       encode_long_integer(written, encoder);

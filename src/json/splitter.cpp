@@ -11,12 +11,12 @@ namespace onecopy::json {
 using store::TableKind;
 using store::TableSpec;
 
-Splitter::Splitter(TextSource& source, const IndexedLists& indexed, size_t chunk_bytes)
-    : source_(source), indexed_(indexed), chunk_bytes_(chunk_bytes) {
+Splitter::Splitter(TextSource& source, const IndexedLists& indexed, size_t chunk_bytes, uint32_t root_table)
+    : source_(source), indexed_(indexed), chunk_bytes_(chunk_bytes), next_table_(root_table + 1) {
   if (!drop_spaces()) fail_expecting(offset_, "a value", {});
   const std::string top_level;
   root_ = spec_for(held()[0], &top_level);
-  open_.push_back({store::kRootTable, root_});
+  open_.push_back({root_table, root_});
 }
 
 std::shared_ptr<const TableSpec> Splitter::spec_for(uint8_t bracket, const std::string* name) const {

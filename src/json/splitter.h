@@ -23,7 +23,8 @@ inline constexpr size_t kMaxItemBytes = size_t{1} << 30;
 // the records of an indexed list.
 class Splitter {
  public:
-  Splitter(TextSource& source, const IndexedLists& indexed, size_t chunk_bytes);
+  // The top-level container becomes table `root_table`, and later tables are numbered on from it.
+  Splitter(TextSource& source, const IndexedLists& indexed, size_t chunk_bytes, uint32_t root_table);
 
   [[nodiscard]] const store::TableSpec& root() const { return *root_; }
   // Empty at the end. Throws SyntaxError.
@@ -55,7 +56,7 @@ class Splitter {
   size_t chunk_bytes_;
   std::shared_ptr<const store::TableSpec> root_;
   std::vector<OpenTable> open_;
-  uint32_t next_table_ = store::kRootTable + 1;
+  uint32_t next_table_;
 
   // While a table is open, what is held begins with its opening bracket or one of its commas.
   Buffer window_;

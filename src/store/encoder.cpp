@@ -143,10 +143,26 @@ void Encoder::index_fields(const OpenDict& dict) {
     // Backwards, because the last of two equal keys wins.
     for (size_t member = members_.size(); member-- > dict.first_member;) {
       if (!as_text(keys_.bytes(members_[member].key_start)).starts_with(encoded_fields_[field])) continue;
-      const Cursor value(block_.bytes.bytes(members_[member].value_start));
-      block_.keys[field].push_back({Value(value).digest(), uint32_t(rows() - 1)});
+      index_value(field, members_[member].value_start);
       break;
     }
+  }
+}
+
+int Encoder::last_row_shape() const {
+  const Bytes row = block_.bytes.bytes(block_.row_starts.back());
+  return Tag(row[0]) == Tag::kShapedDict ? row[1] : -1;
+}
+
+void Encoder::index_value(size_t index, size_t start) {
+  Cursor value(block_.bytes.bytes(start));
+  KeyedRow& keyed = block_.keys[index].emplace_back();
+  keyed.row = uint32_t(rows() - 1);
+  if (Tag(*value.position()) == Tag::kInt) {  // most ids
+    value.tag();
+    keyed.key = KeyDigest::of_integer(unzigzag(value.varint()));
+  } else {
+    keyed.key = Value(value).digest();
   }
 }
 

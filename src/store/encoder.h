@@ -41,6 +41,8 @@ struct TableSpec {
 // Turns a stream of values into a RowBlock. One thread at a time; the caller limits the depth.
 class Encoder {
  public:
+  static constexpr size_t kMaxShapeKeys = 64;
+
   // Forgets whatever was under way. `spec` must outlive the block.
   void start_block(const TableSpec& spec);
   RowBlock finish_block() { return std::move(block_); }
@@ -77,6 +79,14 @@ class Encoder {
   void key_from(size_t start);  // makes a key of the value written since size() was `start`
   void finish_dict(const OpenDict& dict);
 
+  // For rows that repeat a dict's keys: the values follow, and the caller names those to index.
+  [[nodiscard]] int last_row_shape() const;  // -1 unless that row is a dict with a shape
+  void start_shaped_row(uint8_t shape) {
+    start_row();
+    block_.bytes.put(std::array{uint8_t(Tag::kShapedDict), shape});
+  }
+  void index_value(size_t index, size_t start);
+
   // Puts the values that begin at `starts` into byte order, so equal sets have equal bytes.
   void sort_values(const std::vector<size_t>& starts);
 
@@ -91,7 +101,6 @@ class Encoder {
     size_t key_start;    // in keys_
     size_t value_start;  // in the block
   };
-  static constexpr size_t kMaxShapeKeys = 64;
   static constexpr size_t kMaxShapes = 256;
 
   void stop_gathering();

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
-#include <utility>
+#include <vector>
+
+#include "os/mapping.h"
 
 namespace onecopy::store {
 namespace {
@@ -20,16 +22,9 @@ static_assert(sizeof(IndexHead) == 16);
 uint32_t bucket_bits_for(size_t keys) { return std::bit_width(keys / 4); }
 size_t bucket_of(uint64_t digest, uint32_t bits) { return bits == 0 ? 0 : digest >> (64 - bits); }
 
-std::vector<uint32_t> bucket_starts(const std::vector<uint64_t>& digests, uint32_t bits) {
-  std::vector<uint32_t> starts((size_t{1} << bits) + 1);
-  for (const uint64_t digest : digests) ++starts[bucket_of(digest, bits) + 1];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  return starts;
-}
-
 template <typename T>
-void put_array(Buffer& out, const std::vector<T>& items) {
-  out.append({reinterpret_cast<const uint8_t*>(items.data()), items.size() * sizeof(T)});
+std::span<T> add_array(Buffer& out, size_t count) {
+  return {reinterpret_cast<T*>(out.extend(count * sizeof(T))), count};
 }
 
 template <typename T>
@@ -39,39 +34,56 @@ std::span<const T> take_array(Cursor& cursor, size_t count) {
 
 }  // namespace
 
-Buffer IndexBuilder::finish(std::string_view field) {
-  // Digests are spread evenly, so a counting sort on their top bits leaves only short stretches.
-  const uint32_t sort_bits = bucket_bits_for(digests_.size() / 4);
-  std::vector<uint32_t> ends = bucket_starts(digests_, sort_bits);
-  std::vector<std::pair<uint64_t, uint32_t>> sorted(digests_.size());
-  for (size_t i = 0; i < digests_.size(); ++i) {
-    sorted[ends[bucket_of(digests_[i], sort_bits)]++] = {digests_[i], rows_[i]};
-  }
+// Digests are spread evenly, so a counting sort on their top bits leaves only short stretches.
+void IndexBuilder::sort_into(std::span<Run> sorted) {
+  const uint32_t bits = bucket_bits_for(2 * runs_.size());
+  std::vector<uint32_t> ends((size_t{1} << bits) + 1);
+  for (const Run& run : runs_) ++ends[bucket_of(run.digest, bits) + 1];
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  for (const Run& run : runs_) sorted[ends[bucket_of(run.digest, bits)]++] = run;
+  runs_ = {};
+  const auto is_before = [](const Run& a, const Run& b) {
+    return a.digest != b.digest ? a.digest < b.digest : a.first < b.first;
+  };
   uint32_t start = 0;
-  for (const uint32_t end : ends) std::sort(sorted.begin() + std::exchange(start, end), sorted.begin() + end);
-
-  std::vector<uint32_t> row_starts;
-  digests_.clear();
-  for (size_t i = 0; i < sorted.size(); ++i) {
-    if (i == 0 || sorted[i].first != digests_.back()) {
-      digests_.push_back(sorted[i].first);
-      row_starts.push_back(uint32_t(i));
-    }
-    rows_[i] = sorted[i].second;
+  for (const uint32_t end : ends) {
+    const auto stretch = sorted.subspan(start, end - start);
+    if (!std::ranges::is_sorted(stretch, is_before)) std::ranges::sort(stretch, is_before);
+    start = end;
   }
-  row_starts.push_back(uint32_t(sorted.size()));
-  sorted = decltype(sorted)();
+}
 
-  const uint32_t bits = bucket_bits_for(digests_.size());
+Buffer IndexBuilder::finish(std::string_view field) {
+  const Mapping room(runs_.size() * sizeof(Run));  // in huge pages, since the writes are scattered
+  const std::span sorted(reinterpret_cast<Run*>(room.data()), runs_.size());
+  sort_into(sorted);
+  const auto starts_key = [&](size_t i) { return i == 0 || sorted[i].digest != sorted[i - 1].digest; };
+  size_t key_count = 0;
+  for (size_t i = 0; i < sorted.size(); ++i) key_count += size_t(starts_key(i));
+  const uint32_t bits = bucket_bits_for(key_count);
+  const size_t bucket_count = size_t{1} << bits;
+
   Buffer out;
-  out.put(IndexHead{uint32_t(digests_.size()), uint32_t(rows_.size()), uint8_t(bits), uint8_t(all_integers_),
+  out.room(sizeof(IndexHead) + 12 * key_count + 4 * (bucket_count + row_count_) + field.size() + 16);
+  out.put(IndexHead{uint32_t(key_count), uint32_t(row_count_), uint8_t(bits), uint8_t(all_integers_),
                     uint16_t(field.size()), 0});
-  put_array(out, digests_);
-  put_array(out, bucket_starts(digests_, bits));
-  put_array(out, row_starts);
-  put_array(out, rows_);
+  const auto digests = add_array<uint64_t>(out, key_count);
+  const auto bucket_starts = add_array<uint32_t>(out, bucket_count + 1);
+  const auto row_starts = add_array<uint32_t>(out, key_count + 1);
+  const auto rows = add_array<uint32_t>(out, row_count_);
   out.append(as_bytes(field));
-  *this = IndexBuilder();
+  std::ranges::fill(bucket_starts, 0);
+  uint32_t filled = 0;
+  for (size_t i = 0, key = 0; i < sorted.size(); ++i) {
+    if (starts_key(i)) {
+      digests[key] = sorted[i].digest;
+      row_starts[key++] = filled;
+      ++bucket_starts[bucket_of(sorted[i].digest, bits) + 1];
+    }
+    for (uint32_t row = 0; row < sorted[i].length; ++row) rows[filled++] = sorted[i].first + row;
+  }
+  row_starts.back() = filled;
+  std::partial_sum(bucket_starts.begin(), bucket_starts.end(), bucket_starts.begin());
   return out;
 }
 

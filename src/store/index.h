@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "os/buffer.h"
 #include "store/cursor.h"
@@ -15,15 +15,29 @@ namespace onecopy::store {
 class IndexBuilder {
  public:
   void add(KeyDigest key, uint32_t row) {
-    digests_.push_back(key.bits);
-    rows_.push_back(row);
     all_integers_ &= key.is_integer;
+    ++row_count_;
+    if (!runs_.empty() && runs_.back().digest == key.bits &&
+        runs_.back().first + runs_.back().length == row) {
+      ++runs_.back().length;
+    } else {
+      runs_.push_back({key.bits, row, 1});
+    }
   }
   Buffer finish(std::string_view field);
 
  private:
-  std::vector<uint64_t> digests_;
-  std::vector<uint32_t> rows_;
+  // Neighbouring rows with one key, as the frames of a video are.
+  struct Run {
+    uint64_t digest;
+    uint32_t first;
+    uint32_t length;
+  };
+
+  void sort_into(std::span<Run> sorted);
+
+  std::deque<Run> runs_;
+  size_t row_count_ = 0;
   bool all_integers_ = true;
 };
 

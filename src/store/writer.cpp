@@ -1,5 +1,6 @@
 #include "store/writer.h"
 
+#include <future>
 #include <utility>
 
 #include "os/error.h"
@@ -69,15 +70,28 @@ void Writer::write_shapes() {
   append(kShapeTable, std::move(block));
 }
 
-void Writer::finish() {
-  write_shapes();
+void Writer::write_indexes(int threads) {
+  std::deque<std::pair<uint32_t, std::future<Buffer>>> under_way;
+  const auto write_oldest = [&] {
+    Buffer bytes = under_way.front().second.get();
+    write_block(under_way.front().first, 0, bytes);
+    under_way.pop_front();
+  };
   for (uint32_t table = 0; table < tables_.size(); ++table) {
-    auto& [spec, indexes, rows] = tables_[table];
-    for (size_t i = 0; i < indexes.size(); ++i) {
-      Buffer bytes = indexes[i].finish(spec.kind == TableKind::kDict ? "" : spec.fields[i]);
-      write_block(table, 0, bytes);
+    const TableSpec& spec = tables_[table].spec;
+    for (size_t i = 0; i < spec.index_count(); ++i) {
+      if (std::ssize(under_way) == threads) write_oldest();
+      under_way.emplace_back(
+          table, std::async(threads > 1 ? std::launch::async : std::launch::deferred, &IndexBuilder::finish,
+                            &tables_[table].indexes[i], spec.kind == TableKind::kDict ? "" : spec.fields[i]));
     }
   }
+  while (!under_way.empty()) write_oldest();
+}
+
+void Writer::finish(int threads) {
+  write_shapes();
+  write_indexes(threads);
   Buffer directory;
   for (const BlockEntry& block : blocks_) directory.put(block);
   for (const Table& table : tables_) directory.put(table.spec.kind);

@@ -20,8 +20,10 @@ class Writer {
 
   // Tables are numbered in the order of these calls, from kRootTable.
   uint32_t add_table(const TableSpec& spec);
+  [[nodiscard]] uint32_t next_table() const { return uint32_t(tables_.size()); }
   void append(uint32_t table, RowBlock block);
-  void finish();
+  // Lays out that many indexes at a time.
+  void finish(int threads = 1);
 
  private:
   struct Table {
@@ -32,6 +34,7 @@ class Writer {
 
   void write_block(uint32_t table, uint32_t rows, Buffer& bytes);
   void write_shapes();
+  void write_indexes(int threads);
   void write(Bytes bytes);
 
   const File& file_;

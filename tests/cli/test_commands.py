@@ -3,8 +3,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from PIL import Image
 
+import onecopy
 from onecopy import cached
 from support import DATA, ROOT, draw_coco, needs_data, run_onecopy, write_coco
 
@@ -72,3 +74,40 @@ def test_detector_trained_on_real_photos_lowers_its_loss():
     losses = re.findall(r"loss ([\d.]+)", run_example("train_detector.py", *photos, "--epochs", "3"))
     assert len(losses) == 3
     assert float(losses[-1]) < 0.8 * float(losses[0])
+
+
+def test_import_lists_bare_images_and_instances_and_fills_the_cache(tmp_path, cache):
+    boxes = [(1, 1, 0, 5), (1, 1, 0, 5), (2, 1, 1, 5), (3, 1, 0, 0), (1, 9, 0, 5)]
+    records = [
+        {"id": i, "image_id": image, "category_id": category, "iscrowd": crowd, "bbox": [0, 0, side, side]}
+        for i, (image, category, crowd, side) in enumerate(boxes)
+    ]
+    path = write_coco(tmp_path, [{"id": i} for i in range(1, 5)], records, [{"id": 1, "name": "a\x1b[2J"}])
+    output = run_onecopy("import", path).stdout
+    assert "COCO: 4 images, 5 annotations, 1 categories" in output
+    assert "without usable annotations: 3 (ids 2, 3, 4)" in output
+    assert re.search(r"a\\x1b\[2J +2 +\(unlisted 9\) +1", output)
+    [store] = cache.stores()
+    assert onecopy.COCO(path)._store.identity == store.stem
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("lvis/lvis_val_100.json", "LVIS: 100 images"),
+        ("cocovid/mmtracking/demo_cocovid_data/ann.json", "CocoVID: 1 videos, 8 images"),
+        ("coco/panoptic/panoptic_examples.json", "without usable annotations: 0"),
+        ("coco/annotations/captions_val2017.json", "without usable annotations: 0"),
+        ("nuscenes/lyft", "sample_data +10"),
+        ("kitti", "3 frames, 3 images, 1 point clouds"),
+        ("nuscenes/trainval_partial", "onecopy: .*calibrated_sensor.json: expected the table"),
+        ("coco/results/sahi/result.json", "onecopy: .*result.json: .*loadRes"),
+        ("lvis/coco_to_synset.json", 'onecopy: .*expected "images"'),
+        ("coco", "onecopy: .*give the JSON file"),
+    ],
+)
+def test_import_detects_the_format_or_says_what_it_expected(path, expected):
+    result = run_onecopy("import", DATA / path)
+    assert re.search(expected, result.stdout + result.stderr)
+    assert result.returncode == expected.startswith("onecopy:")

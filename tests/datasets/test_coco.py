@@ -16,18 +16,13 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import onecopy
-from onecopy._store import by_field, edits
+from onecopy._store.share import move_into_stores
+from replay import COPIES, play, share_everything, step, sweep_at_once, whole
 from sample_datasets import Calls
 from support import DATA, exact, needs_data, run_python, write_coco
 
 pytestmark = pytest.mark.filterwarnings("ignore:onecopy")
-INDEXES = ["anns", "imgs", "cats", "imgToAnns", "catToImgs"]
 TRAIN = DATA / "coco/annotations/instances_train2017.json"
-
-
-def whole(coco, names=INDEXES):
-    dataset = {key: list(value) if isinstance(value, list) else value for key, value in coco.dataset.items()}
-    return exact([dataset, *([len(getattr(coco, name)), *getattr(coco, name).items()] for name in names)])
 
 
 @needs_data
@@ -37,7 +32,7 @@ def test_every_real_file_gives_what_pycocotools_gives():
         try:
             theirs = COCO(path)
         except (AssertionError, KeyError):
-            if "panoptic" not in path.name:
+            if not path.name.startswith(("panoptic", "captions")):
                 with pytest.raises(onecopy.Error, match=path.name):
                     onecopy.COCO(path)
         else:
@@ -54,6 +49,13 @@ def test_panoptic_file_opens_by_image():
     coco, content = onecopy.COCO(path), json.loads(path.read_bytes())
     assert [coco.imgToAnns[image][0] for image in coco.getImgIds()] == content["annotations"]
     assert list(coco.cats.values()) == content["categories"]
+
+
+@needs_data
+def test_captions_open_even_beside_categories():
+    path = DATA / "coco/annotations/captions_val2017.json"
+    coco = onecopy.COCO(path)
+    assert coco.loadAnns(coco.getAnnIds()) == json.loads(path.read_bytes())["annotations"]
 
 
 IMAGE_IDS = [3, 1, "0000001_d", 2**63 + 1, 2**63 + 2, 7]
@@ -80,10 +82,6 @@ images = st.sampled_from([*IMAGE_IDS, 99, 1.0, np.int64(3), "3", torch.tensor(3)
 annotations, categories, rows = st.integers(0, 9), st.integers(0, 3), st.integers(0, 11)
 some_images = images | st.lists(images, max_size=3)
 some_categories = categories | st.lists(categories, max_size=2) | st.just(np.array([1, 3]))
-
-
-def step(function, *arguments):
-    return st.tuples(st.just(function), st.tuples(*arguments))
 
 
 def identities(coco, row):
@@ -139,35 +137,46 @@ EDITS = [
     step(lambda c: c.createIndex()),
     step(lambda c: c.createIndex()),
 ]
-COPIES = [step(copy.deepcopy), step(copy.copy), step(lambda c: pickle.loads(pickle.dumps(c)))]
-
-
-def play(coco, script):
-    answers = []
-    for function, arguments in script:
-        try:
-            answer = function(coco, *arguments)
-        except (KeyError, IndexError, TypeError) as error:
-            answer = "missing" if isinstance(error, KeyError) else type(error)
-        if isinstance(answer, COCO):
-            coco = answer
-        else:
-            answers.append(repr(answer))
-        del answer  # or it would keep its records held
-    return answers, repr(whole(coco))
 
 
 @settings(max_examples=800)
 @given(st.lists(st.one_of(*QUERIES, *EDITS, *COPIES), min_size=4, max_size=25))
 def test_any_queries_and_edits_give_pycocotools_answers(tmp_path, monkeypatch, script):
-    monkeypatch.setattr(edits, "_MIN_HELD", 1)
-    monkeypatch.setattr(edits, "_MAX_LOOSE_OVERRIDES", 3)
-    monkeypatch.setattr(by_field, "_MIN_HELD_ITEMS", 1)
+    sweep_at_once(monkeypatch)
     path = tmp_path / "odd.json"
     if not path.exists():
         path.write_text(json.dumps(ODD))
-    assert play(onecopy.COCO(path), script) == play(COCO(path), script)
+    assert play(onecopy.COCO(path), script, whole) == play(COCO(path), script, whole)
     assert whole(onecopy.COCO(path)) == whole(COCO(path))
+
+
+@settings(max_examples=100)
+@given(st.lists(st.one_of(*QUERIES, *EDITS, *COPIES), max_size=12), st.integers(0, 12))
+def test_real_coco_answers_as_before_when_shared_midway(tmp_path, monkeypatch, script, place):
+    sweep_at_once(monkeypatch)
+    share_everything(monkeypatch)
+    monkeypatch.setattr("gc.collect", int)  # slow, with torch loaded
+    (tmp_path / "odd.json").write_text(json.dumps(ODD))
+    shared = [*script[:place], (lambda coco: move_into_stores(coco) and coco, ()), *script[place:]]
+    assert play(COCO(tmp_path / "odd.json"), shared, whole) == play(
+        COCO(tmp_path / "odd.json"), script, whole
+    )
+
+
+def test_polygons_of_any_shape_and_keys_of_the_users_own_are_kept(tmp_path):
+    forms = [
+        {"segmentation": [[1, 2, 3, 4]]},
+        {"segmentation": []},
+        {"segmentation": [[]]},
+        {"mine": {"a": 1}},
+    ]
+    records = [
+        {"id": i, "image_id": 1, "category_id": 1, "bbox": [0, 0, 2, 2], **form}
+        for i, form in enumerate(forms)
+    ]
+    assert exact(onecopy.COCO(write_coco(tmp_path, [{"id": 1}], records)).loadAnns(range(4))) == exact(
+        records
+    )
 
 
 def test_oddities_get_one_warning_and_clean_files_none(tmp_path):

@@ -169,3 +169,39 @@ def test_nesting_at_the_limit_is_read(path, chunk_bytes):
     while value:
         [value], depth = value, depth + 1
     assert depth == 1000
+
+
+flat_values = st.recursive(
+    number_texts
+    | coordinates
+    | tokens
+    | st.sampled_from(['"plain text"', '""', "true", "false", "null", "7"]),
+    lambda inner: bracketed("[]", inner),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.sampled_from(["a", "b", "k" * 40]), min_size=1, max_size=3),
+    st.lists(flat_values, min_size=9, max_size=9),
+    spaces,
+    st.just((0, b""))
+    | st.tuples(st.integers(0, 999), st.sampled_from([bytes([c]) for c in b'",]}\\1 .e\xc3\x01'])),
+)
+def test_records_written_alike_read_as_json_reads_them_even_when_damaged(path, keys, values, space, damage):
+    records = [",".join(f'{space}"{key}":{space}{values.pop()}' for key in keys) for _ in range(3)]
+    content = ("[{" + f"}},{space}{{".join(records) + "}]").encode()
+    at = damage[0] % len(content)
+    content = content[:at] + damage[1] + content[at + len(damage[1]) :]
+    try:
+        expected = json.loads(content)
+    except ValueError:
+        with pytest.raises(onecopy.Error, match="line"):
+            imported(path, content, indexed={"": ["a"]})
+        return
+    table = imported(path, content, indexed={"": ["a"]})
+    assert exact(table.whole()) == exact(expected)
+    for row, record in enumerate(expected):
+        if not isinstance(record.get("a"), list | None):
+            assert row in _core.field_index(table, "a").find(record["a"])

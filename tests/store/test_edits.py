@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onecopy._loader.sharing import _as_store
-from onecopy._store import edits
+from replay import sweep_at_once
 from support import exact
 
 COUNT = 12
@@ -97,8 +97,7 @@ def apply(container, script):
 @pytest.mark.parametrize("kind", [list, lambda rows: dict(enumerate(rows))], ids=["list", "dict"])
 @given(script=st.lists(steps, max_size=30))
 def test_edits_stick_as_in_the_real_container(monkeypatch, kind, script):
-    monkeypatch.setattr(edits, "_MIN_HELD", 1)
-    monkeypatch.setattr(edits, "_MAX_LOOSE_OVERRIDES", 2)
+    sweep_at_once(monkeypatch)
     real = kind(map(record, range(COUNT)))
     stand_in = _as_store(real)
     assert apply(stand_in, script) == apply(real, script)
@@ -114,6 +113,21 @@ def test_reading_holds_nothing_and_many_edits_stay_small():
     assert len(rows._rows._overrides._loose) < 17_000
     assert len(pickle.dumps(rows)) < 80 * 40_000
     assert all(row["filename"] == f"{row['id']}.jpg" for row in rows)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [lambda r: r.update(filename=r["file_name"]), lambda r: r.pop("file_name"), lambda r: r.update(id=0.0)],
+)
+def test_one_edit_made_to_every_record_is_kept_once(edit):
+    real = [{"id": i, "file_name": f"{i}.jpg"} for i in range(50_000)]
+    rows = _as_store(real)
+    for row in [*real, *rows[:10]]:
+        edit(row)
+    for i in range(10, len(rows)):
+        edit(rows[i])
+    assert len(pickle.dumps(rows)) < 20_000
+    assert exact(list(pickle.loads(pickle.dumps(rows)))) == exact(real)
 
 
 def test_nothing_sees_a_stand_in_as_empty(tmp_path):

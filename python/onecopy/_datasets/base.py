@@ -1,10 +1,10 @@
-"""What the COCO and LVIS drop-ins have in common."""
+"""What the drop-ins have in common."""
 
 import importlib
 import os
 from typing import Any
 
-from onecopy._datasets.document import open_document, stand_in_table, stored_member
+from onecopy._datasets.document import COCO_INDEXES, open_document, stand_in_table, stored_member
 from onecopy._datasets.indexes import warn_of_oddities
 from onecopy._errors import MissingLibraryError
 from onecopy._store.editable import EditableList
@@ -12,8 +12,10 @@ from onecopy._store.plain import same_exactly, take_census
 from onecopy._store.store_file import StoreFile
 
 
-def original_class(module: str, name: str, left_to_it: list[str]) -> Any:
-    """The class to derive from. Where that is not installed, one whose methods say so."""
+def original_class(
+    module: str, name: str, package: str, left_to_it: list[str], fallback: type = object
+) -> Any:
+    """The class to derive from. Where that is not installed, `fallback` with methods that say so."""
     try:
         return getattr(importlib.import_module(module), name)
     except ImportError as error:
@@ -21,14 +23,20 @@ def original_class(module: str, name: str, left_to_it: list[str]) -> Any:
 
     def refusal(method: str) -> Any:
         def refuse(*_: object, **__: object) -> None:
-            package = module.partition(".")[0]
             raise MissingLibraryError(
                 f"{method} is done by {package}: {reason}. Run `pip install {package}`."
             )
 
         return refuse
 
-    return type(name, (), {method: refusal(method) for method in left_to_it})
+    return type(name, (fallback,), {method: refusal(method) for method in left_to_it})
+
+
+def copy_shallowly(dataset: Any) -> Any:
+    """What copy.copy does where there is no __getstate__."""
+    twin = object.__new__(type(dataset))
+    vars(twin).update(vars(dataset))
+    return twin
 
 
 class StoredDataset:
@@ -36,9 +44,10 @@ class StoredDataset:
     cats: dict[Any, Any]
     _store: StoreFile | None = None
     _name = "the dataset"
+    _indexed = COCO_INDEXES
 
     def _open(self, path: Any) -> dict[str, Any]:
-        self._store, document = open_document(path)
+        self._store, document = open_document(path, self._indexed)
         self._name = os.fsdecode(path)
         warn_of_oddities(document, self._name)
         return document
@@ -75,10 +84,7 @@ class StoredDataset:
             if key == "categories":
                 self.cats = _cats_of(self.dataset[key])
 
-    def __copy__(self) -> Any:
-        twin = type(self).__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
+    __copy__ = copy_shallowly
 
 
 def _cats_of(categories: list[Any]) -> dict[Any, Any]:

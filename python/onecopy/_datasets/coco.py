@@ -9,6 +9,7 @@ from onecopy._datasets.indexes import build_indexes
 _Original: Any = original_class(
     "pycocotools.coco",
     "COCO",
+    "pycocotools",
     ["annToMask", "annToRLE", "download", "loadNumpyAnnotations", "loadRes", "showAnns"],
 )
 
@@ -18,11 +19,11 @@ def _is_collection(value: Any) -> bool:
     return hasattr(value, "__iter__") and hasattr(value, "__len__")
 
 
-def _as_collection(value: Any) -> Any:
+def as_collection(value: Any) -> Any:
     return value if type(value) in (list, tuple) or _is_collection(value) else [value]
 
 
-def _load(by_id: Any, ids: Any) -> Any:
+def load_by_id(by_id: Any, ids: Any) -> Any:
     if type(ids) is int:
         return [by_id[ids]]
     return queries.load(by_id, ids) if _is_collection(ids) else None
@@ -54,7 +55,7 @@ class COCO(StoredDataset, _Original):  # type: ignore[misc]
     def getAnnIds(
         self, imgIds: Any = (), catIds: Any = (), areaRng: Any = (), iscrowd: Any = None
     ) -> list[Any]:
-        images, categories = _as_collection(imgIds), _as_collection(catIds)
+        images, categories = as_collection(imgIds), as_collection(catIds)
         if len(images):
             chosen = queries.select_groups(self.imgToAnns, images, inserts=False)
         else:
@@ -70,12 +71,12 @@ class COCO(StoredDataset, _Original):  # type: ignore[misc]
     def getCatIds(self, catNms: Any = (), supNms: Any = (), catIds: Any = ()) -> list[Any]:
         chosen = queries.select_all(self.dataset["categories"])
         for name, given in (("name", catNms), ("supercategory", supNms), ("id", catIds)):
-            if len(wanted := _as_collection(given)):
+            if len(wanted := as_collection(given)):
                 chosen = chosen.where(name, lambda value, wanted=wanted: value in wanted)  # type: ignore[misc]
         return chosen.field("id")
 
     def getImgIds(self, imgIds: Any = (), catIds: Any = ()) -> list[Any]:
-        images, categories = _as_collection(imgIds), _as_collection(catIds)
+        images, categories = as_collection(imgIds), as_collection(catIds)
         if not len(images) and not len(categories):
             return list(self.imgs)
         # Callers get the order of a set, so these must be the original's very steps on real sets.
@@ -89,10 +90,10 @@ class COCO(StoredDataset, _Original):  # type: ignore[misc]
         return list(ids)
 
     def loadAnns(self, ids: Any = ()) -> Any:
-        return _load(self.anns, ids)
+        return load_by_id(self.anns, ids)
 
     def loadCats(self, ids: Any = ()) -> Any:
-        return _load(self.cats, ids)
+        return load_by_id(self.cats, ids)
 
     def loadImgs(self, ids: Any = ()) -> Any:
-        return _load(self.imgs, ids)
+        return load_by_id(self.imgs, ids)

@@ -10,7 +10,7 @@ from onecopy._store.edits import EditedRows
 from onecopy._store.json_import import member_table, open_json
 from onecopy._store.store_file import StoreFile
 
-_INDEXED = {"images": ["id"], "annotations": ["id", "image_id", "category_id"]}
+COCO_INDEXES = {"images": ["id"], "annotations": ["id", "image_id", "category_id"]}
 
 
 def stored_member(store: StoreFile, key: str) -> Any:
@@ -24,9 +24,9 @@ def stand_in_table(store: StoreFile, key: str) -> _core.Table | None:
     return table if table is not None and table.is_list and key != "categories" else None
 
 
-def open_document(path: Any) -> tuple[StoreFile, dict[str, Any]]:
+def open_document(path: Any, indexed: dict[str, list[str]]) -> tuple[StoreFile, dict[str, Any]]:
     name = os.fsdecode(path)
-    store = open_json(name, _INDEXED)
+    store = open_json(name, indexed)
     if not store.root.is_dict:
         hint = "If these are results, pass them to loadRes or LVISResults." if store.root.is_list else ""
         raise InputError(f'{name}: $: expected an object with "images" and "annotations". {hint}'.strip())

@@ -19,14 +19,19 @@ class Indexes(NamedTuple):
     images_by_category: Any
 
 
-def _indexed_rows(records: Any, *fields: str) -> EditedRows | None:
-    """The rows behind `records`, if the store's indexes on these fields are still true of them."""
+def indexed_rows(records: Any, *fields: str, in_all: bool = True) -> EditedRows | None:
+    """The rows behind `records`, if the store's indexes on these fields are still true of them.
+
+    With `in_all`, every record must have the fields.
+    """
     rows = stored_rows(records)
     if rows is None:
         return None
     for field in fields:
         index = _core.field_index(rows.table, field)
-        if index is None or index.row_count() != len(rows.table) or rows.has_edits_to(field):
+        if index is None or (in_all and index.row_count() != len(rows.table)):
+            return None
+        if (rows.derive and field in rows.derive.fields) or rows.has_edits_to(field):
             return None
     return rows
 
@@ -41,13 +46,13 @@ def _keyed(records: Iterable[Any], field: str, where: str) -> Iterable[tuple[Any
             ) from None
 
 
-def _by_id(records: Any, where: str) -> Any:
-    rows = _indexed_rows(records, "id")
+def by_id(records: Any, where: str) -> Any:
+    rows = indexed_rows(records, "id")
     return EditableDict(LastRecords(rows, "id")) if rows else dict(_keyed(records, "id", where))
 
 
-def _grouped(records: Any, where: str, field: str, column: str | None = None) -> Any:
-    if rows := _indexed_rows(records, field, column or field):
+def grouped(records: Any, where: str, field: str, column: str | None = None) -> Any:
+    if rows := indexed_rows(records, field, column or field):
         return EditableListDict(Groups(rows, field, column))
     groups = collections.defaultdict(list)
     for key, record in _keyed(records, field, where):
@@ -61,16 +66,17 @@ def build_indexes(dataset: dict[str, Any], name: str) -> Indexes:
     first = next(iter(annotations), None)
     # A panoptic annotation is an image's list of segments, with no id or category of its own.
     is_panoptic = isinstance(first, dict) and "segments_info" in first and "id" not in first
-    by_image = _grouped(annotations, where, "image_id")
+    has_categories = "categories" in dataset and not (
+        isinstance(first, dict) and "caption" in first and "category_id" not in first
+    )
+    by_image = grouped(annotations, where, "image_id")
     singles = [] if is_panoptic else annotations
     return Indexes(
         annotations_by_image=by_image,
-        annotations=_by_id(singles, where),
-        images=_by_id(dataset.get("images", []), f"{name}: $.images"),
-        categories=_by_id(dataset.get("categories", []), f"{name}: $.categories"),
-        images_by_category=_grouped(
-            singles if "categories" in dataset else [], where, "category_id", "image_id"
-        ),
+        annotations=by_id(singles, where),
+        images=by_id(dataset.get("images", []), f"{name}: $.images"),
+        categories=by_id(dataset.get("categories", []), f"{name}: $.categories"),
+        images_by_category=grouped(singles if has_categories else [], where, "category_id", "image_id"),
     )
 
 

@@ -9,7 +9,7 @@ from onecopy._datasets.base import StoredDataset, original_class
 from onecopy._datasets.indexes import build_indexes
 from onecopy._errors import MissingKeyError
 
-_Original: Any = original_class("lvis.lvis", "LVIS", ["ann_to_mask", "ann_to_rle", "download"])
+_Original: Any = original_class("lvis.lvis", "LVIS", "lvis", ["ann_to_mask", "ann_to_rle", "download"])
 
 
 def _load(by_id: Any, ids: Any) -> list[Any]:

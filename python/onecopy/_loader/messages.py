@@ -22,6 +22,9 @@ class Job:
     skips_errors: bool
     snapshot_every: int
 
+    def parts(self) -> dict[str, Any]:
+        return {"dataset": self.dataset, "collate_fn": self.collate_fn, "worker_init_fn": self.worker_init_fn}
+
 
 @dataclass(frozen=True)
 class Epoch:

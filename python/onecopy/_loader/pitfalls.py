@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from onecopy._loader.messages import Job
-from onecopy._loader.object_graph import SCALARS, Walk, roots_of
+from onecopy._object_graph import SCALARS, Walk
 
 
 def _near_the_top(job: Job) -> Iterator[tuple[str, Any]]:
-    return iter(Walk(roots_of(job), breadth=32, limit=2000))
+    return iter(Walk(job.parts(), breadth=32, limit=2000))
 
 
 def own_generators(job: Job) -> dict[str, str]:

@@ -4,19 +4,19 @@ import collections
 from dataclasses import dataclass
 from typing import Any
 
-from onecopy._errors import InputError
-from onecopy._loader.object_graph import Walk
-from onecopy._store.containers import writer_of
-from onecopy._store.editable import EditableDict, EditableList, TableEntries
+from onecopy._object_graph import Walk
+from onecopy._store.containers import store_in_memory
 from onecopy._store.edits import EditedRows
 from onecopy._store.plain import take_census
-from onecopy._store.publish import publish
+from onecopy._store.stand_ins import (
+    MAX_OBJECTS_IN_A_RECORD,
+    MIN_RECORDS,
+    stand_in_like,
+    store_like,
+    values_of,
+)
 
-# Below these a real container costs little, and behaves best.
-_MIN_RECORDS = 256
 _MIN_SIZE = 4 << 20
-# Every read makes a whole record, so larger ones are looked into instead.
-_MAX_OBJECTS_IN_A_RECORD = 5000
 
 
 @dataclass
@@ -26,14 +26,8 @@ class _Candidate:
 
 
 def _as_store(container: Any) -> Any:
-    is_dict = type(container) is dict
-    try:
-        # In a memory file, which is gone when its processes are, however they end.
-        store = publish(None, writer_of(container.items() if is_dict else container, is_dict=is_dict))
-    except InputError:  # keys that a store does not take
-        return None
-    rows = EditedRows(store, store.root.number)
-    return EditableDict(TableEntries(rows)) if is_dict else EditableList(rows)
+    store = store_like(container, values_of(container), store_in_memory)
+    return store and stand_in_like(container, EditedRows(store, store.root.number))
 
 
 class RecordSharing:
@@ -45,10 +39,10 @@ class RecordSharing:
         self._owners: dict[int, list[int]] = collections.defaultdict(list)  # of parts with other references
         walk = Walk(roots, breadth=1024, limit=50_000)
         for _, value in walk:
-            if type(value) not in (list, dict) or len(value) < _MIN_RECORDS:
+            if type(value) not in (list, dict) or len(value) < MIN_RECORDS:
                 continue
             census = take_census(value)
-            if census and census.objects <= _MAX_OBJECTS_IN_A_RECORD * len(value):
+            if census and census.objects <= MAX_OBJECTS_IN_A_RECORD * len(value):
                 walk.skip_contents()
                 if census.size >= _MIN_SIZE:
                     self._candidates[id(value)] = _Candidate(value)

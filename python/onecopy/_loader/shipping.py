@@ -16,9 +16,9 @@ from onecopy import _core
 from onecopy._errors import ArgumentTypeError
 from onecopy._loader import main_module
 from onecopy._loader.messages import Job
-from onecopy._loader.object_graph import Walk, roots_of
 from onecopy._loader.pickling import LARGE_BUFFER, ByValuePickler, TensorReducers
 from onecopy._loader.sharing import RecordSharing
+from onecopy._object_graph import Walk
 from onecopy._os.files import memory_file
 from onecopy._store.store_file import StoreFile
 
@@ -96,7 +96,7 @@ def _refusal(job: Job, recent: collections.deque[Any], cause: Exception) -> Argu
     """The pickler stopped at the last object it met, or at a part that this had only just made."""
     lateness = {id(value): order for order, value in enumerate(recent)}
     best, where = -1, "the dataset"
-    for path, value in Walk(roots_of(job), breadth=None, limit=5_000_000):
+    for path, value in Walk(job.parts(), breadth=None, limit=5_000_000):
         if lateness.get(id(value), -1) > best:
             best, where = lateness[id(value)], path
             if best == len(recent) - 1:
@@ -144,7 +144,7 @@ def ship(job: Job, *, share_records: bool) -> Shipment:
     state: dict[str, Any] = {"preparation": main_module.preparation(), "spawning": spawning}
     multiprocessing.context.set_spawning_popen(spawning)  # type: ignore[arg-type]
     try:
-        sharing = RecordSharing(roots_of(job)) if share_records else None
+        sharing = RecordSharing(job.parts()) if share_records else None
         with open(descriptor, "wb", closefd=False) as file:
             extents = _write(job, file, state, sharing)
             while sharing is not None and sharing.must_start_again:

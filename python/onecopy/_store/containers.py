@@ -22,8 +22,20 @@ _Value = TypeVar("_Value")
 _remove_leftovers_once = functools.cache(upkeep.remove_leftovers)
 
 
-def writer_of(rows: Iterable[object], *, is_dict: bool) -> Write:
-    return lambda descriptor, name: _core.write_store(descriptor, name, rows, is_dict)
+def writer_of(rows: Iterable[object], *, is_dict: bool, indexed: Sequence[str] = ()) -> Write:
+    return lambda descriptor, name: _core.write_store(descriptor, name, rows, is_dict, indexed)
+
+
+def store_of(rows: Iterable[object], *, is_dict: bool = False, indexed: Sequence[str] = ()) -> StoreFile:
+    """A store with no source: it is one with any equal store, and goes after its last user."""
+    if folder := cache_folder():
+        _remove_leftovers_once(folder)
+    return publish(folder, writer_of(rows, is_dict=is_dict, indexed=indexed))
+
+
+def store_in_memory(rows: Iterable[object], *, is_dict: bool) -> StoreFile:
+    """In a memory file, which is gone when its processes are, however they end."""
+    return publish(None, writer_of(rows, is_dict=is_dict))
 
 
 class _Shared:
@@ -32,9 +44,7 @@ class _Shared:
     _table: _core.Table
 
     def _build(self, rows: Iterable[object]) -> None:
-        if folder := cache_folder():
-            _remove_leftovers_once(folder)
-        self._store = publish(folder, writer_of(rows, is_dict=self._is_dict))
+        self._store = store_of(rows, is_dict=self._is_dict)
         self._table = self._store.root
 
     @classmethod

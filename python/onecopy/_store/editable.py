@@ -5,11 +5,21 @@ isinstance() as those, so whatever needs the real thing fails aloud and never se
 """
 
 import collections
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, MutableSequence, Sequence
 from typing import Any, Protocol
 
+from onecopy import _core
 from onecopy._store.edits import EditedRows
+
+
+class Rows(Protocol):
+    """A table, and the object that each of its rows stands for."""
+
+    table: _core.Table
+
+    def get(self, row: int, /) -> Any: ...
 
 
 def _on_real_list(name: str) -> Any:
@@ -26,7 +36,7 @@ def _on_copy(operation: Callable[[Any, Any], Any]) -> Any:
 class EditableList(MutableSequence[Any]):
     """Changing the length or the order turns it into a real list inside, with that list's memory."""
 
-    def __init__(self, rows: EditedRows) -> None:
+    def __init__(self, rows: Rows) -> None:
         self._rows = rows
         self._assigned: dict[int, Any] = {}
         self._real: list[Any] | None = None
@@ -56,6 +66,14 @@ class EditableList(MutableSequence[Any]):
             return [self[row] for row in range(len(self))[index]]
         row = self._row(index)
         return self._assigned[row] if row in self._assigned else self._rows.get(row)
+
+    def __iter__(self) -> Iterator[Any]:
+        row, count, get = 0, len(self._rows.table), self._rows.get
+        while self._real is None and row < count:
+            yield self._assigned[row] if row in self._assigned else get(row)
+            row += 1
+        if self._real is not None:  # perhaps only since the loop began
+            yield from itertools.islice(self._real, row, None)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if self._real is not None or type(index) is slice:
@@ -87,7 +105,7 @@ class EditableList(MutableSequence[Any]):
     __copy__ = copy
 
     def __reduce__(self) -> tuple[object, ...]:
-        return EditableList, (self._rows,), vars(self)
+        return EditableList, (self._rows,), vars(self) if self._assigned or self._real is not None else None
 
     def __repr__(self) -> str:
         return repr(list(self))
@@ -96,7 +114,7 @@ class EditableList(MutableSequence[Any]):
 def stored_rows(records: object) -> EditedRows | None:
     """None unless `records` is a stand-in that is still the table's rows, in their order."""
     if type(records) is EditableList and records._real is None and not records._assigned:
-        return records._rows
+        return records._rows if type(records._rows) is EditedRows else None
     return None
 
 
@@ -113,14 +131,17 @@ class Entries(Protocol):
 class TableEntries:
     """Those of a dict that was stored as such, with no key twice."""
 
-    def __init__(self, rows: EditedRows) -> None:
+    def __init__(self, rows: Rows) -> None:
         self._rows = rows
 
     def __len__(self) -> int:
         return len(self._rows.table)
 
     def slot_of(self, key: object) -> int | None:
-        return next(iter(self._rows.table.find(key)), None)
+        slot = next(iter(self._rows.table.find(key)), None)
+        # A tensor equals its number, but a dict would not find it.
+        is_sure = slot is None or type(key) in (int, str)
+        return slot if is_sure or hash(self._rows.table.key(slot or 0)) == hash(key) else None
 
     def slots(self) -> Sequence[int]:
         return range(len(self))
@@ -223,7 +244,8 @@ class EditableDict(MutableMapping[Any, Any]):
     __copy__ = copy
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self._entries,), vars(self)
+        is_edited = self._assigned or self._deleted or self._added
+        return type(self), (self._entries,), vars(self) if is_edited else None
 
     def __repr__(self) -> str:
         return repr(dict(self))

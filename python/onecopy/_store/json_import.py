@@ -15,22 +15,43 @@ from onecopy._store.store_file import StoreFile
 _MAX_THREADS = 16
 
 
-def open_json(path: str, indexed: dict[str, list[str]] | None = None) -> StoreFile:
-    """`indexed` names the top-level lists that must be tables, and the fields to index in each."""
+def _absolute(path: str) -> str:
     if os.path.isdir(path):
         raise FileError(f"{path}: expected a JSON file, found a folder. Give the path of the file itself.")
-    path = os.path.join(os.getcwd(), path)
-    lists = indexed or {}
+    return os.path.join(os.getcwd(), path)
+
+
+def _imported(name: str, members: dict[str, str] | None, indexed: dict[str, list[str]]) -> StoreFile:
+    """Of the file `name`, or else of an object with these files as its members."""
+    paths = list(members.values()) if members else [name]
+    source = {key: os.fsencode(path) for key, path in members.items()} if members else os.fsencode(name)
 
     def write(descriptor: int, target: bytes) -> None:
         threads = min(usable_cores(), _MAX_THREADS)
-        title = f"Importing {os.path.basename(path)}"
-        with progress_bar(title, os.path.getsize(path), delay=0.5) as show:
-            _core.import_json(os.fsencode(path), descriptor, target, lists, threads, _core.CHUNK_BYTES, show)
+        title = f"Importing {os.path.basename(name)}"
+        with progress_bar(title, sum(map(os.path.getsize, paths)), delay=0.5) as show:
+            _core.import_json(source, descriptor, target, indexed, threads, _core.CHUNK_BYTES, show)
 
     folder = cache_folder()
-    store = build_once(folder, path, ["json", lists, _core.CHUNK_BYTES], [Source.read(path, folder)], write)
-    store.origin = open_json, (path, lists)
+    options = ["json", list(members or ()), indexed, _core.CHUNK_BYTES]
+    return build_once(folder, name, options, [Source.read(path, folder) for path in paths], write)
+
+
+def open_json(path: str, indexed: dict[str, list[str]] | None = None) -> StoreFile:
+    """`indexed` names the top-level lists that must be tables, and the fields to index in each."""
+    path = _absolute(path)
+    store = _imported(path, None, indexed or {})
+    store.origin = open_json, (path, indexed or {})
+    return store
+
+
+def open_json_folder(folder: str, members: list[str], indexed: dict[str, list[str]]) -> StoreFile:
+    """As if the files `<member>.json` of this folder were the members of one object."""
+    folder = os.path.join(os.getcwd(), folder)
+    store = _imported(
+        folder, {key: _absolute(os.path.join(folder, f"{key}.json")) for key in members}, indexed
+    )
+    store.origin = open_json_folder, (folder, members, indexed)
     return store
 
 

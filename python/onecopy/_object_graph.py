@@ -8,8 +8,6 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from onecopy._loader.messages import Job
-
 SCALARS = (str, bytes, int, float, type(None))
 
 
@@ -69,7 +67,3 @@ class Walk:
             ):
                 self._queue.append((path + step, child))
                 room -= 1
-
-
-def roots_of(job: Job) -> dict[str, Any]:
-    return {"dataset": job.dataset, "collate_fn": job.collate_fn, "worker_init_fn": job.worker_init_fn}

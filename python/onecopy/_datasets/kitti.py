@@ -1,0 +1,118 @@
+"""onecopy.KITTI."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onecopy._datasets import kitti_text, point_clouds
+from onecopy._errors import InputError, MissingFileError, checked_integer, file_error
+from onecopy._store.build_once import build_once
+from onecopy._store.containers import writer_of
+from onecopy._store.editable import EditableList
+from onecopy._store.edits import EditedRows
+from onecopy._store.folder import cache_folder
+from onecopy._store.sources import Source, key_of
+
+_Path = str | os.PathLike[str]
+# The folders of a split, and how the names of their files end.
+PARTS = {
+    "calib": (".txt",),
+    "label_2": (".txt",),
+    "image_2": (".png", ".jpg", ".jpeg"),
+    "velodyne": (".bin",),
+}
+
+
+def _files_by_frame(folder: str, endings: tuple[str, ...]) -> dict[str, str]:
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError as error:
+        raise file_error(folder, "list it", error, "Check the path.") from None
+    # macOS leaves a "._" file beside each one that it copies.
+    chosen = (name for name in names if name.lower().endswith(endings) and not name.startswith("."))
+    return {os.path.splitext(name)[0]: os.path.join(folder, name) for name in chosen}
+
+
+def _chosen_frames(frames: _Path | Iterable[int | str], known: set[str], root: str) -> list[str]:
+    named: Iterable[tuple[str, Any]]
+    if isinstance(frames, str | os.PathLike):
+        named = kitti_text.lines_of(os.fspath(frames))
+    else:
+        named = ((f"frames[{position}]", frame) for position, frame in enumerate(frames))
+    chosen = []
+    for place, frame in named:
+        name = frame if isinstance(frame, str) else str(checked_integer(place, frame, 0))
+        chosen.append(name if name in known else name.zfill(6))
+        if chosen[-1] not in known:
+            raise InputError(f"{place}: expected a frame of {root}, found {name!r:.40}. Check the split.")
+    return chosen
+
+
+def _records(frames: list[str], files: dict[str, dict[str, str]], folders: dict[str, str]) -> Iterator[Any]:
+    def parsed(part: str, frame: str, read: Any) -> Any:
+        if part not in files:
+            return None
+        if frame not in files[part]:
+            raise MissingFileError(
+                f"{os.path.join(folders[part], frame)}.txt: expected this file, as frame {frame} has others. "
+                "Add it (a frame with no objects has an empty label file), or choose `frames`."
+            )
+        return read(files[part][frame])
+
+    for frame in frames:
+        yield {
+            "id": frame,
+            "image_path": files.get("image_2", {}).get(frame),
+            "points_path": files.get("velodyne", {}).get(frame),
+            "calibration": parsed("calib", frame, kitti_text.read_calibration),
+            "objects": parsed("label_2", frame, kitti_text.read_objects),
+        }
+
+
+class KITTI(Sequence[dict[str, Any]]):
+    """The frames of KITTI's object benchmark as records, from one copy per machine.
+
+    `folder` is `training` or `testing`. `frames` chooses some: a file such as `ImageSets/val.txt`, or their
+    numbers. `labels` is a folder to read in place of `label_2`, such as one of results.
+    """
+
+    __module__ = "onecopy"
+
+    def __init__(
+        self, folder: _Path, *, frames: _Path | Iterable[int | str] | None = None, labels: _Path | None = None
+    ) -> None:
+        root = os.path.join(os.getcwd(), folder)
+        folders = {part: path for part in PARTS if os.path.isdir(path := os.path.join(root, part))}
+        if not folders:
+            raise MissingFileError(
+                f"{root}: expected a folder with {', '.join(PARTS)} or some of them. Give `training` or "
+                "`testing`."
+            )
+        if labels is not None:
+            folders["label_2"] = os.path.join(os.getcwd(), labels)
+        files = {part: _files_by_frame(path, PARTS[part]) for part, path in folders.items()}
+        known = {frame for by_frame in files.values() for frame in by_frame}
+        chosen = sorted(known) if frames is None else _chosen_frames(frames, known, root)
+        cache = cache_folder()
+        sources = [Source.read(folders[part], cache) for part in ("calib", "label_2") if part in folders]
+        write = writer_of(_records(chosen, files, folders), is_dict=False)
+        self._store = build_once(cache, root, ["kitti", key_of(chosen, files)], sources, write)
+        self._records = EditableList(EditedRows(self._store, self._store.root.number))
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._records[index]
+
+    def load_points(self, index: int) -> NDArray[np.float32]:
+        """A frame's point cloud, one point to a row: x, y, z and reflectance."""
+        record = self[index]
+        if record["points_path"] is None:
+            raise MissingFileError(
+                f"frame {record['id']} has no point cloud. Add velodyne/{record['id']}.bin."
+            )
+        return point_clouds.read_floats(record["points_path"], 4)

@@ -1,0 +1,32 @@
+"""Containers whose records are those of another table: their own store has only row numbers."""
+
+from typing import Any
+
+from onecopy._store.edits import EditedRows
+from onecopy._store.held_lists import HeldLists
+from onecopy._store.store_file import StoreFile
+
+
+class PickedRecords:
+    def __init__(self, numbers: StoreFile, source: EditedRows) -> None:
+        self._numbers, self._source = numbers, source
+        self.table = numbers.root
+
+    def get(self, row: int) -> Any:
+        return self._source.get(self.table.value(row))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return PickedRecords, (self._numbers, self._source)
+
+
+class PickedLists(HeldLists):
+    def __init__(self, numbers: StoreFile, source: EditedRows) -> None:
+        super().__init__(of_records=True)
+        self._numbers, self._source = numbers, source
+        self.table = numbers.root
+
+    def _make(self, slot: int) -> list[Any]:
+        return self._source.get_many(self.table.value(slot))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return PickedLists, (self._numbers, self._source), self._pickled_state()

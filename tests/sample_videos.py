@@ -1,0 +1,32 @@
+"""Writes a small CocoVID file, with its frames out of order."""
+
+import json
+
+
+def write_videos(folder, lengths):
+    frames = [(video, frame) for video, length in enumerate(lengths, 1) for frame in reversed(range(length))]
+    images = [
+        {
+            "id": i, "file_name": f"{video}/{frame}.jpg", "width": 64, "height": 48, "video_id": video,
+            "frame_id": frame, "is_vid_train_frame": frame % 2 == 0,
+        }
+        for i, (video, frame) in enumerate(frames, 1)
+    ]  # fmt: skip
+    annotations = [
+        {
+            "id": 2 * image["id"] + k, "image_id": image["id"], "video_id": image["video_id"],
+            "instance_id": 2 * image["video_id"] - k, "category_id": 1 + k, "bbox": [k, 2, 30, 20],
+            "area": 600,
+        }
+        for image in images
+        for k in range(1 + image["id"] % 2)
+    ]  # fmt: skip
+    content = {
+        "categories": [{"id": 1, "name": "a"}, {"id": 2, "name": "b"}],
+        "videos": [{"id": video, "name": str(video)} for video in range(1, len(lengths) + 1)],
+        "images": images,
+        "annotations": annotations,
+    }
+    path = folder / "videos.json"
+    path.write_text(json.dumps(content))
+    return path
