@@ -41,6 +41,8 @@ if(ONECOPY_PYTHON)
   target_compile_options(_core PRIVATE -fno-plt)
   set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _core LIBRARY DESTINATION onecopy)
+  # Python runs it at every start. It does nothing unless `onecopy run` has set ONECOPY_RUN.
+  install(FILES python/onecopy_run.pth DESTINATION .)
 endif()
 
 if(ONECOPY_TESTS)

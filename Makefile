@@ -4,10 +4,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libsimdjson-dev libxxhash-dev \
 	libjpeg-dev libspng-dev libhwy-dev zlib1g-dev
-SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake src -type f)
-CPP_FILES := $(shell find src tests/cpp -name '*.cpp' -o -name '*.h')
+SOURCES := CMakeLists.txt pyproject.toml python/onecopy_run.pth $(shell find cmake src -type f)
+CPP_FILES := $(shell find src tests/cpp examples -name '*.cpp' -o -name '*.h')
+FRAMEWORKS ?= mmtrack mmdet detectron2 trainers
 
-.PHONY: demo test test-python test-cpp lint format benchmark build-packages
+.PHONY: demo five-failures test test-python test-cpp test-frameworks lint format benchmark build-packages
 
 demo: .venv/onecopy.stamp
 ifeq ($(ANNOTATIONS)$(IMAGES),)
@@ -18,11 +19,17 @@ else
 	$(BIN)/onecopy feed "$$ANNOTATIONS" "$$IMAGES" --preview build/preview.png
 endif
 
+five-failures: .venv/onecopy.stamp .venv/test.stamp build/frameworks/mmtrack.stamp build/frameworks/detectron2.stamp
+	$(BIN)/python examples/five_failures/show.py $(ARGS)
+
 test: test-cpp test-python
 
 test-python: .venv/onecopy.stamp .venv/test.stamp
-	scripts/apt-install strace
+	scripts/apt-install iproute2 strace
 	$(BIN)/pytest
+
+test-frameworks: $(FRAMEWORKS:%=build/frameworks/%.stamp)
+	set -e; for name in $(FRAMEWORKS); do build/frameworks/$$name/bin/python -m pytest tests/frameworks/$$name; done
 
 test-cpp: build-packages
 	scripts/apt-install libgtest-dev
@@ -68,4 +75,8 @@ $(BIN)/pip: | build-packages
 
 .venv/%.stamp: requirements/%.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --requirement $<
+	touch $@
+
+build/frameworks/%.stamp: $(SOURCES) $(wildcard requirements/frameworks/*) | build-packages
+	scripts/framework-env $*
 	touch $@

@@ -17,6 +17,7 @@ def time_opening(module: str, root: str) -> dict[str, Any]:
     started = time.perf_counter()
     nusc = nuscenes_class(_VERSION, root, False)
     seconds = time.perf_counter() - started
+    pickled = module == "onecopy" and len(pickle.dumps(nusc))
     sample = nusc.sample[-1]
     records = [
         nusc.get("sample_data", sample["data"]["CAM_FRONT"]),
@@ -25,7 +26,7 @@ def time_opening(module: str, root: str) -> dict[str, Any]:
     return {
         "seconds": seconds,
         "output": [len(nusc.sample_annotation), sample, records],
-        "pickled": module == "onecopy" and len(pickle.dumps(nusc)),
+        "pickled": pickled,
     }
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import annotations_rows
 import coco_rows
+import framework_rows
 import image_rows
 import loader_rows
 import nuscenes_rows
@@ -42,6 +43,7 @@ def main() -> None:
     parser.add_argument(
         "--photos", type=os.path.abspath, nargs=2, metavar=("JSON", "FOLDER"), help="real photos"
     )
+    parser.add_argument("--frameworks", type=os.path.abspath, help="a COCO file a quarter of that size")
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
     options = parser.parse_args()
     if not any(vars(options).values()):
@@ -57,6 +59,8 @@ def main() -> None:
             print_table(video_rows.measure(options.video))
         if options.nuscenes:
             print_table(nuscenes_rows.measure(options.nuscenes))
+        if options.frameworks:
+            print_table(framework_rows.measure(options.frameworks, scratch))
         if options.photos:
             photos = _repeat_photos(Path(options.photos[0]), Path(scratch, "photos.json")), options.photos[1]
             print_table(image_rows.measure(*photos))

@@ -22,11 +22,12 @@ def time_opening(module: str, path: str) -> dict[str, Any]:
     started = time.perf_counter()
     coco = coco_class(path)
     seconds = time.perf_counter() - started
+    pickled = module == "onecopy" and len(pickle.dumps(coco))
     video = coco.get_vid_ids()[-1]
     images = coco.get_img_ids_from_vid(video)
     boxes = coco.load_anns(coco.get_ann_ids(images[-3:]))
     output = [len(coco.anns), images[-3:], coco.get_ins_ids_from_vid(video), boxes]
-    return {"seconds": seconds, "output": output, "pickled": module == "onecopy" and len(pickle.dumps(coco))}
+    return {"seconds": seconds, "output": output, "pickled": pickled}
 
 
 def open_for_a_pass(path: str | None) -> Pass:

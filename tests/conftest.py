@@ -18,6 +18,13 @@ settings.load_profile("quick")
 def cache(tmp_path_factory, monkeypatch):
     """Every test has an empty cache of its own."""
     monkeypatch.setenv("ONECOPY_CACHE", str(tmp_path_factory.mktemp("cache")))
-    for name in ("ONECOPY_CACHE_SIZE", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"):
+    for name in (
+        "ONECOPY_CACHE_SIZE",
+        "ONECOPY_RUN",
+        "ONECOPY_WITHOUT",
+        "RANK",
+        "WORLD_SIZE",
+        "LOCAL_WORLD_SIZE",
+    ):
         monkeypatch.delenv(name, raising=False)
     return cache_folder()

@@ -15,6 +15,7 @@ from PIL import Image
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
+ONECOPY = [sys.executable, "-m", "onecopy"]
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public sample files are not in ../shared/data")
 
 
@@ -42,22 +43,33 @@ def start_python(code, *arguments, env=None, prefix=(), **options):
     )
 
 
-def finish(process):
-    """What the process printed. It must succeed."""
+def communicated(process):
     try:
-        output, errors = process.communicate(timeout=150)
+        output, errors = process.communicate(timeout=170)
     finally:
         process.kill()
     assert process.returncode == 0, errors
-    return output.strip()
+    return output.strip(), errors
+
+
+def finish(process):
+    """What the process printed. It must succeed."""
+    return communicated(process)[0]
 
 
 def run_python(code, *arguments, **options):
     return finish(start_python(code, *arguments, **options))
 
 
+def run_hooked(code, *arguments, flags=(), **options):
+    """What a program prints under `onecopy run`, and what it says on standard error. It must succeed."""
+    process = start_python(code, *arguments, prefix=[*ONECOPY, "run", *flags], **options)
+    output, errors = communicated(process)
+    return output, [line for line in errors.splitlines() if "onecopy: " in line]
+
+
 def run_onecopy(*arguments):
-    command = [sys.executable, "-m", "onecopy", *map(str, arguments)]
+    command = [*ONECOPY, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 

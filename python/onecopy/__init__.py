@@ -15,6 +15,7 @@ if _typing.TYPE_CHECKING:
     from onecopy._datasets.lvis import LVIS
     from onecopy._datasets.lyft import LyftDataset
     from onecopy._datasets.nuscenes import NuScenes
+    from onecopy._integrations.hooks import install
     from onecopy._loader.loader import DataLoader
     from onecopy._store.share import share
 
@@ -30,6 +31,7 @@ __all__ = [
     "SharedDict",
     "SharedList",
     "cached",
+    "install",
     "share",
     "vision",
 ]
@@ -44,6 +46,7 @@ _HOMES = {
     "LVIS": "_datasets.lvis",
     "LyftDataset": "_datasets.lyft",
     "NuScenes": "_datasets.nuscenes",
+    "install": "_integrations.hooks",
     "share": "_store.share",
 }
 
@@ -51,6 +54,8 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name == "vision":
         return _importlib.import_module("onecopy.vision")
+    if name == "DataLoader":
+        _importlib.import_module("onecopy._integrations.hooks").keep_our_loader_in_accelerate()
     if name in _HOMES:
         return getattr(_importlib.import_module(f"onecopy.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'onecopy' has no attribute {name!r}")

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 
 import onecopy
-from onecopy._cli import cache, feed, importing
+from onecopy._cli import cache, feed, importing, run
 from onecopy._progress import printable
 
 
@@ -19,6 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="onecopy", description=onecopy.__doc__)
     parser.add_argument("--version", action="version", version=f"onecopy {onecopy.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    run.add_parser(commands)
     importing.add_parser(commands)
     feed.add_parser(commands)
     cache.add_parser(commands)

@@ -3,16 +3,12 @@
 import operator
 from typing import Any
 
-import numpy as np
-
-from onecopy._datasets import queries
 from onecopy._datasets.coco import COCO, as_collection, load_by_id
 from onecopy._datasets.document import COCO_INDEXES
+from onecopy._datasets.frame_order import ids_by_frame
 from onecopy._datasets.reference_frames import ReferenceSampler
 from onecopy._datasets.video_indexes import build_video_indexes, convert_stills
 from onecopy._errors import ArgumentTypeError
-
-_NO_FRAME = np.int64(0)
 
 
 class CocoVID(COCO):
@@ -72,12 +68,7 @@ class CocoVID(COCO):
         return list(set(given) if len(given) else self.videos)
 
     def get_img_ids_from_vid(self, vidId: Any) -> list[Any]:
-        frames = queries.select_groups(self.vidToImgs, [vidId], inserts=True)
-        ids, positions = frames.field("id"), frames.field("frame_id")
-        by_frame: list[Any] = [_NO_FRAME] * len(ids)
-        for position, image in zip(positions, ids, strict=True):
-            by_frame[position] = image
-        return by_frame
+        return ids_by_frame(self.vidToImgs, vidId, self._name)
 
     def get_ins_ids_from_vid(self, vidId: Any) -> Any:
         return self.vidToInstances[vidId]

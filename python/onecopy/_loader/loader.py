@@ -81,6 +81,26 @@ class DataLoader(data.DataLoader[_Sample]):
             pin_memory_device=pin_memory_device,
             **prefetch,
         )
+        self._take_options(
+            in_order,
+            seeding,
+            on_error,
+            stall_timeout,
+            max_worker_memory,
+            share_records,
+            snapshot_every_n_steps,
+        )
+
+    def _take_options(
+        self,
+        in_order: bool,
+        seeding: str,
+        on_error: str = "raise",
+        stall_timeout: float | None = None,
+        max_worker_memory: int | None = None,
+        share_records: bool = True,
+        snapshot_every_n_steps: int = 1,
+    ) -> None:
         if stall_timeout is not None and not (isinstance(stall_timeout, int | float) and stall_timeout > 0):
             raise InputError(
                 f"stall_timeout must be a positive number of seconds or None, not {stall_timeout!r}."

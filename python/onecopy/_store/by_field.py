@@ -40,7 +40,7 @@ class _ByField:
     def keys_at(self, slots: Sequence[int]) -> Iterable[Any]:
         return self.rows.stored_fields(slots, self._field)
 
-    def _rows_at(self, slot: int) -> list[int]:
+    def rows_at(self, slot: int) -> list[int]:
         # NaN is a key that nothing finds.
         return self.index.find(*self.keys_at([slot])) or [slot]
 
@@ -49,7 +49,7 @@ class LastRows(_ByField):
     """Each key gives the number of the last row that has it."""
 
     def value_at(self, slot: int) -> Any:
-        return slot if self._length == len(self.rows.table) else self._rows_at(slot)[-1]
+        return slot if self._length == len(self.rows.table) else self.rows_at(slot)[-1]
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.rows, self._field)
@@ -71,7 +71,7 @@ class Groups(_ByField, HeldLists):
         self._column, self._unique = column, unique
 
     def _make(self, slot: int) -> list[Any]:
-        rows = self._rows_at(slot)
+        rows = self.rows_at(slot)
         if not self._column:
             return self.rows.get_many(rows)
         values = self.rows.stored_fields(rows, self._column)

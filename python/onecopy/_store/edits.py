@@ -83,6 +83,17 @@ class EditedRows:
         """The same as the file has them, whatever was edited since."""
         return _core.read_fields(self.table, rows, name, {})
 
+    def are_as_stored(self, rows: Sequence[int], *names: str) -> bool:
+        """Whether these rows surely have those fields as the file has them."""
+        with self._lock:
+            held = list(self._held.keys() & rows)
+            try:
+                return not any(map(self._overrides.may_touch, names)) and all(
+                    same_exactly(self.fields(held, name), self.stored_fields(held, name)) for name in names
+                )
+            except KeyError:
+                return False
+
     def has_edits_to(self, name: str) -> bool:
         def member(record: Any) -> list[Any]:
             return [record[name]] if name in record else []

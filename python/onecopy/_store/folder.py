@@ -39,6 +39,10 @@ class CacheFolder:
     def lock(self, key: str, attempt: int) -> Path:
         return self.root / f"{key}-{attempt}.lock"
 
+    def said(self, run: str, key: str) -> Path:
+        """Marks a message as printed, in a run whose name begins with its first process's id."""
+        return self.root / f"{run}-{key}.said"
+
     def stores(self) -> list[Path]:
         return sorted(self.root.glob(f"*{_SUFFIX}"))
 

@@ -8,7 +8,7 @@ import gc
 import logging
 import pickle
 import sys
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -148,8 +148,14 @@ def _make_afresh(findings: list[Finding]) -> None:
             (container.extend if type(container) is list else container.update)(pickle.loads(content))
 
 
-def move_into_stores(dataset: Any) -> tuple[int, list[str]]:
-    """How many containers moved, and a note on each big one."""
+class Report(NamedTuple):
+    moved: int  # containers and arrays
+    saved: int  # bytes of this process's own
+    notes: list[str]  # one on each big thing
+
+
+def move_into_stores(dataset: Any) -> Report:
+    before = private_memory()
     findings, tables = find(dataset)
     move = _Move(tables)
     for finding in sorted(findings, key=_order):
@@ -157,7 +163,8 @@ def move_into_stores(dataset: Any) -> tuple[int, list[str]]:
     move.release()
     if move.moved:
         _make_afresh(findings)
-    return move.moved, move.notes
+        _core.return_freed_memory()
+    return Report(move.moved, max(0, before - private_memory()), move.notes)
 
 
 def share(dataset: _Dataset) -> _Dataset:
@@ -170,11 +177,10 @@ def share(dataset: _Dataset) -> _Dataset:
             f"share changes a dataset in place, which a {type(dataset).__name__} cannot be. Pass the object "
             "that holds it, or use SharedList or SharedDict."
         )
-    before = private_memory()
-    moved, notes = move_into_stores(dataset)
-    _core.return_freed_memory()
-    saved = format_size(max(0, before - private_memory()))
-    notes.append(f"this process has {saved} less of its own" if moved else "found nothing to move")
+    moved, saved, notes = move_into_stores(dataset)
+    notes.append(
+        f"this process has {format_size(saved)} less of its own" if moved else "found nothing to move"
+    )
     logger = logging.getLogger("onecopy")
     for note in map(printable, notes):
         if logger.hasHandlers():

@@ -61,8 +61,8 @@ def _is_running(pid: str) -> bool:
 
 
 def remove_leftovers(folder: CacheFolder) -> None:
-    """What killed processes left: unfinished files, and stores with no source and no user."""
-    for path in folder.root.glob("*.unfinished"):
+    """What ended processes left: unfinished files, marks, and stores with no source and no user."""
+    for path in [*folder.root.glob("*.unfinished"), *folder.root.glob("*.said")]:
         if not _is_running(path.name.split("-")[0]) and not locks.is_held(path):
             files.remove(path)
     for entry in entries(folder):

@@ -1,0 +1,76 @@
+"""Gives detectron2's datasets a store for their records, and its endless stream a state."""
+
+import collections
+import copy
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from onecopy._integrations.kept import announce_sharing
+from onecopy._integrations.packed import PackedRecords
+from onecopy._integrations.watcher import require
+from onecopy._store.editable import stored_rows
+
+
+class _Indices:
+    def __getitem__(self, index: Any) -> Any:
+        return index
+
+
+class _Stream(Iterator[Any]):
+    """Lets a replacement worker skip what its predecessor loaded, by drawing the indices alone."""
+
+    def __init__(self, dataset: Any, indices: Iterator[Any]) -> None:
+        self._dataset, self._indices, self._drawn = dataset, indices, 0
+
+    def __next__(self) -> Any:
+        index = next(self._indices)
+        self._drawn += 1
+        return self._dataset[index]
+
+    def state_dict(self) -> dict[str, int]:
+        return {"drawn": self._drawn}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        collections.deque(itertools.islice(self._indices, state["drawn"] - self._drawn), maxlen=0)
+        self._drawn = state["drawn"]
+
+
+def _packed(records: Any) -> PackedRecords:
+    rows = stored_rows(records)
+    # A first record of bytes would be taken for a pickle.
+    if (
+        rows
+        and type(rows.table.value(0)) is dict
+        and rows.table.number == rows.store.root.number
+        and not rows.derive
+        and rows.is_pristine()
+    ):
+        return PackedRecords(rows.store)
+    packed = PackedRecords.of(records)
+    announce_sharing("a detectron2 dataset", len(packed), packed.store)
+    return packed
+
+
+def hook_common(library: Any) -> None:
+    require(library, "DatasetFromList", "ToIterableDataset")
+    stock_init, stock_iter = library.DatasetFromList.__init__, library.ToIterableDataset.__iter__
+
+    @functools.wraps(stock_init)
+    def construct(self: Any, lst: Any, copy: bool = True, serialize: Any = True) -> None:
+        if serialize is True and len(lst):
+            stock_init(self, _packed(lst), copy=False, serialize=False)
+        else:
+            stock_init(self, lst, copy, serialize)
+
+    @functools.wraps(stock_iter)
+    def iterate(self: Any) -> Any:
+        # Another sampler may draw from the generators that loading draws from, and then needs a replay.
+        if not type(self.sampler).__iter__.__module__.startswith("detectron2."):
+            return stock_iter(self)
+        twin = copy.copy(self)
+        twin.dataset = _Indices()
+        return _Stream(self.dataset, stock_iter(twin))
+
+    library.DatasetFromList.__init__, library.ToIterableDataset.__iter__ = construct, iterate

@@ -1,0 +1,132 @@
+"""Keeps what detectron2's get_detection_dataset_dicts returns, with its metadata and its log."""
+
+import contextlib
+import functools
+import inspect
+import logging
+import os
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from onecopy._integrations import provenance
+from onecopy._integrations.dataset_classes import let_json_write_stand_ins
+from onecopy._integrations.kept import Built, Kept, keep_records
+from onecopy._integrations.watcher import rebind, require
+from onecopy._store.editable import EditableList
+from onecopy._store.edits import EditedRows
+from onecopy._store.plain import take_census
+
+_NAME = "get_detection_dataset_dicts"
+# What building did beside the records, in order: a kind, and its arguments.
+_Effects = list[tuple[str, tuple[Any, ...]]]
+
+
+def _registration(build: Any, name: str) -> tuple[Any, list[str]] | None:
+    """The arguments and files of a dataset that detectron2's own code loads, or None."""
+    load = build.DatasetCatalog.data.get(name)
+    if type(load) is not types.FunctionType or not provenance.has_only_code_of({name: load}, ["detectron2"]):
+        return None
+    if not provenance.has_only_code_of(load.__globals__, ["detectron2"], or_installed=True):
+        return None
+    given = [cell.cell_contents for cell in load.__closure__ or ()]
+    files = [
+        os.fspath(path) for path in given if isinstance(path, str | os.PathLike) and os.path.isfile(path)
+    ]
+    return ([load.__module__, load.__qualname__, given, load.__defaults__], files) if files else None
+
+
+class _Recorder(logging.Handler):
+    def __init__(self, effects: _Effects) -> None:
+        super().__init__()
+        self._effects = effects
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not record.getMessage().endswith(" seconds."):  # true of this run alone
+            self._effects.append(("log", (record.name, record.levelno, record.getMessage())))
+
+
+@contextlib.contextmanager
+def _recording(build: Any) -> Iterator[_Effects]:
+    """Messages are held back, to be logged with the other effects. Metadata is set now too."""
+    effects: _Effects = []
+    logger, metadata = logging.getLogger("detectron2"), sys.modules["detectron2.data.catalog"].Metadata
+    stock_set, stock_log = metadata.__setattr__, build.log_first_n
+    settings = logger.handlers, logger.propagate, logger.level
+
+    def set_metadata(self: Any, key: str, value: Any) -> None:
+        effects.append(("set", (self.name, key, value)))
+        stock_set(self, key, value)
+
+    metadata.__setattr__ = set_metadata
+    build.log_first_n = lambda level, message, **_: effects.append(("table", (level, message)))
+    logger.handlers, logger.propagate = [_Recorder(effects)], False
+    logger.setLevel(logging.DEBUG)
+    try:
+        yield effects
+    finally:
+        metadata.__setattr__, build.log_first_n = stock_set, stock_log
+        logger.handlers, logger.propagate, level = settings
+        logger.setLevel(level)
+
+
+def _class_names(build: Any, names: list[str]) -> list[Any]:
+    return [build.MetadataCatalog.get(name).get("thing_classes") for name in names]
+
+
+def _repeat(build: Any, effects: _Effects, *kinds: str) -> None:
+    for kind, arguments in (effect for effect in effects if effect[0] in kinds):
+        if kind == "set":
+            setattr(build.MetadataCatalog.get(arguments[0]), *arguments[1:])
+        elif kind == "log":
+            logging.getLogger(arguments[0]).log(arguments[1], "%s", arguments[2])
+        else:
+            build.log_first_n(*arguments, name=build.__name__, key="message")
+
+
+def _kept_dicts(build: Any, stock: Any, arguments: dict[str, Any]) -> Any:
+    names = [arguments["names"]] if isinstance(arguments["names"], str) else list(arguments["names"])
+    registrations = [_registration(build, name) for name in names]
+    known = [registration for registration in registrations if registration]
+    is_stock = provenance.has_only_code_of(vars(build), ["detectron2"], or_installed=True)
+    if not names or len(known) < len(names) or not is_stock or arguments.get("proposal_files"):
+        return None
+
+    def build_dicts() -> Built:
+        with _recording(build) as effects:
+            records = stock(**arguments)
+        is_plain = type(records) is list and take_census(records) is not None
+        return Built(
+            records, (effects, _class_names(build, names)), "" if is_plain else "its records hold objects"
+        )
+
+    key = [{**arguments, "names": names}, [given for given, _ in known]]
+    files = [file for _, own in known for file in own]
+    result = keep_records("+".join(names), ["detectron2"], key, files, build_dicts)
+    if result is None:
+        return None
+    effects, class_names = result.effects
+    _repeat(build, effects, "set")
+    if class_names != _class_names(build, names):  # the table and the checks were made with others
+        return None
+    _repeat(build, effects, "log", "table")
+    if not isinstance(result, Kept):
+        return result.records
+    let_json_write_stand_ins()
+    return EditableList(EditedRows(result.store, result.store.root.number))
+
+
+def hook_build(library: Any) -> None:
+    require(library, _NAME, "DatasetCatalog", "MetadataCatalog", "log_first_n")
+    stock = getattr(library, _NAME)
+    signature = inspect.signature(stock)
+
+    @functools.wraps(stock)
+    def get_dicts(*arguments: Any, **options: Any) -> Any:
+        bound = signature.bind(*arguments, **options)
+        bound.apply_defaults()
+        records = _kept_dicts(library, stock, dict(bound.arguments))
+        return stock(*arguments, **options) if records is None else records
+
+    rebind(_NAME, stock, get_dicts)

@@ -1,0 +1,164 @@
+"""mmengine, mmdetection 3 and mmdetection3d: plain, and under `onecopy run`, cold and warm."""
+
+import shutil
+
+from support import DATA, communicated, needs_data, run_hooked, run_python, start_python
+
+pytestmark = needs_data
+
+COMMON = """
+import copy, hashlib, json, pickle, sys, numpy, torch
+from mmengine import DefaultScope, MMLogger
+from mmengine.dataset import ClassBalancedDataset, ConcatDataset
+MMLogger.get_instance("quiet", log_level="ERROR")
+data, scratch = sys.argv[1:3]
+
+def shown(value):
+    if isinstance(value, dict):
+        return [(key, shown(item)) for key, item in value.items()]
+    if isinstance(value, (list, tuple)):
+        return [isinstance(value, list), *map(shown, value)]
+    if isinstance(value, (numpy.ndarray, torch.Tensor)):
+        return str(value.dtype), value.shape, value.tolist()
+    if isinstance(value, set):
+        return sorted(value)
+    return (type(value), shown(vars(value))) if hasattr(value, "tensor") else value
+
+def report(name, dataset):
+    records = [dataset.get_data_info(i) for i in [*range(len(dataset)), *[-1] * (len(dataset) > 1)]]
+    skipped = ("pipeline", "data_bytes", "data_address", "dataset", "datasets")
+    attributes = sorted(item for item in vars(dataset).items() if item[0] not in skipped)
+    print("RESULT", name, len(dataset), hashlib.md5(repr(shown([records, attributes])).encode()).hexdigest())
+"""
+
+DATASETS = (
+    COMMON
+    + """
+from mmdet import datasets
+from mmdet3d.datasets import KittiDataset, NuScenesDataset
+DefaultScope.get_instance("test", scope_name="mmdet")
+train = dict(ann_file=f"{data}/coco/annotations/instances_train2017.json", data_prefix=dict(img="i/"))
+
+class Pets(datasets.CocoDataset):
+    METAINFO = dict(classes=("dog", "cat", "person"))
+
+class Overriding(datasets.CocoDataset):
+    def parse_data_info(self, raw):
+        return {**super().parse_data_info(raw), "note": open(f"{scratch}/note").read()}
+
+class ReadsBytes(datasets.CocoDataset):
+    def get_data_info(self, i):
+        start = 0 if i == 0 else self.data_address[i - 1].item()
+        return pickle.loads(memoryview(self.data_bytes[start : self.data_address[i].item()]))
+
+coco = datasets.CocoDataset(**train)
+report("coco", coco)
+report("filtered", Pets(**train, filter_cfg=dict(filter_empty_gt=True, min_size=400)))
+report("indices", datasets.CocoDataset(**train, indices=[5, -1, 5]))
+report("lazy", datasets.CocoDataset(**train, lazy_init=True, test_mode=True))
+report("unserialized", datasets.CocoDataset(**train, serialize_data=False))
+report("overriding", Overriding(**train))
+report("bytes", ReadsBytes(**train))
+for indices in (0, 3, -3, [], [4, 1, -2]):
+    report(f"subset{indices}", coco.get_subset(indices))
+twin = pickle.loads(pickle.dumps(copy.deepcopy(coco)))
+twin.get_subset_(-7)
+report("twin", twin)
+report("concatenated", ConcatDataset([coco, twin]))
+report("balanced", ClassBalancedDataset(coco, 0.2))
+path, prefixes = f"{data}/coco/panoptic/panoptic_examples.json", dict(img="", seg="s")
+report("panoptic", datasets.CocoPanopticDataset(path, data_prefix=prefixes))
+report("lvis", datasets.LVISV05Dataset(ann_file=f"{data}/lvis/lvis_val_100.json", data_prefix=dict(img="")))
+path, people = f"{data}/cocovid/mmdetection/mot_sample.json", dict(classes=["pedestrian"])
+report("tracking", datasets.MOTChallengeDataset(ann_file=path, metainfo=people))
+root = f"{scratch}/VOC2007"
+report("voc", datasets.VOCDataset(ann_file=f"{root}/list.txt", data_prefix=dict(sub_data_root=root)))
+people, prefixes = dict(classes=["Pedestrian"]), dict(pts="p", sweeps="s")
+report("kitti", KittiDataset(f"{data}/kitti/mmdet3d", "kitti_infos_train.pkl", metainfo=people))
+report("nuscenes", NuScenesDataset(f"{data}/nuscenes/mmdet3d", "nus_info.pkl", data_prefix=prefixes))
+"""
+)
+
+
+def results(output):
+    return [line for line in output.splitlines() if line.startswith("RESULT")]
+
+
+def write_other_inputs(folder, width):
+    (folder / "note").write_text(str(width))
+    (folder / "VOC2007/Annotations").mkdir(parents=True, exist_ok=True)
+    (folder / "VOC2007/list.txt").write_text("1\n")
+    size = f"<size><width>{width}</width><height>50</height></size>"
+    (folder / "VOC2007/Annotations/1.xml").write_text(f"<annotation>{size}</annotation>")
+
+
+def test_records_and_attributes_are_equal_and_nothing_is_stale(tmp_path):
+    write_other_inputs(tmp_path, 60)
+    cold, notices = run_hooked(DATASETS, DATA, tmp_path)
+    assert any("VOCDataset is built in each rank, because it also reads" in notice for notice in notices)
+    write_other_inputs(tmp_path, 70)
+    plain = results(run_python(DATASETS, DATA, tmp_path))
+    warm, notices = run_hooked(DATASETS, DATA, tmp_path)
+    assert results(warm) == plain
+    assert [a.split()[1] for a, b in zip(results(cold), plain, strict=True) if a != b] == [
+        "overriding",
+        "voc",
+    ]
+    kept = {notice.split()[5] for notice in notices if "Kept from before" in notice}
+    assert {name.rstrip(":") for name in kept} == {
+        *("CocoDataset", "Pets", "CocoPanopticDataset", "LVISV05Dataset", "MOTChallengeDataset"),
+        *("KittiDataset", "NuScenesDataset"),
+    }
+
+
+RANK = (
+    COMMON
+    + """
+import os
+from mmengine import Config
+Config.fromstring("custom_imports = dict(imports=['onecopy.auto'])", ".py")
+from mmdet.datasets import CocoDataset
+from mmdet3d.datasets import KittiDataset
+
+class Own(KittiDataset):
+    def filter_data(self):
+        return self.data_list
+
+def stock():
+    return CocoDataset(ann_file=f"{scratch}/train.json", data_prefix=dict(img=""))
+
+def watch(frame, event, _):
+    if event == "call" and frame.f_code.co_name == "load_data_list":
+        print("BUILT")
+
+sys.setprofile(watch)
+both = [stock()]
+sys.setprofile(None)
+both.append(Own(f"{data}/kitti/mmdet3d", "kitti_infos_train.pkl"))
+print("RESULT", [os.fstat(each.data_bytes.records.store.descriptor).st_ino for each in both], flush=True)
+if input() == "last":
+    content = json.load(open(f"{scratch}/train.json"))
+    json.dump({**content, "images": content["images"][:4]}, open(f"{scratch}/train.json", "w"))
+    print("CHANGED", len(stock()))
+    CocoDataset.filter_data = lambda self: self.data_list[:1]
+    print("PATCHED", len(stock()))
+"""
+)
+
+
+def test_one_rank_builds_equal_results_are_one_file_and_changes_are_seen(tmp_path):
+    shutil.copy(DATA / "coco/annotations/instances_train2017.json", tmp_path / "train.json")
+    ranks = [start_python(RANK, DATA, tmp_path) for _ in range(2)]
+    lines = []
+    for rank in ranks:
+        while not (line := rank.stdout.readline()).startswith("RESULT"):
+            assert line, rank.stderr.read()
+            lines.append(line)
+        lines.append(line)
+    assert lines.count("BUILT\n") == 1
+    assert len(set(results("".join(lines)))) == 1
+    for rank, word in zip(ranks, ("first", "last"), strict=True):
+        rank.stdin.write(word + "\n")
+        output = communicated(rank)[0]
+    assert "CHANGED 4" in output
+    assert "PATCHED 1" in output

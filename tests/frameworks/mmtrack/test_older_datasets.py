@@ -1,0 +1,45 @@
+"""mmdetection 2 and mmtracking 0 print the same under `onecopy run` as without it."""
+
+from sample_videos import write_videos
+from support import DATA, needs_data, run_hooked, run_python
+
+SCRIPT = """
+import contextlib, hashlib, pickle, random, sys, numpy
+from mmdet.datasets import ClassBalancedDataset, CocoDataset, build_dataloader
+from mmtrack.datasets import ImagenetVIDDataset
+data, videos = sys.argv[1:]
+
+def report(value):
+    print("RESULT", hashlib.md5(repr(value).encode()).hexdigest())
+
+selsa = dict(num_ref_imgs=2, frame_range=9, filter_key_img=True, method="bilateral_uniform")
+vid = ImagenetVIDDataset(ann_file=videos, classes=["a", "b"], pipeline=[], ref_img_sampler=selsa)
+many = CocoDataset(videos, [], classes=["b"])
+real = CocoDataset(f"{data}/coco/results/cocoapi/instances_val2014_100.json", [], test_mode=True)
+random.seed(0)
+for dataset in (vid, many, real, ClassBalancedDataset(many, 0.9), pickle.loads(pickle.dumps(vid))):
+    report([len(dataset), [dataset[i] for i in range(0, len(dataset), 7)], getattr(dataset, "flag", None)])
+report([vid.data_infos, many.img_ids, vid.coco.imgs])
+truth = [(info["bboxes"], info["labels"]) for info in map(real.get_ann_info, range(len(real)))]
+guesses = [[numpy.c_[boxes + 2, labels / 99][labels == k] for k in range(80)] for boxes, labels in truth]
+print("RESULT", real.evaluate(guesses))
+loader = build_dataloader(vid, 2, 2, dist=False, seed=1)
+loader.collate_fn = list
+numpy.random.seed(0)
+report([batch for _, batch in zip(range(20), loader)])
+print("PICKLED", len(pickle.dumps([vid.data_infos, vid.coco, many.data_infos, many.coco])))
+"""
+
+
+@needs_data
+def test_samples_and_scores_are_equal_and_data_infos_are_shared(tmp_path):
+    path = write_videos(tmp_path, [40] * 300)
+    output, notices = run_hooked(SCRIPT, DATA, path)
+    ours, theirs = (
+        [line for line in text.splitlines() if line.startswith("RESULT")]
+        for text in (output, run_python(SCRIPT, DATA, path))
+    )
+    assert ours == theirs
+    assert len(ours) == 8
+    assert int(output.split()[-1]) < 30_000
+    assert any("replaced CocoVID" in notice for notice in notices)
