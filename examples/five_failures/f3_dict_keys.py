@@ -1,30 +1,27 @@
-"""A nuScenes dataset that keeps the devkit's evaluation settings, as mmdetection3d 0.17 to 1.0 does."""
+"""mmdetection3d 1.0 on nuScenes, with spawned workers. With --fork it runs."""
 
 import hashlib
+import itertools
+import multiprocessing
 import sys
 
-import numpy as np
-import torch
-from nuscenes.eval.detection.config import config_factory
-from torch.utils.data import DataLoader, Dataset
+from mmdet.apis import set_random_seed
+from mmdet3d.datasets import NuScenesDataset, build_dataloader
 
-
-class Sweeps(Dataset[torch.Tensor]):
-    def __init__(self) -> None:
-        self.data_infos = [{"token": f"{i:032x}", "gt_boxes": np.full((9, 7), i / 7)} for i in range(2000)]
-        self.eval_detection_configs = config_factory("detection_cvpr_2019")
-
-    def __len__(self) -> int:
-        return len(self.data_infos)
-
-    def __getitem__(self, index: int) -> torch.Tensor:
-        return torch.from_numpy(self.data_infos[index]["gt_boxes"]) + torch.rand(7)
-
+PIPELINE = [
+    {"type": "LoadPointsFromFile", "coord_type": "LIDAR", "load_dim": 5, "use_dim": 5},
+    {"type": "LoadAnnotations3D"},
+    {"type": "GlobalRotScaleTrans"},
+    {"type": "DefaultFormatBundle3D", "class_names": ["car"]},
+    {"type": "Collect3D", "keys": ["points", "gt_bboxes_3d"], "meta_keys": []},
+]
 
 if __name__ == "__main__":
-    torch.manual_seed(0)
-    method = "fork" if "--fork" in sys.argv else "spawn"
+    multiprocessing.set_start_method("fork" if "--fork" in sys.argv else "spawn")
+    set_random_seed(0)
+    dataset = NuScenesDataset(f"{sys.argv[1]}/infos.pkl", PIPELINE, sys.argv[1], classes=["car"])
     digest = hashlib.sha256()
-    for batch in DataLoader(Sweeps(), 4, shuffle=True, num_workers=2, multiprocessing_context=method):
-        digest.update(batch.numpy().tobytes())
+    for batch in itertools.islice(build_dataloader(dataset, 1, 2, dist=False, seed=0), 500):
+        for tensor in (batch["points"].data[0][0], batch["gt_bboxes_3d"].data[0][0].tensor):
+            digest.update(tensor.numpy().tobytes())
     print("samples", digest.hexdigest())

@@ -1,6 +1,7 @@
-"""Writes made-up annotations with a quarter of the counts of COCO train and of ImageNet VID."""
+"""Writes made-up annotations with a quarter of the counts of COCO train, ImageNet VID and nuScenes."""
 
 import json
+import pickle
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,24 @@ def _videos() -> dict[str, Any]:
     }
 
 
+def _lidar_infos(chance: np.random.Generator, points: Path) -> dict[str, Any]:
+    boxes = 34
+    infos = [
+        {
+            "token": f"{number:032x}",
+            "timestamp": number,
+            "lidar_path": str(points),
+            "sweeps": [{"data_path": str(points), "sensor2lidar_rotation": np.eye(3)} for _ in range(10)],
+            "gt_boxes": chance.uniform(1, 9, (boxes, 7)),
+            "gt_names": np.array(["car"] * boxes),
+            "gt_velocity": chance.normal(size=(boxes, 2)),
+            "num_lidar_pts": chance.integers(0, 9, boxes),
+        }
+        for number in range(7032)
+    ]
+    return {"infos": infos, "metadata": {"version": "v1.0-trainval"}}
+
+
 def make_data(folder: Path) -> None:
     chance = np.random.default_rng(0)
     for number in range(_PHOTOS):
@@ -64,3 +83,5 @@ def make_data(folder: Path) -> None:
         )
     (folder / "coco.json").write_text(json.dumps(_coco(chance)))
     (folder / "vid.json").write_text(json.dumps(_videos()))
+    chance.uniform(-50, 50, (1000, 5)).astype(np.float32).tofile(folder / "points.bin")
+    (folder / "infos.pkl").write_bytes(pickle.dumps(_lidar_infos(chance, folder / "points.bin"), 4))

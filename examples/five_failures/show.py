@@ -38,9 +38,15 @@ FAILURES = {
     ),
     "F2": Failure("f2_too_many_ranks.py", "mmtracking, 4 ranks", "mmtrack", 2000, "exitcode: -9", _TORCHRUN),
     "F3": Failure(
-        "f3_dict_keys.py", "nuScenes, spawn", None, 2000, "cannot pickle 'dict_keys'", (), ("--fork",)
+        "f3_dict_keys.py",
+        "mmdetection3d, spawn",
+        "mmtrack",
+        2000,
+        "cannot pickle 'dict_keys'",
+        (),
+        ("--fork",),
     ),
-    "F4": Failure("f4_killed_midway.py", "CocoDetection, fork", None, 2000, "(killed by signal: )?Killed"),
+    "F4": Failure("f4_killed_midway.py", "CocoDetection, fork", None, 1600, "(killed by signal: )?Killed"),
     "F5": Failure("f5_bus_error.py", "detectron2, small /dev/shm", "detectron2", 2000, "[Bb]us error"),
 }
 
@@ -86,11 +92,12 @@ def _draw(runs: dict[str, tuple[Run, Run, Run]], path: Path) -> None:
         axes.axhline(FAILURES[name].budget, color="grey", linestyle=":", label="memory budget")
         for run, colour, label in ((plain, "#c0392b", "plain"), (hooked, "#1f6fb4", "onecopy run")):
             # A failed run is drawn up to its peak, after which it only winds down.
-            end = run.memory.index(max(run.memory)) + 1 if run.status else len(run.memory)
+            near_peak = [at for at, size in enumerate(run.memory) if size >= 0.99 * max(run.memory)]
+            end = near_peak[0] + 1 if run.status else len(run.memory)
             mebibytes = [size / _MIB for size in run.memory[:end]]
             marker = "x" if run.status else ""
             axes.plot(run.seconds[:end], mebibytes, color=colour, label=label, marker=marker, markevery=[-1])
-        axes.set(xlabel="seconds", ylim=(0, 1.2 * FAILURES[name].budget))
+        axes.set(xlabel="seconds", ylim=(0, 2300))
         axes.set_title(f"{name}: {FAILURES[name].title}", fontsize=9)
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("MiB, all processes")

@@ -111,3 +111,10 @@ def test_import_detects_the_format_or_says_what_it_expected(path, expected):
     result = run_onecopy("import", DATA / path)
     assert re.search(expected, result.stdout + result.stderr)
     assert result.returncode == expected.startswith("onecopy:")
+
+
+def test_import_prints_any_name_on_an_ascii_terminal(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert (
+        "caf\\xe9" in run_onecopy("import", write_coco(tmp_path, [], [], [{"id": 1, "name": "café"}])).stdout
+    )

@@ -1,6 +1,7 @@
 """The `onecopy` command."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -25,6 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     cache.add_parser(commands)
     options = parser.parse_args(arguments)
     warnings.showwarning = _show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     try:
         options.run(options)
         sys.stdout.flush()

@@ -36,6 +36,7 @@ def _adopter() -> Any:
 def hook_torch(torch: Any) -> None:
     stock = torch.utils.data.DataLoader
     require(stock, "_get_iterator", "_index_sampler", "_auto_collation", "check_worker_number_rationality")
+    require(torch, "_UntypedStorage" if hasattr(torch, "_UntypedStorage") else "UntypedStorage")
     stock_iter, stock_maker = stock.__iter__, stock._get_iterator
 
     @functools.wraps(stock_iter)

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from onecopy import _core
+from onecopy._loader import storages
 
 # Smaller buffers are copied with the pickle, so keeping a batch's labels pins none of its memory.
 LARGE_BUFFER = 1 << 16
@@ -28,21 +29,17 @@ def _empty_tensor(dtype: torch.dtype, shape: tuple[int, ...]) -> Any:
     return torch.empty(shape, dtype=dtype)
 
 
-def untyped_storage(tensor: torch.Tensor) -> Any:
-    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage().untyped()
-
-
 def _rebuild_storage(buffer: Any) -> Any:
     return (
-        untyped_storage(torch.frombuffer(buffer, dtype=torch.uint8))
+        storages.untyped_storage(torch.frombuffer(buffer, dtype=torch.uint8))
         if len(buffer)
-        else torch.UntypedStorage(0)
+        else storages.Untyped(0)
     )
 
 
 def _rebuild_typed_storage(storage: Any, dtype: torch.dtype) -> Any:
     internal = {"_internal": True} if hasattr(torch.Tensor, "untyped_storage") else {}
-    return torch.TypedStorage(wrap_storage=storage, dtype=dtype, **internal)
+    return storages.Typed(wrap_storage=storage, dtype=dtype, **internal)
 
 
 def _is_ordinary(tensor: torch.Tensor) -> bool:
@@ -84,11 +81,11 @@ class TensorReducers:
             return NotImplemented if value.flags.writeable else value.copy().__reduce_ex__(5)
         if isinstance(value, torch.Tensor):
             return value.__reduce_ex__(5) if value.device.type != "cuda" else _registered(value)
-        if isinstance(value, torch.TypedStorage):
-            storage = getattr(value, "_untyped_storage", None) or value.untyped()
+        if isinstance(value, storages.Typed):
+            storage = storages.untyped(value)
             # One object for each storage, so that tensors which share one still do on arrival.
             return _rebuild_typed_storage, (self._storages.setdefault(storage._cdata, storage), value.dtype)
-        if isinstance(value, torch.UntypedStorage):
+        if isinstance(value, storages.Untyped):
             return _rebuild_storage, (self._buffer(value, value.nbytes()),)
         if kind in _DICT_VIEWS:
             return _reduce_dict_view(value)
@@ -111,7 +108,7 @@ def _registered(value: Any) -> Any:
 
 class _BatchReducers(TensorReducers):
     def reduce(self, value: Any) -> Any:
-        if type(value) is torch.Tensor and value.is_cpu and _is_ordinary(value):
+        if type(value) is torch.Tensor and value.device.type == "cpu" and _is_ordinary(value):
             return self.compact(value)
         return super().reduce(value)
 

@@ -14,7 +14,7 @@ import torch
 
 from onecopy import _core
 from onecopy._errors import ArgumentTypeError
-from onecopy._loader import main_module
+from onecopy._loader import main_module, storages
 from onecopy._loader.messages import Job
 from onecopy._loader.pickling import LARGE_BUFFER, ByValuePickler, TensorReducers
 from onecopy._loader.sharing import RecordSharing
@@ -74,7 +74,7 @@ class _JobPickler(ByValuePickler):
         kind = type(value)
         if kind is StoreFile:
             return _open_inherited_store, (self.spawning.duplicate_for_child(value.descriptor), value.origin)
-        if kind is torch.UntypedStorage and value.is_shared() and value.device.type == "cpu":
+        if kind is storages.Untyped and value.is_shared() and value.device.type == "cpu":
             return torch.multiprocessing.reductions.reduce_storage(value)
         is_definition = kind is types.FunctionType or issubclass(kind, type)
         if (

@@ -13,12 +13,12 @@ from torch.utils.data._utils import worker as torch_worker
 
 from onecopy import _core
 from onecopy._errors import ArgumentTypeError
-from onecopy._loader import datapipes, pitfalls, randomness
+from onecopy._loader import datapipes, pitfalls, randomness, storages
 from onecopy._loader.channel import Channel
 from onecopy._loader.fetching import MapFetcher, StreamFetcher
 from onecopy._loader.memory_guard import MemoryGuard
 from onecopy._loader.messages import Begin, Job, Kind, Order, Outcome
-from onecopy._loader.pickling import Pickled, untyped_storage
+from onecopy._loader.pickling import Pickled
 from onecopy._loader.slabs import MAX_BUFFERS, SlabWriter
 from onecopy._loader.status import PHASE, TICKET, Phase, StatusPage
 from onecopy._os.memory import volunteer_for_out_of_memory_killer
@@ -34,10 +34,10 @@ def _collate_into(slabs: SlabWriter) -> None:
         is_ours = torch.device(device).type == "cpu" and os.getpid() == pid
         memory = slabs.allocate(size) if is_ours else None
         if memory is None:
-            return torch.UntypedStorage(size, device=device)
-        return untyped_storage(torch.from_numpy(memory))
+            return storages.Untyped(size, device=device)
+        return storages.untyped_storage(torch.from_numpy(memory))
 
-    torch.UntypedStorage._new_shared = classmethod(new_shared)  # type: ignore[assignment, method-assign]
+    storages.Untyped._new_shared = classmethod(new_shared)
 
 
 def _fingerprint(pickled: Pickled) -> int:

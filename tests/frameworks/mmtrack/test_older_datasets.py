@@ -1,4 +1,8 @@
-"""mmdetection 2 and mmtracking 0 print the same under `onecopy run` as without it."""
+"""mmdetection 2, mmtracking 0 and mmdetection3d 1.0 print the same under `onecopy run` as without it."""
+
+import pickle
+
+import numpy as np
 
 from sample_videos import write_videos
 from support import DATA, needs_data, run_hooked, run_python
@@ -43,3 +47,28 @@ def test_samples_and_scores_are_equal_and_data_infos_are_shared(tmp_path):
     assert len(ours) == 8
     assert int(output.split()[-1]) < 30_000
     assert any("replaced CocoVID" in notice for notice in notices)
+
+
+def test_nuscenes_infos_of_mmdetection3d_are_equal_and_shared(tmp_path):
+    code = """
+        import pickle, sys
+        from mmdet3d.datasets import NuScenesDataset
+        dataset = NuScenesDataset(sys.argv[1], [], classes=["car"])
+        print([dataset.get_data_info(i) for i in range(len(dataset))], dataset.get_cat_ids(0))
+        print(len(pickle.dumps(dataset.data_infos)))
+    """
+    calibration = [1.0, 0.0, 1.8]
+    infos = [
+        {
+            **{"token": str(i), "timestamp": -i, "lidar_path": "a.bin", "lidar2ego_translation": calibration},
+            **{"sweeps": [{"sensor2ego_translation": calibration}], "num_lidar_pts": np.array([0, 1])},
+            **{"gt_boxes": np.full((2, 7), i / 3), "gt_names": np.array(["car"] * 2)},
+            "gt_velocity": np.full((2, 2), np.nan),
+        }
+        for i in range(300)
+    ]
+    path = tmp_path / "infos.pkl"
+    path.write_bytes(pickle.dumps({"infos": infos, "metadata": {"version": "v1.0-mini"}}))
+    ours, theirs = (text.rsplit(maxsplit=1) for text in (run_hooked(code, path)[0], run_python(code, path)))
+    assert ours[0] == theirs[0]
+    assert int(ours[1]) < 1000 < int(theirs[1])
