@@ -37,12 +37,16 @@ def hook_torch(torch: Any) -> None:
     stock = torch.utils.data.DataLoader
     require(stock, "_get_iterator", "_index_sampler", "_auto_collation", "check_worker_number_rationality")
     require(torch, "_UntypedStorage" if hasattr(torch, "_UntypedStorage") else "UntypedStorage")
+    pipes = torch.utils.data.IterDataPipe, torch.utils.data.MapDataPipe
+    can_seed_pipes = hasattr(torch.utils.data.graph_settings, "apply_random_seed")
     stock_iter, stock_maker = stock.__iter__, stock._get_iterator
 
     @functools.wraps(stock_iter)
     def iterate(self: Any) -> Any:
         has_stock_workers = type(getattr(self, "_iterator", None)).__module__.startswith("torch")
         if not self.num_workers or type(self)._get_iterator is not stock_maker or has_stock_workers:
+            return stock_iter(self)
+        if not can_seed_pipes and isinstance(self.dataset, pipes):
             return stock_iter(self)
         say_once(
             "loader",
