@@ -24,7 +24,7 @@ if(ONECOPY_SANITIZE)
 endif()
 
 file(GLOB core_sources CONFIGURE_DEPENDS
-     src/os/*.cpp src/store/*.cpp src/json/*.cpp src/image/*.cpp src/pipeline/*.cpp)
+     src/os/*.cpp src/store/*.cpp src/json/*.cpp src/image/*.cpp src/pipeline/*.cpp src/check/*.cpp)
 add_library(onecopy_core STATIC ${core_sources})
 target_include_directories(onecopy_core PUBLIC src)
 # A fused multiply-add rounds differently, and pixels must not depend on the processor.

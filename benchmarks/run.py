@@ -8,6 +8,7 @@ from pathlib import Path
 
 import annotations_rows
 import coco_rows
+import diagnose_rows
 import framework_rows
 import image_rows
 import loader_rows
@@ -44,10 +45,19 @@ def main() -> None:
         "--photos", type=os.path.abspath, nargs=2, metavar=("JSON", "FOLDER"), help="real photos"
     )
     parser.add_argument("--frameworks", type=os.path.abspath, help="a COCO file a quarter of that size")
+    parser.add_argument(
+        "--diagnostics",
+        type=os.path.abspath,
+        nargs=2,
+        metavar=("FULL", "QUARTER"),
+        help="two COCO files; needs --photos",
+    )
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
     options = parser.parse_args()
     if not any(vars(options).values()):
         parser.error("give one or more of the options")
+    if options.diagnostics and not options.photos:
+        parser.error("--diagnostics needs --photos")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["ONECOPY_CACHE"] = scratch
         photos = None
@@ -64,6 +74,8 @@ def main() -> None:
         if options.photos:
             photos = _repeat_photos(Path(options.photos[0]), Path(scratch, "photos.json")), options.photos[1]
             print_table(image_rows.measure(*photos))
+            if options.diagnostics:
+                print_table(diagnose_rows.measure(options.diagnostics[0], options.diagnostics[1], photos))
         if options.loader:
             print_table(loader_rows.measure(photos))
 

@@ -15,6 +15,7 @@ if _typing.TYPE_CHECKING:
     from onecopy._datasets.lvis import LVIS
     from onecopy._datasets.lyft import LyftDataset
     from onecopy._datasets.nuscenes import NuScenes
+    from onecopy._diagnose.explain import explain
     from onecopy._integrations.hooks import install
     from onecopy._loader.loader import DataLoader
     from onecopy._store.share import share
@@ -31,6 +32,7 @@ __all__ = [
     "SharedDict",
     "SharedList",
     "cached",
+    "explain",
     "install",
     "share",
     "vision",
@@ -46,6 +48,7 @@ _HOMES = {
     "LVIS": "_datasets.lvis",
     "LyftDataset": "_datasets.lyft",
     "NuScenes": "_datasets.nuscenes",
+    "explain": "_diagnose.explain",
     "install": "_integrations.hooks",
     "share": "_store.share",
 }

@@ -11,7 +11,7 @@ from typing import Any
 SCALARS = (str, bytes, int, float, type(None))
 
 
-def _children(value: Any, breadth: int | None) -> Iterator[tuple[str, Any]]:
+def children_of(value: Any, breadth: int | None) -> Iterator[tuple[str, Any]]:
     kind = type(value)  # not isinstance, which asks the object, and stand-ins answer for what they replace
     if issubclass(kind, dict):
         yield from ((f"[{key!r:.60}]", item) for key, item in itertools.islice(dict.items(value), breadth))
@@ -63,7 +63,7 @@ class Walk:
                 seen[id(value)] = value
             yield path, value
             for step, child in itertools.islice(
-                _children(value, self._breadth), room if self._descends else 0
+                children_of(value, self._breadth), room if self._descends else 0
             ):
                 self._queue.append((path + step, child))
                 room -= 1

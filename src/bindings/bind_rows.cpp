@@ -131,6 +131,7 @@ void bind_rows(nb::module_& module) {
   });
   nb::class_<FieldIndex>(module, "FieldIndex")
       .def("row_count", &FieldIndex::row_count)
+      .def("all_integers", &FieldIndex::all_integers)
       .def("key_count", &FieldIndex::key_count)
       .def(
           "find", [](const FieldIndex& index, nb::handle key) { return index.find(key); }, "key"_a.none())

@@ -11,6 +11,7 @@ namespace onecopy::bindings {
 
 namespace nb = nanobind;
 
+void bind_check(nb::module_& module);
 void bind_os(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_rows(nb::module_& module);

@@ -21,6 +21,7 @@ class FieldIndex {
     return index_.all_integers() || index_.key_count() == row_count() ? index_.key_count()
                                                                       : first_rows().size();
   }
+  [[nodiscard]] bool all_integers() const { return index_.all_integers(); }
   // In file order.
   [[nodiscard]] std::vector<uint32_t> find(nb::handle key, size_t most = SIZE_MAX) const;
   // The last row for each key. Raises KeyError.

@@ -48,4 +48,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   onecopy::bindings::bind_store(module);
   onecopy::bindings::bind_rows(module);
   onecopy::bindings::bind_vision(module);
+  onecopy::bindings::bind_check(module);
 }

@@ -14,16 +14,6 @@ using store::Tag;
 using store::Value;
 using Found = std::optional<Value>;
 
-template <typename... Names>
-std::array<Found, sizeof...(Names)> members_of(const Value& record, const Names&... names) {
-  std::array<Found, sizeof...(Names)> found;
-  record.members(std::array{std::string_view(names)...}, found);
-  for (Found& member : found) {
-    if (member && member->tag() == Tag::kNull) member.reset();
-  }
-  return found;
-}
-
 std::string spelling(const Value& id) {
   const auto text = id.string();
   return text ? *text : id.describe();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <string>
@@ -38,5 +39,16 @@ class Value {
  private:
   Cursor start_;
 };
+
+// A dict's members by name. One that is null counts as absent.
+template <typename... Names>
+std::array<std::optional<Value>, sizeof...(Names)> members_of(const Value& record, Names... names) {
+  std::array<std::optional<Value>, sizeof...(Names)> found;
+  record.members(std::array{std::string_view(names)...}, found);
+  for (auto& member : found) {
+    if (member && member->tag() == Tag::kNull) member.reset();
+  }
+  return found;
+}
 
 }  // namespace onecopy::store

@@ -11,10 +11,10 @@ from typing import Any
 
 import onecopy
 from onecopy._datasets import queries
+from onecopy._datasets.detection import find_folders
 from onecopy._datasets.document import COCO_INDEXES, open_document
-from onecopy._datasets.kitti import PARTS
-from onecopy._datasets.scene_store import LYFT_OPTIONAL, NUSCENES_EXTRAS, open_tables
-from onecopy._errors import InputError, MissingFileError
+from onecopy._datasets.scene_store import open_tables, optional_tables
+from onecopy._errors import InputError
 from onecopy._progress import printable
 from onecopy._sizes import format_size
 from onecopy._store.json_import import member_table
@@ -90,8 +90,7 @@ def _report_coco(path: str) -> StoreFile:
 
 
 def _report_scenes(folder: str) -> StoreFile:
-    has_boxes = any(os.path.exists(os.path.join(folder, f"{name}.json")) for name in LYFT_OPTIONAL)
-    store = open_tables(folder, NUSCENES_EXTRAS if has_boxes else LYFT_OPTIONAL)
+    store = open_tables(folder, optional_tables(folder))
     names = map(store.root.key, range(len(store.root)))
     print(f"nuScenes or Lyft: {printable(folder)}")
     _print_counts("Records", ((name, len(member_table(store.root, name) or ())) for name in names))
@@ -116,31 +115,9 @@ def _report_kitti(folder: str) -> StoreFile:
     return kitti._store
 
 
-def _reporter(folder: str) -> Any:
-    if any(os.path.isfile(os.path.join(folder, f"{name}.json")) for name in ("scene", "sample_data")):
-        return _report_scenes
-    return _report_kitti if any(os.path.isdir(os.path.join(folder, part)) for part in PARTS) else None
-
-
-def _jobs(path: str) -> list[tuple[Any, str]]:
-    if not os.path.isdir(path):
-        return [(_report_coco, path)]
-    try:
-        folders = (
-            [path] if _reporter(path) else [os.path.join(path, name) for name in sorted(os.listdir(path))]
-        )
-    except OSError:
-        folders = []
-    if jobs := [(report, folder) for folder in folders if (report := _reporter(folder))]:
-        return jobs
-    raise MissingFileError(
-        f"{path}: expected nuScenes or Lyft tables, or KITTI's folders, in it or one level down. "
-        "For COCO, LVIS and CocoVID, give the JSON file."
-    )
-
-
 def run(options: argparse.Namespace) -> None:
-    for report, path in _jobs(options.path):
+    reporters = {"coco": _report_coco, "scenes": _report_scenes, "kitti": _report_kitti}
+    for kind, path in find_folders(options.path) if os.path.isdir(options.path) else [("coco", options.path)]:
         started = time.perf_counter()
-        store = report(path)
+        store = reporters[kind](path)
         print(f"In the cache: {format_size(store.size)}, after {time.perf_counter() - started:.1f} s.")

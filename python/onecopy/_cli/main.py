@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 import onecopy
-from onecopy._cli import cache, feed, importing, run
+from onecopy._cli import cache, check, doctor, feed, importing, run, show, top
 from onecopy._progress import printable
 
 
@@ -20,16 +20,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="onecopy", description=onecopy.__doc__)
     parser.add_argument("--version", action="version", version=f"onecopy {onecopy.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    run.add_parser(commands)
-    importing.add_parser(commands)
-    feed.add_parser(commands)
-    cache.add_parser(commands)
+    for command in (run, doctor, top, check, show, importing, feed, cache):
+        command.add_parser(commands)
     options = parser.parse_args(arguments)
     warnings.showwarning = _show_warning
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     try:
-        options.run(options)
+        status: int = options.run(options) or 0
         sys.stdout.flush()
     except onecopy.Error as error:
         message = str(error).replace("on_error='skip'", "--on-error skip")
@@ -42,4 +40,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    return 0
+    return status

@@ -26,7 +26,7 @@ PARTS = {
 }
 
 
-def _files_by_frame(folder: str, endings: tuple[str, ...]) -> dict[str, str]:
+def files_by_frame(folder: str, endings: tuple[str, ...]) -> dict[str, str]:
     try:
         names = sorted(os.listdir(folder))
     except OSError as error:
@@ -93,7 +93,7 @@ class KITTI(Sequence[dict[str, Any]]):
             )
         if labels is not None:
             folders["label_2"] = os.path.join(os.getcwd(), labels)
-        files = {part: _files_by_frame(path, PARTS[part]) for part, path in folders.items()}
+        files = {part: files_by_frame(path, PARTS[part]) for part, path in folders.items()}
         known = {frame for by_frame in files.values() for frame in by_frame}
         chosen = sorted(known) if frames is None else _chosen_frames(frames, known, root)
         cache = cache_folder()

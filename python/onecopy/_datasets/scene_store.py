@@ -69,8 +69,7 @@ def _check(store: StoreFile, folder: str, names: list[str]) -> None:
     repeats = []
     for name, file in files.items():
         table = member_table(store.root, name)
-        if table is None or not table.is_list:
-            raise InputError(f"{file}: $: expected a list of {name} records. Extract the tables again.")
+        assert table is not None
         if name != "image_annotations" and (
             count := len(table) - _index_of_all(table, "token", file).key_count()
         ):
@@ -89,9 +88,14 @@ def _check(store: StoreFile, folder: str, names: list[str]) -> None:
         )
 
 
-def open_tables(path: Any, optional: tuple[str, ...]) -> StoreFile:
-    """The 13 tables and any of `optional`, which may be among them."""
-    folder = os.fsdecode(path)
+def optional_tables(folder: str) -> tuple[str, ...]:
+    """For a folder that may be nuScenes' or Lyft's."""
+    has_boxes = any(os.path.exists(os.path.join(folder, f"{name}.json")) for name in LYFT_OPTIONAL)
+    return NUSCENES_EXTRAS if has_boxes else LYFT_OPTIONAL
+
+
+def open_unchecked(folder: str, optional: tuple[str, ...]) -> tuple[StoreFile, list[str]]:
+    """The 13 tables and any of `optional`, which may be among them; and their names."""
     if not os.path.isdir(folder):
         raise MissingFolderError(
             f"Database version not found: {folder}. Give the folder that has scene.json and the other tables."
@@ -105,5 +109,14 @@ def open_tables(path: Any, optional: tuple[str, ...]) -> StoreFile:
                 f"{file}: expected the table {name}, found no such file. Extract the tables again."
             )
     store = _open(folder, names)
-    _check(store, folder, names)
+    for name in names:
+        if (table := member_table(store.root, name)) is None or not table.is_list:
+            file = os.path.join(folder, f"{name}.json")
+            raise InputError(f"{file}: $: expected a list of {name} records. Extract the tables again.")
+    return store, names
+
+
+def open_tables(path: Any, optional: tuple[str, ...]) -> StoreFile:
+    store, names = open_unchecked(os.fsdecode(path), optional)
+    _check(store, os.fsdecode(path), names)
     return store

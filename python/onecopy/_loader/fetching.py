@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from torch.utils.data._utils.fetch import _MapDatasetFetcher
+
 from onecopy._errors import LoaderError
 from onecopy._loader import randomness
 from onecopy._loader.messages import Epoch, Job, Kind, Order, Outcome, Point
@@ -14,6 +16,8 @@ from onecopy._loader.pickling import Pickled
 from onecopy._loader.status import PHASE, PLACE, WHOLE_BATCH, Phase
 
 _MAX_FAILURES_IN_A_ROW = 100
+# Older releases ignore __getitems__.
+_TORCH_GETS_MANY = "__getitems__" in _MapDatasetFetcher.fetch.__code__.co_names
 
 
 def is_stateful(value: object) -> bool:
@@ -47,7 +51,7 @@ class MapFetcher:
     def __init__(self, job: Job, epoch: Epoch, point: Point, cells: Any) -> None:
         self._job, self._epoch, self._cells = job, epoch, cells
         self._dataset = job.dataset
-        self._get_many = job.is_batched and getattr(job.dataset, "__getitems__", None)
+        self._get_many = job.is_batched and _TORCH_GETS_MANY and getattr(job.dataset, "__getitems__", None)
         self._is_stateful = is_stateful(job.dataset)
         if point.snapshot:
             restore_state(job.dataset, pickle.loads(point.snapshot)["dataset"])

@@ -14,20 +14,25 @@ _NETWORK_TYPES = re.compile(
 )
 
 
-def is_on_network(path: Path) -> bool:
-    """Whether another host could change the file under a mapping of it."""
+def file_system_of(path: Path) -> str:
+    """Such as ext4. Empty if it cannot be told."""
     target = os.path.realpath(path).rstrip("/") + "/"
     try:
         mounts = os.fsdecode(_MOUNTS.read_bytes()).splitlines()
     except OSError:
-        return False
+        return ""
     deepest, kind = "", ""
     for line in mounts:
         _, escaped, found_kind, *_ = line.split(" ")
         point = re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), escaped).rstrip("/") + "/"
         if target.startswith(point) and len(point) >= len(deepest):
             deepest, kind = point, found_kind
-    return bool(_NETWORK_TYPES.fullmatch(kind))
+    return kind
+
+
+def is_on_network(path: Path) -> bool:
+    """Whether another host could change the file under a mapping of it."""
+    return bool(_NETWORK_TYPES.fullmatch(file_system_of(path)))
 
 
 def descriptor_path(descriptor: int, pid: int | str = "self") -> Path:

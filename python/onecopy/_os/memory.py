@@ -38,10 +38,10 @@ class Budget:
         return f"{self.owner} limit is {format_size(self.limit)}, and {format_size(self.used)} is in use now"
 
 
-def tightest_budget() -> Budget:
+def tightest_budget(pid: int | str = "self") -> Budget:
     machine = read_figures(Path("/proc/meminfo"))
     budgets = [Budget("the machine's", machine["MemTotal"], machine["MemTotal"] - machine["MemAvailable"])]
-    for folder in cgroup_folders("memory"):
+    for folder in cgroup_folders("memory", pid):
         limit = read_number(folder / "memory.max") or read_number(folder / "memory.limit_in_bytes")
         usage = read_number(folder / "memory.current") or read_number(folder / "memory.usage_in_bytes")
         if limit and usage:

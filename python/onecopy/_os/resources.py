@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+_CGROUPS = "/sys/fs/cgroup"
+
 
 def read_figures(path: Path) -> dict[str, int]:
     """The `name value` lines of a /proc or cgroup file, with kB turned to bytes. Empty if unreadable."""
@@ -26,14 +28,14 @@ def read_number(path: Path, position: int = 0) -> int | None:
         return None
 
 
-def cgroup_folders(controller: str) -> Iterator[Path]:
-    """This process's cgroup and its ancestors, v1 or v2, innermost first."""
+def cgroup_folders(controller: str, pid: int | str = "self") -> Iterator[Path]:
+    """A process's cgroup and its ancestors, v1 or v2, innermost first."""
     try:
-        lines = Path("/proc/self/cgroup").read_text().splitlines()
+        lines = Path(f"/proc/{pid}/cgroup").read_text().splitlines()
     except OSError:
         return
     groups = {name: line.split(":", 2)[2] for line in lines for name in line.split(":")[1].split(",")}
-    root = Path("/sys/fs/cgroup", controller if controller in groups else "")
+    root = Path(_CGROUPS, controller if controller in groups else "")
     group = Path(groups.get(controller, groups.get("", "/")).lstrip("/"))
     # In a container the root is the container's own group, and the longer paths do not exist.
     yield from (root / part for part in (group, *group.parents) if (root / part).is_dir())

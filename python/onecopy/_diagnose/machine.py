@@ -1,0 +1,123 @@
+"""What this machine gives a training run, and what is wrong with that."""
+
+import contextlib
+import multiprocessing
+import os
+import resource
+import shutil
+from pathlib import Path
+from typing import Any
+
+from onecopy import _core
+from onecopy._diagnose.findings import Finding
+from onecopy._os import files, memory
+from onecopy._os.resources import cgroup_folders, usable_cores
+from onecopy._sizes import format_size
+from onecopy._store.folder import cache_folder
+
+_GIB = 2**30
+
+
+def _space(path: Path | str) -> dict[str, int] | None:
+    with contextlib.suppress(OSError):
+        usage = shutil.disk_usage(path)
+        return {"total": usage.total, "free": usage.free}
+    return None
+
+
+def survey() -> dict[str, Any]:
+    budget, cache = memory.tightest_budget(), cache_folder()
+    groups = list(cgroup_folders("memory"))
+    version = 2 if any((group / "cgroup.controllers").exists() for group in groups) else 1
+    return {
+        "shm": _space("/dev/shm"),
+        "memory": {"owner": budget.owner, "limit": budget.limit, "left": budget.left},
+        "cgroup_version": version if groups else None,
+        "out_of_memory_kills": memory.out_of_memory_kills(),
+        "cores": {"usable": usable_cores(), "visible": os.cpu_count() or 1},
+        "descriptors": dict(zip(("soft", "hard"), resource.getrlimit(resource.RLIMIT_NOFILE), strict=True)),
+        "start_method": multiprocessing.get_all_start_methods()[0],
+        "cache": cache
+        and {
+            "folder": str(cache.root),
+            "file_system": files.file_system_of(cache.root),
+            **(_space(cache.root) or {}),
+        },
+        "simd": _core.simd_level(),
+    }
+
+
+def describe(facts: dict[str, Any]) -> dict[str, str]:
+    shm, cache, budget = facts["shm"], facts["cache"], facts["memory"]
+    left, limit = format_size(budget["left"]), format_size(budget["limit"])
+    cgroup = f"cgroup v{facts['cgroup_version']}" if facts["cgroup_version"] else "no cgroup"
+    return {
+        "Memory": f"{left} left of {budget['owner']} {limit} ({cgroup})",
+        "OOM kills": f"{facts['out_of_memory_kills']:,} so far",
+        "/dev/shm": f"{format_size(shm['free'])} free of {format_size(shm['total'])}" if shm else "none",
+        "Cores": "{usable} usable of {visible}".format(**facts["cores"]),
+        "Descriptors": "{soft:,} a process, which may be raised to {hard:,}".format(**facts["descriptors"]),
+        "Start method": f"{facts['start_method']}, unless the program chooses",
+        "Cache": f"{cache['folder']} ({cache['file_system']}, {format_size(cache.get('free', 0))} free)"
+        if cache
+        else "none",
+        "SIMD": facts["simd"],
+    }
+
+
+def judge(facts: dict[str, Any], processes: int) -> list[Finding]:
+    """`processes` is the number of workers over all ranks, or 0 if that is not known."""
+    found, cores, cache = [], facts["cores"], facts["cache"]
+
+    def add(severity: str, kind: str, message: str, fix: str) -> None:
+        found.append(Finding(severity, kind, message, fix))
+
+    if (free := (facts["shm"] or {}).get("free", 0)) < _GIB:
+        message = f"/dev/shm has {format_size(free)} free, and torch's loader sends every batch through it"
+        fix = (
+            "Start the job with `onecopy run`, which needs no /dev/shm, or give the container --shm-size=8g."
+        )
+        add("error" if free < _GIB / 4 else "warning", "small-shm", message, fix)
+    if kills := facts["out_of_memory_kills"]:
+        fix = "Watch the job with `onecopy top -- COMMAND` to see which processes grow."
+        add(
+            "warning",
+            "earlier-kills",
+            f"the kernel has killed {kills:,} processes here for lack of memory",
+            fix,
+        )
+    if processes > cores["usable"]:
+        message = f"{processes} workers would share {cores['usable']} cores"
+        add(
+            "warning",
+            "too-many-workers",
+            message,
+            "Use fewer workers: more than the cores add memory, and no speed.",
+        )
+    elif cores["usable"] < cores["visible"]:
+        message = (
+            f"only {cores['usable']} of the {cores['visible']} cores that os.cpu_count() gives are usable"
+        )
+        add(
+            "warning",
+            "limited-cores",
+            message,
+            f"Choose num_workers and OMP_NUM_THREADS for {cores['usable']} cores.",
+        )
+    if 0 <= (soft := facts["descriptors"]["soft"]) <= 1024:
+        message = f"a process may open only {soft:,} files, and torch's loader takes one for each tensor"
+        add(
+            "warning",
+            "few-descriptors",
+            message,
+            "Run `ulimit -n hard` first, or start the job with `onecopy run`.",
+        )
+    if not cache or cache["file_system"] == "tmpfs" or cache.get("free", 0) < 2 * _GIB:
+        message = "the cache is missing, in memory or short of room"
+        add(
+            "warning",
+            "poor-cache",
+            message,
+            "Set ONECOPY_CACHE to a folder on a local disk with a few GiB free.",
+        )
+    return found

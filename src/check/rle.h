@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace onecopy::checks {
+
+// The run lengths in a compressed COCO `counts` string. Empty if it is not one.
+std::optional<std::vector<int64_t>> decode_counts(std::string_view text);
+
+}  // namespace onecopy::checks

@@ -1,0 +1,123 @@
+import gzip
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from onecopy._diagnose import logs, machine
+from onecopy._os import resources
+from support import ONECOPY, ROOT, run_onecopy, write_coco
+
+
+def kinds(result):
+    return [finding["kind"] for finding in json.loads(result.stdout)["findings"]]
+
+
+def test_it_reads_real_limits_and_ends_with_what_to_do():
+    command = ["sh", "-c", 'ulimit -Sn 256; exec "$@"', "sh", *ONECOPY, "doctor", "--workers", "999"]
+    result = subprocess.run([*command, "--json"], capture_output=True, text=True)
+    assert json.loads(result.stdout)["descriptors"]["soft"] == 256
+    assert {"few-descriptors", "too-many-workers"} <= set(kinds(result))
+    text = subprocess.run(command, capture_output=True, text=True).stdout
+    assert "ulimit -n" in text.partition("What to do:")[2]
+    assert len(text.splitlines()) <= 24
+
+
+def test_small_shm_is_an_error():
+    script = 'mount -t tmpfs -o size=64m none /dev/shm && exec "$@"'
+    result = subprocess.run(
+        ["unshare", "-m", "sh", "-c", script, "sh", *ONECOPY, "doctor", "--json"],
+        capture_output=True,
+        text=True,
+    )
+    if not result.stdout:
+        pytest.skip(f"cannot mount a /dev/shm of our own: {result.stderr}")
+    assert (result.returncode, kinds(result)[0]) == (3, "small-shm")
+
+
+@pytest.mark.parametrize(
+    ("version", "files"),
+    [
+        (
+            2,
+            {
+                "cgroup.controllers": "",
+                "memory.max": "9000",
+                "memory.current": "5000",
+                "memory.events": "oom_kill 4",
+                "cpu.max": "50000 100000",
+            },
+        ),
+        (
+            1,
+            {
+                "memory.limit_in_bytes": "9000",
+                "memory.usage_in_bytes": "5000",
+                "memory.oom_control": "oom_kill 4",
+                "cpu.cfs_quota_us": "50000",
+                "cpu.cfs_period_us": "100000",
+            },
+        ),
+    ],
+)
+def test_cgroup_files_of_both_versions_are_read(tmp_path, monkeypatch, version, files):
+    for folder in (tmp_path, tmp_path / "memory", tmp_path / "cpu"):
+        folder.mkdir(exist_ok=True)
+        for name, text in {**files, "memory.stat": "inactive_file 1000"}.items():
+            (folder / name).write_text(text)
+    monkeypatch.setattr(resources, "_CGROUPS", str(tmp_path))
+    facts = machine.survey()
+    assert facts["memory"] == {"owner": "the cgroup's", "limit": 9000, "left": 5000}
+    assert (facts["cgroup_version"], facts["out_of_memory_kills"], facts["cores"]["usable"]) == (
+        version,
+        4,
+        1,
+    )
+
+
+def test_prediction_is_what_pycocotools_takes_and_too_much_is_an_error(tmp_path):
+    boxes = [{"id": i, "image_id": i // 7, "category_id": 1, "bbox": [i + 0.5] * 40} for i in range(70_000)]
+    path = write_coco(tmp_path, [{"id": i, "file_name": f"{i}.jpg"} for i in range(10_000)], boxes)
+    code = """
+import sys, pycocotools.coco
+from onecopy._os.memory import private_memory
+before, coco = private_memory(), pycocotools.coco.COCO(sys.argv[1])
+print(private_memory() - before)"""
+    measured = int(subprocess.check_output([sys.executable, "-c", code, path]).split()[-1])
+    result = run_onecopy("doctor", "--annotations", path, "--ranks", 100_000, "--json")
+    assert json.loads(result.stdout)["prediction"]["plain"] / 100_000 == pytest.approx(measured, rel=0.25)
+    assert (result.returncode, kinds(result)[0]) == (3, "annotations-too-large")
+
+
+def test_every_line_that_heads_the_troubleshooting_page_is_recognised(tmp_path):
+    headings = re.findall(r"^## `(.*)`$", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
+    found = []
+    for heading in headings:
+        (tmp_path / "log").write_text(f"fine\n{heading}\n")
+        [finding] = logs.read_log(tmp_path / "log")
+        found.append(finding.kind)
+    assert set(found) == {symptom.kind for symptom in logs._SYMPTOMS}
+
+
+LOG = "step 1\r 50%\r\x1b[31m_pickle.UnpicklingError: pickle data was truncated\x1b[0m\x07\n"
+LOG += "3 leaked semaphore objects\n"
+
+
+@pytest.mark.parametrize(
+    "content", [LOG.encode() + b"\xff", LOG.encode("utf-16"), gzip.compress(LOG.encode())]
+)
+def test_log_in_any_form_gives_the_cause_and_not_its_echoes(tmp_path, content):
+    (tmp_path / "train.log").write_bytes(content)
+    result = run_onecopy("doctor", "--log", tmp_path / "train.log")
+    assert result.returncode == 3
+    assert "line 1: _pickle.UnpicklingError: pickle data was truncated\\x07\n" in result.stdout
+    assert "semaphore" not in result.stdout
+
+
+def test_harmless_log_is_clean_and_a_missing_one_is_named(tmp_path):
+    (tmp_path / "log").write_text("a skilled model\nexit code 0\nclasses: bus, error rate 0.1\nexitcode: 1\n")
+    result = run_onecopy("doctor", "--log", tmp_path / "log", "--json")
+    assert (result.returncode, kinds(result)) == (0, [])
+    assert "no.log: cannot read the log" in run_onecopy("doctor", "--log", tmp_path / "no.log").stderr
