@@ -13,7 +13,7 @@ PIPELINE = [
     {"type": "LoadAnnotations3D"},
     {"type": "GlobalRotScaleTrans"},
     {"type": "DefaultFormatBundle3D", "class_names": ["car"]},
-    {"type": "Collect3D", "keys": ["points", "gt_bboxes_3d"], "meta_keys": []},
+    {"type": "Collect3D", "keys": ["points", "gt_bboxes_3d", "gt_labels_3d"], "meta_keys": []},
 ]
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -75,13 +76,17 @@ def _lidar_infos(chance: np.random.Generator, points: Path) -> dict[str, Any]:
     return {"infos": infos, "metadata": {"version": "v1.0-trainval"}}
 
 
-def make_data(folder: Path) -> None:
+def make_data(folder: Path, name: str) -> None:
     chance = np.random.default_rng(0)
     for number in range(_PHOTOS):
-        Image.fromarray(chance.integers(0, 256, (_HEIGHT, _WIDTH, 3), np.uint8)).save(
-            folder / f"{number}.jpg"
-        )
-    (folder / "coco.json").write_text(json.dumps(_coco(chance)))
-    (folder / "vid.json").write_text(json.dumps(_videos()))
-    chance.uniform(-50, 50, (1000, 5)).astype(np.float32).tofile(folder / "points.bin")
-    (folder / "infos.pkl").write_bytes(pickle.dumps(_lidar_infos(chance, folder / "points.bin"), 4))
+        pixels = chance.integers(0, 256, (_HEIGHT, _WIDTH, 3), np.uint8)
+        Image.fromarray(pixels).save(folder / f"{number}.jpg")
+    if name == "infos.pkl":
+        chance.uniform(-50, 50, (1000, 5)).astype(np.float32).tofile(folder / "points.bin")
+        (folder / name).write_bytes(pickle.dumps(_lidar_infos(chance, folder / "points.bin"), 4))
+    else:
+        (folder / name).write_text(json.dumps(_videos() if name == "vid.json" else _coco(chance)))
+
+
+if __name__ == "__main__":
+    make_data(Path(sys.argv[1]), sys.argv[2])

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from make_data import make_data
 from supervisor import Run, supervise
 
 _HERE = Path(__file__).resolve().parent
@@ -68,6 +67,9 @@ def _compare(name: str, data: Path, may_use_cgroup: bool) -> tuple[Run, Run, Run
     """Plain, under `onecopy run`, and plain with nothing in its way, which tells the right samples."""
     failure = FAILURES[name]
     python = str(_FRAMEWORKS / failure.environment / "bin/python") if failure.environment else sys.executable
+    annotations = {"F2": "vid.json", "F3": "infos.pkl"}.get(name, "coco.json")
+    if not (data / annotations).exists():  # by that Python, whose NumPy must be able to read it
+        subprocess.run([python, _HERE / "make_data.py", data, annotations], check=True)
     command = [python, *failure.launcher, str(_HERE / failure.script), str(data)]
     common = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
     tight = common | (_small_shm(data) if name == "F5" else {})
@@ -113,7 +115,6 @@ def main() -> int:
     parser.add_argument("--no-cgroup", action="store_true", help="enforce the budget ourselves in any case")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as data:
-        make_data(Path(data))
         runs = {name: _compare(name, Path(data), not options.no_cgroup) for name in options.only}
     print(
         "| | Plain | Under `onecopy run` | Peak, with no budget | Peak under `onecopy run` "

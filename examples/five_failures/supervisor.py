@@ -14,7 +14,7 @@ import psutil
 
 from onecopy._os.resources import cgroup_folders, read_figures
 
-_MAX_SECONDS = 600
+_MAX_SECONDS = 300
 _GRACE_SECONDS = 10  # for orphans to say why they end
 
 

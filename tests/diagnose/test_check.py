@@ -121,6 +121,7 @@ def test_every_planted_fault_is_found_and_nothing_else(planted):
     assert set(expected) == set(KINDS)
     text = run_onecopy("check", *planted).stdout
     assert text.rindex("error:") < text.index("warning:") < text.index("What to do:")
+    assert len(text.splitlines()) <= 27
 
 
 @needs_data

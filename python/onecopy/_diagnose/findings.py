@@ -11,6 +11,7 @@ from onecopy._progress import printable
 
 FOUND_ERRORS = 3  # an exit status: 1 is for a command that could not do its work, and 2 for wrong usage
 _SHOWN_PLACES = 3
+_MAX_IN_FULL = 6
 
 
 @dataclass
@@ -25,11 +26,14 @@ class Finding:
     )  # each has a "place", and maybe a "detail" and ids
 
 
+def _width() -> int:
+    return min(max(shutil.get_terminal_size((100, 24)).columns, 30), 120)
+
+
 def wrapped(text: str, indent: str = "", hanging: str = "  ") -> str:
-    width = min(max(shutil.get_terminal_size((100, 24)).columns, 30), 120)
     options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
     return textwrap.fill(
-        printable(text), width, initial_indent=indent, subsequent_indent=indent + hanging, **options
+        printable(text), _width(), initial_indent=indent, subsequent_indent=indent + hanging, **options
     )
 
 
@@ -47,13 +51,21 @@ def in_order(findings: list[Finding]) -> list[Finding]:
 
 
 def findings_text(findings: list[Finding], otherwise: str) -> str:
-    """Ends with what to do. The more kinds there are, the fewer places of each, to fit a screen."""
-    lines, shown = [], _SHOWN_PLACES if len(findings) <= 4 else 1
+    """Ends with what to do. To fit a screen, many kinds get one line each, and only the first fixes."""
+    is_brief = len(findings) > _MAX_IN_FULL and all(finding.places for finding in findings)
+    lines = []
     for finding in in_order(findings):
         count = f" ({finding.count:,} times)" if finding.count > 1 else ""
-        lines.append(wrapped(f"{finding.severity}: {finding.message}{count}"))
-        lines += [wrapped(_place_text(place), "    ") for place in finding.places[:shown]]
-    fixes = dict.fromkeys(finding.fix for finding in in_order(findings)) or [otherwise]
+        if is_brief:
+            line = printable(f"{finding.severity}: {finding.kind}{count} at {_place_text(finding.places[0])}")
+            lines.append(line if len(line) <= _width() else line[: _width() - 3] + "...")
+        else:
+            lines.append(wrapped(f"{finding.severity}: {finding.message}{count}"))
+            shown = finding.places[: _SHOWN_PLACES if len(findings) <= 3 else 1]
+            lines += [wrapped(_place_text(place), "    ") for place in shown]
+    fixes = list(dict.fromkeys(finding.fix for finding in in_order(findings))) or [otherwise]
+    if is_brief:
+        fixes[2:] = ["--json has every place and fix."]
     return "\n".join(
         [*lines, *[""] * bool(lines), "What to do:", *(wrapped(f"- {fix}", "  ") for fix in fixes)]
     )

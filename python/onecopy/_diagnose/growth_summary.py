@@ -64,7 +64,7 @@ def summarise(tree: Tree, budget: Budget) -> tuple[dict[str, Any], list[Finding]
             ]
             findings.append(Finding("warning", kind, message, fix, len(chosen), places))
     if minutes is not None and minutes < _DAY_MINUTES:
-        fix = findings[0].fix if findings else "Watch for longer, to see which processes grow."
+        fix = findings[-1].fix if findings else "Watch for longer, to see which processes grow."
         findings.append(
             Finding("error", "running-out", f"at this rate memory runs out in {_duration(minutes)}", fix)
         )

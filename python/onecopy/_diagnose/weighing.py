@@ -10,7 +10,7 @@ from onecopy._diagnose.object_parts import IN_MEMORY, IS_SENT, Parts, object_siz
 
 _MAX_NODES, _MAX_BRANCHES, _MAX_NODE_DEPTH = 5000, 64, 12
 _MAX_PROBLEMS = 200
-_MAX_DEPTH = 100_000
+_MAX_DEPTH = _MAX_MADE = 100_000
 _NUMBERS = frozenset({float, int})
 _SEQUENCES = frozenset({list, tuple, set, frozenset})
 
@@ -56,12 +56,12 @@ class _Marks:
     def __init__(self) -> None:
         self._pages: dict[int, bytearray] = {}
 
-    def is_new(self, value: Any) -> bool:
+    def is_new(self, value: Any, *, marks_it: bool = True) -> bool:
         address = id(value)
         page = self._pages.get(address >> 16) or self._pages.setdefault(address >> 16, bytearray(512))
         at, bit = address >> 7 & 511, 1 << (address >> 4 & 7)
         is_new = not page[at] & bit
-        page[at] |= bit
+        page[at] |= bit * marks_it
         return is_new
 
 
@@ -73,8 +73,9 @@ def _number_bytes(numbers: Any, kinds: set[type]) -> tuple[int, int]:
     return 32 * (len(numbers) - small), 2 * small + (9 if float in kinds else 4) * (len(numbers) - small)
 
 
-# An object still to be looked into: a step of its path, what it refers to, and the node that it counts for.
+# A step of the path, an object, and where it counts.
 _Item = tuple[Any, Any, int]
+# A step, the items left, the node that they count for, and whether they get nodes of their own.
 _Frame = tuple[Any, Iterator[_Item], Node, bool]
 
 
@@ -100,11 +101,9 @@ class Scale:
         return sum(flag for flag, marks in self._marks.items() if counts & flag and marks.is_new(value))
 
     def _is_first_sending(self, value: Any) -> bool:
-        if len(self._made) >= _MAX_DEPTH:
-            return type(value) not in (type, type(len), type(_number_bytes)) or self._marks[IS_SENT].is_new(
-                value
-            )
-        if is_new := self._marks[IS_SENT].is_new(value):
+        has_room = len(self._made) < _MAX_MADE
+        is_new = self._marks[IS_SENT].is_new(value, marks_it=has_room)
+        if is_new and has_room:
             self._made.append(value)
         return is_new
 
