@@ -27,7 +27,8 @@ class Checker {
     index_ = store.index(*images, "id");
     for (size_t row = 0; row < store.row_count(*images); ++row) {
       const auto [width, height] = members_of(Value(store.row(*images, row)), "width", "height");
-      const std::array size{width ? width->number().value_or(0) : 0, height ? height->number().value_or(0) : 0};
+      const std::array size{width ? width->number().value_or(0) : 0,
+                            height ? height->number().value_or(0) : 0};
       sizes_.push_back(size[0] > 0 && size[1] > 0 ? Size(size) : std::nullopt);
     }
   }
@@ -37,7 +38,8 @@ class Checker {
     const store::KeyDigest digest = image_id->digest();
     Size size;
     for (const uint32_t row : index_->find(digest)) {
-      const Found id = index_->is_exact(digest) ? image_id : members_of(Value(store_.row(*images_, row)), "id")[0];
+      const Found id =
+          index_->is_exact(digest) ? image_id : members_of(Value(store_.row(*images_, row)), "id")[0];
       if (id && id->same_key(*image_id)) size = sizes_.at(row);
     }
     return size;
@@ -126,7 +128,8 @@ Flagged check_shapes(const store::Store& store, uint64_t annotations, std::optio
     const Size size = checker.size_of(image_id);
     for (const Fault fault :
          {box && is_given(*box) ? checker.check_box(*box, size) : "no-box",
-          segmentation && is_given(*segmentation) ? checker.check_segmentation(*segmentation, size) : "no-segmentation"}) {
+          segmentation && is_given(*segmentation) ? checker.check_segmentation(*segmentation, size)
+                                                  : "no-segmentation"}) {
       if (fault != nullptr) flagged[fault].push_back(row);
     }
   }

@@ -10,7 +10,6 @@ namespace onecopy::pipeline {
 namespace {
 
 using store::KeyDigest;
-using store::Tag;
 using store::Value;
 using Found = std::optional<Value>;
 
