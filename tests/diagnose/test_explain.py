@@ -87,6 +87,11 @@ def test_millions_of_objects_are_weighed_rightly_in_little_memory():
     assert extra < 5 << 20
 
 
+def test_array_of_objects_is_one_part():
+    [part] = explained(SimpleNamespace(rows=np.array([{"id": i} for i in range(999)])))["tree"]["children"]
+    assert (part["length"], part["count"], part["children"]) == (999, 1999, [])
+
+
 def test_it_reads_in_a_terminal_and_a_notebook_and_takes_any_depth():
     chain = None
     for _ in range(5000):

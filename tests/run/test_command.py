@@ -42,6 +42,10 @@ def test_python_without_onecopy_runs_with_a_warning(tmp_path):
     result = run_onecopy("run", tmp_path / "bin/python", "-c", "print(1)")
     assert result.stdout == "1\n"
     assert "does not have onecopy" in result.stderr
+    script = tmp_path / "train"
+    script.write_text(f"#!{tmp_path}/bin/python\n")
+    script.chmod(0o700)
+    assert "does not have onecopy" in run_onecopy("run", script).stderr
 
 
 def test_no_library_is_imported_and_the_users_sitecustomize_runs(tmp_path):

@@ -1,7 +1,9 @@
 """`onecopy run COMMAND...`."""
 
 import argparse
+import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -24,10 +26,17 @@ def add_parser(commands: Any) -> None:
     parser.set_defaults(run=run)
 
 
+def _python_of(program: str) -> str:
+    """The interpreter that the command most likely trains in."""
+    if os.path.basename(program).startswith("python"):
+        return program
+    with contextlib.suppress(OSError), open(program, "rb") as file:
+        if named := re.match(rb"#!(/\S*/python[\d.]*)\s", file.read(512)):  # as in torchrun
+            return os.fsdecode(named[1])
+    return shutil.which("python") or sys.executable
+
+
 def _warn_if_python_lacks_us(program: str) -> None:
-    if not os.path.basename(program).startswith("python"):
-        beside = os.path.join(os.path.dirname(program), "python")  # as for torchrun
-        program = beside if os.access(beside, os.X_OK) else shutil.which("python") or sys.executable
     probe = [program, "-c", _HAS_HOOKS]
     if subprocess.run(probe, stdin=subprocess.DEVNULL, capture_output=True).returncode:
         warn(f"{program} does not have onecopy, so it will run without. Install onecopy in its environment.")
@@ -39,7 +48,8 @@ def run(options: argparse.Namespace) -> None:
         raise InputError("give the command to run, as in `onecopy run python train.py`.")
     prepare_environment(",".join(options.without))
     if program := shutil.which(command[0]):
-        _warn_if_python_lacks_us(program)
+        with contextlib.suppress(OSError):  # running the command says more
+            _warn_if_python_lacks_us(_python_of(program))
     # Python ignores these, and a program inherits that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -1,5 +1,6 @@
 """Weighs everything that a dataset refers to, and keeps a tree of its top levels."""
 
+import collections
 import re
 import sys
 from collections.abc import Iterator
@@ -63,6 +64,12 @@ class _Marks:
         is_new = not page[at] & bit
         page[at] |= bit * marks_it
         return is_new
+
+
+def _length_of(value: Any) -> int | None:
+    if issubclass(type(value), dict | list | tuple | set | frozenset | collections.deque):
+        return len(value)
+    return int(value.size) if type(value).__name__ == "ndarray" else None
 
 
 def _number_bytes(numbers: Any, kinds: set[type]) -> tuple[int, int]:
@@ -166,7 +173,7 @@ class Scale:
             self.is_complete = False
             return
         if is_node:
-            node.length = len(value) if issubclass(type(value), dict | list | tuple | set) else None
+            node.length = _length_of(value)
         branches = is_node and (node.length or 0) <= _MAX_BRANCHES and depth < _MAX_NODE_DEPTH
         if branches:
             # Claimed together, so that each counts under its shortest path.
