@@ -15,7 +15,6 @@ import torch
 
 import onecopy
 from onecopy._loader import memory_guard, stalls
-from onecopy._os.memory import private_memory
 from onecopy._os.resources import cgroup_folders
 from sample_datasets import (
     Calls,
@@ -197,14 +196,21 @@ def test_worker_that_a_thread_keeps_from_exiting_is_still_recycled():
 
 
 def test_plain_list_cannot_grow_a_worker_past_the_limit():
-    records = [{"id": i, "name": f"{i:0300d}"} for i in range(300_000)]
-    dataset = Calls(
-        60, lambda i: (sum(len(r["name"]) for r in records[i * 5000 : (i + 1) * 5000]), private_memory())
-    )
-    peaks = [
-        max(int(used) for _, used in run(dataset, batch_size=1, num_workers=1, max_worker_memory=limit)[0])
-        for limit in (None, 50 << 20)
-    ]
+    # In a fresh heap: in the holes that other tests leave, one batch's records would span far more pages.
+    code = """
+        import onecopy
+        from onecopy._os.memory import private_memory
+        from sample_datasets import Calls
+        records = [{"id": i, "name": f"{i:0300d}"} for i in range(300_000)]
+
+        def read(i):
+            return sum(len(r["name"]) for r in records[i * 5000 : (i + 1) * 5000]), private_memory()
+
+        for limit in (None, 50 << 20):
+            loader = onecopy.DataLoader(Calls(60, read), num_workers=1, max_worker_memory=limit)
+            print(max(int(used) for _, used in loader))
+    """
+    peaks = list(map(int, run_python(code).split()))
     assert peaks[0] > 100 << 20
     assert peaks[1] < 60 << 20
 
