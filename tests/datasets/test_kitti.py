@@ -53,6 +53,12 @@ def test_frames_are_chosen_by_file_or_number_and_edits_stick(tmp_path):
         onecopy.KITTI(TRAINING, frames=tmp_path / "val.txt")
 
 
+def test_empty_list_of_frames_is_refused(tmp_path):
+    (tmp_path / "val.txt").touch()
+    with pytest.raises(onecopy.Error, match="line 1: expected frames"):
+        onecopy.KITTI(write_frame(tmp_path), frames=tmp_path / "val.txt")
+
+
 def test_results_empty_files_and_changes_are_read(tmp_path):
     assert onecopy.KITTI(write_frame(tmp_path, ""))[0]["objects"] == []
     results = write_frame(tmp_path, LABEL + " 0.9") / "label_2"

@@ -106,7 +106,8 @@ LOG += "3 leaked semaphore objects\n"
 
 
 @pytest.mark.parametrize(
-    "content", [LOG.encode() + b"\xff", LOG.encode("utf-16"), gzip.compress(LOG.encode())]
+    "content",
+    [LOG.replace(" ", "\xa0").encode() + b"\xff", LOG.encode("utf-16"), gzip.compress(LOG.encode())],
 )
 def test_log_in_any_form_gives_the_cause_and_not_its_echoes(tmp_path, content):
     (tmp_path / "train.log").write_bytes(content)

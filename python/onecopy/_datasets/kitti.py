@@ -39,7 +39,9 @@ def files_by_frame(folder: str, endings: tuple[str, ...]) -> dict[str, str]:
 def _chosen_frames(frames: _Path | Iterable[int | str], known: set[str], root: str) -> list[str]:
     named: Iterable[tuple[str, Any]]
     if isinstance(frames, str | os.PathLike):
-        named = kitti_text.lines_of(os.fspath(frames))
+        named = list(kitti_text.lines_of(os.fspath(frames)))
+        if not named:
+            raise InputError(f"{frames}: line 1: expected frames, found an empty file. Write one to a line.")
     else:
         named = ((f"frames[{position}]", frame) for position, frame in enumerate(frames))
     chosen = []

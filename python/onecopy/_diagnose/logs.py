@@ -137,7 +137,7 @@ def _pieces(file: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
     """With its line's number, each stretch between carriage returns, as progress bars write them."""
     number, rest = 1, ""
     while text := file.readline(_MAX_LINE):
-        pieces = re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", rest + text).split("\r")
+        pieces = re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", rest + text).replace("\xa0", " ").split("\r")
         yield from ((number, piece.strip()) for piece in pieces)
         number, rest = (number + 1, "") if text.endswith("\n") else (number, pieces[-1][-100:])
 
