@@ -12,9 +12,8 @@ from typing import Any
 import onecopy
 from onecopy._datasets import queries
 from onecopy._datasets.detection import find_folders
-from onecopy._datasets.document import COCO_INDEXES, open_document
+from onecopy._datasets.document import COCO_INDEXES, open_document, require_coco_members
 from onecopy._datasets.scene_store import open_tables, optional_tables
-from onecopy._errors import InputError
 from onecopy._progress import printable
 from onecopy._sizes import format_size
 from onecopy._store.json_import import member_table
@@ -66,8 +65,7 @@ def _instances(annotations: Any) -> Iterator[tuple[Any, Any]]:
 
 def _report_coco(path: str) -> StoreFile:
     store, document = open_document(path, COCO_INDEXES)
-    if not {"images", "annotations"} & set(document):
-        raise InputError(f'{path}: $: expected "images" or "annotations". Give a COCO, LVIS or CocoVID file.')
+    require_coco_members(document, path)
     images = document.get("images", [])
     first = images[0] if len(images) and type(images[0]) is dict else {}
     is_video = "videos" in document and "video_id" in first

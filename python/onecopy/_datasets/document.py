@@ -37,3 +37,8 @@ def open_document(path: Any, indexed: dict[str, list[str]]) -> tuple[StoreFile, 
             stored_member(store, key) if table is None else EditableList(EditedRows(store, table.number))
         )
     return store, document
+
+
+def require_coco_members(document: dict[str, Any], path: str) -> None:
+    if not {"images", "annotations"} & set(document):
+        raise InputError(f'{path}: $: expected "images" or "annotations". Give a COCO, LVIS or CocoVID file.')

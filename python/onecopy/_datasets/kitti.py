@@ -102,7 +102,7 @@ class KITTI(Sequence[dict[str, Any]]):
         sources = [Source.read(folders[part], cache) for part in ("calib", "label_2") if part in folders]
         write = writer_of(_records(chosen, files, folders), is_dict=False)
         self._store = build_once(cache, root, ["kitti", key_of(chosen, files)], sources, write)
-        self._records = EditableList(EditedRows(self._store, self._store.root.number))
+        self._records = EditableList(EditedRows(self._store))
 
     def __len__(self) -> int:
         return len(self._records)

@@ -38,7 +38,7 @@ def convert_stills(dataset: dict[str, Any]) -> None:
         videos = ({"id": image["id"], "name": image["file_name"]} for image in dataset["images"])
         if indexed_rows(dataset["images"], "id"):
             store = store_of(videos, indexed=["id"])
-            dataset["videos"] = EditableList(EditedRows(store, store.root.number))
+            dataset["videos"] = EditableList(EditedRows(store))
         else:
             dataset["videos"] = list(videos)
     for member, derive in (("images", _StillImage()), ("annotations", _StillInstance())):

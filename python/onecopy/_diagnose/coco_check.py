@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from onecopy import _core
-from onecopy._datasets.document import COCO_INDEXES, open_document
+from onecopy._datasets.document import COCO_INDEXES, open_document, require_coco_members
 from onecopy._diagnose.image_check import Picture, check_images, locate
 from onecopy._diagnose.kinds import Tally
 from onecopy._errors import InputError
@@ -26,10 +26,7 @@ class _CocoCheck:
         for member in ("images", "annotations", "categories", "videos"):
             if not isinstance(self.document.get(member, []), list):
                 raise InputError(f"{path}: $.{member}: expected a list. Give a COCO, LVIS or CocoVID file.")
-        if not {"images", "annotations"} & set(self.document):
-            raise InputError(
-                f'{path}: $: expected "images" or "annotations". Give a COCO, LVIS or CocoVID file.'
-            )
+        require_coco_members(self.document, path)
         self.tables = {m: rows.table for m in COCO_INDEXES if (rows := stored_rows(self.document.get(m)))}
 
     def flag(self, kind: str, member: str, rows: Sequence[int], field: str) -> None:

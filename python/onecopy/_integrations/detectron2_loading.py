@@ -49,7 +49,7 @@ def _packed(records: Any) -> PackedRecords:
     ):
         return PackedRecords(rows.store)
     packed = PackedRecords.of(records)
-    announce_sharing("a detectron2 dataset", len(packed), packed.store)
+    announce_sharing("a detectron2 dataset", packed.store)
     return packed
 
 

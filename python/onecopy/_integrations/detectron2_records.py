@@ -114,7 +114,7 @@ def _kept_dicts(build: Any, stock: Any, arguments: dict[str, Any]) -> Any:
     if not isinstance(result, Kept):
         return result.records
     let_json_write_stand_ins()
-    return EditableList(EditedRows(result.store, result.store.root.number))
+    return EditableList(EditedRows(result.store))
 
 
 def hook_build(library: Any) -> None:

@@ -120,9 +120,9 @@ def keep_records(
     return Kept(store, pickle.loads(about["effects"]))
 
 
-def announce_sharing(name: str, count: int, store: StoreFile) -> None:
+def announce_sharing(name: str, store: StoreFile) -> None:
     say_once(
         store.identity,
-        f"shared the {count:,} records of {name}: ranks with equal records have one copy of "
+        f"shared the {len(store.root):,} records of {name}: ranks with equal records have one copy of "
         f"{format_size(store.size)}.",
     )

@@ -133,7 +133,7 @@ def _wrap_family(kind: Any) -> None:
 
 def _serialize_data(self: Any) -> tuple[_Serialized, _Serialized]:
     records = PackedRecords.of(self.data_list)
-    announce_sharing(type(self).__name__, len(records), records.store)
+    announce_sharing(type(self).__name__, records.store)
     self.data_list.clear()
     return (serialized := _Serialized(records)), serialized
 

@@ -35,8 +35,8 @@ def _share_infos(dataset: Any) -> None:
     is_stock = type(dataset).__module__.startswith("mmdet3d.")
     if is_stock and type(infos) is list and len(infos) >= MIN_RECORDS:
         store = store_of(infos)
-        dataset.data_infos = EditableList(EditedRows(store, store.root.number))
-        announce_sharing(type(dataset).__name__, len(infos), store)
+        dataset.data_infos = EditableList(EditedRows(store))
+        announce_sharing(type(dataset).__name__, store)
     del infos
     share_containers(dataset)
 

@@ -27,7 +27,7 @@ class _Candidate:
 
 def _as_store(container: Any) -> Any:
     store = store_like(container, values_of(container), store_in_memory)
-    return store and stand_in_like(container, EditedRows(store, store.root.number))
+    return store and stand_in_like(container, EditedRows(store))
 
 
 class RecordSharing:

@@ -28,9 +28,10 @@ class Derivation(Protocol):
 class EditedRows:
     """The rows of one table, as this object's users have left them."""
 
-    def __init__(self, store: StoreFile, table: int, derive: Derivation | None = None) -> None:
+    def __init__(self, store: StoreFile, table: int | None = None, derive: Derivation | None = None) -> None:
+        """Of the store's root, unless `table` gives another's number."""
         self.store = store
-        self.table: _core.Table = store.root.sibling(table)
+        self.table: _core.Table = store.root if table is None else store.root.sibling(table)
         self.derive = derive
         self._held: dict[int, Any] = {}
         self._overrides = Overrides(len(self.table))

@@ -73,7 +73,7 @@ class _Move:
         store = stand_ins.store_like(container, values_of(container))
         if store is None:
             return None
-        rows = EditedRows(store, store.root.number)
+        rows = EditedRows(store)
         if has_shared_parts:
             rows.hold(dict(enumerate(values_of(container))))
             self._add_source(rows)
@@ -127,9 +127,8 @@ class _Move:
 
 def _order(finding: Finding) -> tuple[bool, int]:
     """The longest list of a family of records is the one most likely to have them all."""
-    return type(finding.value) is not list, -len(finding.value) if type(
-        finding.value
-    ) is not np.ndarray else 0
+    kind = type(finding.value)
+    return kind is not list, 0 if kind is np.ndarray else -len(finding.value)
 
 
 def _make_afresh(findings: list[Finding]) -> None:
