@@ -51,6 +51,6 @@ if(ONECOPY_TESTS)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
   add_executable(onecopy_tests ${test_sources})
   target_link_libraries(onecopy_tests PRIVATE onecopy_core GTest::gtest_main)
-  # The example compiles it by itself. This only tells clang-tidy how.
-  add_library(small_shm MODULE EXCLUDE_FROM_ALL examples/five_failures/small_shm.cpp)
+  # Their users compile these by themselves. This only tells clang-tidy how.
+  add_library(preloaded OBJECT EXCLUDE_FROM_ALL examples/five_failures/small_shm.cpp benchmarks/slow_storage.cpp)
 endif()

@@ -3,12 +3,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libsimdjson-dev libxxhash-dev \
-	libjpeg-dev libspng-dev libhwy-dev zlib1g-dev
+	libjpeg-dev libspng-dev libwebp-dev libhwy-dev zlib1g-dev
 SOURCES := CMakeLists.txt pyproject.toml python/onecopy_run.pth $(shell find cmake src -type f)
-CPP_FILES := $(shell find src tests/cpp examples -name '*.cpp' -o -name '*.h')
+CPP_FILES := $(shell find src tests/cpp examples benchmarks -name '*.cpp' -o -name '*.h')
 FRAMEWORKS ?= mmtrack mmdet detectron2 trainers
 
-.PHONY: demo five-failures test test-python test-cpp test-frameworks lint format benchmark build-packages
+.PHONY: demo five-failures test test-python test-cpp test-threads test-arm test-frameworks lint format benchmark build-packages
 
 demo: .venv/onecopy.stamp
 ifeq ($(ANNOTATIONS)$(IMAGES),)
@@ -31,12 +31,18 @@ test-python: .venv/onecopy.stamp .venv/test.stamp
 test-frameworks: $(FRAMEWORKS:%=build/frameworks/%.stamp)
 	set -e; for name in $(FRAMEWORKS); do build/frameworks/$$name/bin/python -m pytest tests/frameworks/$$name; done
 
-test-cpp: build-packages
+test-cpp: SANITIZERS := address,undefined
+test-threads: SANITIZERS := thread
+test-threads: TESTS := --gtest_filter='Engine*:*Threads*'
+test-cpp test-threads: build-packages
 	scripts/apt-install libgtest-dev
-	cmake -S . -B build/sanitized -G Ninja -DONECOPY_PYTHON=OFF -DONECOPY_TESTS=ON \
-		-DONECOPY_SANITIZE=address,undefined -DCMAKE_CXX_FLAGS="-O1 -g1 -D_GLIBCXX_ASSERTIONS"
-	cmake --build build/sanitized
-	build/sanitized/onecopy_tests
+	cmake -S . -B build/$@ -G Ninja -DONECOPY_PYTHON=OFF -DONECOPY_TESTS=ON \
+		-DONECOPY_SANITIZE=$(SANITIZERS) -DCMAKE_CXX_FLAGS="-O1 -g1 -D_GLIBCXX_ASSERTIONS"
+	cmake --build build/$@
+	build/$@/onecopy_tests $(TESTS)
+
+test-arm:
+	scripts/test-arm
 
 lint: .venv/onecopy.stamp .venv/test.stamp .venv/lint.stamp
 	scripts/apt-install clang-format-19 clang-tidy-19 libgtest-dev

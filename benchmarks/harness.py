@@ -33,7 +33,10 @@ def tree_cpu_seconds() -> float:
 
 
 def in_fresh_process(
-    function: Callable[..., dict[str, Any]], *arguments: object, python: str = sys.executable
+    function: Callable[..., dict[str, Any]],
+    *arguments: object,
+    python: str = sys.executable,
+    environment: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """What `function` returns, with `peak_private` added: the process's, sampled every 10 ms."""
     module = Path(function.__code__.co_filename)
@@ -44,7 +47,11 @@ def in_fresh_process(
         f"os.write({writer}, json.dumps(result).encode())"
     )
     child = subprocess.Popen(
-        [python, "-c", code], cwd=module.parent, pass_fds=[writer], stdout=subprocess.DEVNULL
+        [python, "-c", code],
+        cwd=module.parent,
+        pass_fds=[writer],
+        stdout=subprocess.DEVNULL,
+        env={**os.environ, **(environment or {})},
     )
     os.close(writer)
     peak = 0
@@ -93,6 +100,12 @@ class Row:
     result: str
     target: str
     is_met: bool
+
+
+def lead_row(name: str, rate: float, peers: dict[str, float], target: float) -> Row:
+    lead = rate / max(peers.values())
+    rates = ", ".join(f"{peer} {each:,.0f}" for peer, each in peers.items())
+    return Row(name, f"{rate:,.0f}", rates, f"{lead:.2f}x", f"{target}x", lead >= target)
 
 
 def later_opens_row(seconds: float, peer_seconds: float) -> Row:

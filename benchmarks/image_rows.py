@@ -1,80 +1,57 @@
-"""The image pipeline beside torch's DataLoader."""
+"""The image pipeline beside torch's DataLoader, SPDL and DALI."""
 
+import os
 import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-import torch
 
-from harness import Row, in_fresh_process, require_equal, tree_cpu_seconds
-from image_job import BATCH_SIZE, LIBRARIES, MAX_SIZE, SIZE, Photos, pad
+from harness import MIB, Row, framework_python, in_fresh_process, lead_row, private_memory, require_equal
+from image_jobs import CROP_SIZE, MAX_SIZE, MEAN, SIZE, STD, Job, measured
 from onecopy import _core, vision
 from onecopy._os.resources import usable_cores
+from threaded_peers import run_dali, run_spdl
+from torch_peers import LIBRARIES, run_data_loader
 
 _ROUNDS = 3
+_TARGETS = {"detection": (4, 1.5), "imagenet": (2, 1.3)}
+_THREADED = {"SPDL with FFmpeg": run_spdl, "SPDL with OpenCV": run_spdl, "DALI": run_dali}
 
 
-def _pipeline(annotations: str, folder: str, flip_chance: float, **options: Any) -> vision.Pipeline:
-    transforms = [vision.ResizeShortestEdge(SIZE, max_size=MAX_SIZE), vision.RandomFlip(flip_chance)]
-    return vision.Pipeline(
-        vision.Detection(annotations, folder), transforms, batch_size=BATCH_SIZE, **options
+def run_pipeline(interpolation: str, job_arguments: list[Any], output: str, cores: int = 0) -> dict[str, Any]:
+    if cores:
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    job = Job(*job_arguments)
+    flip = vision.RandomFlip(job.flip_chance)
+    if job.is_detection:
+        transforms = [vision.ResizeShortestEdge(SIZE, max_size=MAX_SIZE), flip]
+        records = job.records
+    else:
+        crop = vision.RandomResizedCrop(CROP_SIZE, scale=job.scale, ratio=job.ratio)
+        transforms = [crop, flip, vision.Normalize(list(MEAN), list(STD))]
+        records = [{"file_name": path, "label": row} for row, path in enumerate(job.paths)]
+    pipeline = vision.Pipeline(
+        vision.Records(records, job.folder),
+        transforms,
+        batch_size=job.batch_size,
+        shuffle=not job.is_check,
+        interpolation=interpolation,
+        then=lambda batch: (batch.images.permute(0, 2, 3, 1), batch.boxes),
     )
+    return measured(job, lambda: pipeline, output)
 
 
-def check_outputs(annotations: str, folder: str) -> dict[str, Any]:
-    ours = next(iter(_pipeline(annotations, folder, 1.0)))
-    for library in LIBRARIES:
-        photos = Photos(annotations, folder, library, flip_chance=1.0)
-        images, boxes = pad([photos[index] for index in range(len(ours))])
-        require_equal(f"the shapes of onecopy and {library}", ours.images.shape, images.shape)
-        # The other two are themselves up to a level away from Pillow.
-        allowed = 1 if library == "Pillow" else 2
-        require_equal(f"{library}'s pixels", int((ours.images.short() - images).abs().gt(allowed).sum()), 0)
-        require_equal(
-            f"{library}'s boxes", torch.allclose(torch.cat(ours.boxes), torch.cat(boxes), atol=0.05), True
-        )
-    return {}
-
-
-def time_second_epoch(loader: Iterable[Any], images: int) -> dict[str, Any]:
-    for _ in loader:
-        pass
-    started, cpu_started = time.perf_counter(), tree_cpu_seconds()
-    for _ in loader:
-        pass
-    seconds, cpu_seconds = time.perf_counter() - started, tree_cpu_seconds() - cpu_started
-    return {"rate": images / seconds, "cpu": 1000 * cpu_seconds / images}
-
-
-def time_pipeline(annotations: str, folder: str) -> dict[str, Any]:
-    pipeline = _pipeline(annotations, folder, 0.5, shuffle=True, threads=usable_cores())
-    return time_second_epoch(pipeline, len(vision.Detection(annotations, folder)))
-
-
-def time_data_loader(annotations: str, folder: str, library: str) -> dict[str, Any]:
-    photos = Photos(annotations, folder, library)
-    loader = torch.utils.data.DataLoader(
-        photos,
-        batch_sampler=photos.grouped_batches(),
-        collate_fn=pad,
-        num_workers=usable_cores(),
-        persistent_workers=True,
-    )
-    return time_second_epoch(loader, len(photos))
-
-
-def time_decoding(annotations: str, folder: str) -> dict[str, Any]:
+def time_decoding(job_arguments: list[Any]) -> dict[str, Any]:
     """From memory, on one thread, by the faster of our libjpeg-turbo and OpenCV's."""
-    files = [
-        Path(folder, record["file_name"]).read_bytes() for record in vision.Detection(annotations, folder)
-    ]
+    files = [Path(path).read_bytes() for path in Job(*job_arguments).paths]
     seconds = []
     for decode in (
-        _core.decode_and_discard,
+        _core.inspect_image,
         lambda file: cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_COLOR_RGB),
     ):
         started = time.thread_time()
@@ -84,33 +61,124 @@ def time_decoding(annotations: str, folder: str) -> dict[str, Any]:
     return {"cpu": 1000 * min(seconds) / len(files)}
 
 
-def measure(annotations: str, folder: str) -> list[Row]:
-    in_fresh_process(check_outputs, annotations, folder)
-    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in ["onecopy", "decoding", *LIBRARIES]}
-    for _ in range(_ROUNDS):
-        runs["onecopy"].append(in_fresh_process(time_pipeline, annotations, folder))
-        runs["decoding"].append(in_fresh_process(time_decoding, annotations, folder))
-        for library in LIBRARIES:
-            runs[library].append(in_fresh_process(time_data_loader, annotations, folder, library))
+def watch_memory(annotations: str, folder: str) -> dict[str, Any]:
+    """The highest in each 20,000 images, with sizes and masks that vary from batch to batch."""
+    pipeline = vision.recipes.mask_rcnn(
+        vision.Detection(annotations, folder), batch_size=16, endless=True, output="numpy"
+    )
+    peaks = [0] * 5
+    for step, _ in zip(range(100_000 // 16), pipeline, strict=False):
+        peaks[step * 16 // 20_000] = max(peaks[step * 16 // 20_000], private_memory())
+    return {"peaks": peaks}
 
-    def median(name: str, figure: str) -> float:
-        return float(statistics.median(run[figure] for run in runs[name]))
 
-    rate, cpu, decoding = median("onecopy", "rate"), median("onecopy", "cpu"), median("decoding", "cpu")
-    lead = rate / max(median(library, "rate") for library in LIBRARIES)
-    rates = ", ".join(f"{library} {median(library, 'rate'):.0f}" for library in LIBRARIES)
-    best_cpu = min(median(library, "cpu") for library in LIBRARIES)
-    cpus = f"decoding alone {decoding:.2f} ms, the best peer {best_cpu:.1f} ms"
+def _run_peer(name: str, job: list[Any], output: str = "") -> dict[str, Any]:
+    run, python = (
+        (_THREADED[name], framework_python("peers"))
+        if name in _THREADED
+        else (run_data_loader, sys.executable)
+    )
+    return in_fresh_process(run, name.split()[-1], job, output, python=python)
+
+
+def _check_outputs(job: list[Any], scratch: str) -> None:
+    path = os.path.join(scratch, "batch.npz")
+    ours = {}
+    for interpolation in ("pillow", "opencv"):
+        in_fresh_process(run_pipeline, interpolation, job, path)
+        ours[interpolation] = dict(np.load(path))
+    for name in [*LIBRARIES, *_THREADED]:
+        _run_peer(name, job, path)
+        theirs, own = np.load(path), ours["opencv" if "OpenCV" in name else "pillow"]
+        require_equal(f"the shapes of onecopy and {name}", own["images"].shape, theirs["images"].shape)
+        levels = np.abs(own["images"].astype(np.float32) - theirs["images"]) * (
+            1 if job[0] == "detection" else STD
+        )
+        # FFmpeg and DALI decode and filter in ways of their own. torchvision is itself a level from Pillow.
+        is_alike = (
+            levels.mean() < 2
+            if name in ("SPDL with FFmpeg", "DALI")
+            else levels.max() < 1.01 + (name == "torchvision")
+        )
+        require_equal(f"{name}'s pixels, {levels.mean():.1f} levels off on average,", bool(is_alike), True)
+        require_equal(f"{name}'s boxes", np.allclose(own["boxes"], theirs["boxes"], atol=0.05), True)
+
+
+def _slowly(job: list[Any], library: str) -> dict[str, Any]:
+    slow = {"LD_PRELOAD": library, "SLOW_FOLDER": os.path.realpath(job[2]), "SLOW_MICROSECONDS": "5000"}
+    return in_fresh_process(run_pipeline, "pillow", job, "", environment=slow)
+
+
+def _job_rows(name: str, annotations: str, folder: str, scratch: str, slow_library: str) -> list[Row]:
+    _check_outputs([name, annotations, folder, True], scratch)
+    job = [name, annotations, folder, False]
+    rounds = [
+        {
+            "ours": in_fresh_process(run_pipeline, "pillow", job, ""),
+            "slow": _slowly(job, slow_library),
+            "one": in_fresh_process(run_pipeline, "pillow", job, "", 1),
+            "two": in_fresh_process(run_pipeline, "pillow", job, "", 2) if usable_cores() > 2 else None,
+            "decoding": in_fresh_process(time_decoding, job) if name == "detection" else None,
+            **{peer: _run_peer(peer, job) for peer in [*LIBRARIES, *_THREADED]},
+        }
+        for _ in range(_ROUNDS)
+    ]
+
+    def median(run: str, figure: str = "rate") -> float:
+        return float(statistics.median((each[run] or each["ours"] or {})[figure] for each in rounds))
+
+    rate, gain, kept = median("ours"), median("two") / median("one"), median("slow") / median("ours")
+    rows = [
+        lead_row(
+            f"{name}, images/s",
+            rate,
+            {f"DataLoader with {each}": median(each) for each in LIBRARIES},
+            _TARGETS[name][0],
+        ),
+        lead_row("the same", rate, {each: median(each) for each in _THREADED}, _TARGETS[name][1]),
+        Row(
+            "two threads against one",
+            f"{median('two'):.0f} against {median('one'):.0f}",
+            "",
+            f"{gain:.2f}x",
+            "1.9x",
+            gain >= 1.9,
+        ),
+        Row("5 ms on every read", f"{median('slow'):.0f}", "", f"{kept:.0%}", "90%", kept >= 0.9),
+    ]
+    if name == "detection":
+        cpu, alone = median("ours", "cpu"), median("decoding", "cpu")
+        rows.append(
+            Row(
+                "CPU time per image",
+                f"{cpu:.2f} ms",
+                f"decoding alone {alone:.2f} ms",
+                f"{cpu / alone:.2f}x",
+                "1.35x",
+                cpu / alone <= 1.35,
+            )
+        )
+    return rows
+
+
+def measure(annotations: str, folder: str, scratch: str) -> list[Row]:
+    library = os.path.join(scratch, "slow_storage.so")
+    source = Path(__file__).with_name("slow_storage.cpp")
+    subprocess.run(["c++", "-std=c++20", "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
+    return [row for name in _TARGETS for row in _job_rows(name, annotations, folder, scratch, library)]
+
+
+def measure_memory(annotations: str, folder: str) -> list[Row]:
+    peaks = in_fresh_process(watch_memory, annotations, folder)["peaks"]
+    growth = max(peaks[1:]) / peaks[0] - 1
+    figures = ", ".join(f"{peak / MIB:,.0f}" for peak in peaks)
     return [
         Row(
-            "images/s", f"{rate:.0f}", f"torch's DataLoader with {rates}", f"{lead:.1f}x", "3.5x", lead >= 3.5
-        ),
-        Row(
-            "CPU time per image",
-            f"{cpu:.2f} ms",
-            cpus,
-            f"{cpu / decoding:.2f}x decoding",
-            "1.6x",
-            cpu / decoding <= 1.6,
-        ),
+            "memory over 100,000 images",
+            f"{figures} MiB",
+            "",
+            f"{growth:+.0%}",
+            "flat: within 10%",
+            growth <= 0.1,
+        )
     ]

@@ -68,16 +68,22 @@ def tiny_samples(name: str) -> dict[str, Any]:
 
 
 def opencv_job(name: str, annotations: str, folder: str) -> dict[str, Any]:
-    from image_job import BATCH_SIZE, Photos, pad
+    from image_jobs import Job
+    from torch_peers import Photos, pad
 
-    photos = Photos(annotations, folder, "OpenCV")
+    job = Job("detection", annotations, folder, False)
     seeding = {"seeding": "worker"} if name == "onecopy" else {}  # the same flips, to compare pixels
     generator = torch.Generator().manual_seed(0)
     loader = _persistent(
-        name, photos, batch_sampler=photos.grouped_batches(), collate_fn=pad, generator=generator, **seeding
+        name,
+        Photos(job, "OpenCV"),
+        batch_sampler=job.batches(),
+        collate_fn=pad,
+        generator=generator,
+        **seeding,
     )
     result = _second_epoch(loader, lambda batch: batch[0])
-    return {**result, "figure": result["figure"] * BATCH_SIZE}
+    return {**result, "figure": result["figure"] * job.batch_size}
 
 
 def first_spawned_batch(name: str) -> dict[str, Any]:

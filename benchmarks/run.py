@@ -12,11 +12,13 @@ import diagnose_rows
 import framework_rows
 import image_rows
 import loader_rows
+import mask_rows
 import nuscenes_rows
+import resize_rows
 import video_rows
 from harness import print_table
 
-_IMAGES_PER_EPOCH = 800
+_IMAGES_PER_EPOCH = 1600
 
 
 def _repeat_photos(annotations: Path, target: Path) -> str:
@@ -29,6 +31,7 @@ def _repeat_photos(annotations: Path, target: Path) -> str:
         for annotation in coco["annotations"]
         if annotation["image_id"] == image["id"]
     ]
+    boxes = [{**box, "id": new_id} for new_id, box in enumerate(boxes)]
     images = [{**image, "id": new_id} for new_id, image in enumerate(originals)]
     target.write_text(json.dumps({**coco, "images": images, "annotations": boxes}))
     return str(target)
@@ -52,12 +55,13 @@ def main() -> None:
         metavar=("FULL", "QUARTER"),
         help="two COCO files; needs --photos",
     )
+    parser.add_argument("--pipeline", action="store_true", help="measure the image pipeline; needs --photos")
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
     options = parser.parse_args()
     if not any(vars(options).values()):
         parser.error("give one or more of the options")
-    if options.diagnostics and not options.photos:
-        parser.error("--diagnostics needs --photos")
+    if (options.diagnostics or options.pipeline) and not options.photos:
+        parser.error("--diagnostics and --pipeline need --photos")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["ONECOPY_CACHE"] = scratch
         photos = None
@@ -73,7 +77,15 @@ def main() -> None:
             print_table(framework_rows.measure(options.frameworks, scratch))
         if options.photos:
             photos = _repeat_photos(Path(options.photos[0]), Path(scratch, "photos.json")), options.photos[1]
-            print_table(image_rows.measure(*photos))
+            if options.pipeline:
+                print_table(image_rows.measure(*photos, scratch))
+                print_table(
+                    [
+                        *mask_rows.measure(*photos),
+                        *resize_rows.measure(*photos),
+                        *image_rows.measure_memory(*photos),
+                    ]
+                )
             if options.diagnostics:
                 print_table(diagnose_rows.measure(options.diagnostics[0], options.diagnostics[1], photos))
         if options.loader:

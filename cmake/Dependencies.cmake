@@ -24,7 +24,7 @@ onecopy_require(JPEG_FOUND libjpeg-turbo libjpeg-dev libjpeg-turbo)
 find_package(ZLIB QUIET)
 onecopy_require(ZLIB_FOUND zlib zlib1g-dev zlib)
 
-# These three ship no CMake package on every distribution.
+# These ship no CMake package on every distribution.
 find_path(XXHASH_INCLUDE xxhash.h)
 onecopy_require(XXHASH_INCLUDE xxHash libxxhash-dev xxhash)
 find_path(SPNG_INCLUDE spng.h)
@@ -33,6 +33,10 @@ onecopy_require(SPNG_INCLUDE libspng libspng-dev)
 find_path(HWY_INCLUDE hwy/highway.h)
 find_library(HWY_LIBRARY hwy)
 onecopy_require(HWY_INCLUDE Highway libhwy-dev libhwy)
-include_directories(SYSTEM ${XXHASH_INCLUDE} ${SPNG_INCLUDE} ${HWY_INCLUDE})
+find_path(WEBP_INCLUDE webp/decode.h)
+find_library(WEBP_LIBRARY webp)
+onecopy_require(WEBP_INCLUDE libwebp libwebp-dev libwebp)
+include_directories(SYSTEM ${WEBP_INCLUDE} ${XXHASH_INCLUDE} ${SPNG_INCLUDE} ${HWY_INCLUDE})
 
-set(ONECOPY_LIBRARIES simdjson::simdjson JPEG::JPEG ZLIB::ZLIB ${SPNG_LIBRARY} ${HWY_LIBRARY} Threads::Threads)
+set(ONECOPY_LIBRARIES simdjson::simdjson JPEG::JPEG ZLIB::ZLIB ${SPNG_LIBRARY} ${WEBP_LIBRARY}
+    ${HWY_LIBRARY} Threads::Threads)

@@ -16,6 +16,7 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=4)
     options = parser.parse_args()
 
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     dataset = vision.Detection(options.annotations, options.images)
     batches = vision.Pipeline(
         dataset,
@@ -23,13 +24,14 @@ def main() -> None:
         batch_size=options.batch_size,
         shuffle=True,
         drop_last=True,  # batch normalisation cannot train on a single image
+        device=device,
+        then=vision.Batch.to_torchvision,
         first_label=1,  # torchvision keeps 0 for the background
     )
     if not len(batches):
         parser.error(f"{len(dataset)} images do not fill one batch: lower --batch-size")
 
     torch.manual_seed(0)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     model = ssdlite320_mobilenet_v3_large(weights_backbone=None, num_classes=len(dataset.categories) + 1).to(
         device
     )
@@ -37,16 +39,7 @@ def main() -> None:
 
     for epoch in range(options.epochs):
         total = 0.0
-        for batch in batches:
-            # The model does its own padding, so it takes each image at its own size.
-            padded = batch.images.to(device)
-            images = [
-                image[:, :h, :w] / 255 for image, (h, w) in zip(padded, batch.sizes.tolist(), strict=True)
-            ]
-            targets = [
-                {"boxes": boxes.to(device), "labels": labels.to(device)}
-                for boxes, labels in zip(batch.boxes, batch.labels, strict=True)
-            ]
+        for images, targets in batches:
             loss = torch.stack(list(model(images, targets).values())).sum()
             optimizer.zero_grad()
             loss.backward()

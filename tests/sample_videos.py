@@ -2,6 +2,8 @@
 
 import json
 
+from support import noise
+
 
 def write_videos(folder, lengths):
     frames = [(video, frame) for video, length in enumerate(lengths, 1) for frame in reversed(range(length))]
@@ -29,4 +31,12 @@ def write_videos(folder, lengths):
     }
     path = folder / "videos.json"
     path.write_text(json.dumps(content))
+    return path
+
+
+def write_frames(path):
+    """The images of such a file, beside it. They are PNGs, as old OpenCV builds decode JPEGs differently."""
+    for image in json.loads(path.read_text())["images"]:
+        (path.parent / image["file_name"]).parent.mkdir(exist_ok=True)
+        noise(image["width"], image["height"], image["id"]).save(path.parent / image["file_name"], "PNG")
     return path

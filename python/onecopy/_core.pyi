@@ -1,5 +1,6 @@
+import enum
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 FORMAT_VERSION: int
 CHUNK_BYTES: int
 MAX_SIDE: int
+MAX_PIXELS: int
 
 class Table:
     @property
@@ -49,58 +51,143 @@ def import_json(
 class Survey:
     orphans: int
     first_orphan: int
+    @property
+    def repeats(self) -> list[float]: ...
+    def __len__(self) -> int: ...
 
-class Coco:
+class WantedLabels:
     def __init__(
-        self, images: Table, annotations: int | None, categories: int | None, labels: list[int], name: bytes
+        self, first_label: int, crowds: bool, masks: int, mirrors: list[list[int]], keypoint_shift: float, /
+    ) -> None: ...
+
+class Records:
+    def __init__(
+        self,
+        images: Table,
+        annotations: int | None,
+        is_nested: bool,
+        labels: dict[bytes, int] | None,
+        name: bytes,
+        folder: bytes,
+        apply_exif: bool,
     ) -> None: ...
     def record(self, row: int, /) -> dict[str, Any]: ...
     def image_id(self, row: int, /) -> Any: ...
-    def survey(self) -> Survey: ...
+    def set_group_size(self, count: int, /) -> None: ...
+    def set_references(
+        self, count: int, before: int, after: int, is_bilateral: bool, leaves_key_out: bool, /
+    ) -> None: ...
+    def survey(self, wanted: WantedLabels, skips_empty: bool, repeat_threshold: float, /) -> Survey: ...
+
+class Remainder(enum.Enum):
+    REPEAT = 0
+    DROP = 1
+    KEEP = 2
+    FILL_BATCHES = 3
 
 class Sampling:
     def __init__(
-        self, batch_size: int, shuffle: bool, drop_last: bool, seed: int, rank: int, world_size: int
+        self,
+        batch_size: int,
+        shuffle: bool,
+        grouped: bool,
+        remainder: Remainder,
+        seed: int,
+        rank: int,
+        world_size: int,
+        /,
     ) -> None: ...
-    def samples_per_rank(self, count: int, /) -> int: ...
-    def order(self, survey: Survey, epoch: int, grouped: bool, /) -> NDArray[np.uint32]: ...
+    def count(self, survey: Survey, epoch: int, /) -> int: ...
+    def order(self, survey: Survey, epoch: int, /) -> NDArray[np.uint64]: ...
+
+class Size:
+    def __init__(self, width: int, height: int) -> None: ...
+
+class SizeRange:
+    def __init__(self, low: Size, high: Size, /) -> None: ...
+
+class Resize:
+    def __init__(self, size: SizeRange, keeps_ratio: bool, /) -> None: ...
 
 class ResizeShortestEdge:
-    def __init__(self, sizes: list[int], max_size: int | None) -> None: ...
+    def __init__(self, sizes: list[int], max_size: int | None, rounds_down: bool) -> None: ...
 
 class RandomFlip:
     def __init__(self, probability: float, /) -> None: ...
 
+class RandomCrop:
+    def __init__(self, size: SizeRange, /) -> None: ...
+
+class CenterCrop:
+    def __init__(self, size: Size, /) -> None: ...
+
+class LargeScaleJitter:
+    def __init__(self, size: Size, scale: Sequence[float], /) -> None: ...
+
+class RandomResizedCrop:
+    def __init__(self, size: Size, scale: Sequence[float], ratio: Sequence[float], /) -> None: ...
+
+class RandomIouCrop:
+    def __init__(self, min_ious: list[float], min_side: float, /) -> None: ...
+
+class RandomExpand:
+    def __init__(self, ratio: Sequence[float], probability: float, /) -> None: ...
+
+class PhotometricDistortion:
+    def __init__(
+        self,
+        brightness: float,
+        contrast: Sequence[float],
+        saturation: Sequence[float],
+        hue: float,
+        swaps_channels: bool,
+        /,
+    ) -> None: ...
+
+_Transform: TypeAlias = (
+    Resize
+    | ResizeShortestEdge
+    | RandomFlip
+    | RandomCrop
+    | CenterCrop
+    | LargeScaleJitter
+    | RandomResizedCrop
+    | RandomIouCrop
+    | RandomExpand
+    | PhotometricDistortion
+)
+
+class Format:
+    def __init__(
+        self, depth: int, channels_last: bool, bgr: bool, mean: Sequence[float], factor: Sequence[float], /
+    ) -> None: ...
+
 class Recipe:
     def __init__(
         self,
-        coco: Coco,
-        folder: bytes,
-        apply_exif: bool,
-        transforms: list[ResizeShortestEdge | RandomFlip],
+        records: Records,
+        wanted: WantedLabels,
+        transforms: list[_Transform],
+        is_opencv: bool,
+        format: Format,
+        fill: Sequence[int],
+        pad_multiple: int,
         seed: int,
-        first_label: int,
         /,
     ) -> None: ...
 
 class SlabPool:
     def __init__(self, max_idle: int, /) -> None: ...
 
-class Epoch:
-    def __init__(
-        self,
-        recipe: Recipe,
-        epoch: int,
-        order: NDArray[np.uint32],
-        batch_size: int,
-        depth: int,
-        threads: int,
-        pool: SlabPool,
-    ) -> None: ...
-    def next(self) -> dict[str, Any] | None: ...
+class Engine:
+    def __init__(self, threads: int, max_readers: int, depth: int, pool: SlabPool, /) -> None: ...
+    def submit(self, recipe: Recipe, epoch: int, keys: NDArray[np.uint64], /) -> None: ...
+    def next(self, with_draws: bool, /) -> dict[str, Any]: ...
 
 def simd_level() -> str: ...
-def decode_and_discard(file: bytes, /) -> None: ...
+def decode_bytes(content: NDArray[np.uint8], apply_exif: bool, bgr: bool, /) -> NDArray[np.uint8]: ...
+def decode_file(path: bytes, apply_exif: bool, bgr: bool, /) -> NDArray[np.uint8]: ...
+def resize(source: NDArray[np.uint8], target: NDArray[np.uint8], is_opencv: bool, /) -> None: ...
 def inspect_image(file: bytes, /) -> tuple[int, int, int]: ...
 def decode_counts(text: str, /) -> list[int] | None: ...
 def check_shapes(annotations: Table, images: int | None) -> dict[str, list[int]]: ...

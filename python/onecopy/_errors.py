@@ -6,6 +6,9 @@ import sys
 import warnings
 from typing import Any
 
+# Skipped samples past this many are only counted.
+MAX_SKIP_WARNINGS = 10
+
 
 class Error(Exception):
     """The base of every error that onecopy raises."""

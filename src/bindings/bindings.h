@@ -12,11 +12,12 @@ namespace onecopy::bindings {
 namespace nb = nanobind;
 
 void bind_check(nb::module_& module);
+void bind_image(nb::module_& module);
 void bind_os(nb::module_& module);
+void bind_pipeline(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_rows(nb::module_& module);
 void bind_store(nb::module_& module);
-void bind_vision(nb::module_& module);
 
 // Takes over the result of a C API call, and throws if the call failed.
 inline nb::object own(PyObject* result) {

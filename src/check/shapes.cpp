@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "check/rle.h"
+#include "image/rle.h"
 #include "store/value.h"
 
 namespace onecopy::checks {
@@ -72,12 +72,7 @@ class Checker {
   }
 
  private:
-  // False unless it is a list of finite numbers.
-  bool read_numbers(const Value& list) {
-    const auto count = list.numbers({});
-    numbers_.resize(count.value_or(0));
-    return list.numbers(numbers_) && std::ranges::all_of(numbers_, [](double n) { return std::isfinite(n); });
-  }
+  bool read_numbers(const Value& list) { return list.finite_numbers(numbers_); }
 
   // Whether the polygon's corners all lie on one line, as fewer than three do.
   [[nodiscard]] bool is_flat() const {
@@ -97,7 +92,7 @@ class Checker {
     if (!size || !counts || !read_numbers(*size) || numbers_.size() != 2) return false;
     const std::array sides{numbers_[1], numbers_[0]};
     if (const auto text = counts->string()) {
-      const auto runs = decode_counts(*text);
+      const auto runs = image::decode_counts(*text);
       if (!runs) return false;
       numbers_.assign(runs->begin(), runs->end());
     } else if (!read_numbers(*counts)) {

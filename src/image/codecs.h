@@ -1,3 +1,4 @@
+// The decoders behind decode.h. Each gives a view of `region`, in pixels that it puts into `image`.
 #pragma once
 
 #include "image/decode.h"
@@ -5,9 +6,15 @@
 namespace onecopy::image {
 
 ImageInfo probe_jpeg(Bytes file);
-void decode_jpeg(Bytes file, Image& image);
+View decode_jpeg(Bytes file, Rect region, Image& image);
 
 ImageInfo probe_png(Bytes file);
-void decode_png(Bytes file, Image& image);
+View decode_png(Bytes file, Rect region, Image& image);
+
+ImageInfo probe_webp(Bytes file);
+View decode_webp(Bytes file, Rect region, Image& image);
+
+ImageInfo probe_bmp(Bytes file);
+View decode_bmp(Bytes file, Rect region, Image& image);
 
 }  // namespace onecopy::image

@@ -4,57 +4,53 @@
 #include <cmath>
 
 namespace onecopy::image {
+namespace {
 
-Filter::Filter(int input_size, int output_size, bool reversed) : first(output_size) {
-  const double scale = double(input_size) / output_size;
-  const double support = std::max(scale, 1.0);
-  const auto centre = [&](int i) { return ((reversed ? output_size - 1 - i : i) + 0.5) * scale; };
-  const auto weight = [&](int i, int at) {
-    return std::max(0.0, 1 - std::abs(at + 0.5 - centre(i)) / support);
-  };
+// std::floor is a library call on the oldest x86-64.
+int floor_of(double value) { return int(value) - (value < int(value) ? 1 : 0); }
 
-  std::vector<int> counts(output_size);
-  for (int i = 0; i < output_size; ++i) {
-    int start = int(std::max(centre(i) - support + 0.5, 0.0));
-    int end = int(std::min(centre(i) + support + 0.5, double(input_size)));
-    while (end - start > 1 && weight(i, start) == 0) ++start;
-    while (end - start > 1 && weight(i, end - 1) == 0) --end;
-    first[i] = start;
-    counts[i] = end - start;
+}  // namespace
+
+Filter::Filter(const Stretch& stretch, Range outputs, bool reversed, Interpolation interpolation)
+    : shrinks(stretch.scale > 1), first(outputs.size()), counts(outputs.size()) {
+  const bool is_pillows = interpolation == Interpolation::kPillow;
+  const double support = is_pillows ? std::max(stretch.scale, 1.0) : 1.0;
+  const auto [low, high] = stretch.inputs;
+
+  // Where each output's centre lies, with input j's at j.
+  std::vector<double> centres(size());
+  used = {high, low};
+  for (int i = 0; i < size(); ++i) {
+    const double offset = ((reversed ? outputs.end - 1 - i : outputs.begin + i) + 0.5) * stretch.scale - 0.5;
+    centres[i] = std::clamp(stretch.origin + (is_pillows ? offset : float(offset)), low - support / 2,
+                            high - 1 + support / 2);
+    first[i] = std::max(floor_of(centres[i] - support) + 1, low);
+    const int end = std::min(-floor_of(-centres[i] - support), high);
+    counts[i] = end - first[i];
     taps = std::max(taps, counts[i]);
+    used = {std::min(used.begin, first[i]), std::max(used.end, end)};
   }
-  weights.resize(size_t(output_size) * taps);
-  for (int i = 0; i < output_size; ++i) {
+
+  weights.resize(size_t(size()) * taps);
+  fixed_weights.resize(weights.size());
+  for (int i = 0; i < size(); ++i) {
+    const double nearest = first[i] - centres[i];
+    const auto height = [&](int k) { return support - std::abs(nearest + k); };
     double total = 0;
-    for (int k = 0; k < counts[i]; ++k) total += weight(i, first[i] + k);
-    for (int k = 0; k < counts[i]; ++k)
-      weights[size_t(i) * taps + k] = float(weight(i, first[i] + k) / total);
-  }
-}
-
-std::vector<uint16_t> Filter::fixed_weights() const {
-  std::vector<uint16_t> fixed(weights.size());
-  for (size_t start = 0; start < weights.size(); start += taps) {
+    for (int k = 0; k < counts[i]; ++k) total += height(k);
+    const double share = 1 / total;
     // Rounding the running total keeps the errors from adding up.
-    double total = 0.5;
+    double running = 0.5;
     int given = 0;
-    for (size_t at = start; at < start + taps; ++at) {
-      total += weights[at] * 65535.0;
-      fixed[at] = uint16_t(int(total) - given);
-      given = int(total);
+    for (int k = 0; k < counts[i]; ++k) {
+      const double weight = height(k) * share;
+      running += weight * 65535;
+      weights[size_t(i) * taps + k] = float(weight);
+      fixed_weights[size_t(i) * taps + k] = uint16_t(int(running) - given);
+      given = int(running);
     }
+    first[i] -= used.begin;
   }
-  return fixed;
-}
-
-int Filter::spread(int outputs) const {
-  int most = 0;
-  for (int start = 0; start < size(); start += outputs) {
-    const auto [low, high] =
-        std::minmax_element(&first[start], first.data() + std::min(start + outputs, size()));
-    most = std::max(most, *high - *low);
-  }
-  return most;
 }
 
 }  // namespace onecopy::image

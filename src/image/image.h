@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -10,12 +12,62 @@ namespace onecopy::image {
 inline constexpr int64_t kMaxPixels = int64_t{1} << 28;
 inline constexpr int kMaxSide = 1 << 16;
 
+using Rgb = std::array<uint8_t, 3>;
+
 struct Size {
   int width = 0;
   int height = 0;
 
   [[nodiscard]] size_t pixels() const { return size_t(width) * size_t(height); }
   bool operator==(const Size&) const = default;
+};
+
+// From `begin` up to, and without, `end`.
+struct Range {
+  int begin = 0;
+  int end = 0;
+
+  [[nodiscard]] int size() const { return end - begin; }
+  [[nodiscard]] bool contains(int at) const { return begin <= at && at < end; }
+  [[nodiscard]] Range moved(int by) const { return {begin + by, end + by}; }
+  // The same pixels, counted from the other end of `length`.
+  [[nodiscard]] Range mirrored(int length) const { return {length - end, length - begin}; }
+  // The part within `bounds`. Even an empty result lies within them.
+  [[nodiscard]] Range within(Range bounds) const {
+    const int low = std::clamp(begin, bounds.begin, bounds.end);
+    return {low, std::clamp(end, low, bounds.end)};
+  }
+  bool operator==(const Range&) const = default;
+};
+
+struct Rect {
+  Range x;
+  Range y;
+
+  static Rect of(Size size, int left = 0, int top = 0) {
+    return {{left, left + size.width}, {top, top + size.height}};
+  }
+  [[nodiscard]] Size size() const { return {x.size(), y.size()}; }
+  [[nodiscard]] bool is_empty() const { return size().pixels() == 0; }
+  [[nodiscard]] Rect within(Rect bounds) const { return {x.within(bounds.x), y.within(bounds.y)}; }
+  [[nodiscard]] Rect relative_to(Rect outer) const {
+    return {x.moved(-outer.x.begin), y.moved(-outer.y.begin)};
+  }
+  bool operator==(const Rect&) const = default;
+};
+
+// Interleaved pixels that somebody else owns.
+struct View {
+  const uint8_t* data = nullptr;
+  Size size;
+  size_t stride = 0;
+  int channels = 3;
+
+  [[nodiscard]] const uint8_t* row(int y) const { return data + size_t(y) * stride; }
+  [[nodiscard]] size_t row_bytes() const { return size_t(size.width) * channels; }
+  [[nodiscard]] View part(Rect rect) const {
+    return {row(rect.y.begin) + size_t(rect.x.begin) * channels, rect.size(), stride, channels};
+  }
 };
 
 // Interleaved RGB, rows back to back. Reusing one keeps its memory.
@@ -29,20 +81,11 @@ class Image {
   }
   [[nodiscard]] Size size() const { return size_; }
   [[nodiscard]] uint8_t* row(int y) const { return pixels_.data() + size_t(y) * size_.width * 3; }
+  [[nodiscard]] View view() const { return {row(0), size_, size_t(size_.width) * 3}; }
 
  private:
   Size size_;
   Buffer pixels_;
-};
-
-// Three planes of one size, back to back, in memory that the caller owns.
-struct Planes {
-  uint8_t* data;
-  Size size;
-
-  [[nodiscard]] uint8_t* row(int plane, int y) const {
-    return data + plane * size.pixels() + size_t(y) * size.width;
-  }
 };
 
 }  // namespace onecopy::image

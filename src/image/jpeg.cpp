@@ -46,26 +46,40 @@ class JpegReader {
   [[nodiscard]] int orientation() const {
     for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const Bytes content(marker->data, marker->data_length);
-      if (content.size() > 6 && as_text(content).starts_with("Exif"))
-        return exif_orientation(content.subspan(6));
+      if (as_text(content).starts_with("Exif")) return exif_orientation(content);
     }
     return 1;
   }
 
-  void read_pixels(Image& image) {
+  // Rows above the region still need their entropy decoding. Rows below it are never read.
+  View read_pixels(Rect region, Image& image) {
     const bool is_cmyk = info_.num_components == 4;
     info_.out_color_space = is_cmyk ? JCS_CMYK : JCS_RGB;
-    std::vector<uint8_t> inks(is_cmyk ? size_t{info_.image_width} * 4 : 0);
-    std::vector<uint8_t*> rows(info_.image_height);
-    for (size_t y = 0; y < rows.size(); ++y) rows[y] = is_cmyk ? inks.data() : image.row(int(y));
+    // Colour is interpolated between neighbours, so a cut changes the pixels next to it.
+    constexpr int kMargin = 8;
+    const Range columns =
+        Range{region.x.begin - kMargin, region.x.end + kMargin}.within({0, int(info_.image_width)});
+    JDIMENSION left = columns.begin;
+    JDIMENSION width = columns.size();
+    const JDIMENSION top = region.y.begin;
+    const JDIMENSION bottom = region.y.end;
     guarded([&] {
       jpeg_start_decompress(&info_);
-      for (JDIMENSION y = 0; y < info_.output_height; y = info_.output_scanline) {
-        jpeg_read_scanlines(&info_, &rows[y], is_cmyk ? 1 : info_.output_height - y);
-        if (is_cmyk) inks_to_rgb(inks, image.row(int(y)));
-      }
-      jpeg_finish_decompress(&info_);
+      if (width != info_.output_width) jpeg_crop_scanline(&info_, &left, &width);
+      if (top != 0) jpeg_skip_scanlines(&info_, top);
     });
+    image.resize({int(width), region.y.size()});
+    std::vector<uint8_t> inks(is_cmyk ? size_t{width} * 4 : 0);
+    std::vector<uint8_t*> rows(region.y.size());
+    for (size_t y = 0; y < rows.size(); ++y) rows[y] = is_cmyk ? inks.data() : image.row(int(y));
+    guarded([&] {
+      for (JDIMENSION y = top; y < bottom; y = info_.output_scanline) {
+        jpeg_read_scanlines(&info_, &rows[y - top], is_cmyk ? 1 : bottom - y);
+        if (is_cmyk) inks_to_rgb(inks, image.row(int(y - top)));
+      }
+      if (bottom == info_.output_height) jpeg_finish_decompress(&info_);
+    });
+    return image.view().part({region.x.moved(-int(left)), {0, region.y.size()}});
   }
 
  private:
@@ -123,10 +137,10 @@ ImageInfo probe_jpeg(Bytes file) {
   return {size, reader.orientation()};
 }
 
-void decode_jpeg(Bytes file, Image& image) {
+View decode_jpeg(Bytes file, Rect region, Image& image) {
   JpegReader reader(file);
-  image.resize(reader.read_header(false));
-  reader.read_pixels(image);
+  reader.read_header(false);
+  return reader.read_pixels(region, image);
 }
 
 }  // namespace onecopy::image

@@ -4,11 +4,22 @@
 #include <cstring>
 
 namespace onecopy::image {
+namespace {
+
+// Where in the stored pixels the upright image starts, and whether its rows are their columns.
+bool starts_right(int orientation) { return orientation == 2 || orientation == 3 || orientation >= 7; }
+bool starts_below(int orientation) {
+  return orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+}
+bool is_transposed(int orientation) { return orientation >= 5; }
+
+}  // namespace
 
 int exif_orientation(Bytes tiff) {
   constexpr uint32_t kOrientationTag = 0x0112;
   constexpr uint32_t kLongType = 4;
   constexpr size_t kEntryBytes = 12;
+  if (tiff.size() > 6 && as_text(tiff).starts_with("Exif")) tiff = tiff.subspan(6);
   const bool big_endian = as_text(tiff).starts_with("MM");
   if (!big_endian && !as_text(tiff).starts_with("II")) return 1;
   const auto read = [&](size_t at, size_t size) {
@@ -27,17 +38,23 @@ int exif_orientation(Bytes tiff) {
   return 1;
 }
 
-void turn_upright(const Image& stored, int orientation, Image& upright) {
-  const Size size = upright_size(stored.size(), orientation);
+Rect as_stored(Rect region, Size stored, int orientation) {
+  if (is_transposed(orientation)) std::swap(region.x, region.y);
+  return {starts_right(orientation) ? region.x.mirrored(stored.width) : region.x,
+          starts_below(orientation) ? region.y.mirrored(stored.height) : region.y};
+}
+
+void turn_upright(const View& stored, int orientation, Image& upright) {
+  Size size = stored.size;
+  const uint8_t* corner = stored.row(starts_below(orientation) ? size.height - 1 : 0) +
+                          (starts_right(orientation) ? stored.row_bytes() - 3 : 0);
+  ptrdiff_t step_x = starts_right(orientation) ? -3 : 3;
+  ptrdiff_t step_y = ptrdiff_t(stored.stride) * (starts_below(orientation) ? -1 : 1);
+  if (is_transposed(orientation)) {
+    std::swap(step_x, step_y);
+    std::swap(size.width, size.height);
+  }
   upright.resize(size);
-  const bool from_right = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
-  const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  const ptrdiff_t last_column = ptrdiff_t(stored.size().width - 1) * 3;
-  const uint8_t* corner =
-      stored.row(from_bottom ? stored.size().height - 1 : 0) + (from_right ? last_column : 0);
-  ptrdiff_t step_x = from_right ? -3 : 3;
-  ptrdiff_t step_y = from_bottom ? -(last_column + 3) : last_column + 3;
-  if (orientation >= 5) std::swap(step_x, step_y);
 
   // Strips keep the source rows of a quarter turn in the cache.
   constexpr int kStrip = 64;

@@ -4,13 +4,12 @@
 
 namespace onecopy::image {
 
-// The orientation tag, 1 to 8, of EXIF data from its TIFF header on. 1 if absent or unreadable.
+// The orientation tag, 1 to 8, of EXIF data, with or without "Exif" before it. 1 if absent or unreadable.
 int exif_orientation(Bytes tiff);
 
-inline Size upright_size(Size stored, int orientation) {
-  return orientation >= 5 ? Size{stored.height, stored.width} : stored;
-}
+// Where a region of the upright image lies among the stored pixels.
+Rect as_stored(Rect region, Size stored, int orientation);
 
-void turn_upright(const Image& stored, int orientation, Image& upright);
+void turn_upright(const View& stored, int orientation, Image& upright);
 
 }  // namespace onecopy::image

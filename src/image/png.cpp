@@ -54,10 +54,11 @@ int orientation_of(Bytes file) {
 
 ImageInfo probe_png(Bytes file) { return {PngReader(file).size(), orientation_of(file)}; }
 
-void decode_png(Bytes file, Image& image) {
+View decode_png(Bytes file, Rect region, Image& image) {
   PngReader reader(file);
   image.resize(reader.size());
   reader.read_pixels(image);
+  return image.view().part(region);
 }
 
 }  // namespace onecopy::image

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "image/image.h"
+#include "image/filter.h"
+#include "image/row_writer.h"
 
 namespace onecopy::image {
 
-// Resizes `source` to `size`, mirrored if `flip`, into the top left of `target`, and fills the rest
-// of `target` with zeros. Every pixel is within one level of Pillow's bilinear resize, and is the
-// same on every instruction set.
-void resize_into(const Image& source, Size size, bool flip, Planes target);
+// Makes the target's picture from `source`, which is the pixels that the filters use, and writes the
+// rest of the target too. The result is the same on every instruction set, and in every layout.
+void resize(const View& source, const Filter& x, const Filter& y, const Target& target);
 
 // The instruction set in use, such as "AVX2".
 const char* simd_level();

@@ -1,28 +1,44 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
-#include "image/image.h"
-#include "pipeline/sample.h"
+#include "pipeline/frame.h"
 #include "pipeline/slab_pool.h"
 
 namespace onecopy::pipeline {
 
-struct Batch {
-  // Once every sample is prepared: takes memory for them all, padded to the largest.
-  void allocate(SlabPool& pool) noexcept;
-  // Once every sample is drawn: moves those that failed to `failed`, and closes the gaps.
+class Batch {
+ public:
+  Batch(std::shared_ptr<const Recipe> recipe, uint64_t epoch, std::span<const Key> keys);
+
+  // Once every frame is read: plans them, and takes memory for them all, padded to the largest.
+  void plan(SlabPool& pool) noexcept;
+  void draw(size_t frame, Canvas& canvas) noexcept {
+    frames[frame].draw(*recipe_, canvas, pixels(frame), padded_);
+  }
+  // Once every frame is drawn: takes out each sample of which a frame failed, and closes the gaps.
   void set_failures_aside();
 
-  [[nodiscard]] image::Planes planes(size_t sample) const {
-    return {pixels->data() + sample * 3 * padded.pixels(), padded};
-  }
+  [[nodiscard]] const Recipe& recipe() const { return *recipe_; }
+  [[nodiscard]] image::Size padded() const { return padded_; }
+  [[nodiscard]] uint8_t* pixels(size_t frame) const { return memory_->data() + frame * frame_bytes(); }
+  // Owns the pixels and the masks.
+  [[nodiscard]] const std::shared_ptr<Mapping>& memory() const { return memory_; }
 
-  std::vector<Sample> samples;
-  std::vector<Sample> failed;
-  image::Size padded;
-  std::shared_ptr<Mapping> pixels = std::make_shared<Mapping>(size_t{0});  // NCHW
+  std::vector<Frame> frames;    // each sample's, in turn
+  std::vector<Error> failures;  // one for each sample that was taken out
+  double starved_seconds = 0;   // that the threads had no work for want of its files
+
+ private:
+  [[nodiscard]] size_t frame_bytes() const { return padded_.pixels() * recipe_->format.pixel_bytes(); }
+  void allocate(SlabPool& pool);
+
+  std::shared_ptr<const Recipe> recipe_;
+  uint64_t epoch_;
+  image::Size padded_;
+  std::shared_ptr<Mapping> memory_ = std::make_shared<Mapping>(size_t{0});
 };
 
 }  // namespace onecopy::pipeline

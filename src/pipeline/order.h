@@ -1,26 +1,44 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
-#include <span>
 #include <vector>
 
 namespace onecopy::pipeline {
 
+// What an epoch is drawn from.
+struct Samples {
+  std::vector<uint32_t> rows;
+  std::vector<bool> is_portrait;
+  std::vector<float> repeats;  // how often an epoch has each, on average; empty if once
+};
+
+// A sample's row in the low half. The high half tells its repeats apart, so each is transformed anew.
+using Key = uint64_t;
+
+inline uint32_t row_of(Key key) { return uint32_t(key); }
+
 struct Sampling {
+  // What happens where the samples do not divide evenly.
+  enum Remainder : uint8_t {
+    kRepeat,       // the first ones come again, until all ranks have as many
+    kDrop,         // every rank has as many whole batches
+    kKeep,         // each comes once, and some ranks have one more
+    kFillBatches,  // as kRepeat, until every batch is whole
+  };
+
+  // How many this rank sees in `epoch`.
+  [[nodiscard]] size_t count(const Samples& samples, uint64_t epoch) const;
+  // Each batch_size of them in turn are a batch.
+  [[nodiscard]] std::vector<Key> order(const Samples& samples, uint64_t epoch) const;
+
   size_t batch_size = 1;
   bool shuffle = false;
-  bool drop_last = false;
+  bool groups_by_aspect = false;  // a batch holds one orientation, but for the leftovers
+  Remainder remainder = kRepeat;
   uint64_t seed = 0;
   size_t rank = 0;
   size_t world_size = 1;
 };
-
-// The same on every rank. Without drop_last, the first samples are repeated to make it so.
-size_t samples_per_rank(size_t count, const Sampling& sampling);
-
-// The samples that this rank sees in `epoch`; each batch_size of them in turn are a batch. If
-// `is_portrait` is given, one flag a sample, a batch holds one orientation, but for the leftovers.
-std::vector<uint32_t> epoch_order(size_t count, const Sampling& sampling, uint64_t epoch,
-                                  const std::vector<bool>& is_portrait);
 
 }  // namespace onecopy::pipeline

@@ -80,6 +80,19 @@ std::optional<size_t> Value::numbers(std::span<double> into) const {
   return count;
 }
 
+bool Value::finite_numbers(std::vector<double>& into) const {
+  into.resize(numbers({}).value_or(0));
+  return numbers(into) && std::ranges::all_of(into, [](double number) { return std::isfinite(number); });
+}
+
+std::optional<std::vector<Value>> Value::items() const {
+  Cursor cursor = start_;
+  if (cursor.tag() != Tag::kList) return std::nullopt;
+  std::vector<Value> found;
+  for (size_t left = cursor.count(); left > 0; --left, cursor.skip()) found.emplace_back(cursor);
+  return found;
+}
+
 KeyDigest Value::digest() const {
   if (const auto whole = integer()) return KeyDigest::of_integer(*whole);
   Cursor cursor = start_;

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "store/cursor.h"
 #include "store/hash.h"
@@ -29,6 +30,11 @@ class Value {
 
   // For a list: its length, with `into` filled from its first items, NaN for those not numbers.
   [[nodiscard]] std::optional<size_t> numbers(std::span<double> into) const;
+  // Replaces `into` with a list's items. False unless this is a list, and all of them finite numbers.
+  bool finite_numbers(std::vector<double>& into) const;
+
+  // For a list that is not packed as numbers.
+  [[nodiscard]] std::optional<std::vector<Value>> items() const;
 
   [[nodiscard]] KeyDigest digest() const;
   // Equality as Python's dicts see it, for values that can be keys.

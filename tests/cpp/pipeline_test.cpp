@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "encoded_image.h"
-#include "pipeline/epoch.h"
-#include "pipeline/order.h"
+#include "pipeline/engine.h"
+#include "pipeline/survey.h"
 #include "scratch_file.h"
 
 namespace onecopy::testing {
@@ -11,11 +11,12 @@ namespace {
 using namespace pipeline;
 
 constexpr size_t kImages = 40;
+constexpr size_t kBatchSize = 4;
 
 // Of every four images one is a PNG, one a JPEG, one cut short and one missing.
-class EpochTest : public ::testing::Test {
+class EngineTest : public ::testing::Test {
  protected:
-  EpochTest() {
+  EngineTest() {
     std::mt19937 random(7);
     std::string images;
     for (size_t i = 0; i < kImages; ++i) {
@@ -23,49 +24,68 @@ class EpochTest : public ::testing::Test {
       const std::string bytes = i % 4 == 0 ? as_png(pixels) : as_jpeg(pixels);
       files_.push_back(scratch_file(std::string_view(bytes).substr(0, bytes.size() - (i % 4 == 2 ? 50 : 0))));
       images += concat(i == 0 ? "" : ",", R"({"id": )", i, R"(, "file_name": ")",
-                       i % 4 == 3 ? -1 : files_.back()->descriptor(), R"("})");
+                       i % 4 == 3 ? -1 : files_.back()->descriptor(),
+                       R"(", "annotations": [{"bbox": [1, 2, 15, 16], "category_id": 3,
+                       "segmentation": [[1, 2, 16, 4.5, 9, 18]]}]})");
     }
-    const auto file = scratch_file(imported(R"({"images": [)" + images + "]}", coco_options(1 << 16)));
-    const auto store = std::make_shared<const store::Store>(*file, false);
-    recipe_.source =
-        std::make_shared<CocoSource>(store, CocoSource::Tables{2, {}, {}}, std::vector<uint32_t>(), "coco");
-    recipe_.image_folder = "/proc/self/fd";
-    recipe_.transforms = {ResizeShortestEdge{{9, 33, 70}, 90}, RandomFlip{0.5}};
+    const auto store = std::make_shared<const store::Store>(
+        *scratch_file(imported("[" + images + "]", coco_options(1 << 16))), false);
+    recipe_->dataset.source =
+        std::make_shared<Source>(store, Source::Tables{store::kRootTable, {}, true}, std::nullopt, "records");
+    recipe_->dataset.image_folder = "/proc/self/fd";
+    recipe_->wanted.masks = MaskForm::kBits;
+    recipe_->transforms = {
+        RandomExpand{{1, 2}, 0.5},           RandomIouCrop{{0.1}, 0.3},
+        ResizeShortestEdge{{9, 33, 70}, 90}, RandomFlip{0.5},
+        RandomCrop{{{5, 5}, {99, 99}}},      PhotometricDistortion{32, {0.5, 1.5}, {0.5, 1.5}, 18, true}};
+    keys_ = Sampling{.shuffle = true}.order(
+        survey(*recipe_->dataset.source, {}, recipe_->wanted, false, 0).samples, 0);
   }
 
-  [[nodiscard]] EpochPlan plan(int threads) const {
-    const auto order = epoch_order(kImages, {.batch_size = 3, .shuffle = true}, 0, {});
-    return {recipe_, 0, order, 3, 4, threads, std::make_shared<SlabPool>(2)};
+  [[nodiscard]] std::unique_ptr<Engine> started(int threads) const {
+    auto engine = std::make_unique<Engine>(Capacity{threads, 4 * threads, 3}, std::make_shared<SlabPool>(2));
+    for (size_t first = 0; first < kImages; first += kBatchSize)
+      engine->submit({recipe_, 0, {&keys_[first], kBatchSize}});
+    return engine;
   }
 
-  [[nodiscard]] std::pair<std::string, size_t> pixels_and_failures(int threads) const {
-    std::pair<std::string, size_t> result;
-    for (Epoch epoch(plan(threads)); !epoch.is_finished();) {
-      const auto batch = epoch.next(std::chrono::seconds(1));
-      if (!batch) continue;
-      result.first += as_text({batch->planes(0).data, batch->planes(batch->samples.size()).data});
-      result.second += batch->failed.size();
+  // The pixels, masks and failures of a batch.
+  static std::string content_of(const std::optional<Batch>& batch) {
+    if (!batch) throw std::runtime_error("no batch came");
+    std::string content(as_text({batch->pixels(0), batch->pixels(batch->frames.size())}));
+    for (const Frame& frame : batch->frames) {
+      content += as_text({frame.masks, frame.labels.boxes.size() * frame.draws.geometry.size().pixels()});
     }
-    return result;
+    for (const Error& error : batch->failures) content += error.what();
+    return content;
+  }
+
+  [[nodiscard]] std::string epoch(int threads) const {
+    const auto engine = started(threads);
+    std::string content;
+    for (size_t i = 0; i < kImages / kBatchSize; ++i)
+      content += content_of(engine->next(std::chrono::seconds(60)));
+    return content;
   }
 
  private:
   std::vector<std::unique_ptr<File>> files_;
-  Recipe recipe_;
+  std::shared_ptr<Recipe> recipe_ = std::make_shared<Recipe>();
+  std::vector<Key> keys_;
 };
 
-TEST_F(EpochTest, BatchesDoNotDependOnThreads) {
-  const auto alone = pixels_and_failures(1);
-  EXPECT_EQ(alone.second, kImages / 2);
-  EXPECT_TRUE(pixels_and_failures(6) == alone);
+TEST_F(EngineTest, BatchesDoNotDependOnThreads) {
+  const std::string alone = epoch(1);
+  EXPECT_NE(alone.find("No such file"), std::string::npos);
+  EXPECT_NE(alone.find("Premature end"), std::string::npos);
+  for (int round = 0; round < 10; ++round) EXPECT_TRUE(epoch(6) == alone);
 }
 
-TEST_F(EpochTest, BatchOutlivesAnAbandonedEpoch) {
-  const std::string all = pixels_and_failures(1).first;
+TEST_F(EngineTest, BatchOutlivesAnAbandonedEngine) {
+  const std::string all = epoch(1);
   for (int round = 0; round < 20; ++round) {
-    const Batch batch = Epoch(plan(4)).next(std::chrono::seconds(60)).value_or(Batch{});
-    ASSERT_FALSE(batch.samples.empty());
-    EXPECT_TRUE(all.starts_with(as_text({batch.planes(0).data, batch.planes(batch.samples.size()).data})));
+    const auto batch = started(4)->next(std::chrono::seconds(60));
+    EXPECT_TRUE(all.starts_with(content_of(batch)));
   }
 }
 

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "os/error.h"
-#include "pipeline/coco_source.h"
+#include "pipeline/survey.h"
 #include "scratch_file.h"
 #include "store/reader.h"
 
@@ -36,10 +36,10 @@ size_t count_instances(const std::string& file) {
     member.skip();
     member.skip();
   }
-  const pipeline::CocoSource source(store, {2, 3, 4}, std::vector<uint32_t>(1024), "coco");
+  const pipeline::Source source(store, {2, 3}, std::nullopt, "coco");
   size_t count = 0;
-  for (size_t row = 0; row < source.survey().is_portrait.size(); ++row) {
-    count += source.instances(source.image(row)).size();
+  for (const uint32_t row : pipeline::survey(source, {}, {}, false, 0.5).samples.rows) {
+    count += source.annotations(row, true).size();
     for (Cursor record : source.annotation_records(source.image_id(row))) record.skip();
   }
   return count;

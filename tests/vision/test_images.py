@@ -60,6 +60,8 @@ def test_flat_colours_stay_exact(tmp_path, size):
         ("JPEG", "L", {}),
         ("JPEG", "CMYK", {}),
         *[("PNG", mode, {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")],
+        *[("BMP", mode, {}) for mode in ("RGB", "RGBA", "L", "P", "1")],
+        *[("WEBP", mode, {"lossless": is_so}) for mode in ("RGB", "RGBA") for is_so in (False, True)],
     ],
 )
 def test_bytes_choose_the_decoder_and_pixels_equal_pillows(tmp_path, kind, mode, options):
@@ -74,7 +76,11 @@ def test_bytes_choose_the_decoder_and_pixels_equal_pillows(tmp_path, kind, mode,
 @needs_data
 @pytest.mark.filterwarnings("ignore:Palette images")
 def test_real_files_equal_pillows(tmp_path):
-    paths = [path for path in sorted((DATA / "images").rglob("*")) if path.suffix in (".jpg", ".png")]
+    paths = [
+        path
+        for path in sorted((DATA / "images").rglob("*"))
+        if path.suffix in (".jpg", ".png", ".webp", ".bmp")
+    ]
     assert len(paths) > 20
     for path in paths:
         image = ImageOps.exif_transpose(Image.open(path))
@@ -83,7 +89,7 @@ def test_real_files_equal_pillows(tmp_path):
         assert np.array_equal(load(tmp_path, path), image.convert("RGB")), path
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_exif_orientation_is_applied_unless_ignored(tmp_path, kind, orientation):
     (tmp_path / "a").write_bytes(encoded(noise(150, 70), kind, exif=with_orientation(orientation)))
@@ -122,6 +128,9 @@ BAD_FILES = {
     "Premature end of JPEG": encoded(noise(64, 64), "JPEG", progressive=True)[:-300],
     "premature end of data segment": encoded(noise(64, 64), "JPEG")[:-900] + b"\xff\xd9",
     "PNG cannot be decoded": encoded(noise(64, 64), "PNG")[:-300],
+    "WebP cannot be decoded": encoded(noise(64, 64), "WEBP")[:-300],
+    "an animation": encoded(noise(4, 4), "WEBP", save_all=True, append_images=[noise(4, 4, 1)]),
+    "BMP cannot be decoded": encoded(noise(64, 64), "BMP")[:-300],
     "an empty file": b"",
     "a web page": b"<html>404</html>",
     "a GIF image": encoded(noise(4, 4), "GIF"),

@@ -69,7 +69,8 @@ def _run(options: argparse.Namespace) -> None:
     private, peak = (format_size(memory_figures()[name]) for name in ("RssAnon", "VmHWM"))
     skipped = len(dataset) - images
     print(f"Epoch     {images:,} images and {boxes:,} boxes in {seconds:.2f} s; {skipped} skipped")
-    print(f"Speed     {images / seconds:,.0f} images/s (threads: {pipeline._threads}, {_core.simd_level()})")
+    setting = f"threads: {pipeline._capacity.threads}, {_core.simd_level()}"
+    print(f"Speed     {images / seconds:,.0f} images/s ({setting})")
     print(f"CPU time  {1000 * cpu_seconds / images:.2f} ms per image")
     print(
         f"Memory    {private} private, {peak} resident at peak; "

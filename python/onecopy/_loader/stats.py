@@ -1,8 +1,6 @@
 from dataclasses import dataclass, field
 
-from onecopy._errors import warn
-
-_MAX_SKIP_WARNINGS = 10
+from onecopy._errors import MAX_SKIP_WARNINGS, warn
 
 
 @dataclass
@@ -26,6 +24,6 @@ class Stats:
 
     def count_skipped(self, reason: str) -> None:
         self.skipped += 1
-        if self.skipped <= _MAX_SKIP_WARNINGS:
-            last = " Further ones are only counted, in loader.stats()." * (self.skipped == _MAX_SKIP_WARNINGS)
+        if self.skipped <= MAX_SKIP_WARNINGS:
+            last = " Further ones are only counted, in loader.stats()." * (self.skipped == MAX_SKIP_WARNINGS)
             warn(f"skipped {reason}. Another sample took its place.{last}")

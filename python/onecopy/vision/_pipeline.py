@@ -1,100 +1,111 @@
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from onecopy import _core
-from onecopy._errors import (
-    ArgumentTypeError,
-    Error,
-    ImageError,
-    InputError,
-    MissingFileError,
-    checked_choice,
-    checked_integer,
-    warn,
-)
+from onecopy._errors import ArgumentTypeError, InputError, checked_choice, checked_integer, warn
 from onecopy._os.resources import local_ranks, usable_cores
+from onecopy.vision._arguments import checked_number, is_opencv
 from onecopy.vision._batch import Batch
-from onecopy.vision._detection import Detection
+from onecopy.vision._delivery import Delivery
+from onecopy.vision._feed import Capacity, Epoch, Feed
+from onecopy.vision._iterator import BatchIterator
+from onecopy.vision._position import Position
 from onecopy.vision._ranks import rank_and_world_size
+from onecopy.vision._recipe import Settings, wanted_labels
+from onecopy.vision._source import Source
+from onecopy.vision._stats import Stats
 from onecopy.vision._transforms import Transform
 
 _MAX_DEFAULT_THREADS = 16
-_MAX_SKIP_WARNINGS = 10
 
 
-def _array_converter(output: str) -> Callable[[Any], Any]:
-    if checked_choice("output", output, "torch", "numpy") == "numpy":
-        return lambda array: array
-    try:
-        import torch
-    except ImportError as error:
-        raise InputError(
-            f"batches are torch tensors, but {error}. Install torch, or pass output='numpy'."
-        ) from None
-    return torch.from_numpy
+def _remainder(drop_last: bool, exactly_once: bool, endless: bool, repeats: bool) -> _core.Remainder:
+    if exactly_once and (drop_last or endless or repeats):
+        raise InputError("exactly_once cannot go with drop_last, endless or repeat_threshold. Leave one out.")
+    if drop_last or exactly_once:
+        return _core.Remainder.DROP if drop_last else _core.Remainder.KEEP
+    return _core.Remainder.FILL_BATCHES if endless else _core.Remainder.REPEAT
 
 
 class Pipeline:
-    """Batches of decoded, transformed and padded images with their boxes, made by native threads.
+    """Batches of decoded, transformed and padded images with their labels, made by native threads.
 
     Each `iter()` is the next epoch. A batch depends only on the seed, the epoch and the rank, never on
-    `threads`. docs/pipeline.md describes the options.
+    `threads`. `transforms` may be a function of the epoch. docs/pipeline.md describes the options.
     """
 
     def __init__(
         self,
-        dataset: Detection,
-        transforms: Iterable[Transform] = (),
+        dataset: Source,
+        transforms: Iterable[Transform] | Callable[[int], Iterable[Transform]] = (),
         *,
         batch_size: int = 1,
         shuffle: bool = False,
         seed: int = 0,
         drop_last: bool = False,
         group_by_aspect: bool | None = None,
+        skip_empty: bool = False,
+        repeat_threshold: float = 0.0,
+        endless: bool = False,
+        exactly_once: bool = False,
         first_label: int = 0,
+        masks: str | None = None,
+        keypoints: bool | Sequence[str] = False,
+        crowds: bool = False,
+        interpolation: str = "pillow",
+        bgr: bool = False,
+        channels_last: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
         threads: int | None = None,
         output: str = "torch",
+        device: Any = None,
+        then: Callable[[Batch], Any] | None = None,
         on_error: str = "raise",
     ) -> None:
-        if not isinstance(dataset, Detection):
-            raise ArgumentTypeError(f"dataset must be a vision.Detection, not {type(dataset).__name__}.")
-        steps = list(transforms) if isinstance(transforms, Iterable) else [transforms]
-        for step in steps:
-            if not isinstance(step, Transform):
-                raise ArgumentTypeError(f"{step!r} is not one of onecopy.vision's transforms.")
-        self._dataset = dataset
+        if not isinstance(dataset, Source):
+            raise ArgumentTypeError(
+                "dataset must be a vision.Detection, Records, ImageFolder, Video or Cameras, not "
+                f"{type(dataset).__name__}. Wrap it in one of those."
+            )
+        if then is not None and not callable(then):
+            raise ArgumentTypeError(f"then must be a function of a batch, not {then!r}.")
+        self._dataset, self._then, self._endless = dataset, then, bool(endless)
         self._batch_size = checked_integer("batch_size", batch_size, 1)
-        self._grouped = bool(shuffle if group_by_aspect is None else group_by_aspect)
         self._skips = checked_choice("on_error", on_error, "raise", "skip") == "skip"
-        self._convert = _array_converter(output)
+        self._delivery = Delivery(output, device)
         if threads is None:
             threads = max(1, min(usable_cores() // local_ranks(), _MAX_DEFAULT_THREADS))
-        self._threads = checked_integer("threads", threads, 1, 1024)
-        rank, self._world_size = rank_and_world_size(rank, world_size)
+        threads = checked_integer("threads", threads, 1, 1024)
+        self._capacity = Capacity(threads, self._batch_size * (dataset._views or 1))
+
         seed = checked_integer("seed", seed, -(2**63), 2**64 - 1) % 2**64
+        wanted = wanted_labels(dataset, first_label, crowds, masks, keypoints)
+        settings = Settings(dataset, wanted, is_opencv(interpolation), bool(bgr), bool(channels_last), seed)
+        if callable(transforms) and not isinstance(transforms, type):
+            self._recipe_of = lambda epoch: settings.recipe(transforms(epoch))
+        else:
+            recipe = settings.recipe(transforms)
+            self._recipe_of = lambda epoch: recipe
+
+        rank, world_size = rank_and_world_size(rank, world_size)
+        threshold = checked_number("repeat_threshold", repeat_threshold, 0, 1)
+        remainder = _remainder(drop_last, exactly_once, endless, threshold > 0)
+        grouped = bool(shuffle if group_by_aspect is None else group_by_aspect)
         self._sampling = _core.Sampling(
-            self._batch_size, bool(shuffle), bool(drop_last), seed, rank, self._world_size
+            self._batch_size, bool(shuffle), grouped, remainder, seed, rank, world_size
         )
-        self._recipe = _core.Recipe(
-            dataset._native,
-            os.fsencode(dataset._folder),
-            dataset._apply_exif,
-            [step._native() for step in steps],
-            seed,
-            checked_integer("first_label", first_label, 0),
-        )
-        # Two batches ahead, or more if it takes more to give every thread two images.
-        self._depth = max(2, -(-2 * self._threads // self._batch_size))
-        self._pool = _core.SlabPool(self._depth + 2)
-        self._next_epoch = 0
-        self._stats = {"images": 0, "batches": 0, "skipped": 0, "empty_boxes": 0}
-        self._survey = dataset._native.survey()
+        self._keeps_in_step = world_size > 1 and not exactly_once
+        self._survey = dataset._native.survey(wanted, bool(skip_empty), threshold)
+        self._layout = {
+            "samples": len(self._survey), "batch_size": self._batch_size, "shuffle": bool(shuffle),
+            "seed": seed, "group_by_aspect": grouped, "drop_last": bool(drop_last),
+            "exactly_once": bool(exactly_once), "repeat_threshold": threshold, "world_size": world_size,
+        }  # fmt: skip
+        # Where the next `iter()` starts, and how far the caller has come. They differ during an epoch.
+        self._next = self._position = Position()
+        self._counted: tuple[int, int] | None = None
+        self._stats = Stats(dataset._name)
         if self._survey.orphans:
             warn(
                 f"{dataset._name}: {self._survey.orphans} annotations, the first being "
@@ -102,85 +113,53 @@ class Pipeline:
             )
 
     def __len__(self) -> int:
-        """Batches in an epoch, the same on every rank."""
-        return -(-self._sampling.samples_per_rank(len(self._dataset)) // self._batch_size)
+        """Batches in this epoch. Every rank has as many, except with `exactly_once`."""
+        if self._endless:
+            raise ArgumentTypeError("an endless pipeline has no length. Count the steps yourself.")
+        epoch = self._position.epoch
+        if not self._counted or self._counted[0] != epoch:
+            self._counted = epoch, self._sampling.count(self._survey, epoch)
+        return -(-self._counted[1] // self._batch_size)
+
+    def __bool__(self) -> bool:
+        return self._endless or len(self) > 0
+
+    def __iter__(self) -> Iterator[Any]:
+        position = Position(self._next.epoch, self._next.step)
+        iterator = BatchIterator(self, position)
+        self._position, self._next = position, Position(position.epoch + 1)
+        return iterator
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next `iter()`. Later ones count on from it."""
-        self._next_epoch = checked_integer("epoch", epoch, 0, 2**63)
+        # A loop calls this before each epoch, the resumed one too.
+        if checked_integer("epoch", epoch, 0, 2**63) != self._next.epoch:
+            self._next = Position(int(epoch))
+        self._position = self._next
 
-    def stats(self) -> dict[str, Any]:
-        """Totals over all epochs: `images`, `batches`, `skipped` images, and `empty_boxes` left out."""
-        return dict(self._stats)
+    def state_dict(self) -> dict[str, Any]:
+        """Plain, versioned data that says how far the latest iterator has come. It suits every rank."""
+        return self._position.to_state(self._layout)
 
-    def __iter__(self) -> Iterator[Batch]:
-        epoch, self._next_epoch = self._next_epoch, self._next_epoch + 1
-        return _EpochIterator(self, epoch, self._sampling.order(self._survey, epoch, self._grouped))
-
-    def _start(self, epoch: int, order: NDArray[np.uint32], batch_size: int) -> _core.Epoch:
-        return _core.Epoch(self._recipe, epoch, order, batch_size, self._depth, self._threads, self._pool)
-
-    def _skip_or_raise(self, error: Error) -> None:
-        if not isinstance(error, ImageError | MissingFileError):
-            raise error
-        if not self._skips:
-            raise type(error)(f"{error} Mend the file, or pass on_error='skip' to go on without it.")
-        self._stats["skipped"] += 1
-        if self._stats["skipped"] <= _MAX_SKIP_WARNINGS:
-            warn(f"skipped an image: {error}")
-
-    def _deliver(self, made: dict[str, Any]) -> Batch:
-        if made["empty_boxes"] and not self._stats["empty_boxes"]:
-            warn(
-                f"{self._dataset._name} has boxes with no area inside their image. They are left out, and "
-                "counted in stats()['empty_boxes']."
-            )
-        self._stats["empty_boxes"] += made["empty_boxes"]
-        self._stats["images"] += len(made["rows"])
-        self._stats["batches"] += 1
-        return Batch(
-            images=self._convert(made["images"]),
-            sizes=self._convert(made["sizes"]),
-            image_ids=list(map(self._dataset._native.image_id, made["rows"])),
-            boxes=list(map(self._convert, made["boxes"])),
-            labels=list(map(self._convert, made["labels"])),
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Make the next `iter()` go on from there, without loading what was skipped. `{}` starts afresh."""
+        is_empty = isinstance(state_dict, dict) and not state_dict
+        self._next = self._position = (
+            Position() if is_empty else Position.from_state(state_dict, self._layout)
         )
 
+    def stats(self) -> dict[str, Any]:
+        """Counts over all epochs, the `seconds` of each stage, and which of them is the `bottleneck`."""
+        return self._stats.report()
 
-class _EpochIterator(Iterator[Batch]):
-    """After a bad image has raised, it goes on with the next batch."""
+    def _epoch(self, number: int) -> Epoch:
+        keys = self._sampling.order(self._survey, number)
+        if self._endless and not len(keys):
+            raise InputError(
+                f"{self._dataset._name}: {len(self._survey)} samples make no batch. Leave out endless."
+            )
+        return Epoch(number, self._recipe_of(number), keys, self._batch_size)
 
-    def __init__(self, pipeline: Pipeline, epoch: int, order: NDArray[np.uint32]) -> None:
-        self._pipeline, self._epoch, self._order = pipeline, epoch, order
-        self._threads = pipeline._start(epoch, order, pipeline._batch_size)
-        self._steps = self._skipped = 0
-
-    def __next__(self) -> Batch:
-        while made := self._threads.next():
-            self._steps += 1
-            for _, error in made["failures"]:
-                self._pipeline._skip_or_raise(error)
-                self._skipped += 1
-                self._last_error = error
-            if made["rows"]:
-                return self._pipeline._deliver(made)
-            if self._pipeline._world_size > 1:
-                return self._stand_in()
-        skipped, self._skipped = self._skipped, 0
-        if skipped and skipped == len(self._order):
-            raise self._nothing_loads()
-        if skipped:
-            warn(f"epoch {self._epoch} skipped {skipped} of {len(self._order)} images.")
-        raise StopIteration
-
-    def _stand_in(self) -> Batch:
-        """The next good image, for a batch that lost all its own: a missed step hangs the other ranks."""
-        following = np.roll(self._order, -self._steps * self._pipeline._batch_size)
-        threads = self._pipeline._start(self._epoch, following, 1)
-        while made := threads.next():
-            if made["rows"]:
-                return self._pipeline._deliver(made)
-        raise self._nothing_loads()
-
-    def _nothing_loads(self) -> Error:
-        return ImageError(f"none of the {len(self._order)} images loads. The last error: {self._last_error}")
+    def _feed(self, epoch: Epoch, step: int, is_endless: bool) -> Feed:
+        epoch_after = (lambda number: self._epoch(number + 1)) if is_endless else None
+        return Feed(epoch, step, epoch_after, self._capacity, self._dataset, self._delivery)

@@ -1,6 +1,6 @@
-#include "check/rle.h"
+#include "image/rle.h"
 
-namespace onecopy::checks {
+namespace onecopy::image {
 
 // A number is groups of 5 bits, lowest first, each as a character from '0' on. Bit 5 says that another
 // follows, and the last group's top bit is the sign. From the fourth on, a run is relative to the one
@@ -26,4 +26,4 @@ std::optional<std::vector<int64_t>> decode_counts(std::string_view text) {
   return runs;
 }
 
-}  // namespace onecopy::checks
+}  // namespace onecopy::image

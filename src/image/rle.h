@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-namespace onecopy::checks {
+namespace onecopy::image {
 
 // The run lengths in a compressed COCO `counts` string. Empty if it is not one.
 std::optional<std::vector<int64_t>> decode_counts(std::string_view text);
 
-}  // namespace onecopy::checks
+}  // namespace onecopy::image

@@ -1,0 +1,98 @@
+"""From the native arrays to the fields of a batch, as tensors on a device if need be."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from onecopy._errors import InputError, checked_choice
+from onecopy.vision._recipe import Recipe
+from onecopy.vision._source import Source
+
+_LISTS = ("boxes", "labels", "masks", "polygons", "keypoints", "crowds")
+_ARRAYS = ("sizes", "original_sizes", "matrices")
+# What a model computes with. Python slices and looks things up by the rest, so that stays on the CPU.
+_FOR_MODELS = ("images", "boxes", "labels", "masks", "keypoints", "crowds", "intrinsics")
+
+Fields = dict[str, Any]
+
+
+def fields_of(made: dict[str, Any], recipe: Recipe, source: Source) -> Fields:
+    fields = {"boxes": [], **{name: made[name] for name in _LISTS + _ARRAYS if name in made}}
+    fields["images"] = recipe.images(made)
+    fields["image_ids"] = list(map(source._native.image_id, made["rows"]))
+    fields["indices"] = np.array(made["rows"], np.int64)
+    if views := source._views:
+        for name, value in fields.items():
+            if isinstance(value, list):
+                fields[name] = [value[first : first + views] for first in range(0, len(value), views)]
+            else:
+                fields[name] = value.reshape(-1, views, *value.shape[1:])
+    source._complete(fields)
+    return fields
+
+
+def _mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
+    return [_mapped(item, convert) for item in value] if type(value) is list else convert(value)
+
+
+def _convert(fields: Fields, names: tuple[str, ...], convert: Callable[[Any], Any]) -> None:
+    fields.update((name, _mapped(fields[name], convert)) for name in names if name in fields)
+
+
+class Delivery:
+    """`send` may run on another thread than `receive`, and a batch ahead of it."""
+
+    def __init__(self, output: str, device: Any) -> None:
+        self._torch: Any = None
+        self._device: Any = None
+        self._stream: Any = None
+        if checked_choice("output", output, "torch", "numpy") == "numpy":
+            if device is not None:
+                raise InputError("device= needs output='torch'.")
+            return
+        try:
+            import torch
+        except ImportError as error:
+            raise InputError(
+                f"batches are torch tensors, but {error}. Install torch, or pass output='numpy'."
+            ) from None
+        self._torch = torch
+        try:
+            self._device = None if device is None else torch.device(device)
+        except (RuntimeError, TypeError) as error:
+            raise InputError(f"device={device!r} is not a device of torch: {error}") from None
+        if self._device is not None and self._device.type == "cuda":
+            if not torch.cuda.is_available():
+                raise InputError(f"device={device!r}, but torch finds no GPU. Leave out device=.")
+            self._stream = torch.cuda.Stream(self._device)
+            self._device = (
+                self._stream.device
+            )  # "cuda" means the caller's, which another thread does not know
+
+    @property
+    def copies(self) -> bool:
+        return self._device is not None and self._device.type != "cpu"
+
+    def send(self, fields: Fields) -> None:
+        if self._torch:
+            _convert(fields, (*_FOR_MODELS, *_ARRAYS, "indices"), self._torch.from_numpy)
+        if self._stream is not None:
+            with self._torch.cuda.device(self._device), self._torch.cuda.stream(self._stream):
+                _convert(
+                    fields,
+                    _FOR_MODELS,
+                    lambda tensor: tensor.pin_memory().to(self._device, non_blocking=True),
+                )
+                fields["copied"] = self._stream.record_event()
+        elif self.copies:
+            _convert(fields, _FOR_MODELS, lambda tensor: tensor.to(self._device))
+
+    def receive(self, fields: Fields) -> None:
+        if self._stream is None:
+            return
+        stream = self._torch.cuda.current_stream(self._device)
+        stream.wait_event(fields.pop("copied"))
+        # Otherwise their memory could go to the next copy while the model still reads it.
+        for name in fields.keys() & _FOR_MODELS:
+            _mapped(fields[name], lambda tensor: tensor.record_stream(stream))

@@ -1,0 +1,77 @@
+"""The pipeline's kernels by themselves. They release the GIL."""
+
+import os
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onecopy import _core
+from onecopy._errors import ArgumentTypeError, ImageError, InputError, checked_choice
+from onecopy.vision._arguments import Size, checked_size, is_opencv
+
+
+def decode(file: Any, *, exif: str = "apply", bgr: bool = False) -> NDArray[np.uint8]:
+    """A JPEG, PNG, WebP or BMP as uint8 (height, width, 3). `file` is a path, or the file's bytes."""
+    apply_exif = checked_choice("exif", exif, "apply", "ignore") == "apply"
+    is_path = isinstance(file, str | os.PathLike)
+    try:
+        if is_path:
+            if b"\0" in (path := os.fsencode(file)):
+                raise InputError(f"{file!r:.100} is not a path. Pass a file's content as bytes.")
+            return _core.decode_file(path, apply_exif, bool(bgr))
+        return _core.decode_bytes(np.frombuffer(file, np.uint8), apply_exif, bool(bgr))
+    except ImageError as error:
+        raise ImageError(
+            f"{os.fsdecode(file) if is_path else 'these bytes'}: {error}. Mend the file."
+        ) from None
+    except TypeError:
+        raise ArgumentTypeError(f"file must be a path or bytes, not {type(file).__name__}.") from None
+
+
+def _resized(pixels: NDArray[Any], size: tuple[int, int], opencv: bool) -> NDArray[np.uint8]:
+    """Of (height, width, channels), in any layout."""
+    _, width, channels = pixels.shape
+    row, pixel, channel = pixels.strides
+    if channels == 3 and (pixel, channel) == (3, 1) and row >= 3 * width:
+        resized = np.empty((*size, 3), np.uint8)
+        _core.resize(pixels, resized, opencv)
+        return resized
+    if channels == 3 and pixel != 1:
+        return _resized(pixels.copy(), size, opencv)
+    planes = np.empty((channels, *size, 1), np.uint8)
+    for index, plane in enumerate(planes):
+        source = pixels[:, :, index : index + 1]
+        _core.resize(source if pixel == 1 and row >= width else np.ascontiguousarray(source), plane, opencv)
+    resized = planes[..., 0].transpose(1, 2, 0)
+    return resized if pixel == 1 else np.ascontiguousarray(resized)
+
+
+def resize(image: Any, size: Size, *, interpolation: str = "pillow") -> Any:
+    """A bilinear resize of uint8 pixels to (height, width), within one level of Pillow's or OpenCV's.
+
+    A NumPy array is (height, width) or (height, width, channels). A tensor has its channels first, as in
+    torchvision. The result is of the same kind.
+    """
+    size, opencv = checked_size("size", size), is_opencv(interpolation)
+    torch = sys.modules.get("torch")
+    is_tensor = torch is not None and isinstance(image, torch.Tensor)
+    if is_tensor and (image.device.type != "cpu" or image.is_floating_point()):
+        raise ArgumentTypeError(f"image must be uint8 on the CPU, not {image.dtype} on {image.device}.")
+    pixels = image.numpy() if is_tensor else np.asarray(image)
+    if pixels.dtype != np.uint8 or pixels.ndim not in (2, 3) or not pixels.size:
+        raise ArgumentTypeError(
+            f"image must be one uint8 picture, not {pixels.dtype} of shape {pixels.shape}."
+        )
+    if size[0] * size[1] > _core.MAX_PIXELS:
+        raise InputError(f"size={size} is past the limit of {_core.MAX_PIXELS} pixels.")
+    if pixels.ndim == 2:
+        resized = _resized(pixels[:, :, None], size, opencv)[:, :, 0]
+    elif is_tensor:
+        resized = _resized(pixels.transpose(1, 2, 0), size, opencv).transpose(2, 0, 1)
+    elif pixels.shape[0] <= 4 < pixels.shape[2]:
+        raise InputError(f"an array of shape {pixels.shape} seems to have its channels first. Put them last.")
+    else:
+        resized = _resized(pixels, size, opencv)
+    return torch.from_numpy(resized) if torch and is_tensor else resized

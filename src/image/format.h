@@ -1,0 +1,40 @@
+// What becomes of pixels between the resize and the batch.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace onecopy::image {
+
+// A number's bytes.
+enum class Depth : uint8_t { kUint8 = 1, kFloat16 = 2, kFloat32 = 4 };
+
+struct Format {
+  Depth depth = Depth::kUint8;
+  bool channels_last = false;
+  bool bgr = false;
+  // Floats are (level - mean) * factor. Both are in the order of the output's channels.
+  std::array<float, 3> mean{};
+  std::array<float, 3> factor{1, 1, 1};
+  int channels = 3;  // or 1, for uint8 with channels_last
+
+  [[nodiscard]] size_t pixel_bytes() const { return size_t(depth) * channels; }
+  // Which of red, green and blue an output's channel is.
+  [[nodiscard]] int source_of(int channel) const { return bgr ? 2 - channel : channel; }
+};
+
+// mmdetection's photometric distortion, in the order of its steps. Levels are not clipped between them.
+struct Distortion {
+  float brightness = 0;
+  float contrast_before = 1;
+  float saturation = 1;
+  float hue = 0;  // degrees, from -360 to 360
+  float contrast_after = 1;
+  std::array<int, 3> order{0, 1, 2};  // where red, green and blue are taken from
+};
+
+// Where a row of each channel starts. If they are interleaved, only the first counts.
+using Row = std::array<uint8_t*, 3>;
+
+}  // namespace onecopy::image

@@ -1,0 +1,58 @@
+// Highway compiles this file once for each instruction set, and picks one at run time.
+#include "image/kernels.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <new>
+#include <vector>
+
+#include "image/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "image/kernels.cpp"
+#include <hwy/aligned_allocator.h>
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace onecopy::image::HWY_NAMESPACE {
+
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+
+const Kernels* target_kernels() { return &scalar_kernels(); }
+
+#else
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline auto zeroed_words(size_t count) {
+  auto words = hwy::AllocateAligned<uint16_t>(count);
+  if (!words) throw std::bad_alloc();
+  std::fill_n(words.get(), count, 0);
+  return words;
+}
+
+#include "image/convert-inl.h"
+#include "image/enlarge-inl.h"
+#include "image/shrink-inl.h"
+
+const Kernels* target_kernels() {
+  static const Kernels own{hwy::TargetName(HWY_TARGET), enlarge, shrink, convert};
+  return &own;
+}
+
+#endif
+
+}  // namespace onecopy::image::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace onecopy::image {
+
+HWY_EXPORT(target_kernels);
+
+const Kernels& kernels() { return *HWY_DYNAMIC_DISPATCH(target_kernels)(); }
+
+}  // namespace onecopy::image
+#endif

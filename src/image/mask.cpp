@@ -1,0 +1,127 @@
+#include "image/mask.h"
+
+#include <cmath>
+#include <cstdlib>
+#include <functional>
+
+namespace onecopy::image {
+namespace {
+
+using Pixel = std::array<int, 2>;
+
+// pycocotools draws edges on a grid this many times finer. Pixel i's centre is then between the fine
+// lines kFine * i + 2 and kFine * i + 3.
+constexpr int kFine = 5;
+
+// As C casts: toward zero.
+int fine_round(double value) { return int(value + 0.5); }  // NOLINT(bugprone-incorrect-roundings)
+
+Pixel on_fine_grid(const Point& point) {
+  constexpr double kFarthest = 1e8;
+  return {fine_round(kFine * std::clamp(point[0], -kFarthest, kFarthest)),
+          fine_round(kFine * std::clamp(point[1], -kFarthest, kFarthest))};
+}
+
+// The first pixel whose centre lies past a fine line.
+int pixel_after(int fine, int length) { return std::clamp((fine + 2) / kFine, 0, length); }
+
+// Adds where an edge crosses the centre of each column. The work is bounded by the image's width.
+void trace_edge(Pixel from, Pixel to, Size size, std::vector<Pixel>& changes) {
+  const bool is_steep = std::abs(to[0] - from[0]) < std::abs(to[1] - from[1]);
+  const size_t along = is_steep ? 1 : 0;
+  if (from[along] > to[along]) std::swap(from, to);
+  const int steps = to[along] - from[along];
+  if (steps == 0) return;
+  const double slope = double(to[1 - along] - from[1 - along]) / steps;
+  const auto aside = [&](int step) { return fine_round(from[1 - along] + slope * step); };
+  const int end = pixel_after(std::max(from[0], to[0]), size.width);
+  for (int x = pixel_after(std::min(from[0], to[0]), size.width); x < end; ++x) {
+    const int line = kFine * x + 2;
+    int fine_y = 0;
+    if (is_steep) {
+      int before = 0;  // the last step on the side of the line where the edge starts
+      for (int after = steps; after - before > 1;) {
+        const int middle = before + (after - before) / 2;
+        ((aside(middle) <= line) == (slope > 0) ? before : after) = middle;
+      }
+      fine_y = from[1] + before;
+    } else {
+      fine_y = std::min(aside(line - from[0]), aside(line + 1 - from[0]));
+    }
+    changes.push_back({x, pixel_after(fine_y, size.height)});
+  }
+}
+
+}  // namespace
+
+Mask::Mask(const std::vector<Pixel>& changes) {
+  if (changes.empty()) return;
+  bounds_ = {{INT32_MAX, 0}, {INT32_MAX, 0}};
+  for (const auto [x, y] : changes) {
+    bounds_.x = {std::min(bounds_.x.begin, x), std::max(bounds_.x.end, x + 1)};
+    bounds_.y = {std::min(bounds_.y.begin, y), std::max(bounds_.y.end, y)};
+  }
+  const size_t width = bounds_.x.size();
+  bits_.resize(width * (bounds_.y.size() + 1));
+  for (const auto [x, y] : changes) bits_[(y - bounds_.y.begin) * width + x - bounds_.x.begin] ^= 1;
+  for (size_t at = width; at < bits_.size(); at += width) {
+    uint8_t* line = &bits_[at];
+    std::transform(line, line + width, line - width, line, std::bit_xor());
+  }
+}
+
+Mask Mask::of_polygon(const Polygon& polygon, Size size) {
+  std::vector<Pixel> changes;
+  for (size_t i = 0; i < polygon.size(); ++i) {
+    trace_edge(on_fine_grid(polygon[i]), on_fine_grid(polygon[(i + 1) % polygon.size()]), size, changes);
+  }
+  return Mask(changes);
+}
+
+Mask Mask::of_runs(std::span<const int64_t> runs, Size size) {
+  std::vector<Pixel> changes;
+  int64_t at = 0;
+  for (size_t i = 0; i + 1 < runs.size(); i += 2) {
+    at += runs[i];
+    for (const int64_t end = at + runs[i + 1]; at < end;) {
+      const auto x = int(at / size.height);
+      const auto top = int(at % size.height);
+      const auto bottom = int(std::min<int64_t>(top + end - at, size.height));
+      changes.insert(changes.end(), {{x, top}, {x, bottom}});
+      at += bottom - top;
+    }
+  }
+  return Mask(changes);
+}
+
+bool Mask::add_to(uint8_t* out, int width) const {
+  const int count = bounds_.x.size();
+  uint8_t any = 0;
+  for (int y = bounds_.y.begin; y < bounds_.y.end; ++y) {
+    const uint8_t* bits = row(y);
+    uint8_t* line = out + size_t(y) * width + bounds_.x.begin;
+    for (int i = 0; i < count; ++i) {
+      any |= bits[i];
+      line[i] |= bits[i];
+    }
+  }
+  return any != 0;
+}
+
+bool Mask::add_to(uint8_t* out, std::span<const int> columns, std::span<const int> rows) const {
+  // The columns only rise or only fall, so those within the bounds lie side by side.
+  const auto is_within = [&](int x) { return bounds_.x.contains(x); };
+  const auto first = std::ranges::find_if(columns, is_within);
+  const std::span within(first, std::find_if_not(first, columns.end(), is_within));
+  const int left = bounds_.x.begin;
+  uint8_t any = 0;
+  for (size_t j = 0; j < rows.size(); ++j) {
+    if (!bounds_.y.contains(rows[j])) continue;
+    const uint8_t* bits = row(rows[j]);
+    uint8_t* line = out + j * columns.size() + (first - columns.begin());
+    for (const int x : within) any |= * line++ |= bits[x - left];
+  }
+  return any != 0;
+}
+
+}  // namespace onecopy::image

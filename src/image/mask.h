@@ -1,0 +1,39 @@
+// Polygons and run lengths to pixels, with the very pixels that pycocotools gives.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "image/image.h"
+
+namespace onecopy::image {
+
+using Point = std::array<double, 2>;  // x and y
+using Polygon = std::vector<Point>;
+
+// A mask of ones and zeros, kept only within a rectangle that holds all the ones.
+class Mask {
+ public:
+  static Mask of_polygon(const Polygon& polygon, Size size);
+  // Runs of zeros and ones in turn, down the columns. They must add up to the size.
+  static Mask of_runs(std::span<const int64_t> runs, Size size);
+
+  // Sets its ones in `out`, which has the size it was made for. False if it has none.
+  bool add_to(uint8_t* out, int width) const;
+  // The same, where pixel (i, j) of `out` is the mask's (columns[i], rows[j]). -1 is a place outside it.
+  bool add_to(uint8_t* out, std::span<const int> columns, std::span<const int> rows) const;
+
+ private:
+  // Going down a column, the mask changes at each of these pixels.
+  explicit Mask(const std::vector<std::array<int, 2>>& changes);
+
+  [[nodiscard]] const uint8_t* row(int y) const {
+    return &bits_[size_t(y - bounds_.y.begin) * bounds_.x.size()];
+  }
+
+  Rect bounds_;
+  std::vector<uint8_t> bits_;
+};
+
+}  // namespace onecopy::image
