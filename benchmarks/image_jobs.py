@@ -4,6 +4,7 @@ Detection: decode, shortest edge to 800, flip, pad into batches of one orientati
 ImageNet: decode, random resized crop to 224, flip, normalise to float32.
 """
 
+import itertools
 import math
 import os
 import random
@@ -100,14 +101,16 @@ def measured(job: Job, epoch: Callable[[], Iterable[tuple[Any, Any]]], output: s
         images, boxes = next(iter(epoch()))
         np.savez(output, images=np.asarray(images), boxes=np.concatenate(boxes) if job.is_detection else [])
         return {}
-    return time_second_epoch(epoch, len(job.records))
+    return time_epochs(epoch, len(job.records))
 
 
-def time_second_epoch(epoch: Callable[[], Iterable[Any]], images: int) -> dict[str, Any]:
-    for _ in epoch():
+def time_epochs(epoch: Callable[[], Iterable[Any]], images: int) -> dict[str, Any]:
+    """Whole epochs for three seconds or more, after some batches to warm up."""
+    for _ in itertools.islice(epoch(), 8):
         pass
-    started, cpu_started = time.perf_counter(), tree_cpu_seconds()
-    for _ in epoch():
-        pass
-    seconds, cpu_seconds = time.perf_counter() - started, tree_cpu_seconds() - cpu_started
-    return {"rate": images / seconds, "cpu": 1000 * cpu_seconds / images}
+    started, cpu_started, done = time.perf_counter(), tree_cpu_seconds(), 0
+    while (seconds := time.perf_counter() - started) < 3:
+        for _ in epoch():
+            pass
+        done += images
+    return {"rate": done / seconds, "cpu": 1000 * (tree_cpu_seconds() - cpu_started) / done}

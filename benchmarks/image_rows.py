@@ -3,7 +3,6 @@
 import os
 import statistics
 import subprocess
-import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -73,12 +72,13 @@ def watch_memory(annotations: str, folder: str) -> dict[str, Any]:
 
 
 def _run_peer(name: str, job: list[Any], output: str = "") -> dict[str, Any]:
-    run, python = (
-        (_THREADED[name], framework_python("peers"))
-        if name in _THREADED
-        else (run_data_loader, sys.executable)
+    if name not in _THREADED:
+        return in_fresh_process(run_data_loader, name, job, output)
+    python = framework_python("peers")
+    finds_ffmpeg = {"LD_LIBRARY_PATH": str(Path(python).parents[1] / "lib")}
+    return in_fresh_process(
+        _THREADED[name], name.split()[-1], job, output, python=python, environment=finds_ffmpeg
     )
-    return in_fresh_process(run, name.split()[-1], job, output, python=python)
 
 
 def _check_outputs(job: list[Any], scratch: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from harness import Row, framework_python, in_fresh_process, lead_row, require_equal
-from image_jobs import MEAN, time_second_epoch
+from image_jobs import MEAN, time_epochs
 from onecopy import vision
 from onecopy._os.resources import usable_cores
 
@@ -62,7 +62,7 @@ def time_mapper(annotations: str, folder: str) -> dict[str, Any]:
     loader = torch.utils.data.DataLoader(
         dataset, _BATCH_SIZE, num_workers=usable_cores(), collate_fn=list, persistent_workers=True
     )
-    return time_second_epoch(lambda: loader, len(dataset))
+    return time_epochs(lambda: loader, len(dataset))
 
 
 def time_recipe(annotations: str, folder: str) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def time_recipe(annotations: str, folder: str) -> dict[str, Any]:
         batch_size=_BATCH_SIZE,
         then=vision.Batch.to_detectron2,
     )
-    return time_second_epoch(lambda: pipeline, sum(map(len, pipeline)))
+    return time_epochs(lambda: pipeline, sum(map(len, pipeline)))
 
 
 def measure(annotations: str, folder: str) -> list[Row]:

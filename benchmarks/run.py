@@ -18,7 +18,7 @@ import resize_rows
 import video_rows
 from harness import print_table
 
-_IMAGES_PER_EPOCH = 1600
+_IMAGES_PER_EPOCH = 800
 
 
 def _repeat_photos(annotations: Path, target: Path) -> str:

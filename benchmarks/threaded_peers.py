@@ -44,7 +44,7 @@ def run_spdl(library: str, job_arguments: list[Any], output: str) -> dict[str, A
 
     def epoch() -> Iterator[Any]:
         builder = PipelineBuilder().add_source(job.batches()).pipe(load, concurrency=usable_cores())
-        pipeline = builder.add_sink(3).build(num_threads=usable_cores())
+        pipeline = builder.add_sink(3).build(num_threads=usable_cores(), max_failures=0)
         with pipeline.auto_stop():
             yield from pipeline.get_iterator(timeout=60)
 
@@ -56,14 +56,21 @@ def run_dali(library: str, job_arguments: list[Any], output: str) -> dict[str, A
     from nvidia.dali import fn, pipeline_def, types
 
     job = Job(*job_arguments)
+    padded_sizes = [
+        [np.full(len(rows), max(job.work(row).size[axis] for row in rows), np.float32) for axis in (1, 0)]
+        for rows in job.batches()
+    ]
 
     def graph() -> Any:
         files, _ = fn.readers.file(files=job.paths)
         flip = fn.random.coin_flip(probability=job.flip_chance)
         if job.is_detection:
-            # Flipping before enlarging moves fewer pixels.
-            images = fn.flip(fn.decoders.image(files, device="cpu"), horizontal=flip)
-            return fn.pad(fn.resize(images, resize_shorter=SIZE, max_size=MAX_SIZE), axes=(0, 1)), flip
+            images = fn.resize(fn.decoders.image(files, device="cpu"), resize_shorter=SIZE, max_size=MAX_SIZE)
+            # This flips and pads at once, and is quicker than fn.pad.
+            height, width = fn.external_source(padded_sizes, num_outputs=2, cycle=True)
+            window = {"crop_h": height, "crop_w": width, "crop_pos_x": 1.0 * flip, "crop_pos_y": 0.0}
+            options = {"dtype": types.UINT8, "output_layout": "HWC", "out_of_bounds_policy": "pad"}
+            return fn.crop_mirror_normalize(images, mirror=flip, **window, **options), flip
         images = fn.decoders.image_random_crop(
             files, device="cpu", random_area=job.scale, random_aspect_ratio=job.ratio
         )

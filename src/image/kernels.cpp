@@ -12,6 +12,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "image/kernels.cpp"
 #include <hwy/aligned_allocator.h>
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -33,12 +34,24 @@ inline auto zeroed_words(size_t count) {
   return words;
 }
 
+// Only whole cache lines are streamed: a part of one would be slower than a plain store.
+inline void clear(uint8_t* out, size_t bytes) {
+  constexpr size_t kLine = 64;
+  const hn::CappedTag<uint8_t, kLine> d;
+  const size_t head = std::min(bytes, -reinterpret_cast<uintptr_t>(out) % kLine);
+  const size_t tail = head + (bytes - head) / kLine * kLine;
+  std::memset(out, 0, head);
+  for (size_t at = head; at < tail; at += hn::Lanes(d)) hn::Stream(hn::Zero(d), d, out + at);
+  std::memset(out + tail, 0, bytes - tail);
+  hwy::FlushStream();
+}
+
 #include "image/convert-inl.h"
 #include "image/enlarge-inl.h"
 #include "image/shrink-inl.h"
 
 const Kernels* target_kernels() {
-  static const Kernels own{hwy::TargetName(HWY_TARGET), enlarge, shrink, convert};
+  static const Kernels own{hwy::TargetName(HWY_TARGET), enlarge, shrink, convert, clear};
   return &own;
 }
 

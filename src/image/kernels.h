@@ -36,6 +36,9 @@ struct Kernels {
   // From `count` pixels in red, green and blue planes.
   void (*convert)(const Row& levels, size_t count, const Format& format,
                   const std::optional<Distortion>& distortion, const Row& out);
+  // Zeroes past the cache, which is half again as quick for masks. Pixels gain nothing that way: their
+  // stores overlap the arithmetic.
+  void (*clear)(uint8_t* out, size_t bytes);
 };
 
 // The best that this processor can run.

@@ -88,10 +88,12 @@ void convert(const Row& levels, size_t count, const Format& format,
   }
 }
 
+void clear(uint8_t* out, size_t bytes) { std::memset(out, 0, bytes); }
+
 }  // namespace
 
 const Kernels& scalar_kernels() {
-  static constexpr Kernels kScalar{"scalar", resize<true>, resize<false>, convert};
+  static constexpr Kernels kScalar{"scalar", resize<true>, resize<false>, convert, clear};
   return kScalar;
 }
 

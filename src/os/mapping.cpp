@@ -23,6 +23,13 @@ Mapping::Mapping(size_t size) : size_(size) {
   data_ = static_cast<uint8_t*>(address);
 }
 
+void Mapping::grow(size_t size) {
+  void* address = ::mremap(data_, size_, size, MREMAP_MAYMOVE);
+  if (address == MAP_FAILED) fail_with_errno(concat("a buffer of ", size, " bytes"), "allocate it");
+  data_ = static_cast<uint8_t*>(address);
+  size_ = size;
+}
+
 Mapping::~Mapping() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }

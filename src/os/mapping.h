@@ -22,6 +22,9 @@ class Mapping {
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
 
+  // For private memory. It may move, and keeps the pages that it has.
+  void grow(size_t size);
+
   [[nodiscard]] uint8_t* data() const noexcept { return data_; }
   [[nodiscard]] size_t size() const noexcept { return size_; }
 

@@ -1,7 +1,8 @@
 #include "pipeline/labels.h"
 
 #include <algorithm>
-#include <cstring>
+
+#include "image/kernels.h"
 
 namespace onecopy::pipeline {
 namespace {
@@ -34,7 +35,7 @@ class MaskPainter {
   // False if the mask is empty.
   bool paint(Segmentation segmentation, uint8_t* out) {
     const image::Size size = geometry_.size();
-    std::memset(out, 0, size.pixels());
+    image::kernels().clear(out, size.pixels());
     if (!segmentation.runs.empty())
       return resample(Mask::of_runs(segmentation.runs, geometry_.source()), out);
     bool any = false;

@@ -105,5 +105,16 @@ TEST(Kernels, EveryConversionMatchesScalarAtOddSizes) {
   }
 }
 
+TEST(Kernels, EveryClearingMatchesScalarAtOddPlaces) {
+  for (int round = 0; round < 300; ++round) {
+    const auto cleared = [&](const Kernels& level) {
+      std::vector<uint8_t> out(400, 1);
+      level.clear(&out[round % 67], round);
+      return out;
+    };
+    expect_same_at_every_level(cleared, round);
+  }
+}
+
 }  // namespace
 }  // namespace onecopy::testing
