@@ -6,9 +6,11 @@ BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libsimdjson-dev
 	libjpeg-dev libspng-dev libwebp-dev libhwy-dev zlib1g-dev
 SOURCES := CMakeLists.txt pyproject.toml python/onecopy_run.pth $(shell find cmake src -type f)
 CPP_FILES := $(shell find src tests/cpp examples benchmarks -name '*.cpp' -o -name '*.h')
+FUZZ_SECONDS ?= 600
 FRAMEWORKS ?= mmtrack mmdet detectron2 trainers
 
-.PHONY: demo five-failures test test-python test-cpp test-threads test-arm test-frameworks lint format benchmark build-packages
+.PHONY: demo five-failures test test-python test-cpp test-threads test-arm test-frameworks lint format \
+	wheel fuzz benchmark build-packages
 
 demo: .venv/onecopy.stamp
 ifeq ($(ANNOTATIONS)$(IMAGES),)
@@ -59,6 +61,12 @@ format: .venv/lint.stamp
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	clang-format-19 -i $(CPP_FILES)
+
+wheel: .venv/wheel.stamp | build-packages
+	$(BIN)/python scripts/build-wheel
+
+fuzz: .venv/onecopy.stamp .venv/test.stamp
+	scripts/fuzz $(FUZZ_SECONDS) $(TARGETS)
 
 benchmark: .venv/onecopy.stamp .venv/test.stamp .venv/benchmark.stamp
 	$(BIN)/python benchmarks/run.py $(ARGS)

@@ -110,6 +110,58 @@ def _first_import(path: str) -> dict[str, Any]:
     return in_fresh_process(open_with_onecopy, path)
 
 
+def time_reads(path: str, tenfold: str) -> dict[str, Any]:
+    """Microseconds for one of 100,000 records from anywhere, once their pages are mapped and checked."""
+    datasets = {name: vision.Detection(name, ".") for name in (path, tenfold)}
+    orders = {name: random.Random(0).sample(range(len(each)), 100_000) for name, each in datasets.items()}
+    seconds: dict[str, list[float]] = {name: [] for name in datasets}
+    for name in [*datasets] * 4:
+        started = time.perf_counter()
+        for index in orders[name]:
+            datasets[name][index]
+        seconds[name].append(time.perf_counter() - started)
+    return {name: 10 * statistics.median(each[1:]) for name, each in seconds.items()}
+
+
+def _tenfold_rows(path: str, tenfold: str, first: float, later: float) -> list[Row]:
+    _first_import(tenfold)  # brings the text into the page cache
+    large = _first_import(tenfold)
+    seconds, peak = large["seconds"], large["peak_private"] / MIB
+    opening = statistics.median(
+        in_fresh_process(open_with_onecopy, tenfold)["seconds"] for _ in range(_REPEATS)
+    )
+    reads = in_fresh_process(time_reads, path, tenfold)
+    growth = {"import": seconds / first, "opens": opening / later, "reads": reads[tenfold] / reads[path]}
+    # Within a quarter, which is what times vary by.
+    return [
+        Row(
+            "ten times the size: first import",
+            f"{seconds:.1f} s",
+            "not run",
+            f"{growth['import']:.1f}x the time",
+            "linear",
+            growth["import"] <= 12.5,
+        ),
+        Row("its peak private memory", f"{peak:.0f} MiB", "", "", "900 MiB", peak <= 900),
+        Row(
+            "its later opens",
+            f"{1000 * opening:.1f} ms",
+            "",
+            f"{growth['opens']:.2f}x the time",
+            "unchanged",
+            growth["opens"] <= 1.25,
+        ),
+        Row(
+            "one of its records",
+            f"{reads[tenfold]:.1f} us",
+            "",
+            f"{growth['reads']:.2f}x the time",
+            "unchanged",
+            growth["reads"] <= 1.25,
+        ),
+    ]
+
+
 def measure(path: str, tenfold: str | None) -> list[Row]:
     peer = in_fresh_process(open_with_pycocotools, path)
     imports = [_first_import(path) for _ in range(_REPEATS)]
@@ -167,11 +219,4 @@ def measure(path: str, tenfold: str | None) -> list[Row]:
             gain <= 5,
         ),
     ]
-    if tenfold:
-        large = _first_import(tenfold)
-        large_peak = large["peak_private"] / MIB
-        ours = f"{large_peak:.0f} MiB, in {large['seconds']:.1f} s"
-        rows.insert(
-            2, Row("the same, for a file 10x the size", ours, "not run", "", "900 MiB", large_peak <= 900)
-        )
-    return rows
+    return rows + (_tenfold_rows(path, tenfold, first, later) if tenfold else [])

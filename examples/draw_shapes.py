@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import random
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,16 @@ from PIL import Image, ImageDraw
 SHAPES = ["ellipse", "rectangle", "triangle"]
 
 
-def draw_shape(draw: ImageDraw.ImageDraw, shape: str, box: list[int], colour: tuple[int, ...]) -> None:
+def outline(shape: str, box: list[int]) -> list[float]:
+    """As x0, y0, x1, y1 and so on."""
     x, y, width, height = box
-    if shape == "triangle":
-        draw.polygon([(x, y + height), (x + width // 2, y), (x + width, y + height)], fill=colour)
-    else:
-        getattr(draw, shape)((x, y, x + width, y + height), fill=colour)
+    turns = [step * math.tau / 48 for step in range(48)]
+    corners = {
+        "ellipse": [(0.5 + math.cos(turn) / 2, 0.5 + math.sin(turn) / 2) for turn in turns],
+        "rectangle": [(0, 0), (1, 0), (1, 1), (0, 1)],
+        "triangle": [(0, 1), (0.5, 0), (1, 1)],
+    }
+    return [round(at, 2) for across, down in corners[shape] for at in (x + across * width, y + down * height)]
 
 
 def main() -> None:
@@ -36,12 +41,10 @@ def main() -> None:
             sides = [rng.randint(60, 220), rng.randint(60, 220)]
             box = [rng.randrange(width - sides[0]), rng.randrange(height - sides[1]), *sides]
             kind = rng.randrange(len(SHAPES))
-            draw_shape(
-                ImageDraw.Draw(image), SHAPES[kind], box, tuple(rng.randrange(110, 256) for _ in "rgb")
-            )
-            annotations.append(
-                {"id": len(annotations) + 1, "image_id": image_id, "category_id": kind + 1, "bbox": box}
-            )
+            polygon = outline(SHAPES[kind], box)
+            ImageDraw.Draw(image).polygon(polygon, fill=tuple(rng.randrange(110, 256) for _ in "rgb"))
+            ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": kind + 1}
+            annotations.append({**ids, "bbox": box, "area": math.prod(sides), "segmentation": [polygon]})
         image.save(options.out / "images" / f"{image_id}.jpg", quality=90)
         images.append({"id": image_id, "file_name": f"{image_id}.jpg", "width": width, "height": height})
 

@@ -1,3 +1,7 @@
+import os
+import tempfile
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -28,3 +32,11 @@ def cache(tmp_path_factory, monkeypatch):
     ):
         monkeypatch.delenv(name, raising=False)
     return cache_folder()
+
+
+@pytest.fixture
+def open_folder():
+    """One that every user may write to, like /tmp."""
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o1777)
+        yield Path(name)

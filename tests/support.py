@@ -1,12 +1,16 @@
 """Helpers that several test files share."""
 
+import ctypes
 import json
 import os
+import pickle
 import struct
 import subprocess
 import sys
 import textwrap
 import time
+import traceback
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +21,11 @@ ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
 ONECOPY = [sys.executable, "-m", "onecopy"]
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public sample files are not in ../shared/data")
+private_mounts = ["unshare", "--map-root-user", "--mount"]
+needs_mounts = pytest.mark.skipif(
+    f"__import__('subprocess').run({[*private_mounts, 'true']}, capture_output=True).returncode",
+    reason="this system gives no private mount namespace",
+)
 
 
 def exact(value):
@@ -71,6 +80,32 @@ def run_hooked(code, *arguments, flags=(), **options):
 def run_onecopy(*arguments):
     command = [*ONECOPY, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def in_child(function, *arguments, user=None):
+    """What it returns in a forked process, as that user. Or a ChildProcessError, with how it ended."""
+    reader, writer = os.pipe()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        child = os.fork()
+    if child == 0:
+        try:
+            if user is not None:
+                os.setgid(user)
+                os.setuid(user)
+                ctypes.CDLL(None).prctl(4, 1)  # PR_SET_DUMPABLE, as after a login: /proc/self is then its own
+            with open(writer, "wb") as answer:
+                pickle.dump(function(*arguments), answer)
+            os._exit(0)
+        finally:
+            traceback.print_exc()
+            os._exit(1)
+    os.close(writer)
+    with open(reader, "rb") as answer:
+        content = answer.read()
+    if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+        raise ChildProcessError(f"the child ended with {status}")
+    return pickle.loads(content)
 
 
 def wait_until(condition, seconds=60):

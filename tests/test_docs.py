@@ -1,18 +1,26 @@
 import re
-import subprocess
-import sys
 
 import pytest
 
-from support import ROOT, run_python
+from manual import FRAMEWORK_PAGES, run_examples
+from support import ROOT
 
-PAGES = [
-    path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in path.read_text()
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+WITH_EXAMPLES = [
+    page for page in PAGES if "```python" in page.read_text() and page not in FRAMEWORK_PAGES.values()
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda path: path.name)
 def test_examples_run(page, tmp_path):
-    subprocess.run([sys.executable, ROOT / "examples/draw_shapes.py", tmp_path, "--count", "8"], check=True)
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    assert run_python(code + "print('reached the end')", cwd=tmp_path).endswith("reached the end")
+    run_examples(page, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    for name, heading in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]

@@ -11,6 +11,14 @@ from typing import Any
 SCALARS = (str, bytes, int, float, type(None))
 
 
+def filled_slots(value: Any) -> Iterator[tuple[types.MemberDescriptorType, Any]]:
+    for base in type(value).__mro__ if hasattr(type(value), "__slots__") else ():
+        for slot in vars(base).values():
+            if type(slot) is types.MemberDescriptorType:
+                with contextlib.suppress(AttributeError):
+                    yield slot, slot.__get__(value)
+
+
 def children_of(value: Any, breadth: int | None) -> Iterator[tuple[str, Any]]:
     kind = type(value)  # not isinstance, which asks the object, and stand-ins answer for what they replace
     if issubclass(kind, dict):
@@ -31,11 +39,7 @@ def children_of(value: Any, breadth: int | None) -> Iterator[tuple[str, Any]]:
         yield from (
             (f".{name}", item) for name, item in list(object.__getattribute__(value, "__dict__").items())
         )
-    for base in kind.__mro__ if hasattr(kind, "__slots__") else ():
-        for name, slot in vars(base).items():
-            if type(slot) is types.MemberDescriptorType:
-                with contextlib.suppress(AttributeError):
-                    yield f".{name}", slot.__get__(value)
+    yield from ((f".{slot.__name__}", item) for slot, item in filled_slots(value))
 
 
 class Walk:

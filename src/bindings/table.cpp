@@ -29,7 +29,12 @@ nb::object Table::value(int64_t row) const {
 
 nb::object Table::key(int64_t row) const {
   store::Cursor cursor = row_at(row);
-  return decoder_->decode(cursor, number_);
+  nb::object found = decoder_->decode(cursor, number_);
+  if (PyObject_Hash(found.ptr()) == -1) {
+    PyErr_Clear();
+    cursor.malformed();
+  }
+  return found;
 }
 
 std::optional<Table> Table::child(int64_t row) const {
@@ -48,6 +53,7 @@ std::vector<uint32_t> Table::find(nb::handle key) const {
   std::vector<uint32_t> rows;
   if (const auto digest = digest_of(key)) {
     for (const uint32_t row : keys().find(*digest)) {
+      if (row >= size_) decoder_->store()->damaged("its index names a missing row");
       if (keys().is_exact(*digest) || this->key(row).equal(key)) rows.push_back(row);
     }
   }

@@ -24,6 +24,20 @@ nb::object make_string(Bytes text) {
   return string;
 }
 
+// PyFloat_FromDouble finds the interpreter's list of free floats first, which a run soon empties.
+PyObject* make_float(double value) {
+  auto* made = static_cast<PyFloatObject*>(PyObject_Malloc(sizeof(PyFloatObject)));
+  if (made == nullptr) return PyErr_NoMemory();
+  made->ob_fval = value;
+#if PY_VERSION_HEX < 0x030D0000 && !defined(Py_REF_DEBUG)
+  made->ob_base.ob_refcnt = 1;
+  made->ob_base.ob_type = &PyFloat_Type;
+  return &made->ob_base;
+#else
+  return PyObject_Init(&made->ob_base, &PyFloat_Type);
+#endif
+}
+
 nb::object make_list(const store::Run& run) {
   nb::object list = own(PyList_New(Py_ssize_t(run.count)));
   const auto fill = [&](auto make_item) {
@@ -31,12 +45,11 @@ nb::object make_list(const store::Run& run) {
   };
   if (run.tag == Tag::kDecimalRun && run.width == 2) {
     const auto divisor = double(store::kPowersOfTen[run.decimals]);
-    fill([&](size_t i) {
-      return PyFloat_FromDouble(double(run.base + load<uint16_t>(run.items + 2 * i)) / divisor);
-    });
+    fill(
+        [&](size_t i) { return make_float(double(run.base + load<uint16_t>(run.items + 2 * i)) / divisor); });
   } else {
     fill([&](size_t i) {
-      return run.is_integer(i) ? PyLong_FromLongLong(run.integer(i)) : PyFloat_FromDouble(run.real(i));
+      return run.is_integer(i) ? PyLong_FromLongLong(run.integer(i)) : make_float(run.real(i));
     });
   }
   return list;
@@ -50,9 +63,26 @@ Decoder::Decoder(std::shared_ptr<const store::Store> store)
     : store_(std::move(store)),
       shapes_(std::bit_ceil(std::clamp<size_t>(store_->row_count(store::kShapeTable), 1, 1024))) {}
 
-nb::object Decoder::decode(Cursor& cursor, uint64_t table) { return value(cursor, {table, 0}); }
+nb::object Decoder::decode(Cursor& cursor, uint64_t table) {
+  return blaming_the_store([&] { return value(cursor, {&table, 0}); });
+}
 
-nb::object Decoder::decode_table(uint64_t table) { return this->table({table, 0}); }
+nb::object Decoder::decode_table(uint64_t table) {
+  return blaming_the_store([&] { return this->table(table, {&table, 0}); });
+}
+
+// What Python refuses to make, such as a list as a key, we never wrote. Only a pickle has errors of its own.
+template <typename Decode>
+nb::object Decoder::blaming_the_store(Decode decode) {
+  try {
+    return decode();
+  } catch (const nb::python_error& error) {
+    const bool is_of_the_process = error.matches(PyExc_MemoryError) || error.matches(PyExc_ImportError) ||
+                                   error.matches(PyExc_RecursionError) || !error.matches(PyExc_Exception);
+    if (is_of_the_process || store_->has_pickles()) throw;
+    store_->damaged(concat("a value is malformed (", nb::type_name(error.type()).c_str(), ")"));
+  }
+}
 
 nb::object Decoder::value(Cursor& cursor, Place place) {
   const Tag tag = cursor.tag();
@@ -113,8 +143,8 @@ nb::object Decoder::container(Tag tag, Cursor& cursor, Place place) {
     }
     case Tag::kTable: {
       const uint64_t child = cursor.varint();
-      if (child <= place.table) cursor.malformed();
-      return table({child, place.depth});
+      if (child <= *place.last_table) cursor.malformed();
+      return table(*place.last_table = child, place);
     }
     default:
       cursor.malformed();
@@ -152,12 +182,12 @@ nb::object Decoder::shaped_dict(Cursor& cursor, Place place) {
   return dict;
 }
 
-nb::object Decoder::table(Place place) {
-  const TableKind kind = store_->kind(place.table);
+nb::object Decoder::table(uint64_t number, Place place) {
+  const TableKind kind = store_->kind(number);
   nb::list items;
   nb::dict members;
-  for (size_t row = 0; row < store_->row_count(place.table); ++row) {
-    Cursor cursor = store_->row(place.table, row);
+  for (size_t row = 0; row < store_->row_count(number); ++row) {
+    Cursor cursor = store_->row(number, row);
     nb::object first = value(cursor, place);
     if (kind == TableKind::kValue) return first;
     if (kind == TableKind::kList) {

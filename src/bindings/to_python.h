@@ -23,7 +23,8 @@ class Decoder {
 
  private:
   struct Place {
-    uint64_t table;
+    // Tables are numbered in the order of the text. Holding to that, no file can make us read one twice.
+    uint64_t* last_table;
     int depth;
   };
   struct Shape {
@@ -32,11 +33,13 @@ class Decoder {
     nb::object prototype;  // a dict of those keys: copying it beats building one
   };
 
+  template <typename Decode>
+  nb::object blaming_the_store(Decode decode);
   nb::object value(store::Cursor& cursor, Place place);
   nb::object container(store::Tag tag, store::Cursor& cursor, Place place);
   nb::object list(store::Cursor& cursor, size_t count, Place place);
   nb::object shaped_dict(store::Cursor& cursor, Place place);
-  nb::object table(Place place);
+  nb::object table(uint64_t number, Place place);
   const Shape& shape(uint32_t number);
 
   std::shared_ptr<const store::Store> store_;

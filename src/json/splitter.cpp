@@ -139,10 +139,10 @@ std::optional<Chunk> Splitter::next() {
       if (auto chunk = has_more ? open_child(visible, false) : std::nullopt) return chunk;
     }
     if (!has_more) return cut(visible, false);
-    // Text that is already wrong must not be gathered until the limit.
-    if (size > chunk_bytes_ && is_hopeless(copy(visible, false))) {
+    // Text that is already wrong must not be gathered until the limit. Looking is slow, so it has an end.
+    constexpr size_t kMaxLook = size_t{16} << 20;
+    if (size > chunk_bytes_ && size <= kMaxLook && is_hopeless(copy(visible, false)))
       return cut(visible, false);
-    }
     if (size >= kMaxItemBytes) {
       throw SyntaxError(offset_,
                         "one record or string here is longer than the limit of 1 GiB. Keep such "

@@ -58,6 +58,14 @@ def test_cache_list_prune_and_clear(tmp_path, cache):
     assert "a size such as" in run_onecopy("cache", "prune", "--max-size", "much").stderr
 
 
+def test_a_turned_image_names_the_flag(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (30, 20)).save(tmp_path / "a.jpg", exif=exif)
+    path = write_coco(tmp_path, [{"id": 1, "file_name": "a.jpg", "width": 30, "height": 20}])
+    assert "pass --exif ignore." in run_onecopy("feed", path, tmp_path).stderr
+
+
 def run_example(name, *arguments):
     command = [sys.executable, ROOT / "examples" / name, *arguments]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout

@@ -4,13 +4,12 @@ import json
 import pickle
 import shutil
 import signal
-import subprocess
 
 import pytest
 
 from onecopy import SharedList, cached
 from onecopy._store import build_once
-from support import finish, run_python, start_python, wait_until
+from support import finish, needs_mounts, private_mounts, run_python, start_python, wait_until
 
 BUILD_AND_LOG = """
 import sys, time, onecopy
@@ -130,6 +129,7 @@ def test_waiter_keeps_waiting_for_a_busy_builder(monkeypatch, cache):
     finish(builder)
 
 
+@needs_mounts
 def test_full_disk_names_the_fix_and_the_next_open_heals(tmp_path):
     code = """
         import os, subprocess, sys, onecopy
@@ -144,9 +144,6 @@ def test_full_disk_names_the_fix_and_the_next_open_heals(tmp_path):
         os.remove(filler.name)
         print(len(onecopy.cached("rows", lambda: range(200_000))))
     """
-    private_mounts = ["unshare", "--map-root-user", "--mount"]
-    if subprocess.run([*private_mounts, "true"], capture_output=True).returncode:
-        pytest.skip("this system gives no private mount namespace")
     message, count = run_python(code, tmp_path, prefix=private_mounts).splitlines()
     assert "No space left on device" in message
     assert "ONECOPY_CACHE" in message

@@ -4,7 +4,7 @@ import argparse
 import os
 from typing import Any
 
-from onecopy._datasets.detection import find_folders
+from onecopy._datasets.folder_kinds import find_folders
 from onecopy._diagnose.coco_check import check_coco
 from onecopy._diagnose.findings import conclude, wrapped
 from onecopy._diagnose.kinds import Tally

@@ -11,8 +11,8 @@ from typing import Any
 
 import onecopy
 from onecopy._datasets import queries
-from onecopy._datasets.detection import find_folders
 from onecopy._datasets.document import COCO_INDEXES, open_document, require_coco_members
+from onecopy._datasets.folder_kinds import find_folders
 from onecopy._datasets.scene_store import open_tables, optional_tables
 from onecopy._progress import printable
 from onecopy._sizes import format_size

@@ -16,13 +16,17 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     print(printable(str(message)), file=sys.stderr)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="onecopy", description=onecopy.__doc__)
     parser.add_argument("--version", action="version", version=f"onecopy {onecopy.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (run, doctor, top, check, show, importing, feed, cache):
         command.add_parser(commands)
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = make_parser().parse_args(arguments)
     warnings.showwarning = _show_warning
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
@@ -32,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except onecopy.Error as error:
         message = str(error).replace("on_error='skip'", "--on-error skip")
         for choice in ("apply", "ignore"):
-            message = message.replace(f'exif="{choice}" to Detection', f"--exif {choice}")
+            message = message.replace(f'exif="{choice}" to the dataset', f"--exif {choice}")
         print(f"onecopy: {printable(message)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

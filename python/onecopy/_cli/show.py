@@ -13,9 +13,9 @@ from onecopy._datasets.document import COCO_INDEXES, open_document
 from onecopy._diagnose import contact_sheet
 from onecopy._diagnose.coco_check import check_coco, file_name_of, is_id
 from onecopy._diagnose.findings import FOUND_ERRORS, finite, in_order
-from onecopy._diagnose.image_check import locate
 from onecopy._diagnose.kinds import Tally
 from onecopy._errors import InputError, checked_integer
+from onecopy._os.files import locate
 from onecopy._progress import printable
 from onecopy._store.editable import stored_rows
 

@@ -9,7 +9,7 @@ from onecopy._datasets import queries
 from onecopy._store.build_once import build_once
 from onecopy._store.by_field import Groups
 from onecopy._store.containers import writer_of
-from onecopy._store.editable import EditableListDict
+from onecopy._store.editable_dict import EditableListDict
 from onecopy._store.folder import cache_folder
 from onecopy._store.store_file import StoreFile
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from onecopy import _core
 from onecopy._errors import MissingKeyError, warn
 from onecopy._store.by_field import Groups, LastRecords
-from onecopy._store.editable import EditableDict, EditableListDict, stored_rows
+from onecopy._store.editable import stored_rows
+from onecopy._store.editable_dict import EditableDict, EditableListDict
 from onecopy._store.edits import EditedRows
 
 

@@ -26,6 +26,10 @@ PARTS = {
 }
 
 
+def part_folders(root: str) -> dict[str, str]:
+    return {part: path for part in PARTS if os.path.isdir(path := os.path.join(root, part))}
+
+
 def files_by_frame(folder: str, endings: tuple[str, ...]) -> dict[str, str]:
     try:
         names = sorted(os.listdir(folder))
@@ -87,7 +91,7 @@ class KITTI(Sequence[dict[str, Any]]):
         self, folder: _Path, *, frames: _Path | Iterable[int | str] | None = None, labels: _Path | None = None
     ) -> None:
         root = os.path.join(os.getcwd(), folder)
-        folders = {part: path for part in PARTS if os.path.isdir(path := os.path.join(root, part))}
+        folders = part_folders(root)
         if not folders:
             raise MissingFileError(
                 f"{root}: expected a folder with {', '.join(PARTS)} or some of them. Give `training` or "

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from onecopy._store.by_field import Groups, LastRecords
-from onecopy._store.editable import EditableDict, EditableListDict, stored_rows
+from onecopy._store.editable import stored_rows
+from onecopy._store.editable_dict import EditableDict, EditableListDict
 from onecopy._store.edits import EditedRows
 
 

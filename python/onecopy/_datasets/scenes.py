@@ -15,8 +15,10 @@ from onecopy._datasets.document import stored_member
 from onecopy._datasets.scene_fields import DERIVATIONS
 from onecopy._datasets.scene_store import TABLES
 from onecopy._errors import InputError, MissingKeyError
+from onecopy._os.files import locate
 from onecopy._store.by_field import LastRows
-from onecopy._store.editable import EditableDict, EditableList, stored_rows
+from onecopy._store.editable import EditableList, stored_rows
+from onecopy._store.editable_dict import EditableDict
 from onecopy._store.edits import EditedRows
 from onecopy._store.json_import import member_table
 from onecopy._store.plain import same_exactly
@@ -123,7 +125,7 @@ class StoredScenes:
 
     def load_points(self, sample_data_token: str) -> NDArray[np.float32]:
         """A sweep with one point to a row: 5 columns for a lidar, 18 for a radar. None is filtered out."""
-        path = os.fspath(self.get_sample_data_path(sample_data_token))  # type: ignore[attr-defined]
+        path = locate("", os.fspath(self.get_sample_data_path(sample_data_token)))  # type: ignore[attr-defined]
         if path.endswith(".pcd"):
             return point_clouds.read_pcd(path)
         if not path.endswith(".bin"):

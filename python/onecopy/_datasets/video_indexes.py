@@ -7,7 +7,8 @@ from onecopy import _core
 from onecopy._datasets.indexes import by_id, grouped, indexed_rows
 from onecopy._store.by_field import Groups
 from onecopy._store.containers import store_of
-from onecopy._store.editable import EditableList, EditableListDict
+from onecopy._store.editable import EditableList
+from onecopy._store.editable_dict import EditableListDict
 from onecopy._store.edits import EditedRows
 
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from onecopy import _core
 from onecopy._datasets.document import COCO_INDEXES, open_document, require_coco_members
-from onecopy._diagnose.image_check import Picture, check_images, locate
+from onecopy._diagnose.image_check import Picture, check_images
 from onecopy._diagnose.kinds import Tally
 from onecopy._errors import InputError
+from onecopy._os.files import locate
 from onecopy._store.editable import stored_rows
 
 _SHOWN_FIELDS = {"box": "bbox", "polygon": "segmentation", "rle": "segmentation"}

@@ -48,7 +48,7 @@ def _mask(segmentation: Any, size: tuple[int, int], scale: float) -> Image.Image
     if type(segmentation) is dict:
         counts, (height, width) = segmentation["counts"], segmentation["size"]
         runs = _core.decode_counts(counts) if type(counts) is str else counts
-        if not runs or sum(runs) != height * width or height * width > 2**28:
+        if not runs or sum(runs) != height * width or height * width > _core.MAX_PIXELS:
             raise ValueError
         pixels = np.repeat((np.arange(len(runs)) % 2 * 110).astype(np.uint8), runs).reshape(width, height)
         return Image.fromarray(pixels.T).resize(size, Image.Resampling.NEAREST)

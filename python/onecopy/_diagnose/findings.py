@@ -21,9 +21,8 @@ class Finding:
     message: str
     fix: str
     count: int = 1
-    places: list[dict[str, Any]] = field(
-        default_factory=list
-    )  # each has a "place", and maybe a "detail" and ids
+    # Each has a "place", and maybe a "detail" and ids.
+    places: list[dict[str, Any]] = field(default_factory=list)
 
 
 def _width() -> int:

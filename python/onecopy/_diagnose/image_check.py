@@ -38,14 +38,6 @@ class Picture(NamedTuple):
     place: dict[str, Any]
 
 
-def locate(folder: str, name: str) -> str:
-    """The name as written, or else as Windows meant it."""
-    path = os.path.join(folder, name)
-    return (
-        os.path.join(folder, name.replace("\\", "/")) if "\\" in name and not os.path.exists(path) else path
-    )
-
-
 def _decode(content: bytes) -> tuple[str, int, int, int]:
     if content.startswith((b"\xff\xd8\xff", b"\x89PNG")):
         return "PNG" if content[0] == 0x89 else "JPEG", *_core.inspect_image(content)

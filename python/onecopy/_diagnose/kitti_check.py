@@ -6,7 +6,7 @@ from typing import Any
 from PIL import Image
 
 from onecopy._datasets import kitti_text
-from onecopy._datasets.kitti import PARTS, files_by_frame
+from onecopy._datasets.kitti import PARTS, files_by_frame, part_folders
 from onecopy._diagnose.image_check import Picture, check_images
 from onecopy._diagnose.kinds import Tally
 from onecopy._errors import Error
@@ -46,7 +46,7 @@ def _check_file(part: str, path: str, frame: str, image: str | None, tally: Tall
 
 
 def check_kitti(root: str, tally: Tally) -> dict[str, int]:
-    folders = {part: path for part in PARTS if os.path.isdir(path := os.path.join(root, part))}
+    folders = part_folders(root)
     files = {part: files_by_frame(path, PARTS[part]) for part, path in folders.items()}
     frames, images = sorted(set().union(*files.values())), files.get("image_2", {})
     for frame in frames:

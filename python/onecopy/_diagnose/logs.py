@@ -52,8 +52,7 @@ _SYMPTOMS = [
         "truncated-pickle",
         ("pickle data was truncated",),
         "a process was killed, nearly always for lack of memory, while it sent the whole dataset to a "
-        "spawned "
-        "worker. The worker got half of it. No file is corrupt",
+        "spawned worker. The worker got half of it. No file is corrupt",
         _SHARE,
     ),
     _Symptom(
@@ -74,16 +73,14 @@ _SYMPTOMS = [
         "worker-killed",
         ("killed by signal: killed",),
         "the kernel killed a loader worker for lack of memory. Forked workers slowly copy every Python "
-        "object "
-        "that they read, so this comes hours in. No image is corrupt",
+        "object that they read, so this comes hours in. No image is corrupt",
         _SHARE,
     ),
     _Symptom(
         "process-killed",
         ("killed", "sigkill", "exitcode", "exit code", "oom-kill", "oom_kill", "cannot allocate memory"),
         "a process was killed or refused memory. Every rank and worker holds its own copy of the "
-        "annotations, so "
-        "more GPUs need more memory",
+        "annotations, so more GPUs need more memory",
         _SHARE,
         r"^killed\s*$|\d killed |oomkilled|killed process|sigkill|"
         r"exit ?code\W+(-9|137)\b|oom.kill|allocate memory",

@@ -6,8 +6,9 @@ from typing import Any
 
 from onecopy import _core
 from onecopy._datasets.scene_store import TABLES, open_unchecked, optional_tables
-from onecopy._diagnose.image_check import Picture, check_images, locate
+from onecopy._diagnose.image_check import Picture, check_images
 from onecopy._diagnose.kinds import Tally
+from onecopy._os.files import locate
 from onecopy._store.json_import import member_table
 
 _ALIASES = {

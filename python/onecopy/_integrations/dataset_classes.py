@@ -10,7 +10,8 @@ import onecopy
 from onecopy._integrations.notices import say_once
 from onecopy._integrations.watcher import rebind, require
 from onecopy._sizes import format_size
-from onecopy._store.editable import EditableDict, EditableList
+from onecopy._store.editable import EditableList
+from onecopy._store.editable_dict import EditableDict
 
 
 @functools.cache
@@ -40,8 +41,8 @@ def _announcing(construct: Any, name: str) -> Any:
             say_once(
                 f"{name} {self._store.identity}",
                 f"replaced {name}: {source} opened in {time.perf_counter() - started:.2f} s, and all "
-                "processes "
-                f"share one copy of {format_size(self._store.size)} where each would parse its own.",
+                f"processes share one copy of {format_size(self._store.size)} where each would parse its "
+                "own.",
             )
 
     return announce

@@ -6,6 +6,7 @@ import torch
 import torch.distributed
 from torch.utils.data import IterDataPipe, MapDataPipe, graph_settings
 
+from onecopy._distributed import group_rank_and_size
 from onecopy._loader.messages import Epoch
 
 
@@ -13,7 +14,7 @@ def draw_shared_seed(dataset: Any, generator: torch.Generator | None) -> int | N
     if not isinstance(dataset, IterDataPipe):
         return None
     seed = torch.empty((), dtype=torch.int64).random_(generator=generator)
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
+    if group_rank_and_size():
         group: Any = torch.distributed.new_group(backend="gloo")
         torch.distributed.broadcast(seed, src=0, group=group)
     return int(seed)

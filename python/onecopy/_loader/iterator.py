@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
-import torch.distributed
 from torch._utils import ExceptionWrapper
 
+from onecopy._distributed import group_rank_and_size
 from onecopy._errors import LoaderError, warn
 from onecopy._loader import pinning, pitfalls
 from onecopy._loader.in_process import InProcess
@@ -26,9 +26,7 @@ if TYPE_CHECKING:
 
 
 def rank_and_world_size() -> tuple[int, int]:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return torch.distributed.get_rank(), torch.distributed.get_world_size()
-    return 0, 1
+    return group_rank_and_size() or (0, 1)
 
 
 def _job_of(loader: "DataLoader[Any]") -> Job:

@@ -76,3 +76,11 @@ def replacing(path: Path) -> Iterator[int]:
 def remove(path: Path) -> None:
     with contextlib.suppress(OSError):
         path.unlink()
+
+
+def locate(folder: str, name: str) -> str:
+    """The name as written, or else as Windows meant it."""
+    path = os.path.join(folder, name)
+    return (
+        os.path.join(folder, name.replace("\\", "/")) if "\\" in name and not os.path.exists(path) else path
+    )

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from onecopy import _core
-from onecopy._errors import InputError, warn
+from onecopy._errors import Error, InputError, warn
 from onecopy._os import locks
 from onecopy._os.resources import cpu_seconds
 from onecopy._store import upkeep
@@ -55,7 +55,7 @@ def _take_turn(folder: CacheFolder, key: str, name: str, held: contextlib.ExitSt
     # Those who give up on a builder meet at the next lock, so that again only one of them builds.
     for attempt in itertools.count():
         try:
-            lock = os.open(folder.lock(key, attempt), os.O_RDWR | os.O_CREAT, 0o600)
+            lock = os.open(folder.lock(key, attempt), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
             held.callback(os.close, lock)
             held.callback(locks.release, lock)
             if _wait_for_lock(lock, lambda: _look_up(folder, key) is not None):
@@ -70,14 +70,21 @@ def build_once(
 ) -> StoreFile:
     """The store for these options and the content of these sources. `name` is only for people."""
 
-    def write_unchanged(descriptor: int, target: bytes) -> None:
-        write(descriptor, target)
+    def refuse_if_changed() -> None:
         for source in sources:
             if source.has_changed(folder):
                 raise InputError(
                     f"{source.path} changed while it was read. Let whatever writes it finish, and try "
                     "again. No store was written."
-                )
+                ) from None
+
+    def write_unchanged(descriptor: int, target: bytes) -> None:
+        try:
+            write(descriptor, target)
+        except Error:
+            refuse_if_changed()  # a half-written file is the likelier cause
+            raise
+        refuse_if_changed()
 
     if folder is None:
         return publish(None, write_unchanged)

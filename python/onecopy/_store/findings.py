@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from onecopy._object_graph import SCALARS, Walk
+from onecopy._object_graph import SCALARS, Walk, filled_slots
 from onecopy._store import stand_ins
 from onecopy._store.edits import EditedRows
 from onecopy._store.held_lists import HeldLists
@@ -70,7 +70,6 @@ def _is_own_array(value: Any) -> bool:
 
 def _places(owner: Any, seen: set[int]) -> Iterator[tuple[Any, Callable[[Any], None]]]:
     """Each object that `owner` keeps where another could be put, and a function that does that."""
-    kind = type(owner)
     attributes: Any = None
     with contextlib.suppress(AttributeError, TypeError):
         attributes = object.__getattribute__(owner, "__dict__")
@@ -83,11 +82,7 @@ def _places(owner: Any, seen: set[int]) -> Iterator[tuple[Any, Callable[[Any], N
             for key, value in enumerate(holder) if type(holder) is list else holder.items():
                 if not issubclass(type(value), SCALARS):
                     yield value, functools.partial(operator.setitem, holder, key)
-    for base in kind.__mro__ if hasattr(kind, "__slots__") else ():
-        for slot in vars(base).values():
-            if type(slot) is types.MemberDescriptorType:
-                with contextlib.suppress(AttributeError):
-                    yield slot.__get__(owner), functools.partial(slot.__set__, owner)
+    yield from ((value, functools.partial(slot.__set__, owner)) for slot, value in filled_slots(owner))
 
 
 def _is_ours(value: Any) -> bool:

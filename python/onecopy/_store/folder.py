@@ -48,9 +48,10 @@ class CacheFolder:
 
 
 def read_record(path: Path) -> Any:
-    """The content of one of the cache's small files. None if it is missing or damaged."""
+    """The content of one of the cache's small files. None if it is missing, damaged or another user's."""
     try:
-        return json.loads(path.read_bytes())
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            return json.load(file) if os.fstat(file.fileno()).st_uid == os.geteuid() else None
     except (OSError, ValueError):
         return None
 

@@ -10,7 +10,8 @@ import numpy as np
 from onecopy import _core
 from onecopy._errors import InputError
 from onecopy._store.containers import store_of
-from onecopy._store.editable import EditableDict, EditableList, EditableListDict, Rows, TableEntries
+from onecopy._store.editable import EditableList, Rows
+from onecopy._store.editable_dict import EditableDict, EditableListDict, TableEntries
 from onecopy._store.store_file import StoreFile
 
 # Below this a real container costs little, and behaves best.

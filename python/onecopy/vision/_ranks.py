@@ -1,15 +1,14 @@
 """Which share of the data is this process's."""
 
 import os
-import sys
 
+from onecopy._distributed import group_rank_and_size
 from onecopy._errors import InputError, checked_integer
 
 
 def _from_launcher() -> tuple[int, int]:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
+    if found := group_rank_and_size():
+        return found
     rank, world_size = os.environ.get("RANK"), os.environ.get("WORLD_SIZE")
     if not rank or not world_size:
         return 0, 1

@@ -4,7 +4,7 @@
 framework's evaluation set-up: nothing is drawn, and each sample comes once across the ranks.
 """
 
-from typing import Any
+from typing import Any as _Any
 
 from onecopy.vision import _transforms as _t
 from onecopy.vision._pipeline import Pipeline as _Pipeline
@@ -17,13 +17,13 @@ _IMAGENET_STD = (58.395, 57.12, 57.375)
 
 
 def _pipeline(
-    dataset: _Source, transforms: list[_t.Transform], train: bool, options: dict[str, Any]
+    dataset: _Source, transforms: list[_t.Transform], train: bool, options: dict[str, _Any]
 ) -> _Pipeline:
     uneven = not (train or options.get("drop_last") or options.get("endless"))
     return _Pipeline(dataset, transforms, **{"shuffle": train, "exactly_once": uneven, **options})
 
 
-def mask_rcnn(dataset: _Source, *, train: bool = True, normalize: bool = False, **options: Any) -> _Pipeline:
+def mask_rcnn(dataset: _Source, *, train: bool = True, normalize: bool = False, **options: _Any) -> _Pipeline:
     """detectron2's Mask R-CNN, with bit masks as PointRend trains: uint8 BGR.
 
     `normalize` also does what the model would: float32 less the mean, padded to a multiple of 32.
@@ -37,7 +37,7 @@ def mask_rcnn(dataset: _Source, *, train: bool = True, normalize: bool = False, 
     return _pipeline(dataset, transforms, train, own | options)
 
 
-def yolov3(dataset: _Source, *, train: bool = True, normalize: bool = False, **options: Any) -> _Pipeline:
+def yolov3(dataset: _Source, *, train: bool = True, normalize: bool = False, **options: _Any) -> _Pipeline:
     """mmdetection's multi-scale YOLOv3: BGR levels, as float32 in training.
 
     `normalize` also does what the model would: RGB from 0 to 1, padded to a multiple of 32.
@@ -56,7 +56,7 @@ def yolov3(dataset: _Source, *, train: bool = True, normalize: bool = False, **o
     return _pipeline(dataset, transforms, train, own | options)
 
 
-def selsa(dataset: _Source, *, train: bool = True, **options: Any) -> _Pipeline:
+def selsa(dataset: _Source, *, train: bool = True, **options: _Any) -> _Pipeline:
     """mmtracking's SELSA, on a `Video`: normalised float32 RGB, padded to a multiple of 16."""
     transforms: list[_t.Transform] = [_t.Resize((600, 1000), keep_ratio=True)]
     transforms += [_t.RandomFlip()] * train
@@ -64,7 +64,7 @@ def selsa(dataset: _Source, *, train: bool = True, **options: Any) -> _Pipeline:
     return _pipeline(dataset, transforms, train, {"interpolation": "opencv", "skip_empty": train} | options)
 
 
-def nuscenes_cameras(dataset: _Source, *, train: bool = True, **options: Any) -> _Pipeline:
+def nuscenes_cameras(dataset: _Source, *, train: bool = True, **options: _Any) -> _Pipeline:
     """nuScenes' `Cameras` at 256 x 704, as mmdetection3d resizes and crops them: normalised float32 RGB.
 
     `batch.intrinsics` project into the result.
@@ -77,7 +77,7 @@ def nuscenes_cameras(dataset: _Source, *, train: bool = True, **options: Any) ->
     return _pipeline(dataset, transforms, train, {"interpolation": "opencv"} | options)
 
 
-def imagenet(dataset: _Source, *, train: bool = True, size: int = 224, **options: Any) -> _Pipeline:
+def imagenet(dataset: _Source, *, train: bool = True, size: int = 224, **options: _Any) -> _Pipeline:
     """torchvision's ImageNet classification, on an `ImageFolder`: normalised float32 RGB."""
     transforms: list[_t.Transform] = [_t.RandomResizedCrop(size), _t.RandomFlip()]
     if not train:

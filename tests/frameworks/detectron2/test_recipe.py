@@ -15,6 +15,7 @@ from detectron2.modeling import build_model
 from detectron2.utils.events import EventStorage
 
 from drawn import assert_drawn_alike, distance, with_draws
+from manual import FRAMEWORK_PAGES, run_examples
 from onecopy import vision
 from support import DATA, needs_data
 
@@ -133,3 +134,7 @@ def test_the_model_trains_on_a_batch_and_normalises_as_we_do():
     )
     with EventStorage():
         assert model(next(iter(small)))["loss_mask"].isfinite()
+
+
+def test_the_manuals_example_runs(tmp_path):
+    run_examples(FRAMEWORK_PAGES["detectron2"], tmp_path)

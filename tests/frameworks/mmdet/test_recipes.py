@@ -15,6 +15,7 @@ from mmengine import Config
 
 import onecopy
 from drawn import assert_drawn_alike, distance, with_draws
+from manual import FRAMEWORK_PAGES, run_examples
 from onecopy import vision
 from sample_scenes import VERSION, write_scenes
 from support import DATA, needs_data
@@ -217,3 +218,7 @@ def test_six_cameras_equal_mmdetection3ds_transforms(tmp_path):
             )
             assert distance(levels, results["img"][:, :, ::-1]) < 1.001
             assert distance(batch.intrinsics[0, view], results["cam2img"]) < 1e-3
+
+
+def test_the_manuals_example_runs(tmp_path):
+    run_examples(FRAMEWORK_PAGES["mmdet"], tmp_path)

@@ -3,14 +3,14 @@
 import contextlib
 import os
 
-from onecopy._datasets.kitti import PARTS
+from onecopy._datasets.kitti import part_folders
 from onecopy._errors import MissingFileError
 
 
 def _kind_of(folder: str) -> str | None:
     if any(os.path.isfile(os.path.join(folder, f"{name}.json")) for name in ("scene", "sample_data")):
         return "scenes"
-    return "kitti" if any(os.path.isdir(os.path.join(folder, part)) for part in PARTS) else None
+    return "kitti" if part_folders(folder) else None
 
 
 def find_folders(path: str) -> list[tuple[str, str]]:

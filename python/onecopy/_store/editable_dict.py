@@ -1,0 +1,165 @@
+"""Stand-ins for a big dict of records, over a store. Like those for lists, they are no real subclasses."""
+
+import collections
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from typing import Any, Protocol
+
+from onecopy._store.editable import Rows
+
+
+class Entries(Protocol):
+    """The stored entries of a dict. Each has a slot: a row number that stands for it."""
+
+    def __len__(self) -> int: ...
+    def slot_of(self, key: object) -> int | None: ...
+    def slots(self) -> Sequence[int]: ...
+    def keys_at(self, slots: Sequence[int]) -> Iterable[Any]: ...
+    def value_at(self, slot: int) -> Any: ...
+
+
+class TableEntries:
+    """Those of a dict that was stored as such, with no key twice."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._rows.table)
+
+    def slot_of(self, key: object) -> int | None:
+        slot = next(iter(self._rows.table.find(key)), None)
+        # A tensor equals its number, but a dict would not find it.
+        is_sure = slot is None or type(key) in (int, str)
+        return slot if is_sure or hash(self._rows.table.key(slot or 0)) == hash(key) else None
+
+    def slots(self) -> Sequence[int]:
+        return range(len(self))
+
+    def keys_at(self, slots: Sequence[int]) -> Iterable[Any]:
+        return map(self._rows.table.key, slots)
+
+    def value_at(self, slot: int) -> Any:
+        return self._rows.get(slot)
+
+
+class EditableDict(MutableMapping[Any, Any]):
+    def __init__(self, entries: Entries) -> None:
+        self._entries = entries
+        self._assigned: dict[int, Any] = {}
+        self._deleted: set[int] = set()
+        self._added: dict[Any, Any] = {}
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return dict
+
+    def stored_entries(self) -> Entries | None:
+        """None once any of them was replaced or deleted."""
+        return None if self._assigned or self._deleted else self._entries
+
+    def has_additions(self) -> bool:
+        return bool(self._added)
+
+    def _slot(self, key: object) -> int | None:
+        slot = self._entries.slot_of(key)
+        return None if slot in self._deleted else slot
+
+    def _keys(self, slots: Sequence[int]) -> Iterator[Any]:
+        for start in range(0, len(slots), 1024):
+            yield from self._entries.keys_at(
+                [s for s in slots[start : start + 1024] if s not in self._deleted]
+            )
+
+    def __len__(self) -> int:
+        return len(self._entries) - len(self._deleted) + len(self._added)
+
+    def __contains__(self, key: object) -> bool:
+        return self._slot(key) is not None or key in self._added
+
+    def __getitem__(self, key: Any) -> Any:
+        if (slot := self._slot(key)) is None:
+            return self._added[key]
+        return self._assigned[slot] if slot in self._assigned else self._entries.value_at(slot)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if (slot := self._slot(key)) is None:
+            self._added[key] = value
+        else:
+            self._assigned[slot] = value
+
+    def __delitem__(self, key: Any) -> None:
+        if (slot := self._slot(key)) is None:
+            del self._added[key]
+        else:
+            self._deleted.add(slot)
+            self._assigned.pop(slot, None)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self._keys(self._entries.slots())
+        yield from self._added
+
+    def __reversed__(self) -> Iterator[Any]:
+        yield from reversed(self._added)
+        yield from self._keys(self._entries.slots()[::-1])
+
+    def popitem(self) -> tuple[Any, Any]:
+        for key in reversed(self):
+            return key, self.pop(key)
+        raise KeyError("popitem(): dictionary is empty")
+
+    def clear(self) -> None:
+        self._assigned, self._deleted = {}, set(self._entries.slots())
+        self._added.clear()
+
+    def __or__(self, other: Mapping[Any, Any]) -> dict[Any, Any]:
+        return {**self, **other}
+
+    def __ror__(self, other: Mapping[Any, Any]) -> dict[Any, Any]:
+        return {**other, **self}
+
+    def __ior__(self, other: Mapping[Any, Any]) -> "EditableDict":
+        self.update(other)
+        return self
+
+    def copy(self) -> "EditableDict":
+        twin = type(self)(self._entries)
+        twin._assigned, twin._deleted, twin._added = (
+            self._assigned.copy(),
+            self._deleted.copy(),
+            self._added.copy(),
+        )
+        return twin
+
+    __copy__ = copy
+
+    def __reduce__(self) -> tuple[object, ...]:
+        is_edited = self._assigned or self._deleted or self._added
+        return type(self), (self._entries,), vars(self) if is_edited else None
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class EditableListDict(EditableDict):
+    """A defaultdict(list): only indexing inserts a missing key."""
+
+    default_factory = list
+
+    def __init__(self, entries: Entries) -> None:
+        super().__init__(entries)
+        self._added = collections.defaultdict(list)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return collections.defaultdict
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def setdefault(self, key: Any, default: Any = None) -> Any:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def pop(self, key: Any, *default: Any) -> Any:
+        return super().pop(key) if key in self else self._added.pop(key, *default)

@@ -1,0 +1,223 @@
+"""What `make fuzz` feeds with random bytes. Each target raises only if it finds a fault."""
+
+import contextlib
+import io
+import json
+import os
+import struct
+import sys
+from pathlib import Path
+
+import numpy as np
+import xxhash
+from PIL import Image
+from pycocotools import mask as coco_mask
+
+import onecopy
+from onecopy import _core, vision
+from onecopy._datasets import kitti_text
+from onecopy._os.files import descriptor_path, memory_file
+from onecopy._store.containers import writer_of
+from support import ROOT, exact, noise
+
+COCO = {
+    "info": {"note": 'q"\\ [é\U0001f600', "big": 10**30, "odd": [float("nan"), -0.0, 1e300]},
+    "images": [{"id": 1, "file_name": "a", "width": 4, "height": 3}, {"id": "0f" * 16, "file_name": "b"}],
+    "annotations": [
+        {"image_id": 1, "category_id": 7, "bbox": [0.25, 1, 2.5, 1], "segmentation": segmentation}
+        for segmentation in (
+            [[1.5, 2.25, 3, 0, 0, 0]],
+            {"size": [3, 4], "counts": "48"},
+            [[0, 0, 9, 9, 0, 9]],
+        )
+    ],
+}
+INDEXED = {"images": ["id"], "annotations": ["image_id"]}
+
+
+@contextlib.contextmanager
+def file_of(content=b""):
+    with open(memory_file("fuzz"), "wb", buffering=0) as file:
+        file.write(content)
+        yield file.fileno()
+
+
+def written(write):
+    with file_of() as descriptor:
+        write(descriptor, b"store")
+        return descriptor_path(descriptor).read_bytes()
+
+
+def import_into(descriptor, name, text, chunk_bytes):
+    with file_of(text) as source:
+        _core.import_json(
+            bytes(descriptor_path(source)), descriptor, name, INDEXED, 1, chunk_bytes, lambda _: None
+        )
+
+
+def resealed(content):
+    """With checksums that fit, as somebody who crafts a file would make them."""
+    file = bytearray(content.ljust(64, b"\0"))
+    [directory], [blocks] = struct.unpack_from("<Q", file, 24), struct.unpack_from("<I", file, 48)
+    for at in range(directory, min(directory + 32 * blocks, len(file) - 31), 32):
+        offset, size = struct.unpack_from("<QQ", file, at)
+        struct.pack_into("<Q", file, at + 16, xxhash.xxh3_64_intdigest(file[offset : offset + size]))
+    file[32:48] = xxhash.xxh3_128_digest(file[directory:])
+    struct.pack_into("<Q", file, 56, xxhash.xxh3_64_intdigest(file[:56]))
+    return file
+
+
+def read_store(content):
+    with file_of(resealed(content)) as descriptor:
+        root = _core.open_store(descriptor, b"store", False)
+    if root.has_pickles:  # SharedList.open would refuse it
+        return None
+    if root.is_dict:
+        for row in range(len(root)):
+            root.find(root.key(row))
+        with contextlib.suppress(onecopy.Error):
+            records = _core.Records(root.sibling(2), 3, False, {b"7": 0}, b"store", b"", True)
+            records.survey(_core.WantedLabels(0, True, 1, [[0]], 0), True, 0.5)
+    return root.whole()
+
+
+def fuzz_store(content):
+    with contextlib.suppress(onecopy.Error):
+        read_store(content)
+
+
+def store_seeds():
+    text = json.dumps({name: COCO[name] for name in INDEXED} | COCO).encode()
+    values = [(1, b"x"), {2, "y"}, frozenset([3]), np.arange(6.0).reshape(2, 3), np.int8(4), {5: None}, 2**70]
+    return [
+        *(written(lambda *target, size=size: import_into(*target, text, size)) for size in (32, 4096)),
+        written(writer_of(values, is_dict=False)),
+        written(writer_of([("a", [1.5, 2]), ((1, 2), True)], is_dict=True)),
+        *(path.read_bytes() for path in sorted(ROOT.glob("tests/store/*.onecopy"))),
+    ]
+
+
+def fuzz_json(content):
+    """The first byte chooses the size of the chunks, which moves the splitter's cuts."""
+    chunk_bytes, text = 16 + sum(content[:1]) * 3, content[1:]
+    # The json module guesses wide encodings by other rules, and knows no gzip.
+    is_comparable = json.detect_encoding(text).startswith("utf-8") and not text.startswith(b"\x1f\x8b")
+    try:
+        expected = exact(json.loads(text))
+    except RecursionError:
+        expected, is_comparable = None, False
+    except ValueError:
+        expected = None
+    try:
+        with file_of() as descriptor:
+            import_into(descriptor, b"store", text, chunk_bytes)
+            whole = _core.open_store(descriptor, b"store", False).whole()
+    except onecopy.Error:
+        assert expected is None or not is_comparable
+    else:
+        assert not is_comparable or exact(whole) == expected
+
+
+def json_seeds():
+    alike = [{"id": i, "x": [i / 4, 2], "name": f"n{i}"} for i in range(12)]
+    texts = [json.dumps(COCO), json.dumps(COCO, indent=1, ensure_ascii=False), json.dumps({"images": alike})]
+    return [
+        size + text.encode(codec)
+        for size in (b"\0", b"\xf0")
+        for text in texts
+        for codec in ("utf-8", "utf-16")
+    ]
+
+
+def fuzz_exif(content):
+    """As the EXIF data of a sound image in each format, which must then decode whatever that says."""
+    for kind in ("JPEG", "PNG", "WEBP"):
+        Image.new("RGB", (3, 2)).save(file := io.BytesIO(), kind, exif=b"Exif\0\0" + content)
+        assert vision.decode(file.getvalue()).shape in ((2, 3, 3), (3, 2, 3))
+
+
+def exif_seeds():
+    return [
+        order + struct.pack(f"{sign}HIHHHIHH", 42, 8, 1, 0x112, 3, 1, 6, 0)
+        for order, sign in ((b"II", "<"), (b"MM", ">"))
+    ]
+
+
+def fuzz_image(content):
+    with contextlib.suppress(onecopy.Error):
+        assert vision.decode(content).shape[2] == 3
+
+
+def image_seeds():
+    seeds = []
+    for kind, mode in [
+        ("JPEG", "RGB"),
+        ("PNG", "P"),
+        ("WEBP", "RGB"),
+        *(("BMP", each) for each in ("1", "P", "RGB")),
+    ]:
+        noise(5, 3).convert(mode).save(file := io.BytesIO(), kind)
+        seeds.append(file.getvalue())
+    runs = struct.pack("<2s4I2i2H6I", b"BM", 0, 0, 62, 40, 5, 2, 1, 8, 1, 0, 0, 0, 2, 0) + bytes(8)
+    return [*seeds, runs + bytes([3, 1, 0, 2, 1, 0, 0, 0, 0, 3, 1, 0, 1, 0, 0, 1])]
+
+
+def fuzz_rle(content):
+    """Runs that we accept must be painted as pycocotools paints them."""
+    runs = _core.decode_counts(content.decode("latin-1"))
+    if not runs or not 0 < sum(runs) <= 4096:
+        return
+    height = next(side for side in range(int(sum(runs) ** 0.5), 0, -1) if sum(runs) % side == 0)
+    size = [height, sum(runs) // height]
+    expected = np.repeat(np.arange(len(runs)) % 2, runs).reshape(size, order="F")
+    rle = {"size": size, "counts": content}
+    if coco_mask.frPyObjects({**rle, "counts": runs}, *size) == rle:  # it may crash on other spellings
+        assert np.array_equal(coco_mask.decode(rle), expected)
+    Image.new("L", size[::-1]).save(image := io.BytesIO(), "BMP")
+    with file_of(image.getvalue()) as descriptor:
+        instance = {"bbox": [0, 0, 1, 1], "category_id": 0, "segmentation": rle}
+        dataset = vision.Records([{"file_name": descriptor_path(descriptor), "annotations": [instance]}])
+        [batch] = vision.Pipeline(dataset, masks="bits", output="numpy", threads=1)
+    assert np.array_equal(batch.masks[0], expected[None][: int(expected.any())])
+
+
+def rle_seeds():
+    masks = [np.asfortranarray(np.array(noise(side, 9))[:, :, 0] > 200, np.uint8) for side in (2, 40)]
+    return [b"48", b"0d0", *(coco_mask.encode(mask)["counts"] for mask in masks)]
+
+
+def fuzz_kitti(content):
+    with file_of(content) as descriptor:
+        path = str(descriptor_path(descriptor))
+        with contextlib.suppress(onecopy.Error):
+            assert all(len(each["bbox"]) == 4 for each in kitti_text.read_objects(path))
+        with contextlib.suppress(onecopy.Error):
+            assert kitti_text.read_calibration(path)
+
+
+def kitti_seeds():
+    label = "Car 0.00 0 -1.58 587.01 173.33 614.12 200.12 1.65 1.67 3.64 -0.65 1.71 46.70 -1.59\r\n"
+    return [label.encode(), label.encode("utf-16"), b"R0_rect: 1 0 0 0 1e0 0 0 0 nan\nOwn: 1 2\n"]
+
+
+TARGETS = {
+    "store": (fuzz_store, store_seeds),
+    "json": (fuzz_json, json_seeds),
+    "exif": (fuzz_exif, exif_seeds),
+    "rle": (fuzz_rle, rle_seeds),
+    "kitti": (fuzz_kitti, kitti_seeds),
+    "image": (fuzz_image, image_seeds),
+}
+
+if __name__ == "__main__":
+    import atheris
+
+    name, corpus, *flags = sys.argv[1:]
+    target, seeds = TARGETS[name]
+    os.makedirs(corpus, exist_ok=True)
+    for number, seed in enumerate(seeds()):
+        Path(corpus, f"seed-{number}").write_bytes(seed)
+    for function in ("lines_of", "_number", "read_objects", "read_calibration") if name == "kitti" else ():
+        atheris.instrument_func(getattr(kitti_text, function))
+    atheris.Setup([sys.argv[0], corpus, *flags], atheris.instrument_func(target))
+    atheris.Fuzz()
