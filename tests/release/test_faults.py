@@ -150,8 +150,9 @@ def test_a_source_that_keeps_changing_is_served_whole_or_refused(tmp_path, by_re
     finally:
         is_done.set()
         writer.join()
-    assert refusals
-    assert all(f"{path} changed while it was read" in message for message in refusals)
+    # One that stays half written for all of an import is simply cut short.
+    assert all("changed while it was read" in message or "cut short" in message for message in refusals)
+    assert any(f"{path} changed while it was read" in message for message in refusals)
     for content, version in zip(contents, versions, strict=True):
         path.write_bytes(content)
         assert read(path) == version
