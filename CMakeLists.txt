@@ -3,6 +3,7 @@ project(onecopy LANGUAGES CXX)
 
 option(ONECOPY_PYTHON "Build the Python extension" ON)
 option(ONECOPY_TESTS "Build the C++ tests" OFF)
+option(ONECOPY_UNIFIED "Compile each folder as one file" OFF)
 set(ONECOPY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -13,6 +14,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Dependencies.cmake)
+include(cmake/Sources.cmake)
 
 # Reading a record crosses several source files for each value.
 include(CheckIPOSupported)
@@ -23,8 +25,7 @@ if(ONECOPY_SANITIZE)
   add_link_options(-fsanitize=${ONECOPY_SANITIZE})
 endif()
 
-file(GLOB core_sources CONFIGURE_DEPENDS
-     src/os/*.cpp src/store/*.cpp src/json/*.cpp src/image/*.cpp src/pipeline/*.cpp src/check/*.cpp)
+onecopy_sources(core_sources src/os src/store src/json src/image src/pipeline src/check)
 add_library(onecopy_core STATIC ${core_sources})
 target_include_directories(onecopy_core PUBLIC src)
 # A fused multiply-add rounds differently, and pixels must not depend on the processor.
@@ -34,7 +35,7 @@ target_link_libraries(onecopy_core PUBLIC ${ONECOPY_LIBRARIES})
 if(ONECOPY_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
-  file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
+  onecopy_sources(binding_sources src/bindings)
   # Not the stable ABI: making records is the hot path, and needs the list and string macros.
   nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
   target_link_libraries(_core PRIVATE onecopy_core)
@@ -48,7 +49,7 @@ endif()
 if(ONECOPY_TESTS)
   find_package(GTest)
   onecopy_require(GTest_FOUND GoogleTest libgtest-dev gtest)
-  file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
+  onecopy_sources(test_sources tests/cpp)
   add_executable(onecopy_tests ${test_sources})
   target_link_libraries(onecopy_tests PRIVATE onecopy_core GTest::gtest_main)
   # Their users compile these by themselves. This only tells clang-tidy how.

@@ -38,7 +38,7 @@ test-threads: SANITIZERS := thread
 test-threads: TESTS := --gtest_filter='Engine*:*Threads*'
 test-cpp test-threads: build-packages
 	scripts/apt-install libgtest-dev
-	cmake -S . -B build/$@ -G Ninja -DONECOPY_PYTHON=OFF -DONECOPY_TESTS=ON \
+	cmake -S . -B build/$@ -G Ninja -DONECOPY_PYTHON=OFF -DONECOPY_TESTS=ON -DONECOPY_UNIFIED=ON \
 		-DONECOPY_SANITIZE=$(SANITIZERS) -DCMAKE_CXX_FLAGS="-O1 -g1 -D_GLIBCXX_ASSERTIONS"
 	cmake --build build/$@
 	build/$@/onecopy_tests $(TESTS)
@@ -52,9 +52,10 @@ lint: .venv/onecopy.stamp .venv/test.stamp .venv/lint.stamp
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	clang-format-19 --dry-run --Werror $(CPP_FILES)
-	cmake -S . -B build/lint -G Ninja -DONECOPY_TESTS=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" \
-		-Dnanobind_DIR="$$($(BIN)/python -m nanobind --cmake_dir)"
-	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P "$$(nproc)" -n 1 clang-tidy-19 -p build/lint --quiet
+	cmake -S . -B build/lint -G Ninja -DONECOPY_TESTS=ON -DONECOPY_UNIFIED=ON \
+		-DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" -Dnanobind_DIR="$$($(BIN)/python -m nanobind --cmake_dir)"
+	sed -n 's/.*"file": "\(.*\)".*/\1/p' build/lint/compile_commands.json | grep -v /nanobind/ | \
+		xargs -d '\n' -P "$$(nproc)" -n 1 clang-tidy-19 -p build/lint --quiet
 
 format: .venv/lint.stamp
 	scripts/apt-install clang-format-19

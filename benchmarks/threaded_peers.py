@@ -43,7 +43,8 @@ def run_spdl(library: str, job_arguments: list[Any], output: str) -> dict[str, A
         return images, [work.boxes for work in works]
 
     def epoch() -> Iterator[Any]:
-        builder = PipelineBuilder().add_source(job.batches()).pipe(load, concurrency=usable_cores())
+        builder: Any = PipelineBuilder()
+        builder = builder.add_source(job.batches()).pipe(load, concurrency=usable_cores())
         pipeline = builder.add_sink(3).build(num_threads=usable_cores(), max_failures=0)
         with pipeline.auto_stop():
             yield from pipeline.get_iterator(timeout=60)

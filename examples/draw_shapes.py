@@ -16,7 +16,7 @@ def outline(shape: str, box: list[int]) -> list[float]:
     """As x0, y0, x1, y1 and so on."""
     x, y, width, height = box
     turns = [step * math.tau / 48 for step in range(48)]
-    corners = {
+    corners: dict[str, list[tuple[float, float]]] = {
         "ellipse": [(0.5 + math.cos(turn) / 2, 0.5 + math.sin(turn) / 2) for turn in turns],
         "rectangle": [(0, 0), (1, 0), (1, 1), (0, 1)],
         "triangle": [(0, 1), (0.5, 0), (1, 1)],

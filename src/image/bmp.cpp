@@ -15,7 +15,7 @@ constexpr uint32_t kOs2Header = 12;
 constexpr uint32_t kWindowsHeader = 40;
 
 template <typename... Parts>
-[[noreturn]] void refuse(const Parts&... reason) {
+[[noreturn]] void refuse_bmp(const Parts&... reason) {
   fail(Fault::kBadImage, "the BMP cannot be decoded (", reason..., ")");
 }
 
@@ -23,10 +23,10 @@ class BmpReader {
  public:
   explicit BmpReader(Bytes file) : file_(file), header_(field<uint32_t>(kFileHeader)) {
     const bool is_os2 = header_ == kOs2Header;
-    if (!is_os2 && (header_ < kWindowsHeader || header_ > 124)) refuse("a header of ", header_, " bytes");
+    if (!is_os2 && (header_ < kWindowsHeader || header_ > 124)) refuse_bmp("a header of ", header_, " bytes");
     const int64_t width = is_os2 ? field<uint16_t>(18) : field<int32_t>(18);
     const int64_t height = is_os2 ? field<uint16_t>(20) : field<int32_t>(22);
-    if (width <= 0 || height == 0) refuse("it claims ", width, " x ", height, " pixels");
+    if (width <= 0 || height == 0) refuse_bmp("it claims ", width, " x ", height, " pixels");
     size_ = checked_size(width, std::abs(height));
     is_top_down_ = height < 0;
     bits_ = field<uint16_t>(is_os2 ? 24 : 28);
@@ -36,7 +36,7 @@ class BmpReader {
             ? bits_ == 1 || bits_ == 4 || bits_ == 8 || bits_ == 16 || bits_ == 24 || bits_ == 32
             : (compression_ == kRle8 && bits_ == 8) || (compression_ == kRle4 && bits_ == 4) ||
                   (compression_ == kBitFields && (bits_ == 16 || bits_ == 32));
-    if (!is_known) refuse(bits_, " bits a pixel with compression ", compression_);
+    if (!is_known) refuse_bmp(bits_, " bits a pixel with compression ", compression_);
   }
 
   [[nodiscard]] Size size() const { return size_; }
@@ -44,7 +44,7 @@ class BmpReader {
   void read_pixels(Image& image) {
     size_t at = field<uint32_t>(10);
     if (bits_ <= 8) at = std::max(at, read_palette());
-    if (at < kFileHeader + header_) refuse("its pixels start within its header");
+    if (at < kFileHeader + header_) refuse_bmp("its pixels start within its header");
     if (compression_ == kRle8 || compression_ == kRle4) return read_runs(at, image);
     const size_t row_bytes = (size_t(size_.width) * bits_ + 7) / 8;
     const size_t stride = (row_bytes + 3) / 4 * 4;
@@ -61,7 +61,7 @@ class BmpReader {
 
  private:
   [[nodiscard]] const uint8_t* take(size_t at, size_t count) const {
-    if (at > file_.size() || count > file_.size() - at) refuse("it is cut short");
+    if (at > file_.size() || count > file_.size() - at) refuse_bmp("it is cut short");
     return file_.data() + at;
   }
   template <typename T>
@@ -101,7 +101,7 @@ class BmpReader {
       const uint64_t mask = compression_ == kBitFields
                                 ? field<uint32_t>(kFileHeader + kWindowsHeader + 4 * channel)
                                 : 0x7c00U >> 5 * channel;
-      if (mask == 0) refuse("a colour has no bits");
+      if (mask == 0) refuse_bmp("a colour has no bits");
       for (int x = 0; x < size_.width; ++x) {
         const uint32_t pixel = step == 2 ? load<uint16_t>(line + x * step) : load<uint32_t>(line + x * step);
         rgb[x * 3 + channel] = uint8_t((pixel & mask) * 255 / mask);

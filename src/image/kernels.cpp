@@ -7,7 +7,7 @@
 #include <new>
 #include <vector>
 
-#include "image/simd_targets.h"
+#include "os/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "image/kernels.cpp"

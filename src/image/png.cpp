@@ -1,5 +1,6 @@
 #include <spng.h>
 
+#include <algorithm>
 #include <memory>
 #include <new>
 
@@ -10,14 +11,25 @@
 namespace onecopy::image {
 namespace {
 
+constexpr size_t kSignature = 8;
+constexpr size_t kFrame = 12;  // of a chunk: its length, type and checksum
+
+// The whole chunk that `rest` starts with, or all of `rest` if that is cut short.
+Bytes first_chunk(Bytes rest) {
+  if (rest.size() < kFrame) return rest;
+  return rest.first(std::min(rest.size(), kFrame + __builtin_bswap32(load<uint32_t>(rest.data()))));
+}
+
 class PngReader {
  public:
-  explicit PngReader(Bytes file) {
+  explicit PngReader(Bytes file)
+      : chunk_(file.first(std::min(file.size(), kSignature))), rest_(file.subspan(chunk_.size())) {
     if (!context_) throw std::bad_alloc();
-    // Text chunks are compressed, and may claim any size.
-    check(spng_set_chunk_limits(context_.get(), size_t{64} << 20, size_t{128} << 20));
-    check(spng_set_png_buffer(context_.get(), file.data(), file.size()));
+    check(spng_set_png_stream(context_.get(), read_critical_chunks, this));
   }
+  ~PngReader() = default;
+  PngReader(const PngReader&) = delete;
+  PngReader& operator=(const PngReader&) = delete;
 
   Size size() {
     spng_ihdr header{};
@@ -34,25 +46,43 @@ class PngReader {
     if (status != 0) fail(Fault::kBadImage, "the PNG cannot be decoded (", spng_strerror(status), ")");
   }
 
+  // The others, whose types start in lower case, change no pixel here. libspng would refuse a file
+  // over a malformed one, and unpack text of any size.
+  static int read_critical_chunks(spng_ctx* /*context*/, void* reader, void* into, size_t count) {
+    PngReader& self = *static_cast<PngReader*>(reader);
+    for (auto* out = static_cast<uint8_t*>(into); count != 0;) {
+      if (self.chunk_.empty()) {
+        if (self.rest_.empty()) return SPNG_IO_EOF;
+        const Bytes next = first_chunk(self.rest_);
+        self.rest_ = self.rest_.subspan(next.size());
+        if (next.size() < kFrame || (next[4] & 0x20) == 0) self.chunk_ = next;
+      }
+      const size_t taken = std::min(count, self.chunk_.size());
+      out = std::copy_n(self.chunk_.data(), taken, out);
+      self.chunk_ = self.chunk_.subspan(taken);
+      count -= taken;
+    }
+    return 0;
+  }
+
+  Bytes chunk_;  // what libspng has yet to read of the current one
+  Bytes rest_;
   std::unique_ptr<spng_ctx, decltype(&spng_ctx_free)> context_{spng_ctx_new(0), spng_ctx_free};
 };
 
-// The eXIf chunk may follow the pixels, where libspng reaches it only by decoding them.
-int orientation_of(Bytes file) {
-  constexpr size_t kSignature = 8;
-  constexpr size_t kFrame = 12;  // length, type and checksum
-  for (size_t at = kSignature; at + kFrame <= file.size();) {
-    const size_t length = __builtin_bswap32(load<uint32_t>(&file[at]));
-    if (length > file.size() - at - kFrame) break;
-    if (as_text(file.subspan(at + 4, 4)) == "eXIf") return exif_orientation(file.subspan(at + 8, length));
-    at += length + kFrame;
+int png_orientation(Bytes file) {
+  for (Bytes rest = file.subspan(kSignature); rest.size() >= kFrame;) {
+    const Bytes chunk = first_chunk(rest);
+    if (as_text(chunk.subspan(4, 4)) == "eXIf")
+      return exif_orientation(chunk.subspan(8, chunk.size() - kFrame));
+    rest = rest.subspan(chunk.size());
   }
   return 1;
 }
 
 }  // namespace
 
-ImageInfo probe_png(Bytes file) { return {PngReader(file).size(), orientation_of(file)}; }
+ImageInfo probe_png(Bytes file) { return {PngReader(file).size(), png_orientation(file)}; }
 
 View decode_png(Bytes file, Rect region, Image& image) {
   PngReader reader(file);

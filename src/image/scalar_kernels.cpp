@@ -20,7 +20,7 @@ uint32_t weighted(const Filter& filter, int output, Input input) {
 }
 
 template <bool kRowsFirst>
-void resize(const View& source, const Filter& x, const Filter& y, RowWriter& writer) {
+void resize_plainly(const View& source, const Filter& x, const Filter& y, RowWriter& writer) {
   for (int row = 0; row < y.size(); ++row) {
     const Row out = writer.place(row);
     for (int column = 0; column < x.size(); ++column) {
@@ -93,7 +93,7 @@ void clear(uint8_t* out, size_t bytes) { std::memset(out, 0, bytes); }
 }  // namespace
 
 const Kernels& scalar_kernels() {
-  static constexpr Kernels kScalar{"scalar", resize<true>, resize<false>, convert, clear};
+  static constexpr Kernels kScalar{"scalar", resize_plainly<true>, resize_plainly<false>, convert, clear};
   return kScalar;
 }
 

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "os/simd_targets.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "json/scan.cpp"
 #include <hwy/foreach_target.h>

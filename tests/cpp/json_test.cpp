@@ -1,5 +1,4 @@
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <random>
 
@@ -7,6 +6,7 @@
 #include "json/fast_parser.h"
 #include "os/error.h"
 #include "scratch_file.h"
+#include "simd_levels.h"
 
 namespace onecopy::testing {
 namespace {

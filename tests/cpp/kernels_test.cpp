@@ -1,8 +1,3 @@
-// clang-format off: the first says which targets Highway has.
-#include "image/simd_targets.h"
-#include <hwy/targets.h>
-// clang-format on
-
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -11,6 +6,7 @@
 
 #include "image/kernels.h"
 #include "image/resize.h"
+#include "simd_levels.h"
 
 namespace onecopy::testing {
 namespace {

@@ -17,7 +17,7 @@ def test_no_fault_is_found(name):
     for content in [*seeds(), *map(Path.read_bytes, sorted(Path(__file__).parent.glob(f"found/{name}-*")))]:
         target(content)
         for _ in range(300 if name == "store" else 20):
-            at = chance.randrange(len(content))
+            at = chance.randrange(len(content) + 1)
             target(content[:at] + bytes([chance.randrange(chance.choice([24, 256]))]) + content[at + 1 :])
 
 

@@ -166,6 +166,13 @@ def test_harmless_bytes_in_and_after_a_jpeg_are_passed_over(tmp_path):
     assert np.array_equal(load(tmp_path, "a.jpg"), Image.open(io.BytesIO(clean)))
 
 
+@pytest.mark.parametrize("kind", [b"eXIf", b"iCCP", b"zTXt", b"gAMA"])
+def test_a_malformed_chunk_that_holds_no_pixels_is_passed_over(kind):
+    clean = encoded(noise(9, 7), "PNG")
+    file = clean[:33] + struct.pack(">I4sI", 0, kind, zlib.crc32(kind)) + clean[33:]
+    assert np.array_equal(vision.decode(file), noise(9, 7))
+
+
 def test_backslashes_are_tried_as_written_and_then_as_slashes(tmp_path):
     (tmp_path / "images é").mkdir()
     noise(5, 5).save(tmp_path / "images é" / "a.png")

@@ -11,7 +11,7 @@ from onecopy.vision._feed import Capacity, Epoch, Feed
 from onecopy.vision._iterator import BatchIterator
 from onecopy.vision._position import Position
 from onecopy.vision._ranks import rank_and_world_size
-from onecopy.vision._recipe import Settings, wanted_labels
+from onecopy.vision._recipe import Recipe, Settings, wanted_labels
 from onecopy.vision._source import Source
 from onecopy.vision._stats import Stats
 from onecopy.vision._transforms import Transform
@@ -82,6 +82,7 @@ class Pipeline:
         seed = checked_integer("seed", seed, -(2**63), 2**64 - 1) % 2**64
         wanted = wanted_labels(dataset, first_label, crowds, masks, keypoints)
         settings = Settings(dataset, wanted, is_opencv(interpolation), bool(bgr), bool(channels_last), seed)
+        self._recipe_of: Callable[[int], Recipe]
         if callable(transforms) and not isinstance(transforms, type):
             self._recipe_of = lambda epoch: settings.recipe(transforms(epoch))
         else:
