@@ -8,29 +8,17 @@ import numpy as np
 import pytest
 
 import onecopy
+from batches import contents, ids
 from onecopy import vision
-from support import draw_coco, exact, noise, run_python, start_python, write_coco
+from support import draw_coco, noise, run_python, start_python, write_coco
 
 TRANSFORMS = [vision.ResizeShortestEdge([16, 24, 40]), vision.RandomFlip()]
-
-
-@pytest.fixture
-def dataset(tmp_path):
-    return vision.Detection(draw_coco(tmp_path, 23), tmp_path)
 
 
 def pipeline_of(dataset, **options):
     return vision.Pipeline(
         dataset, TRANSFORMS, **{"batch_size": 4, "shuffle": True, "output": "numpy", **options}
     )
-
-
-def contents(batches):
-    return [exact(vars(batch)) for batch in batches]
-
-
-def ids(batches):
-    return [image_id for batch in batches for image_id in batch.image_ids]
 
 
 def test_batches_depend_on_seed_and_epoch_but_not_on_threads(dataset):

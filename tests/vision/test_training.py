@@ -10,29 +10,17 @@ import pytest
 import torch
 
 import onecopy
+from batches import contents, ids
 from onecopy import vision
-from support import ROOT, draw_coco, exact, noise, run_python, write_coco
+from support import ROOT, draw_coco, noise, run_python, write_coco
 
 TRANSFORMS = [vision.RandomResizedCrop(12), vision.PhotometricDistortion()]
-
-
-@pytest.fixture
-def dataset(tmp_path):
-    return vision.Detection(draw_coco(tmp_path, 23), tmp_path)
 
 
 def pipeline_of(dataset, **options):
     return vision.Pipeline(
         dataset, TRANSFORMS, **{"batch_size": 4, "shuffle": True, "output": "numpy", **options}
     )
-
-
-def contents(batches, count=None):
-    return [exact(vars(batch)) for batch in itertools.islice(batches, count)]
-
-
-def ids(batches):
-    return [image_id for batch in batches for image_id in batch.image_ids]
 
 
 @pytest.mark.parametrize("world_size", [1, 3, 30])
