@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import tempfile
 from pathlib import Path
@@ -6,6 +7,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from onecopy._store.folder import cache_folder
+
+# The default before Python 3.14. Tests of the others name them, and pay seconds for each start.
+if multiprocessing.get_all_start_methods()[0] != "fork":
+    multiprocessing.set_start_method("fork")
 
 settings.register_profile(
     "quick",

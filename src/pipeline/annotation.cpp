@@ -78,16 +78,17 @@ Segmentation Annotation::read_segmentation(std::optional<image::Size> size) cons
                  "Give every annotation a mask, or leave out masks=.");
   }
   if (segmentation->members({}, {})) return {{}, read_runs(*segmentation, place, size)};
-  const auto refuse = [&] {
-    place.refuse("segmentation", "lists of x, y pairs", segmentation,
-                 "Write it as [[x0, y0, x1, y1, x2, y2]].");
+  const auto refuse = [&](const std::string& instead) {
+    place.refuse("segmentation", "lists of x, y pairs", instead, "Write it as [[x0, y0, x1, y1, x2, y2]].");
   };
   const auto lists = segmentation->items();
-  if (!lists) refuse();
+  if (!lists) refuse(segmentation->numbers({}) ? "one flat list" : segmentation->describe());
   Segmentation found;
   std::vector<double> numbers;
   for (const Value& list : lists.value_or(std::vector<Value>())) {
-    if (!list.finite_numbers(numbers) || numbers.size() % 2 != 0) refuse();
+    if (!list.finite_numbers(numbers))
+      refuse(numbers.empty() ? list.describe() : "an item that is no finite number");
+    if (numbers.size() % 2 != 0) refuse(concat("a list of ", numbers.size(), " numbers"));
     if (numbers.size() < 6) continue;
     image::Polygon& polygon = found.polygons.emplace_back(numbers.size() / 2);
     // Far past any image, and no product of such numbers overflows.
@@ -100,8 +101,10 @@ Segmentation Annotation::read_segmentation(std::optional<image::Size> size) cons
 std::vector<double> Annotation::read_keypoints(size_t count) const {
   constexpr const char* kFix = "Give x, y and a visibility for each of its category's keypoints.";
   std::vector<double> numbers;
-  if (keypoints && !keypoints->finite_numbers(numbers))
-    place.refuse("keypoints", "a list of numbers", keypoints, kFix);
+  if (keypoints && !keypoints->finite_numbers(numbers)) {
+    place.refuse("keypoints", "a list of numbers",
+                 numbers.empty() ? keypoints->describe() : "an item that is no finite number", kFix);
+  }
   if (!numbers.empty() && numbers.size() != 3 * count) {
     place.refuse("keypoints", concat(3 * count, " numbers"), concat(numbers.size()), kFix);
   }

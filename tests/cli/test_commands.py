@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -68,7 +69,8 @@ def test_a_turned_image_names_the_flag(tmp_path):
 
 def run_example(name, *arguments):
     command = [sys.executable, ROOT / "examples" / name, *arguments]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    environment = {**os.environ, "OMP_NUM_THREADS": "1"}  # torch's threads crawl on busy cores
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=environment).stdout
 
 
 def test_demo_data_feeds(tmp_path):

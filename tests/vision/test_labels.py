@@ -151,8 +151,17 @@ def test_a_flip_swaps_left_and_right_keypoints(tmp_path, names):
     [
         ({}, {"masks": "bits"}, "segmentation: expected polygons or run lengths, found none"),
         ({"segmentation": []}, {"masks": "bits"}, "leave out masks="),
-        ({"segmentation": TRIANGLE[0]}, {"masks": "bits"}, "segmentation: expected lists of x, y pairs"),
-        ({"segmentation": [[1, 2, 3, 4, 5, 6, 7]]}, {"masks": "bits"}, "expected lists of x, y pairs"),
+        (
+            {"segmentation": TRIANGLE[0]},
+            {"masks": "bits"},
+            "expected lists of x, y pairs, found one flat list",
+        ),
+        (
+            {"segmentation": [[1, 2, 3, None, 5, 6]]},
+            {"masks": "bits"},
+            "found an item that is no finite number",
+        ),
+        ({"segmentation": [[1, 2, 3, 4, 5, 6, 7]]}, {"masks": "bits"}, "found a list of 7 numbers"),
         (
             {"segmentation": {"size": [41, 30], "counts": [1230]}},
             {"masks": "bits"},
