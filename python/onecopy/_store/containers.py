@@ -4,7 +4,7 @@ import functools
 import itertools
 import operator
 import os
-from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn, SupportsIndex, TypeVar, overload
 
@@ -36,6 +36,12 @@ def store_of(rows: Iterable[object], *, is_dict: bool = False, indexed: Sequence
 def store_in_memory(rows: Iterable[object], *, is_dict: bool) -> StoreFile:
     """In a memory file, which is gone when its processes are, however they end."""
     return publish(None, writer_of(rows, is_dict=is_dict))
+
+
+def read_as_a_list_would(read: Callable[[int], Any], length: int, index: Any) -> Any:
+    """For what a native reader refuses: a slice, an unusual integer, or no index at all."""
+    rows = range(length)[index]
+    return list(map(read, rows)) if isinstance(rows, range) else read(rows)
 
 
 class _Shared:
@@ -116,9 +122,8 @@ class SharedList(_Shared, Sequence[_Value]):
     def __getitem__(self, index: Any) -> Any:
         try:
             return self._table.value(index)
-        except TypeError:  # a slice, an unusual integer, or no index at all
-            rows = range(len(self))[index]
-        return list(map(self._table.value, rows)) if isinstance(rows, range) else self._table.value(rows)
+        except TypeError:
+            return read_as_a_list_would(self._table.value, len(self), index)
 
     def __iter__(self) -> Iterator[_Value]:
         return map(self._table.value, range(len(self)))

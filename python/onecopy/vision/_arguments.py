@@ -1,4 +1,4 @@
-"""Checks of the transforms' arguments."""
+"""Checks of the arguments that transforms, datasets and functions have in common."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -49,3 +49,7 @@ def checked_fill(value: Any) -> tuple[int, ...]:
 
 def is_opencv(interpolation: Any) -> bool:
     return checked_choice("interpolation", interpolation, "pillow", "opencv") == "opencv"
+
+
+def applies_exif(exif: Any) -> bool:
+    return checked_choice("exif", exif, "apply", "ignore") == "apply"

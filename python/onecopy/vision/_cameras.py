@@ -35,11 +35,11 @@ def _camera_record(tables: Any, sample: dict[str, Any], channel: str) -> Any:
 
 def _records(tables: Any, channels: list[str], scenes: list[str] | None) -> Iterator[Any]:
     names = {scene["token"]: scene["name"] for scene in tables.scene}
-    if unknown := set(scenes or ()) - set(names.values()):
+    wanted = set(scenes or ())
+    if unknown := wanted - set(names.values()):
         raise InputError(
             f"scenes has {len(unknown)} names that scene.json has not, such as {min(unknown)!r}."
         )
-    wanted = set(names.values() if scenes is None else scenes)
     for sample in tables.sample:
         if scenes is None or names[sample["scene_token"]] in wanted:
             yield from (_camera_record(tables, sample, channel) for channel in channels)

@@ -66,9 +66,8 @@ class Delivery:
             if not torch.cuda.is_available():
                 raise InputError(f"device={device!r}, but torch finds no GPU. Leave out device=.")
             self._stream = torch.cuda.Stream(self._device)
-            self._device = (
-                self._stream.device
-            )  # "cuda" means the caller's, which another thread does not know
+            # "cuda" means the caller's, which another thread does not know.
+            self._device = self._stream.device
 
     @property
     def copies(self) -> bool:

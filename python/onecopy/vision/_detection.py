@@ -97,7 +97,6 @@ class Detection(Source):
             self._store = open_json(
                 self._name, {"images": indexes, "annotations": ["image_id"], "categories": ["id"]}
             )
-            self._rebuilt = ("_native", "_categories")
         else:
             document = getattr(annotations, "dataset", None)
             if not isinstance(document, Mapping) or "images" not in document:
@@ -152,6 +151,12 @@ class Detection(Source):
             categories = self._list("categories")
             self._categories = [] if categories is None else categories.whole()
         self._read(images, annotations, self._labels(self._categories))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self._is_of_a_file:
+            del state["_categories"]  # `_attach` reads them again
+        return state
 
 
 class Video(Detection):

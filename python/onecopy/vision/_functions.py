@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onecopy import _core
-from onecopy._errors import ArgumentTypeError, ImageError, InputError, checked_choice
-from onecopy.vision._arguments import Size, checked_size, is_opencv
+from onecopy._errors import ArgumentTypeError, ImageError, InputError
+from onecopy.vision._arguments import Size, applies_exif, checked_size, is_opencv
 
 
 def decode(file: Any, *, exif: str = "apply", bgr: bool = False) -> NDArray[np.uint8]:
     """A JPEG, PNG, WebP or BMP as uint8 (height, width, 3). `file` is a path, or the file's bytes."""
-    apply_exif = checked_choice("exif", exif, "apply", "ignore") == "apply"
+    apply_exif = applies_exif(exif)
     is_path = isinstance(file, str | os.PathLike)
     try:
         if is_path:

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import Any, SupportsIndex, overload
 
 from onecopy import _core
-from onecopy._errors import MissingFileError, checked_choice
+from onecopy._errors import MissingFileError
+from onecopy._store.containers import read_as_a_list_would
 from onecopy._store.store_file import StoreFile
+from onecopy.vision._arguments import applies_exif
 
 Path = str | os.PathLike[str]
 
@@ -20,11 +22,10 @@ class Source(Sequence[Any]):
     _length: int
     _views: int | None = None  # the images of a sample, where a batch has an axis for them
     _keypoint_shift = 0.0
-    _rebuilt: tuple[str, ...] = ("_native",)  # by `_attach`, so pickles leave them out
 
     def __init__(self, name: str, images: Path, exif: str, fix: str) -> None:
         """`name` is for messages, and `fix` for the one about a wrong folder."""
-        self._apply_exif = checked_choice("exif", exif, "apply", "ignore") == "apply"
+        self._apply_exif = applies_exif(exif)
         self._name = name
         self._folder = os.path.join(os.getcwd(), os.fsdecode(images)).rstrip("/")
         if not os.path.isdir(self._folder + "/"):
@@ -69,12 +70,11 @@ class Source(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         try:
             return self._native.record(index)
-        except TypeError:  # a slice, an unusual integer, or no index at all
-            rows = range(self._length)[index]
-        return list(map(self._native.record, rows)) if isinstance(rows, range) else self._native.record(rows)
+        except TypeError:
+            return read_as_a_list_would(self._native.record, self._length, index)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in self._rebuilt}
+        return {name: value for name, value in vars(self).items() if name != "_native"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
