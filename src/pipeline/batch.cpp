@@ -40,11 +40,11 @@ void Batch::allocate(SlabPool& pool) {
     if (frame.error) continue;
     padded_.width = std::max(padded_.width, rounded_up(frame.draws.geometry.size().width));
     padded_.height = std::max(padded_.height, rounded_up(frame.draws.geometry.size().height));
-    mask_bytes += frame.mask_bytes(*recipe_);
+    mask_bytes += frame.mask_bytes;
   }
   if (padded_.pixels() != 0) memory_ = pool.take(frames.size() * frame_bytes() + mask_bytes);
   uint8_t* masks = pixels(frames.size());
-  for (Frame& frame : frames) frame.masks = std::exchange(masks, masks + frame.mask_bytes(*recipe_));
+  for (Frame& frame : frames) frame.masks = std::exchange(masks, masks + frame.mask_bytes);
 }
 
 void Batch::set_failures_aside() {

@@ -110,16 +110,12 @@ void Frame::plan(const Recipe& recipe, uint64_t epoch, const Frame& first) noexc
       std::ranges::transform(annotations, boxes.begin(), &Annotation::box);
       draws = compose(recipe.transforms, info.upright_size(), std::move(boxes), {recipe.seed, epoch, key});
     }
+    if (recipe.wanted.masks == MaskForm::kBits) {
+      const auto is_left = [&](const Annotation& each) { return draws.geometry.map(each.box).has_value(); };
+      mask_bytes = std::ranges::count_if(annotations, is_left) * draws.geometry.size().pixels();
+    }
     seconds.labels = stopwatch.lap();
   });
-}
-
-size_t Frame::mask_bytes(const Recipe& recipe) const {
-  if (error || recipe.wanted.masks != MaskForm::kBits) return 0;
-  const auto is_left = [&](const Annotation& annotation) {
-    return draws.geometry.map(annotation.box).has_value();
-  };
-  return std::ranges::count_if(annotations, is_left) * draws.geometry.size().pixels();
 }
 
 void Frame::draw(const Recipe& recipe, Canvas& canvas, uint8_t* pixels, image::Size padded) noexcept {

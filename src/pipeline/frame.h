@@ -35,9 +35,6 @@ struct Frame {
   // Decodes and resizes into `pixels`, and makes the labels.
   void draw(const Recipe& recipe, Canvas& canvas, uint8_t* pixels, image::Size padded) noexcept;
 
-  // What `masks` needs room for, once planned.
-  [[nodiscard]] size_t mask_bytes(const Recipe& recipe) const;
-
   Key key = 0;  // its sample's
   uint32_t row = 0;
   std::string path;
@@ -46,6 +43,7 @@ struct Frame {
   std::optional<int64_t> label;  // of the whole image
   std::vector<Annotation> annotations;
   Draws draws;
+  size_t mask_bytes = 0;  // what `masks` needs room for, once planned
   uint8_t* masks = nullptr;
   Labels labels;
   Seconds seconds;

@@ -90,7 +90,6 @@ void WantedLabels::check(const Annotation& annotation, std::optional<image::Size
 
 void Labels::make(const std::vector<Annotation>& annotations, const Geometry& geometry,
                   const WantedLabels& wanted, Interpolation interpolation, uint8_t* bits) {
-  masks = bits;
   MaskPainter painter(geometry, interpolation);
   for (const Annotation& annotation : annotations) {
     const auto box = geometry.map(annotation.box);
@@ -102,7 +101,7 @@ void Labels::make(const std::vector<Annotation>& annotations, const Geometry& ge
       Segmentation segmentation = segmentation_of(annotation, wanted.masks, geometry.source());
       bool has_area = false;
       if (wanted.masks == MaskForm::kBits) {
-        has_area = painter.paint(std::move(segmentation), masks + boxes.size() * geometry.size().pixels());
+        has_area = painter.paint(std::move(segmentation), bits + boxes.size() * geometry.size().pixels());
       } else if (auto left = mapped(std::move(segmentation.polygons), geometry); !left.empty()) {
         has_area = true;
         polygons.push_back(std::move(left));

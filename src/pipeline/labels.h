@@ -36,7 +36,6 @@ struct Labels {
   std::vector<uint8_t> crowds;
   std::vector<float> keypoints;
   std::vector<std::vector<image::Polygon>> polygons;
-  uint8_t* masks = nullptr;
   // Those left out.
   size_t empty_boxes = 0;
   size_t empty_masks = 0;
