@@ -1,4 +1,5 @@
-// The bytes on disk, as docs/store-format.md describes them. A change here is a new format version.
+// The bytes on disk, as docs/store-format.md describes them. A change that an older reader
+// would misread is a new format version.
 #pragma once
 
 #include <array>
@@ -13,7 +14,8 @@ static_assert(std::endian::native == std::endian::little, "stores are little-end
 inline constexpr std::array<uint8_t, 8> kMagic = {0x89, 'O', 'C', 'P', 'Y', '\r', '\n', 0x1a};
 inline constexpr uint32_t kVersion = 2;
 inline constexpr uint32_t kOldestVersion = 1;  // each version has only added to the one before
-inline constexpr uint32_t kHasPickles = 1;
+inline constexpr uint8_t kHasPickles = 1;
+inline constexpr int kMaxPieceBits = 63;
 
 inline constexpr int kMaxDepth = 1000;
 inline constexpr size_t kMaxRowBytes = size_t{1} << 31;
@@ -27,7 +29,9 @@ using Hash128 = std::array<uint8_t, 16>;
 struct Header {
   std::array<uint8_t, 8> magic;
   uint32_t version;
-  uint32_t flags;
+  uint8_t flags;
+  uint8_t piece_bits;  // 0 if indexes have no checksums by the piece
+  uint16_t unused;
   uint64_t file_size;
   uint64_t directory_offset;
   Hash128 identity;  // of the directory, which holds every block's checksum

@@ -87,8 +87,10 @@ Buffer IndexBuilder::finish(std::string_view field) {
   return out;
 }
 
-Index::Index(Cursor block) : block_(block) {
-  const auto head = load<IndexHead>(block.take(sizeof(IndexHead)).data());
+Index::Index(const Pieces& pieces) : pieces_(pieces) {
+  Cursor block(pieces.block, pieces.store);
+  const auto take_checked = [&](size_t size) { return checked(block.take(size), 0, size); };
+  const auto head = load<IndexHead>(take_checked(sizeof(IndexHead)).data());
   if (head.bucket_bits > 32) block.malformed();
   all_integers_ = head.all_integers != 0;
   bucket_bits_ = head.bucket_bits;
@@ -96,24 +98,21 @@ Index::Index(Cursor block) : block_(block) {
   bucket_starts_ = take_array<uint32_t>(block, (size_t{1} << bucket_bits_) + 1);
   row_starts_ = take_array<uint32_t>(block, size_t{head.key_count} + 1);
   rows_ = take_array<uint32_t>(block, head.row_count);
-  field_ = as_text(block.take(head.field_size));
+  field_ = as_text(take_checked(head.field_size));
 }
 
 std::span<const uint32_t> Index::find(KeyDigest key) const {
-  const size_t bucket = bucket_of(key.bits, bucket_bits_);
-  const size_t end = bucket_starts_[bucket + 1];
-  if (end > digests_.size()) block_.malformed();
-  for (size_t i = bucket_starts_[bucket]; i < end; ++i) {
-    if (digests_[i] == key.bits) return rows_at(i);
+  const auto bucket = checked(bucket_starts_, bucket_of(key.bits, bucket_bits_), 2);
+  const auto digests = checked(digests_, bucket[0], size_t{bucket[1]} - bucket[0]);
+  for (size_t i = 0; i < digests.size(); ++i) {
+    if (digests[i] == key.bits) return rows_at(bucket[0] + i);
   }
   return {};
 }
 
 std::span<const uint32_t> Index::rows_at(size_t position) const {
-  const size_t start = row_starts_[position];
-  const size_t end = row_starts_[position + 1];
-  if (start > end || end > rows_.size()) block_.malformed();
-  return rows_.subspan(start, end - start);
+  const auto ends = checked(row_starts_, position, 2);
+  return checked(rows_, ends[0], size_t{ends[1]} - ends[0]);
 }
 
 }  // namespace onecopy::store

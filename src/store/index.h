@@ -8,6 +8,7 @@
 #include "os/buffer.h"
 #include "store/cursor.h"
 #include "store/hash.h"
+#include "store/pieces.h"
 
 namespace onecopy::store {
 
@@ -44,8 +45,8 @@ class IndexBuilder {
 // Finds rows by key, in place. Valid while its store lives.
 class Index {
  public:
-  // `block` must be at a multiple of 8 bytes.
-  explicit Index(Cursor block);
+  // The block must be at a multiple of 8 bytes.
+  explicit Index(const Pieces& pieces);
 
   [[nodiscard]] std::string_view field() const { return field_; }
   [[nodiscard]] size_t key_count() const { return digests_.size(); }
@@ -55,12 +56,22 @@ class Index {
   // The rows whose key has this digest, in order. Unless is_exact, the caller compares the keys.
   [[nodiscard]] std::span<const uint32_t> find(KeyDigest key) const;
   // By position among the key_count() digests.
-  [[nodiscard]] uint64_t digest_at(size_t position) const { return digests_[position]; }
+  [[nodiscard]] uint64_t digest_at(size_t position) const { return checked(digests_, position, 1)[0]; }
   [[nodiscard]] std::span<const uint32_t> rows_at(size_t position) const;
   [[nodiscard]] bool is_exact(KeyDigest key) const { return all_integers_ && key.is_integer; }
 
  private:
-  Cursor block_;
+  // Every read of the arrays goes through this.
+  template <typename T>
+  [[nodiscard]] std::span<const T> checked(std::span<const T> array, size_t start, size_t count) const {
+    if (start > array.size() || count > array.size() - start) malformed();
+    const auto part = array.subspan(start, count);
+    pieces_.check({reinterpret_cast<const uint8_t*>(part.data()), part.size_bytes()});
+    return part;
+  }
+  [[noreturn]] void malformed() const { Cursor(pieces_.block, pieces_.store).malformed(); }
+
+  Pieces pieces_;
   std::string_view field_;
   bool all_integers_;
   uint32_t bucket_bits_;

@@ -58,6 +58,7 @@ void Store::read_directory() {
   }
   blocks_ = {reinterpret_cast<const BlockEntry*>(directory.data()), header_.block_count};
   verified_ = std::vector<std::atomic<bool>>(blocks_.size());
+  std::vector<uint32_t> index_blocks;
   for (uint32_t number = 0; number < blocks_.size(); ++number) {
     const BlockEntry& entry = blocks_[number];
     if (entry.offset > start || entry.size > start - entry.offset || entry.offset % 8 != 0 ||
@@ -67,10 +68,31 @@ void Store::read_directory() {
     }
     Table& table = tables_[entry.table];
     if (entry.rows == 0) {
-      table.index_blocks.push_back(number);
+      index_blocks.push_back(number);
     } else {
       table.row_blocks.push_back(number);
       table.first_rows.push_back(table.first_rows.back() + entry.rows);
+    }
+  }
+  read_pieces(index_blocks);
+}
+
+void Store::read_pieces(const std::vector<uint32_t>& index_blocks) {
+  const int bits = header_.piece_bits;
+  if (bits > kMaxPieceBits) damaged("its header gives an impossible size for the pieces of an index");
+  uint64_t total = 0;
+  for (const uint32_t number : index_blocks) {
+    total += piece_count(blocks_[number].size, bits);
+    if (total > header_.directory_offset / sizeof(uint64_t)) damaged("its indexes lack their checksums");
+  }
+  const auto* checksums = reinterpret_cast<const uint64_t*>(blocks_.data()) - total;
+  verified_pieces_ = std::vector<std::atomic<bool>>(total);
+  size_t first = 0;
+  for (const uint32_t number : index_blocks) {
+    Pieces& pieces = tables_[blocks_[number].table].indexes.emplace_back(as_one_piece(number));
+    if (const size_t count = piece_count(pieces.block.size(), bits); count != 0) {
+      pieces = {this, pieces.block, bits, checksums + first, &verified_pieces_[first]};
+      first += count;
     }
   }
 }
@@ -80,20 +102,22 @@ const Store::Table& Store::table_at(uint64_t table) const {
   return tables_[table];
 }
 
-Bytes Store::block(uint32_t number) const {
+Pieces Store::as_one_piece(uint32_t number) const {
   const BlockEntry& entry = blocks_[number];
-  const Bytes content = bytes().subspan(entry.offset, entry.size);
-  if (!verified_[number].load(std::memory_order_relaxed)) {
-    if (hash64(content) != entry.checksum) {
-      damaged(concat("the ", entry.size, " bytes from byte ", entry.offset, " do not match their checksum"));
-    }
-    verified_[number].store(true, std::memory_order_relaxed);
-  }
-  return content;
+  return {this, bytes().subspan(entry.offset, entry.size), kMaxPieceBits, &entry.checksum,
+          &verified_[number]};
+}
+
+Bytes Store::block(uint32_t number) const {
+  if (!verified_[number].load(std::memory_order_relaxed)) as_one_piece(number).verify(0);
+  return bytes().subspan(blocks_[number].offset, blocks_[number].size);
 }
 
 void Store::verify() const {
   for (uint32_t number = 0; number < blocks_.size(); ++number) static_cast<void>(block(number));
+  for (const Table& table : tables_) {
+    for (const Pieces& index : table.indexes) index.check(index.block);
+  }
 }
 
 Store::RowPlace Store::locate(uint64_t table, size_t row) const {
@@ -153,8 +177,8 @@ Cursor Store::shape_keys(uint32_t shape) const {
 }
 
 std::optional<Index> Store::find_index(uint64_t table, std::string_view field) const {
-  for (const uint32_t number : table_at(table).index_blocks) {
-    const Index candidate(Cursor(block(number), this));
+  for (const Pieces& pieces : table_at(table).indexes) {
+    const Index candidate(pieces);
     if (candidate.field() == field) return candidate;
   }
   return std::nullopt;

@@ -11,11 +11,12 @@
 #include "store/cursor.h"
 #include "store/format.h"
 #include "store/index.h"
+#include "store/pieces.h"
 
 namespace onecopy::store {
 
-// A store file, mapped read-only. Opening checks the header and the directory; each block is
-// checked on first use. Any number of threads may read at once.
+// A store file, mapped read-only. Opening checks the header and the directory; each block, or
+// piece of an index, is checked on first use. Any number of threads may read at once.
 class Store {
  public:
   // A disposable store can be built again. When one proves damaged, the file that `file` is named
@@ -49,7 +50,7 @@ class Store {
     TableKind kind;
     std::vector<uint32_t> first_rows{0};  // of each block, then the total
     std::vector<uint32_t> row_blocks;
-    std::vector<uint32_t> index_blocks;
+    std::vector<Pieces> indexes;
   };
 
   struct RowPlace {
@@ -62,7 +63,9 @@ class Store {
   [[nodiscard]] Cursor row_at(const RowPlace& place) const;
   void read_header();
   void read_directory();
+  void read_pieces(const std::vector<uint32_t>& index_blocks);
   [[nodiscard]] const Table& table_at(uint64_t table) const;
+  [[nodiscard]] Pieces as_one_piece(uint32_t number) const;
   [[nodiscard]] Bytes block(uint32_t number) const;
 
   std::string name_;
@@ -72,6 +75,7 @@ class Store {
   std::span<const BlockEntry> blocks_;
   std::vector<Table> tables_;
   mutable std::vector<std::atomic<bool>> verified_;
+  mutable std::vector<std::atomic<bool>> verified_pieces_;
 };
 
 }  // namespace onecopy::store

@@ -4,8 +4,14 @@
 #include <utility>
 
 #include "os/error.h"
+#include "store/pieces.h"
 
 namespace onecopy::store {
+namespace {
+
+constexpr uint8_t kPieceBits = 14;  // a lookup in an index of any size verifies a few times 16 KiB
+
+}  // namespace
 
 Writer::Writer(const File& file) : file_(file) {
   add_table({});
@@ -72,8 +78,10 @@ void Writer::write_shapes() {
 
 void Writer::write_indexes(int threads) {
   std::deque<std::pair<uint32_t, std::future<Buffer>>> under_way;
+  Buffer piece_checksums;
   const auto write_oldest = [&] {
     Buffer bytes = under_way.front().second.get();
+    append_piece_checksums(bytes.bytes(), kPieceBits, piece_checksums);
     write_block(under_way.front().first, 0, bytes);
     under_way.pop_front();
   };
@@ -87,6 +95,7 @@ void Writer::write_indexes(int threads) {
     }
   }
   while (!under_way.empty()) write_oldest();
+  write(piece_checksums.bytes());
 }
 
 void Writer::finish(int threads) {
@@ -101,6 +110,8 @@ void Writer::finish(int threads) {
   Header header{.magic = kMagic,
                 .version = kVersion,
                 .flags = flags_,
+                .piece_bits = kPieceBits,
+                .unused = 0,
                 .file_size = end_,
                 .directory_offset = end_ - directory.size(),
                 .identity = hash128(directory.bytes()),

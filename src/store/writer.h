@@ -40,7 +40,7 @@ class Writer {
   const File& file_;
   uint64_t end_ = 0;
   Buffer unwritten_;  // the bytes before end_ that the file does not have yet
-  uint32_t flags_ = 0;
+  uint8_t flags_ = 0;
   std::deque<Table> tables_;
   std::vector<BlockEntry> blocks_;
   std::unordered_map<std::string, uint32_t> shape_rows_;

@@ -80,16 +80,73 @@ TEST(Store, LaterFormatVersionAsksForAnUpgrade) {
   }
 }
 
-TEST(Index, FindsTheRowsOfEachKeyInOrder) {
-  IndexBuilder builder;
-  for (uint32_t row = 0; row < 3000; ++row) builder.add(KeyDigest::of_integer(row % 1000), row);
-  const Buffer block = builder.finish("id");
-  const Index index{Cursor(block.bytes())};
-  for (uint32_t key = 0; key < 1000; ++key) {
-    const auto rows = index.find(KeyDigest::of_float(key));
-    ASSERT_EQ(std::vector(rows.begin(), rows.end()), (std::vector{key, key + 1000, key + 2000}));
+constexpr uint32_t kKeys = 5000;
+
+// Each key is in three rows. The index has several pieces.
+std::string store_with_a_large_index() {
+  std::string text = R"({"images": [)";
+  for (uint32_t row = 0; row < 3 * kKeys; ++row) text += concat(R"({"id": )", row % kKeys, "},");
+  text.back() = ']';
+  return imported(text + "}", {{{"images", {"id"}}}, 1, 1 << 16, {}});
+}
+
+// Every key must give its own rows or an error. Returns how many gave an error.
+uint32_t refused_keys(const Store& store) {
+  uint32_t refused = 0;
+  for (uint32_t key = 0; key < kKeys; ++key) {
+    try {
+      const auto rows = store.index(2, "id").find(KeyDigest::of_float(key));
+      EXPECT_EQ(std::vector(rows.begin(), rows.end()), (std::vector{key, key + kKeys, key + 2 * kKeys}));
+    } catch (const Error&) {
+      ++refused;
+    }
   }
-  EXPECT_TRUE(index.find(KeyDigest::of_integer(1000)).empty());
+  return refused;
+}
+
+TEST(Index, FindsTheRowsOfEachKeyInOrder) {
+  const Store store(*scratch_file(store_with_a_large_index()), false);
+  EXPECT_EQ(refused_keys(store), 0);
+  EXPECT_TRUE(store.index(2, "id").find(KeyDigest::of_integer(kKeys)).empty());
+}
+
+TEST(Index, DamageIsFoundByTheLookupsThatReadItsPiece) {
+  const std::string sound = store_with_a_large_index();
+  const auto header = load<Header>(sound.data());
+  const auto index =
+      load<BlockEntry>(&sound[header.directory_offset + (header.block_count - 1) * sizeof(BlockEntry)]);
+  std::vector<size_t> offsets{header.directory_offset - 1};  // in the pieces' checksums
+  for (size_t at = 0; at < index.size; at += size_t{1} << header.piece_bits)
+    offsets.push_back(index.offset + at);
+  uint32_t fewest = kKeys;
+  for (const size_t offset : offsets) {
+    std::string file = sound;
+    file[offset] = char(~file[offset]);
+    const Store store(*scratch_file(file), false);
+    const uint32_t refused = refused_keys(store);
+    EXPECT_GT(refused, 0);
+    EXPECT_THROW(store.verify(), Error);
+    fewest = std::min(fewest, refused);
+  }
+  EXPECT_LT(fewest, kKeys / 2);
+}
+
+TEST(Index, IsCheckedWholeWhereItsPiecesHaveNoChecksums) {
+  std::string file = store_with_a_large_index();
+  file[offsetof(Header, piece_bits)] = 0;
+  reseal(file);
+  EXPECT_EQ(refused_keys(Store(*scratch_file(file), false)), 0);
+  file[load<Header>(file.data()).directory_offset - 50'000] ^= 1;
+  EXPECT_EQ(refused_keys(Store(*scratch_file(file), false)), kKeys);
+}
+
+TEST(Index, CraftedSizeOfPiecesIsAnError) {
+  for (const char bits : {'\1', '\5', '\100'}) {
+    std::string file = store_with_a_large_index();
+    file[offsetof(Header, piece_bits)] = bits;
+    reseal(file);
+    EXPECT_THROW(Store(*scratch_file(file), false).verify(), Error);
+  }
 }
 
 }  // namespace

@@ -33,6 +33,7 @@ COCO = {
     ],
 }
 INDEXED = {"images": ["id"], "annotations": ["image_id"]}
+PIECE_BITS = 13  # its place in the header
 
 
 @contextlib.contextmanager
@@ -59,12 +60,28 @@ def resealed(content):
     """With checksums that fit, as somebody who crafts a file would make them."""
     file = bytearray(content.ljust(64, b"\0"))
     [directory], [blocks] = struct.unpack_from("<Q", file, 24), struct.unpack_from("<I", file, 48)
+    piece, of_pieces = 1 << file[PIECE_BITS], b""
     for at in range(directory, min(directory + 32 * blocks, len(file) - 31), 32):
-        offset, size = struct.unpack_from("<QQ", file, at)
-        struct.pack_into("<Q", file, at + 16, xxhash.xxh3_64_intdigest(file[offset : offset + size]))
+        offset, size, _, _, rows = struct.unpack_from("<QQQII", file, at)
+        block = file[offset : offset + size]
+        struct.pack_into("<Q", file, at + 16, xxhash.xxh3_64_intdigest(block))
+        if rows == 0 and 1 < piece < size:
+            for start in range(0, len(block), piece):
+                of_pieces += struct.pack("<Q", xxhash.xxh3_64_intdigest(block[start : start + piece]))
+    if 64 + len(of_pieces) <= directory <= len(file):
+        file[directory - len(of_pieces) : directory] = of_pieces
     file[32:48] = xxhash.xxh3_128_digest(file[directory:])
     struct.pack_into("<Q", file, 56, xxhash.xxh3_64_intdigest(file[:56]))
     return file
+
+
+def in_small_pieces(store):
+    """Its indexes in pieces of 32 bytes, since a real piece is larger than any input of the fuzzer."""
+    [directory], room = struct.unpack_from("<Q", store, 24), 64
+    file = bytearray(store[:directory] + bytes(room) + store[directory:])
+    file[PIECE_BITS] = 5
+    struct.pack_into("<QQ", file, 16, len(file), directory + room)
+    return bytes(resealed(file))
 
 
 def read_store(content):
@@ -89,11 +106,13 @@ def fuzz_store(content):
 def store_seeds():
     text = json.dumps({name: COCO[name] for name in INDEXED} | COCO).encode()
     values = [(1, b"x"), {2, "y"}, frozenset([3]), np.arange(6.0).reshape(2, 3), np.int8(4), {5: None}, 2**70]
+    imported = [written(lambda *target, size=size: import_into(*target, text, size)) for size in (32, 4096)]
     return [
-        *(written(lambda *target, size=size: import_into(*target, text, size)) for size in (32, 4096)),
+        *imported,
+        in_small_pieces(imported[1]),
         written(writer_of(values, is_dict=False)),
         written(writer_of([("a", [1.5, 2]), ((1, 2), True)], is_dict=True)),
-        *(path.read_bytes() for path in sorted(ROOT.glob("tests/store/*.onecopy"))),
+        *(path.read_bytes() for path in sorted(ROOT.glob("tests/store/format_?.onecopy"))),
     ]
 
 
@@ -217,7 +236,9 @@ if __name__ == "__main__":
     os.makedirs(corpus, exist_ok=True)
     for number, seed in enumerate(seeds()):
         Path(corpus, f"seed-{number}").write_bytes(seed)
-    for function in ("lines_of", "_number", "read_objects", "read_calibration") if name == "kitti" else ():
-        atheris.instrument_func(getattr(kitti_text, function))
+    if name == "kitti":
+        kitti_text._MAX_BYTES = 4000  # in the fuzzer's reach; the sanitizer is slow to allocate 16 MiB
+        for function in ("lines_of", "_number", "read_objects", "read_calibration"):
+            atheris.instrument_func(getattr(kitti_text, function))
     atheris.Setup([sys.argv[0], corpus, *flags], atheris.instrument_func(target))
     atheris.Fuzz()

@@ -22,6 +22,6 @@ def test_no_fault_is_found(name):
 
 
 def test_resealing_leaves_a_sound_store_as_it_is():
-    seed = targets.store_seeds()[0]
-    assert targets.resealed(seed) == seed
-    assert targets.read_store(seed)["images"] == targets.COCO["images"]
+    for seed in targets.store_seeds()[:3]:
+        assert targets.resealed(seed) == seed
+        assert targets.read_store(seed)["images"] == targets.COCO["images"]

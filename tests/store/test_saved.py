@@ -27,6 +27,15 @@ def test_store_saved_in_format_2_still_opens():
     assert dict(SharedDict.open(Path(__file__).with_name("format_2.onecopy"))) == {token: [{"token": token}]}
 
 
+def test_store_saved_with_checksums_by_the_piece_still_opens():
+    opened = SharedDict.open(Path(__file__).with_name("format_2_pieces.onecopy"))
+    assert [opened[key] for key in range(1000)] == [-key for key in range(1000)]
+
+
+def test_equal_records_keep_the_identity_by_which_older_pickles_find_them():
+    assert "store 15cbf44a32e7" in repr(SharedDict({key: -key for key in range(1000)}))
+
+
 def test_saving_over_an_open_store_leaves_it_readable(tmp_path):
     path = tmp_path / "données 1.store"
     SharedList(range(5000)).save(path)
