@@ -4,7 +4,8 @@ import re
 import subprocess
 import sys
 
-from support import ROOT, run_python
+from children import run_python
+from support import ROOT
 
 # These need their frameworks, whose own tests run them.
 FRAMEWORK_PAGES = {"detectron2": ROOT / "docs/detectron2.md", "mmdet": ROOT / "docs/openmmlab.md"}

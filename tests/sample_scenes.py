@@ -6,7 +6,7 @@ import json
 import numpy as np
 from PIL import Image
 
-from support import noise
+from sample_coco import noise
 
 VERSION = "v1.0-mini"
 SCENES = ["scene-0103", "scene-0916"]  # the devkit's mini_val

@@ -2,7 +2,7 @@
 
 import json
 
-from support import noise
+from sample_coco import noise
 
 
 def write_videos(folder, lengths):

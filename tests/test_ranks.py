@@ -3,9 +3,9 @@
 import json
 import os
 import subprocess
-import sys
 
-from support import draw_coco
+from children import TORCHRUN
+from sample_coco import draw_coco
 
 SCRIPT = """
 import json, random, sys, torch, onecopy
@@ -31,7 +31,7 @@ distributed.destroy_process_group()
 
 def test_training_takes_equal_steps_and_evaluation_sees_each_sample_once(tmp_path):
     (tmp_path / "train.py").write_text(SCRIPT)
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=3", "--standalone"]
+    torchrun = [*TORCHRUN, "--nproc-per-node=3", "--standalone"]
     command = [*torchrun, "--local-addr=127.0.0.1", "train.py", draw_coco(tmp_path, 10), tmp_path]
     subprocess.run(command, cwd=tmp_path, check=True, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"})
     ranks = [json.loads((tmp_path / f"rank{rank}.json").read_text()) for rank in range(3)]

@@ -8,8 +8,10 @@ import pytest
 from PIL import Image
 
 import onecopy
+from children import run_onecopy
 from onecopy import cached
-from support import DATA, ROOT, draw_coco, needs_data, run_onecopy, write_coco
+from sample_coco import draw_coco, write_coco
+from support import DATA, ROOT, needs_data
 
 
 def test_feed_reports_speed_cpu_time_and_memory(tmp_path):

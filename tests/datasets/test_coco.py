@@ -16,10 +16,12 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import onecopy
+from children import run_python
 from onecopy._store.share import move_into_stores
 from replay import COPIES, play, share_everything, step, sweep_at_once, whole
+from sample_coco import write_coco
 from sample_datasets import Calls
-from support import DATA, exact, needs_data, run_python, write_coco
+from support import DATA, exact, needs_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:onecopy")
 TRAIN = DATA / "coco/annotations/instances_train2017.json"

@@ -5,8 +5,8 @@ import pickle
 import pytest
 
 import onecopy
+from sample_coco import write_coco
 from sample_videos import write_videos
-from support import write_coco
 
 
 def test_sampling_every_frame_writes_filenames_and_keeps_little(tmp_path):

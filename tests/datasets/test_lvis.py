@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import onecopy
-from support import DATA, exact, needs_data, write_coco
+from sample_coco import write_coco
+from support import DATA, exact, needs_data
 
 PATH = DATA / "lvis/lvis_val_100.json"
 

@@ -17,10 +17,11 @@ from nuscenes.utils.data_classes import LidarPointCloud, RadarPointCloud
 from PIL import Image
 
 import onecopy
+from children import run_python
 from replay import COPIES, play, real, share_everything, step, sweep_at_once
 from sample_datasets import Calls
 from sample_scenes import SCENES, VERSION, token, write_scenes
-from support import DATA, exact, needs_data, run_python
+from support import DATA, exact, needs_data
 
 matplotlib.use("agg")
 LYFT = DATA / "nuscenes/lyft"

@@ -1,5 +1,6 @@
 """Every kind of fault is planted in real data, and must be found at its place."""
 
+import contextlib
 import json
 import shutil
 
@@ -10,11 +11,14 @@ from hypothesis import strategies as st
 from PIL import Image
 from pycocotools import mask
 
+import onecopy
+from children import run_onecopy
 from onecopy import _core
 from onecopy._diagnose.coco_check import check_coco
 from onecopy._diagnose.kinds import KINDS, Tally
+from sample_coco import noise, write_coco
 from sample_scenes import VERSION, write_scenes
-from support import DATA, needs_data, noise, run_onecopy, write_coco
+from support import DATA, needs_data
 
 TRAIN = DATA / "coco/annotations/instances_train2017.json"
 
@@ -75,6 +79,8 @@ def planted(tmp_path):
     Image.open(files[4]).copy().save(files[4], exif=exif)
     files[5].write_text("<html>")
     images[6]["file_name"] = ".\\" + images[6]["file_name"]
+    images[7]["file_name"] = "7.tif"
+    Image.open(files[7]).save(folder / "7.tif")
     (tmp_path / "planted.json").write_text(json.dumps(content))
     return tmp_path / "planted.json", folder
 
@@ -114,6 +120,7 @@ def test_every_planted_fault_is_found_and_nothing_else(planted):
                 ("misnamed-file", 2),
                 ("wrong-size", 3),
                 ("exif-rotation", 4),
+                ("unsupported-file", 7),
             ]
         },
     }
@@ -132,6 +139,26 @@ def test_show_draws_what_was_flagged_however_wrong_it_is(planted, tmp_path):
     faults = {fault for image in json.loads(result.stdout)["images"] for fault in image["faults"]}
     assert (result.returncode, faults) == (3, set(KINDS))
     assert (np.array(Image.open(tmp_path / "sheet.png")) == (255, 0, 0)).all(axis=2).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "frames", "expected"),
+    [
+        *((f"a.{ending}", 1, []) for ending in ("jpg", "png", "webp", "bmp")),
+        *(
+            (name, frames, ["unsupported-file"])
+            for name, frames in (("a.webp", 2), ("a.gif", 1), ("a.tif", 1))
+        ),
+    ],
+)
+def test_an_image_is_flagged_just_when_the_pipeline_refuses_it(tmp_path, name, frames, expected):
+    later = {"save_all": True, "append_images": [noise(6, 4, 1)]} if frames > 1 else {}
+    noise(6, 4).save(tmp_path / name, **later)
+    path = write_coco(tmp_path, [{"id": 1, "file_name": name, "width": 6, "height": 4}])
+    check_coco(str(path), str(tmp_path), tally := Tally())
+    assert [finding.kind for finding in tally.findings()] == expected
+    with pytest.raises(onecopy.Error) if expected else contextlib.nullcontext():
+        onecopy.vision.decode(tmp_path / name)
 
 
 def test_show_draws_boxes_and_both_kinds_of_mask_where_they_are(tmp_path):

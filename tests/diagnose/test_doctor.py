@@ -6,9 +6,11 @@ import sys
 
 import pytest
 
+from children import ONECOPY, needs_mounts, private_mounts, run_onecopy
 from onecopy._diagnose import logs, machine
 from onecopy._os import resources
-from support import ONECOPY, ROOT, run_onecopy, write_coco
+from sample_coco import write_coco
+from support import ROOT
 
 
 def kinds(result):
@@ -25,15 +27,11 @@ def test_it_reads_real_limits_and_ends_with_what_to_do():
     assert len(text.splitlines()) <= 24
 
 
+@needs_mounts
 def test_small_shm_is_an_error():
     script = 'mount -t tmpfs -o size=64m none /dev/shm && exec "$@"'
-    result = subprocess.run(
-        ["unshare", "-m", "sh", "-c", script, "sh", *ONECOPY, "doctor", "--json"],
-        capture_output=True,
-        text=True,
-    )
-    if not result.stdout:
-        pytest.skip(f"cannot mount a /dev/shm of our own: {result.stderr}")
+    command = [*private_mounts, "sh", "-c", script, "sh", *ONECOPY, "doctor", "--json"]
+    result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, kinds(result)[0]) == (3, "small-shm")
 
 

@@ -11,7 +11,8 @@ import torch
 from pycocotools.coco import COCO
 
 import onecopy
-from support import DATA, needs_data, run_python
+from children import run_python
+from support import DATA, needs_data
 
 
 def explained(dataset):

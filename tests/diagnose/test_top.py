@@ -7,9 +7,9 @@ import textwrap
 
 import pytest
 
+from children import ONECOPY, run_onecopy, start_python
 from onecopy._diagnose import growth_summary, processes
 from onecopy._os.memory import Budget
-from support import ONECOPY, run_onecopy, start_python
 
 # Its workers take a step whenever they are told to, so that nothing here depends on time.
 JOB = """

@@ -18,7 +18,8 @@ from onecopy import _core, vision
 from onecopy._datasets import kitti_text
 from onecopy._os.files import descriptor_path, memory_file
 from onecopy._store.containers import writer_of
-from support import ROOT, exact, noise
+from sample_coco import noise
+from support import ROOT, exact
 
 COCO = {
     "info": {"note": 'q"\\ [é\U0001f600', "big": 10**30, "odd": [float("nan"), -0.0, 1e300]},

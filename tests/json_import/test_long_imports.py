@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support import finish, start_python, wait_until
+from children import finish, start_python, wait_until
 
 OPEN = "import sys; from onecopy._store.json_import import open_json; print(len(open_json(sys.argv[1]).root))"
 

@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 import onecopy
+from children import start_python, wait_until
 from sample_datasets import Drawing, descendants, fail_at, sleep_for_ever_at
-from support import start_python, wait_until
 
 
 def held():

@@ -12,11 +12,11 @@ import pytest
 import torch
 
 import onecopy
+from children import run_python
 from onecopy._loader import shipping
 from onecopy._loader.iterator import _job_of
 from onecopy._os.memory import private_memory
 from sample_datasets import Calls, descendants
-from support import run_python
 
 
 def spawned(dataset, **options):

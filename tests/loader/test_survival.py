@@ -14,6 +14,7 @@ import pytest
 import torch
 
 import onecopy
+from children import run_python
 from onecopy._loader import memory_guard, stalls
 from onecopy._os.resources import cgroup_folders
 from sample_datasets import (
@@ -28,7 +29,7 @@ from sample_datasets import (
     signal_at,
     sleep_for_ever_at,
 )
-from support import ROOT, exact, run_python
+from support import ROOT, exact
 
 
 def run(dataset, epochs=1, **options):

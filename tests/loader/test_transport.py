@@ -11,9 +11,10 @@ import torch
 from torchvision import tv_tensors
 
 import onecopy
+from children import run_python
 from onecopy._loader import slabs
 from sample_datasets import Calls
-from support import exact, run_python
+from support import exact
 
 LARGE = 100_000
 Pair = collections.namedtuple("Pair", "left right")
@@ -180,6 +181,7 @@ def test_no_process_touches_dev_shm_where_torchs_do(tmp_path, module, method):
         "strace",
         "--follow-forks",
         "--seccomp-bpf",
+        "--string-limit=200",
         "-e",
         "trace=%file,memfd_create",
         "-o",
@@ -188,4 +190,4 @@ def test_no_process_touches_dev_shm_where_torchs_do(tmp_path, module, method):
     assert run_python(code, prefix=tracer) == "2016 False"
     trace = (tmp_path / "trace").read_text()
     assert ("/dev/shm" in trace, "onecopy-batch" in trace) == (module != "onecopy", module == "onecopy")
-    assert "multiprocessing.resource_tracker import main"[:32] not in trace
+    assert "multiprocessing.resource_tracker import main" not in trace

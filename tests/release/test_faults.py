@@ -12,10 +12,12 @@ from pathlib import Path
 import pytest
 
 import onecopy
+from children import in_child, needs_mounts, private_mounts, run_onecopy, run_python
 from onecopy import vision
 from onecopy._store.folder import cache_folder, read_record
 from onecopy._store.json_import import open_json
-from support import draw_coco, exact, in_child, needs_mounts, private_mounts, run_onecopy, run_python
+from sample_coco import draw_coco
+from support import exact
 
 DOCUMENT = {"images": [{"id": i, "name": f"{i:040}"} for i in range(30_000)]}
 ALICE, MALLORY = 61001, 61002

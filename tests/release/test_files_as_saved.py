@@ -8,10 +8,11 @@ import warnings
 import pytest
 
 import onecopy
+from children import in_child
 from onecopy import vision
 from sample_scenes import VERSION, write_scenes
 from sample_videos import write_frames, write_videos
-from support import DATA, in_child, needs_data
+from support import DATA, needs_data
 
 NOBODY = 65534
 LABEL = "Car 0.00 0 -1.58 5.01 3.33 14.12 20.12 1.65 1.67 3.64 -0.65 1.71 46.70 -1.59\n"

@@ -6,7 +6,8 @@ import struct
 
 import pytest
 
-from support import noise, run_python
+from children import run_python
+from sample_coco import noise
 
 GIB = 2**30
 CAPPED = """

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from support import ONECOPY, communicated, run_hooked, run_onecopy, run_python, start_python, write_coco
+from children import ONECOPY, communicated, run_hooked, run_onecopy, run_python, start_python
+from sample_coco import write_coco
 
 OPEN_COCO = "import sys; from pycocotools.coco import COCO; print(type(COCO(sys.argv[1]).imgs) is not dict)"
 

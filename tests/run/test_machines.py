@@ -3,11 +3,12 @@
 import json
 import os
 import subprocess
-import sys
 
 import pytest
 
-from support import ONECOPY, ROOT, write_coco
+from children import ONECOPY, TORCHRUN
+from sample_coco import write_coco
+from support import ROOT
 
 SCRIPT = """
 import json, os, signal, sys, torch
@@ -62,7 +63,7 @@ def hosts():
 def test_each_host_imports_once_and_a_killed_worker_disturbs_no_rank(tmp_path, hosts):
     (tmp_path / "train.py").write_text(SCRIPT)
     path = write_coco(tmp_path, [{"id": i} for i in range(30)])
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=2"]
+    torchrun = [*TORCHRUN, "--nnodes=2", "--nproc-per-node=2"]
     jobs = [
         subprocess.Popen(
             [

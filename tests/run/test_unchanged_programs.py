@@ -2,8 +2,10 @@
 
 import pickle
 
+from children import run_hooked, run_python
+from sample_coco import draw_coco
 from sample_scenes import write_scenes
-from support import DATA, draw_coco, needs_data, run_hooked, run_python
+from support import DATA, needs_data
 
 LOADERS = """
     import os, signal, sys, torch

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import onecopy
+from children import run_python
 from onecopy import SharedDict, SharedList
-from support import exact, run_python
+from support import exact
 
 decimals = st.builds(
     lambda digits, places: digits / 10**places, st.integers(-(10**10), 10**10), st.integers(0, 7)

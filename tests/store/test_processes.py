@@ -7,9 +7,9 @@ import signal
 
 import pytest
 
+from children import finish, needs_mounts, private_mounts, run_python, start_python, wait_until
 from onecopy import SharedList, cached
 from onecopy._store import build_once
-from support import finish, needs_mounts, private_mounts, run_python, start_python, wait_until
 
 BUILD_AND_LOG = """
 import sys, time, onecopy

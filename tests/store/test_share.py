@@ -10,9 +10,11 @@ import torchvision
 from torch.utils.data import ConcatDataset, Subset
 
 import onecopy
+from children import run_python
 from replay import share_everything
+from sample_coco import draw_coco, noise, write_coco
 from sample_datasets import Calls
-from support import draw_coco, exact, noise, run_python, write_coco
+from support import exact
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from onecopy import vision
-from support import draw_coco
+from sample_coco import draw_coco
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ from pycocotools.coco import COCO
 
 import onecopy
 from onecopy import vision
-from support import DATA, exact, needs_data, noise, write_coco
+from sample_coco import noise, write_coco
+from support import DATA, exact, needs_data
 
 IMAGE = {"id": 1, "file_name": "a.png", "width": 40, "height": 20}
 BOX = {"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4]}

@@ -17,7 +17,7 @@ from torchvision.transforms.v2 import functional
 import onecopy
 from drawn import distance
 from onecopy import vision
-from support import noise
+from sample_coco import noise
 
 sizes = st.tuples(st.integers(1, 260), st.integers(5, 260))
 LAYOUTS = [

@@ -13,7 +13,8 @@ from PIL import Image, ImageOps
 
 import onecopy
 from onecopy import vision
-from support import DATA, needs_data, noise, write_coco
+from sample_coco import noise, write_coco
+from support import DATA, needs_data
 
 
 def load(tmp_path, name, transforms=(), exif="apply", **record):

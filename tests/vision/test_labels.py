@@ -17,7 +17,8 @@ from shapely import Polygon, box
 import onecopy
 from drawn import distance, with_draws
 from onecopy import vision
-from support import DATA, needs_data, noise, write_coco
+from sample_coco import noise, write_coco
+from support import DATA, needs_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:onecopy.*masks with no area", "ignore:__array__")
 WIDTH, HEIGHT = 41, 30

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from onecopy import vision
-from support import draw_coco
+from sample_coco import draw_coco
 
 SAVED = json.loads(Path(__file__).with_name("checkpoints_1.json").read_text())
 

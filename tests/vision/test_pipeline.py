@@ -9,8 +9,9 @@ import pytest
 
 import onecopy
 from batches import contents, ids
+from children import run_python, start_python
 from onecopy import vision
-from support import draw_coco, noise, run_python, start_python, write_coco
+from sample_coco import draw_coco, noise, write_coco
 
 TRANSFORMS = [vision.ResizeShortestEdge([16, 24, 40]), vision.RandomFlip()]
 

@@ -12,9 +12,10 @@ from torchvision.datasets import ImageFolder
 import onecopy
 from drawn import distance
 from onecopy import vision
+from sample_coco import draw_coco, noise, write_coco
 from sample_scenes import VERSION, write_scenes
 from sample_videos import write_frames, write_videos
-from support import DATA, draw_coco, exact, needs_data, noise, write_coco
+from support import DATA, exact, needs_data
 
 TRANSFORMS = [vision.RandomResizedCrop(24), vision.RandomFlip()]
 

@@ -11,8 +11,10 @@ import torch
 
 import onecopy
 from batches import contents, ids
+from children import run_python
 from onecopy import vision
-from support import ROOT, draw_coco, noise, run_python, write_coco
+from sample_coco import draw_coco, noise, write_coco
+from support import ROOT
 
 TRANSFORMS = [vision.RandomResizedCrop(12), vision.PhotometricDistortion()]
 

@@ -12,7 +12,8 @@ from torchvision import transforms as tv
 import onecopy
 from drawn import assert_drawn_alike, distance, with_draws
 from onecopy import vision
-from support import DATA, needs_data, noise, write_coco
+from sample_coco import noise, write_coco
+from support import DATA, needs_data
 
 FILL = (200, 30, 90)
 BOXES = [[0, 0, 9, 9], [3.5, 2.25, 20, 11], [12, 15, 40, 40]]

@@ -20,6 +20,7 @@ from onecopy._store.store_file import open_regular
 
 _MAX_FILE_BYTES = 1 << 30
 _AT_ONCE = 16
+_NATIVE_FORMATS = {b"\xff\xd8\xff": "JPEG", b"\x89PNG": "PNG", b"RIFF": "WEBP", b"BM": "BMP"}
 _FORMATS = {
     ".jpg": "JPEG",
     ".jpeg": "JPEG",
@@ -38,15 +39,28 @@ class Picture(NamedTuple):
     place: dict[str, Any]
 
 
-def _decode(content: bytes) -> tuple[str, int, int, int]:
-    if content.startswith((b"\xff\xd8\xff", b"\x89PNG")):
-        return "PNG" if content[0] == 0x89 else "JPEG", *_core.inspect_image(content)
+class _Decoded(NamedTuple):
+    kind: str
+    width: int
+    height: int
+    orientation: int
+    refusal: str = ""  # the pipeline's, of an image that Pillow reads
+
+
+def _decode(content: bytes) -> _Decoded:
+    kind = next((kind for start, kind in _NATIVE_FORMATS.items() if content.startswith(start)), "")
+    try:
+        return _Decoded(kind, *_core.inspect_image(content))
+    except ImageError as error:
+        if kind in ("JPEG", "PNG"):  # Pillow may be set to pass over damage in these
+            raise
+        refusal = str(error)
     try:
         with Image.open(io.BytesIO(content)) as image:
             image.load()
-            return image.format or "", *image.size, image.getexif().get(0x0112, 1)
+            return _Decoded(image.format or "", *image.size, image.getexif().get(0x0112, 1), refusal)
     except UnidentifiedImageError:
-        return "", *_core.inspect_image(content)  # raises, saying what it is instead
+        raise ImageError(refusal) from None
     except Exception as error:
         raise ImageError(str(error)) from None
 
@@ -56,7 +70,7 @@ def _faults(picture: Picture) -> Iterator[tuple[str, str]]:
         with open(open_regular(Path(picture.path)), "rb") as file:
             if os.fstat(file.fileno()).st_size > _MAX_FILE_BYTES:
                 raise ImageError("it is past the limit of 1 GiB")
-            kind, width, height, orientation = _decode(file.read())
+            kind, width, height, orientation, refusal = _decode(file.read())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         yield "missing-file", picture.path
         return
@@ -65,6 +79,8 @@ def _faults(picture: Picture) -> Iterator[tuple[str, str]]:
         return
     if _FORMATS.get(os.path.splitext(picture.path)[1].lower(), kind) != kind:
         yield "misnamed-file", f"{picture.path} is a {kind} file"
+    if refusal:
+        yield "unsupported-file", f"{picture.path}: {refusal}"
     upright = (height, width) if orientation >= 5 else (width, height)
     if picture.size not in (None, upright, (width, height)):
         yield "wrong-size", "{} is {} x {}, not {} x {}".format(picture.path, *upright, *picture.size or ())

@@ -48,6 +48,11 @@ KINDS = {
         "a file's name and its format disagree",
         "Convert misnamed files, if a tool goes by their names.",
     ),
+    "unsupported-file": (
+        "warning",
+        "Pillow reads an image that vision.Pipeline refuses",
+        "For the pipeline, save those as still JPEG or PNG images.",
+    ),
     "wrong-size": ("error", "an image's size is not the annotations'", _FIX_SIZE),
     "exif-rotation": (
         "warning",

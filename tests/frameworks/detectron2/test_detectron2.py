@@ -1,6 +1,7 @@
 """detectron2: plain, then under `onecopy run` with an empty and a full cache."""
 
-from support import DATA, needs_data, run_hooked, run_python
+from children import run_hooked, run_python
+from support import DATA, needs_data
 
 pytestmark = needs_data
 

@@ -2,7 +2,8 @@
 
 import shutil
 
-from support import DATA, communicated, needs_data, run_hooked, run_python, start_python
+from children import communicated, run_hooked, run_python, start_python
+from support import DATA, needs_data
 
 pytestmark = needs_data
 

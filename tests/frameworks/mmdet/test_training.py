@@ -5,7 +5,8 @@ from pathlib import Path
 
 import mmdet
 
-from support import DATA, ONECOPY, needs_data
+from children import ONECOPY
+from support import DATA, needs_data
 
 MIM = Path(mmdet.__file__).with_name(".mim")
 CONFIG = """

@@ -4,8 +4,9 @@ import pickle
 
 import numpy as np
 
+from children import run_hooked, run_python
 from sample_videos import write_videos
-from support import DATA, needs_data, run_hooked, run_python
+from support import DATA, needs_data
 
 SCRIPT = """
 import contextlib, hashlib, pickle, random, sys, numpy

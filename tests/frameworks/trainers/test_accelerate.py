@@ -2,8 +2,8 @@
 
 import json
 import subprocess
-import sys
 
+from children import TORCHRUN
 from support import ROOT
 
 SCRIPT = """
@@ -44,7 +44,7 @@ def test_prepared_loader_is_sharded_skips_survives_and_resumes_in_mid_epoch(tmp_
     (tmp_path / "train.py").write_text(SCRIPT)
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
+    torchrun = [*TORCHRUN, "--nproc-per-node=2", "--standalone"]
     subprocess.run([*torchrun, "--local-addr=127.0.0.1", "train.py"], cwd=tmp_path, check=True)
     ranks = [json.loads((tmp_path / f"rank{rank}.json").read_text()) for rank in range(2)]
     assert (tmp_path / "killed").exists()

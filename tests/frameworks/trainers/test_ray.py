@@ -2,7 +2,8 @@
 
 import json
 
-from support import run_hooked, write_coco
+from children import run_hooked
+from sample_coco import write_coco
 
 SCRIPT = """
 import json, os, signal, sys, ray, ray.train.torch, torch
