@@ -17,6 +17,7 @@ from harness import (
     MIB,
     Row,
     empty_the_cache,
+    in_forked_child,
     in_fresh_process,
     later_opens_row,
     microseconds_each,
@@ -40,15 +41,13 @@ def _gain_in_forked_child(read_all: Callable[[], object]) -> int:
         figures = read_figures(Path("/proc/self/smaps_rollup"))
         return figures["Private_Dirty"]
 
-    os.sync()  # a store's pages count as dirty until they are written back
-    reader, writer = os.pipe()
-    if (child := os.fork()) == 0:
+    def gain() -> int:
         before = dirty()
         read_all()
-        os.write(writer, str(dirty() - before).encode())
-        os._exit(0)
-    os.waitpid(child, 0)
-    return int(os.read(reader, 32))
+        return dirty() - before
+
+    os.sync()  # a store's pages count as dirty until they are written back
+    return int(in_forked_child(gain))
 
 
 def open_with_pycocotools(path: str) -> dict[str, Any]:
@@ -105,70 +104,22 @@ def time_records(path: str) -> dict[str, Any]:
     return {"pickled_size": pickled_size, **microseconds_each(readers, order)}
 
 
-def _first_import(path: str) -> dict[str, Any]:
+def later_open_seconds(path: str) -> float:
+    return float(in_fresh_process(open_with_onecopy, path)["seconds"])
+
+
+def first_import(path: str) -> dict[str, Any]:
     empty_the_cache()
     return in_fresh_process(open_with_onecopy, path)
 
 
-def time_reads(path: str, tenfold: str) -> dict[str, Any]:
-    """Microseconds for one of 100,000 records from anywhere, once their pages are mapped and checked."""
-    datasets = {name: vision.Detection(name, ".") for name in (path, tenfold)}
-    orders = {name: random.Random(0).sample(range(len(each)), 100_000) for name, each in datasets.items()}
-    seconds: dict[str, list[float]] = {name: [] for name in datasets}
-    for name in [*datasets] * 4:
-        started = time.perf_counter()
-        for index in orders[name]:
-            datasets[name][index]
-        seconds[name].append(time.perf_counter() - started)
-    return {name: 10 * statistics.median(each[1:]) for name, each in seconds.items()}
-
-
-def _tenfold_rows(path: str, tenfold: str, first: float, later: float) -> list[Row]:
-    _first_import(tenfold)  # brings the text into the page cache
-    large = _first_import(tenfold)
-    seconds, peak = large["seconds"], large["peak_private"] / MIB
-    opening = statistics.median(
-        in_fresh_process(open_with_onecopy, tenfold)["seconds"] for _ in range(_REPEATS)
-    )
-    reads = in_fresh_process(time_reads, path, tenfold)
-    growth = {"import": seconds / first, "opens": opening / later, "reads": reads[tenfold] / reads[path]}
-    # Within a quarter, which is what times vary by.
-    return [
-        Row(
-            "ten times the size: first import",
-            f"{seconds:.1f} s",
-            "not run",
-            f"{growth['import']:.1f}x the time",
-            "linear",
-            growth["import"] <= 12.5,
-        ),
-        Row("its peak private memory", f"{peak:.0f} MiB", "", "", "900 MiB", peak <= 900),
-        Row(
-            "its later opens",
-            f"{1000 * opening:.1f} ms",
-            "",
-            f"{growth['opens']:.2f}x the time",
-            "unchanged",
-            growth["opens"] <= 1.25,
-        ),
-        Row(
-            "one of its records",
-            f"{reads[tenfold]:.1f} us",
-            "",
-            f"{growth['reads']:.2f}x the time",
-            "unchanged",
-            growth["reads"] <= 1.25,
-        ),
-    ]
-
-
-def measure(path: str, tenfold: str | None) -> list[Row]:
+def measure(path: str) -> list[Row]:
     peer = in_fresh_process(open_with_pycocotools, path)
-    imports = [_first_import(path) for _ in range(_REPEATS)]
+    imports = [first_import(path) for _ in range(_REPEATS)]
     first = statistics.median(run["seconds"] for run in imports)
     peak = max(run["peak_private"] for run in imports) / MIB
     size = imports[0]["size"] / MIB
-    later = statistics.median(in_fresh_process(open_with_onecopy, path)["seconds"] for _ in range(_REPEATS))
+    later = statistics.median(later_open_seconds(path) for _ in range(_REPEATS))
     read = in_fresh_process(read_everything, path)
     require_equal("the records of onecopy and pycocotools", read["digest"], peer["digest"])
     record = in_fresh_process(time_records, path)
@@ -176,7 +127,7 @@ def measure(path: str, tenfold: str | None) -> list[Row]:
     slow, peer_peak = peer["seconds"], peer["peak_private"] / MIB
     pickled, gain, peer_gain = record["pickled_size"] / MIB, read["gain"] / MIB, peer["gain"] / MIB
     on_pickle, on_msgspec = record["pickle"] / record["onecopy"], record["msgspec"] / record["onecopy"]
-    rows = [
+    return [
         Row(
             "first import",
             f"{first:.2f} s",
@@ -219,4 +170,3 @@ def measure(path: str, tenfold: str | None) -> list[Row]:
             gain <= 5,
         ),
     ]
-    return rows + (_tenfold_rows(path, tenfold, first, later) if tenfold else [])

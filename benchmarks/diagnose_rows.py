@@ -21,7 +21,8 @@ from onecopy import _core
 from onecopy._diagnose import prediction
 from onecopy._diagnose.image_check import Picture, check_images
 from onecopy._diagnose.kinds import Tally
-from onecopy._os.resources import read_figures, usable_cores
+from onecopy._os.resources import usable_cores
+from summed_memory import run_job, stay_until_measured
 
 _ONECOPY = [sys.executable, "-m", "onecopy"]
 _RANKS, _WORKERS = 2, 3
@@ -102,12 +103,10 @@ def _read_everything(coco: Any, ids: list[Any], everyone: Any, results: Any) -> 
             copy.deepcopy(record["bbox"])
             [max(polygon) for polygon in record["segmentation"] if type(polygon) is list]
         copy.deepcopy(coco.loadImgs(image))
-    everyone.wait()
-    results.put(read_figures(Path("/proc/self/smaps_rollup"))["Pss"])
-    everyone.wait()
+    stay_until_measured(everyone, results)
 
 
-def _rank(module: str, path: str | None, method: str, everyone: Any, results: Any) -> None:
+def _rank(module: str, path: str | None, method: str, _number: int, everyone: Any, results: Any) -> None:
     coco = importlib.import_module(module).COCO(path)
     context: Any = multiprocessing.get_context(method)
     ids = coco.getImgIds()
@@ -117,17 +116,7 @@ def _rank(module: str, path: str | None, method: str, everyone: Any, results: An
 
 
 def job_memory(module: str, path: str | None, method: str) -> dict[str, Any]:
-    context, count = multiprocessing.get_context("spawn"), _RANKS * (1 + _WORKERS)
-    everyone, results = context.Barrier(count), context.Queue()
-    ranks = [
-        context.Process(target=_rank, args=(module, path, method, everyone, results)) for _ in range(_RANKS)
-    ]
-    for rank in ranks:
-        rank.start()
-    total = sum(results.get(timeout=600) for _ in range(count))
-    for rank in ranks:
-        rank.join()
-    return {"pss": total}
+    return run_job(_rank, (module, path, method), _RANKS, _WORKERS)
 
 
 def _prediction_rows(path: str) -> list[Row]:

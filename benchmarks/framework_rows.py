@@ -12,8 +12,7 @@ from typing import Any
 import psutil
 
 import onecopy
-from harness import MIB, Row, empty_the_cache, framework_python, require_equal
-from onecopy._os.resources import read_figures
+from harness import MIB, Row, empty_the_cache, framework_python, proportional_memory, require_equal
 
 _RANKS, _WORKERS = 4, 2
 
@@ -30,7 +29,7 @@ def _summed_pss(ranks: list["subprocess.Popen[str]"]) -> int:
     for rank in ranks:
         with contextlib.suppress(psutil.Error):
             pids += [child.pid for child in psutil.Process(rank.pid).children(recursive=True)]
-    return sum(read_figures(Path(f"/proc/{pid}/smaps_rollup")).get("Pss", 0) for pid in pids)
+    return sum(map(proportional_memory, pids))
 
 
 def _job(framework: str, path: str, is_hooked: bool, count: int, workers: int) -> tuple[int, list[Any]]:

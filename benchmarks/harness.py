@@ -21,9 +21,14 @@ MIB = 2**20
 _MEMORY_CAP = 12 * 2**30
 
 
-def private_memory(pid: int | str = "self") -> int:
+def anonymous_memory(pid: int | str = "self") -> int:
     """What no other process shares. Clean pages of a mapped file are the page cache's, and do not count."""
     return read_figures(Path(f"/proc/{pid}/status")).get("RssAnon", 0)
+
+
+def proportional_memory(pid: int | str = "self") -> int:
+    """PSS, in which a shared page counts in equal parts. 0 for a process that has ended."""
+    return read_figures(Path(f"/proc/{pid}/smaps_rollup")).get("Pss", 0)
 
 
 def tree_cpu_seconds() -> float:
@@ -56,7 +61,7 @@ def in_fresh_process(
     os.close(writer)
     peak = 0
     while child.poll() is None:
-        peak = max(peak, private_memory(child.pid))
+        peak = max(peak, anonymous_memory(child.pid))
         if peak > _MEMORY_CAP:
             child.kill()
         time.sleep(0.01)
@@ -64,6 +69,18 @@ def in_fresh_process(
         if child.returncode:
             raise SystemExit(f"{function.__name__}{arguments} failed, with {peak / MIB:.0f} MiB at its peak")
         return {**json.loads(answer.readline()), "peak_private": peak}
+
+
+def in_forked_child(function: Callable[[], Any]) -> Any:
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        os.write(writer, json.dumps(function()).encode())
+        os._exit(0)
+    os.close(writer)
+    with open(reader) as answer:
+        result = json.load(answer)
+    os.waitpid(child, 0)
+    return result
 
 
 def empty_the_cache() -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from harness import MIB, Row, framework_python, in_fresh_process, lead_row, private_memory, require_equal
+from harness import MIB, Row, anonymous_memory, framework_python, in_fresh_process, lead_row, require_equal
 from image_jobs import CROP_SIZE, MAX_SIZE, MEAN, SIZE, STD, Job, measured
 from onecopy import _core, vision
 from onecopy._os.resources import usable_cores
@@ -67,7 +67,7 @@ def watch_memory(annotations: str, folder: str) -> dict[str, Any]:
     )
     peaks = [0] * 5
     for step, _ in zip(range(100_000 // 16), pipeline, strict=False):
-        peaks[step * 16 // 20_000] = max(peaks[step * 16 // 20_000], private_memory())
+        peaks[step * 16 // 20_000] = max(peaks[step * 16 // 20_000], anonymous_memory())
     return {"peaks": peaks}
 
 

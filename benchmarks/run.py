@@ -15,6 +15,7 @@ import loader_rows
 import mask_rows
 import nuscenes_rows
 import resize_rows
+import tenfold_rows
 import video_rows
 from harness import print_table
 
@@ -62,11 +63,15 @@ def main() -> None:
         parser.error("give one or more of the options")
     if (options.diagnostics or options.pipeline) and not options.photos:
         parser.error("--diagnostics and --pipeline need --photos")
+    if options.tenfold and not options.annotations:
+        parser.error("--tenfold needs --annotations")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["ONECOPY_CACHE"] = scratch
         photos = None
         if options.annotations:
-            print_table(annotations_rows.measure(options.annotations, options.tenfold))
+            print_table(annotations_rows.measure(options.annotations))
+        if options.tenfold:
+            print_table(tenfold_rows.measure(options.annotations, options.tenfold))
         if options.coco:
             print_table(coco_rows.measure(options.coco, scratch))
         if options.video:

@@ -3,47 +3,55 @@
 import importlib
 import multiprocessing
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
-from harness import MIB, Row, in_fresh_process, require_equal
-from onecopy._os.resources import read_figures
+from harness import MIB, Row, in_fresh_process, proportional_memory, require_equal
 
 # The samples' keys, and a function that reads one and counts its annotations.
 Pass = tuple[Sequence[Any], Callable[[Any], int]]
 _RANKS, _WORKERS = 8, 4
 
 
+def stay_until_measured(everyone: Any, results: Any, annotations: int = 0) -> None:
+    """Each process of a job ends with this, so that all are alive when any is measured."""
+    everyone.wait()
+    results.put((proportional_memory(), annotations))
+    everyone.wait()
+
+
+def run_job(
+    run_rank: Callable[..., None], arguments: tuple[Any, ...], ranks: int, workers: int
+) -> dict[str, Any]:
+    """Each rank gets the arguments, then its number, a barrier and a queue."""
+    context, count = multiprocessing.get_context("spawn"), ranks * (workers + 1)
+    everyone, results = context.Barrier(count), context.Queue()
+    processes = [
+        context.Process(target=run_rank, args=(*arguments, rank, everyone, results)) for rank in range(ranks)
+    ]
+    for process in processes:
+        process.start()
+    figures = [results.get(timeout=900) for _ in range(count)]
+    for process in processes:
+        process.join()
+    return {"pss": sum(pss for pss, _ in figures), "annotations": sum(read for _, read in figures)}
+
+
 def _rank(opener: tuple[str, str], path: str | None, rank: int, everyone: Any, results: Any) -> None:
-    """Each worker reads its share, as in an epoch. All stay until all are measured."""
+    """Each worker reads its share, as in an epoch."""
     keys, read = getattr(importlib.import_module(opener[0]), opener[1])(path)
 
-    def stay(annotations: int) -> None:
-        everyone.wait()
-        results.put((read_figures(Path("/proc/self/smaps_rollup"))["Pss"], annotations))
-        everyone.wait()
-
     def work(worker: int) -> None:
-        stay(sum(read(keys[i]) for i in range(rank * _WORKERS + worker, len(keys), _RANKS * _WORKERS)))
+        share = range(rank * _WORKERS + worker, len(keys), _RANKS * _WORKERS)
+        stay_until_measured(everyone, results, sum(read(keys[i]) for i in share))
 
     workers = [multiprocessing.get_context("fork").Process(target=work, args=(w,)) for w in range(_WORKERS)]
     for worker in workers:
         worker.start()
-    stay(0)
+    stay_until_measured(everyone, results)
 
 
 def summed_memory(opener: tuple[str, str], path: str | None) -> dict[str, Any]:
-    context, count = multiprocessing.get_context("spawn"), _RANKS * (_WORKERS + 1)
-    everyone, results = context.Barrier(count), context.Queue()
-    ranks = [
-        context.Process(target=_rank, args=(opener, path, rank, everyone, results)) for rank in range(_RANKS)
-    ]
-    for rank in ranks:
-        rank.start()
-    figures = [results.get(timeout=900) for _ in range(count)]
-    for rank in ranks:
-        rank.join()
-    return {"pss": sum(pss for pss, _ in figures), "annotations": sum(read for _, read in figures)}
+    return run_job(_rank, (opener, path), _RANKS, _WORKERS)
 
 
 def memory_row(

@@ -2,14 +2,13 @@
 
 import array
 import importlib
-import os
 import pickle
 import time
 from pathlib import Path
 from typing import Any
 
 import onecopy
-from harness import MIB, Row, framework_python, in_fresh_process, opening_rows
+from harness import MIB, Row, framework_python, in_forked_child, in_fresh_process, opening_rows
 from onecopy._os.memory import private_memory
 from onecopy._os.resources import read_figures
 from summed_memory import Pass, memory_row
@@ -47,21 +46,17 @@ def sample_every_frame(path: str) -> dict[str, Any]:
         return private_memory() + read_figures(Path("/proc/self/status"))["RssShmem"]
 
     coco = onecopy.CocoVID(path)
-    reader, writer = os.pipe()
-    if os.fork() == 0:
+
+    def sample() -> dict[str, Any]:
         before, started = own_memory(), time.perf_counter()
         for image in coco.imgs.values():
             image["filename"] = image["file_name"]
             coco.ref_img_sampling(image, **_SELSA)
         each = 1e6 * (time.perf_counter() - started) / len(coco.imgs)
         kept = sum(image["filename"] == image["file_name"] for image in coco.imgs.values())
-        os.write(
-            writer,
-            pickle.dumps({"gain": own_memory() - before, "each": each, "is_whole": kept == len(coco.imgs)}),
-        )
-        os._exit(0)
-    os.close(writer)
-    return dict(pickle.loads(os.read(reader, 4096)))
+        return {"gain": own_memory() - before, "each": each, "is_whole": kept == len(coco.imgs)}
+
+    return dict(in_forked_child(sample))
 
 
 def measure(path: str) -> list[Row]:
