@@ -40,7 +40,7 @@ class Checker {
     for (const uint32_t row : index_->find(digest)) {
       const Found id =
           index_->is_exact(digest) ? image_id : members_of(Value(store_.row(*images_, row)), "id")[0];
-      if (id && id->same_key(*image_id)) size = sizes_.at(row);
+      if (id && id->same_key(*image_id)) size = sizes_[row];
     }
     return size;
   }

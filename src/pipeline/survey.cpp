@@ -34,7 +34,7 @@ void check_lists(const Source& source, const WantedLabels& wanted, const std::ve
     if (rows.empty() && found.orphans++ == 0) found.first_orphan = row;
     const auto annotation = source.annotation(record, place, wanted.crowds);
     for (const uint32_t image : annotation ? rows : std::span<const uint32_t>()) {
-      const image::Size size = sizes.at(image);
+      const image::Size size = sizes[image];
       // NOLINTBEGIN(bugprone-unchecked-optional-access): without it there are no rounds
       wanted.check(*annotation, size.pixels() == 0 ? std::nullopt : std::optional(size));
       if (!annotation->is_crowd) is_annotated[image] = true;

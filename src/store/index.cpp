@@ -87,7 +87,7 @@ Buffer IndexBuilder::finish(std::string_view field) {
   return out;
 }
 
-Index::Index(const Pieces& pieces) : pieces_(pieces) {
+Index::Index(const Pieces& pieces, uint32_t table_rows) : pieces_(pieces), table_rows_(table_rows) {
   Cursor block(pieces.block, pieces.store);
   const auto take_checked = [&](size_t size) { return checked(block.take(size), 0, size); };
   const auto head = load<IndexHead>(take_checked(sizeof(IndexHead)).data());
@@ -112,7 +112,9 @@ std::span<const uint32_t> Index::find(KeyDigest key) const {
 
 std::span<const uint32_t> Index::rows_at(size_t position) const {
   const auto ends = checked(row_starts_, position, 2);
-  return checked(rows_, ends[0], size_t{ends[1]} - ends[0]);
+  const auto rows = checked(rows_, ends[0], size_t{ends[1]} - ends[0]);
+  if (!rows.empty() && std::ranges::max(rows) >= table_rows_) malformed();
+  return rows;
 }
 
 }  // namespace onecopy::store

@@ -46,7 +46,7 @@ class IndexBuilder {
 class Index {
  public:
   // The block must be at a multiple of 8 bytes.
-  explicit Index(const Pieces& pieces);
+  Index(const Pieces& pieces, uint32_t table_rows);
 
   [[nodiscard]] std::string_view field() const { return field_; }
   [[nodiscard]] size_t key_count() const { return digests_.size(); }
@@ -72,6 +72,7 @@ class Index {
   [[noreturn]] void malformed() const { Cursor(pieces_.block, pieces_.store).malformed(); }
 
   Pieces pieces_;
+  uint32_t table_rows_;
   std::string_view field_;
   bool all_integers_;
   uint32_t bucket_bits_;

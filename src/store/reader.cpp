@@ -178,7 +178,7 @@ Cursor Store::shape_keys(uint32_t shape) const {
 
 std::optional<Index> Store::find_index(uint64_t table, std::string_view field) const {
   for (const Pieces& pieces : table_at(table).indexes) {
-    const Index candidate(pieces);
+    const Index candidate(pieces, uint32_t(row_count(table)));
     if (candidate.field() == field) return candidate;
   }
   return std::nullopt;

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import math
 import os
 import struct
 import sys
@@ -163,7 +164,16 @@ def exif_seeds():
     ]
 
 
+def claims_many_pixels(content):
+    try:
+        return math.prod(Image.open(io.BytesIO(content)).size) > 2**18
+    except Exception as error:
+        return isinstance(error, Image.DecompressionBombError)
+
+
 def fuzz_image(content):
+    if claims_many_pixels(content):  # those would take nearly all of the time
+        return
     with contextlib.suppress(onecopy.Error):
         assert vision.decode(content).shape[2] == 3
 
