@@ -30,6 +30,10 @@ void Mapping::grow(size_t size) {
   size_ = size;
 }
 
+void Mapping::release_from(size_t offset) noexcept {
+  if (offset < size_) ::madvise(data_ + offset, size_ - offset, MADV_DONTNEED);
+}
+
 Mapping::~Mapping() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }

@@ -24,6 +24,8 @@ class Mapping {
 
   // For private memory. It may move, and keeps the pages that it has.
   void grow(size_t size);
+  // For private memory. Frees the pages from `offset` on, a multiple of the page size. They read as zeros.
+  void release_from(size_t offset) noexcept;
 
   [[nodiscard]] uint8_t* data() const noexcept { return data_; }
   [[nodiscard]] size_t size() const noexcept { return size_; }

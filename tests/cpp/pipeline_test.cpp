@@ -89,5 +89,20 @@ TEST_F(EngineTest, BatchOutlivesAnAbandonedEngine) {
   }
 }
 
+TEST(SlabPoolTest, KeepsThePagesOfRecentBatchesOnly) {
+  constexpr size_t kSmall = (size_t{3} << 20) + 1;
+  constexpr size_t kLarge = size_t{16} << 20;
+  const auto pool = std::make_shared<SlabPool>(1);
+  const auto ends_after_small_batches = [&](int count) {
+    std::fill_n(pool->take(kLarge)->data(), kLarge, 1);
+    for (int i = 0; i < count; ++i) pool->take(kSmall);
+    const auto slab = pool->take(kSmall);
+    return std::pair<int, int>(slab->data()[kSmall - 1], slab->data()[kLarge - 1]);
+  };
+  EXPECT_EQ(ends_after_small_batches(SlabPool::kUsesPerTrim), std::pair(1, 1));
+  // A page that was freed reads as zeros.
+  EXPECT_EQ(ends_after_small_batches(2 * SlabPool::kUsesPerTrim), std::pair(1, 0));
+}
+
 }  // namespace
 }  // namespace onecopy::testing
