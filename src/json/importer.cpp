@@ -144,6 +144,8 @@ void add_document(const File& source, store::Writer& writer, const ImportOptions
   } catch (const SyntaxError& error) {
     fail(Fault::kBadInput, source.name(), ": ", describe_position(source, error.offset()), ": ",
          error.what());
+  } catch (const store::TooManyRecords& error) {
+    fail(Fault::kBadInput, source.name(), ": ", error.what());
   }
 }
 

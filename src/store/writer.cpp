@@ -41,9 +41,7 @@ void Writer::append(uint32_t table, RowBlock block) {
   const size_t rows = block.row_starts.size();
   if (rows == 0) return;
   Table& target = tables_.at(table);
-  if (target.rows + rows > kMaxRows) {
-    fail(Fault::kBadInput, "a store holds at most ", kMaxRows, " records in one list. Split the data.");
-  }
+  if (target.rows + rows > kMaxRows) throw TooManyRecords();
   for (size_t i = 0; i < block.keys.size(); ++i) {
     for (const KeyedRow& keyed : block.keys[i]) target.indexes[i].add(keyed.key, target.rows + keyed.row);
   }

@@ -5,12 +5,21 @@
 #include <unordered_map>
 #include <vector>
 
+#include "os/error.h"
 #include "os/file.h"
 #include "store/encoder.h"
 #include "store/format.h"
 #include "store/index.h"
 
 namespace onecopy::store {
+
+// The writer does not know where its records come from, so a caller that does adds that.
+class TooManyRecords : public Error {
+ public:
+  TooManyRecords()
+      : Error(Fault::kBadInput,
+              concat("a list or dict is over the limit of ", kMaxRows, " records. Split the data.")) {}
+};
 
 // Streams blocks into an empty file. The header comes last, so an unfinished file is no store.
 // One thread at a time.
