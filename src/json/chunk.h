@@ -39,6 +39,11 @@ class SyntaxError : public std::runtime_error {
 };
 
 constexpr bool is_space(uint8_t byte) { return byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t'; }
+// The text must end in something else, as a padded one does.
+inline const uint8_t* skip_spaces(const uint8_t* at) {
+  while (*at <= ' ' && is_space(*at)) ++at;
+  return at;
+}
 
 // Throws "expected <what>, found <the start of rest>", with the likely fix.
 [[noreturn]] void fail_expecting(uint64_t offset, const std::string& what, Bytes rest);

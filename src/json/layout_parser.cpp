@@ -18,11 +18,6 @@ using At = const uint8_t*;
 
 constexpr int kMaxListDepth = 4;
 
-At skip_spaces(At at) {
-  while (*at <= ' ' && is_space(*at)) ++at;
-  return at;
-}
-
 // The first quote, backslash, control character or byte beyond ASCII.
 At plain_text_end(At at) {
   for (;; at += 8) {
@@ -54,9 +49,10 @@ At read_list(At at, Encoder& encoder, int depth);
 
 At read_list(At at, Encoder& encoder, int depth) {
   if (depth > kMaxListDepth) return nullptr;
+  at = skip_spaces(at + 1);
+  if (const At end = parse_coordinates(at, encoder)) return end;
   const size_t start = encoder.start_list();
   size_t count = 0;
-  at = skip_spaces(at + 1);
   for (bool has_more = *at != ']'; has_more; ++count) {
     at = read_value(at, encoder, depth);
     if (at == nullptr) return nullptr;

@@ -1,9 +1,12 @@
 #include "json/number_parser.h"
 
+#include <array>
 #include <charconv>
 #include <clocale>
 #include <cstdlib>
 #include <string>
+
+#include "json/chunk.h"
 
 namespace onecopy::json {
 namespace {
@@ -39,6 +42,41 @@ void encode_long_integer(std::string_view text, store::Encoder& encoder) {
 }
 
 }  // namespace
+
+// With the point moved to a fixed place, every shift that follows is a constant:
+//   text    6 . 7 , 1 2 3 .
+//   digits  0 0 0 0 6 . 7 0     cut at the comma, and moved right
+//   value   0 0 0 0 0 6 7 0     in hundredths
+const uint8_t* parse_coordinates(const uint8_t* text, store::Encoder& encoder) {
+  constexpr uint64_t kWholeBytes = 0x000000ffffffffff;
+  constexpr uint64_t kDecimalBytes = 0xffff000000000000;
+  std::array<uint32_t, 2048> hundredths;
+  uint64_t second_places = 0;
+  for (size_t count = 1; count <= hundredths.size(); ++count) {
+    const uint64_t digits = load_digits(text);
+    const uint64_t others = non_digits(digits);
+    const uint64_t after_point = others & (others - 1);
+    if (after_point == 0) break;
+    const unsigned whole = unsigned(std::countr_zero(others)) / 8;
+    const unsigned end = unsigned(std::countr_zero(after_point)) / 8;
+    const unsigned second_place = end - whole - 2;
+    // The test for a leading zero has no branch on the length, which would be a guess.
+    if (whole == 0 || text[whole] != '.' || second_place > 1 || (digits & 0xff) + unsigned(whole == 1) == 0)
+      break;
+    const uint64_t placed = (digits & (after_point ^ (after_point - 1)) >> 8) << (40 - 8 * whole);
+    hundredths[count - 1] = uint32_t(add_up((placed & kWholeBytes) << 8 | (placed & kDecimalBytes)));
+    second_places |= second_place;
+    text += end;
+    if (*text != ',') {
+      text = skip_spaces(text);
+      if (*text != ']' || count < 2 || second_places == 0) break;
+      store::put_hundredths(encoder.out(), std::span(hundredths).first(count));
+      return text + 1;
+    }
+    text = skip_spaces(text + 1);
+  }
+  return nullptr;
+}
 
 const uint8_t* parse_any_number(const uint8_t* text, store::Encoder& encoder) {
   const bool is_negative = *text == '-';

@@ -20,17 +20,21 @@ constexpr uint64_t non_digits(uint64_t digits) {
   return ((digits + 0x76 * kEachByte) | digits) & (0x80 * kEachByte);
 }
 constexpr int64_t add_up(uint64_t digits) {
-  digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
-  digits = (digits * 100 + (digits >> 16)) & 0x0000ffff0000ffff;
-  return int64_t((digits * 10000 + (digits >> 32)) & 0xffffffff);
+  digits = (digits * (10 << 8 | 1) >> 8) & 0x00ff00ff00ff00ff;
+  digits = (digits * (100 << 16 | 1) >> 16) & 0x0000ffff0000ffff;
+  return int64_t(digits * (uint64_t{10000} << 32 | 1) >> 32);
 }
 
 const uint8_t* parse_any_number(const uint8_t* text, store::Encoder& encoder);
 
+// Encodes the whole list whose first item is at `text`, and returns its end, if it holds only coordinates
+// such as 123.45 or 6.7, as polygons do. Otherwise it encodes nothing and returns null.
+const uint8_t* parse_coordinates(const uint8_t* text, store::Encoder& encoder);
+
 // Encodes the JSON number at `text`, which is padded, and returns its end; null if there is none,
 // or it has too many digits.
 //
-// Coordinates such as 123.45 are most of an annotation file. They are read eight bytes at once,
+// Short numbers are most of an annotation file. They are read eight bytes at once,
 // with no branch on their length, and never become a double:
 //   text    1 2 3 . 4 5 , 6     find the first two bytes that are not digits
 //   digits  0 0 0 1 2 3 4 5     close the gap, move right, then add up by pairs, fours and eights

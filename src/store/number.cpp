@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <functional>
 
 #include "store/varint.h"
 
@@ -10,6 +11,27 @@ namespace onecopy::store {
 namespace {
 
 int bytes_for(uint64_t range) { return std::max(1, int(std::bit_width(range) + 7) / 8); }
+
+// `digits_of` gives each item's value, from `low` to `high`. False if they lie too far apart.
+template <typename Item, typename Digits>
+bool put_offsets(Buffer& out, Tag tag, std::span<const Item> items, Digits digits_of, uint32_t decimals,
+                 int64_t low, int64_t high) {
+  const int width = bytes_for(high - low);
+  if (width > 4) return false;
+  const int64_t base = low > 0 && bytes_for(high) == width ? 0 : low;
+  out.put(tag);
+  put_varint(out, items.size());
+  out.put(uint8_t(decimals << 4 | width));
+  put_varint(out, zigzag(base));
+  uint8_t* at = out.room(items.size() * width + sizeof(uint32_t));
+  for (const Item& item : items) {
+    const auto offset = uint32_t(digits_of(item) - base);
+    std::memcpy(at, &offset, sizeof offset);
+    at += width;
+  }
+  out.extend(items.size() * width);
+  return true;
+}
 
 bool put_scaled_run(Buffer& out, std::span<const Number> numbers, uint32_t kinds, uint32_t decimals) {
   const auto scaled = [decimals](const Number& number) {
@@ -24,23 +46,10 @@ bool put_scaled_run(Buffer& out, std::span<const Number> numbers, uint32_t kinds
     high = std::max(high, value);
   }
   if (low <= -Number::kDigitsLimit || high >= Number::kDigitsLimit) return false;
-  const int width = bytes_for(high - low);
-  if (width > 4) return false;
-  const int64_t base = low > 0 && bytes_for(high) == width ? 0 : low;
-
-  out.put(kinds == Number::kInteger   ? Tag::kIntRun
-          : kinds == Number::kDecimal ? Tag::kDecimalRun
-                                      : Tag::kMixedRun);
-  put_varint(out, numbers.size());
-  out.put(uint8_t(decimals << 4 | width));
-  put_varint(out, zigzag(base));
-  uint8_t* at = out.room(numbers.size() * width + sizeof(uint32_t));
-  for (const Number& number : numbers) {
-    const auto offset = uint32_t(scaled(number) - base);
-    std::memcpy(at, &offset, sizeof offset);
-    at += width;
-  }
-  out.extend(numbers.size() * width);
+  const Tag tag = kinds == Number::kInteger   ? Tag::kIntRun
+                  : kinds == Number::kDecimal ? Tag::kDecimalRun
+                                              : Tag::kMixedRun;
+  if (!put_offsets(out, tag, numbers, scaled, decimals, low, high)) return false;
 
   if (kinds == (Number::kInteger | Number::kDecimal)) {
     const size_t size = (numbers.size() + 7) / 8;
@@ -77,6 +86,16 @@ void put_number(Buffer& out, Number number) {
     out.put(Tag::kInt);
     put_varint(out, zigzag(number.digits));
   }
+}
+
+void put_hundredths(Buffer& out, std::span<const uint32_t> hundredths) {
+  uint32_t low = UINT32_MAX;
+  uint32_t high = 0;
+  for (const uint32_t value : hundredths) {
+    low = std::min(low, value);
+    high = std::max(high, value);
+  }
+  put_offsets(out, Tag::kDecimalRun, hundredths, std::identity(), 2, low, high);
 }
 
 bool put_run(Buffer& out, std::span<const Number> numbers) {

@@ -36,5 +36,7 @@ void put_number(Buffer& out, Number number);
 
 // Writes the list as one packed run. Returns false, writing nothing, if no run holds it exactly.
 bool put_run(Buffer& out, std::span<const Number> numbers);
+// What put_run writes for two or more decimals, of which the longest has two places.
+void put_hundredths(Buffer& out, std::span<const uint32_t> hundredths);
 
 }  // namespace onecopy::store

@@ -205,3 +205,35 @@ def test_records_written_alike_read_as_json_reads_them_even_when_damaged(path, k
     for row, record in enumerate(expected):
         if not isinstance(record.get("a"), list | None):
             assert row in _core.field_index(table, "a").find(record["a"])
+
+
+polygons = bracketed("[]", st.from_regex(r"(0|[1-9][0-9]{0,4})\.[0-9]{1,2}", fullmatch=True))
+
+
+def assert_stored_as_by_the_other_parsers(path, polygon):
+    """A key with an escape keeps a record from the parser that has a loop of its own for polygons."""
+    plain, escaped = (f'[{{"{key}": [{polygon}], "b": {polygon}}}]'.encode() for key in ("a", "\\u0061"))
+    try:
+        expected = json.loads(plain)
+    except ValueError:
+        with pytest.raises(onecopy.Error, match="line"):
+            imported(path, plain)
+        return
+    assert exact(imported(path, plain).whole()) == exact(expected)
+    assert imported(path, plain).identity == imported(path, escaped).identity
+
+
+@settings(max_examples=200)
+@given(polygons)
+def test_polygons_are_stored_alike_by_every_parser(path, polygon):
+    assert_stored_as_by_the_other_parsers(path, polygon)
+
+
+def test_polygon_with_an_unusual_number_or_length(path):
+    odd = "0.0 00.5 01.25 .25 1. 1.e1 1.5e1 1.25E1 1.5.5 1.255 -1.25 7 99999.9 99999.99 123456.5 1.5é null"
+    for number in odd.split():
+        for polygon in (f"[{number}]", f"[{number},1.25]", f"[1.25,{number}]", f"[1.25,{number} ,2.5]"):
+            assert_stored_as_by_the_other_parsers(path, polygon)
+    assert_stored_as_by_the_other_parsers(path, "[1.25,2.5,]")
+    for length in (2047, 2048, 2049):
+        assert_stored_as_by_the_other_parsers(path, json.dumps([i / 4 for i in range(length)]))
