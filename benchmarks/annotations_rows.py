@@ -68,8 +68,14 @@ def open_with_pycocotools(path: str) -> dict[str, Any]:
 def open_with_onecopy(path: str) -> dict[str, Any]:
     started = time.perf_counter()
     dataset = vision.Detection(path, ".")
-    dataset[0]
-    return {"seconds": time.perf_counter() - started, "size": dataset._store.size}
+    opened = time.perf_counter()
+    record = dataset[0]
+    return {
+        "seconds": time.perf_counter() - started,
+        "seconds_without_record": opened - started,
+        "annotations": len(record["annotations"]),
+        "size": dataset._store.size,
+    }
 
 
 def read_everything(path: str) -> dict[str, Any]:
@@ -104,10 +110,6 @@ def time_records(path: str) -> dict[str, Any]:
     return {"pickled_size": pickled_size, **microseconds_each(readers, order)}
 
 
-def later_open_seconds(path: str) -> float:
-    return float(in_fresh_process(open_with_onecopy, path)["seconds"])
-
-
 def first_import(path: str) -> dict[str, Any]:
     empty_the_cache()
     return in_fresh_process(open_with_onecopy, path)
@@ -119,7 +121,7 @@ def measure(path: str) -> list[Row]:
     first = statistics.median(run["seconds"] for run in imports)
     peak = max(run["peak_private"] for run in imports) / MIB
     size = imports[0]["size"] / MIB
-    later = statistics.median(later_open_seconds(path) for _ in range(_REPEATS))
+    later = statistics.median(in_fresh_process(open_with_onecopy, path)["seconds"] for _ in range(_REPEATS))
     read = in_fresh_process(read_everything, path)
     require_equal("the records of onecopy and pycocotools", read["digest"], peer["digest"])
     record = in_fresh_process(time_records, path)
