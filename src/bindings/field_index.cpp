@@ -78,12 +78,14 @@ std::vector<uint32_t> FieldIndex::first_rows() const {
 
 std::pair<size_t, uint32_t> FieldIndex::rows_missing_from(const FieldIndex& other) const {
   std::pair<size_t, uint32_t> missing{0, UINT32_MAX};
-  const size_t others = other.index_.key_count();
-  // Both have their digests in ascending order.
-  for (size_t position = 0, at = 0; position < index_.key_count(); ++position) {
-    const uint64_t digest = index_.digest_at(position);
-    while (at < others && other.index_.digest_at(at) < digest) ++at;
-    if (at < others && other.index_.digest_at(at) == digest) continue;
+  const auto digests = index_.digests();
+  const auto others = other.index_.digests();
+  for (size_t position = 0, at = 0; position < digests.size(); ++position) {
+    while (at < others.size() && others[at] < digests[position]) ++at;
+    if (at < others.size() && others[at] == digests[position]) {
+      ++at;
+      continue;
+    }
     const auto rows = index_.rows_at(position);
     if (!rows.empty()) missing = {missing.first + rows.size(), std::min(missing.second, rows[0])};
   }

@@ -55,8 +55,9 @@ class Index {
 
   // The rows whose key has this digest, in order. Unless is_exact, the caller compares the keys.
   [[nodiscard]] std::span<const uint32_t> find(KeyDigest key) const;
-  // By position among the key_count() digests.
-  [[nodiscard]] uint64_t digest_at(size_t position) const { return checked(digests_, position, 1)[0]; }
+  // In ascending order. It checks them all, so keep the result.
+  [[nodiscard]] std::span<const uint64_t> digests() const { return checked(digests_, 0, digests_.size()); }
+  // By position among the digests.
   [[nodiscard]] std::span<const uint32_t> rows_at(size_t position) const;
   [[nodiscard]] bool is_exact(KeyDigest key) const { return all_integers_ && key.is_integer; }
 
