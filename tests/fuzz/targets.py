@@ -140,7 +140,7 @@ def fuzz_json(content):
 
 
 def json_seeds():
-    alike = [{"id": i, "x": [i / 4, 2], "name": f"n{i}"} for i in range(12)]
+    alike = [{"id": i, "x": [i / 4, 2], "ring": [[i + 0.25, 640.5]], "name": f"n{i}"} for i in range(12)]
     texts = [json.dumps(COCO), json.dumps(COCO, indent=1, ensure_ascii=False), json.dumps({"images": alike})]
     return [
         size + text.encode(codec)
