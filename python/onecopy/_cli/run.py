@@ -11,7 +11,8 @@ import sys
 from typing import Any
 
 from onecopy._errors import InputError, warn
-from onecopy._integrations.hooks import PARTS, prepare_environment
+from onecopy._integrations.hooks import prepare_environment
+from onecopy._integrations.parts import PARTS
 from onecopy._progress import printable
 
 _HAS_HOOKS = "import sys; sys.exit('onecopy._integrations.hooks' not in sys.modules)"

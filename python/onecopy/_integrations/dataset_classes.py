@@ -7,8 +7,8 @@ import time
 from typing import Any
 
 import onecopy
-from onecopy._integrations.notices import say_once
 from onecopy._integrations.watcher import rebind, require
+from onecopy._run.notices import say_once
 from onecopy._sizes import format_size
 from onecopy._store.editable import EditableList
 from onecopy._store.editable_dict import EditableDict

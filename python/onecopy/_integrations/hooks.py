@@ -7,36 +7,22 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from onecopy._errors import checked_choice, warn
-from onecopy._integrations import notices
+from onecopy._integrations.parts import PARTS
 from onecopy._integrations.watcher import when_imported
+from onecopy._run import settings
 
 WITHOUT_VARIABLE = "ONECOPY_WITHOUT"
-# For each part: the module to wait for, and our module and function that hooks it.
-PARTS = {
-    "loader": [("torch", "torch_loader", "hook_torch")],
-    "coco": [("pycocotools.coco", "dataset_classes", "hook_coco")],
-    "lvis": [("lvis.lvis", "dataset_classes", "hook_lvis")],
-    "cocovid": [("mmtrack.datasets.parsers.coco_video_parser", "dataset_classes", "hook_coco_video")],
-    "nuscenes": [
-        ("nuscenes.nuscenes", "dataset_classes", "hook_nuscenes"),
-        ("lyft_dataset_sdk.lyftdataset", "dataset_classes", "hook_lyft"),
-    ],
-    "openmmlab": [
-        ("mmengine.dataset.base_dataset", "mmengine_datasets", "hook_mmengine"),
-        ("mmdet.datasets.custom", "older_openmmlab", "hook_mmdet"),
-        ("mmdet3d.datasets.custom_3d", "older_openmmlab", "hook_mmdet3d"),
-    ],
-    "detectron2": [
-        ("detectron2.data.common", "detectron2_loading", "hook_common"),
-        ("detectron2.data.build", "detectron2_records", "hook_build"),
-    ],
-}
 
 
 @functools.cache
 def _hook(module: str, function: str) -> Callable[[Any], None]:
     """Most processes import none of the libraries, so our side of each is imported late too."""
-    return lambda library: getattr(importlib.import_module(f"{__package__}.{module}"), function)(library)
+
+    def call(library: Any) -> None:
+        importlib.import_module("onecopy._run.notices").join_run()
+        getattr(importlib.import_module(f"{__package__}.{module}"), function)(library)
+
+    return call
 
 
 def _parts_left_out() -> list[str]:
@@ -48,7 +34,7 @@ def prepare_environment(without: str | Iterable[str]) -> None:
     given = without.replace(",", " ").split() if isinstance(without, str) else without
     left_out = {*_parts_left_out(), *(checked_choice("without", part, *PARTS) for part in given)}
     os.environ[WITHOUT_VARIABLE] = ",".join(sorted(left_out))
-    notices.start_run()
+    settings.start_run()
 
 
 def install(*, without: str | Iterable[str] = ()) -> None:

@@ -11,9 +11,9 @@ from typing import Any
 
 from onecopy import _core
 from onecopy._integrations import provenance
-from onecopy._integrations.notices import say_once
 from onecopy._integrations.packed import pack
 from onecopy._os.memory import private_memory
+from onecopy._run.notices import say_once
 from onecopy._sizes import format_size
 from onecopy._store.build_once import build_once
 from onecopy._store.containers import writer_of

@@ -6,8 +6,8 @@ from typing import Any
 
 from onecopy._integrations.dataset_classes import let_json_write_stand_ins
 from onecopy._integrations.kept import announce_sharing
-from onecopy._integrations.notices import say_once
 from onecopy._integrations.watcher import require
+from onecopy._run.notices import say_once
 from onecopy._sizes import format_size
 from onecopy._store.containers import store_of
 from onecopy._store.editable import EditableList

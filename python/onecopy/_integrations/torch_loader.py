@@ -7,8 +7,8 @@ which would make Lightning resume in another way than it did.
 import functools
 from typing import Any
 
-from onecopy._integrations.notices import say_once
 from onecopy._integrations.watcher import require
+from onecopy._run.notices import say_once
 
 
 @functools.cache

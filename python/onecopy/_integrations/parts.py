@@ -1,0 +1,22 @@
+"""The parts of `onecopy run`, by the names that `--without` takes."""
+
+# For each part: the module to wait for, and our module and function that hooks it.
+PARTS = {
+    "loader": [("torch", "torch_loader", "hook_torch")],
+    "coco": [("pycocotools.coco", "dataset_classes", "hook_coco")],
+    "lvis": [("lvis.lvis", "dataset_classes", "hook_lvis")],
+    "cocovid": [("mmtrack.datasets.parsers.coco_video_parser", "dataset_classes", "hook_coco_video")],
+    "nuscenes": [
+        ("nuscenes.nuscenes", "dataset_classes", "hook_nuscenes"),
+        ("lyft_dataset_sdk.lyftdataset", "dataset_classes", "hook_lyft"),
+    ],
+    "openmmlab": [
+        ("mmengine.dataset.base_dataset", "mmengine_datasets", "hook_mmengine"),
+        ("mmdet.datasets.custom", "older_openmmlab", "hook_mmdet"),
+        ("mmdet3d.datasets.custom_3d", "older_openmmlab", "hook_mmdet3d"),
+    ],
+    "detectron2": [
+        ("detectron2.data.common", "detectron2_loading", "hook_common"),
+        ("detectron2.data.build", "detectron2_records", "hook_build"),
+    ],
+}
