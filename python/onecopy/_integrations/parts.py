@@ -3,7 +3,10 @@
 # For each part: the module to wait for, and our module and function that hooks it.
 PARTS = {
     "loader": [("torch", "torch_loader", "hook_torch")],
-    "coco": [("pycocotools.coco", "dataset_classes", "hook_coco")],
+    "coco": [
+        ("pycocotools.coco", "dataset_classes", "hook_coco"),
+        ("faster_coco_eval.core.coco", "dataset_classes", "hook_faster_coco_eval"),
+    ],
     "lvis": [("lvis.lvis", "dataset_classes", "hook_lvis")],
     "cocovid": [("mmtrack.datasets.parsers.coco_video_parser", "dataset_classes", "hook_coco_video")],
     "nuscenes": [
