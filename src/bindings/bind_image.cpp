@@ -1,6 +1,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "bindings/arrays.h"
+#include "bindings/gil.h"
 #include "image/decode.h"
 #include "image/resize.h"
 
@@ -15,7 +16,7 @@ nb::object decoded(Bytes content, const std::optional<std::string>& path, bool a
   const auto decoder = std::make_shared<image::Decoder>();
   View view;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil released;
     Buffer file;
     if (path) {
       read_image_file(*path, file);
@@ -34,7 +35,7 @@ nb::object decoded(Bytes content, const std::optional<std::string>& path, bool a
 // Both are (height, width, channels), with 1 or 3 channels. The source's rows may have gaps between them.
 void resize_array(const nb::ndarray<const uint8_t, nb::ndim<3>>& source,
                   const nb::ndarray<uint8_t, nb::ndim<3>, nb::c_contig>& target, bool is_opencv) {
-  const nb::gil_scoped_release release;
+  const WithoutGil released;
   const Size from = checked_size(int64_t(source.shape(1)), int64_t(source.shape(0)));
   const Size to = checked_size(int64_t(target.shape(1)), int64_t(target.shape(0)));
   const Interpolation interpolation = is_opencv ? Interpolation::kOpenCv : Interpolation::kPillow;
@@ -49,7 +50,7 @@ void resize_array(const nb::ndarray<const uint8_t, nb::ndim<3>>& source,
 // Decodes all of it, and returns its stored width and height, and its EXIF orientation.
 std::tuple<int, int, int> inspect(const nb::bytes& file) {
   const Bytes content = as_bytes({file.c_str(), file.size()});
-  const nb::gil_scoped_release release;
+  const WithoutGil released;
   static thread_local image::Decoder decoder;
   const ImageInfo info = probe(content);
   decoder.decode(content, {info.size});

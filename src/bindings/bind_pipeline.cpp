@@ -5,6 +5,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/batches.h"
+#include "bindings/gil.h"
 #include "bindings/table.h"
 #include "pipeline/engine.h"
 #include "pipeline/survey.h"
@@ -107,7 +108,7 @@ void bind_source(nb::module_& module) {
             return survey(*records.dataset.source, records.dataset.views, wanted, skips_empty,
                           repeat_threshold);
           },
-          nb::call_guard<nb::gil_scoped_release>());
+          nb::call_guard<WithoutGil>());
 }
 
 void bind_sampling(nb::module_& module) {
@@ -149,7 +150,7 @@ nb::dict next_batch(Engine& engine, bool with_draws) {
   while (true) {
     std::optional<Batch> batch;
     {
-      const nb::gil_scoped_release release;
+      const WithoutGil released;
       batch = engine.next(std::chrono::milliseconds(50));
     }
     if (batch) return to_python(*batch, with_draws);

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/from_python.h"
+#include "bindings/gil.h"
 #include "bindings/table.h"
 #include "json/importer.h"
 
@@ -22,22 +23,23 @@ Table open_store(int descriptor, const nb::bytes& name, bool is_disposable) {
 void import_json(nb::handle source, int descriptor, const nb::bytes& name, json::IndexedLists indexed,
                  int threads, size_t chunk_bytes, const nb::callable& on_progress) {
   const File target(descriptor, to_string(name));
+  PyThreadState* const thread = PyThreadState_Get();
   const auto report = [&](uint64_t bytes) {
-    const nb::gil_scoped_acquire acquire;
+    const WithGil held(thread);
     check(PyErr_CheckSignals());
-    on_progress(bytes);
+    call_python(on_progress, nb::int_(bytes));
   };
   const json::ImportOptions options{std::move(indexed), threads, chunk_bytes, report};
   if (nb::isinstance<nb::bytes>(source)) {
     const File file(to_string(nb::borrow<nb::bytes>(source)));
-    const nb::gil_scoped_release release;
+    const WithoutGil released;
     return json::import_json(file, target, options);
   }
   json::MemberFiles members;
   for (const auto [member, path] : nb::cast<nb::dict>(source)) {
     members.emplace_back(nb::cast<std::string>(member), to_string(nb::cast<nb::bytes>(path)));
   }
-  const nb::gil_scoped_release release;
+  const WithoutGil released;
   json::import_json_members(members, target, options);
 }
 
@@ -53,7 +55,7 @@ nb::bytes hash_file(const nb::bytes& path, int threads) {
   const File file(to_string(path));
   store::Hash128 hash{};
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil released;
     hash = store::hash_file(file, threads);
   }
   return to_bytes(hash);
@@ -82,8 +84,7 @@ void bind_store(nb::module_& module) {
       .def_prop_ro("is_list", [](const Table& table) { return table.kind() == store::TableKind::kList; })
       .def_prop_ro("is_dict", [](const Table& table) { return table.kind() == store::TableKind::kDict; })
       .def(
-          "verify", [](const Table& table) { store_of(table).verify(); },
-          nb::call_guard<nb::gil_scoped_release>())
+          "verify", [](const Table& table) { store_of(table).verify(); }, nb::call_guard<WithoutGil>())
       .def("sibling", [](const Table& table, uint64_t number) { return Table(table.decoder(), number); })
       .def("whole", [](const Table& table) { return table.decoder()->decode_table(table.number()); })
       .def("__len__", &Table::size)

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <vector>
 
+#include "bindings/gil.h"
 #include "store/encoder.h"
 #include "store/writer.h"
 
@@ -120,7 +121,7 @@ class ValueWriter {
 
   void other(const nb::object& value, int depth) {
     if (!take_apart_) take_apart_ = nb::module_::import_("onecopy._store.values").attr("take_apart");
-    const nb::object parts = take_apart_(value);
+    const nb::object parts = call_python(take_apart_, value);
     if (PyBytes_CheckExact(parts.ptr())) return sized(Tag::kPickle, Utf8::content_of(parts.ptr()));
     sequence(nb::len(parts) == 2 ? Tag::kArrayScalar : Tag::kArray, parts, depth);
   }
@@ -185,6 +186,13 @@ void write_row(nb::handle item, bool is_dict, store::Encoder& encoder, ValueWrit
   values.write(nb::object(item[1]), 0);
 }
 
+// Null after the last.
+nb::object next_of(nb::handle iterator) {
+  PyObject* item = or_sleep_until_exit([&] { return PyIter_Next(iterator.ptr()); });
+  if (item == nullptr && PyErr_Occurred() != nullptr) throw nb::python_error();
+  return nb::steal(item);
+}
+
 [[noreturn]] void refuse_row(nb::handle item, size_t row, bool is_dict, nb::handle cause) {
   nb::module_::import_("onecopy._store.values")
       .attr("refuse_record")(is_dict ? nb::object(item[0]) : nb::int_(row),
@@ -204,7 +212,8 @@ void write_store(const File& target, nb::handle items, const store::TableSpec& s
   ValueWriter values(encoder);
   encoder.start_block(spec);
   size_t row = 0;
-  for (const nb::handle item : items) {
+  const nb::object remaining = own(or_sleep_until_exit([&] { return PyObject_GetIter(items.ptr()); }));
+  while (const nb::object item = next_of(remaining)) {
     try {
       write_row(item, is_dict, encoder, values);
     } catch (const Error& error) {
@@ -220,7 +229,7 @@ void write_store(const File& target, nb::handle items, const store::TableSpec& s
     encoder.start_block(spec);
   }
   writer.append(table, encoder.finish_block());
-  const nb::gil_scoped_release release;
+  const WithoutGil released;
   writer.finish();
 }
 
