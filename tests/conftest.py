@@ -31,9 +31,14 @@ def cache(tmp_path_factory, monkeypatch):
         "ONECOPY_CACHE_SIZE",
         "ONECOPY_RUN",
         "ONECOPY_WITHOUT",
+        "ONECOPY_QUIET",
+        "ONECOPY_RECYCLE",
+        "ONECOPY_STALL_TIMEOUT",
         "RANK",
         "WORLD_SIZE",
+        "LOCAL_RANK",
         "LOCAL_WORLD_SIZE",
+        "SLURM_STEP_TASKS_PER_NODE",
     ):
         monkeypatch.delenv(name, raising=False)
     return cache_folder()

@@ -120,3 +120,22 @@ def test_harmless_log_is_clean_and_a_missing_one_is_named(tmp_path):
     result = run_onecopy("doctor", "--log", tmp_path / "log", "--json")
     assert (result.returncode, kinds(result)) == (0, [])
     assert "no.log: cannot read the log" in run_onecopy("doctor", "--log", tmp_path / "no.log").stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "limit", "kills_group"),
+    [
+        ({"memory.max": "max", "memory.high": "7000"}, 7000, False),
+        ({"memory.max": "9000", "memory.high": "7000", "memory.oom.group": "0"}, 7000, False),
+        ({"memory.max": "6000", "memory.high": "max", "memory.oom.group": "1"}, 6000, True),
+    ],
+)
+def test_limits_of_slurm_and_kubernetes_are_read(tmp_path, monkeypatch, files, limit, kills_group):
+    for folder in (tmp_path, tmp_path / "memory"):
+        folder.mkdir(exist_ok=True)
+        for name, text in {**files, "memory.current": "5000"}.items():
+            (folder / name).write_text(text)
+    monkeypatch.setattr(resources, "_CGROUPS", str(tmp_path))
+    facts = machine.survey()
+    assert facts["memory"]["limit"] == limit
+    assert ("group-kill" in [finding.kind for finding in machine.judge(facts, 0)]) == kills_group

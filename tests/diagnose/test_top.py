@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 import textwrap
@@ -9,6 +10,7 @@ import pytest
 
 from children import ONECOPY, run_onecopy, start_python
 from onecopy._diagnose import growth_summary, processes
+from onecopy._os import memory
 from onecopy._os.memory import Budget
 
 # Its workers take a step whenever they are told to, so that nothing here depends on time.
@@ -34,7 +36,7 @@ JOB = """
 """
 
 
-def test_workers_that_copy_are_told_from_those_that_leak():
+def watched_job():
     job = start_python(JOB, env={"RANK": "5"})
     tree = processes.Tree(job.pid)
     for _ in range(12):
@@ -43,6 +45,11 @@ def test_workers_that_copy_are_told_from_those_that_leak():
         assert tree.sample()
     facts, findings = growth_summary.summarise(tree, Budget("the cgroup's", 2**30, 2**29))
     job.communicate("")
+    return job, pids, facts, findings
+
+
+def test_workers_that_copy_are_told_from_those_that_leak():
+    job, pids, facts, findings = watched_job()
     assert {row["pid"]: (row["role"], row["verdict"]) for row in facts["processes"]} == {
         job.pid: ("rank 5", None),
         int(pids["copies"]): ("worker", "copies"),
@@ -52,6 +59,24 @@ def test_workers_that_copy_are_told_from_those_that_leak():
     assert [finding.kind for finding in findings] == ["copies", "leaks", "running-out"]
     assert facts["minutes_left"] == pytest.approx(2**29 / facts["total"]["growth_per_minute"])
     assert "3 workers" in growth_summary.table(facts, 50, 2)[2]
+
+
+def test_growth_counts_from_a_baseline_where_every_page_looks_private(monkeypatch):
+    real = memory._mappings
+
+    def as_in_gvisor(pid, name="smaps"):
+        entry = b"Pss: %b kB\nShared_Clean: 0 kB\nShared_Dirty: 0 kB\nPrivate_Clean: 0 kB\n"
+        entry += b"Private_Dirty: %b kB\nAnonymous: %b kB\n"
+        sizes = re.findall(rb"^Rss: +(\d+)", real(pid), re.MULTILINE) if name == "smaps" else []
+        return b"".join(entry % (size, size, size) for size in sizes)
+
+    monkeypatch.setattr(memory, "_mappings", as_in_gvisor)
+    job, pids, facts, findings = watched_job()
+    rows = {row["pid"]: row for row in facts["processes"]}
+    assert rows[job.pid]["private"] > 30e6
+    assert rows[int(pids["rests"])]["private"] < 2e6
+    assert rows[int(pids["leaks"])]["private"] == pytest.approx(44e6, rel=0.1)
+    assert [finding.kind for finding in findings] == ["leaks", "running-out", "sharing-hidden"]
 
 
 def test_a_single_step_up_is_no_growth():

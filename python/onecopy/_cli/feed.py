@@ -66,7 +66,8 @@ def _run(options: argparse.Namespace) -> None:
             show(step)
     seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
 
-    private, peak = (format_size(memory_figures()[name]) for name in ("RssAnon", "VmHWM"))
+    figures = memory_figures()  # gVisor has only VmRSS
+    private, peak = (format_size(figures.get(name, figures["VmRSS"])) for name in ("RssAnon", "VmHWM"))
     skipped = len(dataset) - images
     print(f"Epoch     {images:,} images and {boxes:,} boxes in {seconds:.2f} s; {skipped} skipped")
     setting = f"threads: {pipeline._capacity.threads}, {_core.simd_level()}"

@@ -73,6 +73,13 @@ def summarise(tree: Tree, budget: Budget) -> tuple[dict[str, Any], list[Finding]
         findings.append(
             Finding("warning", "unreadable", "the memory of a process may not be read", fix, hidden)
         )
+    if forks := sum(process.baseline is not None for process in tree.processes()):
+        message = (
+            "this kernel hides which pages are shared, so a forked process shows only what it gained "
+            "while it was watched, and copying does not show"
+        )
+        fix = "Go by the memory that is left, or watch the job outside the sandbox (such as gVisor)."
+        findings.append(Finding("warning", "sharing-hidden", message, fix, forks))
     facts = {
         "processes": rows,
         "total": _facts_of(tree.total),

@@ -32,6 +32,7 @@ def survey() -> dict[str, Any]:
     return {
         "shm": _space("/dev/shm"),
         "memory": {"owner": budget.owner, "limit": budget.limit, "left": budget.left},
+        "kills_group": budget.kills_group,
         "cgroup_version": version if groups else None,
         "out_of_memory_kills": memory.out_of_memory_kills(),
         "cores": {"usable": usable_cores(), "visible": os.cpu_count() or 1},
@@ -86,6 +87,13 @@ def judge(facts: dict[str, Any], processes: int) -> list[Finding]:
             f"the kernel has killed {kills:,} processes here for lack of memory",
             fix,
         )
+    if facts["kills_group"]:
+        message = (
+            "memory.oom.group is set, as Kubernetes does: when memory runs out the kernel kills the whole "
+            "container, so no worker can be replaced afterwards"
+        )
+        fix = "Start the job with `onecopy run`, which recycles workers before the limit, and leave that on."
+        add("warning", "group-kill", message, fix)
     if processes > cores["usable"]:
         message = f"{processes} workers would share {cores['usable']} cores"
         add(

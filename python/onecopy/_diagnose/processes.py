@@ -4,12 +4,11 @@ import contextlib
 import os
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from onecopy._os.resources import read_figures
+from onecopy._os.memory import mapping_totals
 
 _MAX_SAMPLES = 600
 _MAX_ENDED = 200
@@ -36,8 +35,17 @@ class Process:
     samples: list[Sample] = field(default_factory=list)
     is_alive: bool = True
     is_readable: bool = True
+    baseline: Sample | None = None  # the first sample of a fork, where the kernel hides what it shares
 
     def add(self, sample: Sample) -> None:
+        is_fork = self.parent is not None and self.command == self.parent.command
+        # A fork always shares pages. gVisor calls them all private, which would count them once for each.
+        if is_fork and not sample.shared:
+            self.baseline = self.baseline or sample
+            gains = (max(0, now - then) for now, then in zip(sample[1:], self.baseline[1:], strict=True))
+            sample = Sample(sample.seconds, *map(int, gains))
+        else:
+            self.baseline = None
         if len(self.samples) == _MAX_SAMPLES:
             del self.samples[1:-1:2]
         self.samples.append(sample)
@@ -72,7 +80,7 @@ def verdict(process: Process) -> str | None:
 
 
 def _read(pid: int, seconds: float) -> Sample | None:
-    figures = read_figures(Path(f"/proc/{pid}/smaps_rollup"))
+    figures = mapping_totals(pid)
     if "Pss" not in figures:
         return None
     private, shared = (figures[f"{kind}_Clean"] + figures[f"{kind}_Dirty"] for kind in ("Private", "Shared"))

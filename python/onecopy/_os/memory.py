@@ -1,5 +1,6 @@
 """How much memory processes use, and how much the machine or the cgroup has left."""
 
+import collections
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,18 +9,35 @@ from onecopy._os.resources import cgroup_folders, read_figures, read_number
 from onecopy._sizes import format_size
 
 _DIRTY_AND_ANONYMOUS = re.compile(rb"Private_Dirty: +([1-9]\d*) kB\n(?:.*\n)*?Anonymous: +(\d+) kB")
+_FIGURE = re.compile(rb"^(\w+): +(\d+) kB$", re.MULTILINE)
 
 
 def memory_figures() -> dict[str, int]:
     return read_figures(Path("/proc/self/status"))
 
 
-def private_memory(pid: int | str = "self") -> int:
-    """What ending the process would free: pages it made, or copied by writing. 0 if it is gone."""
+def _mappings(pid: int | str, name: str = "smaps") -> bytes:
     try:
-        mappings = Path(f"/proc/{pid}/smaps").read_bytes()
+        return Path(f"/proc/{pid}/{name}").read_bytes()
     except OSError:
-        return 0
+        return b""
+
+
+def mapping_totals(pid: int | str) -> dict[str, int]:
+    """The figures of smaps, summed over all mappings. Empty if the process is gone or another user's."""
+    totals: collections.Counter[str] = collections.Counter()
+    # gVisor and Linux before 4.14 have no smaps_rollup.
+    for name, size in _FIGURE.findall(_mappings(pid, "smaps_rollup") or _mappings(pid)):
+        totals[name.decode()] += 1024 * int(size)
+    return dict(totals)
+
+
+def private_memory(pid: int | str = "self") -> int:
+    """What ending the process would free: pages it made, or copied by writing. 0 if it is gone.
+
+    gVisor counts what a fork inherited too, so there only the growth of this figure has a meaning.
+    """
+    mappings = _mappings(pid)
     # Dirty alone would count memory files, and anonymous alone what a fork still shares.
     return 1024 * sum(min(int(dirty), int(own)) for dirty, own in _DIRTY_AND_ANONYMOUS.findall(mappings))
 
@@ -29,6 +47,7 @@ class Budget:
     owner: str
     limit: int
     used: int  # without the page cache, which the kernel can take back
+    kills_group: bool = False  # at the limit the kernel kills every process of the cgroup, and not just one
 
     @property
     def left(self) -> int:
@@ -38,20 +57,29 @@ class Budget:
         return f"{self.owner} limit is {format_size(self.limit)}, and {format_size(self.used)} is in use now"
 
 
+def _limit_of(folder: Path) -> int | None:
+    """Past memory.high, where Slurm may put the job's allocation, the kernel stalls the job."""
+    limits = (read_number(folder / name) for name in ("memory.max", "memory.high", "memory.limit_in_bytes"))
+    return min(filter(None, limits), default=None)
+
+
 def tightest_budget(pid: int | str = "self") -> Budget:
     machine = read_figures(Path("/proc/meminfo"))
-    budgets = [Budget("the machine's", machine["MemTotal"], machine["MemTotal"] - machine["MemAvailable"])]
+    total, budgets, kills_group = machine["MemTotal"], [], False
     for folder in cgroup_folders("memory", pid):
-        limit = read_number(folder / "memory.max") or read_number(folder / "memory.limit_in_bytes")
-        usage = read_number(folder / "memory.current") or read_number(folder / "memory.usage_in_bytes")
-        if limit and usage:
+        kills_group = kills_group or bool(read_number(folder / "memory.oom.group"))
+        # memory.stat is slow to read, and v1 writes "no limit" as a huge one.
+        if not (limit := _limit_of(folder)) or limit >= total:
+            continue
+        if usage := read_number(folder / "memory.current") or read_number(folder / "memory.usage_in_bytes"):
             figures = read_figures(folder / "memory.stat")
             cache = sum(
                 figures.get(f"total_{name}", figures.get(name, 0))
                 for name in ("active_file", "inactive_file")
             )
-            budgets.append(Budget("the cgroup's", limit, usage - cache))
-    return min(budgets, key=lambda budget: budget.left)
+            budgets.append(Budget("the cgroup's", limit, usage - cache, kills_group))
+    whole = Budget("the machine's", total, total - machine["MemAvailable"], kills_group)
+    return min([whole, *budgets], key=lambda budget: budget.left)
 
 
 def out_of_memory_kills() -> int:

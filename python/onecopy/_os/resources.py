@@ -6,6 +6,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from onecopy._distributed import group_rank_and_size
+from onecopy._os import launchers
+
 _CGROUPS = "/sys/fs/cgroup"
 
 
@@ -41,8 +44,7 @@ def cgroup_folders(controller: str, pid: int | str = "self") -> Iterator[Path]:
     yield from (root / part for part in (group, *group.parents) if (root / part).is_dir())
 
 
-def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0))
+def _within_quota(cores: int) -> int:
     for folder in cgroup_folders("cpu"):
         quota = read_number(folder / "cpu.max") or read_number(folder / "cpu.cfs_quota_us")
         period = read_number(folder / "cpu.max", 1) or read_number(folder / "cpu.cfs_period_us")
@@ -51,10 +53,30 @@ def usable_cores() -> int:
     return cores
 
 
+def usable_cores() -> int:
+    return _within_quota(len(os.sched_getaffinity(0)))
+
+
 def local_ranks() -> int:
-    """How many trainers torchrun started on this machine."""
-    count = os.environ.get("LOCAL_WORLD_SIZE", "")
-    return max(1, int(count)) if count.isdigit() else 1
+    """How many ranks of this job are on this machine. Call it in a rank, and not in its workers."""
+    if (announced := launchers.announced_ranks()) > 1:
+        return announced
+    group = group_rank_and_size()
+    world_size = group[1] if group else launchers.number_in_environment("WORLD_SIZE")
+    if world_size <= 1:
+        return 1
+    return min(world_size, max(launchers.running_ranks().values(), default=0) + 1)
+
+
+def cores_of_rank() -> int:
+    """This rank's share. A launcher that binds ranks to cores has divided them already, wholly or in part."""
+    own, ranks = os.sched_getaffinity(0), local_ranks()
+    of_job = set(own)
+    if ranks > 1 and len(own) < (os.cpu_count() or 1):
+        for pid in launchers.running_ranks():
+            with contextlib.suppress(OSError):
+                of_job |= os.sched_getaffinity(pid)
+    return max(1, min(len(own), _within_quota(len(of_job)) // ranks))
 
 
 def boot_time() -> int:

@@ -3,7 +3,7 @@ from typing import Any
 
 from onecopy import _core
 from onecopy._errors import ArgumentTypeError, InputError, checked_choice, checked_integer, warn
-from onecopy._os.resources import local_ranks, usable_cores
+from onecopy._os.resources import cores_of_rank
 from onecopy.vision._arguments import checked_number, is_opencv
 from onecopy.vision._batch import Batch
 from onecopy.vision._delivery import Delivery
@@ -75,7 +75,7 @@ class Pipeline:
         self._skips = checked_choice("on_error", on_error, "raise", "skip") == "skip"
         self._delivery = Delivery(output, device)
         if threads is None:
-            threads = max(1, min(usable_cores() // local_ranks(), _MAX_DEFAULT_THREADS))
+            threads = min(cores_of_rank(), _MAX_DEFAULT_THREADS)
         threads = checked_integer("threads", threads, 1, 1024)
         self._capacity = Capacity(threads, self._batch_size * (dataset._views or 1))
 
