@@ -9,11 +9,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onecopy._loader.sharing import _as_store
+from onecopy._store.containers import store_in_memory
+from onecopy._store.edits import EditedRows
+from onecopy._store.stand_ins import stand_in_like, store_like, values_of
 from replay import sweep_at_once
 from support import exact
 
 COUNT = 12
+
+
+def _as_store(container):
+    store = store_like(container, values_of(container), store_in_memory)
+    return stand_in_like(container, EditedRows(store), by_hook=False)
 
 
 def record(i):

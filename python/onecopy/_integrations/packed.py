@@ -9,6 +9,7 @@ from typing import Any
 from onecopy._store.containers import store_of
 from onecopy._store.plain import take_census
 from onecopy._store.store_file import StoreFile
+from onecopy._store.travel import Reduced, StandIn
 
 
 class _Pickler(pickle.Pickler):
@@ -32,7 +33,9 @@ def pack(record: Any) -> Any:
     return content.getvalue()
 
 
-class PackedRecords(Sequence[Any]):
+class PackedRecords(StandIn, Sequence[Any]):
+    """It is saved as a list of its records."""
+
     def __init__(self, store: StoreFile, rows: Sequence[int] | None = None) -> None:
         self.store, self._rows = store, range(len(store.root)) if rows is None else rows
 
@@ -49,6 +52,12 @@ class PackedRecords(Sequence[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
+
+    def reduce_to_handle(self) -> Reduced:
+        return PackedRecords, (self.store, self._rows)
+
+    def reduce_to_data(self) -> Reduced:
+        return list, (), None, iter(self)
 
     def picked(self, indices: slice | Iterable[int]) -> "PackedRecords":
         rows = self._rows[indices] if isinstance(indices, slice) else [self._rows[i] for i in indices]

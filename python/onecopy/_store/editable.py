@@ -7,16 +7,19 @@ isinstance() as that, so whatever needs the real thing fails aloud and never see
 import itertools
 import operator
 from collections.abc import Callable, Iterator, MutableSequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from onecopy import _core
 from onecopy._store.edits import EditedRows
+from onecopy._store.travel import Reduced, StandIn
 
 
+@runtime_checkable
 class Rows(Protocol):
     """A table, and the object that each of its rows stands for."""
 
     table: _core.Table
+    is_hook_made: bool
 
     def get(self, row: int, /) -> Any: ...
 
@@ -32,8 +35,13 @@ def _on_copy(operation: Callable[[Any, Any], Any]) -> Any:
     return lambda self, other: operation(list(self), list(other) if type(other) is EditableList else other)
 
 
-class EditableList(MutableSequence[Any]):
+class EditableList(StandIn, MutableSequence[Any]):
     """Changing the length or the order turns it into a real list inside, with that list's memory."""
+
+    def __new__(cls, *arguments: Any) -> Any:
+        """`type(x)(items)`, the usual way to rebuild a container, gives a real list."""
+        is_ours = len(arguments) == 1 and isinstance(arguments[0], Rows)
+        return super().__new__(cls) if is_ours else list(*arguments)
 
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
@@ -43,6 +51,13 @@ class EditableList(MutableSequence[Any]):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return list
+
+    def backing_rows(self) -> Rows:
+        return self._rows
+
+    @property
+    def is_hook_made(self) -> bool:
+        return self._rows.is_hook_made
 
     def _make_real(self) -> list[Any]:
         if self._real is None:
@@ -103,7 +118,10 @@ class EditableList(MutableSequence[Any]):
 
     __copy__ = copy
 
-    def __reduce__(self) -> tuple[object, ...]:
+    def reduce_to_data(self) -> Reduced:
+        return list, (), None, iter(self)
+
+    def reduce_to_handle(self) -> Reduced:
         return EditableList, (self._rows,), vars(self) if self._assigned or self._real is not None else None
 
     def __repr__(self) -> str:

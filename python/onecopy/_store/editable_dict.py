@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequenc
 from typing import Any, Protocol
 
 from onecopy._store.editable import Rows
+from onecopy._store.travel import Reduced, StandIn
 
 
 class Entries(Protocol):
     """The stored entries of a dict. Each has a slot: a row number that stands for it."""
 
+    @property
+    def rows(self) -> Rows: ...
     def __len__(self) -> int: ...
     def slot_of(self, key: object) -> int | None: ...
     def slots(self) -> Sequence[int]: ...
@@ -22,6 +25,10 @@ class TableEntries:
 
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
+
+    @property
+    def rows(self) -> Rows:
+        return self._rows
 
     def __len__(self) -> int:
         return len(self._rows.table)
@@ -42,7 +49,14 @@ class TableEntries:
         return self._rows.get(slot)
 
 
-class EditableDict(MutableMapping[Any, Any]):
+class EditableDict(StandIn, MutableMapping[Any, Any]):
+    _real_type: type = dict
+
+    def __new__(cls, /, *arguments: Any, **members: Any) -> Any:
+        """`type(x)(items)`, the usual way to rebuild a container, gives a real one."""
+        is_ours = len(arguments) == 1 and hasattr(type(arguments[0]), "slot_of")
+        return super().__new__(cls) if is_ours else cls._real_type(*arguments, **members)
+
     def __init__(self, entries: Entries) -> None:
         self._entries = entries
         self._assigned: dict[int, Any] = {}
@@ -51,7 +65,18 @@ class EditableDict(MutableMapping[Any, Any]):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return dict
+        return self._real_type
+
+    @classmethod
+    def fromkeys(cls, keys: Iterable[Any], value: Any = None, /) -> Any:
+        return cls._real_type.fromkeys(keys, value)  # type: ignore[attr-defined]
+
+    def backing_rows(self) -> Rows:
+        return self._entries.rows
+
+    @property
+    def is_hook_made(self) -> bool:
+        return self._entries.rows.is_hook_made
 
     def stored_entries(self) -> Entries | None:
         """None once any of them was replaced or deleted."""
@@ -132,7 +157,10 @@ class EditableDict(MutableMapping[Any, Any]):
 
     __copy__ = copy
 
-    def __reduce__(self) -> tuple[object, ...]:
+    def reduce_to_data(self) -> Reduced:
+        return dict, (), None, None, iter(self.items())
+
+    def reduce_to_handle(self) -> Reduced:
         is_edited = self._assigned or self._deleted or self._added
         return type(self), (self._entries,), vars(self) if is_edited else None
 
@@ -143,15 +171,15 @@ class EditableDict(MutableMapping[Any, Any]):
 class EditableListDict(EditableDict):
     """A defaultdict(list): only indexing inserts a missing key."""
 
+    _real_type = collections.defaultdict
     default_factory = list
 
     def __init__(self, entries: Entries) -> None:
         super().__init__(entries)
         self._added = collections.defaultdict(list)
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return collections.defaultdict
+    def reduce_to_data(self) -> Reduced:
+        return collections.defaultdict, (self.default_factory,), None, None, iter(self.items())
 
     def get(self, key: Any, default: Any = None) -> Any:
         return self[key] if key in self else default  # noqa: SIM401

@@ -28,6 +28,8 @@ class Derivation(Protocol):
 class EditedRows:
     """The rows of one table, as this object's users have left them."""
 
+    is_hook_made = False
+
     def __init__(self, store: StoreFile, table: int | None = None, derive: Derivation | None = None) -> None:
         """Of the store's root, unless `table` gives another's number."""
         self.store = store
@@ -145,5 +147,7 @@ class EditedRows:
 
     def __reduce__(self) -> tuple[object, ...]:
         with self._lock:
-            state = None if self.is_pristine() else {"_held": dict(self._held), "_overrides": self._overrides}
-        return EditedRows, (self.store, self.table.number, self.derive), state
+            state: dict[str, Any] = {"is_hook_made": True} if self.is_hook_made else {}
+            if not self.is_pristine():
+                state.update(_held=dict(self._held), _overrides=self._overrides)
+        return EditedRows, (self.store, self.table.number, self.derive), state or None

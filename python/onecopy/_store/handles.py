@@ -1,9 +1,18 @@
-"""A store pickles as a handle: its identity, who had it open, and where it came from."""
+"""A store pickles as a handle: its identity, who had it open, and where it came from.
+
+What a hook made pickles as data instead, since the program did not ask for a store:
+
+- `hook_made(EditableList(EditedRows(store)))` marks a stand-in, with its copies and the indexes over it.
+- `stand_in_like`, `move_into_stores` and `PackedRecords` need no mark: theirs have it.
+- A class of a hook's own derives from `travel.StandIn`, and gives both of its forms.
+"""
 
 import contextlib
 import os
+import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from onecopy._errors import Error, MissingFileError
 from onecopy._os import files
@@ -14,6 +23,30 @@ from onecopy._store.store_file import Origin, StoreFile, open_cached, open_regul
 # store that cannot be found again stays open from the time it is first pickled.
 _pinned: dict[str, StoreFile] = {}
 _known: weakref.WeakValueDictionary[str, StoreFile] = weakref.WeakValueDictionary()
+_this_thread = threading.local()
+
+_StandIn = TypeVar("_StandIn")
+
+
+def wants_handles() -> bool:
+    return getattr(_this_thread, "wants_handles", False)
+
+
+@contextlib.contextmanager
+def as_handles() -> Iterator[None]:
+    """Within it, all that this thread pickles is for a process on this machine, and goes as handles."""
+    before, _this_thread.wants_handles = wants_handles(), True
+    try:
+        yield
+    finally:
+        _this_thread.wants_handles = before
+
+
+def hook_made(stand_in: _StandIn) -> _StandIn:
+    """Mark a list or dict stand-in as one that the program takes for real, and return it."""
+    marked: Any = stand_in
+    marked.backing_rows().is_hook_made = True
+    return stand_in
 
 
 def reduce_store(store: StoreFile) -> tuple[object, ...]:

@@ -8,6 +8,8 @@ from onecopy._store.store_file import StoreFile
 
 
 class PickedRecords:
+    is_hook_made = False
+
     def __init__(self, numbers: StoreFile, source: EditedRows) -> None:
         self._numbers, self._source = numbers, source
         self.table = numbers.root
@@ -16,10 +18,12 @@ class PickedRecords:
         return self._source.get(self.table.value(row))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return PickedRecords, (self._numbers, self._source)
+        return PickedRecords, (self._numbers, self._source), {"is_hook_made": self.is_hook_made}
 
 
 class PickedLists(HeldLists):
+    is_hook_made = False
+
     def __init__(self, numbers: StoreFile, source: EditedRows) -> None:
         super().__init__(of_records=True)
         self._numbers, self._source = numbers, source
@@ -29,4 +33,5 @@ class PickedLists(HeldLists):
         return self._source.get_many(self.table.value(slot))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return PickedLists, (self._numbers, self._source), self._pickled_state()
+        state = {**(self._pickled_state() or {}), "is_hook_made": self.is_hook_made}
+        return PickedLists, (self._numbers, self._source), state

@@ -4,6 +4,7 @@ A container of records moves into a store, and whatever else lists those same re
 subset) becomes a store of row numbers. A record that anything else refers to stays the very same object.
 """
 
+import functools
 import gc
 import logging
 import pickle
@@ -31,7 +32,8 @@ _REFERRED_TO = "something else refers to it"
 
 
 class _Move:
-    def __init__(self, tables: list[EditedRows | HeldLists]) -> None:
+    def __init__(self, tables: list[EditedRows | HeldLists], by_hook: bool) -> None:
+        self._stand_in = functools.partial(stand_ins.stand_in_like, by_hook=by_hook)
         self._lists = [table for table in tables if isinstance(table, HeldLists)]
         self._sources: list[tuple[EditedRows, dict[int, int]]] = []  # with each held record's row, by id
         for table in tables:
@@ -64,10 +66,10 @@ class _Move:
         except KeyError:  # it has records of its own too
             return None
         if store is None or not in_lists:
-            return store and stand_ins.stand_in_like(container, PickedRecords(store, source))
+            return store and self._stand_in(container, PickedRecords(store, source))
         self._lists.append(lists := PickedLists(store, source))
         lists.hold(dict(enumerate(values)))
-        return stand_ins.stand_in_like(container, lists)
+        return self._stand_in(container, lists)
 
     def _stored(self, container: Any, has_shared_parts: bool) -> Any:
         store = stand_ins.store_like(container, values_of(container))
@@ -77,7 +79,7 @@ class _Move:
         if has_shared_parts:
             rows.hold(dict(enumerate(values_of(container))))
             self._add_source(rows)
-        return stand_ins.stand_in_like(container, rows)
+        return self._stand_in(container, rows)
 
     def _container(self, finding: Finding) -> Any:
         """A stand-in; or why there is none; or None if it is not worth a word."""
@@ -153,10 +155,10 @@ class Report(NamedTuple):
     notes: list[str]  # one on each big thing
 
 
-def move_into_stores(dataset: Any) -> Report:
+def move_into_stores(dataset: Any, *, by_hook: bool = True) -> Report:
     before = private_memory()
     findings, tables = find(dataset)
-    move = _Move(tables)
+    move = _Move(tables, by_hook)
     for finding in sorted(findings, key=_order):
         move.take(finding)
     move.release()
@@ -176,7 +178,7 @@ def share(dataset: _Dataset) -> _Dataset:
             f"share changes a dataset in place, which a {type(dataset).__name__} cannot be. Pass the object "
             "that holds it, or use SharedList or SharedDict."
         )
-    moved, saved, notes = move_into_stores(dataset)
+    moved, saved, notes = move_into_stores(dataset, by_hook=False)
     notes.append(
         f"this process has {format_size(saved)} less of its own" if moved else "found nothing to move"
     )

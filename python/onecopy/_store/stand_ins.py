@@ -36,7 +36,9 @@ def store_like(
         return None
 
 
-def stand_in_like(container: Any, rows: Rows) -> Any:
+def stand_in_like(container: Any, rows: Rows, *, by_hook: bool = True) -> Any:
+    """`by_hook` is false only where the user asked for a store."""
+    rows.is_hook_made = by_hook
     if type(container) is list:
         return EditableList(rows)
     return (EditableListDict if type(container) is collections.defaultdict else EditableDict)(
