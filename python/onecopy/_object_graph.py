@@ -1,30 +1,69 @@
-"""Walks the objects inside a dataset, with the attribute path of each."""
+"""Walks the objects inside a dataset, with the attribute path of each. It calls none of their methods."""
 
 import collections
 import contextlib
 import functools
 import itertools
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 SCALARS = (str, bytes, int, float, type(None))
+_COLLECTIONS: tuple[Any, ...] = (list, tuple, set, frozenset, collections.deque)
+# These read a class without asking its metaclass.
+_bases_of, _members_of, _name_of, _module_of = (
+    vars(type)[name].__get__ for name in ("__mro__", "__dict__", "__name__", "__module__")
+)
+
+
+def module_of(kind: type) -> str:
+    with contextlib.suppress(AttributeError):
+        if type(module := _module_of(kind)) is str:
+            return module
+    return ""
+
+
+def class_members(kind: type) -> Iterator[Mapping[str, Any]]:
+    """Of the class, and of each of its bases."""
+    return map(_members_of, _bases_of(kind))
 
 
 def filled_slots(value: Any) -> Iterator[tuple[types.MemberDescriptorType, Any]]:
-    for base in type(value).__mro__ if hasattr(type(value), "__slots__") else ():
-        for slot in vars(base).values():
+    for members in class_members(type(value)):
+        for slot in members.values() if "__slots__" in members else ():
             if type(slot) is types.MemberDescriptorType:
-                with contextlib.suppress(AttributeError):
+                with contextlib.suppress(AttributeError, TypeError):
                     yield slot, slot.__get__(value)
+
+
+def _attributes_of(value: Any) -> list[tuple[Any, Any]]:
+    for members in class_members(type(value)):
+        reader = members.get("__dict__")
+        if type(reader) is types.GetSetDescriptorType or type(reader) is types.MemberDescriptorType:
+            with contextlib.suppress(AttributeError, TypeError):
+                return list(dict.items(reader.__get__(value)))
+    return []
+
+
+def _label(key: Any) -> str:
+    kind = type(key)
+    if kind is tuple:
+        return f"({', '.join(map(_label, key[:4]))}{',' * (len(key) == 1)})"
+    for base in (bool, *SCALARS):
+        if issubclass(kind, base):
+            with contextlib.suppress(ValueError):  # an integer with too many digits
+                return base.__repr__(key)
+    return f"<{_name_of(kind)}>"
 
 
 def children_of(value: Any, breadth: int | None) -> Iterator[tuple[str, Any]]:
     kind = type(value)  # not isinstance, which asks the object, and stand-ins answer for what they replace
     if issubclass(kind, dict):
-        yield from ((f"[{key!r:.60}]", item) for key, item in itertools.islice(dict.items(value), breadth))
-    elif issubclass(kind, list | tuple | set | frozenset | collections.deque):
-        yield from ((f"[{index}]", item) for index, item in enumerate(itertools.islice(value, breadth)))
+        entries = itertools.islice(dict.items(value), breadth)
+        yield from ((f"[{_label(key):.60}]", item) for key, item in entries)
+    elif issubclass(kind, _COLLECTIONS):
+        items = next(base for base in _COLLECTIONS if issubclass(kind, base)).__iter__(value)
+        yield from ((f"[{index}]", item) for index, item in enumerate(itertools.islice(items, breadth)))
     elif kind is types.MethodType:
         yield ".__self__", value.__self__
     elif kind is functools.partial:
@@ -35,19 +74,21 @@ def children_of(value: Any, breadth: int | None) -> Iterator[tuple[str, Any]]:
                 yield f".<closure>.{name}", cell.cell_contents
     if issubclass(kind, type | types.ModuleType | types.FunctionType):
         return
-    with contextlib.suppress(AttributeError, TypeError):
-        yield from (
-            (f".{name}", item) for name, item in list(object.__getattribute__(value, "__dict__").items())
-        )
+    for name, item in _attributes_of(value):
+        yield f".{name if type(name) is str else _label(name)}", item
     yield from ((f".{slot.__name__}", item) for slot, item in filled_slots(value))
 
 
 class Walk:
-    """Breadth first, so each object comes with its shortest path. Scalars come by every path."""
+    """Breadth first, so each object comes with its shortest path. Scalars come by every path, or without
+    `scalars` not at all."""
 
-    def __init__(self, roots: dict[str, Any], *, breadth: int | None, limit: int) -> None:
+    def __init__(
+        self, roots: dict[str, Any], *, breadth: int | None, limit: int, scalars: bool = True
+    ) -> None:
         self._queue = collections.deque(roots.items())
         self._breadth, self._limit = breadth, limit
+        self._scalars = scalars
         self._descends = True
 
     def skip_contents(self) -> None:
@@ -66,8 +107,11 @@ class Walk:
             if not is_scalar:
                 seen[id(value)] = value
             yield path, value
-            for step, child in itertools.islice(
-                children_of(value, self._breadth), room if self._descends else 0
-            ):
+            if not self._descends:
+                continue
+            children = children_of(value, self._breadth)
+            if not self._scalars:
+                children = (each for each in children if not issubclass(type(each[1]), SCALARS))
+            for step, child in itertools.islice(children, room):
                 self._queue.append((path + step, child))
                 room -= 1

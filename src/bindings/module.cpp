@@ -45,6 +45,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nanobind::register_exception_translator(onecopy::bindings::translate);
   onecopy::bindings::bind_os(module);
   onecopy::bindings::bind_records(module);
+  onecopy::bindings::bind_inherited(module);
   onecopy::bindings::bind_store(module);
   onecopy::bindings::bind_rows(module);
   onecopy::bindings::bind_image(module);
