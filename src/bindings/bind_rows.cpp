@@ -1,6 +1,7 @@
 // The hot paths of onecopy._store.edits, which owns `held`: the records handed out, by row.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
@@ -116,6 +117,21 @@ nb::list sole_keys(const nb::dict& held) {
   return keys;
 }
 
+// Unlike listing them, this writes to no object, and so copies no page in a forked process.
+size_t sole_count(const nb::dict& held) {
+  size_t count = 0;
+  PyObject* value = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(held.ptr(), &at, nullptr, &value) != 0;) {
+    if (Py_REFCNT(value) == 1) ++count;
+  }
+  return count;
+}
+
+nb::bytes store_content(const Table& table) {
+  const Bytes content = table.decoder()->store()->bytes();
+  return nb::bytes(content.data(), content.size());
+}
+
 }  // namespace
 
 void bind_rows(nb::module_& module) {
@@ -124,6 +140,13 @@ void bind_rows(nb::module_& module) {
   module.def("read_fields", read_fields);
   module.def("release", release);
   module.def("sole_keys", sole_keys);
+  module.def("sole_count", sole_count);
+  module.def("store_content", store_content);
+  nb::class_<FieldColumn>(module, "FieldColumn")
+      .def(nb::init<const FieldIndex&, uint32_t, std::string>())
+      .def("__len__", &FieldColumn::size)
+      .def("value", &FieldColumn::value)
+      .def("values", &FieldColumn::values);
   module.def("field_index", [](const Table& table, std::string_view field) -> std::optional<FieldIndex> {
     const auto index = table.decoder()->store()->find_index(table.number(), field);
     if (!index) return std::nullopt;

@@ -92,4 +92,35 @@ std::pair<size_t, uint32_t> FieldIndex::rows_missing_from(const FieldIndex& othe
   return missing;
 }
 
+FieldColumn::FieldColumn(const FieldIndex& index, uint32_t row, std::string field)
+    : table_(index.table_), field_(std::move(field)) {
+  const nb::object key = index.key_of(row);
+  if (const auto digest = digest_of(key); digest && index.index_.is_exact(*digest)) {
+    in_place_ = index.index_.find(*digest);
+    return;
+  }
+  compared_ = index.find(key);
+  if (compared_.empty()) compared_.push_back(row);  // NaN is a key that nothing finds
+}
+
+nb::object FieldColumn::value(int64_t position) const {
+  if (position < 0) position += int64_t(size());
+  if (position < 0 || position >= int64_t(size())) throw nb::index_error("list index out of range");
+  return read_field(*table_.decoder(), table_.stored_value(rows()[position]), field_);
+}
+
+nb::list FieldColumn::values(size_t start, size_t count) const {
+  constexpr size_t kAtOnce = 16;
+  auto wanted = rows().subspan(std::min(start, size()));
+  wanted = wanted.first(std::min(count, wanted.size()));
+  nb::list results;
+  for (size_t first = 0; first < wanted.size(); first += kAtOnce) {
+    const auto group = wanted.subspan(first, std::min(kAtOnce, wanted.size() - first));
+    for (const store::Cursor& record : table_.decoder()->store()->rows(table_.number(), group)) {
+      results.append(read_field(*table_.decoder(), record, field_));
+    }
+  }
+  return results;
+}
+
 }  // namespace onecopy::bindings

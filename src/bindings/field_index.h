@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -32,10 +33,33 @@ class FieldIndex {
   [[nodiscard]] std::pair<size_t, uint32_t> rows_missing_from(const FieldIndex& other) const;
 
  private:
+  friend class FieldColumn;
+
   [[nodiscard]] nb::object key_of(uint32_t row) const;
 
   Table table_;
   store::Index index_;
+};
+
+// One field of the records that have one key, in file order. Needs the GIL.
+class FieldColumn {
+ public:
+  // Of the records with the same key as `row`.
+  FieldColumn(const FieldIndex& index, uint32_t row, std::string field);
+
+  [[nodiscard]] size_t size() const { return rows().size(); }
+  // Counts from the end if negative, and raises IndexError out of range.
+  [[nodiscard]] nb::object value(int64_t position) const;
+  // As many of the `count` from `start` as there are.
+  [[nodiscard]] nb::list values(size_t start, size_t count) const;
+
+ private:
+  [[nodiscard]] std::span<const uint32_t> rows() const { return compared_.empty() ? in_place_ : compared_; }
+
+  Table table_;
+  std::string field_;
+  std::span<const uint32_t> in_place_;  // in the store, where the index alone proves keys equal
+  std::vector<uint32_t> compared_;
 };
 
 }  // namespace onecopy::bindings

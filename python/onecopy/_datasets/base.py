@@ -5,8 +5,8 @@ import os
 from typing import Any
 
 from onecopy._datasets.document import COCO_INDEXES, open_document, stand_in_table, stored_member
-from onecopy._datasets.indexes import warn_of_oddities
-from onecopy._errors import MissingLibraryError
+from onecopy._datasets.indexes import oddities
+from onecopy._errors import MissingLibraryError, warn
 from onecopy._store.editable import EditableList
 from onecopy._store.plain import same_exactly, take_census
 from onecopy._store.store_file import StoreFile
@@ -49,7 +49,8 @@ class StoredDataset:
     def _open(self, path: Any) -> dict[str, Any]:
         self._store, document = open_document(path, self._indexed)
         self._name = os.fsdecode(path)
-        warn_of_oddities(document, self._name)
+        if found := oddities(document):
+            warn(f"{self._name}: {found}.")
         return document
 
     def _is_as_stored(self, key: Any, value: Any) -> bool:

@@ -38,6 +38,7 @@ class COCO(StoredDataset, _Original):  # type: ignore[misc]
     __module__ = "onecopy"
 
     def __init__(self, annotation_file: Any = None) -> None:
+        _Original.__init__(self)  # faster-coco-eval's class may sit under that name, and needs its own
         self.dataset = {}
         COCO.createIndex(self)
         if annotation_file is not None:

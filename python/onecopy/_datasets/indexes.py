@@ -5,11 +5,14 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from onecopy import _core
-from onecopy._errors import MissingKeyError, warn
+from onecopy._errors import MissingKeyError
 from onecopy._store.by_field import Groups, LastRecords
+from onecopy._store.columns import Columns
 from onecopy._store.editable import stored_rows
 from onecopy._store.editable_dict import EditableDict, EditableListDict
 from onecopy._store.edits import EditedRows
+
+_ROWS_AT_ONCE = 4096
 
 
 class Indexes(NamedTuple):
@@ -54,7 +57,7 @@ def by_id(records: Any, where: str) -> Any:
 
 def grouped(records: Any, where: str, field: str, column: str | None = None) -> Any:
     if rows := indexed_rows(records, field, column or field):
-        return EditableListDict(Groups(rows, field, column))
+        return EditableListDict(Columns(rows, field, column) if column else Groups(rows, field))
     groups = collections.defaultdict(list)
     for key, record in _keyed(records, field, where):
         groups[key].append(record[column] if column else record)
@@ -81,20 +84,39 @@ def build_indexes(dataset: dict[str, Any], name: str) -> Indexes:
     )
 
 
-def warn_of_oddities(dataset: dict[str, Any], name: str) -> None:
-    """One warning for all that the original takes in silence, but that is rarely meant."""
+def _stored_index(dataset: dict[str, Any], member: str, field: str) -> _core.FieldIndex | None:
+    rows = stored_rows(dataset.get(member))
+    return _core.field_index(rows.table, field) if rows else None
 
-    def index(member: str, field: str) -> _core.FieldIndex | None:
-        rows = stored_rows(dataset.get(member))
-        return _core.field_index(rows.table, field) if rows else None
 
+def _orphans(dataset: dict[str, Any]) -> tuple[int, int]:
+    """How many stored annotations belong to no image, and the row of the first."""
+    images, owners = _stored_index(dataset, "images", "id"), _stored_index(dataset, "annotations", "image_id")
+    return owners.rows_missing_from(images) if images and owners else (0, 0)
+
+
+def first_orphan(dataset: dict[str, Any]) -> Any:
+    count, row = _orphans(dataset)
+    return dataset["annotations"][row] if count else None
+
+
+def has_only_integers(records: Any, field: str) -> bool:
+    """Whether every record surely has that field as an int, and not as 1.0, True or "1"."""
+    rows = indexed_rows(records, field)
+    if rows is None:
+        return not records
+    everything = range(len(records))
+    parts = (everything[start : start + _ROWS_AT_ONCE] for start in everything[::_ROWS_AT_ONCE])
+    return all(set(map(type, rows.stored_fields(part, field))) == {int} for part in parts)
+
+
+def oddities(dataset: dict[str, Any]) -> str:
+    """All that the original takes in silence, but that is rarely meant."""
     found = []
     for member in ("images", "annotations"):
-        if (ids := index(member, "id")) and (repeats := ids.row_count() - ids.key_count()):
+        if (ids := _stored_index(dataset, member, "id")) and (repeats := ids.row_count() - ids.key_count()):
             found.append(f"{repeats} of $.{member} repeat an earlier id, and the last with each id wins")
-    if (images := index("images", "id")) and (owners := index("annotations", "image_id")):
-        count, row = owners.rows_missing_from(images)
-        if count:
-            found.append(f"{count} annotations, the first being $.annotations[{row}], belong to no image")
-    if found:
-        warn(f"{name}: {'; '.join(found)}.")
+    count, row = _orphans(dataset)
+    if count:
+        found.append(f"{count} annotations, the first being $.annotations[{row}], belong to no image")
+    return "; ".join(found)

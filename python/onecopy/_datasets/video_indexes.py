@@ -37,9 +37,10 @@ def convert_stills(dataset: dict[str, Any]) -> None:
     """Make each image frame 0 of a video with its id, and each annotation an instance of its own."""
     if "images" in dataset:
         videos = ({"id": image["id"], "name": image["file_name"]} for image in dataset["images"])
-        if indexed_rows(dataset["images"], "id"):
-            store = store_of(videos, indexed=["id"])
-            dataset["videos"] = EditableList(EditedRows(store))
+        if images := indexed_rows(dataset["images"], "id"):
+            stored = EditedRows(store_of(videos, indexed=["id"]))
+            stored.is_hook_made = images.is_hook_made
+            dataset["videos"] = EditableList(stored)
         else:
             dataset["videos"] = list(videos)
     for member, derive in (("images", _StillImage()), ("annotations", _StillInstance())):

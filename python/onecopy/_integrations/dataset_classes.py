@@ -1,89 +1,180 @@
-"""Puts our dataset classes in the place of the libraries' own."""
+"""Makes the libraries' own dataset classes read from stores.
+
+They are changed in place, so that subclasses get it, and a pickle names nothing of ours.
+"""
 
 import functools
-import json.encoder
+import logging
 import os
-import time
+from collections.abc import Callable
 from typing import Any
 
 import onecopy
-from onecopy._integrations.watcher import rebind, require
-from onecopy._run.notices import say_once
-from onecopy._sizes import format_size
-from onecopy._store.editable import EditableList
-from onecopy._store.editable_dict import EditableDict
+from onecopy._datasets.base import StoredDataset
+from onecopy._datasets.document import COCO_INDEXES, open_document
+from onecopy._datasets.indexes import Indexes, build_indexes, first_orphan, has_only_integers, oddities
+from onecopy._datasets.scene_store import LYFT_OPTIONAL, NUSCENES_EXTRAS
+from onecopy._integrations.opening import Opening
+from onecopy._integrations.scene_classes import hook_scenes
+from onecopy._integrations.watcher import require
+from onecopy._integrations.writers import let_libraries_write_stand_ins
+from onecopy._run import notices
+from onecopy._store.editable import stored_rows
+from onecopy._store.handles import hook_made
+
+let_json_write_stand_ins = let_libraries_write_stand_ins
+
+_COCO_INDEX_NAMES = ("imgs", "anns", "cats", "imgToAnns", "catToImgs")
+# Builds an object from a document, given the stock constructor and the arguments that came after the path.
+_Fill = Callable[..., None]
 
 
-@functools.cache
-def let_json_write_stand_ins() -> None:
-    """Code that never asked for a stand-in must be able to dump one."""
-    stock = vars(json.encoder).get("c_make_encoder")
-
-    def make_encoder(markers: Any, default: Any, *others: Any) -> Any:
-        def convert(value: Any) -> Any:
-            if type(value) is EditableList:
-                return list(value)
-            return dict(value) if issubclass(type(value), EditableDict) else default(value)
-
-        return stock(markers, convert, *others)  # type: ignore[misc]
-
-    if stock:
-        vars(json.encoder)["c_make_encoder"] = make_encoder
+def _is_stored(dataset: dict[str, Any]) -> bool:
+    return any(stored_rows(dataset.get(member)) for member in COCO_INDEXES)
 
 
-def _announcing(construct: Any, name: str) -> Any:
-    @functools.wraps(construct)
-    def announce(self: Any, *arguments: Any, **options: Any) -> None:
-        started = time.perf_counter()
-        construct(self, *arguments, **options)
-        if self._store:
-            source = os.path.basename(vars(self).get("_name") or self._folder)
-            say_once(
-                f"{name} {self._store.identity}",
-                f"replaced {name}: {source} opened in {time.perf_counter() - started:.2f} s, and all "
-                f"processes share one copy of {format_size(self._store.size)} where each would parse its "
-                "own.",
-            )
+def _document(path: Any, indexed: dict[str, list[str]]) -> dict[str, Any]:
+    _, document = open_document(path, indexed)
+    for member in filter(stored_rows, document.values()):
+        hook_made(member)
+    if found := oddities(document):  # a warning could be an error, in a program that worked
+        notices.say_once(f"{path} {found}", f"{os.fsdecode(path)}: {found}.")
+    return document
 
-    return announce
+
+def _hook_constructor(
+    stock: Any, name: str, parameter: str, fill: _Fill, indexed: dict[str, list[str]] = COCO_INDEXES
+) -> None:
+    stock_init = stock.__init__
+
+    @functools.wraps(stock_init)
+    def construct(self: Any, *arguments: Any, **options: Any) -> None:
+        path = arguments[0] if arguments else options.get(parameter)
+        # A pipe can be read only once, and that is the library's to do.
+        if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
+            stock_init(self, *arguments, **options)
+            return
+        opening = Opening(name, path)
+        document = opening.attempt(lambda: _document(path, indexed))
+        if document is None:
+            stock_init(self, *arguments, **options)
+        else:
+            others = {key: value for key, value in options.items() if key != parameter}
+            fill(self, stock_init, path, document, *arguments[1:], **others)
+        opening.announce((document or {}).values())
+
+    stock.__init__, stock._name = construct, StoredDataset._name
+
+
+def _hook_indexing(stock: Any, name: str, ours: Callable[[Any], bool | None]) -> None:
+    """`ours` is for records in a store. It returns False, or raises, to leave the work to the library."""
+    stock_method = getattr(stock, name)
+
+    @functools.wraps(stock_method)
+    def index(self: Any) -> None:
+        try:
+            is_done = _is_stored(self.dataset) and ours(self) is not False
+        except Exception:  # the library raises its own, if the fault is the file's
+            is_done = False
+        if not is_done:
+            stock_method(self)
+
+    setattr(stock, name, index)
 
 
 def _graft(stock: type, ours: type, methods: list[str]) -> None:
-    """In place, so that subclasses get it, and a pickle still loads in a program without the hooks."""
-    require(stock, *methods)
-    for name in ("_store", "_name", "_indexed", "_open", *methods):
+    for name in methods:
         setattr(stock, name, getattr(ours, name))
-    let_json_write_stand_ins()
+
+
+def _is_its_own(library: Any, module: str, name: str) -> bool:
+    """False for another library's class, or ours, that only sits under that name."""
+    return bool(getattr(library, name).__module__ == module)
 
 
 def hook_coco(library: Any) -> None:
-    queries = ["getAnnIds", "getCatIds", "getImgIds", "loadAnns", "loadCats", "loadImgs"]
-    _graft(library.COCO, onecopy.COCO, ["createIndex", *queries])
-    library.COCO.__init__ = _announcing(onecopy.COCO.__init__, "COCO")
+    def fill(self: Any, stock_init: Any, _: Any, document: dict[str, Any]) -> None:
+        stock_init(self)
+        self.dataset = document
+        self.createIndex()
+
+    if _is_its_own(library, "pycocotools.coco", "COCO"):
+        queries = ["getAnnIds", "getCatIds", "getImgIds", "loadAnns", "loadCats", "loadImgs"]
+        require(library.COCO, "createIndex", *queries)
+        _graft(library.COCO, onecopy.COCO, queries)
+        _hook_indexing(library.COCO, "createIndex", onecopy.COCO.createIndex)
+        _hook_constructor(library.COCO, "COCO", "annotation_file", fill)
 
 
 def hook_lvis(library: Any) -> None:
-    _graft(library.LVIS, onecopy.LVIS, ["_create_index", "get_ann_ids", "load_anns", "load_imgs"])
-    library.LVIS.__init__ = _announcing(onecopy.LVIS.__init__, "LVIS")
+    def fill(self: Any, _: Any, __: Any, document: dict[str, Any]) -> None:
+        self.logger, self.dataset = logging.getLogger(library.__name__), document
+        self._create_index()
+
+    if _is_its_own(library, "lvis.lvis", "LVIS"):
+        queries = ["get_ann_ids", "load_anns", "load_imgs"]
+        require(library.LVIS, "_create_index", *queries)
+        _graft(library.LVIS, onecopy.LVIS, queries)
+        _hook_indexing(library.LVIS, "_create_index", onecopy.LVIS._create_index)
+        _hook_constructor(library.LVIS, "LVIS", "annotation_path", fill)
 
 
 def hook_coco_video(library: Any) -> None:
-    _graft(library.CocoVID, onecopy.CocoVID, ["createIndex", "convert_img_to_vid", "get_img_ids_from_vid"])
-    library.CocoVID.__init__ = _announcing(onecopy.CocoVID.__init__, "CocoVID")
+    def fill(self: Any, _: Any, __: Any, document: dict[str, Any], load_img_as_vid: bool = False) -> None:
+        self.load_img_as_vid, self.dataset = load_img_as_vid, document
+        self.createIndex()
+        self.img_ann_map, self.cat_img_map = self.imgToAnns, self.catToImgs
+
+    methods = ["convert_img_to_vid", "get_img_ids_from_vid"]
+    require(library.CocoVID, "createIndex", *methods)
+    _graft(library.CocoVID, onecopy.CocoVID, methods)
+    _hook_indexing(library.CocoVID, "createIndex", onecopy.CocoVID.createIndex)
+    _hook_constructor(library.CocoVID, "CocoVID", "annotation_file", fill, onecopy.CocoVID._indexed)
 
 
-def _replace(library: Any, name: str) -> None:
-    stock = getattr(library, name)
-    require(stock, "__load_table__", "__make_reverse_index__", "getind")
-    ours = getattr(onecopy, name)
-    ours.__init__ = _announcing(ours.__init__, name)
-    rebind(name, stock, ours)
-    let_json_write_stand_ins()
+def _index_as_faster_coco_eval(self: Any, stock_index: Any) -> bool:
+    dataset = self.dataset
+    # It turns any other image id into an integer, in the record.
+    if not (
+        has_only_integers(dataset.get("images", []), "id")
+        and has_only_integers(dataset.get("annotations", []), "image_id")
+    ):
+        return False
+    indexes: Indexes = build_indexes(dataset, self._name)
+    # Its own code sees the records that it warns of, or that some releases drop, and logs as ever.
+    odd = {record["id"]: record for record in (indexes.annotations.get(0), first_orphan(dataset)) if record}
+    self.dataset = {"images": [], "annotations": list(odd.values()), "categories": []}
+    try:
+        stock_index(self)
+    finally:
+        self.dataset = dataset
+    if len(self.anns) != len(odd):
+        return False
+    ours = {id(getattr(self, name)): index for name, index in zip(_COCO_INDEX_NAMES, indexes, strict=True)}
+    vars(self).update({name: ours[id(value)] for name, value in vars(self).items() if id(value) in ours})
+    return True
+
+
+def hook_faster_coco_eval(library: Any) -> None:
+    """Its queries differ from pycocotools' in small ways, so they stay its own."""
+
+    def fill(self: Any, stock_init: Any, path: Any, document: Any, *others: Any, **options: Any) -> None:
+        stock_init(self, None, *others, **options)
+        if hasattr(self, "annotation_file"):
+            self.annotation_file = path
+        self.dataset = document
+        self.createIndex()
+
+    stock = library.COCO
+    require(stock, "createIndex")
+    index = functools.partial(_index_as_faster_coco_eval, stock_index=stock.createIndex)
+    _hook_indexing(stock, "createIndex", index)
+    _hook_constructor(stock, "faster-coco-eval's COCO", "annotation_file", fill)
 
 
 def hook_nuscenes(library: Any) -> None:
-    _replace(library, "NuScenes")
+    hook_scenes(library.NuScenes, "table_root", NUSCENES_EXTRAS)
 
 
 def hook_lyft(library: Any) -> None:
-    _replace(library, "LyftDataset")
+    hook_scenes(library.LyftDataset, "json_path", LYFT_OPTIONAL)

@@ -14,30 +14,41 @@ _NETWORK_TYPES = re.compile(
 )
 
 
-def file_system_of(path: Path) -> str:
-    """Such as ext4. Empty if it cannot be told."""
+def _mount_of(path: Path) -> tuple[str, str]:
+    """Its mount point, and the kind of file system there."""
     target = os.path.realpath(path).rstrip("/") + "/"
     try:
         mounts = os.fsdecode(_MOUNTS.read_bytes()).splitlines()
     except OSError:
-        return ""
+        return "", ""
     deepest, kind = "", ""
     for line in mounts:
         _, escaped, found_kind, *_ = line.split(" ")
         point = re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), escaped).rstrip("/") + "/"
         if target.startswith(point) and len(point) >= len(deepest):
             deepest, kind = point, found_kind
-    return kind
+    return deepest, kind
+
+
+def file_system_of(path: Path) -> str:
+    """Such as ext4. Empty if it cannot be told."""
+    return _mount_of(path)[1]
 
 
 def is_on_network(path: Path) -> bool:
     """Whether another host could change the file under a mapping of it."""
-    return bool(_NETWORK_TYPES.fullmatch(file_system_of(path)))
+    point, kind = _mount_of(path)
+    # A root belongs to one machine, whatever serves it: gVisor's is 9p.
+    return point != "/" and bool(_NETWORK_TYPES.fullmatch(kind))
 
 
 def descriptor_path(descriptor: int, pid: int | str = "self") -> Path:
     """A path that opens what a live process has open, even after the file was deleted."""
     return Path(f"/proc/{pid}/fd/{descriptor}")
+
+
+def descriptor_limit() -> int:
+    return os.sysconf("SC_OPEN_MAX")
 
 
 def memory_file(name: str) -> int:

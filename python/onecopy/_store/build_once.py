@@ -96,10 +96,10 @@ def build_once(
         _take_turn(folder, key, name, held)
         if store := _look_up(folder, key):
             return store
-        upkeep.remove_leftovers(folder)
+        upkeep.remove_leftovers_if_due(folder)
         store = publish(folder, write_unchanged)
         note = {"name": name, "sources": {source.path: source.digest for source in sources}}
         write_record(folder.note(store.identity), note)
         write_record(folder.key(key), {"store": store.identity, "check": key_of(key, store.identity)})
-    upkeep.evict(folder, limit)
+    upkeep.make_room_after(folder, store.size, limit)
     return store

@@ -3,13 +3,18 @@
 Like a dict that was filled from the list, they go by the keys as they were, whatever is edited later.
 """
 
-import functools
-from collections.abc import Iterable, Sequence
+import array
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from onecopy import _core
 from onecopy._store.edits import EditedRows
 from onecopy._store.held_lists import HeldLists
+
+_KEYS_AT_ONCE = 1024
+# A program that lists the keys this often probably does so for every sample.
+_LISTINGS_BEFORE_KEEPING = 3
 
 
 class _ByField:
@@ -17,18 +22,17 @@ class _ByField:
 
     def __init__(self, rows: EditedRows, field: str) -> None:
         self.rows, self._field = rows, field
-
-    @functools.cached_property
-    def index(self) -> _core.FieldIndex:
-        index = _core.field_index(self.rows.table, self._field)
+        index = _core.field_index(rows.table, field)
         assert index is not None
-        return index
-
-    @functools.cached_property
-    def _length(self) -> int:
-        return self.index.key_count()
+        self.index = index
+        # Not cached_property, whose lock a fork could copy while it is held.
+        self._length: int | None = None
+        self._listings = 0
+        self._integer_keys: Sequence[int] | None = None
 
     def __len__(self) -> int:
+        if self._length is None:
+            self._length = self.index.key_count()
         return self._length
 
     def slot_of(self, key: object) -> int | None:
@@ -40,6 +44,23 @@ class _ByField:
     def keys_at(self, slots: Sequence[int]) -> Iterable[Any]:
         return self.rows.stored_fields(slots, self._field)
 
+    def keys_in_parts(self) -> Iterator[Iterable[Any]]:
+        if self._integer_keys is not None:
+            yield self._integer_keys
+            return
+        slots = self.slots()
+        is_kept = self._listings == _LISTINGS_BEFORE_KEEPING - 1
+        integers = array.array("q")
+        for start in range(0, len(slots), _KEYS_AT_ONCE):
+            keys = self.rows.stored_fields(slots[start : start + _KEYS_AT_ONCE], self._field)
+            if is_kept and set(map(type, keys)) == {int}:
+                with contextlib.suppress(OverflowError):
+                    integers.fromlist(keys)
+            yield keys
+        self._listings += 1
+        if len(integers) == len(slots):
+            self._integer_keys = integers
+
     def rows_at(self, slot: int) -> list[int]:
         # NaN is a key that nothing finds.
         return self.index.find(*self.keys_at([slot])) or [slot]
@@ -49,7 +70,7 @@ class LastRows(_ByField):
     """Each key gives the number of the last row that has it."""
 
     def value_at(self, slot: int) -> Any:
-        return slot if self._length == len(self.rows.table) else self.rows_at(slot)[-1]
+        return slot if len(self) == len(self.rows.table) else self.rows_at(slot)[-1]
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.rows, self._field)
@@ -81,4 +102,4 @@ class Groups(_ByField, HeldLists):
         return self.get(slot)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Groups, (self.rows, self._field, self._column, self._unique), self._pickled_state()
+        return type(self), (self.rows, self._field, self._column, self._unique), self._pickled_state()

@@ -19,7 +19,7 @@ _Self = TypeVar("_Self", bound="_Shared")
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
-_remove_leftovers_once = functools.cache(upkeep.remove_leftovers)
+_remove_leftovers_once = functools.cache(upkeep.remove_leftovers_if_due)
 
 
 def writer_of(rows: Iterable[object], *, is_dict: bool, indexed: Sequence[str] = ()) -> Write:
@@ -162,8 +162,13 @@ class SharedDict(_Shared, Mapping[_Key, _Value]):
     def __init__(self, records: Mapping[_Key, _Value] | Iterable[tuple[_Key, _Value]] = ()) -> None:
         self._build(records.items() if isinstance(records, Mapping) else dict(records).items())
 
-    @functools.cached_property
+    @property
     def _order(self) -> Sequence[int]:
+        # Not cached_property, whose lock a fork could copy while it is held.
+        order: Sequence[int] | None = vars(self).get("_order")
+        return vars(self).setdefault("_order", self._find_order()) if order is None else order
+
+    def _find_order(self) -> Sequence[int]:
         """The row of each key's value. Where JSON repeats a key, the last value takes the first place."""
         rows = range(len(self._table))
         if not self._table.keys_may_repeat():

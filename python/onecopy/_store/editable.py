@@ -32,7 +32,9 @@ def _on_real_list(name: str) -> Any:
 
 
 def _on_copy(operation: Callable[[Any, Any], Any]) -> Any:
-    return lambda self, other: operation(list(self), list(other) if type(other) is EditableList else other)
+    return lambda self, other: operation(
+        list(self), list(other) if isinstance(other, EditableList) else other
+    )
 
 
 class EditableList(StandIn, MutableSequence[Any]):

@@ -1,7 +1,17 @@
 """Stand-ins for a big dict of records, over a store. Like those for lists, they are no real subclasses."""
 
 import collections
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+import itertools
+from collections.abc import (
+    ItemsView,
+    Iterable,
+    Iterator,
+    KeysView,
+    Mapping,
+    MutableMapping,
+    Sequence,
+    ValuesView,
+)
 from typing import Any, Protocol
 
 from onecopy._store.editable import Rows
@@ -17,6 +27,7 @@ class Entries(Protocol):
     def slot_of(self, key: object) -> int | None: ...
     def slots(self) -> Sequence[int]: ...
     def keys_at(self, slots: Sequence[int]) -> Iterable[Any]: ...
+    def keys_in_parts(self) -> Iterator[Iterable[Any]]: ...
     def value_at(self, slot: int) -> Any: ...
 
 
@@ -45,8 +56,46 @@ class TableEntries:
     def keys_at(self, slots: Sequence[int]) -> Iterable[Any]:
         return map(self._rows.table.key, slots)
 
+    def keys_in_parts(self) -> Iterator[Iterable[Any]]:
+        yield self.keys_at(self.slots())
+
     def value_at(self, slot: int) -> Any:
         return self._rows.get(slot)
+
+
+class _Keys(KeysView[Any]):
+    _mapping: "EditableDict"
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._mapping)
+
+    def __reversed__(self) -> Iterator[Any]:
+        return reversed(self._mapping)
+
+
+class _Values(ValuesView[Any]):
+    _mapping: "EditableDict"
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._mapping._values()
+
+    def __reversed__(self) -> Iterator[Any]:
+        return map(self._mapping.__getitem__, reversed(self._mapping))
+
+
+class _Items(ItemsView[Any, Any]):
+    _mapping: "EditableDict"
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return zip(self._mapping, self._mapping._values(), strict=False)
+
+    def __reversed__(self) -> Iterator[tuple[Any, Any]]:
+        return ((key, self._mapping[key]) for key in reversed(self._mapping))
+
+    def __contains__(self, item: Any) -> bool:
+        return (
+            type(item) is tuple and len(item) == 2 and item[0] in self._mapping and super().__contains__(item)
+        )
 
 
 class EditableDict(StandIn, MutableMapping[Any, Any]):
@@ -102,7 +151,7 @@ class EditableDict(StandIn, MutableMapping[Any, Any]):
         return self._slot(key) is not None or key in self._added
 
     def __getitem__(self, key: Any) -> Any:
-        if (slot := self._slot(key)) is None:
+        if (slot := self._entries.slot_of(key)) is None or slot in self._deleted:
             return self._added[key]
         return self._assigned[slot] if slot in self._assigned else self._entries.value_at(slot)
 
@@ -120,8 +169,23 @@ class EditableDict(StandIn, MutableMapping[Any, Any]):
             self._assigned.pop(slot, None)
 
     def __iter__(self) -> Iterator[Any]:
-        yield from self._keys(self._entries.slots())
-        yield from self._added
+        parts = [self._keys(self._entries.slots())] if self._deleted else self._entries.keys_in_parts()
+        return itertools.chain.from_iterable(itertools.chain(parts, [self._added]))
+
+    def _values(self) -> Iterator[Any]:
+        for slot in self._entries.slots():
+            if slot not in self._deleted:
+                yield self._assigned[slot] if slot in self._assigned else self._entries.value_at(slot)
+        yield from self._added.values()
+
+    def keys(self) -> KeysView[Any]:
+        return _Keys(self)
+
+    def values(self) -> ValuesView[Any]:
+        return _Values(self)
+
+    def items(self) -> ItemsView[Any, Any]:
+        return _Items(self)
 
     def __reversed__(self) -> Iterator[Any]:
         yield from reversed(self._added)

@@ -4,11 +4,11 @@ Records that were handed out are held in a small table, so a row is one object f
 has it. Once nobody does, it is compared with the store: dropped if equal, kept encoded if not.
 """
 
-import threading
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from onecopy import _core
+from onecopy._store.holding import CROWD, Holder, lock, note_freed
 from onecopy._store.overrides import UNCHANGED, Overrides, difference, extension
 from onecopy._store.plain import same_exactly, unreferenced_keys
 from onecopy._store.store_file import StoreFile
@@ -25,7 +25,7 @@ class Derivation(Protocol):
     def __call__(self, row: int, record: Any, /) -> dict[str, Any]: ...
 
 
-class EditedRows:
+class EditedRows(Holder):
     """The rows of one table, as this object's users have left them."""
 
     is_hook_made = False
@@ -37,8 +37,10 @@ class EditedRows:
         self.derive = derive
         self._held: dict[int, Any] = {}
         self._overrides = Overrides(len(self.table))
-        self._sweep_at = _MIN_HELD
-        self._lock = threading.RLock()
+        self._reads_to_sweep = _MIN_HELD
+
+    def _objects(self) -> dict[int, Any]:
+        return self._held
 
     def _stored(self, row: int) -> Any:
         record = self.table.value(row)
@@ -47,7 +49,10 @@ class EditedRows:
         return record
 
     def get(self, row: int) -> Any:
-        with self._lock:
+        with lock:
+            if self._reads_to_sweep <= 0:
+                self._sweep()
+            self._reads_to_sweep -= 1
             if (record := self._held.get(row)) is not None:
                 return record
             record = self._stored(row)
@@ -55,22 +60,23 @@ class EditedRows:
                 return record
             if self._overrides:
                 record = self._overrides.applied(row, record)
-            if len(self._held) >= self._sweep_at:
-                self._sweep()
             self._held[row] = record
             return record
 
     def get_many(self, rows: Sequence[int]) -> list[Any]:
-        with self._lock:
-            if len(self._held) >= self._sweep_at:
+        with lock:
+            if self._reads_to_sweep <= 0:
                 self._sweep()
             if self.derive or self._overrides:  # perhaps only since that sweep
                 return list(map(self.get, rows))
+            self._reads_to_sweep -= len(rows)
+            if len(rows) >= CROWD:
+                self._watch()
             return _core.hand_out(self.table, rows, self._held)
 
     def fields(self, rows: Sequence[int], name: str) -> list[Any]:
         """`record[name]` of each row, without making the records that nobody has edited."""
-        with self._lock:
+        with lock:
             if self.derive and name in self.derive.fields:
                 return [self.get(row)[name] for row in rows]
             if not self._overrides.may_touch(name):
@@ -88,7 +94,7 @@ class EditedRows:
 
     def are_as_stored(self, rows: Sequence[int], *names: str) -> bool:
         """Whether these rows surely have those fields as the file has them."""
-        with self._lock:
+        with lock:
             held = list(self._held.keys() & rows)
             try:
                 return not any(map(self._overrides.may_touch, names)) and all(
@@ -101,30 +107,46 @@ class EditedRows:
         def member(record: Any) -> list[Any]:
             return [record[name]] if name in record else []
 
-        with self._lock:
+        with lock:
             rows = {*self._held, *(self._overrides if self._overrides.may_touch(name) else ())}
             return not all(same_exactly(member(self.get(row)), member(self._stored(row))) for row in rows)
 
     def is_pristine(self) -> bool:
         """Whether no record was edited, and nobody has one."""
-        with self._lock:
+        with lock:
             self._sweep()
             return not self._held and not self._overrides
 
-    def held(self) -> Mapping[int, Any]:
-        return self._held
+    def held_count(self) -> int:
+        return len(self._held)
+
+    def held_rows_by_id(self) -> dict[int, int]:
+        with lock:
+            return {id(record): row for row, record in self._held.items()}
 
     def hold(self, records: Mapping[int, Any]) -> None:
         """Take these very objects as those rows' records."""
-        self._held.update((row, r) for row, r in records.items() if type(r) not in _IMMUTABLE)
+        with lock:
+            self._held.update((row, r) for row, r in records.items() if type(r) not in _IMMUTABLE)
 
     def release(self) -> None:
-        """Let go now of every record that nobody else has."""
-        with self._lock:
+        with lock:
             self._sweep()
-            self._held = dict(self._held)  # a dict never shrinks by itself
 
     def _sweep(self) -> None:
+        before = len(self._held)
+        self._let_go()
+        left = len(self._held)
+        if before >= CROWD and left <= before // 2:
+            self._held = dict(self._held)  # a dict never shrinks by itself
+            self._overrides.compact()
+            note_freed(before - left)
+        if left >= CROWD:
+            self._watch()
+        # A read for each record that stays keeps the cost of a read constant, even if all stay in use.
+        self._reads_to_sweep = max(_MIN_HELD, left)
+
+    def _let_go(self) -> None:
         derive, overrides = self.derive, self._overrides
         untouched, extended = _core.release(self.table, self._held, not derive)
         if derive:
@@ -142,11 +164,9 @@ class EditedRows:
         for row in unreferenced_keys(self._held):
             overrides.put(row, difference(self._stored(row), self._held[row]))
             del self._held[row]
-        # Doubling keeps the cost for each read constant, even if every record stays in use.
-        self._sweep_at = max(_MIN_HELD, 2 * len(self._held))
 
     def __reduce__(self) -> tuple[object, ...]:
-        with self._lock:
+        with lock:
             state: dict[str, Any] = {"is_hook_made": True} if self.is_hook_made else {}
             if not self.is_pristine():
                 state.update(_held=dict(self._held), _overrides=self._overrides)

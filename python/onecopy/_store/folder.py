@@ -43,6 +43,10 @@ class CacheFolder:
         """Marks a message as printed, in a run whose name begins with its first process's id."""
         return self.root / f"{run}-{key}.said"
 
+    def tally(self) -> Path:
+        """Has the cache's size, so that adding a store need not list the others."""
+        return self.root / "stores.tally"
+
     def stores(self) -> list[Path]:
         return sorted(self.root.glob(f"*{_SUFFIX}"))
 
@@ -62,18 +66,26 @@ def write_record(path: Path, content: object) -> None:
         os.write(descriptor, json.dumps(content).encode())
 
 
+def _private_in(folder: str) -> Path:
+    """In folders that others may use too, each user has a private one."""
+    return Path(folder, f"onecopy-{os.geteuid()}")
+
+
+def _chosen() -> Path | None:
+    chosen = os.environ.get("ONECOPY_CACHE")
+    return _private_in(os.path.abspath(os.path.expanduser(chosen))) if chosen else None
+
+
 def _candidates() -> Iterator[Path]:
-    # In folders that others may use too, each user has a private one.
-    private = f"onecopy-{os.geteuid()}"
-    if chosen := os.environ.get("ONECOPY_CACHE"):
-        yield Path(os.path.abspath(os.path.expanduser(chosen)), private)
+    if chosen := _chosen():
+        yield chosen
     else:
         home_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         if os.path.isabs(home_cache):
             yield Path(home_cache, "onecopy")
-    yield Path("/var/tmp", private)
+    yield _private_in("/var/tmp")
     with contextlib.suppress(OSError):
-        yield Path(tempfile.gettempdir(), private)
+        yield _private_in(tempfile.gettempdir())
 
 
 _is_on_network = functools.cache(files.is_on_network)
@@ -81,7 +93,8 @@ _is_on_network = functools.cache(files.is_on_network)
 
 def _objection(path: Path) -> str | None:
     """Make the folder ready, or say why it cannot be used."""
-    if _is_on_network(path):
+    # A sandbox may show a local disk as a network's, so the user has the last word.
+    if path != _chosen() and _is_on_network(path):
         return "it is on a network file system"
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)

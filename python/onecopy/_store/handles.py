@@ -24,6 +24,7 @@ from onecopy._store.store_file import Origin, StoreFile, open_cached, open_regul
 _pinned: dict[str, StoreFile] = {}
 _known: weakref.WeakValueDictionary[str, StoreFile] = weakref.WeakValueDictionary()
 _this_thread = threading.local()
+_NO_DESCRIPTOR = -1
 
 _StandIn = TypeVar("_StandIn")
 
@@ -53,7 +54,8 @@ def reduce_store(store: StoreFile) -> tuple[object, ...]:
     if store.origin is None:
         store = _pinned.setdefault(store.identity, store)
     _known[store.identity] = store
-    return restore_store, (store.identity, os.getpid(), store.descriptor, store.origin)
+    descriptor = _NO_DESCRIPTOR if store.is_found_by_name() else store.descriptor
+    return restore_store, (store.identity, os.getpid(), descriptor, store.origin)
 
 
 def _from_cache(identity: str) -> StoreFile | None:

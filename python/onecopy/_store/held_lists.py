@@ -1,27 +1,41 @@
 """Real lists that are made when asked for, and held as records are: until nobody has them."""
 
 import operator
-import threading
 from typing import Any
 
 from onecopy import _core
+from onecopy._store.holding import CROWD, Holder, lock
 from onecopy._store.plain import same_exactly
 
 _MIN_HELD_ITEMS = 256
 
 
-class HeldLists:
+class HeldLists(Holder):
     """Those that were edited stay."""
+
+    holds_lists = True
 
     def __init__(self, *, of_records: bool) -> None:
         self._of_records = of_records
         self._lists: dict[int, list[Any]] = {}
         self._items = 0
-        self._sweep_at = _MIN_HELD_ITEMS
-        self._lock = threading.RLock()
+        self._sweep_at = self._allowance()
 
     def _make(self, slot: int) -> list[Any]:
         raise NotImplementedError
+
+    def _allowance(self) -> int:
+        """How many items may stay although nobody has their lists."""
+        return _MIN_HELD_ITEMS
+
+    def _weight(self, held: list[Any]) -> int:
+        return len(held) + 4
+
+    def _objects(self) -> dict[int, Any]:
+        return self._lists
+
+    def _is_crowded(self) -> bool:
+        return self._items >= self._allowance() + 2 * CROWD
 
     def _is_unchanged(self, slot: int) -> bool:
         held, fresh = self._lists[slot], self._make(slot)
@@ -30,12 +44,14 @@ class HeldLists:
         return len(held) == len(fresh) and all(map(operator.is_, held, fresh))
 
     def get(self, slot: int) -> list[Any]:
-        with self._lock:
+        with lock:
             if (held := self._lists.get(slot)) is None:
                 if self._items >= self._sweep_at:
                     self.release()
                 held = self._lists[slot] = self._make(slot)
-                self._items += len(held)
+                self._items += self._weight(held)
+                if self._is_crowded():
+                    self._watch()
             return held
 
     def is_held(self, slot: int) -> bool:
@@ -43,18 +59,19 @@ class HeldLists:
 
     def hold(self, lists: dict[int, list[Any]]) -> None:
         """Take these very objects as those slots' lists."""
-        self._lists.update(lists)
+        with lock:
+            self._lists.update(lists)
 
     def release(self) -> None:
-        with self._lock:
+        with lock:
             for slot in _core.sole_keys(self._lists):
                 if self._is_unchanged(slot):
                     del self._lists[slot]
             self._lists = dict(self._lists)
-            self._items = sum(len(held) + 1 for held in self._lists.values())
-            self._sweep_at = max(_MIN_HELD_ITEMS, 2 * self._items)
+            self._items = sum(map(self._weight, self._lists.values()))
+            self._sweep_at = max(self._allowance(), 2 * self._items)
 
     def _pickled_state(self) -> dict[str, Any] | None:
-        with self._lock:
+        with lock:
             self.release()
             return {"_lists": dict(self._lists)} if self._lists else None

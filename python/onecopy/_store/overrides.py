@@ -1,6 +1,7 @@
 """The changes made to a table's records, kept encoded and as small as the change."""
 
 import array
+import contextlib
 import pickle
 import zlib
 from collections.abc import Iterable, Iterator
@@ -129,11 +130,22 @@ class Overrides:
 
     def _put_loose(self, row: int, content: bytes) -> None:
         self._loose[row] = content
-        if len(self._loose) >= _MAX_LOOSE:
+        if len(self._loose) % _MAX_LOOSE == 0:
+            self._store_loose()
+
+    def _store_loose(self) -> None:
+        # It only saves memory, and failing halfway through a sweep would lose the other edits.
+        with contextlib.suppress(OSError):
             self._stored.append(_store_of(self._loose.items()))
             self._loose = {}
             while len(self._stored) > 1 and len(self._stored[-2]) <= 2 * len(self._stored[-1]):
                 self._stored[-2:] = [_store_of(_merged(*self._stored[-2:]))]
+
+    def compact(self) -> None:
+        """For after many records went at once. Python returns memory in whole arenas, and each loose
+        change would keep the one that it shared with them."""
+        if len(self._loose) > _MAX_LOOSE // 16:
+            self._store_loose()
 
     def __getstate__(self) -> dict[str, Any]:
         loose = {row: change for level in [*self._stored, self._loose] for row, change in level.items()}

@@ -43,7 +43,7 @@ class _Move:
         self.moved = 0
 
     def _add_source(self, rows: EditedRows) -> None:
-        self._sources.append((rows, {id(record): row for row, record in rows.held().items()}))
+        self._sources.append((rows, rows.held_rows_by_id()))
 
     def _source_of(self, container: Any) -> tuple[EditedRows, dict[int, int], bool] | None:
         """The table that has this container's first record, and whether the records come in lists."""

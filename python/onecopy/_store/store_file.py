@@ -1,4 +1,4 @@
-"""An open store: its mapping, and the descriptor that keeps it alive."""
+"""An open store: its mapping, and the descriptor by which others can open it."""
 
 import contextlib
 import os
@@ -18,29 +18,82 @@ from onecopy._store.folder import CacheFolder
 Origin = tuple[Callable[..., "StoreFile"], tuple[object, ...]]
 
 
-def _close(descriptor: int, folder: CacheFolder | None, identity: str) -> None:
+# A program may open more files than it has descriptors, so stores take at most this part of those.
+_DESCRIPTOR_SHARE = 8
+_descriptors: set[int] = set()
+
+
+def _close(descriptor: int) -> None:
+    _descriptors.discard(descriptor)
     os.close(descriptor)
+
+
+def _close_and_tidy(descriptor: int, folder: CacheFolder | None, identity: str) -> None:
+    _close(descriptor)
     if folder and not folder.note(identity).exists() and not locks.is_held(folder.store(identity)):
         files.remove(folder.store(identity))
+
+
+def _inode(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
 
 
 class StoreFile:
     def __init__(self, descriptor: int, name: Path, folder: CacheFolder | None = None) -> None:
         """Takes over `descriptor`. With `folder`, this is that cache's file, marked as in use."""
+        is_kept = not folder or len(_descriptors) < files.descriptor_limit() // _DESCRIPTOR_SHARE
         try:
             if folder:
                 locks.hold_shared(descriptor)
-            # A mapping keeps its descriptor's lock alive, so it gets a descriptor of its own.
-            with open(files.descriptor_path(descriptor), "rb", buffering=0) as second:
+            # A mapping keeps its descriptor's lock alive. So it gets a descriptor of its own, unless it is
+            # all that will be left to mark the file as in use.
+            mapped = files.descriptor_path(descriptor) if is_kept else os.dup(descriptor)
+            with open(mapped, "rb", buffering=0) as second:
                 self.root = _core.open_store(second.fileno(), os.fsencode(name), is_disposable=bool(folder))
         except BaseException:
             os.close(descriptor)
             raise
-        self.descriptor = descriptor
-        self.size = os.fstat(descriptor).st_size
+        status = os.fstat(descriptor)
+        self.size, self.inode = status.st_size, _inode(status)
         self.identity = self.root.identity.hex()
         self.origin: Origin | None = None
-        weakref.finalize(self, _close, descriptor, folder, self.identity)
+        self._path = name
+        self._descriptor: int | None = None
+        if is_kept:
+            self._keep(descriptor)
+            weakref.finalize(self, _close_and_tidy, descriptor, folder, self.identity)
+        else:
+            os.close(descriptor)
+
+    def _keep(self, descriptor: int) -> int:
+        _descriptors.add(descriptor)
+        self._descriptor = descriptor
+        return descriptor
+
+    def is_found_by_name(self) -> bool:
+        """Whether it has no descriptor and needs none: the cache has it, and keeps it while it is open."""
+        try:
+            return self._descriptor is None and _inode(self._path.stat()) == self.inode
+        except OSError:
+            return False
+
+    def _open_again(self) -> int:
+        with contextlib.suppress(OSError):
+            if self.is_found_by_name():
+                return open_regular(self._path)
+        descriptor = files.memory_file("onecopy-store")
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(_core.store_content(self.root))
+        return descriptor
+
+    @property
+    def descriptor(self) -> int:
+        """A store that has none gets one now, and keeps it."""
+        if self._descriptor is not None:
+            return self._descriptor
+        descriptor = self._open_again()
+        weakref.finalize(self, _close, descriptor)
+        return self._keep(descriptor)
 
     def __deepcopy__(self, memo: object) -> "StoreFile":
         return self
@@ -74,8 +127,7 @@ _cached: weakref.WeakValueDictionary[tuple[int, int], StoreFile] = weakref.WeakV
 
 def remember(store: StoreFile) -> StoreFile:
     """Let later opens of the same cache file share this mapping and descriptor."""
-    status = os.fstat(store.descriptor)
-    _cached[status.st_dev, status.st_ino] = store
+    _cached[store.inode] = store
     return store
 
 
@@ -88,18 +140,17 @@ def open_cached(folder: CacheFolder, identity: str) -> StoreFile | None:
         return None
     status = os.fstat(descriptor)
     is_sealed = status.st_mtime == boot_time()
-    store = _cached.get((status.st_dev, status.st_ino)) if is_sealed else None
+    store = _cached.get(_inode(status)) if is_sealed else None
     # Stores may hold pickles, so one that somebody else could have written is never opened.
     is_ours = status.st_uid == os.geteuid() and not status.st_mode & 0o022
-    if store or not is_ours:
-        os.close(descriptor)
-    with contextlib.suppress(DamagedStoreError):
+    with contextlib.ExitStack() as opened, contextlib.suppress(DamagedStoreError):
+        opened.callback(os.close, descriptor)
         if is_ours:
-            store = store or StoreFile(descriptor, path, folder)
+            store = store or StoreFile(os.dup(descriptor), path, folder)
             if not is_sealed:
                 store.root.verify()
             if store.identity == identity:
-                seal(store.descriptor)
+                seal(descriptor)
                 return remember(store)
     files.remove(path)
     return None

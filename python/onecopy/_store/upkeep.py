@@ -2,14 +2,19 @@
 
 import contextlib
 import os
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from onecopy._errors import Error
 from onecopy._os import files, locks
 from onecopy._sizes import parse_size
-from onecopy._store.folder import CacheFolder, read_record
+from onecopy._store.folder import CacheFolder, read_record, write_record
 from onecopy._store.sources import Source
+
+# Listing a cache opens every store's note. With more stores than this, it is done once a minute.
+_FEW_STORES = 16
+_LISTING_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -72,10 +77,38 @@ def remove_leftovers(folder: CacheFolder) -> None:
 
 def evict(folder: CacheFolder, limit: int) -> None:
     found = entries(folder)
-    excess = sum(entry.size for entry in found) - limit
+    size, count = sum(entry.size for entry in found), len(found)
     for entry in found:
-        if excess > 0 and _remove(folder, entry):
-            excess -= entry.size
+        if size > limit and _remove(folder, entry):
+            size, count = size - entry.size, count - 1
+    if count > _FEW_STORES:
+        write_record(folder.tally(), {"listed": time.time(), "size": size, "added": 0})
+    else:
+        files.remove(folder.tally())
+
+
+def _recent_tally(folder: CacheFolder) -> dict[str, float] | None:
+    match read_record(folder.tally()):
+        case {"listed": float(listed), "size": int(size), "added": int(added)}:
+            if 0 <= time.time() - listed < _LISTING_SECONDS:
+                return {"listed": listed, "size": size, "added": added}
+    return None
+
+
+def remove_leftovers_if_due(folder: CacheFolder) -> None:
+    if not _recent_tally(folder):
+        remove_leftovers(folder)
+
+
+def make_room_after(folder: CacheFolder, added: int, limit: int) -> None:
+    """For a store of that size, just added. What racing processes fail to count, the next listing finds."""
+    if tally := _recent_tally(folder):
+        tally["added"] += added
+        # Without the slack, a full cache would be listed for every small file.
+        if tally["added"] <= max(limit - tally["size"], limit // 100):
+            write_record(folder.tally(), tally)
+            return
+    evict(folder, limit)
 
 
 def _is_outdated(folder: CacheFolder, entry: Entry) -> bool:
