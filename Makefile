@@ -8,9 +8,11 @@ SOURCES := CMakeLists.txt pyproject.toml python/onecopy_run.pth $(shell find cma
 CPP_FILES := $(shell find src tests/cpp examples benchmarks -name '*.cpp' -o -name '*.h')
 FUZZ_SECONDS ?= 600
 FRAMEWORKS ?= mmtrack mmdet detectron2 trainers
+GPU_PYTHON ?= 3.12
+DEVICE ?= cuda
 
-.PHONY: demo five-failures test test-python test-cpp test-threads test-arm test-frameworks lint format \
-	wheel fuzz benchmark build-packages
+.PHONY: demo five-failures test test-python test-cpp test-threads test-arm test-frameworks test-gpu gpu-kit \
+	lint format wheel fuzz benchmark build-packages
 
 demo: .venv/onecopy.stamp
 ifeq ($(ANNOTATIONS)$(IMAGES),)
@@ -45,6 +47,13 @@ test-cpp test-threads: build-packages
 
 test-arm:
 	scripts/test-arm
+
+# On a machine with a network. test-gpu then needs only what this leaves in build/gpu-kit.
+gpu-kit: | build-packages
+	scripts/gpu-kit $(GPU_PYTHON)
+
+test-gpu:
+	scripts/test-gpu "$(PYTHON)" $(DEVICE) $(ARGS)
 
 lint: .venv/onecopy.stamp .venv/test.stamp .venv/lint.stamp
 	scripts/apt-install clang-format-19 clang-tidy-19 libgtest-dev

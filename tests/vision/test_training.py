@@ -5,6 +5,7 @@ import itertools
 import json
 import subprocess
 import time
+from unittest import mock
 
 import pytest
 import torch
@@ -118,6 +119,22 @@ def test_the_last_step_makes_the_batch_and_its_errors_are_the_callers(dataset):
         list(pipeline_of(dataset, then=lambda batch: 1 / 0))
     with pytest.raises(RuntimeError, match="then= raised StopIteration"):
         list(pipeline_of(dataset, then=lambda batch: next(iter(()))))
+
+
+def test_cuda_means_the_device_that_is_current_at_iter(dataset, monkeypatch):
+    """With a stand-in for CUDA. tests/gpu has the real one."""
+    cuda = mock.MagicMock(**{"device_count.return_value": 4, "current_device.return_value": 0})
+    monkeypatch.setattr(torch, "cuda", cuda)
+    monkeypatch.setattr(torch, "set_num_threads", cuda.set_num_threads)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", cuda.pin_memory)
+    pipeline = pipeline_of(dataset, output="torch", device="cuda")
+    assert not cuda.Stream.called
+    for index in (3, 1, 3):
+        cuda.current_device.return_value = index
+        assert list(pipeline)
+        assert cuda.pin_memory.return_value.to.call_args.args == (torch.device("cuda", index),)
+    assert cuda.Stream.call_args_list == [mock.call(3), mock.call(1)]
+    cuda.set_num_threads.assert_called_with(1)
 
 
 @pytest.mark.parametrize("device", ["meta", "cuda"])

@@ -1,5 +1,6 @@
 """From the native arrays to the fields of a batch, as tensors on a device if need be."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -47,6 +48,7 @@ class Delivery:
         self._torch: Any = None
         self._device: Any = None
         self._stream: Any = None
+        self._streams: dict[int, Any] = {}
         if checked_choice("output", output, "torch", "numpy") == "numpy":
             if device is not None:
                 raise InputError("device= needs output='torch'.")
@@ -62,12 +64,30 @@ class Delivery:
             self._device = None if device is None else torch.device(device)
         except (RuntimeError, TypeError) as error:
             raise InputError(f"device={device!r} is not a device of torch: {error}") from None
-        if self._device is not None and self._device.type == "cuda":
-            if not torch.cuda.is_available():
-                raise InputError(f"device={device!r}, but torch finds no GPU. Leave out device=.")
-            self._stream = torch.cuda.Stream(self._device)
-            # "cuda" means the caller's, which another thread does not know.
-            self._device = self._stream.device
+        # is_available() would start the driver, which a process that goes on to fork must not do.
+        if self._is_cuda and not torch.cuda.device_count():
+            raise InputError(f"device={device!r}, but torch finds no GPU. Leave out device=.")
+
+    @property
+    def _is_cuda(self) -> bool:
+        return self._device is not None and self._device.type == "cuda"
+
+    def bound(self) -> "Delivery":
+        """For one iterator. "cuda" means the caller's device of now, which another thread does not know."""
+        if not self._is_cuda:
+            return self
+        cuda, bound = self._torch.cuda, copy.copy(self)
+        index = cuda.current_device() if self._device.index is None else self._device.index
+        # torch keeps freed memory by stream, so a new one for each epoch would hold more and more.
+        if index not in self._streams:
+            self._streams[index] = cuda.Stream(index)
+        bound._device, bound._stream = self._torch.device("cuda", index), self._streams[index]
+        return bound
+
+    def prepare_thread(self) -> None:
+        """As on torch's own thread: pinning would copy in parallel, on cores that are busy decoding."""
+        if self._is_cuda:
+            self._torch.set_num_threads(1)
 
     @property
     def copies(self) -> bool:

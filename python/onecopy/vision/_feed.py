@@ -100,9 +100,9 @@ class Feed:
 class OneAhead:
     """Takes each batch on a thread, so that its copy to a device overlaps the step before it."""
 
-    def __init__(self, feed: Feed) -> None:
+    def __init__(self, feed: Feed, prepare_thread: Callable[[], None]) -> None:
         self._feed, self._pid = feed, os.getpid()
-        self._thread = ThreadPoolExecutor(1, "onecopy-copy")
+        self._thread = ThreadPoolExecutor(1, "onecopy-copy", prepare_thread)
         self._coming: Future[Made | None] = self._thread.submit(feed.take)
 
     def take(self) -> Made | None:

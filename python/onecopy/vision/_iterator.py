@@ -19,8 +19,11 @@ class BatchIterator(Iterator[Any]):
     def __init__(self, pipeline: "Pipeline", position: Position) -> None:
         self._pipeline, self._position, self._stats = pipeline, position, pipeline._stats
         self._epoch = pipeline._epoch(position.epoch)
-        feed = pipeline._feed(self._epoch, position.step, pipeline._endless)
-        self._feed: Feed | OneAhead | None = OneAhead(feed) if pipeline._delivery.copies else feed
+        self._delivery = delivery = pipeline._delivery.bound()
+        feed = pipeline._feed(self._epoch, position.step, pipeline._endless, delivery)
+        self._feed: Feed | OneAhead | None = (
+            OneAhead(feed, delivery.prepare_thread) if delivery.copies else feed
+        )
         self._skipped = 0
         self._left_at: float | None = None
 
@@ -28,7 +31,7 @@ class BatchIterator(Iterator[Any]):
         seconds, started = self._stats.seconds, time.perf_counter()
         made = self._next_made()
         assert made.fields
-        self._pipeline._delivery.receive(made.fields)
+        self._delivery.receive(made.fields)
         self._stats.count_batch(len(made.native["rows"]), made.native["totals"])
         batch = Batch(**made.fields)
         arrived = time.perf_counter()
@@ -80,7 +83,7 @@ class BatchIterator(Iterator[Any]):
         """The next good sample, for a batch that lost all its own: a missed step hangs the other ranks."""
         epoch = lost.epoch
         following = np.roll(epoch.keys, -(lost.step + 1) * epoch.batch_size)
-        feed = self._pipeline._feed(Epoch(epoch.number, epoch.recipe, following, 1), 0, False)
+        feed = self._pipeline._feed(Epoch(epoch.number, epoch.recipe, following, 1), 0, False, self._delivery)
         while made := feed.take():
             if made.fields:
                 return made

@@ -161,6 +161,6 @@ class Pipeline:
             )
         return Epoch(number, self._recipe_of(number), keys, self._batch_size)
 
-    def _feed(self, epoch: Epoch, step: int, is_endless: bool) -> Feed:
+    def _feed(self, epoch: Epoch, step: int, is_endless: bool, delivery: Delivery | None = None) -> Feed:
         epoch_after = (lambda number: self._epoch(number + 1)) if is_endless else None
-        return Feed(epoch, step, epoch_after, self._capacity, self._dataset, self._delivery)
+        return Feed(epoch, step, epoch_after, self._capacity, self._dataset, delivery or self._delivery)
