@@ -9,6 +9,8 @@ from typing import Any
 
 def printable(text: str) -> str:
     """Users' text, with nothing left in it that a terminal would obey."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 

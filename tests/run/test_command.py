@@ -1,11 +1,13 @@
 """`onecopy run` and `onecopy.install()` as a way into other people's programs."""
 
+import pickle
 import signal
 import subprocess
 import sys
 
 import pytest
 
+import onecopy
 from children import ONECOPY, communicated, run_hooked, run_onecopy, run_python, start_python
 from sample_coco import write_coco
 
@@ -55,6 +57,26 @@ def test_no_library_is_imported_and_the_users_sitecustomize_runs(tmp_path):
     assert run_hooked(code, env={"PYTHONPATH": str(tmp_path)})[0].splitlines()[-2:] == ["mine", "set()"]
 
 
+def test_start_imports_nothing_slow_and_asks_no_other_python():
+    plain = run_python("import sys; print(*sys.modules)").split()
+    code = """
+        import sys
+        sys.addaudithook(lambda event, _: event == "os.exec" and print(*sys.modules, flush=True))
+        from onecopy._cli.main import main
+        main(["run", sys.executable, "-c", "import sys; print(*sys.modules)"])
+    """
+    added = set(run_python(code).split()) - set(plain)
+    assert "onecopy._integrations.hooks" in added
+    assert not added & {"argparse", "collections", "enum", "onecopy._core", "re", "subprocess", "typing"}
+
+
+@pytest.mark.parametrize("name", ["Error", "SharedDict", "SharedList", "cached", "share"])
+def test_each_name_may_be_the_first_that_is_used(name):
+    value = getattr(onecopy, name)
+    code = f"import pickle, onecopy; print(pickle.loads({pickle.dumps(value)}) is onecopy.{name})"
+    assert (run_python(code), name in dir(onecopy)) == ("True", True)
+
+
 def test_it_reaches_processes_beneath_a_script_and_says_so_once(tmp_path):
     script = 'for rank in 0 1 2; do PYTHONPATH=. "$0" -c "$1" "$2" & done; wait'
     result = run_onecopy(
@@ -91,5 +113,5 @@ def test_library_that_lacks_what_a_hook_needs_is_left_alone_with_a_warning(tmp_p
     code = f"import pycocotools.coco as c, onecopy; del c.COCO.loadCats; onecopy.install(); {OPEN_COCO}"
     output, errors = communicated(start_python(code, write_coco(tmp_path, [{"id": 1}])))
     assert output.split()[-1] == "False"
-    assert "pycocotools.coco is left as it is" in errors
+    assert "left pycocotools.coco alone" in errors
     assert "loadCats" in errors

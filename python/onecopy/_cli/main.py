@@ -1,43 +1,71 @@
-"""The `onecopy` command."""
+"""The `onecopy` command. It imports only what the chosen command needs, for the sake of `onecopy run`."""
 
-import argparse
+from __future__ import annotations
+
 import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
 
 import onecopy
-from onecopy._cli import cache, check, doctor, feed, importing, run, show, top
-from onecopy._progress import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import argparse
+    from collections.abc import Sequence
+
+_MODULES = {
+    "run": "run",
+    "doctor": "doctor",
+    "top": "top",
+    "check": "check",
+    "show": "show",
+    "import": "importing",
+    "feed": "feed",
+    "cache": "cache",
+}
 
 
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+def _complain(message: Warning | str, *_: object, **__: object) -> None:
+    from onecopy._progress import printable
+
     print(printable(str(message)), file=sys.stderr)
 
 
-def make_parser() -> argparse.ArgumentParser:
+def make_parser(command: str = "") -> argparse.ArgumentParser:
+    """For every command, unless one is named."""
+    import argparse
+    import importlib
+
     parser = argparse.ArgumentParser(prog="onecopy", description=onecopy.__doc__)
     parser.add_argument("--version", action="version", version=f"onecopy {onecopy.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (run, doctor, top, check, show, importing, feed, cache):
-        command.add_parser(commands)
+    for module in [_MODULES[command]] if command in _MODULES else _MODULES.values():
+        importlib.import_module(f"{__package__}.{module}").add_parser(commands)
     return parser
 
 
+def _dispatch(arguments: list[str]) -> int:
+    if len(arguments) > 1 and arguments[0] == "run" and not arguments[1].startswith("-"):
+        from onecopy._cli import run
+
+        run.become(arguments[1:], [])  # there is nothing to parse
+    options = make_parser(*arguments[:1]).parse_args(arguments)
+    return options.run(options) or 0
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = make_parser().parse_args(arguments)
-    warnings.showwarning = _show_warning
+    warnings.showwarning = _complain
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     try:
-        status: int = options.run(options) or 0
+        status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
     except onecopy.Error as error:
         message = str(error).replace("on_error='skip'", "--on-error skip")
         for choice in ("apply", "ignore"):
             message = message.replace(f'exif="{choice}" to the dataset', f"--exif {choice}")
-        print(f"onecopy: {printable(message)}", file=sys.stderr)
+        _complain(f"onecopy: {message}")
         return 1
     except KeyboardInterrupt:
         return 130

@@ -1,63 +1,82 @@
-"""`onecopy run COMMAND...`."""
+"""`onecopy run COMMAND...`.
 
-import argparse
-import contextlib
+It should add no time that anyone notices, so the usual way through imports neither argparse nor re.
+"""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]  # signal imports enum
 import os
-import re
-import shutil
-import signal
-import subprocess
 import sys
-from typing import Any
 
-from onecopy._errors import InputError, warn
-from onecopy._integrations.hooks import prepare_environment
+from onecopy._cli import interpreters
+from onecopy._integrations.hooks import checked_parts, prepare_environment
 from onecopy._integrations.parts import PARTS
-from onecopy._progress import printable
+from onecopy._run import settings
 
-_HAS_HOOKS = "import sys; sys.exit('onecopy._integrations.hooks' not in sys.modules)"
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import argparse
+    from typing import Any
 
 
 def add_parser(commands: Any) -> None:
+    import argparse
+
     parser = commands.add_parser("run", help="run a command, with onecopy in every Python process beneath it")
     parser.add_argument(
         "--without", action="append", default=[], metavar="PART", help=f"leave out: {', '.join(PARTS)}"
+    )
+    parser.add_argument(
+        "--quiet", action="store_true", default=None, help="print no notices, warnings or summary"
+    )
+    parser.add_argument(
+        "--recycle",
+        metavar="auto|never|SIZE",
+        help="replace a worker when memory is about to run out (default), never, or once it holds SIZE",
+    )
+    parser.add_argument(
+        "--stall-timeout", metavar="SECONDS", help="replace a worker that makes no progress for that long"
     )
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND...")
     parser.set_defaults(run=run)
 
 
-def _python_of(program: str) -> str:
-    """The interpreter that the command most likely trains in."""
-    if os.path.basename(program).startswith("python"):
-        return program
-    with contextlib.suppress(OSError), open(program, "rb") as file:
-        if named := re.match(rb"#!(/\S*/python[\d.]*)\s", file.read(512)):  # as in torchrun
-            return os.fsdecode(named[1])
-    return shutil.which("python") or sys.executable
-
-
-def _warn_if_python_lacks_us(program: str) -> None:
-    probe = [program, "-c", _HAS_HOOKS]
-    if subprocess.run(probe, stdin=subprocess.DEVNULL, capture_output=True).returncode:
-        warn(f"{program} does not have onecopy, so it will run without. Install onecopy in its environment.")
-
-
 def run(options: argparse.Namespace) -> None:
-    command = options.command[options.command[:1] == ["--"] :]
-    if not command:
-        raise InputError("give the command to run, as in `onecopy run python train.py`.")
-    prepare_environment(",".join(options.without))
-    if program := shutil.which(command[0]):
-        with contextlib.suppress(OSError):  # running the command says more
-            _warn_if_python_lacks_us(_python_of(program))
-    # Python ignores these, and a program inherits that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
+    parts = checked_parts(",".join(options.without))
+    settings.choose(options.quiet, options.recycle, options.stall_timeout, ("--recycle", "--stall-timeout"))
+    become(options.command[options.command[:1] == ["--"] :], parts)
+
+
+def _warn_if_python_lacks_us(name: str) -> None:
     try:
-        # The command becomes this process, so its exit status and its signals are its own.
+        program = interpreters.find_program(name)
+        if not program or interpreters.has_onecopy(python := interpreters.python_of(program)):
+            return
+    except OSError:  # running the command says more
+        return
+    from onecopy._errors import warn
+
+    warn(f"{python} does not have onecopy, so it will run without. Install onecopy in its environment.")
+
+
+def become(command: list[str], without: list[str]) -> None:
+    """The command takes the place of this process, so its exit status and its signals are its own."""
+    if not command or not command[0]:
+        from onecopy._errors import InputError
+
+        raise InputError("give the command to run, as in `onecopy run python train.py`.")
+    settings.check_inherited()
+    prepare_environment(without)
+    _warn_if_python_lacks_us(command[0])
+    # Python ignores these, and a program inherits that.
+    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
+        _signal.signal(number, _signal.SIG_DFL)
+    try:
         os.execvp(command[0], command)
     except OSError as error:
+        from onecopy._progress import printable
+
         hint = "Put `python` or `bash` before a script." if os.path.isfile(command[0]) else "Check its name."
         print(f"onecopy: cannot run {printable(command[0])}: {error.strerror}. {hint}", file=sys.stderr)
         raise SystemExit(127 if isinstance(error, FileNotFoundError) else 126) from None

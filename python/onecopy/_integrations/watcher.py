@@ -1,20 +1,37 @@
-"""Calls a hook once its library has been imported, and never imports one itself."""
+"""Calls a hook once its library has been imported, and never imports one itself.
 
+Every Python beneath a run imports this as it starts, so it imports next to nothing.
+"""
+
+from __future__ import annotations
+
+import _thread
 import sys
-import threading
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any
 
-from onecopy._errors import warn
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
 
 # These import the libraries whose hooks need them, so those hooks wait until they are whole.
 _OUR_DROP_INS = "onecopy._datasets."
 
 
+def _report(library: str, error: Exception) -> None:
+    from onecopy._errors import warn
+    from onecopy._run import notices, settings
+
+    why = f"its hook failed ({type(error).__name__}: {error})"
+    if settings.run_name():
+        notices.left_alone(library, why)
+    else:
+        warn(f"left {library} alone, because {why}.")
+
+
 class _WatchedLoader:
-    def __init__(self, loader: Any, watcher: "_Watcher") -> None:
+    def __init__(self, loader: Any, watcher: _Watcher) -> None:
         self._loader, self._watcher = loader, watcher
 
     def __getattr__(self, name: str) -> Any:
@@ -37,19 +54,19 @@ class _Watcher:
     def __init__(self) -> None:
         self.pending: list[tuple[str, Callable[[Any], None]]] = []
         self.under_way: set[str] = set()
-        self._searching = threading.local()
+        self._searching: set[tuple[str, int]] = set()
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         is_watched = name.startswith(_OUR_DROP_INS) or any(name == wanted for wanted, _ in self.pending)
         # Another finder may ask all the others, as we do.
-        if not is_watched or name in vars(self._searching):
+        if not is_watched or (search := (name, _thread.get_ident())) in self._searching:
             return None
-        vars(self._searching)[name] = True
+        self._searching.add(search)
         try:
             finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
             spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
         finally:
-            del vars(self._searching)[name]
+            self._searching.discard(search)
         if spec and hasattr(spec.loader, "exec_module"):
             spec.loader = _WatchedLoader(spec.loader, self)  # type: ignore[assignment]
         return spec
@@ -64,7 +81,7 @@ class _Watcher:
                 try:
                     hook(sys.modules[name])
                 except Exception as error:  # whatever this release of it lacks, the import must go on
-                    warn(f"{name} is left as it is, because this release of it differs: {error}.")
+                    _report(name, error)
 
 
 _watcher = _Watcher()
@@ -91,5 +108,5 @@ def require(owner: Any, *names: str) -> None:
 def rebind(name: str, original: Any, replacement: Any) -> None:
     """In every module that has imported it under that name."""
     for module in list(sys.modules.values()):
-        if type(module) is ModuleType and vars(module).get(name) is original:
+        if type(module) is type(sys) and vars(module).get(name) is original:
             setattr(module, name, replacement)

@@ -1,10 +1,9 @@
-"""The ranks that a launcher started on this machine: what it says of them, and which processes they are."""
+"""The ranks that a launcher started on this machine: what it says of them, and which processes they are.
 
-import contextlib
+`onecopy run` imports this before every command, so it imports little.
+"""
+
 import os
-import re
-from collections.abc import Iterator
-from typing import Any
 
 # torchrun, DeepSpeed, Open MPI, MPICH and Intel MPI, MVAPICH, Horovod.
 _SIZES = (
@@ -17,13 +16,14 @@ _SIZES = (
 )
 # The innermost launcher comes first: srun may start mpirun's daemon, and either may start torchrun.
 _RANKS = (
-    "LOCAL_RANK",
-    "HOROVOD_LOCAL_RANK",
-    "OMPI_COMM_WORLD_LOCAL_RANK",
-    "MPI_LOCALRANKID",
-    "MV2_COMM_WORLD_LOCAL_RANK",
-    "SLURM_LOCALID",
+    b"LOCAL_RANK",
+    b"HOROVOD_LOCAL_RANK",
+    b"OMPI_COMM_WORLD_LOCAL_RANK",
+    b"MPI_LOCALRANKID",
+    b"MV2_COMM_WORLD_LOCAL_RANK",
+    b"SLURM_LOCALID",
 )
+_PARENT, _START_TIME = 1, 19  # among the fields of /proc/PID/stat that follow the name
 
 
 def number_in_environment(name: str) -> int:
@@ -35,10 +35,11 @@ def number_in_environment(name: str) -> int:
 def _slurm_tasks() -> int:
     """srun lists them by node, as in `8(x2),4`. SLURM_TASKS_PER_NODE is only what the job was granted."""
     node = number_in_environment("SLURM_NODEID")
-    for tasks, nodes in re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", "")):
-        node -= int(nodes or 1)
+    for entry in os.environ.get("SLURM_STEP_TASKS_PER_NODE", "").split(","):
+        tasks, _, nodes = entry.removesuffix(")").partition("(x")
+        node -= int(nodes) if nodes.isdecimal() else 1
         if node < 0:
-            return int(tasks)
+            return int(tasks) if tasks.isdecimal() else 0
     return 0
 
 
@@ -47,40 +48,44 @@ def announced_ranks() -> int:
     return max(_slurm_tasks(), *map(number_in_environment, _SIZES))
 
 
-def _local_rank_of(process: Any) -> int | None:
+def _read(pid: int, name: str) -> bytes:
+    """Empty for a process that has ended, or is another user's."""
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _statistic(pid: int, position: int) -> int:
+    fields = _read(pid, "stat").rpartition(b")")[2].split()
+    return int(fields[position]) if len(fields) > position else 0
+
+
+def _local_rank_of(pid: int) -> int | None:
     """From the environment that it was started with."""
-    import psutil
-
-    with contextlib.suppress(psutil.Error, OSError):
-        environment = process.environ()
-        return next(
-            (int(environment[name]) for name in _RANKS if environment.get(name, "").isdecimal()), None
-        )
-    return None
+    environment = dict(entry.partition(b"=")[::2] for entry in _read(pid, "environ").split(b"\0"))
+    return next((int(environment[name]) for name in _RANKS if environment.get(name, b"").isdigit()), None)
 
 
-def _numbered(process: Any) -> Iterator[tuple[int, int]]:
-    """Everything beneath the launcher, which is the first ancestor to have no rank. Lightning's is rank 0."""
-    while _local_rank_of(process) is not None and (parent := process.parent()):
-        process = parent
-    for member in process.children(recursive=True):
-        if (rank := _local_rank_of(member)) is not None:
-            yield member.pid, rank
+def _launcher() -> int:
+    """The nearest of this process and its ancestors that was given no rank. Lightning's is rank 0 itself."""
+    pid = os.getpid()
+    while _local_rank_of(pid) is not None and (parent := _statistic(pid, _PARENT)):
+        pid = parent
+    return pid
 
 
-def _spawned(process: Any) -> Iterator[tuple[int, int]]:
-    """The siblings that multiprocessing started, as under mp.spawn and detectron2's launch."""
-    import psutil
+def launcher_of_ranks() -> tuple[int, int] | None:
+    """The id and start time of the process that started this one, if it says that it started several."""
+    if announced_ranks() <= 1 or (pid := _launcher()) == os.getpid():
+        return None
+    return pid, _statistic(pid, _START_TIME)
 
-    # Spawned ones differ only in the numbers of their pipes.
-    def kind(member: Any) -> str:
-        with contextlib.suppress(psutil.Error):
-            return re.sub(r"\d+", "", " ".join(member.cmdline()))
-        return ""
 
-    own = kind(process)
-    siblings = [member.pid for member in process.parent().children() if kind(member) == own]
-    return ((pid, rank) for rank, pid in enumerate(siblings))
+def _command_of(pid: int) -> bytes:
+    """Without digits: processes that multiprocessing spawned differ in the numbers of their pipes."""
+    return _read(pid, "cmdline").translate(None, b"0123456789")
 
 
 def running_ranks() -> dict[int, int]:
@@ -89,10 +94,14 @@ def running_ranks() -> dict[int, int]:
 
     import psutil
 
-    with contextlib.suppress(psutil.Error, OSError):
-        process = psutil.Process()
-        found = dict(_numbered(process))
-        if not any(found.values()) and multiprocessing.parent_process() and process.parent():
-            return dict(_spawned(process))
-        return found
-    return {}
+    try:
+        members = [member.pid for member in psutil.Process(_launcher()).children(recursive=True)]
+        found = {pid: rank for pid in members if (rank := _local_rank_of(pid)) is not None}
+        if any(found.values()) or not multiprocessing.parent_process():
+            return found
+        # Under mp.spawn and detectron2's launch, no rank is in the environment.
+        siblings = [member.pid for member in psutil.Process(os.getppid()).children()]
+    except psutil.Error:
+        return {}
+    own = _command_of(os.getpid())
+    return {pid: rank for rank, pid in enumerate(pid for pid in siblings if _command_of(pid) == own)}

@@ -1,72 +1,100 @@
-"""What happened in a run on this machine: a file that all its processes append to."""
+"""What happened in a run on this machine: a file that all its processes append to.
 
-import atexit
+The outermost processes that use a hook hold a shared lock on it, so that the last to leave knows that it is.
+"""
+
 import contextlib
-import fcntl
+import functools
 import json
-import multiprocessing.util
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
+from pathlib import Path
 
+from onecopy._os import files, locks
 from onecopy._run import settings
 from onecopy._store.folder import cache_folder
 
 Event = list[str]  # a kind, and its texts
 
-_descriptor: int | None = None
-_member = 0  # the id of this process, once it has joined
+# The run and the machine in which an ancestor holds the lock. Through srun it reaches other machines too.
+_HELD_ON = "ONECOPY_LEDGER_HELD_ON"
+
+_held: int | None = None
 _unwritten: list[Event] = []
 
 
+@functools.cache
+def _path(run: str) -> Path | None:
+    folder = cache_folder()
+    return folder.said(run, "ledger") if folder else None
+
+
 def _open() -> int | None:
-    """Once, because closing any descriptor of a file drops the process's POSIX locks on it."""
-    global _descriptor
-    if _descriptor is None and (name := settings.run_name()) and (folder := cache_folder()):
+    if (run := settings.run_name()) and (path := _path(run)):
         with contextlib.suppress(OSError):
-            _descriptor = os.open(folder.said(name, "ledger"), os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
-    return _descriptor
+            return os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+    return None
 
 
 def record(*event: str) -> None:
     """Does nothing outside a run."""
     if not settings.run_name():
         return
-    with contextlib.suppress(OSError):
-        if (descriptor := _open()) is not None:
-            os.write(descriptor, json.dumps(event).encode() + b"\n")
-            return
+    # The line break comes first, so that a line which a full disk cut short spoils no other.
+    line = b"\n" + json.dumps(event).encode()
+    if (descriptor := _open()) is not None:
+        with contextlib.suppress(OSError), open(descriptor, "ab", buffering=0) as file:
+            if file.write(line) == len(line):
+                return
     _unwritten.append(list(event))
 
 
-def _take_if_last() -> list[Event]:
-    events, _unwritten[:] = list(_unwritten), []
-    if _descriptor is None:
-        return events
-    with contextlib.suppress(OSError):
-        fcntl.lockf(_descriptor, fcntl.LOCK_UN)
-        fcntl.lockf(_descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        lines = os.pread(_descriptor, os.fstat(_descriptor).st_size, 0).splitlines()
-        os.ftruncate(_descriptor, 0)
-        for line in lines:
-            with contextlib.suppress(ValueError):  # cut short by a full disk
-                events.append(json.loads(line))
+def hold() -> None:
+    """Keep the ledger open until this process leaves, unless an ancestor does, as a worker's trainer does."""
+    global _held
+    place = f"{settings.run_name()}@{os.uname().nodename}"
+    if os.environ.get(_HELD_ON) != place and (_held := _open()) is not None:
+        locks.hold_shared(_held)
+        os.environ[_HELD_ON] = place
+
+
+def _forget_in_child() -> None:
+    """A fork has the lock too, and could keep it after its parent was killed."""
+    global _held
+    if _held is not None:
+        with contextlib.suppress(OSError):
+            os.close(_held)
+    _held, _unwritten[:] = None, []
+
+
+os.register_at_fork(after_in_child=_forget_in_child)
+
+
+def _events_in(content: bytes) -> list[Event]:
+    events = []
+    for line in content.splitlines():
+        with contextlib.suppress(ValueError):
+            events.append(json.loads(line))
     return events
 
 
-def join(on_last_exit: Callable[[list[Event]], None]) -> None:
-    """Of the processes that have joined, the last to exit gets all the events."""
-    global _member
-    if _member == os.getpid() or not settings.run_name():
+@contextlib.contextmanager
+def leaving() -> Iterator[list[Event]]:
+    """Yield all the events if this process is the last, and else only those that it could not write."""
+    if _held is not None:
+        locks.release(_held)
+    if (descriptor := _open()) is None:
+        yield _unwritten
         return
-    _member = pid = os.getpid()
-    if (descriptor := _open()) is not None:
-        # Unlike flock's, these locks do not pass to forked workers.
-        with contextlib.suppress(OSError):
-            fcntl.lockf(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-
-    def leave() -> None:
-        if os.getpid() == pid and (events := _take_if_last()):
-            on_last_exit(events)
-
-    atexit.register(leave)
-    multiprocessing.util.Finalize(None, leave, exitpriority=-100)  # a forked rank skips atexit
+    with open(descriptor, "rb") as file:
+        is_last = locks.try_exclusive(descriptor)
+        yield [*(_events_in(file.read()) if is_last else ()), *_unwritten]
+        locks.release(descriptor)
+    if (
+        is_last
+        and settings.ends_with_last_process()
+        and (run := settings.run_name())
+        and (path := _path(run))
+    ):
+        for mark in path.parent.glob(f"{run}-*{path.suffix}"):
+            files.remove(mark)

@@ -2,25 +2,44 @@
 the summary."""
 
 import contextlib
+import functools
+import os
 import sys
 
 from onecopy._progress import printable
-from onecopy._run import ledger, settings, summary
+from onecopy._run import at_exit, ledger, settings, summary, terminal
 from onecopy._store.folder import cache_folder
 from onecopy._store.sources import key_of
 
 _said: set[str] = set()
 
 
-def _print(lines: list[str]) -> None:
-    if not settings.is_quiet() and sys.stderr is not None:
-        with contextlib.suppress(OSError, ValueError):
-            print("\n".join(map(printable, lines)), file=sys.stderr, flush=True)
+def _is_worker() -> bool:
+    torch_data = sys.modules.get("torch.utils.data")
+    return getattr(torch_data, "get_worker_info", lambda: None)() is not None
+
+
+def _sum_up() -> None:
+    if _is_worker():
+        return
+    with contextlib.suppress(OSError), ledger.leaving() as events:
+        text = "\n".join(map(printable, summary.lines_of(events)))
+        # A script may run one program after another, and no program knows that it is the last.
+        if text and [summary.SHOWN, text] not in events:
+            ledger.record(summary.SHOWN, text)
+            terminal.write(text)
+
+
+@functools.cache
+def _join(pid: int) -> None:
+    ledger.hold()
+    at_exit.call_last(_sum_up)
 
 
 def join_run() -> None:
     """The summary waits for this process, which prints it if it is the last to exit."""
-    ledger.join(lambda events: _print(summary.lines_of(events)))
+    if settings.run_name():
+        _join(os.getpid())
 
 
 def say_once(subject: str, message: str) -> None:
@@ -34,7 +53,7 @@ def say_once(subject: str, message: str) -> None:
         return
     except OSError:
         pass
-    _print([f"onecopy: {message}"])
+    terminal.write(f"onecopy: {printable(message)}")
 
 
 def replaced(what: str, message: str, *, subject: str = "") -> None:

@@ -1,10 +1,9 @@
-"""The settings of a run. They live in the environment, which every process beneath it inherits."""
+"""The settings of a run. They live in the environment, which every process beneath it inherits.
+
+Every Python beneath a run imports this as it starts, so it imports the rest of onecopy only when it must.
+"""
 
 import os
-import re
-
-from onecopy._errors import InputError
-from onecopy._sizes import parse_size
 
 RUN = "ONECOPY_RUN"
 QUIET = "ONECOPY_QUIET"
@@ -12,18 +11,83 @@ RECYCLE = "ONECOPY_RECYCLE"
 STALL_TIMEOUT = "ONECOPY_STALL_TIMEOUT"
 
 NEVER = 2**62  # as a limit in bytes
+_OF_LAUNCHER = "l"  # no hexadecimal digit
 
 
 def run_name() -> str | None:
     """None outside a run. The name begins with the id of the run's first process."""
     name = os.environ.get(RUN, "")
-    return name if re.fullmatch(r"\d+-[0-9a-f]{8}", name) else None
+    pid, _, token = name.partition("-")
+    return name if name.isascii() and pid.isdigit() and token.isalnum() and len(token) == 8 else None
 
 
 def start_run() -> None:
     """Give the run a name, unless this process is part of one."""
-    if not run_name():
+    if run_name():
+        return
+    from onecopy._os.launchers import launcher_of_ranks
+
+    # Under `srun onecopy run`, the tasks of a machine must come to the same name.
+    if launcher := launcher_of_ranks():
+        pid, started = launcher
+        os.environ[RUN] = f"{pid}-{_OF_LAUNCHER}{started % 2**28:07x}"
+    else:
         os.environ[RUN] = f"{os.getpid()}-{os.urandom(4).hex()}"
+
+
+def ends_with_last_process() -> bool:
+    """False where a script may start another program in this run. A launcher's next job is another run."""
+    pid, _, token = (run_name() or "").partition("-")
+    return pid == str(os.getpid()) or token.startswith(_OF_LAUNCHER)
+
+
+def _bytes_in(text: str, name: str) -> int | None:
+    if text in ("auto", "never"):
+        return None if text == "auto" else NEVER
+    from onecopy._errors import InputError
+    from onecopy._sizes import parse_size
+
+    name = f"{name}, unless it is auto or never,"
+    if not (size := parse_size(text, name)):
+        raise InputError(f"{name} must be more than 0.")
+    return size
+
+
+def _seconds_in(text: str, name: str) -> float:
+    try:
+        if 0 < float(text) < 2**31:
+            return float(text)
+    except ValueError:
+        pass
+    from onecopy._errors import InputError
+
+    raise InputError(f"{name} must be a positive number of seconds, not {text!r}.")
+
+
+def choose(
+    quiet: bool | None, recycle: str | int | None, stall_timeout: str | float | None, names: tuple[str, str]
+) -> None:
+    """None keeps a setting as it is. `names` are what the caller knows the last two as."""
+    chosen = {} if quiet is None else {QUIET: str(int(bool(quiet)))}
+    if recycle is not None:
+        chosen[RECYCLE] = str(recycle)
+        _bytes_in(str(recycle), names[0])
+    if stall_timeout is not None:
+        chosen[STALL_TIMEOUT] = str(_seconds_in(str(stall_timeout), names[1]))
+    os.environ.update(chosen)
+
+
+def check_inherited() -> None:
+    _bytes_in(os.environ.get(RECYCLE) or "auto", RECYCLE)
+    if text := os.environ.get(STALL_TIMEOUT):
+        _seconds_in(text, STALL_TIMEOUT)
+
+
+def _ignore(error: ValueError) -> None:
+    """A job that is under way must not fail over a variable of ours."""
+    from onecopy._errors import warn
+
+    warn(f"{error} It is ignored.")
 
 
 def is_quiet() -> bool:
@@ -32,15 +96,16 @@ def is_quiet() -> bool:
 
 def max_worker_memory() -> int | None:
     """Bytes past which a worker is recycled. None leaves that to the memory that is left."""
-    text = os.environ.get(RECYCLE) or "auto"
-    if text in ("auto", "never"):
-        return None if text == "auto" else NEVER
-    return max(1, parse_size(text, f"{RECYCLE}, unless it is auto or never,"))
+    try:
+        return _bytes_in(os.environ.get(RECYCLE) or "auto", RECYCLE)
+    except ValueError as error:
+        _ignore(error)
+        return None
 
 
 def stall_timeout() -> float | None:
-    if not (text := os.environ.get(STALL_TIMEOUT)):
+    try:
+        return _seconds_in(text, STALL_TIMEOUT) if (text := os.environ.get(STALL_TIMEOUT)) else None
+    except ValueError as error:
+        _ignore(error)
         return None
-    if not re.fullmatch(r"\d+\.?\d*|\.\d+", text) or not float(text):
-        raise InputError(f"{STALL_TIMEOUT} must be a positive number of seconds, not {text!r}.")
-    return float(text)

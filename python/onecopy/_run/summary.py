@@ -4,14 +4,13 @@ import collections
 
 from onecopy._run.ledger import Event
 
-REPLACED, LEFT_ALONE, RESTART, RECYCLE, NOT_REPRODUCIBLE = (
-    "replaced",
-    "left alone",
-    "restart",
-    "recycle",
-    "not reproducible",
-)
-_MAX_LISTED = 5
+REPLACED = "replaced"
+LEFT_ALONE = "left alone"
+RESTART = "restart"
+RECYCLE = "recycle"
+NOT_REPRODUCIBLE = "not reproducible"
+SHOWN = "shown"  # a summary that was printed
+_MAX_LISTED = 8
 
 
 def _some(texts: list[str]) -> list[str]:
@@ -21,6 +20,9 @@ def _some(texts: list[str]) -> list[str]:
 
 
 def lines_of(events: list[Event]) -> list[str]:
+    """Empty if no hook did anything."""
+    if not events:
+        return []
     texts = collections.defaultdict(list)
     for kind, *parts in events:
         texts[kind].append(", because ".join(parts))
@@ -31,7 +33,9 @@ def lines_of(events: list[Event]) -> list[str]:
     if texts[NOT_REPRODUCIBLE]:
         lines.append(f"reproducible: no, because {'; '.join(_some(texts[NOT_REPRODUCIBLE]))}")
     elif restarts or recycles:
-        lines.append("reproducible: yes, as far as was checked: no replacement gave other data")
+        lines.append(
+            "reproducible: yes, unless the dataset or its transforms kept state of their own in a worker"
+        )
     else:
         lines.append("reproducible: as much as without onecopy")
     return ["onecopy summary", *(f"  {line}" for line in lines)]

@@ -2,6 +2,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from onecopy._errors import MAX_SKIP_WARNINGS, Error, warn
+from onecopy._progress import printable
 
 _STAGES = ("read", "decode", "transform", "labels")
 _LEFT_OUT = {"empty_boxes": "boxes", "empty_masks": "masks", "cropped_out": None}
@@ -24,7 +25,7 @@ class Stats:
     def count_skipped(self, error: Error) -> None:
         self.counts["skipped"] += 1
         if self.counts["skipped"] <= MAX_SKIP_WARNINGS:
-            warn(f"skipped an image: {error}")
+            warn(f"skipped an image: {printable(str(error))}")
 
     def count_batch(self, images: int, totals: dict[str, Any]) -> None:
         for name, things in _LEFT_OUT.items():
