@@ -1,9 +1,11 @@
 """onecopy.COCO beside pycocotools, and beside the other fast COCO classes."""
 
+import gc
 import importlib
 import importlib.util
 import itertools
 import json
+import os
 import pickle
 import random
 import statistics
@@ -13,7 +15,9 @@ from typing import Any
 
 import onecopy
 from harness import (
+    MIB,
     Row,
+    anonymous_memory,
     in_fresh_process,
     microseconds_each,
     opening_rows,
@@ -28,6 +32,8 @@ _MODULES = {
     "faster-coco-eval": "faster_coco_eval",
 }
 _VALIDATION_IMAGES = 5000
+_DRAWS = 20_000
+_SMALL_FILES = 1000
 
 
 def _class(name: str) -> Any:
@@ -57,6 +63,31 @@ def time_queries(path: str) -> dict[str, Any]:
         "pickle": lambda image: pickle.loads(pickles[image]),
     }
     return microseconds_each(readers, random.Random(0).sample(ids, len(ids)))
+
+
+def time_class_draws(name: str, path: str) -> dict[str, Any]:
+    coco = _class(name)(path)
+    classes = random.Random(0).choices(sorted(coco.catToImgs), k=_DRAWS)
+    random.seed(0)
+    started = time.process_time()
+    drawn = [random.choice(coco.catToImgs[category]) for category in classes]
+    return {"microseconds": 1e6 * (time.process_time() - started) / _DRAWS, "output": drawn[:500]}
+
+
+def time_small_files(scratch: str) -> dict[str, Any]:
+    """All stay open, as in a ConcatDataset. Each end is the median of 30, since one open is mostly noise."""
+    folder = Path(scratch, "small files")
+    folder.mkdir()
+    os.environ["ONECOPY_CACHE"] = str(folder)
+    coco_class, opened, seconds = onecopy.COCO, [], []
+    for i in range(_SMALL_FILES):
+        box = {"id": 1, "image_id": i, "category_id": 1}
+        path = folder / f"{i}.json"
+        path.write_text(json.dumps({"images": [{"id": i}], "annotations": [box], "categories": [{"id": 1}]}))
+        started = time.process_time()
+        opened.append(coco_class(path))
+        seconds.append(time.process_time() - started)
+    return {"first": statistics.median(seconds[:30]), "last": statistics.median(seconds[-30:])}
 
 
 def open_for_a_pass(path: str | None) -> Pass:
@@ -93,6 +124,58 @@ def time_evaluation(name: str, path: str) -> dict[str, Any]:
     evaluation.accumulate()
     evaluation.summarize()
     return {"seconds": time.perf_counter() - started, "output": evaluation.stats.tolist()}
+
+
+def memory_after_evaluation(name: str, path: str) -> dict[str, Any]:
+    from pycocotools.cocoeval import COCOeval
+
+    coco_class, before = _class(name), anonymous_memory()
+    coco = coco_class(path)
+    loaded = anonymous_memory() - before
+    detection = {"image_id": coco.getImgIds()[0], "category_id": 1, "score": 1, "bbox": [1, 2, 3, 4]}
+    COCOeval(coco, coco.loadRes([detection]), "bbox").evaluate()
+    gc.collect()
+    return {"loaded": loaded, "evaluated": anonymous_memory() - before}
+
+
+def _evaluation_memory_row(path: str) -> Row:
+    ours = in_fresh_process(memory_after_evaluation, "onecopy", path)["evaluated"]
+    theirs = in_fresh_process(memory_after_evaluation, "pycocotools", path)["loaded"]
+    return Row(
+        "private memory after a COCOeval",
+        f"{ours / MIB:.0f} MiB",
+        f"pycocotools' copy {theirs / MIB:.0f} MiB",
+        f"{ours / theirs:.2f}x",
+        "0.33x",
+        3 * ours < theirs,
+    )
+
+
+def _class_draws_row(path: str) -> Row:
+    ours, theirs = (in_fresh_process(time_class_draws, name, path) for name in ("onecopy", "pycocotools"))
+    require_equal("the draws", ours["output"], theirs["output"])
+    cost = ours["microseconds"] / theirs["microseconds"]
+    return Row(
+        "random.choice(catToImgs[c])",
+        f"{ours['microseconds']:.1f} us",
+        f"pycocotools {theirs['microseconds']:.1f} us",
+        f"{cost:.1f}x the time",
+        "10x",
+        cost <= 10,
+    )
+
+
+def _small_files_row(scratch: str) -> Row:
+    seconds = in_fresh_process(time_small_files, scratch)
+    cost = seconds["last"] / seconds["first"]
+    return Row(
+        "opening the 1,000th small file",
+        f"{1000 * seconds['last']:.1f} ms",
+        f"the first {1000 * seconds['first']:.1f} ms",
+        f"{cost:.2f}x the time",
+        "1.5x",
+        cost <= 1.5,
+    )
 
 
 def _opening_rows(path: str) -> list[Row]:
@@ -133,4 +216,7 @@ def measure(path: str, scratch: str) -> list[Row]:
             "1.15x",
             ours / theirs <= 1.15,
         ),
+        _evaluation_memory_row(validation),
+        _class_draws_row(path),
+        _small_files_row(scratch),
     ]

@@ -165,6 +165,41 @@ def test_real_coco_answers_as_before_when_shared_midway(tmp_path, monkeypatch, s
     )
 
 
+CLASS_LIST_STEPS = [
+    step(lambda c, k, i: c.catToImgs[k][i], categories, st.integers(-5, 5) | st.just(slice(None, None, -2))),
+    step(
+        lambda c, k: (len(c.catToImgs[k]), 3 in c.catToImgs[k], c.catToImgs[k] == c.catToImgs[1]), categories
+    ),
+    step(lambda c, k: c.catToImgs[k].__setitem__(0, 99), categories),
+    step(lambda c, k: c.catToImgs[k].sort(key=str), categories),
+    step(lambda c, k: [c.catToImgs[k].remove(image) for image in c.catToImgs[k]], categories),
+    step(lambda c, k: c.catToImgs[k].copy().clear(), categories),
+    step(lambda c, k: setattr(c, "chosen", c.catToImgs[k]), categories),
+    step(lambda c: getattr(c, "chosen", []).append(5)),
+]
+
+
+@given(st.lists(st.one_of(*CLASS_LIST_STEPS, *QUERIES[:3], *EDITS, *COPIES), min_size=4, max_size=20))
+def test_long_lists_of_a_class_act_as_pycocotools_own(tmp_path, monkeypatch, script):
+    sweep_at_once(monkeypatch)
+    monkeypatch.setattr("onecopy._store.stand_ins.MIN_RECORDS", 2)
+    monkeypatch.setattr("onecopy._store.columns._MIN_HELD_ITEMS", 1)
+    monkeypatch.setattr("onecopy._store.columns._VALUES_AT_ONCE", 3)
+    path = tmp_path / "odd.json"
+    if not path.exists():
+        path.write_text(json.dumps(ODD))
+    assert play(onecopy.COCO(path), script, whole) == play(COCO(path), script, whole)
+
+
+@pytest.mark.parametrize("last", [7, 7.0, True, "7", 2**70])
+def test_ids_and_class_names_keep_their_types_however_often_they_are_listed(tmp_path, last):
+    ids = [*range(10, 2000), last]
+    boxes = [{"id": i, "image_id": image, "category_id": "ab"[i % 2]} for i, image in enumerate(ids)]
+    coco = onecopy.COCO(write_coco(tmp_path, [{"id": image} for image in ids], boxes))
+    assert [exact(list(coco.imgs)) for _ in range(5)] == [exact(ids)] * 5
+    assert exact(list(coco.catToImgs["a"])) == exact(ids[::2])
+
+
 def test_polygons_of_any_shape_and_keys_of_the_users_own_are_kept(tmp_path):
     forms = [
         {"segmentation": [[1, 2, 3, 4]]},

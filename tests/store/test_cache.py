@@ -2,15 +2,17 @@
 
 import gc
 import os
+import pickle
 import shutil
 import stat
 
 import pytest
 
 import onecopy
+from children import run_python
 from onecopy import SharedDict, SharedList, cached
 from onecopy._os import files
-from onecopy._store import folder, sources, store_file
+from onecopy._store import folder, sources, store_file, upkeep
 from support import flip_byte
 
 
@@ -157,6 +159,47 @@ def test_network_mounts_are_never_mapped(tmp_path, monkeypatch):
         rows = SharedList.open(remote / "saved")
     os.truncate(remote / "saved", 0)  # a mapping of that file would now raise SIGBUS
     assert rows[-1] == 99_999
+
+
+def test_a_chosen_folder_and_a_root_mount_are_used_whatever_serves_them(tmp_path, monkeypatch, recwarn):
+    (tmp_path / "mounts").write_text(f"none / 9p rw 0 0\nnone {tmp_path}/volume 9p rw 0 0\n")
+    monkeypatch.setattr(files, "_MOUNTS", tmp_path / "mounts")
+    monkeypatch.setenv("ONECOPY_CACHE", str(tmp_path / "volume"))
+    assert folder.cache_folder().root.parent == tmp_path / "volume"
+    monkeypatch.delenv("ONECOPY_CACHE")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    assert folder.cache_folder().root.parent == tmp_path / "home"
+    assert not recwarn
+
+
+def test_a_large_cache_is_rarely_listed_and_still_keeps_its_size(cache, monkeypatch):
+    monkeypatch.setattr(upkeep, "_FEW_STORES", 2)
+    monkeypatch.setattr(upkeep, "_LISTING_SECONDS", 3600)
+    monkeypatch.setenv("ONECOPY_CACHE_SIZE", "350K")
+    listings, entries = [], upkeep.entries
+    monkeypatch.setattr(upkeep, "entries", lambda folder: listings.append(1) or entries(folder))
+    for i in range(30):
+        cached(f"small {i}", lambda i=i: [i])
+    assert len(listings) <= 6
+    for name in "abcde":
+        cached(name, lambda name=name: [name * 100_000])
+    assert 300_000 < sum(path.stat().st_size for path in cache.stores()) <= 350 << 10
+
+
+def test_stores_without_a_descriptor_stay_in_use_and_reach_other_processes(cache, monkeypatch):
+    monkeypatch.setattr(files, "descriptor_limit", lambda: 0)
+    gc.collect()
+    before = len(os.listdir("/proc/self/fd"))
+    kept = [cached(f"rows {i}", lambda i=i: [i]) for i in range(5)]
+    handles = pickle.dumps(kept).hex()
+    assert len(os.listdir("/proc/self/fd")) == before
+    upkeep.clear(cache)
+    assert len(cache.stores()) == 5
+    load = "import pickle, sys; print([rows[0] for rows in pickle.loads(bytes.fromhex(sys.argv[1]))])"
+    assert run_python(load, handles) == "[0, 1, 2, 3, 4]"
+    assert os.fstat(kept[0]._store.descriptor).st_ino == cache.store(kept[0]._store.identity).stat().st_ino
+    shutil.rmtree(cache.root)
+    assert run_python(load, pickle.dumps(kept).hex()) == "[0, 1, 2, 3, 4]"
 
 
 def test_with_no_writable_disk_stores_are_in_memory_and_it_says_so(tmp_path, monkeypatch):

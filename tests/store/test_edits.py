@@ -1,6 +1,8 @@
 """The stand-ins are compared with a real list and dict under the same edits."""
 
+import collections
 import copy
+import dataclasses
 import json
 import pickle
 
@@ -148,3 +150,28 @@ def test_nothing_sees_a_stand_in_as_empty(tmp_path):
     assert (tmp_path / "out.json").read_text() == '[[[1, 2], [3, 4]], {"a": [1]}]'
     with pytest.raises(TypeError):
         json.dumps(names)
+
+
+def test_generic_code_rebuilds_a_stand_in_as_a_real_container():
+    rows, names = _as_store([[1], [2]]), _as_store({"a": [1], "b": [2]})
+    groups = _as_store(collections.defaultdict(list, a=[1]))
+    rebuilt = dataclasses.asdict(dataclasses.make_dataclass("Split", ["rows", "names"])(rows, names))
+    assert exact(rebuilt) == exact({"rows": [[1], [2]], "names": {"a": [1], "b": [2]}})
+    assert exact([type(rows)(), type(names)(c=3), type(names).fromkeys("d")]) == exact(
+        [[], {"c": 3}, {"d": None}]
+    )
+    assert repr(type(groups)(groups.default_factory, groups)) == "defaultdict(<class 'list'>, {'a': [1]})"
+    assert ("b", []) not in groups.items()
+    assert "b" not in groups
+
+
+@pytest.mark.parametrize("view", ["keys", "values", "items"])
+def test_views_follow_edits_in_both_directions(view):
+    real = {key: [key] for key in "abcd"}
+    answers = []
+    for names in (_as_store(real), real):
+        seen = getattr(names, view)()
+        del names["b"]
+        names.update(c=0, e=1)
+        answers.append((list(seen), list(reversed(seen)), len(seen)))
+    assert answers[0] == answers[1]

@@ -64,6 +64,7 @@ def _hook_constructor(
         opening.announce((document or {}).values())
 
     stock.__init__, stock._name = construct, StoredDataset._name
+    let_libraries_write_stand_ins()
 
 
 def _hook_indexing(stock: Any, name: str, ours: Callable[[Any], bool | None]) -> None:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from onecopy._integrations.writers import let_libraries_write_stand_ins
 from onecopy._run import notices
 from onecopy._sizes import format_size
 from onecopy._store.editable import stored_rows
@@ -27,12 +26,10 @@ class Opening:
     def attempt(self, open_store: Callable[[], _Result]) -> _Result | None:
         """None after any error. The library then loads the file, and raises if the fault is the file's."""
         try:
-            result = open_store()
+            return open_store()
         except Exception as error:
             self._failure = f"it could not be shared ({str(error).rstrip('.') or type(error).__name__})"
             return None
-        let_libraries_write_stand_ins()
-        return result
 
     def announce(self, members: Iterable[Any]) -> None:
         """Call once the object is whole, with whatever of it may be stand-ins."""

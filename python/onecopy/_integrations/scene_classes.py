@@ -8,6 +8,7 @@ from onecopy._datasets.scene_store import open_tables
 from onecopy._datasets.scenes import StoredScenes
 from onecopy._integrations.opening import Opening
 from onecopy._integrations.watcher import require
+from onecopy._integrations.writers import let_libraries_write_stand_ins
 from onecopy._store.editable import stored_rows
 from onecopy._store.handles import hook_made
 
@@ -72,3 +73,4 @@ def hook_scenes(stock: Any, folder_attribute: str, optional: tuple[str, ...]) ->
     stock.__init__, stock.field2token = construct, StoredScenes.field2token
     for name in _STEPS:
         setattr(stock, name, wrap(name))
+    let_libraries_write_stand_ins()
