@@ -90,13 +90,16 @@ def _choices(rng, seed):
     def among(*options):
         return lambda: rng.choice(options)
 
+    def in_turn(*options):
+        """So that a short run has them all."""
+        return options[seed % len(options)]
+
     def layouts():
-        """They take turns, so that a short run has them all."""
-        names = dict.fromkeys([list(LAYOUTS)[seed % len(LAYOUTS)], *rng.sample(list(STACKABLE), 2)])
+        names = dict.fromkeys([in_turn(*LAYOUTS), *rng.sample(list(STACKABLE), 2)])
         return tuple((name, rng.choice([SMALL, LARGE])) for name in names)
 
     return {
-        "dataset": among(*INDEXED, *STREAMS),
+        "dataset": lambda: in_turn(*INDEXED, *STREAMS),
         "length": among(7, 12, 17),
         "layouts": layouts,
         "collate": among(*COLLATES, "keep"),
