@@ -89,6 +89,7 @@ $(BIN)/pip: | build-packages
 
 .venv/onecopy.stamp: $(SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q python  # as pip does for a wheel: every Python beneath a run imports these
 	touch $@
 
 # The last three ask for an older NumPy or the OpenCV that needs a desktop, and work without them.

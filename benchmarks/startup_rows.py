@@ -1,5 +1,6 @@
 """What `onecopy run` adds to the start of a Python that imports no library of ours."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import onecopy
 from harness import Row, print_table, require_equal
 
 _ROUNDS = 40
@@ -15,6 +17,8 @@ _IS_HOOKED = "import sys; print('onecopy._integrations.hooks' in sys.modules)"
 
 
 def measure() -> list[Row]:
+    # pip does this, but not for an editable install.
+    compileall.compile_dir(Path(onecopy.__file__).parent, quiet=1)
     plain = {name: value for name, value in os.environ.items() if name != "ONECOPY_RUN"}
     ways = {
         "plain": ([], plain),

@@ -35,9 +35,9 @@ def summary_in(errors):
 @pytest.mark.parametrize(("ending", "status"), [("", 0), ("sys.exit(5)", 5), ("1 / 0", 1)])
 def test_it_comes_after_the_programs_exit_handlers_and_keeps_its_status(coco, ending, status):
     handler = "import atexit, sys; atexit.register(print, 'bye', file=sys.stderr)\n"
-    result = run_onecopy("run", sys.executable, "-c", handler + OPEN_COCO + RESTART + ending, coco)
+    result = run_onecopy("run", sys.executable, "-c", handler + OPEN_COCO + ending, coco)
     assert (result.returncode, result.stderr.count("bye\n")) == (status, 1)
-    assert "1 after a death, 0 to free memory" in summary_in(result.stderr)
+    assert "replaced: COCO\n  worker restarts: 0 after a death, 0 to free" in summary_in(result.stderr)
 
 
 def test_nothing_is_said_or_kept_when_no_hook_did_anything(cache):
@@ -49,16 +49,15 @@ def test_nothing_is_said_or_kept_when_no_hook_did_anything(cache):
 def test_standard_error_that_nobody_reads_does_not_change_the_status(coco, setup):
     reader, writer = os.pipe()
     os.close(reader)
-    process = start_python(setup + OPEN_COCO + RESTART, coco, prefix=RUN, stderr=writer)
+    process = start_python(setup + OPEN_COCO, coco, prefix=RUN, stderr=writer)
     os.close(writer)
     finish(process)
 
 
 def test_programs_of_a_script_repeat_it_only_if_it_has_changed(coco):
     script = '"$0" -c "$1" "$3" & "$0" -c "$1" "$3"; wait; "$0" -c "$1$2" "$3"; true'
-    code = OPEN_COCO + "from onecopy._run import notices; notices.left_alone('a list', 'it is short')\n"
-    summary_in(run_onecopy("run", "bash", "-c", script, sys.executable, code, "", coco).stderr)
-    errors = run_onecopy("run", "bash", "-c", script, sys.executable, code, RESTART, coco).stderr
+    summary_in(run_onecopy("run", "bash", "-c", script, sys.executable, OPEN_COCO, "", coco).stderr)
+    errors = run_onecopy("run", "bash", "-c", script, sys.executable, OPEN_COCO, RESTART, coco).stderr
     assert "1 after a death" in summary_in(errors[errors.index(TITLE) + 1 :])
 
 
