@@ -7,7 +7,7 @@ BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libsimdjson-dev
 SOURCES := CMakeLists.txt pyproject.toml python/onecopy_run.pth $(shell find cmake src -type f)
 CPP_FILES := $(shell find src tests/cpp examples benchmarks -name '*.cpp' -o -name '*.h')
 FUZZ_SECONDS ?= 600
-FRAMEWORKS ?= mmtrack mmdet detectron2 trainers
+FRAMEWORKS ?= mmtrack mmdet detectron2 trainers libraries
 GPU_PYTHON ?= 3.12
 DEVICE ?= cuda
 
