@@ -20,6 +20,9 @@ void bind_os(nb::module_& module) {
   module.def("discard_pages", [](const nb::ndarray<uint8_t, nb::ndim<1>>& mapped) {
     discard_pages(mapped.data(), mapped.size());
   });
+  module.def("discard_copies", [](const nb::ndarray<uint8_t, nb::ndim<1>>& mapped) {
+    discard_copies(mapped.data(), mapped.size());
+  });
   // The caller keeps the memory alive.
   module.def("view_memory", [](uintptr_t address, Py_ssize_t size) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)

@@ -40,4 +40,6 @@ Mapping::~Mapping() {
 
 void discard_pages(uint8_t* data, size_t size) noexcept { ::madvise(data, size, MADV_REMOVE); }
 
+void discard_copies(uint8_t* data, size_t size) noexcept { ::madvise(data, size, MADV_DONTNEED); }
+
 }  // namespace onecopy

@@ -37,5 +37,7 @@ class Mapping {
 
 // Frees the pages of a shared mapping, for every process that has it. They read as zeros afterwards.
 void discard_pages(uint8_t* data, size_t size) noexcept;
+// Undoes the writes to a copy-on-write mapping, which then shows its file again.
+void discard_copies(uint8_t* data, size_t size) noexcept;
 
 }  // namespace onecopy

@@ -240,24 +240,24 @@ class Pinnable:
 
 def test_batches_go_through_torchs_pinning_on_a_thread(monkeypatch):
     if not torch.cuda.is_available():
-        monkeypatch.setattr(pinning, "can_pin", lambda: True)
-        monkeypatch.setattr(pinning, "_device_setter", lambda: None)
+        monkeypatch.setattr(pinning, "can_pin", lambda _: True)
+        monkeypatch.setattr(pinning, "_device_setter", lambda: lambda: None)
     dataset = Calls(5, lambda index: Pair(index, [Pinnable()]))
     batches = list(onecopy.DataLoader(dataset, None, num_workers=1, pin_memory=True))
     assert batches == [Pair(index, ["onecopy-pin_0"]) for index in range(5)]
 
 
 def test_dataset_with_its_own_generator_is_warned_about_unless_it_is_seeded(recwarn):
-    dataset = Drawing(2)
+    dataset = Drawing(2, lambda _: dataset.transforms[0].rng.random())
     dataset.transforms = [Calls(1, None)]
-    dataset.transforms[0].rng = np.random.default_rng(0)
+    dataset.transforms[0].rng, dataset.unused = np.random.default_rng(0), random.Random(0)
 
     def seed_it(worker_id):
         dataset.transforms[0].rng = np.random.default_rng(data.get_worker_info().seed)
 
     list(onecopy.DataLoader(dataset, num_workers=1, worker_init_fn=seed_it))
     assert not recwarn.list
-    with pytest.warns(RuntimeWarning, match=r"dataset.transforms\[0\].rng: .* repeat each other's draws"):
+    with pytest.warns(RuntimeWarning, match=r"from dataset.transforms\[0\].rng, .* repeat each other's draws"):
         list(onecopy.DataLoader(dataset, num_workers=1))
 
 

@@ -7,6 +7,8 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from torch.utils.data import get_worker_info
+
 from onecopy._integrations.kept import announce_sharing
 from onecopy._integrations.packed import PackedRecords
 from onecopy._integrations.watcher import require
@@ -27,7 +29,11 @@ class _Stream(Iterator[Any]):
     def __next__(self) -> Any:
         index = next(self._indices)
         self._drawn += 1
-        return self._dataset[index]
+        try:
+            return self._dataset[index]
+        except BaseException:
+            self._indices = iter(())  # as detectron2's generator ends
+            raise
 
     def state_dict(self) -> dict[str, int]:
         return {"drawn": self._drawn}
@@ -71,6 +77,13 @@ def hook_common(library: Any) -> None:
             return stock_iter(self)
         twin = copy.copy(self)
         twin.dataset = _Indices()
-        return _Stream(self.dataset, stock_iter(twin))
+        stream = _Stream(self.dataset, stock_iter(twin))
+        worker = get_worker_info()
+        # Not inside another dataset or a subclass's __iter__, which may hold samples back.
+        if worker and worker.dataset is self and type(self).__iter__ is iterate:
+            from onecopy._loader.hooked import vouch_for_position
+
+            vouch_for_position(stream.state_dict, stream.load_state_dict)
+        return stream
 
     library.DatasetFromList.__init__, library.ToIterableDataset.__iter__ = construct, iterate

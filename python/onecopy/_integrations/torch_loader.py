@@ -1,61 +1,65 @@
-"""Gives torch's own DataLoader our workers.
+"""Gives torch's own DataLoader our worker processes.
 
-The class stays torch's, with its subclasses and every name that was bound to it. It gains no state_dict,
-which would make Lightning resume in another way than it did.
+The class, its iterator and its worker loop stay torch's. Only the multiprocessing context is ours, and
+only for the code that starts the workers.
 """
 
-import functools
+import multiprocessing
+import sys
+import types
+from multiprocessing import context as contexts
 from typing import Any
 
-from onecopy._integrations.watcher import require
-from onecopy._run.notices import say_once
+from onecopy._integrations.watcher import require, when_imported
+from onecopy._integrations.webdataset_seeds import hook_webdataset
+from onecopy._run import notices
+
+# The iterators whose use of a context we know, by the module and the name of the class.
+_KNOWN_ITERATORS = {
+    "torch.utils.data.dataloader": "_MultiProcessingDataLoaderIter",
+    "torchdata.stateful_dataloader.stateful_dataloader": "_StatefulMultiProcessingDataLoaderIter",
+}
+_STOCK_CONTEXTS = (contexts.ForkContext, contexts.SpawnContext, contexts.ForkServerContext)
 
 
-@functools.cache
-def _adopter() -> Any:
-    """Made late: importing our loader imports torch."""
-    from onecopy._loader.loader import DataLoader
+def _name_of(loader: Any) -> str:
+    package = type(loader).__module__.partition(".")[0]
+    return type(loader).__name__ if package == "__main__" else f"{package}'s {type(loader).__name__}"
 
-    class Adopted:
-        """A torch DataLoader, as our iterator needs to see it."""
 
-        _layout, _take_options, _begin = DataLoader._layout, DataLoader._take_options, DataLoader.__iter__
-
-        def __init__(self: Any, loader: Any) -> None:
-            self._loader, self._iterator = loader, loader._iterator
-            self._take_options(in_order=getattr(loader, "in_order", True), seeding="worker")
-            # So that a warning is given once, and not in every epoch.
-            self._stats = vars(loader).setdefault("_onecopy_stats", self._stats)
-
-        def __getattr__(self, name: str) -> Any:
-            return getattr(self._loader, name)
-
-    return Adopted
+def _objection(given: Any, frame: types.FrameType) -> str | None:
+    known = _KNOWN_ITERATORS.get(frame.f_globals.get("__name__", ""))
+    if known not in (base.__name__ for base in type(frame.f_locals["self"]).__mro__):
+        return f"{type(frame.f_locals['self']).__name__} starts them in a way of its own"
+    chosen = (
+        multiprocessing.get_context() if given is None or type(given) is contexts.DefaultContext else given
+    )
+    if type(chosen) not in _STOCK_CONTEXTS:
+        return f"its multiprocessing context, {type(chosen).__name__}, is not one of Python's own"
+    return None
 
 
 def hook_torch(torch: Any) -> None:
-    stock = torch.utils.data.DataLoader
-    require(stock, "_get_iterator", "_index_sampler", "_auto_collation", "check_worker_number_rationality")
+    library = torch.utils.data.dataloader
+    require(library, "_BaseDataLoaderIter", "_MultiProcessingDataLoaderIter")
     require(torch, "_UntypedStorage" if hasattr(torch, "_UntypedStorage") else "UntypedStorage")
-    pipes = torch.utils.data.IterDataPipe, torch.utils.data.MapDataPipe
-    can_seed_pipes = hasattr(torch.utils.data.graph_settings, "apply_random_seed")
-    stock_iter, stock_maker = stock.__iter__, stock._get_iterator
+    stock = vars(library.DataLoader)["multiprocessing_context"]
 
-    @functools.wraps(stock_iter)
-    def iterate(self: Any) -> Any:
-        has_stock_workers = type(getattr(self, "_iterator", None)).__module__.startswith("torch")
-        if not self.num_workers or type(self)._get_iterator is not stock_maker or has_stock_workers:
-            return stock_iter(self)
-        if not can_seed_pipes and isinstance(self.dataset, pipes):
-            return stock_iter(self)
-        say_once(
-            "loader",
-            "replaced the workers of torch's DataLoader: they use no /dev/shm, and one that dies is "
-            "replaced.",
-        )
-        adopted = _adopter()(self)
-        iterator = adopted._begin()
-        self._iterator = adopted._iterator
-        return iterator
+    def get_context(loader: Any) -> Any:
+        given, frame = stock.fget(loader), sys._getframe(1)
+        iterator = frame.f_locals.get("self") if frame.f_code.co_name == "__init__" else None
+        if not issubclass(type(iterator), library._BaseDataLoaderIter):
+            return given
+        try:
+            if not (objection := _objection(given, frame)):
+                from onecopy._loader.hooked import Context  # late, since most processes never need it
 
-    stock.__iter__ = iterate
+                return Context(multiprocessing if given is None else given, iterator, _name_of(loader))
+        except Exception as error:
+            objection = f"onecopy failed with {error!r}"
+        notices.left_alone(f"the workers of {_name_of(loader)}", objection)
+        return given
+
+    library.DataLoader.multiprocessing_context = stock.getter(get_context)
+    for module in ("webdataset.filters", "webdataset.shardlists"):
+        when_imported(module, hook_webdataset)

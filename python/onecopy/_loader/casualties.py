@@ -15,7 +15,7 @@ from onecopy._sizes import format_size
 _CRASH, _OUTSIDE = 10, 1
 _STRIKES_TO_BLAME = 10
 _STRIKES_FOR_A_BATCH = 60
-STRIKES_WITHOUT_PROGRESS = 30
+_STRIKES_WITHOUT_PROGRESS = 30
 # Out-of-memory kills count as one spell until so many batches pass without one.
 _CALM_BATCHES = 200
 _KILLS_TO_SHRINK, _KILLS_TO_GIVE_UP = 2, 3
@@ -110,13 +110,23 @@ def judge(job: Job, task: Task, death: Death, phase: int, place: int) -> str | N
     return None
 
 
+def count_strikes(strikes: int, death: Death, who: str, work: str) -> int:
+    """For deaths with no batch between them. Raises once they are too many."""
+    strikes += death.strikes
+    if strikes >= _STRIKES_WITHOUT_PROGRESS:
+        raise LoaderError(
+            f"{who} keeps dying while {work}. The last one {death.cause}. Try num_workers=0 to see the "
+            f"fault in this process.\n{death.stack}".strip()
+        )
+    return strikes
+
+
 def stalled(seconds: float, stack: str) -> Death:
-    return Death(f"stalled for {seconds:.1f} s, past stall_timeout,", _CRASH, stack=stack)
+    return Death(f"stalled for {seconds:.1f} s, past the stall timeout,", _CRASH, stack=stack)
 
 
-def recycling_notice(private_memory: int, limit: int) -> str:
+def recycling_notice(reason: str) -> str:
     return (
-        f"a worker grew to {format_size(private_memory)} of private memory, past max_worker_memory of "
-        f"{format_size(limit)}, and was recycled; loader.stats() counts further ones. If the dataset holds a "
-        "large list, onecopy.SharedList stops the growth."
+        f"a worker {reason}, and was recycled. What the dataset and its transforms had gathered in it is "
+        "lost. Further ones are only counted."
     )

@@ -1,6 +1,7 @@
 """Turns orders into batches, in a worker or, with no workers, in the trainer itself."""
 
 import contextlib
+import functools
 import inspect
 import pickle
 import time
@@ -12,7 +13,7 @@ from torch.utils.data._utils.fetch import _MapDatasetFetcher
 from onecopy._errors import LoaderError
 from onecopy._loader import randomness
 from onecopy._loader.messages import Epoch, Job, Kind, Order, Outcome, Point
-from onecopy._loader.pickling import Pickled
+from onecopy._loader.pickling import dumps
 from onecopy._loader.status import PHASE, PLACE, WHOLE_BATCH, Phase
 
 _MAX_FAILURES_IN_A_ROW = 100
@@ -20,8 +21,23 @@ _MAX_FAILURES_IN_A_ROW = 100
 _TORCH_GETS_MANY = "__getitems__" in _MapDatasetFetcher.fetch.__code__.co_names
 
 
+@functools.lru_cache(maxsize=256)
+def _needs_arguments(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return True
+    except ValueError:  # it has no signature to read
+        pass
+    return False
+
+
 def is_stateful(value: object) -> bool:
-    return callable(getattr(value, "state_dict", None)) and callable(getattr(value, "load_state_dict", None))
+    """Not if its state_dict needs arguments, as those of litdata's and MosaicML's datasets do."""
+    save = getattr(value, "state_dict", None)
+    if not callable(save) or not callable(getattr(value, "load_state_dict", None)):
+        return False
+    return not (inspect.ismethod(save) and _needs_arguments(save.__func__))
 
 
 def state_of(value: Any) -> Any:
@@ -129,7 +145,7 @@ class MapFetcher:
             cells[PLACE] = WHOLE_BATCH
             outcome.value = job.collate_fn(samples if job.is_batched else samples[0])
             if self._is_stateful:
-                outcome.point = Point(snapshot=Pickled({"dataset": self._dataset.state_dict()}).body)
+                outcome.point = Point(snapshot=dumps({"dataset": self._dataset.state_dict()}))
         except Exception as error:
             return Outcome(Kind.ERROR, error, culprit=describe_samples(indices, job.is_batched, cells[PLACE]))
         return outcome
@@ -148,7 +164,7 @@ class StreamFetcher:
         self._is_ended: bool = saved.get("ended", False)
         if saved:
             randomness.restore(randomness.from_plain(saved["random"]))
-        first = point.snapshot or Pickled({"random": randomness.to_plain(randomness.capture())}).body
+        first = point.snapshot or dumps({"random": randomness.to_plain(randomness.capture())})
         self.point = Point(point.snapshot_steps, first, point.snapshot_steps)
         restore_state(job.dataset, saved.get("dataset"))
         self._samples = iter(job.dataset)
@@ -195,9 +211,7 @@ class StreamFetcher:
 
     def _snapshot(self) -> bytes:
         state = {"dataset": state_of(self._job.dataset), "iterator": state_of(self._samples)}
-        return Pickled(
-            {**state, "ended": self._is_ended, "random": randomness.to_plain(randomness.capture())}
-        ).body
+        return dumps({**state, "ended": self._is_ended, "random": randomness.to_plain(randomness.capture())})
 
     def fetch(self, order: Order | None = None) -> Outcome:
         """With no order, this is a step of a replay."""

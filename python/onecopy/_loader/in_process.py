@@ -2,29 +2,68 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from onecopy._loader import datapipes, randomness
+from onecopy._errors import warn
+from onecopy._loader import datapipes, generators, randomness
 from onecopy._loader.fetching import MapFetcher, StreamFetcher
 from onecopy._loader.messages import Epoch, Job, Order, Outcome, Point, Task
-from onecopy._loader.pinning import pinned
+from onecopy._loader.pinning import Pinner
+
+_Result = TypeVar("_Result")
+
+
+def _global_states() -> list[Any]:
+    return list(map(generators.state_of, generators.GLOBALS.values()))
+
+
+def _set_global_states(states: list[Any]) -> None:
+    for generator, state in zip(generators.GLOBALS.values(), states, strict=True):
+        generators.set_state(generator, state)
+
+
+@functools.cache
+def _warn_of_threads() -> None:
+    warn(
+        'batches are loaded off the main thread, with num_workers=0 and seeding="batch", which reseeds the '
+        "process's random generators during each. If another thread draws from them meanwhile, as dropout "
+        'does, its draws are changed: pass seeding="worker".'
+    )
 
 
 class InProcess:
-    def __init__(self, job: Job, *, pins: bool) -> None:
-        self._job, self._pins = job, pins
-        self._random_state: randomness.RandomState | None = None
+    is_only_waiting = False
+
+    def __init__(self, job: Job, pinner: Pinner | None) -> None:
+        self._job, self._pinner = job, pinner
+        self._streams_states: list[Any] | None = None
         self.worker_ids = [0]
 
-    @contextlib.contextmanager
-    def _own_randomness(self) -> Iterator[None]:
+    def _with_own_randomness(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
         """Keeps the dataset's draws and the trainer's apart, as a worker would."""
-        with randomness.preserved() if self._job.seeds_batches else contextlib.nullcontext():
-            if self._random_state:
-                randomness.restore(self._random_state)
-            yield
-            if self._job.seeds_batches and self._job.is_stream:
-                self._random_state = randomness.capture()
+        if not self._job.seeds_batches:
+            return work(*arguments)
+        if threading.current_thread() is not threading.main_thread():
+            _warn_of_threads()
+        trainers = _global_states()
+        try:
+            if self._streams_states:
+                _set_global_states(self._streams_states)
+            result = work(*arguments)
+            if self._job.is_stream:
+                self._streams_states = _global_states()
+            return result
+        finally:
+            _set_global_states(trainers)
+
+    def _open_stream(self, epoch: Epoch, point: Point, cells: list[int]) -> StreamFetcher:
+        if self._job.seeds_batches:
+            randomness.seed_like_torch(epoch.base_seed, 0)
+        fetcher = StreamFetcher(self._job, epoch, point, cells)
+        fetcher.replay(point.steps)
+        return fetcher
 
     def begin(self, epoch: Epoch, points: list[Point]) -> None:
         job, [point], cells = self._job, points, [0] * 4
@@ -35,16 +74,12 @@ class InProcess:
             self._fetcher = MapFetcher(job, epoch, point, cells)
             return
         # Resuming restores a random state, which must not become the trainer's.
-        with randomness.preserved() if point.steps else contextlib.nullcontext(), self._own_randomness():
-            if job.seeds_batches:
-                randomness.seed_like_torch(epoch.base_seed, 0)
-            self._fetcher = StreamFetcher(job, epoch, point, cells)
-            self._fetcher.replay(point.steps)
+        with randomness.preserved() if point.steps else contextlib.nullcontext():
+            self._fetcher = self._with_own_randomness(self._open_stream, epoch, point, cells)
 
     def _fetch(self, order: Order) -> Outcome:
-        with self._own_randomness():
-            outcome = self._fetcher.fetch(order)
-        return pinned(outcome) if self._pins else outcome
+        outcome = self._with_own_randomness(self._fetcher.fetch, order)
+        return self._pinner.pinned(outcome) if self._pinner else outcome
 
     def submit(self, task: Task) -> None:
         task.result = functools.partial(self._fetch, Order(0, task.position, task.indices, (), {}))

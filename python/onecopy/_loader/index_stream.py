@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import itertools
+import operator
 import pickle
 from collections.abc import Iterator
 from typing import Any
@@ -12,10 +13,10 @@ import torch
 from torch.utils.data import BatchSampler, DataLoader
 
 from onecopy._errors import warn
-from onecopy._loader import datapipes, randomness
+from onecopy._loader import datapipes, other_ranks, randomness
 from onecopy._loader.fetching import is_stateful, restore_state, state_of
 from onecopy._loader.messages import Task
-from onecopy._loader.pickling import Pickled
+from onecopy._loader.pickling import dumps
 from onecopy._loader.progress import Progress
 
 _SPARES = 64
@@ -38,16 +39,14 @@ def _generators(loader: DataLoader[Any]) -> dict[str, torch.Generator]:
     return {name: generator for name, generator in found.items() if isinstance(generator, torch.Generator)}
 
 
-def _pickle_indices(indices: Any) -> bytes:
-    is_plain = type(indices) is int or (type(indices) is list and set(map(type, indices)) <= {int})
-    return pickle.dumps(indices) if is_plain else Pickled(indices).body
-
-
 def checkable(task: Task) -> list[int] | None:
-    """A few of the task's indices, if they are plain numbers."""
+    """A few of the task's indices, if they are integers: Python's, NumPy's or torch's."""
     indices = pickle.loads(task.indices)
-    first = indices[:8] if type(indices) is list else [indices]
-    return first if all(type(index) is int for index in first) else None
+    is_many = isinstance(indices, list | tuple) or getattr(indices, "ndim", 0) > 0
+    try:
+        return list(map(operator.index, indices[:8] if is_many else [indices]))
+    except TypeError:
+        return None
 
 
 class IndexStream:
@@ -86,7 +85,7 @@ class IndexStream:
     def _open(self, *, draws_seeds: bool, iterates: bool = True) -> None:
         progress, generator = self._progress, self._generator
         for step in progress.opening:
-            if step == "iterate" and iterates:
+            if step == "iterate" and iterates and not self._batcher:
                 self._iterator: Iterator[Any] = iter(self._sampler)
             elif step == "base_seed":
                 seed = int(torch.empty((), dtype=torch.int64).random_(generator=generator))
@@ -94,6 +93,29 @@ class IndexStream:
             elif step != "iterate" and draws_seeds:
                 shared_seed = datapipes.draw_shared_seed(self._dataset, generator)
                 progress.shared_seed = shared_seed if step == "shared_seed" else progress.shared_seed
+        if iterates and self._batcher:  # which is a generator, and so iterates its sampler once, and last
+            self._iterator = iter(self._sampler)
+
+    def adapt(self, saved: Progress, rank: int, world_size: int) -> bool:
+        """To the rank and the job that load it. False if its random states must not become this rank's."""
+        if not saved.is_finished:
+            other_ranks.adapt_to_world_size(saved, world_size, self._samplers)
+        if not other_ranks.is_seeded_apart(saved, rank, self._generators):
+            return True
+        whose = f"rank {rank} loads the loader state of rank {saved.rank}, which was seeded differently"
+        if other_ranks.draws_for_itself(self._samplers):
+            if not saved.is_finished:
+                warn(
+                    f"{whose}. It samples the rest of this epoch anew, from its own generator. For the same "
+                    "order as before, save each rank's state."
+                )
+            return False
+        if not other_ranks.deals_in_turn(self._samplers):
+            warn(
+                f"{whose}. Its sampler now draws what that rank's does. If it must not, save each "
+                "rank's state."
+            )
+        return True
 
     def start(self, *, keeps_seed: bool) -> None:
         """Samplers may draw when they are iterated, so the order of these steps is torch's own."""
@@ -147,7 +169,7 @@ class IndexStream:
         last = self.draw()
         found = last and checkable(last)
         # One rank's state is often loaded on all of them, and their indices do differ.
-        if progress.rank == rank and found != progress.last_indices:
+        if progress.rank == rank and progress.last_indices not in (None, found):
             warn(
                 f"the sampler does not repeat its order: batch {progress.position - 1} began with the "
                 f"indices {progress.last_indices}, and now with {found}. The rest of this epoch may miss or "
@@ -159,7 +181,7 @@ class IndexStream:
             return None
         # Copied at every draw, and a state may hold a whole permutation: pickle is quicker than deepcopy.
         state = {"sampler": state_of(self._sampler), "iterator": state_of(self._iterator)}
-        copied: dict[str, Any] = pickle.loads(Pickled(state).body)
+        copied: dict[str, Any] = pickle.loads(dumps(state))
         return copied
 
     def _draw(self) -> Task | None:
@@ -180,7 +202,7 @@ class IndexStream:
         self._position += 1
         state = self.sampler_state() if self._progress.sampler_state else None
         # Pickled at once, because a sampler may go on to reuse its list.
-        return Task(self._position - 1, _pickle_indices(indices), state)
+        return Task(self._position - 1, dumps(indices), state)
 
     def draw(self) -> Task | None:
         return self._peeked.popleft() if self._peeked else self._draw()

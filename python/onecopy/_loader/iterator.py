@@ -46,19 +46,19 @@ def _job_of(loader: "DataLoader[Any]") -> Job:
 
 
 def _make_workers(loader: "DataLoader[Any]", job: Job) -> Workers:
-    pins = loader.pin_memory and pinning.can_pin()
+    pinner = pinning.pinner_for(loader)
     if not loader.num_workers:
         assert loader.timeout == 0, "a loader with num_workers=0 requires timeout == 0"
-        return InProcess(job, pins=pins)
+        return InProcess(job, pinner)
     assert loader.prefetch_factor, "prefetch_factor must be greater than 0 with workers"
     options = PoolOptions(
-        forks=(loader.multiprocessing_context or multiprocessing).get_start_method() == "fork",
+        context=loader.multiprocessing_context or multiprocessing,
         share_records=loader.share_records,
         timeout=loader.timeout,
         stall_timeout=loader.stall_timeout,
         max_worker_memory=loader.max_worker_memory,
     )
-    return WorkerPool(job, options, loader._stats, pinning.Pinner() if pins else None)
+    return WorkerPool(job, options, loader._stats, pinner)
 
 
 def _exception_of(outcome: Outcome) -> BaseException:
@@ -117,7 +117,8 @@ class LoaderIterator(Iterator[Any]):
         )
         indices = IndexStream(loader, progress)
         if saved:
-            indices.restore_generators(saved)
+            if indices.adapt(saved, *rank_and_world_size()):
+                indices.restore_generators(saved)
             indices.restore_sampler(saved)
         earlier = saved or self._progress
         keeps_seed = bool(self._is_persistent and earlier and earlier.opening)
@@ -138,6 +139,8 @@ class LoaderIterator(Iterator[Any]):
                 )
             progress.points = [Point()] * max(1, loader.num_workers)
         indices = IndexStream(loader, progress)
+        if not indices.adapt(progress, *rank_and_world_size()):
+            indices.record_random_states()
         with indices.resuming():
             self._schedule_epoch(loader, progress, indices, is_resumed=True)
         return progress
@@ -177,13 +180,19 @@ class LoaderIterator(Iterator[Any]):
             return self._schedule.next()
         except BaseException as error:
             # Anything else may have come in the middle of a message.
-            if not isinstance(error, TimedOut):
+            if not isinstance(error, TimedOut) and not self.workers.is_only_waiting:
                 self._shutdown_workers()
             raise
         finally:
             self._stats.wait_seconds += time.perf_counter() - started
 
     def __next__(self) -> Any:
+        if not torch.autograd._profiler_enabled():  # naming the event costs more than a small batch
+            return self._next_batch()
+        with torch.autograd.profiler.record_function(f"enumerate(DataLoader)#{type(self).__name__}.__next__"):
+            return self._next_batch()
+
+    def _next_batch(self) -> Any:
         assert self._progress
         outcome = None
         while outcome is None or outcome.kind == Kind.END:  # the end of one worker's stream
@@ -199,7 +208,7 @@ class LoaderIterator(Iterator[Any]):
             warnings.warn(
                 f"Length of IterableDataset {self._job.dataset} was reported to be {self._reported_length}, "
                 "but more batches have come. Check that each worker reads only its own share.",
-                stacklevel=2,
+                stacklevel=3,
             )
         return outcome.value
 

@@ -11,7 +11,7 @@ from torch.utils import data
 
 from onecopy._errors import InputError, checked_choice, checked_integer
 from onecopy._loader.iterator import LoaderIterator, rank_and_world_size
-from onecopy._loader.progress import Progress
+from onecopy._loader.progress import WORLD_SIZE, Progress
 from onecopy._loader.stats import Stats
 
 _Sample = TypeVar("_Sample", covariant=True)
@@ -26,8 +26,8 @@ class DataLoader(data.DataLoader[_Sample]):
             or resumed batch is the same batch. "worker" gives torch's own streams.
         on_error: "skip" puts another sample in the place of one that raises or kills its worker.
         stall_timeout: Seconds on one sample after which a worker is replaced.
-        max_worker_memory: Bytes of private memory past which a worker is recycled. By default, its
-            share of what the machine or cgroup has left.
+        max_worker_memory: Bytes of private memory past which a worker is recycled. By default, one that
+            has grown is recycled when the machine or cgroup is about to run out.
         share_records: Whether large lists and dicts reach spawned workers as stores.
         snapshot_every_n_steps: How often a worker saves the state of an iterable dataset that has one.
     """
@@ -125,6 +125,7 @@ class DataLoader(data.DataLoader[_Sample]):
     def _layout(self) -> dict[str, Any]:
         layout: dict[str, Any] = {"iterable": isinstance(self.dataset, data.IterableDataset)}
         layout["batch_size"] = getattr(self.batch_sampler, "batch_size", None)
+        layout[WORLD_SIZE] = rank_and_world_size()[1]
         if layout["iterable"]:
             layout["num_workers"] = max(1, self.num_workers)
         else:

@@ -24,7 +24,7 @@ def prepare(data: dict[str, Any]) -> None:
     process: Any = multiprocessing.current_process()
     process._inheriting = True
     try:
-        multiprocessing.spawn.prepare(data)
+        multiprocessing.spawn.prepare({**data, "name": process.name})
     finally:
         del process._inheriting
 

@@ -3,12 +3,66 @@
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
+
+
+class Payload(Protocol):
+    """What workers inherit, or are sent once."""
+
+    def parts(self) -> dict[str, Any]:
+        """The user's objects in it. Their names begin the paths in messages."""
+
+
+class Start(NamedTuple):
+    """To the template."""
+
+    token: int
+    process: Any  # a multiprocessing.Process with no target
+
+
+class Signal(NamedTuple):
+    token: int
+    number: int
+
+
+class Started(NamedTuple):
+    """From the template."""
+
+    token: int
+    pid: int
+
+
+class Ended(NamedTuple):
+    token: int
+    exit_code: int
+
+
+class Refused(NamedTuple):
+    token: int
+    reason: str
+
+
+class Notice(NamedTuple):
+    """From a worker, for the user."""
+
+    text: str
+
+
+class Leaving(NamedTuple):
+    """From a worker that exits between batches, to be replaced."""
+
+    reason: str  # completes "a worker ...". Empty unless it leaves to free memory
+
+
+class Began(NamedTuple):
+    """From a worker, before an epoch's first batch."""
+
+    states: dict[str, Any]  # of its random generators, as far as they have changed
 
 
 @dataclass(frozen=True)
 class Job:
-    """All that a worker needs of the loader. Its names begin the paths in messages."""
+    """All that a worker needs of onecopy.DataLoader."""
 
     dataset: Any
     collate_fn: Callable[[Any], Any]
@@ -53,9 +107,8 @@ class Begin:
     worker_id: int
     epoch: Epoch
     point: Point
-    memory_limit: int
-    restarts: int
-    random_state: Any  # of a predecessor that left in good order
+    memory_limit: int | None
+    states: dict[str, Any]  # of a predecessor's random generators
 
 
 class Order(NamedTuple):
@@ -70,6 +123,16 @@ class Kind(enum.IntEnum):
     BATCH = 0
     ERROR = 1
     END = 2
+
+
+class Reply(NamedTuple):
+    """Goes with a batch."""
+
+    ticket: int
+    kind: Kind
+    skipped: list[str]
+    point: Point | None
+    states: dict[str, Any]  # of the random generators that it changed
 
 
 @dataclass(slots=True)

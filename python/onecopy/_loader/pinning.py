@@ -15,19 +15,6 @@ def _accelerator() -> Any:
     return getattr(torch, "accelerator", torch.cuda)
 
 
-def can_pin() -> bool:
-    if not _accelerator().is_available():
-        message = "'pin_memory' argument is set as true but no accelerator is found, so it has no effect."
-        warnings.warn(message, stacklevel=2)
-    return bool(_accelerator().is_available())
-
-
-def pinned(outcome: Outcome) -> Outcome:
-    if outcome.kind == Kind.BATCH:
-        outcome.value = pin_memory(outcome.value)
-    return outcome
-
-
 def _device_setter() -> Callable[[], None]:
     """A new thread starts on device 0, and pinning there would make a context on it for every rank."""
     accelerator = _accelerator()
@@ -38,12 +25,40 @@ def _device_setter() -> Callable[[], None]:
     return lambda: use(device)
 
 
+def _prepare_thread(set_device: Callable[[], None]) -> None:
+    torch.set_num_threads(1)  # for this thread, whose copies would otherwise take every core
+    set_device()
+
+
 class Pinner:
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, "onecopy-pin", _device_setter())
+    def __init__(self, device: str | None) -> None:
+        self._device = device
+        self._thread: ThreadPoolExecutor | None = None
+
+    def pinned(self, outcome: Outcome) -> Outcome:
+        if outcome.kind == Kind.BATCH:
+            outcome.value = pin_memory(outcome.value, self._device)
+        return outcome
 
     def start(self, load: Callable[[], Outcome]) -> Callable[[], Outcome]:
-        return self._thread.submit(lambda: pinned(load())).result
+        if self._thread is None:
+            self._thread = ThreadPoolExecutor(1, "onecopy-pin", _prepare_thread, (_device_setter(),))
+        return self._thread.submit(lambda: self.pinned(load())).result
 
     def close(self) -> None:
-        self._thread.shutdown(wait=False)
+        if self._thread:
+            self._thread.shutdown(wait=False)
+
+
+def can_pin(device: str | None) -> bool:
+    # Releases of torch that still heed pin_memory_device have no `accelerator`, and pin for any device.
+    if _accelerator().is_available() or (device and not hasattr(torch, "accelerator")):
+        return True
+    message = "'pin_memory' argument is set as true but no accelerator is found, so it has no effect."
+    warnings.warn(message, stacklevel=2)
+    return False
+
+
+def pinner_for(loader: Any) -> Pinner | None:
+    device = loader.pin_memory_device or None
+    return Pinner(device) if loader.pin_memory and can_pin(device) else None

@@ -1,12 +1,9 @@
 """Notices two mistakes that torch's loader lets pass in silence."""
 
-import random
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-import torch
-
+from onecopy._loader import generators
 from onecopy._loader.messages import Job
 from onecopy._object_graph import SCALARS, Walk
 
@@ -15,26 +12,16 @@ def _near_the_top(job: Job) -> Iterator[tuple[str, Any]]:
     return iter(Walk(job.parts(), breadth=32, limit=2000))
 
 
-def own_generators(job: Job) -> dict[str, str]:
-    """The state of each random generator that the dataset owns, by path."""
-    states = {}
-    for path, value in _near_the_top(job):
-        kind = type(value)
-        if kind is random.Random and value is not random._inst:
-            states[path] = repr(value.getstate())
-        elif kind is np.random.RandomState and value is not np.random.mtrand._rand:
-            states[path] = repr(value.get_state(legacy=False))
-        elif kind is np.random.Generator:
-            states[path] = repr(value.bit_generator.state)
-        elif kind is torch.Generator and value is not torch.default_generator and value.device.type == "cpu":
-            states[path] = repr(value.get_state().tolist())
-    return states
+def own_states(job: Job) -> generators.States:
+    found = generators.own_generators(job.parts())
+    return {path: generators.state_of(generator) for path, generator in found.items()}
 
 
 def repeated_draws_warning(paths: list[str]) -> str:
+    others = f" (and {len(paths) - 1} more)" if len(paths) > 1 else ""
     return (
-        f"{', '.join(paths)}: the dataset has a random generator of its own, and every worker starts with "
-        "the same copy of it, so workers and epochs repeat each other's draws. Draw from random, "
+        f"the dataset draws from {paths[0]}{others}, a random generator of its own. Every worker starts with "
+        "the same copy of it, so workers and epochs may repeat each other's draws. Draw from random, "
         "numpy.random or torch instead, or seed it in worker_init_fn from get_worker_info().seed."
     )
 

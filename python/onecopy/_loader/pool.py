@@ -1,10 +1,7 @@
-"""The supervisor: hands out tasks, knows what each worker owes, and replaces those that die."""
+"""The supervisor behind onecopy.DataLoader: hands out tasks, and replaces workers that die."""
 
 import functools
 import itertools
-import os
-import pickle
-import select
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,18 +9,32 @@ from typing import Any
 
 from onecopy._errors import LoaderError, warn
 from onecopy._loader import casualties, shipping
-from onecopy._loader.launcher import Launcher
+from onecopy._loader.generators import States
+from onecopy._loader.group import POLL_SECONDS, WorkerGroup, identity_of
 from onecopy._loader.link import WorkerLink
 from onecopy._loader.main_module import refuse_while_importing_main
-from onecopy._loader.memory_guard import default_limit
-from onecopy._loader.messages import Begin, Epoch, Job, Kind, Outcome, Point, Task
+from onecopy._loader.messages import (
+    Began,
+    Begin,
+    Epoch,
+    Job,
+    Kind,
+    Notice,
+    Order,
+    Outcome,
+    Point,
+    Reply,
+    Task,
+)
+from onecopy._loader.parcels import Delivery
 from onecopy._loader.pinning import Pinner
-from onecopy._loader.slabs import Parcel
-from onecopy._loader.stalls import StallWatch
+from onecopy._loader.stalls import EXIT_SECONDS, StallWatch
 from onecopy._loader.stats import Stats
 from onecopy._loader.status import MEMORY, PHASE, PLACE, TICKET, Phase
+from onecopy._loader.worker import run_worker
+from onecopy._run import notices
 
-_POLL_SECONDS = 0.1
+_ABANDONED_SECONDS = 2.0  # for a worker to finish a batch that nobody wants
 
 
 class TimedOut(LoaderError):
@@ -32,7 +43,7 @@ class TimedOut(LoaderError):
 
 @dataclass(frozen=True)
 class PoolOptions:
-    forks: bool
+    context: Any  # of multiprocessing
     share_records: bool
     timeout: float
     stall_timeout: float | None
@@ -44,34 +55,35 @@ class _Lane:
     """One worker id, through all the processes that serve it."""
 
     worker_id: int
+    identity: Any
     link: WorkerLink
     owed: dict[int, Task] = field(default_factory=dict)  # by ticket, in order
     point: Point = field(default_factory=Point)
-    restarts: int = 0
     strikes: int = 0  # since it last made progress
-    random_state: Any = None
+    states: States = field(default_factory=dict)  # after its last batch
+    states_at_snapshot: States | None = None  # where a stream's replay begins
+    unanswered_begins: int = 0
 
 
-def _load_outcome(
-    kind: int, body: Any, buffers: list[Any], skipped: list[str], point: Point | None
-) -> Outcome:
-    return Outcome(Kind(kind), pickle.loads(body, buffers=buffers), skipped, point)
+def _outcome_of(reply: Reply, load: Callable[[], Any]) -> Outcome:
+    return Outcome(reply.kind, load(), reply.skipped, reply.point)
 
 
 class WorkerPool:
     def __init__(self, job: Job, options: PoolOptions, stats: Stats, pinner: Pinner | None) -> None:
         refuse_while_importing_main()
         self._job, self._options, self._stats, self._pinner = job, options, stats, pinner
-        self._home = os.getpid()
-        self._numbers = itertools.count(1)
+        self._tickets = itertools.count(1)
         self._coroner = casualties.Coroner()
         self._pressure = casualties.MemoryPressure(job)
-        self._stalls = StallWatch(options.stall_timeout, forks=options.forks)
+        start_method = options.context.get_start_method()
+        forks = start_method == "fork"
+        self._stalls = StallWatch(options.stall_timeout, forks=forks)
         self._lanes: dict[int, _Lane] = {}
-        self._launcher: Launcher | None = None
-        self._is_closed = False
-        self._cargo = job if options.forks else shipping.ship(job, share_records=options.share_records)
-        self._memory_limit = options.max_worker_memory or default_limit(job.num_workers)
+        cargo = job if forks else shipping.ship(job, share_records=options.share_records)
+        self._group = WorkerGroup(run_worker, cargo, start_method)
+        # An exception, as from a signal handler, does no harm while this is true.
+        self.is_only_waiting = False
 
     @property
     def worker_ids(self) -> list[int]:
@@ -84,31 +96,34 @@ class WorkerPool:
         """Start the workers, or a new epoch in those that are running. What they still owe is dropped."""
         self._epoch = epoch
         if not self._lanes:
-            self._lanes = {number: _Lane(number, self._new_link()) for number in range(self._job.num_workers)}
+            for number in range(self._job.num_workers):
+                identity = identity_of(self._options.context.Process(daemon=True))
+                self._lanes[number] = _Lane(number, identity, self._group.start(identity))
         for lane in self._lanes.values():
             lane.owed.clear()
-            lane.point = points[lane.worker_id]
+            lane.point, lane.states_at_snapshot = points[lane.worker_id], None
             self._brief(lane)
 
     def submit(self, task: Task) -> None:
-        lane, ticket = self._lanes[task.worker_id], next(self._numbers)
+        lane, ticket = self._lanes[task.worker_id], next(self._tickets)
         if lane.point.is_finished:
             return
         if not lane.owed:
             lane.link.note_progress()
         lane.owed[ticket] = task
-        lane.link.order(ticket, task)
+        self._order(lane, ticket, task)
 
     def wait(self, is_done: Callable[[], object]) -> None:
-        if self._is_closed or self._home != os.getpid():
+        if not self._group.is_usable:
             raise LoaderError("this iterator's workers are gone. Call iter() on the loader again.")
+        self.is_only_waiting = False
         if self._pinner:
             self._poll(0)  # so that batches which are ready are pinned while the model runs
         started = checked = time.monotonic()
         while not is_done():
-            if self._poll(_POLL_SECONDS):
+            if self._poll(POLL_SECONDS):
                 started = time.monotonic()
-            if time.monotonic() - checked >= _POLL_SECONDS and not is_done():
+            if time.monotonic() - checked >= POLL_SECONDS and not is_done():
                 checked = time.monotonic()
                 self._look_for_stalls(checked - started)
 
@@ -118,86 +133,85 @@ class WorkerPool:
             self._stats.worker_memory = [lane.link.status.cells[MEMORY] for lane in self._lanes.values()]
 
     def close(self) -> None:
-        if self._is_closed or self._home != os.getpid():
+        if not self._group.is_usable:
             return
-        self._is_closed = True
         self.record_workers()
-        lanes, self._lanes = self._lanes.values(), {}
-        for lane in lanes:
-            lane.link.close()
-        if isinstance(self._cargo, shipping.Shipment):
-            self._cargo.close()
+        is_abandoned = any(lane.owed for lane in self._lanes.values())
+        self._lanes = {}
         if self._pinner:
             self._pinner.close()
-        if self._launcher:
-            self._launcher.stop(patient=any(lane.link.pid for lane in lanes) or self._options.forks)
+        self._group.close(_ABANDONED_SECONDS if is_abandoned else EXIT_SECONDS)
 
-    def _new_link(self) -> WorkerLink:
-        self._launcher = self._launcher or Launcher(self._cargo)
-        return WorkerLink(self._launcher, next(self._numbers))
+    def _order(self, lane: _Lane, ticket: int, task: Task) -> None:
+        lane.link.post(Order(ticket, task.position, task.indices, task.probe, task.banned))
 
     def _brief(self, lane: _Lane) -> None:
-        begin = Begin(
-            lane.worker_id, self._epoch, lane.point, self._memory_limit, lane.restarts, lane.random_state
-        )
         if not lane.point.is_finished:
-            lane.link.channel.post(begin)
-        lane.random_state = None
+            states = (
+                lane.states_at_snapshot if self._job.is_stream and lane.states_at_snapshot else lane.states
+            )
+            limit = self._options.max_worker_memory
+            lane.link.post(Begin(lane.worker_id, self._epoch, lane.point, limit, states))
+            lane.unanswered_begins += 1
         for ticket, task in lane.owed.items():
-            lane.link.order(ticket, task)
+            self._order(lane, ticket, task)
 
     def _poll(self, seconds: float) -> bool:
         """True if a batch came."""
-        assert self._launcher
-        control, poller = self._launcher.control, select.poll()
-        poller.register(control.descriptor, select.POLLIN)
-        lanes = {
-            lane.link.channel.descriptor: lane
-            for lane in self._lanes.values()
-            if not lane.link.channel.is_at_end
-        }
-        for descriptor, lane in lanes.items():
-            poller.register(descriptor, select.POLLIN | select.POLLOUT * lane.link.channel.has_backlog)
+        poller = self._group.poller()
+        self.is_only_waiting = True
         ready = dict(poller.poll(1000 * seconds))
-        came = [self._read(lane) for descriptor, lane in lanes.items() if descriptor in ready]
-        if control.descriptor in ready:
-            self._read_control(self._launcher)
+        self.is_only_waiting = False
+        lanes = list(self._lanes.values())
+        came = [self._read(lane) for lane in lanes if ready.pop(lane.link.channel.descriptor, None)]
+        if ready:
+            self._group.read_events()
+            if self._group.template_exit_code is not None:
+                self._replace_template(self._group.template_exit_code)
+            for lane in lanes:
+                if lane.link.exit_code is not None:
+                    self._replace(lane, lane.link.exit_code)
         return any(came)
 
     def _read(self, lane: _Lane) -> bool:
-        link, came = lane.link, False
-        if link.channel.has_backlog:
-            link.channel.flush()
-        while received := link.channel.receive(wait=False):
-            match received:
-                case ("batch", ticket, kind, parcel, skipped, point), descriptors:
-                    body, buffers = link.slabs.unpack(Parcel(*parcel), descriptors)
-                    link.note_progress()
-                    came, lane.strikes = True, 0
-                    if task := lane.owed.pop(ticket, None):
-                        lane.point = point or lane.point
-                        load = functools.partial(_load_outcome, kind, body, buffers, skipped, point)
-                        task.result = self._pinner.start(load) if self._pinner else load
-                        if kind == Kind.END:
-                            lane.owed.clear()
-                case ("warning", message), _:
-                    self._stats.warn_once(message)
-                case ("recycle", random_state), _:
-                    link.is_leaving, lane.random_state = True, random_state
+        came = False
+        while message := lane.link.receive():
+            if isinstance(message, Notice):
+                self._stats.warn_once(message.text)
+            elif isinstance(message, Began):
+                lane.states = {**lane.states, **message.states}
+                lane.unanswered_begins -= 1
+                if not lane.unanswered_begins and lane.states_at_snapshot is None:
+                    lane.states_at_snapshot = lane.states
+            elif self._accept(lane, message):
+                came = True
+            else:
+                # What follows would leave a gap. The replacement redoes it all.
+                lane.link.abandon()
+                break
+        if came and not lane.owed:
+            lane.link.note_idle()
         return came
 
-    def _read_control(self, launcher: Launcher) -> None:
-        while received := launcher.control.receive(wait=False):
-            event, token, detail = received[0]
-            for lane in [lane for lane in self._lanes.values() if lane.link.token == token]:
-                if event == "started":
-                    lane.link.pid = detail
-                elif event == "ended":
-                    self._replace(lane, detail)
-                else:
-                    raise LoaderError(f"cannot start a worker: {detail}. Lower num_workers.")
-        if launcher.control.is_at_end:
-            self._replace_template(launcher)
+    def _accept(self, lane: _Lane, delivery: Delivery) -> bool:
+        """False if it cannot be opened, because its worker has died."""
+        reply: Reply = delivery.note
+        load = delivery.load
+        if delivery.needs_sender:
+            try:
+                load = [load()].pop
+            except (OSError, EOFError, RuntimeError):
+                return False
+        lane.strikes, lane.states = 0, {**lane.states, **reply.states}
+        if task := lane.owed.pop(reply.ticket, None):
+            lane.point = reply.point or lane.point
+            if lane.point.steps and lane.point.snapshot_steps == lane.point.steps:
+                lane.states_at_snapshot = lane.states
+            result = functools.partial(_outcome_of, reply, load)
+            task.result = self._pinner.start(result) if self._pinner else result
+            if reply.kind == Kind.END:
+                lane.owed.clear()
+        return True
 
     def _describe(self, lane: _Lane) -> str:
         cells = lane.link.status.cells
@@ -213,15 +227,22 @@ class WorkerPool:
             raise TimedOut(f"DataLoader timed out after {self._options.timeout} seconds.\n{report}")
 
     def _restart(self, lane: _Lane) -> None:
-        old, lane.link = lane.link, self._new_link()
-        old.close()
-        lane.restarts += 1
+        self._group.dismiss(lane.link)
+        lane.link, lane.unanswered_begins = self._group.start(lane.identity), 0
         self._brief(lane)
 
-    def _replace_template(self, launcher: Launcher) -> None:
-        self._launcher = None
-        death = self._coroner.examine(launcher.stop(patient=False))
+    def _count_restart(self) -> None:
         self._stats.restarts += 1
+        notices.restarted()
+
+    def _count_strikes(self, lane: _Lane, death: casualties.Death, work: str) -> None:
+        work = f"{work}, at its batch {lane.point.steps}"
+        lane.strikes = casualties.count_strikes(lane.strikes, death, f"worker {lane.worker_id}", work)
+
+    def _replace_template(self, exit_code: int) -> None:
+        self._group.template_exit_code = None
+        death = self._coroner.examine(exit_code)
+        self._count_restart()
         for lane in self._lanes.values():
             self._read(lane)
             self._count_strikes(lane, death, "starting")
@@ -231,26 +252,19 @@ class WorkerPool:
             f"{self._stats.restarts})."
         )
 
-    def _count_strikes(self, lane: _Lane, death: casualties.Death, work: str) -> None:
-        lane.strikes += death.strikes
-        if lane.strikes >= casualties.STRIKES_WITHOUT_PROGRESS:
-            raise LoaderError(
-                f"worker {lane.worker_id} keeps dying while {work}, at its batch {lane.point.steps}. The "
-                f"last one {death.cause}. Try num_workers=0 to see the fault in this process.\n{death.stack}"
-            )
-
     def _replace(self, lane: _Lane, exit_code: int) -> None:
         self._read(lane)  # what it sent whole still counts
         link = lane.link
-        if link.is_leaving:
+        if link.leaving:
             self._stats.recycles += 1
-            self._stats.warn_once(casualties.recycling_notice(link.status.cells[MEMORY], self._memory_limit))
+            notices.restarted(to_free_memory=True)
+            self._stats.warn_once(casualties.recycling_notice(link.leaving.reason))
             return self._restart(lane)
         ticket, phase, place, memory = link.status.cells[: MEMORY + 1]
         death = link.stall or self._coroner.examine(exit_code, memory, link.status.read_stack())
         task = lane.owed.get(ticket) if phase in (Phase.LOADING, Phase.PROBING) else None
         work = casualties.describe_work(self._job, task, phase, place)
-        self._stats.restarts += 1
+        self._count_restart()
         # A batch that runs out of memory twice may be the fault of one sample, which is tried alone next.
         is_suspect = (
             task is not None and not self._job.is_stream and (task.deaths == 1 or phase == Phase.PROBING)
@@ -277,7 +291,7 @@ class WorkerPool:
 
     def _retire(self, lane: _Lane) -> int:
         del self._lanes[lane.worker_id]
-        lane.link.close()
+        self._group.dismiss(lane.link)
         for task, worker_id in zip(lane.owed.values(), itertools.cycle(self._lanes), strict=False):
             task.worker_id = worker_id
             self.submit(task)

@@ -7,9 +7,10 @@ from typing import Any
 
 from onecopy._errors import InputError
 from onecopy._loader.messages import Point
-from onecopy._loader.pickling import Pickled
+from onecopy._loader.pickling import dumps
 
 _VERSION = 1
+WORLD_SIZE = "world_size"  # in a layout. It may differ, and older states lack it
 
 
 @dataclass
@@ -60,11 +61,12 @@ class Progress:
         try:
             fields = {name: copy.deepcopy(state[name]) for name in cls.__dataclass_fields__}
             points = [
-                Point(**{**point, "snapshot": point["snapshot"] and Pickled(point["snapshot"]).body})
+                Point(**{**point, "snapshot": point["snapshot"] and dumps(point["snapshot"])})
                 for point in fields["points"]
             ]
             progress = cls(**{**fields, "ahead": set(fields["ahead"]), "points": points})
-            differing = [name for name, value in layout.items() if progress.layout.get(name, value) != value]
+            fixed = {name: value for name, value in layout.items() if name != WORLD_SIZE}
+            differing = [name for name, value in fixed.items() if progress.layout.get(name, value) != value]
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"the loader state is damaged ({error!r}). Use another checkpoint.") from None
         if differing and not progress.is_finished:

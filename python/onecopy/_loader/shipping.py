@@ -5,6 +5,7 @@ import io
 import multiprocessing.context
 import os
 import pickle
+import shutil
 import sys
 import types
 from pathlib import Path
@@ -15,35 +16,41 @@ import torch
 from onecopy import _core
 from onecopy._errors import ArgumentTypeError
 from onecopy._loader import main_module, storages
-from onecopy._loader.messages import Job
-from onecopy._loader.pickling import LARGE_BUFFER, ByValuePickler, TensorReducers
+from onecopy._loader.messages import Payload
+from onecopy._loader.pickling import LARGE_BUFFER, ByValuePickler, Reducers
 from onecopy._loader.sharing import RecordSharing
 from onecopy._object_graph import Walk
+from onecopy._os.descriptors import duplicate, off_standard_streams
 from onecopy._os.files import memory_file
+from onecopy._run import notices
+from onecopy._store.handles import as_handles
 from onecopy._store.store_file import StoreFile
 
 _PAGE = 4096
 
 
 class Shipment(NamedTuple):
-    """Plain data. The workers inherit its descriptors, under the same numbers."""
+    """Plain data. The workers inherit its descriptors, and it refers to them by their places in the list."""
 
     preparation: dict[str, Any]
-    file: int
-    extents: list[tuple[int, int]]  # of each large buffer, then of the pickle
+    extents: list[tuple[int, int]]  # in the first file: of each large buffer, then of the pickle
     descriptors: list[int]
     resource_tracker: int | None
+    is_like_torch: bool
 
     def close(self) -> None:
         for descriptor in self.descriptors:
             os.close(descriptor)
 
 
+_inherited: list[int] = []  # in a worker, its shipment's descriptors
+
+
 class _Inherited(NamedTuple):
-    descriptor: int
+    place: int
 
     def detach(self) -> int:
-        return os.dup(self.descriptor)
+        return duplicate(_inherited[self.place])
 
 
 class _Spawning:
@@ -55,26 +62,51 @@ class _Spawning:
         self.descriptors: list[int] = []
 
     def duplicate_for_child(self, descriptor: int) -> int:
-        self.descriptors.append(os.dup(descriptor))
-        return self.descriptors[-1]
+        self.descriptors.append(duplicate(descriptor))
+        return len(self.descriptors) - 1
 
 
-def _open_inherited_store(descriptor: int, origin: Any) -> StoreFile:
-    store = StoreFile(os.dup(descriptor), Path(os.readlink(f"/proc/self/fd/{descriptor}")))
+def _open_inherited_store(place: int, origin: Any) -> StoreFile:
+    descriptor = _Inherited(place).detach()
+    store = StoreFile(descriptor, Path(os.readlink(f"/proc/self/fd/{descriptor}")))
     store.origin = origin
     return store
+
+
+def _fits_in_shared_memory(storage: Any) -> bool:
+    try:
+        return bool(shutil.disk_usage("/dev/shm").free > 2 * storage.nbytes() + (1 << 20))
+    except OSError:
+        return False
 
 
 class _JobPickler(ByValuePickler):
     preparation: dict[str, Any]
     spawning: _Spawning
     recent: collections.deque[Any]
+    is_like_torch: bool
+
+    def _is_to_be_shared(self, storage: Any) -> bool:
+        """torch moves a dataset's tensors to shared memory, where trainer and workers see each other's
+        writes, and that is one copy less than ours."""
+        if storage.device.type != "cpu":
+            return False
+        if storage.is_shared() or not self.is_like_torch:
+            return bool(storage.is_shared())
+        if not _fits_in_shared_memory(storage):
+            notices.say_once(
+                "tensors copied",
+                "/dev/shm has no room for a dataset's tensors, so spawned workers get private copies, and do "
+                "not see the trainer's later writes to them.",
+            )
+            return False
+        return True
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
         if kind is StoreFile:
             return _open_inherited_store, (self.spawning.duplicate_for_child(value.descriptor), value.origin)
-        if kind is storages.Untyped and value.is_shared() and value.device.type == "cpu":
+        if kind is storages.Untyped and self._is_to_be_shared(value):
             return torch.multiprocessing.reductions.reduce_storage(value)
         is_definition = kind is types.FunctionType or issubclass(kind, type)
         if (
@@ -92,7 +124,7 @@ class _JobUnpickler(pickle.Unpickler):
         return replacement
 
 
-def _refusal(job: Job, recent: collections.deque[Any], cause: Exception) -> ArgumentTypeError:
+def _refusal(job: Payload, recent: collections.deque[Any], cause: Exception) -> ArgumentTypeError:
     """The pickler stopped at the last object it met, or at a part that this had only just made."""
     lateness = {id(value): order for order, value in enumerate(recent)}
     best, where = -1, "the dataset"
@@ -108,7 +140,7 @@ def _refusal(job: Job, recent: collections.deque[Any], cause: Exception) -> Argu
 
 
 def _write(
-    job: Job, file: io.BufferedWriter, pickler_state: dict[str, Any], sharing: RecordSharing | None
+    job: Payload, file: io.BufferedWriter, pickler_state: dict[str, Any], sharing: RecordSharing | None
 ) -> list[tuple[int, int]]:
     extents = []
 
@@ -126,9 +158,10 @@ def _write(
     # The pickler calls persistent_id for every object, so it has one only if there is a use for it.
     hooks = {"persistent_id": lambda _, value: sharing.replacement_for(value)} if sharing else {}
     pickler = type("Pickler", (_JobPickler,), hooks)(body, protocol=5, buffer_callback=is_in_band)
-    vars(pickler).update(pickler_state, reducers=TensorReducers(), recent=collections.deque(maxlen=256))
+    vars(pickler).update(pickler_state, reducers=Reducers(), recent=collections.deque(maxlen=256))
     try:
-        pickler.dump(job)
+        with as_handles():
+            pickler.dump(job)
     except (OSError, MemoryError):
         raise
     except Exception as error:
@@ -137,11 +170,12 @@ def _write(
     return extents
 
 
-def ship(job: Job, *, share_records: bool) -> Shipment:
-    """The dataset is left as it was. Raises, naming the part, if something cannot be sent."""
+def ship(job: Payload, *, share_records: bool, is_like_torch: bool = False) -> Shipment:
+    """Raises, naming the part, if something cannot be sent."""
     spawning = _Spawning()
-    spawning.descriptors.append(descriptor := memory_file("onecopy-dataset"))
+    spawning.descriptors.append(descriptor := off_standard_streams(memory_file("onecopy-dataset")))
     state: dict[str, Any] = {"preparation": main_module.preparation(), "spawning": spawning}
+    state["is_like_torch"] = is_like_torch
     multiprocessing.context.set_spawning_popen(spawning)  # type: ignore[arg-type]
     try:
         sharing = RecordSharing(job.parts()) if share_records else None
@@ -162,19 +196,19 @@ def ship(job: Job, *, share_records: bool) -> Shipment:
         raise
     finally:
         multiprocessing.context.set_spawning_popen(None)
-    return Shipment(state["preparation"], descriptor, extents, spawning.descriptors, inherited)
+    return Shipment(state["preparation"], extents, spawning.descriptors, inherited, is_like_torch)
 
 
-def receive(shipment: Shipment) -> Job:
+def receive(shipment: Shipment) -> Any:
+    _inherited[:] = shipment.descriptors
     if shipment.resource_tracker is not None:
         from multiprocessing import resource_tracker
 
-        resource_tracker._resource_tracker._fd = shipment.resource_tracker  # type: ignore[attr-defined]
+        resource_tracker._resource_tracker._fd = _inherited[shipment.resource_tracker]  # type: ignore[attr-defined]
     main_module.prepare(shipment.preparation)
-    memory = _core.map_writable(shipment.file, is_shared=False)
+    memory = _core.map_writable(_inherited[0], is_shared=False)
     *buffers, _ = (memory.data[start : start + size] for start, size in shipment.extents)
     # Read through a descriptor of our own: the inherited one shares its position with other workers.
-    with open(f"/proc/self/fd/{shipment.file}", "rb") as file:
+    with open(f"/proc/self/fd/{_inherited[0]}", "rb") as file:
         file.seek(shipment.extents[-1][0])
-        job: Job = _JobUnpickler(file, buffers=buffers).load()
-    return job
+        return _JobUnpickler(file, buffers=buffers).load()

@@ -5,8 +5,10 @@ back when the last tensor over it dies. Neither side keeps a descriptor for it.
 """
 
 import collections
+import mmap
 import os
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,23 +16,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onecopy import _core
-from onecopy._loader.pickling import LARGE_BUFFER, Pickled
+from onecopy._loader.pickling import LARGE_BUFFER
+from onecopy._os.descriptors import max_file_size, off_standard_streams
 from onecopy._os.files import memory_file
 
-MAX_BUFFERS = 64  # for one batch; the rest go inside its pickle
-_IDLE_BATCHES = 16  # a slab unused for so long is freed
+MAX_BUFFERS = 64  # for one batch; the rest are copied
+# A slab that was not used for so many batches loses its pages, and then itself.
+_BATCHES_TO_EMPTY, _BATCHES_TO_FREE = 2, 16
 _MAX_LOANS = 1024  # past this the trainer copies, since a process may have only so many mappings
 
 Memory = NDArray[np.uint8]
 
 
-class Parcel(NamedTuple):
-    """A batch on its way. The descriptors of `new` travel with it."""
+class Loan(NamedTuple):
+    slab: int
+    size: int
 
-    body: bytes | None  # None if the pickle is the last of the buffers
-    buffers: list[tuple[int, int]]  # slab and size
-    new: list[int]
-    freed: list[int]
+
+class Returned(NamedTuple):
+    """From the trainer: slabs that may be written again, and slabs that must be forgotten."""
+
+    reusable: list[int]
+    spent: list[int]
 
 
 def _window(memory: Memory, size: int) -> Memory:
@@ -46,77 +53,125 @@ def _address(buffer: Any) -> int:
 class _Slab:
     number: int
     memory: Memory
+    filled: int = 0  # bytes that have pages; the rest costs nothing
     last_used: int = 0
-    is_lent: bool = False
     window: "weakref.ref[Memory] | None" = None  # alive while the worker has a tensor over it
 
     @property
     def is_free(self) -> bool:
-        return not self.is_lent and not (self.window and self.window() is not None)
+        return not (self.window and self.window() is not None)
+
+    def empty_from(self, size: int) -> None:
+        start = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+        if start < self.filled:
+            _core.discard_pages(self.memory[start:])
+            self.filled = start
 
 
 class SlabWriter:
-    """The worker's side."""
+    """The worker's side. `collect_returns` is called before a new slab is made."""
 
-    def __init__(self) -> None:
+    def __init__(self, collect_returns: Callable[[], None]) -> None:
+        self._collect_returns = collect_returns
         self._slabs: dict[int, _Slab] = {}
         self._at_home: dict[int, _Slab] = {}  # those not lent, by address
-        self._unannounced: dict[int, int] = {}  # number to descriptor
+        self.unannounced: dict[int, int] = {}  # the descriptors of those that the trainer has not seen
         self._made = self._batches = 0
 
-    def _take(self, size: int) -> _Slab:
-        # Powers of two let batches of varying size reuse slabs. Pages never written cost nothing.
-        capacity = 1 << (size - 1).bit_length()
-        fitting = (slab for slab in self._at_home.values() if len(slab.memory) == capacity and slab.is_free)
-        slab = max(fitting, key=lambda slab: slab.last_used, default=None)
-        if slab is None:
-            descriptor = memory_file("onecopy-batch")
+    def _best_fit(self, size: int) -> _Slab | None:
+        fitting = (
+            slab
+            for slab in self._at_home.values()
+            if size <= len(slab.memory) <= 8 * max(size, LARGE_BUFFER) and slab.is_free
+        )
+        return min(fitting, key=lambda slab: abs(slab.filled - size), default=None)
+
+    def _make(self, size: int) -> _Slab | None:
+        # Powers of two let batches of varying size reuse slabs.
+        capacity = min(1 << (max(size, LARGE_BUFFER) - 1).bit_length(), max_file_size())
+        if capacity < size or len(self.unannounced) > 2 * MAX_BUFFERS:
+            return None
+        try:
+            descriptor = off_standard_streams(memory_file("onecopy-batch"))
+        except OSError:
+            return None
+        try:
             os.ftruncate(descriptor, capacity)
-            self._made += 1
             slab = _Slab(self._made, _core.map_writable(descriptor, is_shared=True))
-            self._slabs[slab.number] = self._at_home[_address(slab.memory)] = slab
-            self._unannounced[slab.number] = descriptor
-        slab.last_used = self._batches
+        except OSError:
+            os.close(descriptor)
+            return None
+        self._made += 1
+        self._slabs[slab.number] = self._at_home[_address(slab.memory)] = slab
+        self.unannounced[slab.number] = descriptor
         return slab
 
-    def allocate(self, size: int) -> Memory | None:
+    def _take(self, size: int, *, zeroed: bool = False) -> _Slab | None:
+        slab = self._best_fit(size)
+        if slab is None or not slab.filled:
+            self._collect_returns()
+            slab = self._best_fit(size) or self._make(size)
+        if slab:
+            if slab.filled > size + size // 8:
+                slab.empty_from(size)
+            if zeroed:
+                slab.memory[: slab.filled] = 0
+            slab.filled, slab.last_used = max(slab.filled, size), self._batches
+        return slab
+
+    def allocate(self, size: int, *, zeroed: bool) -> Memory | None:
         """Memory that will need no copy if a batch holds it. None if ordinary memory is better."""
-        if size < LARGE_BUFFER or max(len(self._unannounced), len(self._at_home) // 4) >= MAX_BUFFERS:
+        if size < LARGE_BUFFER or len(self._at_home) >= 4 * MAX_BUFFERS:
             return None
-        slab = self._take(size)
+        if (slab := self._take(size, zeroed=zeroed)) is None:
+            return None
         window = _window(slab.memory, size)
         slab.window = weakref.ref(window)
         return window
 
-    def _lend(self, buffer: memoryview) -> tuple[int, int]:
-        slab = self._at_home.pop(_address(buffer), None)
+    def lend(self, buffer: memoryview) -> Loan | None:
+        """None if the system gives no memory file for it."""
+        slab = self._at_home.get(_address(buffer))
         if slab is None:
-            slab = self._take(buffer.nbytes)
+            if (slab := self._take(buffer.nbytes)) is None:
+                return None
             slab.memory[: buffer.nbytes] = np.frombuffer(buffer, np.uint8)
-            del self._at_home[_address(slab.memory)]
-        slab.is_lent = True
-        return slab.number, buffer.nbytes
+        del self._at_home[_address(slab.memory)]
+        return Loan(slab.number, buffer.nbytes)
 
-    def pack(self, pickled: Pickled) -> tuple[Parcel, list[int]]:
-        """The caller sends the descriptors along, and closes them."""
-        # A large pickle would fill the socket, and hold this worker up until the trainer reads.
-        is_large = len(pickled.body) >= LARGE_BUFFER // 2
-        buffers = [self._lend(buffer) for buffer in pickled.buffers + [memoryview(pickled.body)] * is_large]
+    def cancel(self, loan: Loan) -> bytes:
+        """Takes back what could not be sent, and gives its content."""
+        self.take_back(Returned([loan.slab], []))
+        return self._slabs[loan.slab].memory[: loan.size].tobytes()
+
+    def announced(self) -> None:
+        while self.unannounced:
+            os.close(self.unannounced.popitem()[1])
+
+    def take_back(self, returned: Returned) -> None:
+        for number in returned.spent:
+            del self._slabs[number]
+        for slab in map(self._slabs.__getitem__, returned.reusable):
+            slab.last_used = self._batches
+            self._at_home[_address(slab.memory)] = slab
+
+    def end_batch(self) -> list[int]:
+        """The slabs that the trainer is to forget."""
         self._batches += 1
         freed = []
         for address, slab in list(self._at_home.items()):
-            if self._batches - slab.last_used > _IDLE_BATCHES and slab.is_free:
-                del self._at_home[address], self._slabs[slab.number]
-                freed.append(slab.number)
-        new, self._unannounced = self._unannounced, {}
-        return Parcel(None if is_large else pickled.body, buffers, list(new), freed), list(new.values())
+            unused_for = self._batches - slab.last_used
+            if unused_for > _BATCHES_TO_EMPTY and slab.is_free:
+                slab.empty_from(0)
+                if unused_for > _BATCHES_TO_FREE and slab.number not in self.unannounced:
+                    del self._at_home[address], self._slabs[slab.number]
+                    freed.append(slab.number)
+        return freed
 
-    def take_back(self, returned: list[tuple[int, bool]]) -> None:
-        for number, is_reusable in returned:
-            slab = self._slabs[number] if is_reusable else self._slabs.pop(number)
-            if is_reusable:
-                slab.is_lent, slab.last_used = False, self._batches
-                self._at_home[_address(slab.memory)] = slab
+    def empty_free_slabs(self) -> None:
+        for slab in self._at_home.values():
+            if slab.is_free:
+                slab.empty_from(0)
 
 
 _forks = 0
@@ -131,45 +186,79 @@ def _count_fork() -> None:
 os.register_at_fork(before=_count_fork)
 
 
+class _Mappings(NamedTuple):
+    shared: Memory
+    private: Memory  # copy-on-write, so that a forked child's writes stay its own
+
+
 class SlabReader:
     """The trainer's side, for one worker. Tensors outlive it safely."""
 
     def __init__(self) -> None:
-        self._slabs: dict[int, Memory] = {}
+        self._home = os.getpid()
+        self._slabs: dict[int, _Mappings] = {}
+        self._lent: set[int] = set()
         self._returned: collections.deque[tuple[int, bool]] = collections.deque()
+        self._is_closed = False
+        self.on_return: Callable[[], None] | None = None
 
-    def _borrow(self, number: int, size: int) -> Any:
-        if len(_loans) >= _MAX_LOANS:
-            self._returned.append((number, True))
-            return bytearray(self._slabs[number][:size].data)
-        window, forks, returned = _window(self._slabs[number], size), _forks, self._returned
-
-        def give_back(loan: object) -> None:
-            del _loans[id(loan)]
-            # A child forked meanwhile may still be reading it, so it must never be written again.
-            returned.append((number, forks == _forks))
-
-        loan = weakref.ref(window, give_back)
-        _loans[id(loan)] = loan
-        return window.data
-
-    def unpack(self, parcel: Parcel, descriptors: list[int]) -> tuple[Any, list[Any]]:
-        """The arguments for pickle.loads."""
+    def update(self, new: list[int], descriptors: list[int], freed: list[int]) -> None:
         try:
-            for number, descriptor in zip(parcel.new, descriptors, strict=True):
-                self._slabs[number] = _core.map_writable(descriptor, is_shared=True)
+            for number, descriptor in zip(new, descriptors, strict=True):
+                self._slabs[number] = _Mappings(
+                    _core.map_writable(descriptor, is_shared=True),
+                    _core.map_writable(descriptor, is_shared=False),
+                )
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
-        for number in parcel.freed:
-            _core.discard_pages(self._slabs.pop(number))  # forked children would keep them otherwise
-        buffers = [self._borrow(number, size) for number, size in parcel.buffers]
-        return (buffers.pop() if parcel.body is None else parcel.body), buffers
+        for number in freed:
+            del self._slabs[number]
 
-    def returned(self) -> list[tuple[int, bool]]:
-        """The slabs to hand back, and whether each may be written again."""
-        returned = [self._returned.popleft() for _ in range(len(self._returned))]
-        for number, is_reusable in returned:
-            if not is_reusable:
-                del self._slabs[number]
-        return returned
+    def _give_back(self, number: int, *, is_reusable: bool, is_private: bool) -> None:
+        if self._home != os.getpid():
+            return
+        if not is_reusable:
+            del self._slabs[number]
+        elif self._is_closed:
+            _core.discard_pages(self._slabs.pop(number).shared)
+        elif is_private:
+            _core.discard_copies(self._slabs[number].private)
+        self._lent.discard(number)
+        self._returned.append((number, is_reusable))
+        if self.on_return:
+            self.on_return()
+
+    def borrow(self, loan: Loan, *, is_private: bool) -> Memory:
+        mappings = self._slabs[loan.slab]
+        if len(_loans) >= _MAX_LOANS:
+            copied = mappings.shared[: loan.size].copy()
+            self._returned.append((loan.slab, True))
+            return copied
+        window, forks = _window(mappings.private if is_private else mappings.shared, loan.size), _forks
+
+        def give_back(reference: object) -> None:
+            del _loans[id(reference)]
+            # A child forked meanwhile may still be reading it, so it must never be written again.
+            self._give_back(loan.slab, is_reusable=forks == _forks, is_private=is_private)
+
+        self._lent.add(loan.slab)
+        reference = weakref.ref(window, give_back)
+        _loans[id(reference)] = reference
+        return window
+
+    def returned(self) -> Returned | None:
+        returned = Returned([], [])
+        while True:
+            try:
+                number, is_reusable = self._returned.popleft()
+            except IndexError:
+                return returned if any(returned) else None
+            (returned.reusable if is_reusable else returned.spent).append(number)
+
+    def close(self) -> None:
+        """Once the worker is gone. Forked children have the mappings too, and would keep their pages."""
+        self._is_closed, self.on_return = True, None
+        for number in list(self._slabs):
+            if number not in self._lent and (mappings := self._slabs.pop(number, None)):
+                _core.discard_pages(mappings.shared)

@@ -7,9 +7,9 @@ from onecopy._errors import warn
 from onecopy._loader import casualties
 from onecopy._loader.link import WorkerLink
 from onecopy._loader.status import PHASE, Phase
-from onecopy._loader.template import GRACE_SECONDS
 
 _LONG_STALL_SECONDS = 60.0
+EXIT_SECONDS = 5.0  # what torch gives a worker to finish whatever file it is writing
 _FORK_ADVICE = (
     "\nIf it waits on a lock or thread pool that the parent used, as OpenCV's, pass "
     "multiprocessing_context='spawn'."
@@ -21,13 +21,13 @@ class StallWatch:
         self._timeout, self._forks = stall_timeout, forks
 
     def check(self, link: WorkerLink, describe: Callable[[], str]) -> None:
-        if not link.pid or link.stall:
+        if not link.pid or link.stall or link.exit_code is not None:
             return
         seconds, limit = link.seconds_without_progress(), self._timeout
         if limit and link.status.cells[PHASE] == Phase.LAUNCHING and not self._forks:
             limit = max(limit, _LONG_STALL_SECONDS)  # imports are slow, and say nothing of samples
         advice = _FORK_ADVICE if self._forks else ""
-        if (link.is_leaving or link.channel.is_at_end) and seconds > GRACE_SECONDS:
+        if (link.leaving or link.channel.is_at_end) and seconds > EXIT_SECONDS:
             link.signal(signal.SIGKILL)  # it is done, but a thread of the dataset's keeps it from exiting
         elif limit and seconds > limit:
             link.stall = casualties.stalled(seconds, link.stack() + advice)
@@ -36,5 +36,6 @@ class StallWatch:
             link.was_reported = True
             warn(
                 f"a worker has made no progress for {seconds:.0f} s. {describe()}{link.stack()}\n"
-                f"stall_timeout sets when such a worker is replaced.{advice}"
+                f"stall_timeout, or `onecopy run --stall-timeout`, sets when such a worker is "
+                f"replaced.{advice}"
             )

@@ -1,3 +1,4 @@
+import re
 from dataclasses import dataclass, field
 
 from onecopy._errors import MAX_SKIP_WARNINGS, warn
@@ -18,7 +19,7 @@ class Stats:
 
     def warn_once(self, message: str) -> None:
         # The figures in a message vary; its words tell whether it is the same one.
-        if (words := "".join(filter(str.isalpha, message))) not in self._told:
+        if (words := re.sub(r"[\d.,]+( [KMGT]i?B| B)?", "", message)) not in self._told:
             self._told.add(words)
             warn(message)
 

@@ -6,13 +6,15 @@ import os
 import signal
 
 from onecopy import _core
+from onecopy._os.descriptors import off_standard_streams
 from onecopy._os.files import memory_file
 
 _PAGE = 4096
 # A signal that nothing else is likely to use.
 STACK_SIGNAL = signal.SIGRTMIN + 9
 
-TICKET, PHASE, PLACE, MEMORY = range(4)
+# The trainer writes only DONE, which says that the loader is shutting down.
+TICKET, PHASE, PLACE, MEMORY, DONE = range(5)
 WHOLE_BATCH = -1  # as a place: in collate_fn or __getitems__, or sending
 
 
@@ -29,17 +31,22 @@ class StatusPage:
 
     def __init__(self, descriptor: int | None = None) -> None:
         if descriptor is None:
-            descriptor = memory_file("onecopy-status")
+            descriptor = off_standard_streams(memory_file("onecopy-status"))
             os.ftruncate(descriptor, _PAGE)
         self.descriptor = descriptor
         self.cells = _core.map_writable(descriptor, is_shared=True).data.cast("q")
         self._read_to = _PAGE
 
     def take_stack_dumps(self) -> None:
-        """In the worker: print the stack here on a crash, and when asked."""
+        """In the worker: print the stack here when asked."""
         os.lseek(self.descriptor, _PAGE, os.SEEK_SET)
-        faulthandler.enable(self.descriptor)
+        faulthandler.disable()  # the trainer's
         faulthandler.register(STACK_SIGNAL, self.descriptor)
+
+    def take_crash_dumps(self) -> None:
+        """And on a crash, unless the worker's own code has asked for them."""
+        if not faulthandler.is_enabled():
+            faulthandler.enable(self.descriptor)
 
     def has_stack(self) -> bool:
         return os.fstat(self.descriptor).st_size > self._read_to

@@ -1,62 +1,30 @@
-"""A worker process: takes orders, and sends batches."""
+"""A worker of onecopy.DataLoader: takes orders, and sends batches."""
 
-import contextlib
-import os
+import pickle
 import signal
-import zlib
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch._utils import ExceptionWrapper
 from torch.utils.data._utils import worker as torch_worker
 
-from onecopy import _core
-from onecopy._errors import ArgumentTypeError
-from onecopy._loader import datapipes, pitfalls, randomness, storages
-from onecopy._loader.channel import Channel
-from onecopy._loader.fetching import MapFetcher, StreamFetcher
+from onecopy._loader import datapipes, generators, pitfalls, randomness
+from onecopy._loader.encoding import Encoded
+from onecopy._loader.fetching import MapFetcher, StreamFetcher, describe_samples
 from onecopy._loader.memory_guard import MemoryGuard
-from onecopy._loader.messages import Begin, Job, Kind, Order, Outcome
-from onecopy._loader.pickling import Pickled
-from onecopy._loader.slabs import MAX_BUFFERS, SlabWriter
-from onecopy._loader.status import PHASE, TICKET, Phase, StatusPage
-from onecopy._os.memory import volunteer_for_out_of_memory_killer
-
-_KEPT_FREE_MEMORY = 512 << 20
-
-
-def _collate_into(slabs: SlabWriter) -> None:
-    """default_collate, and the collate functions copied from it, ask torch for shared memory."""
-    pid = os.getpid()
-
-    def new_shared(_: object, size: int, *, device: Any = "cpu") -> Any:
-        is_ours = torch.device(device).type == "cpu" and os.getpid() == pid
-        memory = slabs.allocate(size) if is_ours else None
-        if memory is None:
-            return storages.Untyped(size, device=device)
-        return storages.untyped_storage(torch.from_numpy(memory))
-
-    storages.Untyped._new_shared = classmethod(new_shared)
-
-
-def _fingerprint(pickled: Pickled) -> int:
-    value = zlib.crc32(pickled.body)
-    for buffer in pickled.buffers:
-        value = zlib.crc32(buffer[len(buffer) // 2 :][:1024], value)
-    return value
+from onecopy._loader.messages import Began, Begin, Job, Kind, Notice, Order, Outcome, Reply
+from onecopy._loader.open_files import give_own_positions
+from onecopy._loader.status import PHASE, TICKET, WHOLE_BATCH, Phase
+from onecopy._loader.trainer_end import TrainerEnd, unsendable
+from onecopy._run import notices
 
 
 class _Worker:
-    def __init__(self, channel: Channel, cells: Any) -> None:
-        self._channel, self._cells = channel, cells
-        self._slabs = SlabWriter()
+    def __init__(self, trainer: TrainerEnd) -> None:
+        self._trainer, self._cells = trainer, trainer.cells
         self._failure: Exception | None = None
         self._job: Job | None = None
-        _collate_into(self._slabs)
-
-    def _warn(self, message: str) -> None:
-        self._channel.send(("warning", message))
+        self._unseeded: generators.States = {}
 
     def _set_up(self, job: Job, begin: Begin) -> None:
         epoch, worker_id = begin.epoch, begin.worker_id
@@ -69,30 +37,33 @@ class _Worker:
             id=worker_id, num_workers=job.num_workers, seed=seed, dataset=job.dataset
         )
         datapipes.apply_sharding(job.dataset, epoch, worker_id, job.num_workers)
+        if not job.is_stream:
+            give_own_positions(job.parts())
         # A stream's own generator is often there to shuffle alike in every worker.
-        before = pitfalls.own_generators(job) if worker_id == 0 and not job.is_stream else {}
+        is_watched = worker_id == 0 and not job.is_stream and not begin.states
+        before = pitfalls.own_states(job) if is_watched else {}
         if job.worker_init_fn is not None:
             job.worker_init_fn(worker_id)
-        after = pitfalls.own_generators(job) if before else {}
-        if unseeded := [path for path, state in before.items() if after.get(path) == state]:
-            self._warn(pitfalls.repeated_draws_warning(unseeded))
+        after = pitfalls.own_states(job) if before else {}
+        self._unseeded = {path: state for path, state in before.items() if after.get(path) == state}
         self._first_random_state = randomness.capture()
-        if begin.random_state is not None:
-            randomness.restore(randomness.from_plain(begin.random_state))
-        elif begin.restarts and not job.is_stream:  # or it would draw again what its predecessor drew
-            randomness.seed_all(randomness.derive_seed(seed, begin.restarts))
+        self._generators = generators.Tracker(job.parts(), has_globals=not job.seeds_batches)
+        self._unrestored = {} if self._generators.restore(begin.states) else begin.states
 
     def _begin(self, load_job: Callable[[], Job], begin: Begin) -> None:
         epoch, point = begin.epoch, begin.point
         if self._job is None:
-            self._worker_id, self._guard = begin.worker_id, MemoryGuard(begin.memory_limit, self._cells)
+            self._worker_id = begin.worker_id
             job = load_job()
+            self._guard = MemoryGuard(begin.memory_limit, job.num_workers, self._cells, measures_at_once=True)
             self._cells[PHASE] = Phase.PREPARING
             self._set_up(job, begin)
             self._job = job
         else:
             datapipes.apply_seed(self._job.dataset, epoch)
         job = self._job
+        self._generators.look_again()
+        self._trainer.send(Began(self._generators.changes()))
         self._fetcher: MapFetcher | StreamFetcher
         if not job.is_stream:
             self._fetcher = MapFetcher(job, epoch, point, self._cells)
@@ -104,76 +75,84 @@ class _Worker:
             )
         self._fetcher = StreamFetcher(job, epoch, point, self._cells)
         last = self._fetcher.replay(point.steps)
-        if last and point.fingerprint not in (None, _fingerprint(self._pickle(last))):
-            self._warn(
-                "a replacement worker replayed its stream, and got other data than the first time, so "
-                "samples may be lost or repeated. Give the dataset state_dict and load_state_dict."
+        if last and point.fingerprint not in (None, self._encode(last).fingerprint()):
+            notices.not_reproducible("a replacement worker's stream gave other data")
+            self._trainer.send(
+                Notice(
+                    "a replacement worker replayed its stream, and got other data than the first time, so "
+                    "samples may be lost or repeated. Give the dataset state_dict and load_state_dict."
+                )
             )
 
-    def _pickle(self, outcome: Outcome) -> Pickled:
+    def _encode(self, outcome: Outcome, order: Order | None = None) -> Encoded:
         if outcome.kind == Kind.ERROR:
             error = outcome.value
             where = f"in DataLoader worker process {self._worker_id}"
             wrapper = ExceptionWrapper((type(error), error, error.__traceback__), where)
             wrapper.exc_msg += f"It came from {outcome.culprit}.\n" if outcome.culprit else ""
-            return Pickled(wrapper)
+            return Encoded(wrapper, keeps_attributes=True)
         try:
-            return Pickled(outcome.value, MAX_BUFFERS)
+            return Encoded(outcome.value, keeps_attributes=True)
         except Exception as cause:
-            outcome.kind = Kind.ERROR
-            outcome.value = ArgumentTypeError(
-                f"a batch cannot be sent to the trainer: {cause}. Leave that object out of the samples."
-            )
-            return self._pickle(outcome)
+            outcome.kind, culprit = Kind.ERROR, "this worker's stream"
+            if self._job and order and order.indices:
+                culprit = describe_samples(pickle.loads(order.indices), self._job.is_batched, WHOLE_BATCH)
+            return Encoded(unsendable(cause, culprit, self._worker_id), keeps_attributes=True)
+
+    def _fetch(self, order: Order) -> tuple[Outcome, generators.States]:
+        if self._failure:
+            return Outcome(Kind.ERROR, self._failure), {}
+        if self._unrestored and isinstance(self._fetcher, MapFetcher):
+            self._fetcher.fetch(order)  # which makes the generators that are made on first use
+            self._generators.restore(self._unrestored)
+            self._unrestored = {}
+        outcome, states = self._fetcher.fetch(order), self._generators.changes()
+        if used := [path for path in states if path in self._unseeded]:
+            self._trainer.send(Notice(pitfalls.repeated_draws_warning(used)))
+            self._unseeded = {}
+        return outcome, states
 
     def _fill(self, order: Order) -> None:
         self._cells[TICKET] = order.ticket
-        outcome = Outcome(Kind.ERROR, self._failure) if self._failure else self._fetcher.fetch(order)
-        pickled, point = self._pickle(outcome), outcome.point
+        outcome, states = self._fetch(order)
+        encoded, point = self._encode(outcome, order), outcome.point
         if point and outcome.kind == Kind.BATCH and point.steps > point.snapshot_steps:
-            point = point._replace(fingerprint=_fingerprint(pickled))
-        parcel, descriptors = self._slabs.pack(pickled)
-        reply = "batch", order.ticket, int(outcome.kind), tuple(parcel), outcome.skipped, point
-        self._channel.send(reply, descriptors)
-        for descriptor in descriptors:
-            os.close(descriptor)
+            point = point._replace(fingerprint=encoded.fingerprint())
+        self._trainer.send_batch(encoded, Reply(order.ticket, outcome.kind, outcome.skipped, point, states))
 
     def _should_leave(self) -> bool:
         if self._failure:
             return False
-        if self._guard.should_recycle(self._fetcher.replay_seconds):
-            self._channel.send(("recycle", randomness.to_plain(randomness.capture())))
-            return True
-        if self._guard.warning:
-            self._warn(self._guard.warning)
-            self._guard.warning = None
-        return False
+        guard = self._guard
+        if leaving := guard.reason_to_leave(self._fetcher.replay_seconds, is_needed=self._trainer.is_needed):
+            self._trainer.send(leaving)
+        elif guard.warning:
+            self._trainer.send(Notice(guard.warning))
+            guard.warning = None
+        return leaving is not None
 
     def serve(self, load_job: Callable[[], Job]) -> None:
-        while received := self._channel.receive(wait=True):
-            message = received[0]
+        while True:
+            message = self._trainer.receive()
             if isinstance(message, Begin):
                 try:
                     self._failure = None
                     self._begin(load_job, message)
                 except Exception as error:
                     self._failure = error
-            else:
-                self._slabs.take_back(message[1])
-                self._fill(Order(*message[0]))
                 self._cells[PHASE] = Phase.IDLE
-                if self._should_leave():
-                    return
+                continue
+            self._fill(message)
+            self._trainer.finish_batch()
             self._cells[PHASE] = Phase.IDLE
+            if self._should_leave():
+                return
 
 
-def run_worker(load_job: Callable[[], Job], socket: int, status_file: int) -> None:
-    status = StatusPage(status_file)
-    status.take_stack_dumps()
-    volunteer_for_out_of_memory_killer()
-    _core.keep_freed_memory(_KEPT_FREE_MEMORY)
+def run_worker(load_job: Callable[[], Job], trainer: TrainerEnd) -> None:
+    trainer.status.take_crash_dumps()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     # Ctrl-C is the trainer's to handle. A handler, unlike SIG_IGN, is not passed on to our children.
     signal.signal(signal.SIGINT, lambda *_: None)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-    with contextlib.suppress(ConnectionError):  # the trainer has hung up
-        _Worker(Channel(socket), status.cells).serve(load_job)
+    trainer.unblock_signals()
+    _Worker(trainer).serve(load_job)

@@ -1,0 +1,161 @@
+"""The states of a worker's random generators, cheaply enough to go with every batch."""
+
+import functools
+import pickle
+import random
+import struct
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from onecopy import _core
+from onecopy._object_graph import Walk
+
+States = dict[str, Any]  # by the generator's path
+GLOBALS = {"random": random._inst, "numpy.random": np.random.mtrand._rand, "torch": torch.default_generator}
+
+_TWISTER_BYTES = 4 * 625  # the Mersenne Twister's words, and the position in them
+_MAX_LOOKED_INTO = 256  # a longer container holds records
+
+
+def _memory_of(value: object) -> memoryview:
+    return _core.view_memory(id(value), type(value).__basicsize__)
+
+
+# getstate and get_state take up to 40 us, and a copy of the same bytes 0.2. Where those bytes lie in an
+# object is found by giving one a known state.
+@functools.cache
+def _python_twister() -> slice:
+    probe = random.Random(1)
+    *words, position = probe.getstate()[1]
+    start = bytes(_memory_of(probe)).index(struct.pack("625I", position, *words))
+    return slice(start, start + _TWISTER_BYTES)
+
+
+@functools.cache
+def _numpy_spare_normal() -> slice:
+    probe = np.random.RandomState(1)
+    probe.standard_normal()
+    spare = struct.pack("d", probe.get_state(legacy=False)["gauss"])
+    start = bytes(_memory_of(probe)).index(spare)
+    return slice(start - 8, start + 8)  # with the flag that says whether there is one
+
+
+def _numpy_twister(generator: Any) -> memoryview | None:
+    bits = generator._bit_generator
+    is_twister = type(bits) is np.random.MT19937
+    return _core.view_memory(bits.ctypes.state_address, _TWISTER_BYTES) if is_twister else None
+
+
+def state_of(generator: Any) -> Any:
+    """Comparable with ==, and good for any process of this same Python."""
+    kind = type(generator)
+    if kind is random.Random:
+        return bytes(_memory_of(generator)[_python_twister()]), generator.gauss_next
+    if kind is torch.Generator:
+        state = generator.get_state()
+        return bytes(_core.view_memory(state.data_ptr(), state.numel()))
+    if kind is np.random.RandomState:
+        if twister := _numpy_twister(generator):
+            return bytes(twister), bytes(_memory_of(generator)[_numpy_spare_normal()])
+        return pickle.dumps(generator.get_state(legacy=False))
+    return pickle.dumps(generator.bit_generator.state)
+
+
+def set_state(generator: Any, state: Any) -> None:
+    kind = type(generator)
+    if kind is random.Random:
+        _memory_of(generator)[_python_twister()], generator.gauss_next = state
+    elif kind is torch.Generator:
+        generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
+    elif kind is np.random.Generator:
+        generator.bit_generator.state = pickle.loads(state)
+    elif twister := _numpy_twister(generator):
+        twister[:], _memory_of(generator)[_numpy_spare_normal()] = state
+    else:
+        generator.set_state(pickle.loads(state))
+
+
+def _is_generator(value: Any) -> bool:
+    if type(value) is torch.Generator:
+        return bool(value.device.type == "cpu")
+    return type(value) in (random.Random, np.random.RandomState, np.random.Generator)
+
+
+def _namespaces(value: Any, is_root: bool) -> Iterator[tuple[str, Any]]:
+    """Where a generator may be kept apart from the attributes: in the class, and in a root's module."""
+    yield from (
+        (base.__qualname__, vars(base)) for base in type(value).__mro__ if base.__module__ != "builtins"
+    )
+    if is_root:
+        function = value.func if type(value) is functools.partial else value
+        name = function.__module__ if type(function) is types.FunctionType else type(function).__module__
+        if module := sys.modules.get(name):
+            yield name, vars(module)
+
+
+def own_generators(roots: dict[str, Any]) -> dict[str, Any]:
+    """Those near the top of the dataset and its transforms, by path. It calls nothing of the user's."""
+    found, looked_into = {}, set()
+    walk = Walk(roots, breadth=32, limit=2000)
+    for path, value in walk:
+        if _is_generator(value):
+            found[path] = value
+            walk.skip_contents()
+        elif type(value) in (list, tuple, dict, set) and len(value) > _MAX_LOOKED_INTO:
+            walk.skip_contents()
+        elif path in roots or type(value) not in looked_into:
+            looked_into.add(type(value))
+            for owner, namespace in _namespaces(value, path in roots):
+                members = list(namespace.items())
+                found.update((f"{owner}.{name}", member) for name, member in members if _is_generator(member))
+    return {path: value for path, value in found.items() if value not in GLOBALS.values()}
+
+
+class Tracker:
+    """Tells which states have changed, so that the trainer always has what a replacement needs."""
+
+    def __init__(self, roots: dict[str, Any], *, has_globals: bool) -> None:
+        self._roots, self._globals = roots, GLOBALS if has_globals else {}
+        self._generators: dict[str, Any] = {}
+        self._others: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {}
+        self._reported: States = {}
+        self._calls = 0
+
+    def add(self, name: str, get: Callable[[], Any], put: Callable[[Any], None]) -> None:
+        """Something that is no generator, but is saved and restored like one."""
+        self._others[name] = get, put
+
+    def look_again(self) -> None:
+        """Generators are often made at an epoch's first sample."""
+        self._calls = 0
+
+    def _look(self) -> None:
+        self._generators = {**self._globals, **own_generators(self._roots)}
+
+    def changes(self) -> States:
+        self._calls += 1
+        if self._calls in (1, 2) or self._calls % 256 == 0:
+            self._look()
+        states = {path: state_of(generator) for path, generator in self._generators.items()}
+        states.update((name, get()) for name, (get, _) in self._others.items())
+        changed = {path: state for path, state in states.items() if self._reported.get(path) != state}
+        self._reported = states
+        return changed
+
+    def restore(self, states: States) -> bool:
+        """False if some of them have no generator here, perhaps because it is made on first use."""
+        self._look()
+        is_whole = True
+        for path, state in states.items():
+            if path in self._others:
+                self._others[path][1](state)
+            elif path in self._generators and type(state_of(self._generators[path])) is type(state):
+                set_state(self._generators[path], state)
+            else:
+                is_whole = False
+        return is_whole

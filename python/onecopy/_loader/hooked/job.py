@@ -1,0 +1,51 @@
+"""The call that torch would make in each worker process."""
+
+import enum
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from torch.utils.data import _DatasetKind
+
+TORCH_LOOP = "torch.utils.data._utils.worker._worker_loop"
+# It answers with the batch, the worker's id and a state.
+TORCHDATA_LOOP = "torchdata.stateful_dataloader.worker._worker_loop"
+
+
+class Slot(enum.Enum):
+    """Stands among the arguments for something that each worker makes for itself."""
+
+    INDEX_QUEUE = "index_queue"
+    RESULT_QUEUE = "data_queue"
+    DONE_EVENT = "done_event"
+
+
+def name_of(function: Any) -> str:
+    return (
+        f"{getattr(function, '__module__', '')}.{getattr(function, '__qualname__', type(function).__name__)}"
+    )
+
+
+def named_arguments(loop: Callable[..., None], arguments: tuple[Any, ...]) -> dict[str, Any]:
+    """Raises TypeError for a loop that we do not know, whose messages may mean anything."""
+    if name_of(loop) not in (TORCH_LOOP, TORCHDATA_LOOP):
+        raise TypeError(f"its workers run {name_of(loop)} in the place of torch's loop")
+    named = dict(inspect.signature(loop).bind(*arguments).arguments)
+    needed = {"dataset_kind", "collate_fn", "init_fn", "persistent_workers", *(slot.value for slot in Slot)}
+    if not needed <= named.keys() or not {"dataset", "dataset_holder"} & named.keys():
+        raise TypeError(f"this release's {name_of(loop)} has other arguments")
+    return {**named, **{slot.value: slot for slot in Slot}}
+
+
+class Job(NamedTuple):
+    loop: Callable[..., None]
+    arguments: list[dict[str, Any]]  # for each worker
+
+    @property
+    def is_stream(self) -> bool:
+        return bool(self.arguments[0]["dataset_kind"] == _DatasetKind.Iterable)
+
+    def parts(self) -> dict[str, Any]:
+        first = self.arguments[0]
+        dataset = first["dataset"] if "dataset" in first else first["dataset_holder"][0]
+        return {"dataset": dataset, "collate_fn": first["collate_fn"], "worker_init_fn": first["init_fn"]}

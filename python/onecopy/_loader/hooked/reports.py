@@ -1,0 +1,49 @@
+"""What the user is told about replaced workers, as it happens and in the run's summary."""
+
+from onecopy._errors import warn
+from onecopy._loader import casualties
+from onecopy._loader.hooked.replay import Verdict
+from onecopy._loader.stats import Stats
+from onecopy._run import notices
+
+# For each: the reason in the summary, and what follows from it.
+_DOUBTS = {
+    Verdict.OTHER_BATCH: (
+        "a replacement worker made its predecessor's last batch again, and got other data",
+        "No index is lost or repeated, but later batches may differ from an undisturbed run's: they depend "
+        "on something that the dataset or its transforms kept in the worker, or on the clock.",
+    ),
+    Verdict.OTHER_STREAM: (
+        "a replacement worker replayed its stream, and got other data than the first time",
+        "Samples may be lost or repeated. A stream is replayed exactly if all its randomness is seeded.",
+    ),
+    Verdict.UNCHECKED: (
+        "a replacement worker took over a stream between epochs, which could not be checked",
+        "It has its predecessor's random state, and began each earlier epoch again, but lacks whatever the "
+        "dataset gathered in the course of them.",
+    ),
+}
+
+
+class Reports:
+    def __init__(self) -> None:
+        self._restarts = 0
+        self.warn_once = Stats().warn_once
+
+    def death(self, who: str, death: casualties.Death, work: str) -> None:
+        self._restarts += 1
+        notices.restarted()
+        warn(
+            f"{who} {death.cause} while {work}. It was replaced, and its batches are redone (restart "
+            f"{self._restarts}).\n{death.stack}".strip()
+        )
+
+    def recycling(self, reason: str) -> None:
+        notices.restarted(to_free_memory=True)
+        self.warn_once(casualties.recycling_notice(reason))
+
+    def verdict(self, verdict: Verdict) -> None:
+        if verdict != Verdict.SAME:
+            reason, consequence = _DOUBTS[verdict]
+            notices.not_reproducible(reason)
+            self.warn_once(f"{reason}. {consequence}")
