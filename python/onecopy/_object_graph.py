@@ -49,10 +49,11 @@ def _label(key: Any) -> str:
     kind = type(key)
     if kind is tuple:
         return f"({', '.join(map(_label, key[:4]))}{',' * (len(key) == 1)})"
-    for base in (bool, *SCALARS):
+    bases: tuple[Any, ...] = (bool, *SCALARS)
+    for base in bases:
         if issubclass(kind, base):
             with contextlib.suppress(ValueError):  # an integer with too many digits
-                return base.__repr__(key)
+                return str(base.__repr__(key))
     return f"<{_name_of(kind)}>"
 
 
