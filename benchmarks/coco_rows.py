@@ -151,31 +151,22 @@ def _evaluation_memory_row(path: str) -> Row:
     )
 
 
+def _cost_row(name: str, ours: float, peer: str, theirs: float, unit: str, target: float) -> Row:
+    times, cost = (f"{ours:.1f} {unit}", f"{peer} {theirs:.1f} {unit}"), ours / theirs
+    return Row(name, *times, f"{cost:.2f}x the time", f"{target}x", cost <= target)
+
+
 def _class_draws_row(path: str) -> Row:
-    ours, theirs = (in_fresh_process(time_class_draws, name, path) for name in ("onecopy", "pycocotools"))
-    require_equal("the draws", ours["output"], theirs["output"])
-    cost = ours["microseconds"] / theirs["microseconds"]
-    return Row(
-        "random.choice(catToImgs[c])",
-        f"{ours['microseconds']:.1f} us",
-        f"pycocotools {theirs['microseconds']:.1f} us",
-        f"{cost:.1f}x the time",
-        "10x",
-        cost <= 10,
-    )
+    runs = [in_fresh_process(time_class_draws, name, path) for name in ("onecopy", "pycocotools")]
+    require_equal("the draws", runs[0]["output"], runs[1]["output"])
+    ours, theirs = (run["microseconds"] for run in runs)
+    return _cost_row("random.choice(catToImgs[c])", ours, "pycocotools", theirs, "us", 10)
 
 
 def _small_files_row(scratch: str) -> Row:
     seconds = in_fresh_process(time_small_files, scratch)
-    cost = seconds["last"] / seconds["first"]
-    return Row(
-        "opening the 1,000th small file",
-        f"{1000 * seconds['last']:.1f} ms",
-        f"the first {1000 * seconds['first']:.1f} ms",
-        f"{cost:.2f}x the time",
-        "1.5x",
-        cost <= 1.5,
-    )
+    first, last = 1000 * seconds["first"], 1000 * seconds["last"]
+    return _cost_row("opening the 1,000th small file", last, "the first", first, "ms", 1.5)
 
 
 def _opening_rows(path: str) -> list[Row]:
@@ -190,7 +181,6 @@ def measure(path: str, scratch: str) -> list[Row]:
     total = in_fresh_process(cut_validation_set, path, validation)["annotations"]
     memory = memory_row(open_for_a_pass, path, total, 400)
     query = in_fresh_process(time_queries, path)
-    cost = query["onecopy"] / query["pickle"]
     runs = [
         [in_fresh_process(time_evaluation, name, validation) for name in ("onecopy", "pycocotools")]
         for _ in range(3)
@@ -200,22 +190,10 @@ def measure(path: str, scratch: str) -> list[Row]:
     return [
         *rows,
         memory,
-        Row(
-            "loadAnns(getAnnIds(imgIds=i))",
-            f"{query['onecopy']:.1f} us",
-            f"pickle.loads {query['pickle']:.1f} us",
-            f"{cost:.2f}x the time",
-            "2x",
-            cost <= 2,
+        _cost_row(
+            "loadAnns(getAnnIds(imgIds=i))", query["onecopy"], "pickle.loads", query["pickle"], "us", 2
         ),
-        Row(
-            "COCOeval on 5,000 images",
-            f"{ours:.1f} s",
-            f"pycocotools {theirs:.1f} s",
-            f"{ours / theirs:.2f}x the time",
-            "1.15x",
-            ours / theirs <= 1.15,
-        ),
+        _cost_row("COCOeval on 5,000 images", ours, "pycocotools", theirs, "s", 1.15),
         _evaluation_memory_row(validation),
         _class_draws_row(path),
         _small_files_row(scratch),

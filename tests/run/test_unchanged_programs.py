@@ -93,6 +93,7 @@ SAVING = """
     coco.anns[5]["bbox"].append("edited")
     coco.createIndex()
     sent = ForkingPickler.dumps(coco)
+    print(len(coco.loadRes(COCO(f"{source}/coco.json").dataset["annotations"]).anns))
     print(len(sent) < 3000, type(coco.anns) is dict)
     nusc = NuScenes("v1.0-mini", source, False)
     everything = [coco, lvis, nusc, copy.deepcopy(coco), pickle.loads(sent), coco.anns[5]]
@@ -124,8 +125,8 @@ def test_what_a_program_saves_opens_without_onecopy_or_the_source(tmp_path, cach
         folder.mkdir()
     write_boxes(source)
     write_scenes(source)
-    assert run_hooked(SAVING, source, hooked)[0].endswith("True False")
-    assert run_python(SAVING, source, plain).endswith("False True")
+    assert run_hooked(SAVING, source, hooked)[0].endswith("600\nTrue False")
+    assert run_python(SAVING, source, plain).endswith("600\nFalse True")
     shutil.rmtree(source)
     shutil.rmtree(cache.root)
     assert run_python(LOADING, hooked) == run_python(LOADING, plain)

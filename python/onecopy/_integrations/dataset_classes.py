@@ -19,7 +19,7 @@ from onecopy._integrations.scene_classes import hook_scenes
 from onecopy._integrations.watcher import require
 from onecopy._integrations.writers import let_libraries_write_stand_ins
 from onecopy._run import notices
-from onecopy._store.editable import stored_rows
+from onecopy._store.editable import EditableList, stored_rows
 from onecopy._store.handles import hook_made
 
 let_json_write_stand_ins = let_libraries_write_stand_ins
@@ -83,6 +83,20 @@ def _hook_indexing(stock: Any, name: str, ours: Callable[[Any], bool | None]) ->
     setattr(stock, name, index)
 
 
+def _hook_results(stock: Any) -> None:
+    """loadRes asserts the exact type of its list, which may be another file's annotations."""
+    stock_load = stock.loadRes
+
+    def real(value: Any) -> Any:
+        return list(value) if type(value) is EditableList else value
+
+    @functools.wraps(stock_load)
+    def load(self: Any, *arguments: Any, **options: Any) -> Any:
+        return stock_load(self, *map(real, arguments), **{key: real(value) for key, value in options.items()})
+
+    stock.loadRes = load
+
+
 def _graft(stock: type, ours: type, methods: list[str]) -> None:
     for name in methods:
         setattr(stock, name, getattr(ours, name))
@@ -101,7 +115,8 @@ def hook_coco(library: Any) -> None:
 
     if _is_its_own(library, "pycocotools.coco", "COCO"):
         queries = ["getAnnIds", "getCatIds", "getImgIds", "loadAnns", "loadCats", "loadImgs"]
-        require(library.COCO, "createIndex", *queries)
+        require(library.COCO, "createIndex", "loadRes", *queries)
+        _hook_results(library.COCO)
         _graft(library.COCO, onecopy.COCO, queries)
         _hook_indexing(library.COCO, "createIndex", onecopy.COCO.createIndex)
         _hook_constructor(library.COCO, "COCO", "annotation_file", fill)
@@ -167,7 +182,8 @@ def hook_faster_coco_eval(library: Any) -> None:
         self.createIndex()
 
     stock = library.COCO
-    require(stock, "createIndex")
+    require(stock, "createIndex", "loadRes")
+    _hook_results(stock)
     index = functools.partial(_index_as_faster_coco_eval, stock_index=stock.createIndex)
     _hook_indexing(stock, "createIndex", index)
     _hook_constructor(stock, "faster-coco-eval's COCO", "annotation_file", fill)

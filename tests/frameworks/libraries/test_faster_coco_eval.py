@@ -30,6 +30,7 @@ print([str(each.message)[:21] for each in caught if each.category is UserWarning
 report([sorted(vars(truth)), truth.annotation_file, truth.use_deepcopy, dict(truth), truth.cat_img_map[1]])
 report([truth.get_ann_ids(img_ids=[3, 1, 3], iscrowd=False), truth.getImgIds(catIds=2), truth.load_imgs(4)])
 report(COCO(json.loads(path.read_text())).getAnnIds(catIds=[1]))
+report(truth.loadRes(COCO(path).dataset["annotations"]).anns[5])
 report([yaml.safe_dump([truth.dataset, truth.imgs, truth.imgs]), json.dumps(truth.catToImgs)])
 found = [{**box, "score": box["id"] % 7 / 7, "bbox": [side + 1 for side in box["bbox"]]}
          for box in json.loads(path.read_text())["annotations"][::2]]
