@@ -7,15 +7,17 @@ import logging
 import os
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from onecopy._integrations import provenance
 from onecopy._integrations.dataset_classes import let_json_write_stand_ins
-from onecopy._integrations.kept import Built, Kept, keep_records
+from onecopy._integrations.kept import Built, Kept, Recipe, keep_records, leave_loading
+from onecopy._integrations.stepping_aside import on_failure_leave
 from onecopy._integrations.watcher import rebind, require
 from onecopy._store.editable import EditableList
 from onecopy._store.edits import EditedRows
+from onecopy._store.handles import hook_made
 from onecopy._store.plain import take_census
 
 _NAME = "get_detection_dataset_dicts"
@@ -27,8 +29,6 @@ def _registration(build: Any, name: str) -> tuple[Any, list[str]] | None:
     """The arguments and files of a dataset that detectron2's own code loads, or None."""
     load = build.DatasetCatalog.data.get(name)
     if type(load) is not types.FunctionType or not provenance.has_only_code_of({name: load}, ["detectron2"]):
-        return None
-    if not provenance.has_only_code_of(load.__globals__, ["detectron2"], or_installed=True):
         return None
     given = [cell.cell_contents for cell in load.__closure__ or ()]
     files = [
@@ -71,7 +71,7 @@ def _recording(build: Any) -> Iterator[_Effects]:
         logger.setLevel(level)
 
 
-def _class_names(build: Any, names: list[str]) -> list[Any]:
+def _class_names(build: Any, names: Iterable[str]) -> list[Any]:
     return [build.MetadataCatalog.get(name).get("thing_classes") for name in names]
 
 
@@ -85,12 +85,14 @@ def _repeat(build: Any, effects: _Effects, *kinds: str) -> None:
             build.log_first_n(*arguments, name=build.__name__, key="message")
 
 
-def _kept_dicts(build: Any, stock: Any, arguments: dict[str, Any]) -> Any:
-    names = [arguments["names"]] if isinstance(arguments["names"], str) else list(arguments["names"])
-    registrations = [_registration(build, name) for name in names]
-    known = [registration for registration in registrations if registration]
-    is_stock = provenance.has_only_code_of(vars(build), ["detectron2"], or_installed=True)
-    if not names or len(known) < len(names) or not is_stock or arguments.get("proposal_files"):
+def _recipe(build: Any, stock: Any, arguments: dict[str, Any], names: list[str]) -> Recipe | None:
+    title = "+".join(names)
+    known = [registration for name in names if (registration := _registration(build, name))]
+    if len(known) < len(names):
+        leave_loading(title, "it is not one that detectron2's own code loads from a local file")
+        return None
+    if arguments.get("proposal_files"):
+        leave_loading(title, "it has proposal files")
         return None
 
     def build_dicts() -> Built:
@@ -103,18 +105,30 @@ def _kept_dicts(build: Any, stock: Any, arguments: dict[str, Any]) -> Any:
 
     key = [{**arguments, "names": names}, [given for given, _ in known]]
     files = [file for _, own in known for file in own]
-    result = keep_records("+".join(names), ["detectron2"], key, files, build_dicts)
-    if result is None:
+    code = [stock, *(build.DatasetCatalog.data[name] for name in names)]
+    return Recipe(title, ["detectron2"], code, key, files, build_dicts)
+
+
+def _kept_dicts(build: Any, stock: Any, arguments: dict[str, Any]) -> Any:
+    names, recipe = arguments.get("names"), None
+    names = [names] if isinstance(names, str) else names
+    if not isinstance(names, list | tuple) or not names:
+        return None
+    with on_failure_leave("the loading of a detectron2 dataset"):
+        recipe = _recipe(build, stock, arguments, list(names))
+    if recipe is None or (result := keep_records(recipe)) is None:
         return None
     effects, class_names = result.effects
     _repeat(build, effects, "set")
-    if class_names != _class_names(build, names):  # the table and the checks were made with others
+    if class_names != _class_names(build, names):
+        leave_loading(recipe.name, "its class names differ from those that it was built with")
         return None
     _repeat(build, effects, "log", "table")
     if not isinstance(result, Kept):
         return result.records
     let_json_write_stand_ins()
-    return EditableList(EditedRows(result.store))
+    result.announce()
+    return hook_made(EditableList(EditedRows(result.store)))
 
 
 def hook_build(library: Any) -> None:
@@ -124,7 +138,10 @@ def hook_build(library: Any) -> None:
 
     @functools.wraps(stock)
     def get_dicts(*arguments: Any, **options: Any) -> Any:
-        bound = signature.bind(*arguments, **options)
+        try:
+            bound = signature.bind(*arguments, **options)
+        except TypeError:
+            return stock(*arguments, **options)  # which raises it in Python's own words
         bound.apply_defaults()
         records = _kept_dicts(library, stock, dict(bound.arguments))
         return stock(*arguments, **options) if records is None else records

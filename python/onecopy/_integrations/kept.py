@@ -1,6 +1,6 @@
 """Records that one process per machine builds, and that later runs reuse."""
 
-import gc
+import functools
 import os
 import pickle
 import sys
@@ -9,15 +9,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from onecopy import _core
-from onecopy._integrations import provenance
+from onecopy._integrations import provenance, reachable_code
+from onecopy._integrations.freed_heap import give_back_memory
 from onecopy._integrations.packed import pack
+from onecopy._integrations.stepping_aside import report_failure
 from onecopy._os.memory import private_memory
-from onecopy._run.notices import say_once
+from onecopy._run import notices
 from onecopy._sizes import format_size
 from onecopy._store.build_once import build_once
 from onecopy._store.containers import writer_of
 from onecopy._store.folder import CacheFolder, cache_folder
+from onecopy._store.handles import as_handles
 from onecopy._store.sources import Source
 from onecopy._store.store_file import StoreFile
 
@@ -33,21 +35,48 @@ class Built:
 class Kept:
     store: StoreFile
     effects: Any
+    announce: Callable[[], None]  # for the caller, once it has decided to use them
+
+
+@dataclass
+class Recipe:
+    """Everything that a dataset's records follow from."""
+
+    name: str  # only for people
+    packages: list[str]  # the framework's
+    code: list[Any]  # the functions and classes that the build starts from
+    arguments: Any
+    files: list[str]
+    build: Callable[[], Built]
+
+
+class _Build:
+    """Runs the framework's code once at most, and remembers how that ended."""
+
+    def __init__(self, build: Callable[[], Built]) -> None:
+        self._build = build
+        self.built: Built | None = None
+        self.error: Exception | None = None
+
+    def __call__(self) -> Built:
+        try:
+            self.built = self.built or self._build()
+        except Exception as error:
+            self.error = error
+            raise
+        return self.built
 
 
 class _Entry:
     """Two stores of the cache: one of the records, and one row about them."""
 
-    def __init__(
-        self, folder: CacheFolder, name: str, key: Any, files: list[str], build: Callable[[], Built]
-    ) -> None:
+    def __init__(self, folder: CacheFolder, name: str, key: Any, files: list[str], build: _Build) -> None:
         self._folder, self._files, self._build = folder, files, build
         self._sources = [Source.read(os.path.abspath(path), folder) for path in files]
         self._name, self._key = (
             f"{name} of {', '.join(files)}",
             [key, [source.path for source in self._sources]],
         )
-        self.built: Built | None = None
 
     def _store(self, part: str, rows: Iterator[Any]) -> StoreFile:
         return build_once(
@@ -56,8 +85,7 @@ class _Entry:
 
     def records(self) -> StoreFile:
         def rows() -> Iterator[Any]:
-            self.built = self.built or self._build()  # if the cache has let go of them since
-            yield from map(pack, self.built.records)
+            yield from map(pack, self._build().records)  # built now, if the cache has let go of them
 
         return self._store("records", rows())
 
@@ -65,13 +93,12 @@ class _Entry:
         def rows() -> Iterator[Any]:
             started, memory = time.perf_counter(), private_memory()
             with provenance.other_inputs(self._files) as others:
-                self.built = self._build()
+                built = self._build()
             cost = {"seconds": time.perf_counter() - started, "memory": max(0, private_memory() - memory)}
             try:
-                objection, effects = (
-                    self.built.objection or "".join(others[:1]),
-                    pickle.dumps(self.built.effects, 4),
-                )
+                objection = built.objection or "".join(others[:1])
+                with as_handles():
+                    effects = pickle.dumps(built.effects, 4)
             except Exception as error:
                 objection = f"what it sets cannot be pickled ({error})"
             if objection:
@@ -83,46 +110,75 @@ class _Entry:
         return self._store("about", rows()).root.value(0)
 
 
-def keep_records(
-    name: str, packages: list[str], arguments: Any, files: list[str], build: Callable[[], Built]
-) -> Kept | Built | None:
-    """The kept records. Where they cannot be kept: what this process built in finding that out, or None."""
-    code = [provenance.source_key(package) for package in [*packages, "onecopy"]]
+def leave_loading(name: str, why: str, *, at_once: bool = False) -> None:
+    """Says why each rank builds these records."""
+    notices.left_alone(f"the loading of {name}", why, at_once=at_once)
+
+
+def _key(recipe: Recipe) -> list[Any] | str:
+    """Or why these records can have none."""
+    if not all(map(os.path.isfile, recipe.files)):
+        return "its annotations are not a local file"
     try:
-        key = [sys.version, code, provenance.plain_key(arguments)]
-    except TypeError:
-        return None
-    folder = cache_folder()
-    if not folder or not all(code) or not all(map(os.path.isfile, files)):
+        arguments = provenance.plain_key(recipe.arguments)
+    except TypeError as error:
+        return f"one of its arguments is a {error}, which is not a plain value"
+    try:
+        code = reachable_code.describe(recipe.code, recipe.packages)
+    except reachable_code.ForeignCodeError as error:
+        return f"it may call {error}, which is the program's own code"
+    sources = [provenance.source_key(package) for package in [*recipe.packages, "onecopy"]]
+    if not all(sources):
+        return "source files have changed since this process began"
+    return [sys.version, sources, code, arguments]
+
+
+def _keep(recipe: Recipe, build: _Build) -> Kept | None:
+    name, key, folder = recipe.name, _key(recipe), cache_folder()
+    if isinstance(key, str) or not folder:
+        leave_loading(name, key if isinstance(key, str) else "no folder can hold the cache")
         return None
     started = time.time()
-    entry = _Entry(folder, name, key, files, build)
+    entry = _Entry(folder, name, key, recipe.files, build)
     about = entry.about()
     if "objection" in about:
-        say_once(name + about["objection"], f"{name} is built in each rank, because {about['objection']}.")
-        return entry.built
+        leave_loading(name, about["objection"], at_once=True)
+        return None
     store = entry.records()
-    if entry.built:
-        entry.built = None
-        gc.collect()
-        _core.return_freed_memory()
-    who = (
-        "The other ranks, and later runs, skip"
-        if about["time"] >= started
-        else "Kept from before, so each rank skips"
-    )
-    say_once(
-        store.identity,
+    is_new = about["time"] >= started
+    who = "The other ranks, and later runs, skip" if is_new else "Kept from before, so each rank skips"
+    message = (
         f"replaced the loading of {name}: {len(store.root):,} records in one copy of "
-        f"{format_size(store.size)}. "
-        f"{who} {about['seconds']:.1f} s and {format_size(about['memory'])}.",
+        f"{format_size(store.size)}. {who} a build that took {about['seconds']:.1f} s and "
+        f"{format_size(about['memory'])}."
     )
-    return Kept(store, pickle.loads(about["effects"]))
+    announce = functools.partial(notices.replaced, f"the loading of {name}", message, subject=store.identity)
+    return Kept(store, pickle.loads(about["effects"]), announce)
+
+
+def keep_records(recipe: Recipe) -> Kept | Built | None:
+    """The kept records. Where they cannot be kept: what this process built in finding that out, or None.
+
+    It raises only what the framework's own code does.
+    """
+    build, kept = _Build(recipe.build), None
+    try:
+        kept = _keep(recipe, build)
+    except Exception as error:
+        if build.error is None:
+            report_failure(f"the loading of {recipe.name}", error)
+    if build.error is not None:
+        raise build.error
+    if kept and build.built:
+        build.built = None
+        give_back_memory()
+    return kept or build.built
 
 
 def announce_sharing(name: str, store: StoreFile) -> None:
-    say_once(
-        store.identity,
+    notices.replaced(
+        f"the records of {name}",
         f"shared the {len(store.root):,} records of {name}: ranks with equal records have one copy of "
         f"{format_size(store.size)}.",
+        subject=store.identity,
     )

@@ -1,60 +1,38 @@
 """Keeps the records of mmengine's datasets in a store, in the place of `data_bytes`."""
 
+import dis
 import functools
-import pickle
+import inspect
 import sys
+import types
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from onecopy._integrations import provenance
-from onecopy._integrations.kept import Built, Kept, announce_sharing, keep_records
+from onecopy._integrations import mmengine_arrays, provenance
+from onecopy._integrations.freed_heap import give_back_memory_around
+from onecopy._integrations.kept import Built, Kept, Recipe, announce_sharing, keep_records, leave_loading
+from onecopy._integrations.mmengine_arrays import ArrayAttribute, Deferred, deferred_records, shared_array
 from onecopy._integrations.older_openmmlab import share_containers
 from onecopy._integrations.packed import PackedRecords
+from onecopy._integrations.stepping_aside import on_failure_leave
 from onecopy._integrations.watcher import require
+from onecopy._run import notices
+from onecopy._sizes import format_size
 
-_STOCK = ("mmengine", "mmdet", "mmdet3d")
-_NOT_ABOUT_LOADING = ("pipeline", "data_list", "data_bytes", "data_address")
-
-
-class _Serialized:
-    """Both `data_bytes` and `data_address`, even for code that reads them as mmengine does: record i
-    is "bytes" i to i + 1."""
-
-    def __init__(self, records: PackedRecords) -> None:
-        self.records = records
-
-    def __len__(self) -> int:
-        return len(self.records)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return pickle.dumps(self.records[index.stop - 1], 4)
-        return np.int64(range(len(self))[index] + 1)
-
-    def copy(self) -> "_Serialized":
-        return self
+_STOCK = ("mmengine", "mmcv", "mmdet", "mmdet3d")
+_NOT_ABOUT_LOADING = ("pipeline", "data_list", *mmengine_arrays.NAMES)
+_Serialized = Deferred  # its name in older pickles
 
 
 def _stock_packages(kind: type) -> list[str] | None:
-    """Those that a dataset's code comes from. None if any of it is somebody else's: a subclass may
-    bring data, such as METAINFO, but no method."""
+    """The frameworks that a dataset's code may come from. None if any of it is somebody else's: a subclass
+    may bring data, such as METAINFO, but no method."""
     packages = [package for package in _STOCK if package in sys.modules]
-    used = set()
     for base in kind.__mro__:
-        package = base.__module__.partition(".")[0]
-        if package in ("torch", "typing", "abc", "builtins"):
-            continue
-        if not provenance.has_only_code_of(vars(base), packages):
+        is_general = base.__module__.partition(".")[0] in ("torch", "typing", "abc", "builtins")
+        if not is_general and not provenance.has_only_code_of(vars(base), packages):
             return None
-        if package in packages:
-            if not provenance.has_only_code_of(
-                vars(sys.modules[base.__module__]), packages, or_installed=True
-            ):
-                return None
-            used.add(package)
-    return sorted(used)
+    return packages
 
 
 def _attributes(dataset: Any) -> dict[str, Any]:
@@ -85,22 +63,34 @@ def _build(dataset: Any, stock_full_init: Any) -> Built:
     finally:
         dataset.serialize_data = True
     records, dataset.data_list = dataset.data_list, []
-    return Built(records, _attributes(dataset))
+    # mmengine refuses to serialize an empty list, and is left to do so.
+    return Built(records, _attributes(dataset), "" if records else "it has no records")
+
+
+def _kept_records(dataset: Any, stock_full_init: Any) -> Kept | Built | None:
+    kind = type(dataset)
+    if dataset.serialize_data is not True:
+        leave_loading(kind.__name__, "serialize_data is off")
+    elif not isinstance(dataset.ann_file, str):
+        leave_loading(kind.__name__, "its annotations are not a local file")
+    elif packages := _stock_packages(kind):
+        build = functools.partial(_build, dataset, stock_full_init)
+        return keep_records(
+            Recipe(kind.__name__, packages, [kind], _arguments(dataset), [dataset.ann_file], build)
+        )
+    else:
+        leave_loading(kind.__name__, "it has methods that are not mmdetection's or mmdetection3d's own")
+    return None
 
 
 def _load(dataset: Any, stock_full_init: Any) -> None:
-    packages = _stock_packages(type(dataset)) if dataset.serialize_data is True else None
-    result = None
-    if packages and isinstance(dataset.ann_file, str):
-        build = functools.partial(_build, dataset, stock_full_init)
-        result = keep_records(
-            type(dataset).__name__, packages, _arguments(dataset), [dataset.ann_file], build
-        )
+    result = _kept_records(dataset, stock_full_init)
     if isinstance(result, Kept):
         for name in _attributes(dataset).keys() - result.effects.keys():
             delattr(dataset, name)
         vars(dataset).update(result.effects, data_list=[])
-        dataset.data_bytes = dataset.data_address = _Serialized(PackedRecords(result.store))
+        dataset.data_bytes, dataset.data_address = Deferred.pair(PackedRecords(result.store))
+        result.announce()
     elif result:
         dataset.data_list = result.records
         dataset.data_bytes, dataset.data_address = dataset._serialize_data()
@@ -131,11 +121,40 @@ def _wrap_family(kind: Any) -> None:
         _wrap_family(subclass)
 
 
-def _serialize_data(self: Any) -> tuple[_Serialized, _Serialized]:
-    records = PackedRecords.of(self.data_list)
-    announce_sharing(type(self).__name__, records.store)
-    self.data_list.clear()
-    return (serialized := _Serialized(records)), serialized
+def _reads_the_arrays(member: Any) -> bool:
+    method = inspect.unwrap(member) if type(member) is types.FunctionType else None
+    return type(method) is types.FunctionType and any(
+        step.opname == "LOAD_ATTR" and step.argval in mmengine_arrays.NAMES
+        for step in dis.get_instructions(method)
+    )
+
+
+def _needs_real_arrays(kind: type, base: type) -> bool:
+    """Whether a subclass handles them itself. Each of its workers would otherwise have to make them."""
+    for subclass in kind.__mro__[: kind.__mro__.index(base)]:
+        if "_serialize_data" in vars(subclass) or "_get_serialized_subset" in vars(subclass):
+            return True
+        if any(map(_reads_the_arrays, vars(subclass).values())):
+            return True
+    return False
+
+
+def _store_records(dataset: Any) -> PackedRecords | None:
+    name = type(dataset).__name__
+    with on_failure_leave(f"the records of {name}"):
+        records = PackedRecords.of(dataset.data_list)
+        announce_sharing(name, records.store)
+        return records
+    return None
+
+
+def _share_arrays(dataset: Any, content: Any, addresses: Any) -> tuple[Any, Any]:
+    what = f"{type(dataset).__name__}.data_bytes"
+    shared = shared_array(content, what)
+    if shared is not content:
+        size = format_size(content.nbytes)
+        notices.replaced(what, f"shared {what}: ranks with equal bytes have one copy of {size}.")
+    return shared, addresses
 
 
 def _subset(records: PackedRecords, indices: Any) -> PackedRecords:
@@ -152,29 +171,56 @@ def _subset(records: PackedRecords, indices: Any) -> PackedRecords:
 
 def hook_mmengine(library: Any) -> None:
     base = library.BaseDataset
+    require(library, "force_full_init")
     require(
         base, "full_init", "get_data_info", "_serialize_data", "_get_serialized_subset", "_fully_initialized"
     )
     stock_info, stock_subset = base.get_data_info, base._get_serialized_subset
+    stock_length, stock_serialize = base.__len__, base._serialize_data
 
+    def ready_records(dataset: Any) -> PackedRecords | None:
+        return deferred_records(dataset) if dataset.serialize_data else None
+
+    @library.force_full_init
     @functools.wraps(stock_info)
     def get_data_info(self: Any, idx: int) -> Any:
-        serialized = vars(self).get("data_bytes")
-        if type(serialized) is not _Serialized or not (self.serialize_data and self._fully_initialized):
+        if (records := ready_records(self)) is None:
             return stock_info(self, idx)
-        record = serialized.records[idx]
+        record = records[idx]
         record["sample_idx"] = idx if idx >= 0 else len(self) + idx
         return record
 
+    @library.force_full_init
+    @functools.wraps(stock_length)
+    def length(self: Any) -> int:
+        records = ready_records(self)
+        return stock_length(self) if records is None else len(records)
+
+    @functools.wraps(stock_subset)
     def get_serialized_subset(self: Any, indices: Any) -> Any:
-        if type(self.data_bytes) is not _Serialized:
-            return stock_subset(self, indices)
-        return (subset := _Serialized(_subset(self.data_bytes.records, indices))), subset
+        records = deferred_records(self)
+        return stock_subset(self, indices) if records is None else Deferred.pair(_subset(records, indices))
+
+    @functools.wraps(stock_serialize)
+    def serialize_data(self: Any) -> Any:
+        if not self.data_list or _needs_real_arrays(type(self), base):
+            arrays = _share_arrays(self, *stock_serialize(self))
+        elif records := _store_records(self):
+            self.data_list.clear()
+            arrays = Deferred.pair(records)
+        else:
+            arrays = stock_serialize(self)
+        with on_failure_leave(f"the freed memory of {type(self).__name__}"):
+            give_back_memory_around(self)
+        return arrays
 
     def init_subclass(kind: Any, /, **options: Any) -> None:
         super(base, kind).__init_subclass__(**options)
         _wrap_family(kind)
 
-    base.get_data_info, base._get_serialized_subset = get_data_info, get_serialized_subset
-    base._serialize_data, base.__init_subclass__ = _serialize_data, classmethod(init_subclass)
+    base.get_data_info, base.__len__ = get_data_info, length
+    base._serialize_data, base._get_serialized_subset = serialize_data, get_serialized_subset
+    base.__init_subclass__ = classmethod(init_subclass)
+    for name in mmengine_arrays.NAMES:
+        setattr(base, name, ArrayAttribute(name))
     _wrap_family(base)

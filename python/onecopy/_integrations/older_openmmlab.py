@@ -1,31 +1,41 @@
 """Shares `data_infos` and the like, in mmdetection 2, mmtracking 0 and mmdetection3d before 1.1."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
 from onecopy._integrations.dataset_classes import let_json_write_stand_ins
 from onecopy._integrations.kept import announce_sharing
+from onecopy._integrations.stepping_aside import on_failure_leave
 from onecopy._integrations.watcher import require
-from onecopy._run.notices import say_once
+from onecopy._run import notices
 from onecopy._sizes import format_size
 from onecopy._store.containers import store_of
 from onecopy._store.editable import EditableList
 from onecopy._store.edits import EditedRows
+from onecopy._store.handles import hook_made
 from onecopy._store.share import move_into_stores
 from onecopy._store.stand_ins import MIN_RECORDS
 
+_LEFT_ALONE = re.compile(r"left dataset(?P<path>.*) alone: (?P<why>.*)")
+
 
 def share_containers(dataset: Any) -> None:
-    let_json_write_stand_ins()
-    report = move_into_stores(dataset)
-    if report.moved:
-        name = type(dataset).__name__
-        say_once(
-            f"{name} {getattr(dataset, 'ann_file', '')}",
-            f"shared the records of {name}: each rank has {format_size(report.saved)} less of its own, and "
-            "its workers copy none of them.",
-        )
+    name = type(dataset).__name__
+    with on_failure_leave(f"the records of {name}"):
+        let_json_write_stand_ins()
+        report = move_into_stores(dataset)
+        if report.moved:
+            notices.replaced(
+                f"the records of {name}",
+                f"shared {report.moved} of the containers in {name}: this rank has "
+                f"{format_size(report.saved)} less of its own.",
+                subject=f"{name} {getattr(dataset, 'ann_file', '')}",
+            )
+        for note in report.notes:
+            if left := _LEFT_ALONE.fullmatch(note):
+                notices.left_alone(name + left["path"], left["why"], at_once=False)
 
 
 def _share_infos(dataset: Any) -> None:
@@ -34,9 +44,10 @@ def _share_infos(dataset: Any) -> None:
     infos = vars(dataset).get("data_infos")
     is_stock = type(dataset).__module__.startswith("mmdet3d.")
     if is_stock and type(infos) is list and len(infos) >= MIN_RECORDS:
-        store = store_of(infos)
-        dataset.data_infos = EditableList(EditedRows(store))
-        announce_sharing(type(dataset).__name__, store)
+        with on_failure_leave(f"the records of {type(dataset).__name__}"):
+            store = store_of(infos)
+            dataset.data_infos = hook_made(EditableList(EditedRows(store)))
+            announce_sharing(type(dataset).__name__, store)
     del infos
     share_containers(dataset)
 

@@ -17,9 +17,15 @@ PARTS = {
         ("mmengine.dataset.base_dataset", "mmengine_datasets", "hook_mmengine"),
         ("mmdet.datasets.custom", "older_openmmlab", "hook_mmdet"),
         ("mmdet3d.datasets.custom_3d", "older_openmmlab", "hook_mmdet3d"),
+        ("mmdet3d.datasets.transforms.dbsampler", "object_database", "hook_sampler"),
+        ("mmdet3d.datasets.pipelines.dbsampler", "object_database", "hook_sampler"),
     ],
     "detectron2": [
         ("detectron2.data.common", "detectron2_loading", "hook_common"),
         ("detectron2.data.build", "detectron2_records", "hook_build"),
+    ],
+    "ultralytics": [
+        ("ultralytics.data.base", "ultralytics_labels", "hook_dataset"),
+        ("ultralytics.engine.trainer", "ultralytics_labels", "hook_trainer"),
     ],
 }

@@ -19,6 +19,10 @@ from onecopy._loader import randomness
 from onecopy._store.sources import key_of
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NOT_THE_FRAMEWORK = (
+    "<frozen importlib",
+    *(_OUR_FOLDER + name for name in ("_store", "_datasets", "_run", "_os")),
+)
 _FILE_FUNCTIONS = [
     (builtins, "open"),
     (io, "open"),
@@ -63,17 +67,19 @@ def _file_of(definition: Any) -> str | None:
     )
 
 
-def has_only_code_of(
-    namespace: Mapping[str, Any], packages: Iterable[str], *, or_installed: bool = False
-) -> bool:
-    """Whether nobody else has put a function or class into this class's or module's namespace."""
+def trusted_folders(packages: Iterable[str], *, or_installed: bool = False) -> tuple[str, ...]:
+    """Those of these packages and of onecopy, and perhaps of everything that is installed."""
     folders = [_OUR_FOLDER, *map(_folder_of, packages)]
     if or_installed:
         folders += ["<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))]
         folders += [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
-    return all(
-        file is None or file.startswith(tuple(folders)) for file in map(_file_of, list(namespace.values()))
-    )
+    return tuple(folders)
+
+
+def has_only_code_of(namespace: Mapping[str, Any], packages: Iterable[str]) -> bool:
+    """Whether nobody else has put a function or class into this namespace."""
+    folders = trusted_folders(packages)
+    return all(file is None or file.startswith(folders) for file in map(_file_of, list(namespace.values())))
 
 
 def plain_key(value: Any) -> Any:
@@ -95,12 +101,12 @@ def plain_key(value: Any) -> Any:
 
 
 def _is_the_frameworks_own_call(frame: types.FrameType | None, outermost: types.FrameType) -> bool:
-    """False for what our own stores and Python's imports do on its behalf."""
+    """False for what our own stores and notices, and Python's imports, do on its behalf."""
     while frame and frame is not outermost:
         file = frame.f_code.co_filename
-        if file.startswith(("<frozen importlib", _OUR_FOLDER + "_store", _OUR_FOLDER + "_datasets")):
+        if file.startswith(_NOT_THE_FRAMEWORK):
             return False
-        if frame.f_code.co_name in ("say_once", "emit", "getline"):  # messages, and the source lines in them
+        if frame.f_code.co_name in ("emit", "getline"):  # messages, and the source lines in them
             return False
         frame = frame.f_back
     return True

@@ -62,6 +62,35 @@ def test_records_filters_table_and_metadata_are_equal_and_nothing_is_stale(tmp_p
     assert sum("Kept from before" in notice for notice in notices) >= 3
 
 
+GUARDS = (
+    COMMON
+    + """
+import pickle, resource
+from unittest import mock
+from pycocotools.coco import COCO
+
+def report(**options):
+    records = get_detection_dataset_dicts("instances_train", **options)
+    print(len(records), b"onecopy" in pickle.dumps(records), hashlib.md5(repr(records).encode()).hexdigest())
+
+load = COCO.loadImgs
+for _ in range(2):  # before there are kept records, and after
+    with mock.patch.object(COCO, "loadImgs", lambda self, ids: load(self, ids[:4])):
+        report()
+    report()
+resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))  # as good as a full disk
+report(filter_empty=False)
+"""
+)
+
+
+def test_patched_code_pickles_and_a_full_disk_give_what_they_give_without_onecopy(tmp_path):
+    output, notices = run_hooked(GUARDS, DATA, tmp_path)
+    assert output == run_python(GUARDS, DATA, tmp_path)
+    assert any("replaced the loading of instances_train" in notice for notice in notices)
+    assert any("loading of instances_train alone, because onecopy failed" in notice for notice in notices)
+
+
 STREAM = (
     COMMON
     + """

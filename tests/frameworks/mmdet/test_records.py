@@ -1,5 +1,6 @@
 """mmengine, mmdetection 3 and mmdetection3d: plain, and under `onecopy run`, cold and warm."""
 
+import json
 import shutil
 
 from children import communicated, run_hooked, run_python, start_python
@@ -9,6 +10,7 @@ pytestmark = needs_data
 
 COMMON = """
 import copy, hashlib, json, pickle, sys, numpy, torch
+from multiprocessing.reduction import ForkingPickler
 from mmengine import DefaultScope, MMLogger
 from mmengine.dataset import ClassBalancedDataset, ConcatDataset
 MMLogger.get_instance("quiet", log_level="ERROR")
@@ -65,6 +67,18 @@ for indices in (0, 3, -3, [], [4, 1, -2]):
 twin = pickle.loads(pickle.dumps(copy.deepcopy(coco)))
 twin.get_subset_(-7)
 report("twin", twin)
+arrays = datasets.CocoDataset(**train)
+content, ends = arrays.data_bytes, arrays.data_address
+first = pickle.loads(content[: ends[0]].tobytes())
+print("RESULT arrays", type(content), content.dtype, ends.dtype, ends.shape, content.nbytes == ends[-1])
+print("RESULT first", first)
+arrays.data_address = ends[:9]
+report("shortened", arrays)
+saved = pickle.dumps(coco)
+print("RESULT saved", b"onecopy" in saved)
+print("RESULT early", hasattr(datasets.CocoDataset(**train, lazy_init=True), "data_bytes"))
+report("loaded", pickle.loads(saved))
+report("sent", pickle.loads(ForkingPickler.dumps(coco)))
 report("concatenated", ConcatDataset([coco, twin]))
 report("balanced", ClassBalancedDataset(coco, 0.2))
 path, prefixes = f"{data}/coco/panoptic/panoptic_examples.json", dict(img="", seg="s")
@@ -96,7 +110,7 @@ def write_other_inputs(folder, width):
 def test_records_and_attributes_are_equal_and_nothing_is_stale(tmp_path):
     write_other_inputs(tmp_path, 60)
     cold, notices = run_hooked(DATASETS, DATA, tmp_path)
-    assert any("VOCDataset is built in each rank, because it also reads" in notice for notice in notices)
+    assert any("loading of VOCDataset alone, because it also reads" in notice for notice in notices)
     write_other_inputs(tmp_path, 70)
     plain = results(run_python(DATASETS, DATA, tmp_path))
     warm, notices = run_hooked(DATASETS, DATA, tmp_path)
@@ -136,7 +150,8 @@ sys.setprofile(watch)
 both = [stock()]
 sys.setprofile(None)
 both.append(Own(f"{data}/kitti/mmdet3d", "kitti_infos_train.pkl"))
-print("RESULT", [os.fstat(each.data_bytes.records.store.descriptor).st_ino for each in both], flush=True)
+stores = [vars(each)["data_bytes"].records.store for each in both]
+print("RESULT", [os.fstat(store.descriptor).st_ino for store in stores], flush=True)
 if input() == "last":
     content = json.load(open(f"{scratch}/train.json"))
     json.dump({**content, "images": content["images"][:4]}, open(f"{scratch}/train.json", "w"))
@@ -163,3 +178,73 @@ def test_one_rank_builds_equal_results_are_one_file_and_changes_are_seen(tmp_pat
         output = communicated(rank)[0]
     assert "CHANGED 4" in output
     assert "PATCHED 1" in output
+
+
+PATCHES = (
+    COMMON
+    + """
+import contextlib, functools, os.path, resource
+from unittest import mock
+import pycocotools.coco
+from mmdet.datasets import CocoDataset, api_wrappers
+
+def count(name, patch=contextlib.nullcontext(), **options):
+    with patch:
+        path = f"{data}/coco/annotations/instances_train2017.json"
+        dataset = CocoDataset(ann_file=path, data_prefix=dict(img="i"), **options)
+    print("RESULT", name, len(dataset), dataset.get_data_info(0)["img_path"])
+
+COCO, join = pycocotools.coco.COCO, os.path.join
+ids = COCO.getImgIds
+for _ in range(2):  # before there are kept records, and after
+    count("wrapper", mock.patch.object(api_wrappers.COCO, "get_img_ids", lambda self: ids(self)[:2]))
+    count("base", mock.patch.object(COCO, "getImgIds", lambda self, *_: ids(self)[:3]))
+    count("stock", mock.patch.object(api_wrappers.COCO, "get_img_ids", functools.partialmethod(ids, (), [1])))
+    count("stock", mock.patch.object(api_wrappers.COCO, "get_img_ids", functools.partialmethod(ids, (), [3])))
+    count("mock", mock.patch.object(COCO, "getAnnIds", return_value=[]), filter_cfg=dict(min_size=450))
+    count("standard", mock.patch("os.path.join", lambda *parts: join(*parts).replace("i/0", "j/0")))
+    count("unpatched")
+resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))  # as good as a full disk
+count("full", indices=40)
+try:
+    count("fault", indices=[99])
+except IndexError as error:
+    print("RESULT", error)
+"""
+)
+
+
+def test_patched_code_a_full_disk_and_the_frameworks_errors_give_what_they_give_without_onecopy(tmp_path):
+    output, notices = run_hooked(PATCHES, DATA, tmp_path)
+    assert results(output) == results(run_python(PATCHES, DATA, tmp_path))
+    assert any("replaced the loading of CocoDataset: 50 records" in notice for notice in notices)
+    assert any("loading of CocoDataset alone, because onecopy failed" in notice for notice in notices)
+
+
+HEAP = """
+import sys
+from mmdet.datasets import CocoDataset
+from onecopy._os.memory import private_memory
+
+class Own(CocoDataset):
+    def filter_data(self):
+        self.sizes = [float(len(record["instances"])) for record in self.data_list]
+        print("RESULT", private_memory() - before)
+        return super().filter_data()
+
+before = private_memory()
+dataset = Own(ann_file=sys.argv[1], data_prefix=dict(img=""), filter_cfg=dict(filter_empty_gt=True))
+print("RESULT", private_memory() - before)
+"""
+
+
+def test_subclass_gives_back_the_heap_of_its_build(tmp_path):
+    shape = {"category_id": 1, "area": 9, "bbox": [1, 1, 9, 9], "segmentation": [[0.5] * 100]}
+    document = {
+        "images": [{"id": i, "file_name": "a.jpg", "width": 99, "height": 99} for i in range(3000)],
+        "annotations": [{"id": i, "image_id": i % 3000, **shape} for i in range(24_000)],
+        "categories": [{"id": 1, "name": "person"}],
+    }
+    (tmp_path / "train.json").write_text(json.dumps(document))
+    during, after = (int(line.split()[1]) for line in results(run_hooked(HEAP, tmp_path / "train.json")[0]))
+    assert after < during / 4

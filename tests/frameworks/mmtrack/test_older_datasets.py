@@ -10,6 +10,7 @@ from support import DATA, needs_data
 
 SCRIPT = """
 import contextlib, hashlib, pickle, random, sys, numpy
+from multiprocessing.reduction import ForkingPickler
 from mmdet.datasets import ClassBalancedDataset, CocoDataset, build_dataloader
 from mmtrack.datasets import ImagenetVIDDataset
 data, videos = sys.argv[1:]
@@ -32,7 +33,7 @@ loader = build_dataloader(vid, 2, 2, dist=False, seed=1)
 loader.collate_fn = list
 numpy.random.seed(0)
 report([batch for _, batch in zip(range(20), loader)])
-print("PICKLED", len(pickle.dumps([vid.data_infos, vid.coco, many.data_infos, many.coco])))
+print("PICKLED", len(ForkingPickler.dumps([vid.data_infos, vid.coco, many.data_infos, many.coco])))
 """
 
 
@@ -52,11 +53,12 @@ def test_samples_and_scores_are_equal_and_data_infos_are_shared(tmp_path):
 
 def test_nuscenes_infos_of_mmdetection3d_are_equal_and_shared(tmp_path):
     code = """
-        import pickle, sys
+        import sys
+        from multiprocessing.reduction import ForkingPickler
         from mmdet3d.datasets import NuScenesDataset
         dataset = NuScenesDataset(sys.argv[1], [], classes=["car"])
         print([dataset.get_data_info(i) for i in range(len(dataset))], dataset.get_cat_ids(0))
-        print(len(pickle.dumps(dataset.data_infos)))
+        print(len(ForkingPickler.dumps(dataset.data_infos)))
     """
     calibration = [1.0, 0.0, 1.8]
     infos = [

@@ -1,0 +1,21 @@
+"""Keeps a failure of ours, such as a full cache disk, from stopping the user's program."""
+
+import contextlib
+from collections.abc import Iterator
+
+from onecopy._errors import Error
+from onecopy._run import notices
+
+
+def report_failure(what: str, error: Exception) -> None:
+    detail = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+    notices.left_alone(what, f"onecopy failed ({detail.rstrip('.')})")
+
+
+@contextlib.contextmanager
+def on_failure_leave(what: str) -> Iterator[None]:
+    """For a block that runs none of the library's code, and leaves its objects whole wherever it stops."""
+    try:
+        yield
+    except Exception as error:
+        report_failure(what, error)
