@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from onecopy._integrations import provenance
-from onecopy._integrations.dataset_classes import let_json_write_stand_ins
 from onecopy._integrations.kept import Built, Kept, Recipe, keep_records, leave_loading
 from onecopy._integrations.stepping_aside import on_failure_leave
 from onecopy._integrations.watcher import rebind, require
+from onecopy._integrations.writers import let_libraries_write_stand_ins
 from onecopy._store.editable import EditableList
 from onecopy._store.edits import EditedRows
 from onecopy._store.handles import hook_made
@@ -126,7 +126,7 @@ def _kept_dicts(build: Any, stock: Any, arguments: dict[str, Any]) -> Any:
     _repeat(build, effects, "log", "table")
     if not isinstance(result, Kept):
         return result.records
-    let_json_write_stand_ins()
+    let_libraries_write_stand_ins()
     result.announce()
     return hook_made(EditableList(EditedRows(result.store)))
 

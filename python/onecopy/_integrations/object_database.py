@@ -3,11 +3,11 @@
 import functools
 from typing import Any
 
-from onecopy._integrations.dataset_classes import let_json_write_stand_ins
 from onecopy._integrations.freed_heap import give_back_memory
 from onecopy._integrations.record_lists import references_to, share_records
 from onecopy._integrations.stepping_aside import on_failure_leave
 from onecopy._integrations.watcher import require
+from onecopy._integrations.writers import let_libraries_write_stand_ins
 from onecopy._run import notices
 from onecopy._sizes import format_size
 from onecopy._store.stand_ins import MIN_RECORDS
@@ -32,7 +32,7 @@ def _share(database: Any) -> None:
     if not large:
         notices.left_alone(_WHAT, f"each class has fewer than {MIN_RECORDS} objects", at_once=False)
         return
-    let_json_write_stand_ins()
+    let_libraries_write_stand_ins()
     count, stores = 0, []
     for name in large:
         shared = share_records(infos[name]) if _is_held_as_in_stock(database, name) else None
@@ -43,7 +43,7 @@ def _share(database: Any) -> None:
             continue
         infos[name] = database.sampler_dict[name]._sampled_list = shared.proxy
         count += len(shared.proxy) - shared.left
-        stores.append(shared.rows.store)
+        stores.append(shared.store)
     if stores:
         give_back_memory()
         notices.replaced(

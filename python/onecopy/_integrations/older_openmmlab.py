@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from onecopy._integrations.dataset_classes import let_json_write_stand_ins
 from onecopy._integrations.kept import announce_sharing
 from onecopy._integrations.stepping_aside import on_failure_leave
 from onecopy._integrations.watcher import require
+from onecopy._integrations.writers import let_libraries_write_stand_ins
 from onecopy._run import notices
 from onecopy._sizes import format_size
 from onecopy._store.containers import store_of
@@ -24,7 +24,7 @@ _LEFT_ALONE = re.compile(r"left dataset(?P<path>.*) alone: (?P<why>.*)")
 def share_containers(dataset: Any) -> None:
     name = type(dataset).__name__
     with on_failure_leave(f"the records of {name}"):
-        let_json_write_stand_ins()
+        let_libraries_write_stand_ins()
         report = move_into_stores(dataset)
         if report.moved:
             notices.replaced(

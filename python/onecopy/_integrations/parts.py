@@ -24,8 +24,5 @@ PARTS = {
         ("detectron2.data.common", "detectron2_loading", "hook_common"),
         ("detectron2.data.build", "detectron2_records", "hook_build"),
     ],
-    "ultralytics": [
-        ("ultralytics.data.base", "ultralytics_labels", "hook_dataset"),
-        ("ultralytics.engine.trainer", "ultralytics_labels", "hook_trainer"),
-    ],
+    "ultralytics": [("ultralytics.data.base", "ultralytics_labels", "hook_dataset")],
 }

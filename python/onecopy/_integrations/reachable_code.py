@@ -64,11 +64,20 @@ def _cell_values(function: types.FunctionType) -> Iterator[Any]:
             continue
 
 
+def _is_our_wrapper(value: Any) -> bool:
+    return (
+        type(value) is types.FunctionType
+        and _package_of(value.__globals__.get("__name__")) == "onecopy"
+        and value.__closure__ is not None
+    )
+
+
 class _Walk:
     def __init__(self, packages: Iterable[str]) -> None:
         self._folders = provenance.trusted_folders(packages, or_installed=True)
         self._seen: dict[int, Any] = {}  # holds each object, so that no id is used twice
         self._pending: list[tuple[str, Any]] = []
+        self._unwrapped: set[tuple[str, int]] = set()
         self.facts: set[str] = set()
         self.files: set[str] = set()
 
@@ -79,11 +88,21 @@ class _Walk:
             self._visit(*self._pending.pop())
 
     def _add(self, place: str, value: Any) -> None:
+        if _is_our_wrapper(value):
+            # Some are installed by the first build, which must not change the next one's description.
+            if (place, id(value)) not in self._unwrapped:  # a wrapper may refer to itself
+                self._unwrapped.add((place, id(value)))
+                for wrapped in filter(callable, _cell_values(value)):
+                    self._add(place, wrapped)
+            return
         if type(value) is types.FunctionType:
             code = value.__code__
             self.facts.add(f"{place} {code.co_filename}:{code.co_firstlineno}")
         elif issubclass(type(value), type | types.BuiltinFunctionType):
             self.facts.add(f"{place} {value.__module__}.{value.__name__}")
+        self._queue(place, value)
+
+    def _queue(self, place: str, value: Any) -> None:
         if id(value) not in self._seen:
             self._seen[id(value)] = value
             self._pending.append((place, value))
@@ -127,7 +146,7 @@ class _Walk:
         elif kind is functools._lru_cache_wrapper:
             self._add(place, value.__wrapped__)
         elif kind.__module__ != "builtins":
-            self._add(f"the class of {place}", kind)
+            self._queue(place, kind)
 
     def _visit_class(self, kind: type) -> None:
         if _package_of(kind.__module__) in _IGNORED_MODULES or not _is_followed(_package_of(kind.__module__)):

@@ -11,11 +11,12 @@ from onecopy._store.editable import EditableList
 from onecopy._store.edits import EditedRows
 from onecopy._store.handles import hook_made
 from onecopy._store.plain import take_census
+from onecopy._store.store_file import StoreFile
 
 
 class SharedRecords(NamedTuple):
     proxy: EditableList
-    rows: EditedRows
+    store: StoreFile
     left: int  # records that stay this process's own objects
 
 
@@ -68,8 +69,8 @@ def share_records(records: list[Any]) -> SharedRecords | None:
     left = {row for row in range(len(records)) if not _can_be_stored(records, row)}
     if 2 * len(left) > len(records):
         return None
-    rows = EditedRows(store_of(None if row in left else record for row, record in enumerate(records)))
-    proxy = hook_made(EditableList(rows))
+    store = store_of(None if row in left else record for row, record in enumerate(records))
+    proxy = hook_made(EditableList(EditedRows(store)))
     for row in left:
         proxy[row] = records[row]
-    return SharedRecords(proxy, rows, len(left))
+    return SharedRecords(proxy, store, len(left))

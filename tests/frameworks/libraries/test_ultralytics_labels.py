@@ -58,7 +58,9 @@ def report(name, value):
 
 def make(task, kind=YOLODataset, **options):
     init_seeds(0)
-    data = dict(names=dict(enumerate("abc")), kpt_shape=[2, 2], flip_idx=[1, 0])
+    data = dict(names=dict(enumerate("abc")))
+    if task == "pose":
+        data.update(kpt_shape=[2, 2], flip_idx=[1, 0])
     dataset = kind(img_path=f"{root}/{task}/images", imgsz=32, batch_size=4, data=data, task=task, **options)
     report(task, [dataset.labels, dataset.im_files, dataset.label_files, dataset.npy_files])
     return dataset
@@ -126,13 +128,20 @@ def test_labels_are_one_copy_and_batches_edits_and_pickles_are_as_without_onecop
 
 
 TRAINING = """
-import sys
+import gc, hashlib, sys
 from ultralytics import YOLO
+from ultralytics.models.yolo.detect import train
 root = sys.argv[1]
 
+def report_plotted(boxes, classes, **_):
+    print("\\nRESULT", hashlib.md5(boxes.tobytes() + classes.tobytes()).hexdigest())
+
+train.plot_labels = report_plotted  # drawing needs fonts
+
 def count_real_labels(trainer):
+    gc.collect()
     labels = trainer.train_loader.dataset.labels
-    print("\\nREAL", len(labels if type(labels) is list else labels.backing_rows().held()))
+    print("\\nREAL", len(labels) if type(labels) is list else labels.backing_rows().held_count())
 
 model = YOLO(f"{root}/model.yaml", task="detect")
 model.add_callback("on_train_batch_start", count_real_labels)
@@ -154,7 +163,6 @@ def test_training_gives_the_same_losses_and_plotted_labels_are_let_go_of(tmp_pat
     plain = run_python(TRAINING, tmp_path, "plain", env=offline)
     output = run_hooked(TRAINING, tmp_path, "hooked", env=offline)[0]
     assert results(output) == results(plain)
-    assert len(set(results(plain))) == 2
-    assert (tmp_path / "hooked/labels.jpg").read_bytes() == (tmp_path / "plain/labels.jpg").read_bytes()
+    assert len(set(results(plain))) == 3
     real = [int(line.split()[1]) for line in output.splitlines() if line.startswith("REAL")]
     assert max(real) < COUNT // 2
