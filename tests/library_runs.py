@@ -7,6 +7,7 @@ import dataclasses
 import faulthandler
 import gc
 import inspect
+import multiprocessing
 import os
 import pickle
 import random
@@ -19,7 +20,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch.multiprocessing.reductions import shared_cache
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 import onecopy
 from children import ONECOPY, communicated, in_child, start_python
@@ -43,10 +43,7 @@ class Outcome:
 
 
 def kill_a_worker(number):
-    """The libraries hide their iterators in generators and wrappers, so the collector finds them."""
-    iterators = [each for each in gc.get_objects() if issubclass(type(each), _BaseDataLoaderIter)]
-    workers = [worker for each in iterators for worker in vars(each).get("_workers", ()) if worker.is_alive()]
-    workers.sort(key=lambda worker: worker.name)
+    workers = sorted(multiprocessing.active_children(), key=lambda worker: worker.name)
     os.kill(workers[number % len(workers)].pid, signal.SIGKILL)
 
 
@@ -122,6 +119,7 @@ def check_undisturbed(program, folder):
     assert plain.used_dev_shm, "the program has no workers"
     assert_same_batches(hooked, plain)
     assert not hooked.used_dev_shm, "a batch came through /dev/shm"
+    assert not hooked.says("left the workers"), "they were replaced, so that is not true"
     return plain
 
 
