@@ -4,6 +4,8 @@ import argparse
 import collections
 import contextlib
 import faulthandler
+import multiprocessing
+import operator
 import os
 import random
 import re
@@ -12,7 +14,7 @@ import sys
 import time
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,7 @@ from onecopy._os.memory import private_memory
 from onecopy._os.resources import read_figures
 
 _HANG_SECONDS = 60
+_SIZE = 100_000
 
 
 class Noise(torch.utils.data.Dataset[Any]):
@@ -52,56 +55,81 @@ class NoiseStream(torch.utils.data.IterableDataset[Any]):
         return map(self.samples.__getitem__, random.sample(share, len(share)))
 
 
-def _epoch(number: int) -> tuple[list[int], int]:
-    """Each batch's checksum, and the number of restarts. Every third epoch is of an iterable dataset."""
+def _trial(number: int, sized_for: str, start_method: str, keep_going: Callable[[], object]) -> list[int]:
+    """Each batch's checksum. Trials take turns at the two loaders, and every third is of a stream."""
     torch.manual_seed(number)
-    samples = Noise(600, 200_000)
-    dataset = NoiseStream(Noise(120, 200_000)) if number % 3 == 2 else samples
-    loader = onecopy.DataLoader(dataset, batch_size=4, shuffle=dataset is samples, num_workers=3)
+    is_stream = number % 3 == 2
+    # Spawning takes seconds, so those workers serve more epochs.
+    epochs = 2 if sized_for == "fork" else 6
+    dataset = NoiseStream(Noise(24, _SIZE)) if is_stream else Noise(300, _SIZE)
+    make: Any = torch.utils.data.DataLoader if number % 2 else onecopy.DataLoader
+    options = {"num_workers": 3, "persistent_workers": True, "multiprocessing_context": start_method}
+    loader = make(dataset, batch_size=4, shuffle=not is_stream, **options)
     checksums = []
-    for indices, values in loader:
-        faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
-        checksums.append(zlib.crc32(values.numpy(), zlib.crc32(indices.numpy())))
-    return checksums, loader.stats()["restarts"]
+    for _ in range(epochs * (4 if is_stream else 1)):
+        for indices, values in loader:
+            keep_going()
+            checksums.append(zlib.crc32(values.numpy(), zlib.crc32(indices.numpy())))
+    return checksums
 
 
-def _kill_descendants(trainer: psutil.Process, count: int) -> None:
-    """Workers in any state and, one time in twenty, the template that starts them."""
+def _kill_descendants(trainer: psutil.Process, count: int, batches: Any, start_method: str, spared: set[int]) -> None:
+    """Workers in any state and, now and then, the template that starts them. The loader gives up on a worker
+    that dies 30 times without a batch, so the kills pause while none comes."""
     chance = random.Random(0)
     hit: set[psutil.Process] = set()
+    template_share = 0.05 if start_method == "fork" else 0.002
+    seen, in_a_row = 0, 0
     while len(hit) < count and os.getppid() == trainer.pid:
-        time.sleep(chance.expovariate(1 / 0.05))
+        time.sleep(chance.expovariate(1 / 0.02))
+        if batches.value != seen:
+            seen, in_a_row = batches.value, 0
+        if in_a_row >= 4:
+            continue
         with contextlib.suppress(psutil.NoSuchProcess, IndexError):
-            family = [p for p in trainer.children(recursive=True) if p.pid != os.getpid() and p not in hit]
-            aims_at_template = chance.random() < 0.05
+            family = [p for p in trainer.children(recursive=True) if p.pid not in spared and p not in hit]
+            aims_at_template = chance.random() < template_share
             victim = chance.choice([p for p in family if (p.ppid() == trainer.pid) == aims_at_template])
-            if victim.status() != psutil.STATUS_ZOMBIE:
+            if victim.status() != psutil.STATUS_ZOMBIE and "resource_tracker" not in str(victim.cmdline()):
                 victim.send_signal(signal.SIGKILL)
                 hit.add(victim)
+                in_a_row += 1
 
 
-def kills(count: int) -> bool:
-    trainer = psutil.Process()
-    if (killer := os.fork()) == 0:
-        _kill_descendants(trainer, count)
+def kills(count: int, start_method: str) -> bool:
+    trainer, batches = psutil.Process(), multiprocessing.RawValue("q", 0)
+
+    def count_batch() -> None:
+        batches.value += 1
+        faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
+
+    # Forked before the hooks, so that its torch loaders are torch's own.
+    ours, theirs = multiprocessing.Pipe()
+    if (judge := os.fork()) == 0:
+        theirs.send([_trial(number, start_method, "fork", int) for number in range(theirs.recv())])
         os._exit(0)
-    disturbed: list[tuple[list[int], int]] = []
+    if (killer := os.fork()) == 0:
+        _kill_descendants(trainer, count, batches, start_method, spared={judge, os.getpid()})
+        os._exit(0)
+    onecopy.install()
+    disturbed: list[list[int]] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
         while not (ended := os.waitpid(killer, os.WNOHANG))[0]:
-            disturbed.append(_epoch(len(disturbed)))
-        wrong = sum(checksums != _epoch(number)[0] for number, (checksums, _) in enumerate(disturbed))
+            disturbed.append(_trial(len(disturbed), start_method, start_method, count_batch))
     faulthandler.cancel_dump_traceback_later()
-    moments = collections.Counter(
-        re.findall(r"while (\w+)|(starts) the", " ".join(str(w.message) for w in caught))
-    )
+    ours.send(len(disturbed))
+    wrong = sum(map(operator.ne, disturbed, ours.recv()))
+    os.waitpid(judge, 0)
+    said = " ".join(str(each.message) for each in caught)
+    moments = collections.Counter(re.findall(r"while (\w+)|(starts) the", said))
     spread = ", ".join(f"{n} {doing or 'templates'}" for (doing, _), n in moments.most_common())
-    restarts = sum(restarts for _, restarts in disturbed)
+    restarts, doubts = sum(moments.values()), said.count("other data")
     print(
-        f"{count} kills over {sum(len(checksums) for checksums, _ in disturbed):,} batches, {restarts} "
-        f"restarts ({spread}); {wrong} of {len(disturbed)} epochs differ from an undisturbed run"
+        f"{count} kills under {start_method} over {batches.value:,} batches, {restarts} restarts ({spread}); "
+        f"{wrong} of {len(disturbed)} trials differ from an undisturbed run; {doubts} replays differed"
     )
-    return wrong == 0 and ended[1] == 0 and restarts >= count / 2
+    return wrong == doubts == ended[1] == 0 and restarts >= count / 2
 
 
 def _footprint() -> tuple[int, int]:
@@ -126,7 +154,8 @@ def soak(count: int) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trial", choices=["kills", "soak"])
-    parser.add_argument("--count", type=int, help="kills (default: 1,000) or batches (default: 100,000)")
+    parser.add_argument("--count", type=int, help="kills (default: 5,000) or batches (default: 100,000)")
+    parser.add_argument("--start-method", choices=["fork", "spawn"], default="fork")
     options = parser.parse_args()
-    holds = kills(options.count or 1000) if options.trial == "kills" else soak(options.count or 100_000)
+    holds = kills(options.count or 5000, options.start_method) if options.trial == "kills" else soak(options.count or 100_000)
     sys.exit(0 if holds else 1)

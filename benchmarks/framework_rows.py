@@ -17,7 +17,7 @@ from harness import MIB, Row, empty_the_cache, framework_python, proportional_me
 _RANKS, _WORKERS = 4, 2
 
 
-def _result(rank: "subprocess.Popen[str]") -> Any:
+def next_result(rank: "subprocess.Popen[str]") -> Any:
     for line in rank.stdout or ():
         if line.startswith("RESULT"):
             return json.loads(line.removeprefix("RESULT"))
@@ -44,11 +44,11 @@ def _job(framework: str, path: str, is_hooked: bool, count: int, workers: int) -
         subprocess.Popen([*command, framework, path, *map(str, (r, count, workers))], **pipes)
         for r in range(count)
     ]
-    list(map(_result, ranks))
+    list(map(next_result, ranks))
     with concurrent.futures.ThreadPoolExecutor(count) as pool:
         for rank in ranks:
             print(file=rank.stdin)
-        results, peak, is_last = [pool.submit(_result, rank) for rank in ranks], 0, False
+        results, peak, is_last = [pool.submit(next_result, rank) for rank in ranks], 0, False
         while workers and not is_last:
             is_last = all(result.done() for result in results)
             peak = max(peak, _summed_pss(ranks))

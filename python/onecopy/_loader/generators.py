@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from onecopy import _core
-from onecopy._object_graph import Walk
+from onecopy._object_graph import Walk, class_members, module_of
 
 States = dict[str, Any]  # by the generator's path
 GLOBALS = {"random": random._inst, "numpy.random": np.random.mtrand._rand, "torch": torch.default_generator}
@@ -81,39 +81,52 @@ def set_state(generator: Any, state: Any) -> None:
 
 
 def _is_generator(value: Any) -> bool:
-    if type(value) is torch.Generator:
+    kind = type(value)
+    if kind is torch.Generator:
         return bool(value.device.type == "cpu")
-    return type(value) in (random.Random, np.random.RandomState, np.random.Generator)
+    return kind is random.Random or kind is np.random.RandomState or kind is np.random.Generator
+
+
+def _holds_records(value: Any) -> bool:
+    if module_of(type(value)).startswith("onecopy."):
+        return True
+    kinds: tuple[Any, ...] = (list, tuple, dict, set)
+    return any(issubclass(type(value), kind) and kind.__len__(value) > _MAX_LOOKED_INTO for kind in kinds)
 
 
 def _namespaces(value: Any, is_root: bool) -> Iterator[tuple[str, Any]]:
     """Where a generator may be kept apart from the attributes: in the class, and in a root's module."""
-    yield from (
-        (base.__qualname__, vars(base)) for base in type(value).__mro__ if base.__module__ != "builtins"
-    )
+    if module_of(type(value)) != "builtins":
+        yield from ((f"<class {depth}>", members) for depth, members in enumerate(class_members(type(value))))
     if is_root:
         function = value.func if type(value) is functools.partial else value
-        name = function.__module__ if type(function) is types.FunctionType else type(function).__module__
-        if module := sys.modules.get(name):
-            yield name, vars(module)
+        if type(function) is types.FunctionType:
+            yield "<module>", function.__globals__
+        elif module := sys.modules.get(module_of(type(function))):
+            yield "<module>", vars(module)
 
 
 def own_generators(roots: dict[str, Any]) -> dict[str, Any]:
     """Those near the top of the dataset and its transforms, by path. It calls nothing of the user's."""
-    found, looked_into = {}, set()
-    walk = Walk(roots, breadth=32, limit=2000)
+    found: dict[int, tuple[str, Any]] = {}
+    looked_into = set()
+    walk = Walk(roots, breadth=32, limit=2000, scalars=False)
     for path, value in walk:
+        kind = type(value)
         if _is_generator(value):
-            found[path] = value
+            found.setdefault(id(value), (path, value))
             walk.skip_contents()
-        elif type(value) in (list, tuple, dict, set) and len(value) > _MAX_LOOKED_INTO:
+        elif _holds_records(value):
             walk.skip_contents()
-        elif path in roots or type(value) not in looked_into:
-            looked_into.add(type(value))
-            for owner, namespace in _namespaces(value, path in roots):
-                members = list(namespace.items())
-                found.update((f"{owner}.{name}", member) for name, member in members if _is_generator(member))
-    return {path: value for path, value in found.items() if value not in GLOBALS.values()}
+        elif path in roots or id(kind) not in looked_into:
+            looked_into.add(id(kind))
+            for place, namespace in _namespaces(value, path in roots):
+                for name, member in list(namespace.items()):
+                    if _is_generator(member):
+                        found.setdefault(id(member), (f"{path}.{place}.{name}", member))
+    for generator in GLOBALS.values():
+        found.pop(id(generator), None)
+    return dict(found.values())
 
 
 class Tracker:

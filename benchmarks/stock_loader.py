@@ -1,0 +1,98 @@
+"""A framework's stock train loader, with no onecopy in it. Run as: PIPELINE JSON FOLDER BATCHES STEP_SECONDS.
+
+It prints a line before the loader starts, one when it is warm, and one with its result.
+"""
+
+import itertools
+import json
+import os
+import random
+import sys
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+MMDET = {
+    "Faster R-CNN": "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py",
+    "Mask R-CNN": "mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py",
+    "YOLOv3": "yolo/yolov3_d53_8xb8-ms-608-273e_coco.py",
+    "YOLOX": "yolox/yolox_s_8xb8-300e_coco.py",
+    "RTMDet": "rtmdet/rtmdet_s_8xb32-300e_coco.py",
+    "DINO": "dino/dino-4scale_r50_8xb2-12e_coco.py",
+}
+_WORKERS, _MAX_BATCH_SIZE = 2, 8
+
+
+def _mmdet(config: str, annotations: str, folder: str) -> Iterable[list[torch.Tensor]]:
+    import mmdet
+    from mmengine import Config
+    from mmengine.registry import init_default_scope
+    from mmengine.runner import Runner
+    from mmengine.utils.dl_utils import set_multi_processing
+
+    init_default_scope("mmdet")
+    set_multi_processing(opencv_num_threads=0)
+    options = Config.fromfile(os.path.join(os.path.dirname(mmdet.__file__), ".mim/configs", config))
+    options = options.train_dataloader
+    options.update(num_workers=_WORKERS, batch_size=min(options.batch_size, _MAX_BATCH_SIZE), pin_memory=False)
+    dataset = options.dataset.get("dataset", options.dataset)
+    dataset.update(data_root=None, ann_file=annotations, data_prefix={"img": folder})
+    loader = Runner.build_dataloader(options, seed=1)
+    return (batch["inputs"] for _ in itertools.count() for batch in loader)
+
+
+def _detectron2(mask_format: str, annotations: str, folder: str) -> Iterable[list[torch.Tensor]]:
+    from detectron2.config import get_cfg
+    from detectron2.data import build_detection_train_loader
+    from detectron2.data.datasets import register_coco_instances
+
+    register_coco_instances("train", {}, annotations, folder)
+    cfg = get_cfg()
+    cfg.DATASETS.TRAIN, cfg.DATALOADER.NUM_WORKERS, cfg.SOLVER.IMS_PER_BATCH = ("train",), _WORKERS, 2
+    cfg.INPUT.MIN_SIZE_TRAIN = (640, 672, 704, 736, 768, 800)
+    cfg.MODEL.MASK_ON, cfg.INPUT.MASK_FORMAT = True, mask_format
+    loader = build_detection_train_loader(cfg)
+    return ([sample["image"] for sample in batch] for _ in range(1) for batch in loader)
+
+
+def _cpu_seconds() -> float:
+    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    return sum(sum(member.cpu_times()[:4]) for member in family)
+
+
+def _train(batches: Iterator[list[torch.Tensor]], count: int, step_seconds: float) -> list[int]:
+    """A checksum of each image, which reads all its pages."""
+    checksums = []
+    for images in itertools.islice(batches, count):
+        checksums += [zlib.crc32(image.numpy().ravel("K")[::1021].tobytes()) for image in images]
+        time.sleep(step_seconds)
+    return checksums
+
+
+def main() -> None:
+    name, annotations, folder = sys.argv[1:4]
+    count, step_seconds = int(sys.argv[4]), float(sys.argv[5])
+    random.seed(0)
+    np.random.seed(0)
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    build, choice = (_mmdet, MMDET[name]) if name in MMDET else (_detectron2, name)
+    batches = iter(build(choice, annotations, folder))
+    print("RESULT {}", flush=True)
+    input()
+    started = _cpu_seconds()
+    checksums = _train(batches, count // 3, step_seconds)
+    print("RESULT {}", flush=True)
+    checksums += _train(batches, count - count // 3, step_seconds)
+    seconds = (_cpu_seconds() - started) / len(checksums)
+    print("RESULT", json.dumps({"cpu_seconds": seconds, "output": checksums}), flush=True)
+    input()
+
+
+if __name__ == "__main__":
+    main()
