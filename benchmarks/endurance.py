@@ -73,7 +73,9 @@ def _trial(number: int, sized_for: str, start_method: str, keep_going: Callable[
     return checksums
 
 
-def _kill_descendants(trainer: psutil.Process, count: int, batches: Any, start_method: str, spared: set[int]) -> None:
+def _kill_descendants(
+    trainer: psutil.Process, count: int, batches: Any, start_method: str, spared: set[int]
+) -> None:
     """Workers in any state and, now and then, the template that starts them. The loader gives up on a worker
     that dies 30 times without a batch, so the kills pause while none comes."""
     chance = random.Random(0)
@@ -157,5 +159,9 @@ if __name__ == "__main__":
     parser.add_argument("--count", type=int, help="kills (default: 5,000) or batches (default: 100,000)")
     parser.add_argument("--start-method", choices=["fork", "spawn"], default="fork")
     options = parser.parse_args()
-    holds = kills(options.count or 5000, options.start_method) if options.trial == "kills" else soak(options.count or 100_000)
+    holds = (
+        kills(options.count or 5000, options.start_method)
+        if options.trial == "kills"
+        else soak(options.count or 100_000)
+    )
     sys.exit(0 if holds else 1)

@@ -11,7 +11,6 @@ import sys
 import time
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import psutil
@@ -39,7 +38,9 @@ def _mmdet(config: str, annotations: str, folder: str) -> Iterable[list[torch.Te
     set_multi_processing(opencv_num_threads=0)
     options = Config.fromfile(os.path.join(os.path.dirname(mmdet.__file__), ".mim/configs", config))
     options = options.train_dataloader
-    options.update(num_workers=_WORKERS, batch_size=min(options.batch_size, _MAX_BATCH_SIZE), pin_memory=False)
+    options.update(
+        num_workers=_WORKERS, batch_size=min(options.batch_size, _MAX_BATCH_SIZE), pin_memory=False
+    )
     dataset = options.dataset.get("dataset", options.dataset)
     dataset.update(data_root=None, ann_file=annotations, data_prefix={"img": folder})
     loader = Runner.build_dataloader(options, seed=1)

@@ -3,10 +3,13 @@
 import collections
 import inspect
 import itertools
+import os
 import pickle
 import random
 import threading
 import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -257,7 +260,9 @@ def test_dataset_with_its_own_generator_is_warned_about_unless_it_is_seeded(recw
 
     list(onecopy.DataLoader(dataset, num_workers=1, worker_init_fn=seed_it))
     assert not recwarn.list
-    with pytest.warns(RuntimeWarning, match=r"from dataset.transforms\[0\].rng, .* repeat each other's draws"):
+    with pytest.warns(
+        RuntimeWarning, match=r"from dataset.transforms\[0\].rng, .* repeat each other's draws"
+    ):
         list(onecopy.DataLoader(dataset, num_workers=1))
 
 
@@ -282,3 +287,20 @@ def test_stats_show_waiting_and_memory():
     assert (stats["batches"], stats["restarts"], stats["workers"]) == (4, 0, 2)
     assert stats["wait_seconds"] > 0.05
     assert all(20 << 20 < size < 100 << 20 for size in stats["worker_memory"])
+
+
+def test_workers_read_an_open_archive_each_at_its_own_position(tmp_path):
+    contents = [bytes([index]) * 20_000 for index in range(100)]
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for index, content in enumerate(contents):
+            archive.writestr(str(index), content)
+    with zipfile.ZipFile(tmp_path / "a.zip") as archive:
+        position = os.lseek(archive.fp.fileno(), 0, os.SEEK_CUR)
+        dataset = Calls(2000, lambda index: archive.read(str(index % 100)) == contents[index % 100])
+        assert all(batch.all() for batch in onecopy.DataLoader(dataset, 100, num_workers=2))
+        assert os.lseek(archive.fp.fileno(), 0, os.SEEK_CUR) == position
+
+
+def test_reseeding_off_the_main_thread_is_warned_about():
+    with pytest.warns(RuntimeWarning, match='pass seeding="worker"'), ThreadPoolExecutor(1) as thread:
+        thread.submit(list, onecopy.DataLoader(range(2))).result()

@@ -5,10 +5,12 @@ import random
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch.utils import data
 from torchdata.stateful_dataloader import StatefulDataLoader
 from torchdata.stateful_dataloader.sampler import RandomSampler, StatefulDistributedSampler
@@ -209,3 +211,74 @@ def test_checkpoint_of_version_1_still_resumes(name):
     loader = RELEASED[name]()
     loader.load_state_dict(saved["state"])
     assert [[batch["index"].tolist(), batch["draws"].tolist()] for batch in loader] == saved["rest"]
+
+
+def test_sampler_of_numpy_integers_that_cannot_repeat_itself_is_reported():
+    first, second = (
+        onecopy.DataLoader(range(100), 8, sampler=np.random.default_rng(seed).permutation(100))
+        for seed in (0, 1)
+    )
+    next(iter(first))
+    second.load_state_dict(first.state_dict())
+    with pytest.warns(RuntimeWarning, match="the sampler does not repeat its order"):
+        iter(second)
+
+
+def test_sampler_with_a_state_is_iterated_once_an_epoch():
+    class Counting(StatefulDistributedSampler):
+        calls = 0
+
+        def __iter__(self):
+            self.calls += 1
+            return super().__iter__()
+
+    loader = onecopy.DataLoader(range(20), 3, sampler=Counting(range(20), 1, 0), num_workers=1)
+    assert (len(list(loader)), loader.sampler.calls) == (7, 1)
+
+
+def test_state_dict_that_needs_arguments_is_not_called():
+    class Other(StatefulStream):
+        def state_dict(self, num_samples):
+            raise AssertionError
+
+    assert sorted(indices_of(onecopy.DataLoader(Other(9), 2, num_workers=1))) == list(range(9))
+
+
+def as_rank(rank, world_size, make_sampler, state=None, steps=None):
+    """The indices of one rank, and its state after them."""
+    torch.distributed.init_process_group("fake", rank=rank, world_size=world_size, store=FakeStore())
+    try:
+        torch.manual_seed(rank)
+        loader = onecopy.DataLoader(range(240), 4, sampler=make_sampler(rank))
+        if state:
+            loader.load_state_dict(state)
+        return [int(i) for batch in itertools.islice(loader, steps) for i in batch], loader.state_dict()
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+@pytest.mark.parametrize("kind", [data.DistributedSampler, StatefulDistributedSampler])
+@pytest.mark.parametrize(("before", "after"), [(2, 4), (3, 1)])
+def test_another_number_of_ranks_finishes_the_epoch(kind, before, after):
+    first = [as_rank(rank, before, lambda _: kind(range(240)), steps=10) for rank in range(before)]
+    rest = [as_rank(rank, after, lambda _: kind(range(240)), first[0][1]) for rank in range(after)]
+    assert sorted(index for indices, _ in first + rest for index in indices) == list(range(240))
+
+
+def test_another_number_of_ranks_is_reported_for_an_unknown_sampler():
+    _, state = as_rank(0, 2, lambda rank: range(rank, 240, 2), steps=10)
+    with pytest.warns(RuntimeWarning, match="by 2 ranks, and 4 go on from it. .* may miss or repeat"):
+        as_rank(1, 4, lambda rank: range(rank, 240, 4), state)
+
+
+@pytest.mark.parametrize("has_generator", [False, True])
+def test_ranks_that_load_one_state_keep_their_own_draws(has_generator):
+    def sampler(rank):
+        generator = torch.Generator().manual_seed(rank) if has_generator else None
+        return data.RandomSampler(range(240), generator=generator)
+
+    _, state = as_rank(0, 2, sampler, steps=10)
+    with pytest.warns(RuntimeWarning, match="rank 1 loads the loader state of rank 0"):
+        zero, one = (as_rank(rank, 2, sampler, state)[0] for rank in range(2))
+    assert len(zero) == len(one) == 200
+    assert sum(a == b for a, b in zip(zero, one, strict=True)) < 10

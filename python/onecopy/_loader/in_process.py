@@ -6,11 +6,11 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from onecopy._errors import warn
 from onecopy._loader import datapipes, generators, randomness
 from onecopy._loader.fetching import MapFetcher, StreamFetcher
 from onecopy._loader.messages import Epoch, Job, Order, Outcome, Point, Task
 from onecopy._loader.pinning import Pinner
+from onecopy._loader.stats import Stats
 
 _Result = TypeVar("_Result")
 
@@ -24,29 +24,29 @@ def _set_global_states(states: list[Any]) -> None:
         generators.set_state(generator, state)
 
 
-@functools.cache
-def _warn_of_threads() -> None:
-    warn(
-        'batches are loaded off the main thread, with num_workers=0 and seeding="batch", which reseeds the '
-        "process's random generators during each. If another thread draws from them meanwhile, as dropout "
-        'does, its draws are changed: pass seeding="worker".'
-    )
+_THREADS_WARNING = (
+    'batches are loaded off the main thread, with num_workers=0 and seeding="batch", which reseeds the '
+    "process's random generators during each. If another thread draws from them meanwhile, as dropout "
+    'does, its draws are changed: pass seeding="worker".'
+)
 
 
 class InProcess:
     is_only_waiting = False
 
-    def __init__(self, job: Job, pinner: Pinner | None) -> None:
-        self._job, self._pinner = job, pinner
+    def __init__(self, job: Job, stats: Stats, pinner: Pinner | None) -> None:
+        self._job, self._stats, self._pinner = job, stats, pinner
         self._streams_states: list[Any] | None = None
+        self._has_warned = False
         self.worker_ids = [0]
 
     def _with_own_randomness(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
         """Keeps the dataset's draws and the trainer's apart, as a worker would."""
         if not self._job.seeds_batches:
             return work(*arguments)
-        if threading.current_thread() is not threading.main_thread():
-            _warn_of_threads()
+        if not self._has_warned and threading.current_thread() is not threading.main_thread():
+            self._has_warned = True
+            self._stats.warn_once(_THREADS_WARNING)
         trainers = _global_states()
         try:
             if self._streams_states:

@@ -49,7 +49,7 @@ def _make_workers(loader: "DataLoader[Any]", job: Job) -> Workers:
     pinner = pinning.pinner_for(loader)
     if not loader.num_workers:
         assert loader.timeout == 0, "a loader with num_workers=0 requires timeout == 0"
-        return InProcess(job, pinner)
+        return InProcess(job, loader._stats, pinner)
     assert loader.prefetch_factor, "prefetch_factor must be greater than 0 with workers"
     options = PoolOptions(
         context=loader.multiprocessing_context or multiprocessing,

@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from onecopy import _core
-from onecopy._loader.messages import Leaving
+from onecopy._loader.messages import Leaving, MemoryPolicy
 from onecopy._loader.status import MEMORY
 from onecopy._os.memory import Budget, private_memory, tightest_budget
 from onecopy._os.resources import local_ranks
@@ -35,16 +35,22 @@ def _growth_bound() -> int:
     return _faulted_bytes() + resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
+def policy_for(limit: int | None, num_workers: int) -> MemoryPolicy:
+    """Call it in the trainer."""
+    return MemoryPolicy(limit, num_workers * local_ranks())
+
+
 class MemoryGuard:
     """Make it before the worker has loaded anything."""
 
-    def __init__(self, limit: int | None, num_workers: int, cells: Any, *, measures_at_once: bool) -> None:
-        self._limit, self._workers, self._cells = limit, num_workers * local_ranks(), cells
+    def __init__(self, policy: MemoryPolicy, cells: Any, *, measures_at_once: bool) -> None:
+        self._limit, self._workers = policy
+        self._cells = cells
         # gVisor reports inherited pages as private too.
-        self._inherited = private_memory() if limit else 0
+        self._inherited = private_memory() if self._limit else 0
         self._batches = self._measured = self._bound_at_measuring = self._faulted_at_first = 0
         self._first: int | None = None
-        self._measuring_due = 0.0 if measures_at_once or limit else time.monotonic() + 1
+        self._measuring_due = 0.0 if measures_at_once or self._limit else time.monotonic() + 1
         self._looking_due = 0.0
         self._bound_to_look_at = 0
         self._left_when_measured: int | None = None

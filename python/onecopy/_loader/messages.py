@@ -42,6 +42,11 @@ class Refused(NamedTuple):
     reason: str
 
 
+class MemoryPolicy(NamedTuple):
+    limit: int | None  # of a worker's private memory. None goes by the memory that is left
+    workers: int  # on this machine, of all ranks
+
+
 class Notice(NamedTuple):
     """From a worker, for the user."""
 
@@ -107,7 +112,7 @@ class Begin:
     worker_id: int
     epoch: Epoch
     point: Point
-    memory_limit: int | None
+    memory: MemoryPolicy
     states: dict[str, Any]  # of a predecessor's random generators
 
 

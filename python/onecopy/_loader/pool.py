@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from onecopy._errors import LoaderError, warn
-from onecopy._loader import casualties, shipping
+from onecopy._loader import casualties, memory_guard, shipping
 from onecopy._loader.generators import States
 from onecopy._loader.group import POLL_SECONDS, WorkerGroup, identity_of
 from onecopy._loader.link import WorkerLink
@@ -79,6 +79,7 @@ class WorkerPool:
         start_method = options.context.get_start_method()
         forks = start_method == "fork"
         self._stalls = StallWatch(options.stall_timeout, forks=forks)
+        self._memory = memory_guard.policy_for(options.max_worker_memory, job.num_workers)
         self._lanes: dict[int, _Lane] = {}
         cargo = job if forks else shipping.ship(job, share_records=options.share_records)
         self._group = WorkerGroup(run_worker, cargo, start_method)
@@ -150,8 +151,7 @@ class WorkerPool:
             states = (
                 lane.states_at_snapshot if self._job.is_stream and lane.states_at_snapshot else lane.states
             )
-            limit = self._options.max_worker_memory
-            lane.link.post(Begin(lane.worker_id, self._epoch, lane.point, limit, states))
+            lane.link.post(Begin(lane.worker_id, self._epoch, lane.point, self._memory, states))
             lane.unanswered_begins += 1
         for ticket, task in lane.owed.items():
             self._order(lane, ticket, task)

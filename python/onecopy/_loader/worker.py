@@ -55,7 +55,7 @@ class _Worker:
         if self._job is None:
             self._worker_id = begin.worker_id
             job = load_job()
-            self._guard = MemoryGuard(begin.memory_limit, job.num_workers, self._cells, measures_at_once=True)
+            self._guard = MemoryGuard(begin.memory, self._cells, measures_at_once=True)
             self._cells[PHASE] = Phase.PREPARING
             self._set_up(job, begin)
             self._job = job

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from onecopy._errors import LoaderError, warn
-from onecopy._loader import casualties, shipping
+from onecopy._loader import casualties, memory_guard, shipping
 from onecopy._loader.group import POLL_SECONDS, WorkerGroup
 from onecopy._loader.hooked.job import Job
 from onecopy._loader.hooked.journal import Journal, Kind, Message
@@ -56,7 +56,7 @@ class Supervisor:
     ) -> None:
         forks = start_method == "fork"
         self._is_stream, self._on_restart = job.is_stream, on_restart
-        self._memory_limit = settings.max_worker_memory()
+        self._memory = memory_guard.policy_for(settings.max_worker_memory(), len(identities))
         self._stalls = StallWatch(settings.stall_timeout(), forks=forks)
         self._coroner, self._reports = casualties.Coroner(), Reports()
         self._numbers = itertools.count(1)
@@ -244,7 +244,7 @@ class Supervisor:
 
     def _brief(self, lane: Lane) -> None:
         salt = lane.restarts if lane.needs_other_seeds else 0
-        briefing = Briefing(lane.worker_id, lane.journal.recovery(), self._memory_limit, salt)
+        briefing = Briefing(lane.worker_id, lane.journal.recovery(), self._memory, salt)
         lane.link.post(briefing, *lane.journal.unanswered)
 
     def exit_code(self, lane: Lane, timeout: float | None) -> int | None:

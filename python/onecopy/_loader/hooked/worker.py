@@ -17,7 +17,7 @@ from onecopy._loader.hooked.job import TORCHDATA_LOOP, Job, Slot, name_of
 from onecopy._loader.hooked.journal import Answer, Kind, Message, Recovery
 from onecopy._loader.hooked.replay import Replay, Verdict
 from onecopy._loader.memory_guard import MemoryGuard
-from onecopy._loader.messages import Began, Leaving, Notice
+from onecopy._loader.messages import Began, Leaving, MemoryPolicy, Notice
 from onecopy._loader.status import DONE, PHASE, PLACE, TICKET, Phase
 from onecopy._loader.trainer_end import TrainerEnd, unsendable
 
@@ -27,7 +27,7 @@ class Briefing(NamedTuple):
 
     worker_id: int
     recovery: Recovery
-    memory_limit: int | None
+    memory: MemoryPolicy
     salt: int  # unless 0, worker_init_fn sees other seeds
 
 
@@ -61,9 +61,7 @@ class _Queues:
             briefing.recovery, self._generators, can_vouch=not arguments["persistent_workers"]
         )
         self._replayed = self._replay.messages()
-        self._guard = MemoryGuard(
-            briefing.memory_limit, len(job.arguments), self._cells, measures_at_once=False
-        )
+        self._guard = MemoryGuard(briefing.memory, self._cells, measures_at_once=False)
         self._is_ready = self._is_leaving = self._has_sent_batch = False
         self._is_replaying = bool(briefing.recovery.stretches)
         self._message: Message | None = None

@@ -1,0 +1,182 @@
+"""torch's own DataLoader under the hooks, when its workers die. tests/differential has the usual cases."""
+
+import ctypes
+import itertools
+import os
+import random
+import signal
+import time
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+import onecopy
+from children import in_child, run_hooked
+from onecopy._loader.hooked import journal
+from sample_datasets import Calls, Drawing, indices_of, signal_at, sleep_for_ever_at
+
+module_generator = random.Random()
+
+
+def hooked(function, **settings):
+    """What it returns under the hooks, and onecopy's warnings."""
+
+    def run():
+        onecopy.install(**settings)
+        torch.manual_seed(0)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            result = function()
+        return result, " ".join(str(each.message) for each in caught if "onecopy" in str(each.message))
+
+    return in_child(run)
+
+
+def plain(function):
+    return in_child(lambda: torch.manual_seed(0) and function())
+
+
+class OwnGenerators(Calls):
+    of_class = np.random.RandomState(0)
+    lazy = None
+
+    def __getitem__(self, index):
+        self.function(index)
+        if self.lazy is None:
+            self.lazy = torch.Generator().manual_seed(get_worker_info().seed)
+        normals = [self.of_class.standard_normal(), module_generator.gauss(0, 1)]  # each keeps a spare
+        return [*normals, self.seeded.random(), torch.rand(1, generator=self.lazy).item()]
+
+
+def seed_generators(_):
+    info = get_worker_info()
+    info.dataset.seeded = np.random.default_rng(info.seed)
+    module_generator.seed(info.seed)
+
+
+@pytest.mark.parametrize("make", [DataLoader, onecopy.DataLoader], ids=["torch", "onecopy"])
+def test_generators_of_the_dataset_go_on_where_they_were(tmp_path, make):
+    def epoch(hook):
+        return list(make(OwnGenerators(20, hook), None, num_workers=2, worker_init_fn=seed_generators))
+
+    found, said = hooked(lambda: epoch(signal_at(signal.SIGKILL, 6, 7, 14, once_in=tmp_path)))
+    assert found == plain(lambda: epoch(int))
+    assert (said.count("was killed by SIGKILL"), "other data" in said) == (3, False)
+
+
+def test_generator_that_cannot_be_found_does_not_start_again(tmp_path):
+    libc, kill = ctypes.CDLL(None), signal_at(signal.SIGKILL, 10, 20, once_in=tmp_path)
+    dataset = Calls(30, lambda index: kill(index) or libc.rand())
+    options = {"num_workers": 1, "worker_init_fn": lambda _: libc.srand(torch.initial_seed() % 2**31)}
+    found, said = hooked(lambda: list(DataLoader(dataset, None, **options)))
+    assert len(set(found)) == 30
+    assert "got other data" in said
+
+
+class Counting(IterableDataset):
+    """Its order depends on every earlier epoch."""
+
+    def __init__(self):
+        self.order, self.epoch = list(range(12)), 0
+
+    def __iter__(self):
+        self.epoch += 1
+        random.shuffle(self.order)
+        yield from ((self.epoch, index) for index in self.order)
+
+
+@pytest.mark.parametrize("budget", [journal._MAX_REPLAY_SECONDS, 0], ids=["read again", "only begun"])
+def test_stream_killed_between_epochs_keeps_what_earlier_ones_did(monkeypatch, budget):
+    def epochs(kills):
+        loader, found = DataLoader(Counting(), None, num_workers=2, persistent_workers=True), []
+        for epoch in range(4):
+            found.append(list(loader))
+            if kills and epoch == 2:
+                os.kill(loader._iterator._workers[1].pid, signal.SIGKILL)
+                loader._iterator._workers[1].join()
+        return found
+
+    monkeypatch.setattr(journal, "_MAX_REPLAY_SECONDS", budget)
+    found, said = hooked(lambda: epochs(True))
+    assert found == plain(lambda: epochs(False))
+    assert ("could not be checked" in said) == (budget == 0)
+
+
+def test_sample_that_always_crashes_ends_in_torchs_error_with_its_indices():
+    def epoch():
+        with pytest.raises(RuntimeError, match="exited unexpectedly") as caught:
+            list(DataLoader(Drawing(12, lambda index: index == 7 and ctypes.string_at(0)), 2, num_workers=2))
+        return str(caught.value.__cause__)
+
+    assert "keeps dying while loading the indices [6, 7]" in hooked(epoch)[0]
+
+
+def test_stalled_worker_is_replaced_after_the_runs_timeout(tmp_path):
+    dataset = Drawing(8, sleep_for_ever_at(5, tmp_path))
+    found, said = hooked(lambda: indices_of(DataLoader(dataset, num_workers=2)), stall_timeout=1)
+    assert (found, "stalled" in said, "in hook" in said) == (list(range(8)), True, True)
+
+
+def test_suspended_job_has_not_stalled():
+    def epoch():
+        os.setpgid(0, 0)
+        trainer = os.getpid()
+        batches = iter(
+            DataLoader(Calls(3, lambda i: [time.sleep(0.02) for _ in range(25)] and i), None, num_workers=1)
+        )
+        if os.fork() == 0:
+            os.setpgid(0, 0)
+            time.sleep(0.3)
+            os.killpg(trainer, signal.SIGSTOP)
+            time.sleep(4)
+            os.killpg(trainer, signal.SIGCONT)
+            os._exit(0)
+        return list(batches)
+
+    assert hooked(epoch, stall_timeout=3) == ([0, 1, 2], "")
+
+
+def test_recycling_keeps_the_draws_and_says_when_a_transform_loses_its_state():
+    def epoch(counts):
+        kept, cursor = [], itertools.count()
+
+        def sample(_):
+            kept.append(b"x" * (8 << 20))
+            return random.random(), next(cursor) if counts else 0
+
+        return list(DataLoader(Calls(24, sample), None, num_workers=1))
+
+    found, said = hooked(lambda: epoch(False), recycle="80M")
+    assert (found, "was recycled" in said, "other data" in said) == (plain(lambda: epoch(False)), True, False)
+    assert "other data" in hooked(lambda: epoch(True), recycle="80M")[1]
+    assert hooked(lambda: epoch(True)) == (plain(lambda: epoch(True)), "")
+
+
+def test_killed_template_costs_no_batch():
+    def epoch(kills):
+        batches = iter(DataLoader(Calls(30, lambda _: (random.random(), os.getppid())), None, num_workers=2))
+        found = [next(batches) for _ in range(5)]
+        if kills:
+            os.kill(found[0][1], signal.SIGKILL)
+        return [draw for draw, _ in [*found, *batches]]
+
+    assert hooked(lambda: epoch(True))[0] == plain(lambda: epoch(False))
+
+
+def test_summary_counts_restarts_and_says_whether_the_run_is_reproducible(tmp_path):
+    code = """
+        import os, signal, sys, time, torch
+        from sample_datasets import Calls, signal_at
+        sys.stderr = sys.stdout
+        kill = signal_at(signal.SIGKILL, 5, once_in=__import__("pathlib").Path(sys.argv[1]))
+        value = time.time if sys.argv[2] == "clock" else torch.initial_seed
+        list(torch.utils.data.DataLoader(Calls(9, lambda i: kill(i) or value()), num_workers=2))
+    """
+    for source, verdict in (("seed", "reproducible: yes"), ("clock", "reproducible: no, because")):
+        (tmp_path / source).mkdir()
+        output, _ = run_hooked(code, tmp_path / source, source)
+        assert "1 after a death" in output
+        assert verdict in output
