@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "bindings/gil.h"
 #include "store/hex.h"
 
 namespace onecopy::bindings {
@@ -55,7 +56,12 @@ nb::object make_list(const store::Run& run) {
   return list;
 }
 
-nb::object helper(const char* name) { return nb::module_::import_("onecopy._store.values").attr(name); }
+nb::object call_helper(const char* name, const nb::tuple& arguments) {
+  const nb::object values =
+      own(or_sleep_until_exit([] { return PyImport_ImportModule("onecopy._store.values"); }));
+  const nb::object helper = values.attr(name);
+  return own(or_sleep_until_exit([&] { return PyObject_CallObject(helper.ptr(), arguments.ptr()); }));
+}
 
 }  // namespace
 
@@ -113,7 +119,7 @@ nb::object Decoder::value(Cursor& cursor, Place place) {
     case Tag::kPickle:
       // The flag is what open() checks, so a file must not get a pickle past it.
       if (!store_->has_pickles()) cursor.malformed();
-      return helper("load_pickle")(to_bytes(cursor.sized()));
+      return call_helper("load_pickle", nb::make_tuple(to_bytes(cursor.sized())));
     default:
       if (++place.depth > store::kMaxDepth) cursor.malformed();
       return container(tag, cursor, place);
@@ -133,9 +139,9 @@ nb::object Decoder::container(Tag tag, Cursor& cursor, Place place) {
     case Tag::kFrozenSet:
       return own(PyFrozenSet_New(list(cursor, cursor.count(), place).ptr()));
     case Tag::kArray:
-      return helper("join_array")(*list(cursor, cursor.count(), place));
+      return call_helper("join_array", nb::tuple(list(cursor, cursor.count(), place)));
     case Tag::kArrayScalar:
-      return helper("join_scalar")(*list(cursor, cursor.count(), place));
+      return call_helper("join_scalar", nb::tuple(list(cursor, cursor.count(), place)));
     case Tag::kDict: {
       nb::dict dict;
       for (const nb::handle key : list(cursor, cursor.count(), place)) dict[key] = value(cursor, place);

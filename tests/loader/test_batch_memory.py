@@ -122,6 +122,7 @@ def test_batches_arrive_while_others_use_up_the_users_descriptors_in_flight():
 
 @needs_map_files
 def test_slabs_follow_the_size_of_the_batches_and_are_emptied_between_epochs():
+    list(unbatched(1, torch.ones))  # which lets go of what moved tensors have left
     before = slab_bytes()
     loader = unbatched(
         60, lambda index: torch.ones(2_000_000 if index < 30 else 1_100_000), persistent_workers=True

@@ -147,6 +147,7 @@ def test_records_reachable_two_ways_stay_one_object(monkeypatch):
     ("attributes", "path"),
     [
         ({"reader": holding(0, None, lock=threading.Lock())}, r"dataset\.reader\.lock"),
+        ({"rows": sys.__stdin__}, r"dataset\.rows"),
         ({"parts": [1, {"rows": (i for i in ())}]}, r"dataset\.parts\[1\]\['rows'\]"),
         ({"hook": (lambda lock: lambda: lock)(threading.Lock())}, r"dataset\.hook\.<closure>\.lock"),
     ],

@@ -40,7 +40,7 @@ def filled(count, size=LARGE, **options):
 
 def mapped_slabs():
     with open("/proc/self/maps") as maps:
-        return maps.read().count("onecopy-batch")
+        return len({line.split()[4] for line in maps if "onecopy-batch" in line})
 
 
 @pytest.mark.parametrize("size", [2, 200])
@@ -59,9 +59,10 @@ def test_tensors_of_every_layout_arrive_equal_and_writable(size):
     tensors += [cube[:1].expand(5, -1, -1), torch.complex(cube, cube).conj(), cube.clone().requires_grad_()]
     received = through_a_worker(tensors)
     assert exact(received) == exact(tensors)
-    assert (received[1].stride(), received[-1].requires_grad) == (tensors[1].stride(), True)
+    assert [tensor.stride() for tensor in received] == [tensor.stride() for tensor in tensors]
+    assert received[-1].requires_grad
     received[0].zero_()
-    assert received[3].any()
+    assert (received[3].any(), received[4].any()) == (False, True)  # a view of it, and a copy
 
 
 def test_any_structure_arrives():
@@ -89,7 +90,7 @@ def test_any_structure_arrives():
 
 
 def test_batch_that_cannot_be_pickled_is_an_error_not_a_hang():
-    with pytest.raises(TypeError, match=r"a batch cannot be sent to the trainer: .*lock"):
+    with pytest.raises(TypeError, match=r"a batch cannot be sent to the trainer: .*lock.* index 0"):
         through_a_worker(threading.Lock())
 
 

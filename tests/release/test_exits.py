@@ -42,6 +42,7 @@ PROGRAM = """
         "_core.hash_file(annotations.encode(), 1)",
         "onecopy.SharedList(time.sleep(0.001) for _ in itertools.count())",
         "onecopy.SharedList(itertools.repeat(Slow()))",
+        "for _ in map(onecopy.SharedList([[pixels[0]] * 50]).__getitem__, itertools.repeat(0)): pass",
     ],
 )
 def test_daemon_thread_does_not_abort_the_exit(tmp_path, work):

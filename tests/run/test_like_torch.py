@@ -148,7 +148,7 @@ SPAWNED = """
 
     if __name__ == "__main__":
         dataset = Epochs()
-        options = {"persistent_workers": True, "worker_init_fn": start, "multiprocessing_context": sys.argv[1]}
+        options = dict(persistent_workers=True, worker_init_fn=start, multiprocessing_context=sys.argv[1])
         loader = torch.utils.data.DataLoader(dataset, None, num_workers=1, **options)
         for _ in range(2):
             print(list(loader), flush=True)

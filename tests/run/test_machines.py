@@ -30,7 +30,7 @@ for batch in torch.utils.data.DataLoader(dataset, 2, sampler=sampler, num_worker
     distributed.all_reduce(torch.ones(1))
     seen.append(batch.tolist())
 with open(f"rank{rank}.json", "w") as file:
-    json.dump([seen, os.fstat(coco._store.descriptor).st_ino], file)
+    json.dump([seen, os.fstat(coco.imgs.backing_rows().store.descriptor).st_ino], file)
 distributed.destroy_process_group()
 """
 

@@ -39,6 +39,15 @@ def _objection(given: Any, frame: types.FrameType) -> str | None:
     return None
 
 
+def _our_context(given: Any, iterator: Any, loader: Any) -> Any:
+    # Late, since most processes that import torch start no worker.
+    from onecopy._integrations.writers import let_libraries_write_stand_ins
+    from onecopy._loader.hooked import Context
+
+    real = multiprocessing if given is None else given
+    return Context(real, iterator, _name_of(loader), let_libraries_write_stand_ins)
+
+
 def hook_torch(torch: Any) -> None:
     library = torch.utils.data.dataloader
     require(library, "_BaseDataLoaderIter", "_MultiProcessingDataLoaderIter")
@@ -52,9 +61,7 @@ def hook_torch(torch: Any) -> None:
             return given
         try:
             if not (objection := _objection(given, frame)):
-                from onecopy._loader.hooked import Context  # late, since most processes never need it
-
-                return Context(multiprocessing if given is None else given, iterator, _name_of(loader))
+                return _our_context(given, iterator, loader)
         except Exception as error:
             objection = f"onecopy failed with {error!r}"
         notices.left_alone(f"the workers of {_name_of(loader)}", objection)

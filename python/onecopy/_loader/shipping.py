@@ -104,7 +104,7 @@ class _JobPickler(ByValuePickler):
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
-        if kind is StoreFile:
+        if kind is StoreFile and not value.is_found_by_name():
             return _open_inherited_store, (self.spawning.duplicate_for_child(value.descriptor), value.origin)
         if kind is storages.Untyped and self._is_to_be_shared(value):
             return torch.multiprocessing.reductions.reduce_storage(value)

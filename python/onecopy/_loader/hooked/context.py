@@ -85,6 +85,7 @@ class _Popen:
         self._worker_id = worker_id
         self.supervisor: Supervisor | None = None
         self.sentinel = -1
+        self._code_if_never_launched: int | None = None
         self._doomed: object = None  # a link whose end the program expects
 
     @property
@@ -114,13 +115,14 @@ class _Popen:
     def poll(self, flag: int = os.WNOHANG) -> int | None:
         """A worker that will be replaced counts as alive, or torch would give up."""
         if not self.supervisor:
-            return 1
+            return self._code_if_never_launched
         lane = self._lane
         is_final = lane.is_stopping or lane.is_lost or self._doomed is lane.link or self.supervisor.is_closed
         return self.supervisor.exit_code(lane, 0) if is_final else None
 
     def wait(self, timeout: float | None = None) -> int | None:
-        if not self.supervisor:
+        if not self.supervisor:  # the iterator failed before it had made the last process
+            self._code_if_never_launched = 1
             return 1
         code = self.supervisor.exit_code(self._lane, timeout)
         if code is not None:
@@ -160,7 +162,9 @@ class Context:
 
     supervisor: Supervisor
 
-    def __init__(self, real: Any, iterator: Any, loader_name: str) -> None:
+    def __init__(self, real: Any, iterator: Any, loader_name: str, when_spawned: Callable[[], None]) -> None:
+        """`when_spawned` is called in each worker that gets the dataset as a pickle."""
+        self._when_spawned = when_spawned
         self._real, self._loader_name = real, loader_name
         self._iterator_id, self._num_workers = id(iterator), iterator._num_workers
         self.has_pinning_thread = bool(iterator._pin_memory)
@@ -194,11 +198,13 @@ class Context:
         return process._popen
 
     def _launch(self, waiting: list[tuple[Any, Any, tuple[Any, ...], _Popen]]) -> None:
-        job = Job(waiting[0][1], [named_arguments(loop, arguments) for _, loop, arguments, _ in waiting])
+        start_method = self._real.get_start_method()
+        calls = [named_arguments(loop, arguments) for _, loop, arguments, _ in waiting]
+        job = Job(waiting[0][1], calls, None if start_method == "fork" else self._when_spawned)
         identities = [identity_of(process) for process, *_ in waiting]
         popens = [weakref.ref(popen) for *_, popen in waiting]
         on_restart = functools.partial(_after_restart, self._iterator_id, popens)
-        self.supervisor = Supervisor(job, identities, self._real.get_start_method(), on_restart)
+        self.supervisor = Supervisor(job, identities, start_method, on_restart)
         weakref.finalize(self, self.supervisor.close).atexit = False  # multiprocessing ends them, as ever
         for process, _, _, popen in waiting:
             popen.supervisor = self.supervisor

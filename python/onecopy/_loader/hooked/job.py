@@ -40,6 +40,7 @@ def named_arguments(loop: Callable[..., None], arguments: tuple[Any, ...]) -> di
 class Job(NamedTuple):
     loop: Callable[..., None]
     arguments: list[dict[str, Any]]  # for each worker
+    prepare: Callable[[], None] | None  # in a worker, before the loop
 
     @property
     def is_stream(self) -> bool:

@@ -168,6 +168,8 @@ def run_worker(load_job: Callable[[], Job], trainer: TrainerEnd) -> None:
     trainer.unblock_signals()
     job, briefing = load_job(), trainer.receive()
     trainer.cells[PHASE] = Phase.PREPARING
+    if job.prepare:
+        job.prepare()
     queues = _Queues(job, briefing, trainer)
     arguments = {**job.arguments[briefing.worker_id], **{slot.value: queues for slot in Slot}}
     if briefing.salt and arguments["init_fn"] is not None:
