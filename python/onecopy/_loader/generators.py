@@ -16,7 +16,8 @@ from onecopy import _core
 from onecopy._object_graph import Walk, class_members, module_of
 
 States = dict[str, Any]  # by the generator's path
-GLOBALS = {"random": random._inst, "numpy.random": np.random.mtrand._rand, "torch": torch.default_generator}
+_NUMPY: Any = np.random.mtrand._rand
+_GLOBALS = {"random": random._inst, "numpy.random": _NUMPY, "torch": torch.default_generator}
 
 _TWISTER_BYTES = 4 * 625  # the Mersenne Twister's words, and the position in them
 _MAX_LOOKED_INTO = 256  # a longer container holds records
@@ -80,6 +81,34 @@ def set_state(generator: Any, state: Any) -> None:
         generator.set_state(pickle.loads(state))
 
 
+@functools.lru_cache(maxsize=1)
+def _global_memory(bit_generator: object) -> list[memoryview]:
+    """Where random's and NumPy's global states lie, for as long as NumPy's has that bit generator."""
+    views = [_memory_of(random._inst)[_python_twister()]]
+    if twister := _numpy_twister(_NUMPY):
+        views += [twister, _memory_of(_NUMPY)[_numpy_spare_normal()]]
+    return views
+
+
+class GlobalStates:
+    """A copy of the three global generators' states, for this process alone, that takes 2 us."""
+
+    def __init__(self) -> None:
+        self._views = _global_memory(_NUMPY._bit_generator)
+        self._copies = list(map(bytes, self._views))
+        self._spare_normal, self._torch = random._inst.gauss_next, torch.default_generator.get_state()
+        self._other_numpy = state_of(_NUMPY) if len(self._views) == 1 else None
+        self._owner = _NUMPY._bit_generator  # of the memory
+
+    def restore(self) -> None:
+        for view, copy in zip(self._views, self._copies, strict=True):
+            view[:] = copy
+        random._inst.gauss_next = self._spare_normal
+        torch.default_generator.set_state(self._torch)
+        if self._other_numpy:
+            set_state(_NUMPY, self._other_numpy)
+
+
 def _is_generator(value: Any) -> bool:
     kind = type(value)
     if kind is torch.Generator:
@@ -124,7 +153,7 @@ def own_generators(roots: dict[str, Any]) -> dict[str, Any]:
                 for name, member in list(namespace.items()):
                     if _is_generator(member):
                         found.setdefault(id(member), (f"{path}.{place}.{name}", member))
-    for generator in GLOBALS.values():
+    for generator in _GLOBALS.values():
         found.pop(id(generator), None)
     return dict(found.values())
 
@@ -133,7 +162,7 @@ class Tracker:
     """Tells which states have changed, so that the trainer always has what a replacement needs."""
 
     def __init__(self, roots: dict[str, Any], *, has_globals: bool) -> None:
-        self._roots, self._globals = roots, GLOBALS if has_globals else {}
+        self._roots, self._globals = roots, _GLOBALS if has_globals else {}
         self._generators: dict[str, Any] = {}
         self._others: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {}
         self._reported: States = {}

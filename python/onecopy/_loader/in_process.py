@@ -15,15 +15,6 @@ from onecopy._loader.stats import Stats
 _Result = TypeVar("_Result")
 
 
-def _global_states() -> list[Any]:
-    return list(map(generators.state_of, generators.GLOBALS.values()))
-
-
-def _set_global_states(states: list[Any]) -> None:
-    for generator, state in zip(generators.GLOBALS.values(), states, strict=True):
-        generators.set_state(generator, state)
-
-
 _THREADS_WARNING = (
     'batches are loaded off the main thread, with num_workers=0 and seeding="batch", which reseeds the '
     "process's random generators during each. If another thread draws from them meanwhile, as dropout "
@@ -36,7 +27,7 @@ class InProcess:
 
     def __init__(self, job: Job, stats: Stats, pinner: Pinner | None) -> None:
         self._job, self._stats, self._pinner = job, stats, pinner
-        self._streams_states: list[Any] | None = None
+        self._streams_states: generators.GlobalStates | None = None
         self._has_warned = False
         self.worker_ids = [0]
 
@@ -47,16 +38,16 @@ class InProcess:
         if not self._has_warned and threading.current_thread() is not threading.main_thread():
             self._has_warned = True
             self._stats.warn_once(_THREADS_WARNING)
-        trainers = _global_states()
+        trainers = generators.GlobalStates()
         try:
             if self._streams_states:
-                _set_global_states(self._streams_states)
+                self._streams_states.restore()
             result = work(*arguments)
             if self._job.is_stream:
-                self._streams_states = _global_states()
+                self._streams_states = generators.GlobalStates()
             return result
         finally:
-            _set_global_states(trainers)
+            trainers.restore()
 
     def _open_stream(self, epoch: Epoch, point: Point, cells: list[int]) -> StreamFetcher:
         if self._job.seeds_batches:

@@ -64,6 +64,7 @@ class IndexStream:
         self._peeked: collections.deque[Task] = collections.deque()
         self._position = 0
         self._is_fresh = True
+        self._alike_warning = ""
 
     def record_random_states(self) -> None:
         states = {
@@ -110,9 +111,12 @@ class IndexStream:
                     "order as before, save each rank's state."
                 )
             return False
-        if not other_ranks.deals_in_turn(self._samplers):
+        self._alike_warning = (
+            f"{whose}, and now samples the same indices as that rank. If it must not, save each rank's state."
+        )
+        if saved.is_finished and self._generators.keys() - {"loader"}:
             warn(
-                f"{whose}. Its sampler now draws what that rank's does. If it must not, save each "
+                f"{whose}. Its sampler's generator becomes that rank's. If it must not, save each "
                 "rank's state."
             )
         return True
@@ -162,12 +166,14 @@ class IndexStream:
         while self._peeked and self._peeked[0].position < progress.position - 1:
             self._peeked.popleft()
         if not self._peeked:
-            collections.deque(
-                itertools.islice(self._iterator, max(0, progress.position - 1 - self._position)), 0
-            )
+            batches = max(0, progress.position - 1 - self._position)
+            items = batches * self._batcher.batch_size if self._batcher else batches
+            collections.deque(itertools.islice(self._iterator, items), 0)
             self._position = progress.position - 1
         last = self.draw()
         found = last and checkable(last)
+        if self._alike_warning and found and found == progress.last_indices:
+            warn(self._alike_warning)
         # One rank's state is often loaded on all of them, and their indices do differ.
         if progress.rank == rank and progress.last_indices not in (None, found):
             warn(
