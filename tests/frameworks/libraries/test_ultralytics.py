@@ -45,12 +45,18 @@ def train(folder, see):
     """Two epochs with mosaics, and two without."""
 
     class Trainer(DetectionTrainer):
+        has_mosaics = True
+
         def __init__(self, *arguments, **options):
             super().__init__(*arguments, **options)
             self.args.workers = 2  # on a CPU it has just set them to 0
 
+        def _close_dataloader_mosaic(self):
+            self.has_mosaics = False
+            super()._close_dataloader_mosaic()
+
         def preprocess_batch(self, batch):
-            see({"has mosaics": self.train_loader.dataset.__dict__.get("mosaic"), **batch}, batch["im_file"])
+            see({"has mosaics": self.has_mosaics, **batch}, batch["im_file"])
             return super().preprocess_batch(batch)
 
     YOLO(folder / "tiny.yaml", task="detect").train(
