@@ -181,7 +181,6 @@ def hook_mmengine(library: Any) -> None:
     def ready_records(dataset: Any) -> PackedRecords | None:
         return deferred_records(dataset) if dataset.serialize_data else None
 
-    @library.force_full_init
     @functools.wraps(stock_info)
     def get_data_info(self: Any, idx: int) -> Any:
         if (records := ready_records(self)) is None:
@@ -190,7 +189,6 @@ def hook_mmengine(library: Any) -> None:
         record["sample_idx"] = idx if idx >= 0 else len(self) + idx
         return record
 
-    @library.force_full_init
     @functools.wraps(stock_length)
     def length(self: Any) -> int:
         records = ready_records(self)
@@ -218,7 +216,8 @@ def hook_mmengine(library: Any) -> None:
         super(base, kind).__init_subclass__(**options)
         _wrap_family(kind)
 
-    base.get_data_info, base.__len__ = get_data_info, length
+    base.get_data_info = library.force_full_init(get_data_info)
+    base.__len__ = library.force_full_init(length)
     base._serialize_data, base._get_serialized_subset = serialize_data, get_serialized_subset
     base.__init_subclass__ = classmethod(init_subclass)
     for name in mmengine_arrays.NAMES:

@@ -28,7 +28,7 @@ def references_to(holder: Any, key: Any) -> int:
 
 
 def _is_view(value: Any) -> bool:
-    return type(value) is np.ndarray and value.base is not None and type(value.base) is not bytes
+    return type(value) is np.ndarray and not isinstance(value.base, bytes | None)
 
 
 def _detach_views(record: dict[Any, Any]) -> None:

@@ -38,23 +38,16 @@ def results(output):
 
 
 DATASETS = """
-import copy, hashlib, itertools, os, pickle, resource, sys, numpy, torch
+import copy, itertools, os, pickle, resource, sys, numpy, torch
+from multiprocessing.reduction import ForkingPickler
+from fingerprints import fingerprint
 from ultralytics.cfg import get_cfg
 from ultralytics.data import YOLODataset, build_dataloader
 from ultralytics.utils.torch_utils import init_seeds
 root, hyp = sys.argv[1], get_cfg()
 
-def shown(value):
-    if isinstance(value, dict):
-        return [(key, shown(item)) for key, item in value.items()]
-    if isinstance(value, (list, tuple)):
-        return [isinstance(value, list), *map(shown, value)]
-    if isinstance(value, (numpy.ndarray, torch.Tensor)):
-        return str(value.dtype), value.shape, hashlib.md5(numpy.asarray(value).tobytes()).hexdigest()
-    return value
-
 def report(name, value):
-    print("RESULT", name, hashlib.md5(repr(shown(value)).encode()).hexdigest())
+    print("RESULT", name, fingerprint(value))
 
 def make(task, kind=YOLODataset, **options):
     init_seeds(0)
@@ -85,6 +78,8 @@ edited = make("segment")
 edited.update_labels([1])
 edited.labels[3]["bboxes"] *= 0.5
 edited.labels[4]["segments"][0][0] = 0.25
+report("sent", pickle.loads(ForkingPickler.dumps(edited.labels)))
+print("SHARED sent", len(ForkingPickler.dumps(cached.labels)) < 1000)
 edited.set_rectangle()
 report("edited", edited.labels)
 with open(f"{root}/labels.pkl", "wb") as file:
@@ -119,9 +114,9 @@ def test_labels_are_one_copy_and_batches_edits_and_pickles_are_as_without_onecop
         scan.unlink()
     output, notices = run_hooked(DATASETS, root, env=offline)
     assert results(output) == results(plain)
-    assert len(results(plain)) == 26
+    assert len(results(plain)) == 27
     shared = dict(line.split()[1:] for line in output.splitlines() if line.startswith("SHARED"))
-    assert shared == {**dict.fromkeys([*NUMBERS_IN_A_LABEL, "aliasing"], "True"), "full": "False"}
+    assert shared == {**dict.fromkeys([*NUMBERS_IN_A_LABEL, "sent", "aliasing"], "True"), "full": "False"}
     assert any(f"shared {COUNT - 1} of the {COUNT} labels of YOLODataset" in line for line in notices)
     assert any("left the labels of YOLODataset alone, because onecopy failed" in line for line in notices)
     assert b"onecopy" not in (root / "labels.pkl").read_bytes()

@@ -9,29 +9,19 @@ from support import DATA, needs_data
 pytestmark = needs_data
 
 COMMON = """
-import copy, hashlib, json, pickle, sys, numpy, torch
+import copy, json, pickle, sys, numpy, torch
+from fingerprints import fingerprint
 from multiprocessing.reduction import ForkingPickler
 from mmengine import DefaultScope, MMLogger
 from mmengine.dataset import ClassBalancedDataset, ConcatDataset
 MMLogger.get_instance("quiet", log_level="ERROR")
 data, scratch = sys.argv[1:3]
 
-def shown(value):
-    if isinstance(value, dict):
-        return [(key, shown(item)) for key, item in value.items()]
-    if isinstance(value, (list, tuple)):
-        return [isinstance(value, list), *map(shown, value)]
-    if isinstance(value, (numpy.ndarray, torch.Tensor)):
-        return str(value.dtype), value.shape, value.tolist()
-    if isinstance(value, set):
-        return sorted(value)
-    return (type(value), shown(vars(value))) if hasattr(value, "tensor") else value
-
 def report(name, dataset):
     records = [dataset.get_data_info(i) for i in [*range(len(dataset)), *[-1] * (len(dataset) > 1)]]
     skipped = ("pipeline", "data_bytes", "data_address", "dataset", "datasets")
     attributes = sorted(item for item in vars(dataset).items() if item[0] not in skipped)
-    print("RESULT", name, len(dataset), hashlib.md5(repr(shown([records, attributes])).encode()).hexdigest())
+    print("RESULT", name, len(dataset), fingerprint([records, attributes]))
 """
 
 DATASETS = (
