@@ -80,7 +80,7 @@ def hook_common(library: Any) -> None:
         stream = _Stream(self.dataset, stock_iter(twin))
         worker = get_worker_info()
         # Not inside another dataset or a subclass's __iter__, which may hold samples back.
-        if worker and worker.dataset is self and type(self).__iter__ is iterate:
+        if type(self).__iter__ is iterate and worker and worker.dataset is self:
             from onecopy._loader.hooked import vouch_for_position
 
             vouch_for_position(stream.state_dict, stream.load_state_dict)

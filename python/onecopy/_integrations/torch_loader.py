@@ -29,7 +29,7 @@ def _name_of(loader: Any) -> str:
 
 def _objection(given: Any, frame: types.FrameType) -> str | None:
     known = _KNOWN_ITERATORS.get(frame.f_globals.get("__name__", ""))
-    if known not in (base.__name__ for base in type(frame.f_locals["self"]).__mro__):
+    if known not in [base.__name__ for base in type(frame.f_locals["self"]).__mro__]:
         return f"{type(frame.f_locals['self']).__name__} starts them in a way of its own"
     chosen = (
         multiprocessing.get_context() if given is None or type(given) is contexts.DefaultContext else given

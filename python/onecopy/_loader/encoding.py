@@ -154,7 +154,8 @@ class _BatchReducers(pickling.Reducers):
         if reduced[0] is torch._tensor._rebuild_from_type_v2 and tensor.device.type == "cpu":
             rebuild, kind, arguments, state = reduced[1]
             if rebuild is torch._utils._rebuild_tensor_v2:
-                return reduced[0], (_itself, kind, (rebuild(*arguments),), state), *reduced[2:]
+                plain = rebuild(*arguments)  # type: ignore[no-untyped-call]
+                return reduced[0], (_itself, kind, (plain,), state), *reduced[2:]
         return reduced
 
     def storage(self, storage: Any) -> Any:

@@ -16,8 +16,9 @@ from onecopy import _core
 from onecopy._object_graph import Walk, class_members, module_of
 
 States = dict[str, Any]  # by the generator's path
+_PYTHON: Any = random._inst
 _NUMPY: Any = np.random.mtrand._rand
-_GLOBALS = {"random": random._inst, "numpy.random": _NUMPY, "torch": torch.default_generator}
+_GLOBALS = {"random": _PYTHON, "numpy.random": _NUMPY, "torch": torch.default_generator}
 
 _TWISTER_BYTES = 4 * 625  # the Mersenne Twister's words, and the position in them
 _MAX_LOOKED_INTO = 256  # a longer container holds records
@@ -84,26 +85,26 @@ def set_state(generator: Any, state: Any) -> None:
 @functools.lru_cache(maxsize=1)
 def _global_memory(bit_generator: object) -> list[memoryview]:
     """Where random's and NumPy's global states lie, for as long as NumPy's has that bit generator."""
-    views = [_memory_of(random._inst)[_python_twister()]]
+    views = [_memory_of(_PYTHON)[_python_twister()]]
     if twister := _numpy_twister(_NUMPY):
         views += [twister, _memory_of(_NUMPY)[_numpy_spare_normal()]]
     return views
 
 
 class GlobalStates:
-    """A copy of the three global generators' states, for this process alone, that takes 2 us."""
+    """A quicker copy of the three global generators' states, for this process alone."""
 
     def __init__(self) -> None:
         self._views = _global_memory(_NUMPY._bit_generator)
         self._copies = list(map(bytes, self._views))
-        self._spare_normal, self._torch = random._inst.gauss_next, torch.default_generator.get_state()
+        self._spare_normal, self._torch = _PYTHON.gauss_next, torch.default_generator.get_state()
         self._other_numpy = state_of(_NUMPY) if len(self._views) == 1 else None
         self._owner = _NUMPY._bit_generator  # of the memory
 
     def restore(self) -> None:
         for view, copy in zip(self._views, self._copies, strict=True):
             view[:] = copy
-        random._inst.gauss_next = self._spare_normal
+        _PYTHON.gauss_next = self._spare_normal
         torch.default_generator.set_state(self._torch)
         if self._other_numpy:
             set_state(_NUMPY, self._other_numpy)

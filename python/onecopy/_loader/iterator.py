@@ -187,7 +187,7 @@ class LoaderIterator(Iterator[Any]):
             self._stats.wait_seconds += time.perf_counter() - started
 
     def __next__(self) -> Any:
-        if not torch.autograd._profiler_enabled():  # naming the event costs more than a small batch
+        if not torch._C._autograd._profiler_enabled():  # naming the event costs more than a small batch
             return self._next_batch()
         with torch.autograd.profiler.record_function(f"enumerate(DataLoader)#{type(self).__name__}.__next__"):
             return self._next_batch()

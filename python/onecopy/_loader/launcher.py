@@ -119,7 +119,7 @@ class Launcher:
             with contextlib.suppress(OSError, EOFError), open(self._status_pipe, "rb"):
                 if not connection.wait([self._status_pipe], 0):
                     os.kill(self._pid, signal.SIGKILL)
-                return forkserver.read_signed(self._status_pipe)
+                return int(forkserver.read_signed(self._status_pipe))
             return -signal.SIGKILL
         try:
             ended, status = os.waitpid(self._pid, os.WNOHANG)

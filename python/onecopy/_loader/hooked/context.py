@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from torch.utils.data._utils import signal_handling
+import torch
 
 from onecopy._errors import LoaderError
 from onecopy._loader.group import identity_of
@@ -150,8 +150,8 @@ class _Popen:
 def _after_restart(iterator_id: int, popens: list["weakref.ref[_Popen]"], lane: Lane) -> None:
     # torch would take a later child that got the dead worker's pid for that worker.
     with contextlib.suppress(ValueError):
-        signal_handling._remove_worker_pids(iterator_id)
-        signal_handling._set_worker_pids(iterator_id, ())
+        torch._C._remove_worker_pids(iterator_id)
+        torch._C._set_worker_pids(iterator_id, ())
     if popen := popens[lane.worker_id]():
         popen.follow()
 
