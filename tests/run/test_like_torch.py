@@ -1,5 +1,6 @@
 """What a program can see of torch's workers, apart from the batches, is the same under the hooks."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -171,3 +172,21 @@ def test_started_afresh_even_with_standard_input_closed(tmp_path, method):
     assert (ours.returncode, ours.stdout) == (0, plain.stdout), ours.stderr
     assert "replaced the workers" in ours.stderr
     assert ("[[1, " in plain.stdout, "exit handler" in plain.stdout or method != "spawn") == (True, True)
+
+
+def test_persistent_workers_end_when_a_cycle_that_holds_their_loader_is_collected():
+    class Experiment:
+        def __init__(self):
+            self.loader = DataLoader(
+                range(4), num_workers=2, persistent_workers=True, collate_fn=self.collate
+            )
+
+        def collate(self, samples):
+            return samples
+
+    def children_left():
+        batches = list(Experiment().loader)
+        gc.collect()
+        return batches, psutil.Process().children(recursive=True)
+
+    assert same_under_the_hooks(children_left) == ([[0], [1], [2], [3]], [])

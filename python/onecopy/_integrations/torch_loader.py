@@ -57,7 +57,10 @@ def hook_torch(torch: Any) -> None:
     def get_context(loader: Any) -> Any:
         given, frame = stock.fget(loader), sys._getframe(1)
         iterator = frame.f_locals.get("self") if frame.f_code.co_name == "__init__" else None
-        if not issubclass(type(iterator), library._BaseDataLoaderIter):
+        # Before the base class is set up, a subclass is only looking, and has yet to call torch's code.
+        if not issubclass(type(iterator), library._BaseDataLoaderIter) or "_num_workers" not in vars(
+            iterator
+        ):
             return given
         try:
             if not (objection := _objection(given, frame)):

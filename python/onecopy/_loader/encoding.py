@@ -109,9 +109,9 @@ def _spans(views: list[_View], size: int) -> list[tuple[int, int, list[_View]]]:
 
 
 class _BatchReducers(pickling.Reducers):
-    def __init__(self, keeps_attributes: bool) -> None:
+    def __init__(self, is_like_torch: bool) -> None:
         super().__init__()
-        self._keeps_attributes = keeps_attributes
+        self._is_like_torch = is_like_torch
         self._markers: dict[int, tuple[pickle.PickleBuffer, Any, int, int, torch.Tensor | None]] = {}
         self._views: dict[int, tuple[Any, list[_View]]] = {}  # by storage
         self.regions: list[Region] = []
@@ -137,7 +137,8 @@ class _BatchReducers(pickling.Reducers):
         return False
 
     def _strided(self, tensor: torch.Tensor) -> Any:
-        tensor = tensor.resolve_conj().resolve_neg()
+        if not self._is_like_torch:
+            tensor = tensor.resolve_conj().resolve_neg()
         shape, strides, place = tuple(tensor.shape), tensor.stride(), None
         if tensor.numel():
             first, size = int(tensor.storage_offset()), tensor.element_size()
@@ -146,7 +147,7 @@ class _BatchReducers(pickling.Reducers):
         return _rebuild_tensor, (place, tensor.dtype, shape, strides, tensor.requires_grad)
 
     def tensor(self, tensor: torch.Tensor) -> Any:
-        is_bare = type(tensor) is torch.Tensor and not (self._keeps_attributes and vars(tensor))
+        is_bare = type(tensor) is torch.Tensor and (self._is_like_torch or not vars(tensor))
         if is_bare and tensor.device.type == "cpu" and storages.is_strided(tensor):
             return self._strided(tensor)
         reduced = super().tensor(tensor)
@@ -199,9 +200,9 @@ class _BatchReducers(pickling.Reducers):
 class Encoded:
     """The regions are valid while this object lives."""
 
-    def __init__(self, batch: Any, *, keeps_attributes: bool) -> None:
-        """`keeps_attributes` sends those that were set on a plain tensor, which torch's workers drop."""
-        self.body, self._reducers = pickling.dump(batch, lambda: _BatchReducers(keeps_attributes))
+    def __init__(self, batch: Any, *, is_like_torch: bool) -> None:
+        """torch's workers drop the attributes that were set on a plain tensor, and its conjugate bit."""
+        self.body, self._reducers = pickling.dump(batch, lambda: _BatchReducers(is_like_torch))
         self._reducers.place_views()
         self.regions, self.places = self._reducers.regions, self._reducers.places
         # Whether the trainer can open it only while this worker lives.

@@ -90,14 +90,14 @@ class _Worker:
             where = f"in DataLoader worker process {self._worker_id}"
             wrapper = ExceptionWrapper((type(error), error, error.__traceback__), where)
             wrapper.exc_msg += f"It came from {outcome.culprit}.\n" if outcome.culprit else ""
-            return Encoded(wrapper, keeps_attributes=True)
+            return Encoded(wrapper, is_like_torch=False)
         try:
-            return Encoded(outcome.value, keeps_attributes=True)
+            return Encoded(outcome.value, is_like_torch=False)
         except Exception as cause:
             outcome.kind, culprit = Kind.ERROR, "this worker's stream"
             if self._job and order and order.indices:
                 culprit = describe_samples(pickle.loads(order.indices), self._job.is_batched, WHOLE_BATCH)
-            return Encoded(unsendable(cause, culprit, self._worker_id), keeps_attributes=True)
+            return Encoded(unsendable(cause, culprit, self._worker_id), is_like_torch=False)
 
     def _fetch(self, order: Order) -> tuple[Outcome, generators.States]:
         if self._failure:

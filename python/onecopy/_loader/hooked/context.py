@@ -69,6 +69,7 @@ class _Queue(_Part):
 
 class _Event(_Part):
     _is_set = False
+    job: Job  # for a new template. It lasts as long as the iterator, which alone has the event
 
     def set(self) -> None:
         self._is_set = True
@@ -205,7 +206,9 @@ class Context:
         popens = [weakref.ref(popen) for *_, popen in waiting]
         on_restart = functools.partial(_after_restart, self._iterator_id, popens)
         self.supervisor = Supervisor(job, identities, start_method, on_restart)
-        weakref.finalize(self, self.supervisor.close).atexit = False  # multiprocessing ends them, as ever
+        for part in waiting[0][2]:
+            if type(part) is _Event:
+                part.job = job
         for process, _, _, popen in waiting:
             popen.supervisor = self.supervisor
             popen.follow()

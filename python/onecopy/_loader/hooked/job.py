@@ -3,7 +3,8 @@
 import enum
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from torch.utils.data import _DatasetKind
 
@@ -37,7 +38,8 @@ def named_arguments(loop: Callable[..., None], arguments: tuple[Any, ...]) -> di
     return {**named, **{slot.value: slot for slot in Slot}}
 
 
-class Job(NamedTuple):
+@dataclass(frozen=True)
+class Job:
     loop: Callable[..., None]
     arguments: list[dict[str, Any]]  # for each worker
     prepare: Callable[[], None] | None  # in a worker, before the loop

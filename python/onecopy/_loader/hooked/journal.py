@@ -61,7 +61,8 @@ class Stretch:
 
     def only_begun(self) -> "Stretch":
         """That is enough for a stream which counts its epochs, or shuffles a list, as each one begins."""
-        return replace(self, orders=[(content, 1) for content, _ in self.orders[:1]], checksum=None)
+        first = [(content, 1) for content, _ in self.orders[:1]]
+        return replace(self, orders=first, checksum=None, seconds=0.0)
 
 
 class Recovery(NamedTuple):

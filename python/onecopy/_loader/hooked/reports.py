@@ -30,12 +30,13 @@ class Reports:
         self._restarts = 0
         self.warn_once = Stats().warn_once
 
-    def death(self, who: str, death: casualties.Death, work: str) -> None:
+    def death(self, who: str, death: casualties.Death, work: str, replay_seconds: float) -> None:
         self._restarts += 1
         notices.restarted()
+        delay = f" Catching up will take it about {replay_seconds:.0f} s." if replay_seconds >= 5 else ""
         warn(
             f"{who} {death.cause} while {work}. It was replaced, and its batches are redone (restart "
-            f"{self._restarts}).\n{death.stack}".strip()
+            f"{self._restarts}).{delay}\n{death.stack}".strip()
         )
 
     def recycling(self, reason: str) -> None:

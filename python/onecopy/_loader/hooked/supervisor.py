@@ -12,6 +12,7 @@ import pickle
 import queue
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -64,7 +65,9 @@ class Supervisor:
         self._lock = threading.RLock()
         self._interrupted: Lane | None = None
         self._turn = 0
-        cargo = job if forks else shipping.ship(job, share_records=True, is_like_torch=True)
+        # Weakly, because multiprocessing keeps its processes, and through them this object. A dataset or
+        # collate_fn may lead back to the iterator, which could then never be collected.
+        cargo = weakref.proxy(job) if forks else shipping.ship(job, share_records=True, is_like_torch=True)
         self._group = WorkerGroup(run_worker, cargo, start_method)
         self._wake_up, self._waker = map(off_standard_streams, os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC))
         self.lanes: list[Lane] = []
@@ -238,7 +241,8 @@ class Supervisor:
             self._group.wait_for_events(POLL_SECONDS)
         self._on_restart(lane)
         if death:
-            self._reports.death(f"worker {lane.worker_id} (pid {link.pid})", death, work)
+            replay_seconds = sum(stretch.seconds for stretch in lane.journal.recovery().stretches)
+            self._reports.death(f"worker {lane.worker_id} (pid {link.pid})", death, work, replay_seconds)
         elif link.leaving and link.leaving.reason:
             self._reports.recycling(link.leaving.reason)
 

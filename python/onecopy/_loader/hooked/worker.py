@@ -124,14 +124,14 @@ class _Queues:
 
     def _encode(self, result: Any) -> Encoded:
         try:
-            return Encoded(result, keeps_attributes=False)
+            return Encoded(result, is_like_torch=True)
         except Exception as cause:
             culprit = "this worker's stream"
             if self._message and not self._is_stream:
                 culprit = f"the indices {pickle.loads(self._message.content)!r:.500}"
             error = unsendable(cause, culprit, self._briefing.worker_id)
             is_nested = self._has_state and type(result) is tuple
-            return Encoded((error, result[1], None) if is_nested else error, keeps_attributes=False)
+            return Encoded((error, result[1], None) if is_nested else error, is_like_torch=True)
 
     def put(self, item: tuple[Any, Any]) -> None:
         is_order = type(item[0]) is int
