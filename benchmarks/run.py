@@ -11,10 +11,13 @@ import coco_rows
 import diagnose_rows
 import framework_rows
 import image_rows
+import inherited_rows
 import loader_rows
 import mask_rows
 import nuscenes_rows
 import resize_rows
+import startup_rows
+import stock_rows
 import tenfold_rows
 import video_rows
 from harness import print_table
@@ -58,11 +61,15 @@ def main() -> None:
     )
     parser.add_argument("--pipeline", action="store_true", help="measure the image pipeline; needs --photos")
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
+    parser.add_argument("--stock", action="store_true", help="the frameworks' own loaders; needs --photos")
+    parser.add_argument(
+        "--run", action="store_true", help="start-up under `onecopy run`, and inherited lists"
+    )
     options = parser.parse_args()
     if not any(vars(options).values()):
         parser.error("give one or more of the options")
-    if (options.diagnostics or options.pipeline) and not options.photos:
-        parser.error("--diagnostics and --pipeline need --photos")
+    if (options.diagnostics or options.pipeline or options.stock) and not options.photos:
+        parser.error("--diagnostics, --pipeline and --stock need --photos")
     if options.tenfold and not options.annotations:
         parser.error("--tenfold needs --annotations")
     with tempfile.TemporaryDirectory() as scratch:
@@ -91,8 +98,12 @@ def main() -> None:
                         *image_rows.measure_memory(*photos),
                     ]
                 )
+            if options.stock:
+                print_table(stock_rows.measure(photos))
             if options.diagnostics:
                 print_table(diagnose_rows.measure(options.diagnostics[0], options.diagnostics[1], photos))
+        if options.run:
+            print_table([*startup_rows.measure(), *inherited_rows.measure()])
         if options.loader:
             print_table(loader_rows.measure(photos))
 

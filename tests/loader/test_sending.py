@@ -34,7 +34,7 @@ def holding(length, function, **attributes):
 def as_received(monkeypatch, share_records=True, **attributes):
     """The dataset after the very pickling that workers get, without the cost of starting one."""
     monkeypatch.setattr(shipping.main_module, "prepare", lambda _: None)
-    shipment = shipping.ship(_job_of(spawned(holding(0, None, **attributes))), share_records=share_records)
+    shipment = shipping.ship(_job_of(spawned(holding(0, None, **attributes), share_records=share_records)))
     try:
         return shipping.receive(shipment).dataset
     finally:

@@ -18,6 +18,7 @@ from torch.utils.data._utils import worker as torch_worker
 
 import onecopy
 from children import ONECOPY, in_child
+from onecopy._os.memory import private_memory
 from sample_datasets import Calls
 
 
@@ -190,3 +191,16 @@ def test_persistent_workers_end_when_a_cycle_that_holds_their_loader_is_collecte
         return batches, psutil.Process().children(recursive=True)
 
     assert same_under_the_hooks(children_left) == ([[0], [1], [2], [3]], [])
+
+
+@pytest.mark.parametrize("make", [DataLoader, onecopy.DataLoader], ids=["torch", "onecopy"])
+def test_forked_worker_copies_no_big_list_unless_that_is_turned_off(make):
+    def growth(is_on):
+        onecopy.install(without=() if is_on else "lists")
+        labels = [{"file": f"{index:0100d}", "boxes": [[0.5, index]]} for index in range(60_000)]
+        dataset = Calls(60_000, lambda index: len(labels[index]["file"]) + len(labels[index]["boxes"][0]))
+        options = {} if make is DataLoader else {"share_records": is_on}
+        first, *_, last = make(dataset, 3000, num_workers=1, collate_fn=lambda _: private_memory(), **options)
+        return last - first
+
+    assert in_child(growth, True) < 8 << 20 < in_child(growth, False)

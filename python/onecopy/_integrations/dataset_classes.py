@@ -22,8 +22,6 @@ from onecopy._run import notices
 from onecopy._store.editable import EditableList, stored_rows
 from onecopy._store.handles import hook_made
 
-let_json_write_stand_ins = let_libraries_write_stand_ins
-
 _COCO_INDEX_NAMES = ("imgs", "anns", "cats", "imgToAnns", "catToImgs")
 # Builds an object from a document, given the stock constructor and the arguments that came after the path.
 _Fill = Callable[..., None]

@@ -11,6 +11,7 @@ from torch.utils.data import get_worker_info
 
 from onecopy._integrations.kept import announce_sharing
 from onecopy._integrations.packed import PackedRecords
+from onecopy._integrations.stepping_aside import on_failure_leave
 from onecopy._integrations.watcher import require
 from onecopy._store.editable import stored_rows
 
@@ -65,10 +66,14 @@ def hook_common(library: Any) -> None:
 
     @functools.wraps(stock_init)
     def construct(self: Any, lst: Any, copy: bool = True, serialize: Any = True) -> None:
+        packed = None
         if serialize is True and len(lst):
-            stock_init(self, _packed(lst), copy=False, serialize=False)
-        else:
+            with on_failure_leave("the records of a detectron2 dataset"):
+                packed = _packed(lst)
+        if packed is None:
             stock_init(self, lst, copy, serialize)
+        else:
+            stock_init(self, packed, copy=False, serialize=False)
 
     @functools.wraps(stock_iter)
     def iterate(self: Any) -> Any:
@@ -80,7 +85,8 @@ def hook_common(library: Any) -> None:
         stream = _Stream(self.dataset, stock_iter(twin))
         worker = get_worker_info()
         # Not inside another dataset or a subclass's __iter__, which may hold samples back.
-        if type(self).__iter__ is iterate and worker and worker.dataset is self:
+        is_outermost = worker is not None and worker.dataset is self
+        if is_outermost and type(self).__iter__ is iterate:
             from onecopy._loader.hooked import vouch_for_position
 
             vouch_for_position(stream.state_dict, stream.load_state_dict)

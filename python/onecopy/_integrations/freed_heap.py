@@ -5,7 +5,7 @@ from typing import Any
 
 from onecopy import _core
 from onecopy._store.findings import find
-from onecopy._store.share import _make_afresh
+from onecopy._store.share import make_afresh
 
 
 def give_back_memory() -> None:
@@ -19,5 +19,5 @@ def give_back_memory_around(dataset: Any) -> None:
     findings, tables = find(dataset)
     for table in tables:
         table.release()
-    _make_afresh(findings)
+    make_afresh(findings)
     give_back_memory()

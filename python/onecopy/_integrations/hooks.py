@@ -34,7 +34,7 @@ def _hook(module: str, function: str) -> Callable[[Any], None]:
     return _hooks.setdefault((module, function), call)
 
 
-def _parts_left_out() -> list[str]:
+def parts_left_out() -> list[str]:
     return os.environ.get(WITHOUT_VARIABLE, "").replace(",", " ").split()
 
 
@@ -50,7 +50,7 @@ def checked_parts(without: str | Iterable[str]) -> list[str]:
 
 def prepare_environment(without: list[str]) -> None:
     """Every Python process started with it from now on installs the hooks, through onecopy_run.pth."""
-    os.environ[WITHOUT_VARIABLE] = ",".join(sorted({*_parts_left_out(), *without}))
+    os.environ[WITHOUT_VARIABLE] = ",".join(sorted({*parts_left_out(), *without}))
     settings.start_run()
 
 
@@ -72,7 +72,7 @@ def install(
     parts = checked_parts(without)
     settings.choose(quiet, recycle, stall_timeout, ("recycle", "stall_timeout"))
     prepare_environment(parts)
-    left_out = _parts_left_out()
+    left_out = parts_left_out()
     if unknown := sorted(set(left_out) - set(PARTS)):
         from onecopy._errors import warn
 

@@ -2,7 +2,12 @@
 
 # For each part: the module to wait for, and our module and function that hooks it.
 PARTS = {
-    "loader": [("torch", "torch_loader", "hook_torch")],
+    "loader": [
+        ("torch", "torch_loader", "hook_torch"),
+        ("webdataset.filters", "webdataset_seeds", "hook_webdataset"),
+        ("webdataset.shardlists", "webdataset_seeds", "hook_webdataset"),
+    ],
+    "lists": [],  # the loader asks whether it is left out
     "coco": [
         ("pycocotools.coco", "dataset_classes", "hook_coco"),
         ("faster_coco_eval.core.coco", "dataset_classes", "hook_faster_coco_eval"),

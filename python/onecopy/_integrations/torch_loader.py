@@ -10,8 +10,8 @@ import types
 from multiprocessing import context as contexts
 from typing import Any
 
-from onecopy._integrations.watcher import require, when_imported
-from onecopy._integrations.webdataset_seeds import hook_webdataset
+from onecopy._integrations.hooks import parts_left_out
+from onecopy._integrations.watcher import require
 from onecopy._run import notices
 
 # The iterators whose use of a context we know, by the module and the name of the class.
@@ -45,7 +45,8 @@ def _our_context(given: Any, iterator: Any, loader: Any) -> Any:
     from onecopy._loader.hooked import Context
 
     real = multiprocessing if given is None else given
-    return Context(real, iterator, _name_of(loader), let_libraries_write_stand_ins)
+    sharing = let_libraries_write_stand_ins if "lists" not in parts_left_out() else None
+    return Context(real, iterator, _name_of(loader), prepare_for_stand_ins=sharing)
 
 
 def hook_torch(torch: Any) -> None:
@@ -71,5 +72,3 @@ def hook_torch(torch: Any) -> None:
         return given
 
     library.DataLoader.multiprocessing_context = stock.getter(get_context)
-    for module in ("webdataset.filters", "webdataset.shardlists"):
-        when_imported(module, hook_webdataset)

@@ -2,9 +2,8 @@
 
 import os
 import random
+import sys
 from typing import Any
-
-from torch.utils.data import get_worker_info
 
 from onecopy._integrations.watcher import require
 
@@ -15,7 +14,8 @@ class _RecordingRandomModule:
 
     @staticmethod
     def Random(seed: Any = None) -> random.Random:
-        if get_worker_info() is None:
+        data = sys.modules.get("torch.utils.data")  # WebDataset works without torch too
+        if data is None or data.get_worker_info() is None:
             return random.Random(seed)
         from onecopy._loader.hooked import recorded
 

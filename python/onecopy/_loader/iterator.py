@@ -42,6 +42,7 @@ def _job_of(loader: "DataLoader[Any]") -> Job:
         seeds_batches=loader.seeding == "batch",
         skips_errors=loader.on_error == "skip",
         snapshot_every=loader.snapshot_every_n_steps,
+        shares_records=loader.share_records,
     )
 
 
@@ -53,7 +54,6 @@ def _make_workers(loader: "DataLoader[Any]", job: Job) -> Workers:
     assert loader.prefetch_factor, "prefetch_factor must be greater than 0 with workers"
     options = PoolOptions(
         context=loader.multiprocessing_context or multiprocessing,
-        share_records=loader.share_records,
         timeout=loader.timeout,
         stall_timeout=loader.stall_timeout,
         max_worker_memory=loader.max_worker_memory,

@@ -28,7 +28,7 @@ class DataLoader(data.DataLoader[_Sample]):
         stall_timeout: Seconds on one sample after which a worker is replaced.
         max_worker_memory: Bytes of private memory past which a worker is recycled. By default, one that
             has grown is recycled when the machine or cgroup is about to run out.
-        share_records: Whether large lists and dicts reach spawned workers as stores.
+        share_records: Whether workers read the dataset's large lists without each making a copy.
         snapshot_every_n_steps: How often a worker saves the state of an iterable dataset that has one.
     """
 

@@ -9,6 +9,10 @@ from typing import Any, NamedTuple, Protocol
 class Payload(Protocol):
     """What workers inherit, or are sent once."""
 
+    @property
+    def shares_records(self) -> bool:
+        """Whether workers may get something else in the place of a big list."""
+
     def parts(self) -> dict[str, Any]:
         """The user's objects in it. Their names begin the paths in messages."""
 
@@ -80,6 +84,7 @@ class Job:
     seeds_batches: bool
     skips_errors: bool
     snapshot_every: int
+    shares_records: bool
 
     def parts(self) -> dict[str, Any]:
         return {"dataset": self.dataset, "collate_fn": self.collate_fn, "worker_init_fn": self.worker_init_fn}

@@ -44,7 +44,6 @@ class TimedOut(LoaderError):
 @dataclass(frozen=True)
 class PoolOptions:
     context: Any  # of multiprocessing
-    share_records: bool
     timeout: float
     stall_timeout: float | None
     max_worker_memory: int | None
@@ -81,7 +80,7 @@ class WorkerPool:
         self._stalls = StallWatch(options.stall_timeout, forks=forks)
         self._memory = memory_guard.policy_for(options.max_worker_memory, job.num_workers)
         self._lanes: dict[int, _Lane] = {}
-        cargo = job if forks else shipping.ship(job, share_records=options.share_records)
+        cargo = job if forks else shipping.ship(job)
         self._group = WorkerGroup(run_worker, cargo, start_method)
         # An exception, as from a signal handler, does no harm while this is true.
         self.is_only_waiting = False

@@ -170,7 +170,7 @@ def _write(
     return extents
 
 
-def ship(job: Payload, *, share_records: bool, is_like_torch: bool = False) -> Shipment:
+def ship(job: Payload, *, is_like_torch: bool = False) -> Shipment:
     """Raises, naming the part, if something cannot be sent."""
     spawning = _Spawning()
     spawning.descriptors.append(descriptor := off_standard_streams(memory_file("onecopy-dataset")))
@@ -178,7 +178,7 @@ def ship(job: Payload, *, share_records: bool, is_like_torch: bool = False) -> S
     state["is_like_torch"] = is_like_torch
     multiprocessing.context.set_spawning_popen(spawning)  # type: ignore[arg-type]
     try:
-        sharing = RecordSharing(job.parts()) if share_records else None
+        sharing = RecordSharing(job.parts()) if job.shares_records else None
         with open(descriptor, "wb", closefd=False) as file:
             extents = _write(job, file, state, sharing)
             while sharing is not None and sharing.must_start_again:

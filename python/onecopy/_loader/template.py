@@ -131,7 +131,8 @@ def run_template(control: Channel, setup: Setup, cargo: Payload | shipping.Shipm
         if isinstance(cargo, shipping.Shipment):
             load, sweep = functools.partial(shipping.receive, cargo), None
         else:
-            load, sweep = functools.partial(lambda: cargo), _inherited.protect(cargo.parts()).sweep
+            load = functools.partial(lambda: cargo)
+            sweep = _inherited.protect(cargo.parts()).sweep if cargo.shares_records else None
         template = _Template(control, setup.trainer)
         start, descriptors = template.serve()
         is_spawned_worker = setup.start_method == "spawn"

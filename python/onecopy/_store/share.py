@@ -133,7 +133,7 @@ def _order(finding: Finding) -> tuple[bool, int]:
     return kind is not list, 0 if kind is np.ndarray else -len(finding.value)
 
 
-def _make_afresh(findings: list[Finding]) -> None:
+def make_afresh(findings: list[Finding]) -> None:
     """Python returns memory in whole arenas, and one number that was parsed with the records would
     keep its arena. So what stays is let go of too, and made again side by side."""
     emptied = []
@@ -163,7 +163,7 @@ def move_into_stores(dataset: Any, *, by_hook: bool = True) -> Report:
         move.take(finding)
     move.release()
     if move.moved:
-        _make_afresh(findings)
+        make_afresh(findings)
         _core.return_freed_memory()
     return Report(move.moved, max(0, before - private_memory()), move.notes)
 

@@ -163,9 +163,11 @@ class Context:
 
     supervisor: Supervisor
 
-    def __init__(self, real: Any, iterator: Any, loader_name: str, when_spawned: Callable[[], None]) -> None:
-        """`when_spawned` is called in each worker that gets the dataset as a pickle."""
-        self._when_spawned = when_spawned
+    def __init__(
+        self, real: Any, iterator: Any, loader_name: str, prepare_for_stand_ins: Callable[[], None] | None
+    ) -> None:
+        """`prepare_for_stand_ins` is called in each spawned worker. With None, big lists stay as they are."""
+        self._prepare = prepare_for_stand_ins
         self._real, self._loader_name = real, loader_name
         self._iterator_id, self._num_workers = id(iterator), iterator._num_workers
         self.has_pinning_thread = bool(iterator._pin_memory)
@@ -201,7 +203,8 @@ class Context:
     def _launch(self, waiting: list[tuple[Any, Any, tuple[Any, ...], _Popen]]) -> None:
         start_method = self._real.get_start_method()
         calls = [named_arguments(loop, arguments) for _, loop, arguments, _ in waiting]
-        job = Job(waiting[0][1], calls, None if start_method == "fork" else self._when_spawned)
+        prepare = None if start_method == "fork" else self._prepare
+        job = Job(waiting[0][1], calls, prepare, shares_records=self._prepare is not None)
         identities = [identity_of(process) for process, *_ in waiting]
         popens = [weakref.ref(popen) for *_, popen in waiting]
         on_restart = functools.partial(_after_restart, self._iterator_id, popens)

@@ -43,6 +43,7 @@ class Job:
     loop: Callable[..., None]
     arguments: list[dict[str, Any]]  # for each worker
     prepare: Callable[[], None] | None  # in a worker, before the loop
+    shares_records: bool
 
     @property
     def is_stream(self) -> bool:

@@ -67,7 +67,7 @@ class Supervisor:
         self._turn = 0
         # Weakly, because multiprocessing keeps its processes, and through them this object. A dataset or
         # collate_fn may lead back to the iterator, which could then never be collected.
-        cargo = weakref.proxy(job) if forks else shipping.ship(job, share_records=True, is_like_torch=True)
+        cargo = weakref.proxy(job) if forks else shipping.ship(job, is_like_torch=True)
         self._group = WorkerGroup(run_worker, cargo, start_method)
         self._wake_up, self._waker = map(off_standard_streams, os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC))
         self.lanes: list[Lane] = []
