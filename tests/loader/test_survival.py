@@ -62,7 +62,7 @@ def test_persistent_worker_killed_in_a_later_epoch(tmp_path, kind, seeding):
     )
     expected = run(kind(40), **options)[0]
     assert (len(messages), indices_of(batches)) == (1, indices_of(expected))
-    assert seeding == "worker" or exact(batches) == exact(expected)
+    assert exact(batches) == exact(expected)
     assert len({draw for batch in batches for draw in batch["draws"][:, 0].tolist()}) == 120
 
 

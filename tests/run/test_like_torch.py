@@ -175,12 +175,11 @@ def test_started_afresh_even_with_standard_input_closed(tmp_path, method):
     assert ("[[1, " in plain.stdout, "exit handler" in plain.stdout or method != "spawn") == (True, True)
 
 
-def test_persistent_workers_end_when_a_cycle_that_holds_their_loader_is_collected():
+@pytest.mark.parametrize("make", [DataLoader, onecopy.DataLoader], ids=["torch", "onecopy"])
+def test_persistent_workers_end_when_a_cycle_that_holds_their_loader_is_collected(make):
     class Experiment:
         def __init__(self):
-            self.loader = DataLoader(
-                range(4), num_workers=2, persistent_workers=True, collate_fn=self.collate
-            )
+            self.loader = make(range(4), num_workers=2, persistent_workers=True, collate_fn=self.collate)
 
         def collate(self, samples):
             return samples

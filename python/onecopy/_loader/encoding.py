@@ -74,25 +74,26 @@ def _itself(tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
-_mirrors: dict[StorageWeakRef, Any] = {}
+_mirrors: dict[int, tuple[StorageWeakRef, Any]] = {}  # by the original
 
 
 def _mirror(storage: Any, views: list[_View]) -> Any:
     """A storage of the same size in a memory file, into which only the views' own elements are copied. It
     lasts as long as the original, like the shared memory into which torch would have moved that."""
-    for gone in [original for original in _mirrors if original.expired()]:
+    for gone in [key for key, (original, _) in _mirrors.items() if original.expired()]:
         del _mirrors[gone]
-    key = StorageWeakRef(storage)
-    if key not in _mirrors or _mirrors[key].nbytes() != storage.nbytes():
-        _mirrors[key] = storages.in_memory_file(storage.nbytes())
+    _, mirror = _mirrors.get(storage._cdata, (None, None))
+    if mirror is None or mirror.nbytes() != storage.nbytes():
+        mirror = storages.in_memory_file(storage.nbytes())
+        _mirrors[storage._cdata] = StorageWeakRef(storage), mirror
     for view in views:
         assert view.tensor is not None
         source = view.tensor.detach()
         # copy_ refuses to write to an expanded tensor.
         shape = [size if stride else 1 for size, stride in zip(source.shape, source.stride(), strict=True)]
         layout = source.dtype, int(source.storage_offset()), shape, source.stride()
-        _over(_mirrors[key], *layout).copy_(_over(storage, *layout))
-    return _mirrors[key]
+        _over(mirror, *layout).copy_(_over(storage, *layout))
+    return mirror
 
 
 def _spans(views: list[_View], size: int) -> list[tuple[int, int, list[_View]]]:

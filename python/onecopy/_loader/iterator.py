@@ -75,7 +75,14 @@ def _exception_of(outcome: Outcome) -> BaseException:
     return error
 
 
+def _close(workers: "weakref.ref[Workers]") -> None:
+    if alive := workers():
+        alive.close()
+
+
 class LoaderIterator(Iterator[Any]):
+    has_workers = False
+
     def __init__(self, loader: "DataLoader[Any]") -> None:
         self._job, self._stats = _job_of(loader), loader._stats
         self._index_sampler = loader._index_sampler
@@ -83,12 +90,16 @@ class LoaderIterator(Iterator[Any]):
         self._settings = pitfalls.settings(self._job) if self._is_persistent else {}
         self._progress: Progress | None = None
         self.workers = _make_workers(loader, self._job)
-        # Also runs when this iterator is abandoned, and at exit.
-        self._shutdown_workers = weakref.finalize(self, self.workers.close)
+        self.has_workers = True
+        # At exit. It holds them weakly, since the dataset or collate_fn may lead back to this iterator.
+        weakref.finalize(self, _close, weakref.ref(self.workers))
 
-    @property
-    def has_workers(self) -> bool:
-        return self._shutdown_workers.alive
+    def _shutdown_workers(self) -> None:
+        if self.has_workers:
+            self.has_workers = False
+            self.workers.close()
+
+    __del__ = _shutdown_workers
 
     @contextlib.contextmanager
     def _closing_on_error(self) -> Iterator[None]:
