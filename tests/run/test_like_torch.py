@@ -185,9 +185,10 @@ def test_persistent_workers_end_when_a_cycle_that_holds_their_loader_is_collecte
             return samples
 
     def children_left():
+        sys.unraisablehook = (errors := []).append
         batches = list(Experiment().loader)
         gc.collect()
-        return batches, psutil.Process().children(recursive=True)
+        return batches, errors + psutil.Process().children(recursive=True)
 
     assert same_under_the_hooks(children_left) == ([[0], [1], [2], [3]], [])
 

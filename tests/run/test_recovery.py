@@ -105,6 +105,21 @@ def test_stream_killed_between_epochs_keeps_what_earlier_ones_did(monkeypatch, b
     assert ("could not be checked" in said) == (budget == 0)
 
 
+@pytest.mark.parametrize("make", [DataLoader, onecopy.DataLoader], ids=["torch", "onecopy"])
+def test_stream_over_a_file_that_was_opened_before_the_fork_is_read_again(tmp_path, make):
+    class Lines(IterableDataset):
+        def __init__(self):
+            self.file = open(tmp_path / "lines")  # noqa: SIM115
+
+        def __iter__(self):
+            kill = signal_at(signal.SIGKILL, 5, 300, once_in=tmp_path)
+            return (kill(int(line)) or int(line) for line in self.file)
+
+    (tmp_path / "lines").write_text("".join(f"{index:099d}\n" for index in range(600)))
+    found, said = hooked(lambda: torch.cat(list(make(Lines(), 10, num_workers=1))).tolist())
+    assert (found, "other data" in said) == (list(range(600)), False)
+
+
 def test_sample_that_always_crashes_ends_in_torchs_error_with_its_indices():
     def epoch():
         with pytest.raises(RuntimeError, match="exited unexpectedly") as caught:
@@ -169,14 +184,15 @@ def test_killed_template_costs_no_batch():
 def test_summary_counts_restarts_and_says_whether_the_run_is_reproducible(tmp_path):
     code = """
         import os, signal, sys, time, torch
-        from sample_datasets import Calls, signal_at
+        from sample_datasets import Calls, Stream, signal_at
         sys.stderr = sys.stdout
         kill = signal_at(signal.SIGKILL, 5, once_in=__import__("pathlib").Path(sys.argv[1]))
         value = time.time if sys.argv[2] == "clock" else torch.initial_seed
-        list(torch.utils.data.DataLoader(Calls(9, lambda i: kill(i) or value()), num_workers=2))
+        dataset = Stream(9, kill) if sys.argv[2] == "stream" else Calls(9, lambda i: kill(i) or value())
+        list(torch.utils.data.DataLoader(dataset, 9 if sys.argv[2] == "stream" else 1, num_workers=2))
     """
-    for source, verdict in (("seed", "reproducible: yes"), ("clock", "reproducible: no, because")):
+    for source, verdict in {"seed": "yes", "clock": "no, because", "stream": "not known, because"}.items():
         (tmp_path / source).mkdir()
         output, _ = run_hooked(code, tmp_path / source, source)
         assert "1 after a death" in output
-        assert verdict in output
+        assert f"reproducible: {verdict}" in output

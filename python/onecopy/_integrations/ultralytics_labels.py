@@ -19,7 +19,7 @@ def _objection(attributes: dict[str, Any], name: str) -> str | None:
     if type(attributes.get(name)) is not list:
         return "they are not a list, as they are in the releases that onecopy knows"
     if len(attributes[name]) < MIN_RECORDS:
-        return f"there are fewer than {MIN_RECORDS}"
+        return f"one such dataset, as for validation, has fewer than {MIN_RECORDS} images"
     if references_to(attributes, name) > 1:
         return "something else refers to their list"
     return None

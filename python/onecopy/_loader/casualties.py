@@ -27,6 +27,7 @@ class Death:
     strikes: int
     is_out_of_memory: bool = False
     stack: str = ""
+    advice: str = "Try num_workers=0 to see the fault in this process."
 
 
 class Coroner:
@@ -114,15 +115,14 @@ def count_strikes(strikes: int, death: Death, who: str, work: str) -> int:
     """For deaths with no batch between them. Raises once they are too many."""
     strikes += death.strikes
     if strikes >= _STRIKES_WITHOUT_PROGRESS:
-        raise LoaderError(
-            f"{who} keeps dying while {work}. The last one {death.cause}. Try num_workers=0 to see the "
-            f"fault in this process.\n{death.stack}".strip()
-        )
+        message = f"{who} keeps dying while {work}. The last one {death.cause}. {death.advice}"
+        raise LoaderError(f"{message}\n{death.stack}".strip())
     return strikes
 
 
 def stalled(seconds: float, stack: str) -> Death:
-    return Death(f"stalled for {seconds:.1f} s, past the stall timeout,", _CRASH, stack=stack)
+    cause = f"stalled for {seconds:.1f} s (past the stall timeout)"
+    return Death(cause, _CRASH, stack=stack, advice="If it is only slow, raise the stall timeout.")
 
 
 def recycling_notice(reason: str) -> str:

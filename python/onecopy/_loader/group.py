@@ -119,6 +119,6 @@ class WorkerGroup:
                 link.exit_code = -signal.SIGKILL if link.exit_code is None else link.exit_code
                 link.close()
             self._links, self._launcher = {}, None
-            if isinstance(self._cargo, Shipment):
+            if type(self._cargo) is Shipment:  # isinstance would ask a weak proxy, which may be dead
                 self._cargo.close()
             del self._cargo

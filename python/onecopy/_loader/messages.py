@@ -86,6 +86,10 @@ class Job:
     snapshot_every: int
     shares_records: bool
 
+    @property
+    def is_sole_stream(self) -> bool:
+        return self.is_stream and self.num_workers == 1
+
     def parts(self) -> dict[str, Any]:
         return {"dataset": self.dataset, "collate_fn": self.collate_fn, "worker_init_fn": self.worker_init_fn}
 

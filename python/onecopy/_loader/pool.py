@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from onecopy._errors import LoaderError, warn
-from onecopy._loader import casualties, memory_guard, shipping
+from onecopy._loader import casualties, memory_guard, open_files, shipping
 from onecopy._loader.generators import States
 from onecopy._loader.group import POLL_SECONDS, WorkerGroup, identity_of
 from onecopy._loader.link import WorkerLink
@@ -79,6 +79,7 @@ class WorkerPool:
         forks = start_method == "fork"
         self._stalls = StallWatch(options.stall_timeout, forks=forks)
         self._memory = memory_guard.policy_for(options.max_worker_memory, job.num_workers)
+        self._positions = open_files.positions(job.parts()) if forks and job.is_sole_stream else []
         self._lanes: dict[int, _Lane] = {}
         cargo = job if forks else shipping.ship(job)
         self._group = WorkerGroup(run_worker, cargo, start_method)
@@ -227,6 +228,7 @@ class WorkerPool:
 
     def _restart(self, lane: _Lane) -> None:
         self._group.dismiss(lane.link)
+        open_files.rewind(self._positions)
         lane.link, lane.unanswered_begins = self._group.start(lane.identity), 0
         self._brief(lane)
 

@@ -79,3 +79,8 @@ def restarted(*, to_free_memory: bool = False) -> None:
 def not_reproducible(why: str) -> None:
     """`why` follows "because"."""
     ledger.record(summary.NOT_REPRODUCIBLE, why)
+
+
+def not_checked(why: str) -> None:
+    """For a recovery that may or may not have been exact. `why` follows "because"."""
+    ledger.record(summary.NOT_CHECKED, why)

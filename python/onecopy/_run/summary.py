@@ -9,6 +9,7 @@ LEFT_ALONE = "left alone"
 RESTART = "restart"
 RECYCLE = "recycle"
 NOT_REPRODUCIBLE = "not reproducible"
+NOT_CHECKED = "not checked"
 SHOWN = "shown"  # a summary that was printed
 _MAX_LISTED = 8
 
@@ -32,6 +33,8 @@ def lines_of(events: list[Event]) -> list[str]:
     lines.append(f"worker restarts: {restarts} after a death, {recycles} to free memory")
     if texts[NOT_REPRODUCIBLE]:
         lines.append(f"reproducible: no, because {'; '.join(_some(texts[NOT_REPRODUCIBLE]))}")
+    elif texts[NOT_CHECKED]:
+        lines.append(f"reproducible: not known, because {'; '.join(_some(texts[NOT_CHECKED]))}")
     elif restarts or recycles:
         lines.append(
             "reproducible: yes, unless the dataset or its transforms kept state of their own in a worker"

@@ -109,6 +109,10 @@ class Journal:
             self.unanswered.popleft()
         return message
 
+    def has_batch_to_compare(self) -> bool:
+        """Whether the present epoch has had one."""
+        return bool(self._stretches and self._stretches[-1].orders)
+
     def recovery(self) -> Recovery:
         if self._is_repeatable:
             return Recovery(self._stretches, self._states)

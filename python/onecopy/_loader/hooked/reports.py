@@ -15,7 +15,8 @@ _DOUBTS = {
     ),
     Verdict.OTHER_STREAM: (
         "a replacement worker replayed its stream, and got other data than the first time",
-        "Samples may be lost or repeated. A stream is replayed exactly if all its randomness is seeded.",
+        "Samples may be lost or repeated. A stream is replayed exactly if its source can be read twice, "
+        "and all its randomness is seeded.",
     ),
     Verdict.UNCHECKED: (
         "a replacement worker took over a stream between epochs, which could not be checked",
@@ -39,6 +40,13 @@ class Reports:
             f"{self._restarts}).{delay}\n{death.stack}".strip()
         )
 
+    def giving_up(self, error: Exception) -> None:
+        notices.not_reproducible("a worker kept dying, and was given up")
+        warn(str(error))  # torch raises an error of its own, which says less
+
+    def nothing_to_compare(self) -> None:
+        notices.not_checked("a stream's worker died before an epoch's first batch, with none to compare")
+
     def recycling(self, reason: str) -> None:
         notices.restarted(to_free_memory=True)
         self.warn_once(casualties.recycling_notice(reason))
@@ -46,5 +54,5 @@ class Reports:
     def verdict(self, verdict: Verdict) -> None:
         if verdict != Verdict.SAME:
             reason, consequence = _DOUBTS[verdict]
-            notices.not_reproducible(reason)
+            (notices.not_checked if verdict == Verdict.UNCHECKED else notices.not_reproducible)(reason)
             self.warn_once(f"{reason}. {consequence}")

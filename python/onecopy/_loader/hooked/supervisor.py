@@ -18,8 +18,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from onecopy._errors import LoaderError, warn
-from onecopy._loader import casualties, memory_guard, shipping
+from onecopy._errors import LoaderError
+from onecopy._loader import casualties, memory_guard, open_files, shipping
 from onecopy._loader.group import POLL_SECONDS, WorkerGroup
 from onecopy._loader.hooked.job import Job
 from onecopy._loader.hooked.journal import Journal, Kind, Message
@@ -65,6 +65,9 @@ class Supervisor:
         self._lock = threading.RLock()
         self._interrupted: Lane | None = None
         self._turn = 0
+        # A forked worker moves the trainer's position in a file. Several would disturb each other anyway.
+        is_sole_reader = forks and job.is_stream and len(identities) == 1
+        self._positions = open_files.positions(job.parts()) if is_sole_reader else []
         # Weakly, because multiprocessing keeps its processes, and through them this object. A dataset or
         # collate_fn may lead back to the iterator, which could then never be collected.
         cargo = weakref.proxy(job) if forks else shipping.ship(job, is_like_torch=True)
@@ -231,9 +234,13 @@ class Supervisor:
                 lane.strikes = casualties.count_strikes(lane.strikes, death, f"worker {lane.worker_id}", work)
             except LoaderError as error:
                 lane.is_lost = True
-                warn(str(error))  # torch raises an error of its own, which says less
+                self._reports.giving_up(error)
                 raise
+        was_reading = link.status.cells[PHASE] == Phase.LOADING
+        if self._is_stream and was_reading and not lane.journal.has_batch_to_compare():
+            self._reports.nothing_to_compare()
         self._group.dismiss(link)
+        open_files.rewind(self._positions)
         lane.link = self._group.start(lane.identity)
         lane.restarts += 1
         self._brief(lane)
