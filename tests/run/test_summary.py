@@ -150,7 +150,7 @@ SHOW_SETTINGS = "from onecopy._run import settings as s; print(s.max_worker_memo
     [
         ([], "", "None None"),
         (["--recycle", "never"], "recycle='never'", f"{settings.NEVER} None"),
-        (["--recycle=2K", "--stall-timeout", "1.5"], "recycle=2048, stall_timeout=1.5", "2048 1.5"),
+        (["--recycle=2M", "--stall-timeout", "1.5"], "recycle=2**21, stall_timeout=1.5", "2097152 1.5"),
     ],
 )
 def test_settings_reach_the_processes_beneath(flags, keywords, shown):
@@ -161,7 +161,7 @@ def test_settings_reach_the_processes_beneath(flags, keywords, shown):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("recycle", "often"), ("recycle", "0"), ("stall_timeout", "0"), ("stall_timeout", "nan")],
+    [("recycle", "often"), ("recycle", "2"), ("stall_timeout", "0"), ("stall_timeout", "nan")],
 )
 def test_wrong_setting_is_refused_before_anything_starts(name, value):
     flag = "--" + name.replace("_", "-")

@@ -48,8 +48,8 @@ def _bytes_in(text: str, name: str) -> int | None:
     from onecopy._sizes import parse_size
 
     name = f"{name}, unless it is auto or never,"
-    if not (size := parse_size(text, name)):
-        raise InputError(f"{name} must be more than 0.")
+    if (size := parse_size(text, name)) < 2**20:  # no worker is that small: the unit was forgotten
+        raise InputError(f"{name} must be at least 1M, not {text!r}. Give a unit, as in 2G.")
     return size
 
 
