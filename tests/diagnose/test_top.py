@@ -119,7 +119,8 @@ def test_processes_that_end_while_they_are_read_give_a_partial_answer():
 def test_another_users_process_is_listed_without_its_memory():
     code = """
         import os, sys
-        from onecopy._cli.main import main
+        from onecopy._cli.main import main, make_parser
+        make_parser("top")  # its imports, from folders that the other user may not read
         os.setuid(65534)
         sys.exit(main(["top", "--json", "--seconds", "0.1", sys.argv[1]]))
     """
