@@ -25,7 +25,8 @@ if(ONECOPY_SANITIZE)
   add_link_options(-fsanitize=${ONECOPY_SANITIZE})
 endif()
 
-onecopy_sources(core_sources src/os src/store src/json src/image src/pipeline src/check)
+onecopy_sources(core_sources src/os/posix src/os/linux src/store src/json src/io src/image src/yolo
+  src/records src/transforms src/render src/engine)
 add_library(onecopy_core STATIC ${core_sources})
 target_include_directories(onecopy_core PUBLIC src)
 # A fused multiply-add rounds differently, and pixels must not depend on the processor.
@@ -35,7 +36,8 @@ target_link_libraries(onecopy_core PUBLIC ${ONECOPY_LIBRARIES})
 if(ONECOPY_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
-  onecopy_sources(binding_sources src/bindings)
+  onecopy_sources(binding_sources src/bindings src/bindings/store src/bindings/edits src/bindings/inherited
+    src/bindings/pipeline)
   # Not the stable ABI: making records is the hot path, and needs the list and string macros.
   nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
   target_link_libraries(_core PRIVATE onecopy_core)

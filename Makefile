@@ -59,6 +59,9 @@ lint: .venv/onecopy.stamp .venv/test.stamp .venv/lint.stamp
 	scripts/apt-install clang-format-19 clang-tidy-19 libgtest-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/python scripts/check-imports
+	$(BIN)/python scripts/check-includes
+	$(BIN)/pytest --quiet tests/lint
 	$(BIN)/mypy
 	clang-format-19 --dry-run --Werror $(CPP_FILES)
 	cmake -S . -B build/lint -G Ninja -DONECOPY_TESTS=ON -DONECOPY_UNIFIED=ON \

@@ -13,14 +13,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 import coco_rows
 from harness import MIB, Row, empty_the_cache, in_fresh_process, require_equal
 from onecopy import _core
 from onecopy._diagnose import prediction
-from onecopy._diagnose.image_check import Picture, check_images
-from onecopy._diagnose.kinds import Tally
+from onecopy._diagnose.check.images import ImageFile, check_images
+from onecopy._diagnose.check.kinds import Tally
+from onecopy._formats import Request
 from onecopy._os.resources import usable_cores
 from summed_memory import run_job, stay_until_measured
 
@@ -54,16 +56,19 @@ def _annotations_row(path: str) -> Row:
 
 def time_images(annotations: str, folder: str) -> dict[str, Any]:
     images = json.loads(Path(annotations).read_bytes())["images"]
-    pictures = [Picture(os.path.join(folder, i["file_name"]), (i["width"], i["height"]), {}) for i in images]
-    contents, cores, tally = (
-        [Path(picture.path).read_bytes() for picture in pictures],
-        usable_cores(),
-        Tally(),
-    )
+    pictures = [
+        ImageFile(os.path.join(folder, i["file_name"]), (i["width"], i["height"]), {}) for i in images
+    ]
+    contents = [np.fromfile(picture.path, np.uint8) for picture in pictures]
+    cores, tally = usable_cores(), Tally()
+
+    def decode_share(core: int) -> None:
+        for content in contents[core::cores]:
+            _core.decode_bytes(content, False, False)
 
     def decode() -> None:
         with ThreadPoolExecutor(cores) as pool:
-            list(pool.map(lambda core: [*map(_core.inspect_image, contents[core::cores])], range(cores)))
+            list(pool.map(decode_share, range(cores)))
 
     def check() -> None:
         check_images(pictures, len(pictures), tally)
@@ -120,7 +125,7 @@ def job_memory(module: str, path: str | None, method: str) -> dict[str, Any]:
 
 
 def _prediction_rows(path: str) -> list[Row]:
-    predicted, rows = prediction.predict(path, _RANKS, _WORKERS), []
+    predicted, rows = prediction.predict(Request(path=path), _RANKS, _WORKERS), []
     for key, module in (("plain", "pycocotools.coco"), ("with_onecopy", "onecopy")):
         for method in ("fork", "spawn"):
             full, empty = (

@@ -76,11 +76,11 @@ def _trial(number: int, sized_for: str, start_method: str, keep_going: Callable[
 def _kill_descendants(
     trainer: psutil.Process, count: int, batches: Any, start_method: str, spared: set[int]
 ) -> None:
-    """Workers in any state and, now and then, the template that starts them. The loader gives up on a worker
+    """Workers in any state and, now and then, their fork server. The loader gives up on a worker
     that dies 30 times without a batch, so the kills pause while none comes."""
     chance = random.Random(0)
     hit: set[psutil.Process] = set()
-    template_share = 0.05 if start_method == "fork" else 0.002
+    fork_server_share = 0.05 if start_method == "fork" else 0.002
     seen, in_a_row = 0, 0
     while len(hit) < count and os.getppid() == trainer.pid:
         time.sleep(chance.expovariate(1 / 0.02))
@@ -90,8 +90,8 @@ def _kill_descendants(
             continue
         with contextlib.suppress(psutil.NoSuchProcess, IndexError):
             family = [p for p in trainer.children(recursive=True) if p.pid not in spared and p not in hit]
-            aims_at_template = chance.random() < template_share
-            victim = chance.choice([p for p in family if (p.ppid() == trainer.pid) == aims_at_template])
+            aims_at_fork_server = chance.random() < fork_server_share
+            victim = chance.choice([p for p in family if (p.ppid() == trainer.pid) == aims_at_fork_server])
             if victim.status() != psutil.STATUS_ZOMBIE and "resource_tracker" not in str(victim.cmdline()):
                 victim.send_signal(signal.SIGKILL)
                 hit.add(victim)
@@ -125,7 +125,7 @@ def kills(count: int, start_method: str) -> bool:
     os.waitpid(judge, 0)
     said = " ".join(str(each.message) for each in caught)
     moments = collections.Counter(re.findall(r"while (\w+)|(starts) the", said))
-    spread = ", ".join(f"{n} {doing or 'templates'}" for (doing, _), n in moments.most_common())
+    spread = ", ".join(f"{n} {doing or 'fork servers'}" for (doing, _), n in moments.most_common())
     restarts, doubts = sum(moments.values()), said.count("other data")
     print(
         f"{count} kills under {start_method} over {batches.value:,} batches, {restarts} restarts ({spread}); "

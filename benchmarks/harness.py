@@ -13,9 +13,9 @@ from typing import Any
 
 import psutil
 
+from onecopy._cache import eviction
+from onecopy._cache.folder import cache_folder
 from onecopy._os.resources import read_figures
-from onecopy._store import upkeep
-from onecopy._store.folder import cache_folder
 
 MIB = 2**20
 _MEMORY_CAP = 12 * 2**30
@@ -85,7 +85,7 @@ def in_forked_child(function: Callable[[], Any]) -> Any:
 
 def empty_the_cache() -> None:
     if folder := cache_folder():
-        upkeep.clear(folder)
+        eviction.clear(folder)
 
 
 def microseconds_each(readers: Mapping[str, Callable[[Any], Any]], keys: list[Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -22,7 +22,9 @@ _TARGETS = {"detection": (4, 1.5), "imagenet": (2, 1.3)}
 _THREADED = {"SPDL with FFmpeg": run_spdl, "SPDL with OpenCV": run_spdl, "DALI": run_dali}
 
 
-def run_pipeline(interpolation: str, job_arguments: list[Any], output: str, cores: int = 0) -> dict[str, Any]:
+def run_pipeline(
+    interpolation: Literal["pillow", "opencv"], job_arguments: list[Any], output: str, cores: int = 0
+) -> dict[str, Any]:
     if cores:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     job = Job(*job_arguments)

@@ -20,6 +20,7 @@ import startup_rows
 import stock_rows
 import tenfold_rows
 import video_rows
+import yolo_rows
 from harness import print_table
 
 _IMAGES_PER_EPOCH = 800
@@ -59,6 +60,7 @@ def main() -> None:
         metavar=("FULL", "QUARTER"),
         help="two COCO files; needs --photos",
     )
+    parser.add_argument("--yolo", type=os.path.abspath, help="a COCO file to rewrite as YOLO; needs --photos")
     parser.add_argument("--pipeline", action="store_true", help="measure the image pipeline; needs --photos")
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
     parser.add_argument("--stock", action="store_true", help="the frameworks' own loaders; needs --photos")
@@ -68,8 +70,8 @@ def main() -> None:
     options = parser.parse_args()
     if not any(vars(options).values()):
         parser.error("give one or more of the options")
-    if (options.diagnostics or options.pipeline or options.stock) and not options.photos:
-        parser.error("--diagnostics, --pipeline and --stock need --photos")
+    if (options.diagnostics or options.pipeline or options.stock or options.yolo) and not options.photos:
+        parser.error("--diagnostics, --pipeline, --stock and --yolo need --photos")
     if options.tenfold and not options.annotations:
         parser.error("--tenfold needs --annotations")
     with tempfile.TemporaryDirectory() as scratch:
@@ -98,6 +100,8 @@ def main() -> None:
                         *image_rows.measure_memory(*photos),
                     ]
                 )
+            if options.yolo:
+                print_table(yolo_rows.measure(options.yolo, options.photos[1], scratch))
             if options.stock:
                 print_table(stock_rows.measure(photos))
             if options.diagnostics:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from onecopy._store.folder import cache_folder
+from onecopy._cache.folder import cache_folder
 
 # The default before Python 3.14. Tests of the others name them, and pay seconds for each start.
 if multiprocessing.get_all_start_methods()[0] != "fork":

@@ -5,7 +5,9 @@ import pickle
 
 from hypothesis import strategies as st
 
-from onecopy._store import edits, held_lists, overrides, share, stand_ins
+from onecopy._store import edits
+from onecopy._store.edits import held_lists, overrides, rows
+from onecopy._store.share import moving as share
 from support import exact
 
 COCO_INDEXES = ["anns", "imgs", "cats", "imgToAnns", "catToImgs"]
@@ -13,19 +15,19 @@ COCO_INDEXES = ["anns", "imgs", "cats", "imgToAnns", "catToImgs"]
 
 def sweep_at_once(monkeypatch):
     """Makes a dozen records take the paths that millions do."""
-    monkeypatch.setattr(edits, "_MIN_HELD", 1)
+    monkeypatch.setattr(rows, "_MIN_HELD", 1)
     monkeypatch.setattr(overrides, "_MAX_LOOSE", 3)
     monkeypatch.setattr(overrides, "_MIN_CHANGES_FOR_NUMBERS", 2)
     monkeypatch.setattr(held_lists, "_MIN_HELD_ITEMS", 1)
 
 
 def share_everything(monkeypatch):
-    monkeypatch.setattr(stand_ins, "MIN_RECORDS", 5)
+    monkeypatch.setattr(edits, "MIN_RECORDS", 5)
     monkeypatch.setattr(share, "_MIN_SIZE", 1)
 
 
 def real(value):
-    """With every stand-in as a real list or dict."""
+    """With every proxy as a real list or dict."""
     if isinstance(value, dict):
         return {key: real(item) for key, item in value.items()}
     return [real(item) for item in value] if isinstance(value, list) else value

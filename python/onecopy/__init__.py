@@ -1,8 +1,12 @@
 """Data loading for PyTorch vision training, with one copy of the dataset per machine."""
 
-# Every Python beneath `onecopy run` imports this as it starts, so it imports nothing, not even typing.
+# Every Python beneath `onecopy run` imports this as it starts, so it loads no module, not even typing.
+import sys as _sys
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+
     from onecopy import vision
     from onecopy._datasets.coco import COCO
     from onecopy._datasets.coco_video import CocoVID
@@ -11,11 +15,23 @@ if TYPE_CHECKING:
     from onecopy._datasets.lyft import LyftDataset
     from onecopy._datasets.nuscenes import NuScenes
     from onecopy._diagnose.explain import explain
-    from onecopy._errors import Error
-    from onecopy._integrations.hooks import install
-    from onecopy._loader.loader import DataLoader
+    from onecopy._errors import (
+        ArgumentTypeError,
+        DamagedStoreError,
+        Error,
+        FileError,
+        ImageError,
+        InputError,
+        LoaderError,
+        MissingFileError,
+        MissingFolderError,
+        MissingKeyError,
+        MissingLibraryError,
+    )
+    from onecopy._integrations import install
+    from onecopy._loader.trainer.dataloader import DataLoader
+    from onecopy._store import SharedDict, SharedList
     from onecopy._store.cached import cached
-    from onecopy._store.containers import SharedDict, SharedList
     from onecopy._store.share import share
 del TYPE_CHECKING
 
@@ -23,10 +39,20 @@ __all__ = [
     "COCO",
     "KITTI",
     "LVIS",
+    "ArgumentTypeError",
     "CocoVID",
+    "DamagedStoreError",
     "DataLoader",
     "Error",
+    "FileError",
+    "ImageError",
+    "InputError",
+    "LoaderError",
     "LyftDataset",
+    "MissingFileError",
+    "MissingFolderError",
+    "MissingKeyError",
+    "MissingLibraryError",
     "NuScenes",
     "SharedDict",
     "SharedList",
@@ -42,18 +68,18 @@ __version__ = "0.1.0"
 _HOMES = {
     "COCO": "_datasets.coco",
     "CocoVID": "_datasets.coco_video",
-    "DataLoader": "_loader.loader",
-    "Error": "_errors",
+    "DataLoader": "_loader.trainer.dataloader",
     "KITTI": "_datasets.kitti",
     "LVIS": "_datasets.lvis",
     "LyftDataset": "_datasets.lyft",
     "NuScenes": "_datasets.nuscenes",
-    "SharedDict": "_store.containers",
-    "SharedList": "_store.containers",
-    "cached": "_store.cached",
+    "SharedDict": "_store",
+    "SharedList": "_store",
+    "cached": "_store",
     "explain": "_diagnose.explain",
-    "install": "_integrations.hooks",
+    "install": "_integrations",
     "share": "_store.share",
+    **{name: "_errors" for name in __all__ if name.endswith("Error")},
 }
 
 
@@ -65,10 +91,25 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'onecopy' has no attribute {name!r}")
     if name == "DataLoader":
-        import_module("onecopy._integrations.hooks").keep_our_loader_in_accelerate()
+        import_module("onecopy._integrations").keep_our_loader_in_accelerate()
     globals()[name] = value = getattr(import_module(f"onecopy.{_HOMES[name]}"), name)
     return value
 
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+class _OldModuleFinder:
+    """Lets old pickles name modules that have moved. It is asked only when no other finder has a module."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        if not name.startswith("onecopy."):
+            return None
+        from onecopy._old_names import spec_of_old_module
+
+        return spec_of_old_module(name)
+
+
+_sys.meta_path.append(_OldModuleFinder)

@@ -6,8 +6,9 @@ import sys
 import warnings
 from typing import Any
 
-from onecopy._progress import printable
-from onecopy._run import settings, terminal
+from onecopy import _terminal
+from onecopy._environment import is_quiet, run_name
+from onecopy._sizes import parse_size
 
 # Skipped samples past this many are only counted.
 MAX_SKIP_WARNINGS = 10
@@ -17,11 +18,15 @@ _shown: set[str] = set()
 
 def _printable_lines(text: str) -> str:
     """A message quotes file names and ids from the user's data. The line breaks are ours, as in a stack."""
-    return "\n".join(map(printable, text.split("\n")))
+    return "\n".join(map(_terminal.printable, text.split("\n")))
 
 
 class Error(Exception):
-    """The base of every error that onecopy raises."""
+    """The base of every error that onecopy raises.
+
+    A message names the file or argument, what was expected and found, and what to do. Most subclasses are
+    also the built-in error that fits, so `except ValueError` catches an `InputError`.
+    """
 
     __module__ = "onecopy"
 
@@ -30,44 +35,66 @@ class Error(Exception):
 
 
 class InputError(Error, ValueError):
-    """A file's content or an argument's value is wrong."""
+    """A file's content or an argument's value is wrong, or past a limit."""
+
+    __module__ = "onecopy"
 
 
 class MissingKeyError(InputError, KeyError):
+    """A record lacks a key, or refers to a record that does not exist."""
+
+    __module__ = "onecopy"
+
     def __str__(self) -> str:
         return _printable_lines(Exception.__str__(self))  # KeyError's would quote the message
 
 
 class MissingLibraryError(Error, ImportError):
-    pass
+    """A feature needs a package that is not installed. The message has the command that installs it."""
+
+    __module__ = "onecopy"
 
 
 class ArgumentTypeError(Error, TypeError):
-    pass
+    """An argument has the wrong type, or an object does not support the operation."""
+
+    __module__ = "onecopy"
 
 
 class FileError(Error, OSError):
-    pass
+    """A file or folder cannot be read or written. The message has its path and the system's reason."""
+
+    __module__ = "onecopy"
 
 
 class MissingFileError(FileError, FileNotFoundError):
-    pass
+    """A file or folder does not exist, or the store that a pickle refers to is gone."""
+
+    __module__ = "onecopy"
 
 
 class MissingFolderError(MissingFileError, AssertionError):
-    """Where the class that we stand in for asserts."""
+    """A folder of nuScenes or Lyft tables does not exist. The devkit raises an AssertionError for this."""
+
+    __module__ = "onecopy"
 
 
 class ImageError(Error, OSError):
-    pass
+    """An image cannot be decoded. It is an OSError, as Pillow's is."""
+
+    __module__ = "onecopy"
 
 
 class LoaderError(Error, RuntimeError):
-    pass
+    """A loader cannot go on: its workers cannot start, keep dying or timed out."""
+
+    __module__ = "onecopy"
 
 
 class DamagedStoreError(Error):
-    pass
+    """A store's file is truncated or corrupt, or is not a store."""
+
+    __module__ = "onecopy"
 
 
 def file_error(path: object, action: str, cause: OSError, fix: str) -> FileError:
@@ -77,7 +104,7 @@ def file_error(path: object, action: str, cause: OSError, fix: str) -> FileError
 
 def warn(message: str) -> None:
     """Warn at the first frame that is the user's own."""
-    if settings.is_quiet():
+    if is_quiet():
         return
     message = f"onecopy: {_printable_lines(message)}"
     frame, level = sys._getframe(), 1
@@ -86,12 +113,12 @@ def warn(message: str) -> None:
     try:
         warnings.warn(message, RuntimeWarning, stacklevel=level)
     except RuntimeWarning:
-        if not settings.run_name():
+        if not run_name():
             raise
         # The program makes warnings errors, and was not written with ours in mind.
         if message not in _shown:
             _shown.add(message)
-            terminal.write(message)
+            _terminal.write(message)
 
 
 def checked_integer(name: str, value: Any, low: int, high: int = 2**31 - 1) -> int:
@@ -104,7 +131,14 @@ def checked_integer(name: str, value: Any, low: int, high: int = 2**31 - 1) -> i
     return number
 
 
-def checked_choice(name: str, value: Any, *choices: str) -> str:
+def checked_choice(name: str, value: object, *choices: str) -> str:
     if value not in choices:
         raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
     return str(value)
+
+
+def checked_size(name: str, text: str) -> int:
+    size = parse_size(text)
+    if size is None:
+        raise InputError(f"{name} must be a size such as 500M or 20G, not {text!r}.")
+    return size

@@ -23,20 +23,27 @@ def module_of(kind: type) -> str:
     return ""
 
 
+def belongs_to_a_store(value: object) -> bool:
+    """Whether it is a proxy, an open store or a part of one. Goes by names, so as to import neither."""
+    return module_of(type(value)).startswith(("onecopy._store.", "onecopy._cache."))
+
+
 def class_members(kind: type) -> Iterator[Mapping[str, Any]]:
     """Of the class, and of each of its bases."""
     return map(_members_of, _bases_of(kind))
 
 
-def filled_slots(value: Any) -> Iterator[tuple[types.MemberDescriptorType, Any]]:
+def filled_slots(value: object) -> Iterator[tuple[types.MemberDescriptorType, Any]]:
     for members in class_members(type(value)):
-        for slot in members.values() if "__slots__" in members else ():
+        if "__slots__" not in members:
+            continue
+        for slot in members.values():
             if type(slot) is types.MemberDescriptorType:
                 with contextlib.suppress(AttributeError, TypeError):
                     yield slot, slot.__get__(value)
 
 
-def _attributes_of(value: Any) -> list[tuple[Any, Any]]:
+def _attributes_of(value: object) -> list[tuple[object, object]]:
     for members in class_members(type(value)):
         reader = members.get("__dict__")
         if type(reader) is types.GetSetDescriptorType or type(reader) is types.MemberDescriptorType:
@@ -48,7 +55,8 @@ def _attributes_of(value: Any) -> list[tuple[Any, Any]]:
 def _label(key: Any) -> str:
     kind = type(key)
     if kind is tuple:
-        return f"({', '.join(map(_label, key[:4]))}{',' * (len(key) == 1)})"
+        items = ", ".join(map(_label, key[:4]))
+        return f"({items},)" if len(key) == 1 else f"({items})"
     bases: tuple[Any, ...] = (bool, *SCALARS)
     for base in bases:
         if issubclass(kind, base):
@@ -58,7 +66,7 @@ def _label(key: Any) -> str:
 
 
 def children_of(value: Any, breadth: int | None) -> Iterator[tuple[str, Any]]:
-    kind = type(value)  # not isinstance, which asks the object, and stand-ins answer for what they replace
+    kind = type(value)  # not isinstance, which asks the object, and proxies answer for what they replace
     if issubclass(kind, dict):
         entries = itertools.islice(dict.items(value), breadth)
         yield from ((f"[{_label(key):.60}]", item) for key, item in entries)
@@ -97,7 +105,7 @@ class Walk:
         self._descends = False
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
-        seen: dict[int, Any] = {}
+        seen: dict[int, object] = {}  # holding them keeps their ids from being used again
         room = self._limit
         while self._queue:
             path, value = self._queue.popleft()

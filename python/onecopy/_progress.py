@@ -4,17 +4,15 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING
+
+from onecopy._terminal import printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
-def printable(text: str) -> str:
-    """Users' text, with nothing left in it that a terminal would obey."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def _make_bar() -> Any:
+def _make_bar() -> "Progress":
     from rich import progress
     from rich.console import Console
 
@@ -33,7 +31,8 @@ def _make_bar() -> Any:
 @contextlib.contextmanager
 def progress_bar(title: str, total: int, *, delay: float = 0.0) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes how much is done. Work shorter than `delay` seconds shows nothing."""
-    due = time.monotonic() + delay if getattr(sys.stderr, "isatty", bool)() else float("inf")
+    is_terminal = hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
+    due = time.monotonic() + delay if is_terminal else float("inf")
     bar = None
 
     def show(done: int) -> None:

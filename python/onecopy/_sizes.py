@@ -2,8 +2,6 @@
 
 import re
 
-from onecopy._errors import InputError
-
 _UNITS = "KMGT"
 
 
@@ -16,8 +14,11 @@ def format_size(size: float) -> str:
     return f"{size:.0f} {unit}" if unit == "B" or abs(size) >= 100 else f"{size:.1f} {unit}"
 
 
-def parse_size(text: str, name: str) -> int:
+def parse_size(text: str) -> int | None:
+    """The bytes in a size such as 500M or 1.5GiB. None for any other text."""
     match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])I?)?B?\s*", text.upper())
     if not match:
-        raise InputError(f"{name} must be a size such as 500M or 20G, not {text!r}.")
-    return int(float(match[1]) * 1024 ** (_UNITS.index(match[2]) + 1 if match[2] else 0))
+        return None
+    number, prefix = match.groups()
+    exponent = _UNITS.index(prefix) + 1 if prefix else 0
+    return int(float(number) * 1024**exponent)

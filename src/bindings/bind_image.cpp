@@ -1,7 +1,12 @@
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+
+#include <optional>
 
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
+#include "bindings/label_colors.h"
+#include "bindings/pillow_decoder.h"
 #include "image/decode.h"
 #include "image/resize.h"
 
@@ -11,10 +16,22 @@ namespace {
 using namespace image;
 using Content = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig>;
 
-// From the file at `path`, if there is one.
-nb::object decoded(Bytes content, const std::optional<std::string>& path, bool apply_exif, bool bgr) {
+ImageInfo probe_with_exif(Bytes content, bool apply_exif) {
+  ImageInfo info = probe(content);
+  if (!apply_exif) info.orientation = 1;
+  return info;
+}
+
+void swap_red_and_blue(const View& view) {
+  auto* pixels = const_cast<uint8_t*>(view.data);
+  for (size_t at = 0; at < view.size.pixels() * 3; at += 3) std::swap(pixels[at], pixels[at + 2]);
+}
+
+// The pixels and the decoder's warning: of the file at `path` if there is one, or else of `content`.
+std::tuple<nb::object, std::string> decoded(Bytes content, const std::optional<std::string>& path,
+                                            bool apply_exif, bool bgr) {
   const auto decoder = std::make_shared<image::Decoder>();
-  View view;
+  View pixels;
   {
     const WithoutGil released;
     Buffer file;
@@ -22,14 +39,27 @@ nb::object decoded(Bytes content, const std::optional<std::string>& path, bool a
       read_image_file(*path, file);
       content = file.bytes();
     }
-    ImageInfo info = probe(content);
-    if (!apply_exif) info.orientation = 1;
-    view = decoder->decode(content, info);
-    auto* pixels = const_cast<uint8_t*>(view.data);
-    for (size_t at = 0; bgr && at < view.size.pixels() * 3; at += 3) std::swap(pixels[at], pixels[at + 2]);
+    pixels = decoder->decode(content, probe_with_exif(content, apply_exif));
+    if (bgr) swap_red_and_blue(pixels);
   }
-  return array_over(const_cast<uint8_t*>(view.data), {size_t(view.size.height), size_t(view.size.width), 3},
-                    decoder);
+  const auto [width, height] = pixels.size;
+  return {array_over(const_cast<uint8_t*>(pixels.data), {size_t(height), size_t(width), 3}, decoder),
+          decoder->warning()};
+}
+
+nb::object decode_label_map(const nb::bytes& path, bool apply_exif, const nb::dict& labels_by_color) {
+  const std::string name = to_string(path);
+  const LabelColors colors = to_label_colors(labels_by_color);
+  const auto decoder = std::make_shared<image::Decoder>();
+  View labels;
+  {
+    const WithoutGil released;
+    Buffer file;
+    read_image_file(name, file);
+    labels = decoder->decode_label_map(file.bytes(), probe_with_exif(file.bytes(), apply_exif), colors);
+  }
+  const auto [width, height] = labels.size;
+  return array_over(const_cast<uint8_t*>(labels.data), {size_t(height), size_t(width)}, decoder);
 }
 
 // Both are (height, width, channels), with 1 or 3 channels. The source's rows may have gaps between them.
@@ -47,23 +77,27 @@ void resize_array(const nb::ndarray<const uint8_t, nb::ndim<3>>& source,
          Target::whole(target.data(), {.channels_last = true, .channels = channels}, to));
 }
 
-// Decodes all of it, and returns its stored width and height, and its EXIF orientation.
-std::tuple<int, int, int> inspect(const nb::bytes& file) {
-  const Bytes content = as_bytes({file.c_str(), file.size()});
+// The format, the stored width and height, the orientation and the decoder's warning, after decoding it all.
+std::tuple<std::string, int, int, int, std::string> inspect_image(const nb::bytes& path) {
+  const std::string name = to_string(path);
   const WithoutGil released;
   static thread_local image::Decoder decoder;
-  const ImageInfo info = probe(content);
-  decoder.decode(content, {info.size});
-  return {info.size.width, info.size.height, info.orientation};
+  static thread_local Buffer file;
+  read_image_file(name, file);
+  const ImageInfo info = probe(file.bytes());
+  decoder.decode(file.bytes(), {info.size, 1});
+  return {info.format, info.size.width, info.size.height, info.orientation, decoder.warning()};
 }
 
 }  // namespace
 
 void bind_image(nb::module_& module) {
+  set_fallback_decoder(pillow_decoder());
   module.attr("MAX_SIDE") = kMaxSide;
   module.attr("MAX_PIXELS") = kMaxPixels;
+  module.def("is_within_pixel_limit", is_within_pixel_limit);
   module.def("simd_level", simd_level);
-  module.def("inspect_image", inspect);
+  module.def("inspect_image", inspect_image);
   module.def("resize", resize_array);
   module.def("decode_bytes", [](const Content& content, bool apply_exif, bool bgr) {
     return decoded({content.data(), content.size()}, std::nullopt, apply_exif, bgr);
@@ -71,6 +105,7 @@ void bind_image(nb::module_& module) {
   module.def("decode_file", [](const nb::bytes& path, bool apply_exif, bool bgr) {
     return decoded({}, to_string(path), apply_exif, bgr);
   });
+  module.def("decode_label_map", decode_label_map);
 }
 
 }  // namespace onecopy::bindings

@@ -12,7 +12,7 @@ void bind_os(nb::module_& module) {
   module.def(
       "map_writable",
       [](int descriptor, bool is_shared) {
-        const auto mapping = std::make_shared<Mapping>(File(descriptor, "a memory file"),
+        const auto mapping = std::make_shared<Mapping>(File(descriptor, "a memfd"),
                                                        is_shared ? Mapping::kShared : Mapping::kCopyOnWrite);
         return array_over(mapping->data(), {mapping->size()}, mapping);
       },

@@ -1,6 +1,5 @@
-#include <cstring>
-
 #include "bindings/bindings.h"
+#include "bindings/python_calls.h"
 
 namespace onecopy::bindings {
 namespace {
@@ -32,9 +31,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }  // namespace
 
 nb::object to_exception(const Error& error) {
-  const auto size = Py_ssize_t(std::strlen(error.what()));
-  const nb::object message = own(PyUnicode_DecodeUTF8(error.what(), size, "backslashreplace"));
-  return nb::module_::import_("onecopy._errors").attr(class_name(error.fault()))(message);
+  return nb::module_::import_("onecopy._errors").attr(class_name(error.fault()))(to_text(error.what()));
 }
 
 }  // namespace onecopy::bindings
@@ -43,12 +40,14 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   // A training script may well exit while a daemon thread still holds a store.
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(onecopy::bindings::translate);
+  onecopy::bindings::guard_python_calls();
   onecopy::bindings::bind_os(module);
-  onecopy::bindings::bind_records(module);
+  onecopy::bindings::bind_plain(module);
   onecopy::bindings::bind_inherited(module);
   onecopy::bindings::bind_store(module);
   onecopy::bindings::bind_rows(module);
   onecopy::bindings::bind_image(module);
+  onecopy::bindings::bind_records(module);
   onecopy::bindings::bind_pipeline(module);
-  onecopy::bindings::bind_check(module);
+  onecopy::bindings::bind_yolo(module);
 }

@@ -1,20 +1,50 @@
-// The decoders behind decode.h. Each gives a view of `region`, in pixels that it puts into `image`.
+// The native decoders behind decode.h. Each has three functions:
+//
+//   probe_*            reads the headers
+//   start_describes_*  whether probing the `start` of `file` either throws or equals probing all of it
+//   decode_*           gives a view of `region`, in pixels that it puts into `image`
 #pragma once
 
+#include <string>
+
 #include "image/decode.h"
+#include "os/error.h"
 
 namespace onecopy::image {
 
+enum class Purpose : uint8_t { kRgb, kLabelMap };
+
+// For a label map, grey values and palette indices stay as they are, in one channel.
+enum class PixelKind : uint8_t { kGrey, kPalette, kRgb };
+
+struct Decoded {
+  View pixels;
+  PixelKind kind = PixelKind::kRgb;
+  std::string warning{};  // NOLINT(readability-redundant-member-init): so that it may be left out
+};
+
+// A native decoder does not read this file, but the fallback may.
+class Declined : public Error {
+ public:
+  enum Reason : uint8_t { kUnsupported, kDamaged };
+
+  Declined(Reason reason, const std::string& message) : Error(Fault::kBadImage, message), reason_(reason) {}
+  [[nodiscard]] Reason reason() const noexcept { return reason_; }
+
+ private:
+  Reason reason_;
+};
+
 ImageInfo probe_jpeg(Bytes file);
-View decode_jpeg(Bytes file, Rect region, Image& image);
+bool start_describes_jpeg(Bytes start, const File& file);
+Decoded decode_jpeg(Bytes file, Rect region, Purpose purpose, Image& image);
 
 ImageInfo probe_png(Bytes file);
-View decode_png(Bytes file, Rect region, Image& image);
+bool start_describes_png(Bytes start, const File& file);
+Decoded decode_png(Bytes file, Rect region, Purpose purpose, Image& image);
 
 ImageInfo probe_webp(Bytes file);
-View decode_webp(Bytes file, Rect region, Image& image);
-
-ImageInfo probe_bmp(Bytes file);
-View decode_bmp(Bytes file, Rect region, Image& image);
+bool start_describes_webp(Bytes start, const File& file);
+Decoded decode_webp(Bytes file, Rect region, Purpose purpose, Image& image);
 
 }  // namespace onecopy::image

@@ -1,15 +1,22 @@
 // Errors here say what is wrong with the bytes; the caller knows which file they came from.
+//
+// JPEG, PNG and still WebP are decoded natively, and the rest by the fallback (fallback.h). In the extension
+// that takes the GIL, so a thread that holds the GIL must not wait for one that calls these functions.
 #pragma once
 
 #include <string>
 
 #include "image/image.h"
+#include "image/label_colors.h"
+#include "image/limits.h"
 
 namespace onecopy::image {
 
 struct ImageInfo {
   Size size;            // as stored
   int orientation = 1;  // EXIF
+  // NOLINTNEXTLINE(readability-redundant-member-init): so that it may be left out
+  std::string format{};  // by Pillow's name
 
   [[nodiscard]] Size upright_size() const { return orientation >= 5 ? Size{size.height, size.width} : size; }
 };
@@ -19,21 +26,37 @@ void read_image_file(const std::string& path, Buffer& content);
 
 // Reads only the headers. The content chooses the format, and sizes past the limits are refused.
 ImageInfo probe(Bytes file);
+// The same, reading as little of the file as its format allows. Any number of threads may call it.
+ImageInfo probe_file(const std::string& path);
 
-// Decodes to RGB, without alpha. A view is valid until the next call: the memory is reused.
+// Alpha is dropped. A view is valid until the next call: the memory is reused.
 class Decoder {
  public:
-  // `region` of the upright image, which is not empty. Of a JPEG little more than that is decoded.
+  // `region` of the upright image, which is not empty, as RGB. Of a JPEG little more than that is decoded.
   // `info` is what probe() gave, or that with the orientation 1.
   View decode(Bytes file, const ImageInfo& info, Rect region);
   View decode(Bytes file, const ImageInfo& info) { return decode(file, info, Rect::of(info.upright_size())); }
 
- private:
-  Image stored_;
-  Image upright_;
-};
+  // The same for a mask, as one channel of labels: its grey values, its palette indices, or what `colors` has
+  // for its colours. A value past 255, or an unlisted colour, is an error wherever it is in the image.
+  // A palette image goes by its colours if all are listed, since programs that shrink files renumber them.
+  View decode_label_map(Bytes file, const ImageInfo& info, const LabelColors& colors, Rect region);
+  View decode_label_map(Bytes file, const ImageInfo& info, const LabelColors& colors) {
+    return decode_label_map(file, info, colors, Rect::of(info.upright_size()));
+  }
 
-// Throws unless `size` is within kMaxSide and kMaxPixels.
-Size checked_size(int64_t width, int64_t height);
+  // What was wrong with the last file, which was decoded all the same. Empty if nothing was.
+  [[nodiscard]] const std::string& warning() const { return warning_; }
+
+ private:
+  View labels_as_stored(Bytes file, Size size, const LabelColors& colors);
+  View made_upright(const View& stored, int orientation);
+
+  Image stored_;
+  Image palette_colors_;
+  Image labels_;
+  Image upright_;
+  std::string warning_;
+};
 
 }  // namespace onecopy::image

@@ -21,7 +21,9 @@ Filter::Filter(const Stretch& stretch, Range outputs, bool reversed, Interpolati
   std::vector<double> centres(size());
   used = {high, low};
   for (int i = 0; i < size(); ++i) {
-    const double offset = ((reversed ? outputs.end - 1 - i : outputs.begin + i) + 0.5) * stretch.scale - 0.5;
+    const int output = reversed ? outputs.end - 1 - i : outputs.begin + i;
+    const double offset = (output + 0.5) * stretch.scale - 0.5;
+    // OpenCV has only a float for it.
     centres[i] = std::clamp(stretch.origin + (is_pillows ? offset : float(offset)), low - support / 2,
                             high - 1 + support / 2);
     first[i] = std::max(floor_of(centres[i] - support) + 1, low);

@@ -14,7 +14,7 @@ struct Format {
   Depth depth = Depth::kUint8;
   bool channels_last = false;
   bool bgr = false;
-  // Floats are (level - mean) * factor. Both are in the order of the output's channels.
+  // Floats are (value - mean) * factor. Both are in the order of the output's channels.
   std::array<float, 3> mean{};
   std::array<float, 3> factor{1, 1, 1};
   int channels = 3;  // or 1, for uint8 with channels_last
@@ -24,7 +24,7 @@ struct Format {
   [[nodiscard]] int source_of(int channel) const { return bgr ? 2 - channel : channel; }
 };
 
-// mmdetection's photometric distortion, in the order of its steps. Levels are not clipped between them.
+// mmdetection's photometric distortion, in the order of its steps. Values are not clipped between them.
 struct Distortion {
   float brightness = 0;
   float contrast_before = 1;

@@ -9,7 +9,7 @@
 
 namespace onecopy::image {
 
-inline constexpr int64_t kMaxPixels = int64_t{1} << 28;
+inline constexpr int64_t kMaxPixels = int64_t{1} << 28;  // unless raised: see limits.h
 inline constexpr int kMaxSide = 1 << 16;
 
 using Rgb = std::array<uint8_t, 3>;
@@ -70,21 +70,24 @@ struct View {
   }
 };
 
-// Interleaved RGB, rows back to back. Reusing one keeps its memory.
+// Interleaved pixels, rows back to back. Reusing one keeps its memory.
 class Image {
  public:
   // The pixels are left as they are.
-  void resize(Size size) {
+  void resize(Size size, int channels = 3) {
     size_ = size;
+    channels_ = channels;
     pixels_.resize(0);
-    pixels_.resize(size.pixels() * 3);
+    pixels_.resize(size.pixels() * channels);
   }
   [[nodiscard]] Size size() const { return size_; }
-  [[nodiscard]] uint8_t* row(int y) const { return pixels_.data() + size_t(y) * size_.width * 3; }
-  [[nodiscard]] View view() const { return {row(0), size_, size_t(size_.width) * 3}; }
+  [[nodiscard]] size_t bytes() const { return pixels_.size(); }
+  [[nodiscard]] uint8_t* row(int y) const { return pixels_.data() + size_t(y) * size_.width * channels_; }
+  [[nodiscard]] View view() const { return {row(0), size_, size_t(size_.width) * channels_, channels_}; }
 
  private:
   Size size_;
+  int channels_ = 3;
   Buffer pixels_;
 };
 

@@ -19,9 +19,19 @@ namespace {
 // Each scan of a progressive file is a pass over the whole image, and real files have about ten.
 constexpr int kMaxScans = 500;
 
+using std::string_view_literals::operator""sv;  // NOLINT(misc-unused-using-decls)
+
+// A download that stopped early may be filled up with zeros, which libjpeg would decode as pixels. A few
+// stay, since real data can end in some.
+Bytes without_zero_padding(Bytes file) {
+  constexpr size_t kZerosKept = 16;
+  const size_t end = as_text(file).find_last_not_of('\0') + 1;
+  return file.first(std::min(file.size(), end + kZerosKept));
+}
+
 class JpegReader {
  public:
-  explicit JpegReader(Bytes file) : file_(file) {
+  explicit JpegReader(Bytes file) : file_(without_zero_padding(file)) {
     info_.err = jpeg_std_error(&errors_);
     info_.client_data = this;
     errors_.error_exit = stop;
@@ -32,29 +42,27 @@ class JpegReader {
   JpegReader(const JpegReader&) = delete;
   JpegReader& operator=(const JpegReader&) = delete;
 
-  Size read_header(bool keep_exif) {
+  Size read_header(bool keep_metadata) {
     guarded([&] {
       jpeg_create_decompress(&info_);
       info_.progress = &progress_;
       jpeg_mem_src(&info_, file_.data(), file_.size());
-      if (keep_exif) jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xffff);
+      if (keep_metadata) jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xffff);
       jpeg_read_header(&info_, TRUE);
     });
+    has_header_ = true;
     return checked_size(info_.image_width, info_.image_height);
   }
 
   [[nodiscard]] int orientation() const {
-    for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
-      const Bytes content(marker->data, marker->data_length);
-      if (as_text(content).starts_with("Exif")) return exif_orientation(content);
-    }
-    return 1;
+    return orientation_of(marker_starting("Exif"), marker_starting("http://ns.adobe.com/xap/1.0/\0"sv));
   }
 
   // Rows above the region still need their entropy decoding. Rows below it are never read.
-  View read_pixels(Rect region, Image& image) {
+  Decoded read_pixels(Rect region, Purpose purpose, Image& image) {
     const bool is_cmyk = info_.num_components == 4;
-    info_.out_color_space = is_cmyk ? JCS_CMYK : JCS_RGB;
+    const bool stays_grey = purpose == Purpose::kLabelMap && info_.num_components == 1;
+    if (!stays_grey) info_.out_color_space = is_cmyk ? JCS_CMYK : JCS_RGB;
     // Colour is interpolated between neighbours, so a cut changes the pixels next to it.
     constexpr int kMargin = 8;
     const Range columns =
@@ -65,10 +73,11 @@ class JpegReader {
     const JDIMENSION bottom = region.y.end;
     guarded([&] {
       jpeg_start_decompress(&info_);
+      if (has_run_out_ && !has_every_scan()) stop_at_warning();
       if (width != info_.output_width) jpeg_crop_scanline(&info_, &left, &width);
       if (top != 0) jpeg_skip_scanlines(&info_, top);
     });
-    image.resize({int(width), region.y.size()});
+    image.resize({int(width), region.y.size()}, stays_grey ? 1 : 3);
     std::vector<uint8_t> inks(is_cmyk ? size_t{width} * 4 : 0);
     std::vector<uint8_t*> rows(region.y.size());
     for (size_t y = 0; y < rows.size(); ++y) rows[y] = is_cmyk ? inks.data() : image.row(int(y));
@@ -77,12 +86,32 @@ class JpegReader {
         jpeg_read_scanlines(&info_, &rows[y - top], is_cmyk ? 1 : bottom - y);
         if (is_cmyk) inks_to_rgb(inks, image.row(int(y - top)));
       }
-      if (bottom == info_.output_height) jpeg_finish_decompress(&info_);
     });
-    return image.view().part({region.x.moved(-int(left)), {0, region.y.size()}});
+    if (bottom == info_.output_height) read_to_end();
+    const View pixels = image.view().part({region.x.moved(-int(left)), {0, region.y.size()}});
+    return {pixels, stays_grey ? PixelKind::kGrey : PixelKind::kRgb, warning_.data()};
   }
 
  private:
+  using Message = std::array<char, JMSG_LENGTH_MAX>;
+
+  [[nodiscard]] Bytes marker_starting(std::string_view start) const {
+    for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
+      const Bytes content(marker->data, marker->data_length);
+      if (as_text(content).starts_with(start)) return content;
+    }
+    return {};
+  }
+
+  // Every pixel has been decoded, so an error from here on is only worth a warning.
+  void read_to_end() {
+    if (setjmp(jump_) == 0) {
+      jpeg_finish_decompress(&info_);
+    } else if (warning_[0] == 0) {
+      warning_ = message_;
+    }
+  }
+
   // As Pillow does it: inks are stored inverted, and no colour profile is applied.
   static void inks_to_rgb(Bytes inks, uint8_t* rgb) {
     for (size_t at = 0; at < inks.size(); at += 4) {
@@ -95,8 +124,15 @@ class JpegReader {
   // libjpeg reports errors by a jump, so `calls` must create nothing that needs destroying.
   template <typename Calls>
   void guarded(Calls calls) {
-    if (setjmp(jump_) != 0) fail(Fault::kBadImage, "the JPEG cannot be decoded (", message_.data(), ")");
+    if (setjmp(jump_) != 0) throw_error();
     calls();
+  }
+
+  [[noreturn]] void throw_error() const {
+    const std::string message = concat("the JPEG cannot be decoded (", message_.data(), ")");
+    // A lossless JPEG, which only newer libraries read.
+    if (errors_.msg_code == JERR_SOF_UNSUPPORTED) throw Declined(Declined::kUnsupported, message);
+    throw Error(Fault::kBadImage, message);
   }
 
   static JpegReader& owner(j_common_ptr info) { return *static_cast<JpegReader*>(info->client_data); }
@@ -106,11 +142,47 @@ class JpegReader {
     std::longjmp(owner(info).jump_, 1);
   }
 
-  // libjpeg only warns where it makes pixels up. These few warnings leave every pixel right.
+  [[noreturn]] void stop_at_warning() {
+    message_ = warning_;
+    std::longjmp(jump_, 1);
+  }
+
+  // libjpeg never stops at damaged or missing data: it warns, and makes pixels up.
   static void judge_warning(j_common_ptr info, int level) {
+    // These leave every pixel right.
     constexpr std::array kHarmless = {JWRN_EXTRANEOUS_DATA, JWRN_JFIF_MAJOR, JWRN_ADOBE_XFORM,
                                       JWRN_NOT_SEQUENTIAL};
-    if (level < 0 && std::ranges::find(kHarmless, info->err->msg_code) == kHarmless.end()) stop(info);
+    const int code = info->err->msg_code;
+    const bool is_trace = level >= 0;
+    if (is_trace || std::ranges::find(kHarmless, code) != kHarmless.end()) return;
+    JpegReader& reader = owner(info);
+    if (reader.warning_[0] == 0) info->err->format_message(info, reader.warning_.data());
+    if (code == JWRN_JPEG_EOF && !reader.has_header_) reader.stop_at_warning();
+    if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER) reader.has_run_out_ = true;
+    const bool is_in_last_row = reader.info_.input_iMCU_row + 1 >= reader.info_.total_iMCU_rows;
+    if (reader.ends_scan(code) && !is_in_last_row) reader.stop_at_warning();
+  }
+
+  // Whether this warning means that the rest of the scan has no data.
+  [[nodiscard]] bool ends_scan(int code) const {
+    // Huffman decoding reads ahead, and warns again if it really lacks bits. Arithmetic decoding does not.
+    if (code == JWRN_JPEG_EOF) return info_.arith_code != 0;
+    if (code != JWRN_HIT_MARKER && code != JWRN_MUST_RESYNC) return false;
+    constexpr int kFirstValidMarker = 0xc0;
+    const int marker = info_.unread_marker;
+    const bool is_restart = marker >= JPEG_RST0 && marker < JPEG_RST0 + 8;
+    const bool resumes = info_.restart_interval != 0 && (is_restart || marker < kFirstValidMarker);
+    return !resumes;
+  }
+
+  // A file of several scans that ends early lacks a colour, or detail, in every row.
+  [[nodiscard]] bool has_every_scan() const {
+    const auto is_exact = [](int missing_bits) { return missing_bits == 0; };
+    for (int i = 0; i < info_.num_components; ++i) {
+      if (info_.comp_info[i].quant_table == nullptr) return false;
+      if (info_.progressive_mode != 0 && !std::ranges::all_of(info_.coef_bits[i], is_exact)) return false;
+    }
+    return true;
   }
 
   static void limit_scans(j_common_ptr info) {
@@ -126,7 +198,10 @@ class JpegReader {
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};
   std::jmp_buf jump_{};
-  std::array<char, JMSG_LENGTH_MAX> message_{};
+  Message message_{};  // of the error
+  Message warning_{};  // the first one
+  bool has_header_ = false;
+  bool has_run_out_ = false;  // of data, somewhere
 };
 
 }  // namespace
@@ -134,13 +209,16 @@ class JpegReader {
 ImageInfo probe_jpeg(Bytes file) {
   JpegReader reader(file);
   const Size size = reader.read_header(true);
-  return {size, reader.orientation()};
+  return {size, reader.orientation(), "JPEG"};
 }
 
-View decode_jpeg(Bytes file, Rect region, Image& image) {
+// The metadata is in the header, and probe_jpeg throws unless it has all of that.
+bool start_describes_jpeg(Bytes /*start*/, const File& /*file*/) { return true; }
+
+Decoded decode_jpeg(Bytes file, Rect region, Purpose purpose, Image& image) {
   JpegReader reader(file);
   reader.read_header(false);
-  return reader.read_pixels(region, image);
+  return reader.read_pixels(region, purpose, image);
 }
 
 }  // namespace onecopy::image

@@ -25,34 +25,72 @@ Pixel on_fine_grid(const Point& point) {
 // The first pixel whose centre lies past a fine line.
 int pixel_after(int fine, int length) { return std::clamp((fine + 2) / kFine, 0, length); }
 
-// Adds where an edge crosses the centre of each column. The work is bounded by the image's width.
-void trace_edge(Pixel from, Pixel to, Size size, std::vector<Pixel>& changes) {
+// Adds where an edge crosses the centre of each of `columns`.
+void trace_edge(Pixel from, Pixel to, Size size, Range columns, std::vector<Pixel>& changes) {
+  const Range crossed = Range{pixel_after(std::min(from[0], to[0]), size.width),
+                              pixel_after(std::max(from[0], to[0]), size.width)}
+                            .within(columns);
+  if (crossed.size() == 0) return;
   const bool is_steep = std::abs(to[0] - from[0]) < std::abs(to[1] - from[1]);
   const size_t along = is_steep ? 1 : 0;
   if (from[along] > to[along]) std::swap(from, to);
   const int steps = to[along] - from[along];
   if (steps == 0) return;
   const double slope = double(to[1 - along] - from[1 - along]) / steps;
-  const auto aside = [&](int step) { return fine_round(from[1 - along] + slope * step); };
-  const int end = pixel_after(std::max(from[0], to[0]), size.width);
-  for (int x = pixel_after(std::min(from[0], to[0]), size.width); x < end; ++x) {
+  const auto across = [&](int step) { return fine_round(from[1 - along] + slope * step); };
+  for (int x = crossed.begin; x < crossed.end; ++x) {
     const int line = kFine * x + 2;
     int fine_y = 0;
     if (is_steep) {
       int before = 0;  // the last step on the side of the line where the edge starts
       for (int after = steps; after - before > 1;) {
         const int middle = before + (after - before) / 2;
-        ((aside(middle) <= line) == (slope > 0) ? before : after) = middle;
+        const bool has_crossed = (across(middle) <= line) != (slope > 0);
+        if (has_crossed) {
+          after = middle;
+        } else {
+          before = middle;
+        }
       }
       fine_y = from[1] + before;
     } else {
-      fine_y = std::min(aside(line - from[0]), aside(line + 1 - from[0]));
+      fine_y = std::min(across(line - from[0]), across(line + 1 - from[0]));
     }
     changes.push_back({x, pixel_after(fine_y, size.height)});
   }
 }
 
+std::vector<Pixel> trace_outline(const Polygon& polygon, Size size, Range columns) {
+  std::vector<Pixel> changes;
+  if (polygon.empty()) return changes;
+  Pixel from = on_fine_grid(polygon.back());
+  for (const Point& point : polygon) {
+    const Pixel to = on_fine_grid(point);
+    trace_edge(from, to, size, columns, changes);
+    from = to;
+  }
+  return changes;
+}
+
+// Two changes at one pixel cancel.
+bool has_ones(std::vector<Pixel> changes) {
+  std::ranges::sort(changes);
+  for (size_t i = 0; i + 1 < changes.size(); i += 2) {
+    if (changes[i] != changes[i + 1]) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+bool covers_a_pixel(const Polygon& polygon, Size size) {
+  if (polygon.empty()) return false;
+  // One column through the middle nearly always settles it.
+  const double middle = (polygon.front()[0] + polygon[polygon.size() / 2][0]) / 2;
+  const auto column = int(std::clamp<double>(middle, 0, size.width - 1));
+  if (has_ones(trace_outline(polygon, size, {column, column + 1}))) return true;
+  return has_ones(trace_outline(polygon, size, {0, std::min(size.width, kMaxSide)}));
+}
 
 Mask::Mask(const std::vector<Pixel>& changes) {
   if (changes.empty()) return;
@@ -71,11 +109,7 @@ Mask::Mask(const std::vector<Pixel>& changes) {
 }
 
 Mask Mask::of_polygon(const Polygon& polygon, Size size) {
-  std::vector<Pixel> changes;
-  for (size_t i = 0; i < polygon.size(); ++i) {
-    trace_edge(on_fine_grid(polygon[i]), on_fine_grid(polygon[(i + 1) % polygon.size()]), size, changes);
-  }
-  return Mask(changes);
+  return Mask(trace_outline(polygon, size, {0, size.width}));
 }
 
 Mask Mask::of_runs(std::span<const int64_t> runs, Size size) {
@@ -119,7 +153,11 @@ bool Mask::add_to(uint8_t* out, std::span<const int> columns, std::span<const in
     if (!bounds_.y.contains(rows[j])) continue;
     const uint8_t* bits = row(rows[j]);
     uint8_t* line = out + j * columns.size() + (first - columns.begin());
-    for (const int x : within) any |= * line++ |= bits[x - left];
+    for (const int x : within) {
+      *line |= bits[x - left];
+      any |= *line;
+      ++line;
+    }
   }
   return any != 0;
 }

@@ -1,4 +1,4 @@
-// Polygons and run lengths to pixels, with the very pixels that pycocotools gives.
+// Polygons and RLE to pixels, bit-exact with pycocotools.
 #pragma once
 
 #include <array>
@@ -11,6 +11,9 @@ namespace onecopy::image {
 
 using Point = std::array<double, 2>;  // x and y
 using Polygon = std::vector<Point>;
+
+// Whether its mask in an image of this size has any ones.
+bool covers_a_pixel(const Polygon& polygon, Size size);
 
 // A mask of ones and zeros, kept only within a rectangle that holds all the ones.
 class Mask {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 namespace onecopy::image {
 namespace {
@@ -13,15 +14,13 @@ bool starts_below(int orientation) {
 }
 bool is_transposed(int orientation) { return orientation >= 5; }
 
-}  // namespace
-
-int exif_orientation(Bytes tiff) {
+std::optional<uint32_t> exif_orientation(Bytes tiff) {
   constexpr uint32_t kOrientationTag = 0x0112;
   constexpr uint32_t kLongType = 4;
   constexpr size_t kEntryBytes = 12;
   if (tiff.size() > 6 && as_text(tiff).starts_with("Exif")) tiff = tiff.subspan(6);
   const bool big_endian = as_text(tiff).starts_with("MM");
-  if (!big_endian && !as_text(tiff).starts_with("II")) return 1;
+  if (!big_endian && !as_text(tiff).starts_with("II")) return std::nullopt;
   const auto read = [&](size_t at, size_t size) {
     uint32_t value = 0;
     if (at + size > tiff.size()) return value;
@@ -32,10 +31,52 @@ int exif_orientation(Bytes tiff) {
   for (size_t entry = 0, count = read(directory, 2); entry < count; ++entry) {
     const size_t at = directory + 2 + entry * kEntryBytes;
     if (read(at, 2) != kOrientationTag) continue;
-    const uint32_t value = read(at + 8, read(at + 2, 2) == kLongType ? 4 : 2);
-    return value >= 1 && value <= 8 ? int(value) : 1;
+    return read(at + 8, read(at + 2, 2) == kLongType ? 4 : 2);
   }
-  return 1;
+  return std::nullopt;
+}
+
+// XMP writes a property as an attribute or as an element.
+std::optional<uint32_t> xmp_orientation(Bytes xmp) {
+  const std::string_view text = as_text(xmp);
+  for (const std::string_view start : {"tiff:Orientation=\"", "tiff:Orientation>"}) {
+    const size_t at = text.find(start);
+    if (at != std::string_view::npos && at + start.size() < text.size()) return text[at + start.size()] - '0';
+  }
+  return std::nullopt;
+}
+
+template <int kChannels>
+void turn_pixels(const View& stored, int orientation, Image& upright) {
+  Size size = stored.size;
+  const uint8_t* corner = stored.row(starts_below(orientation) ? size.height - 1 : 0) +
+                          (starts_right(orientation) ? stored.row_bytes() - kChannels : 0);
+  ptrdiff_t step_x = starts_right(orientation) ? -kChannels : kChannels;
+  ptrdiff_t step_y = ptrdiff_t(stored.stride) * (starts_below(orientation) ? -1 : 1);
+  if (is_transposed(orientation)) {
+    std::swap(step_x, step_y);
+    std::swap(size.width, size.height);
+  }
+  upright.resize(size, kChannels);
+
+  // Strips keep the source rows of a quarter turn in the cache.
+  constexpr int kStrip = 64;
+  for (int left = 0; left < size.width; left += kStrip) {
+    const int right = std::min(left + kStrip, size.width);
+    for (int y = 0; y < size.height; ++y) {
+      uint8_t* out = upright.row(y);
+      for (ptrdiff_t x = left; x < right; ++x)
+        std::memcpy(out + x * kChannels, corner + y * step_y + x * step_x, kChannels);
+    }
+  }
+}
+
+}  // namespace
+
+int orientation_of(Bytes exif, Bytes xmp) {
+  std::optional<uint32_t> value = exif_orientation(exif);
+  if (!value) value = xmp_orientation(xmp);
+  return value && *value >= 1 && *value <= 8 ? int(*value) : 1;
 }
 
 Rect as_stored(Rect region, Size stored, int orientation) {
@@ -45,25 +86,10 @@ Rect as_stored(Rect region, Size stored, int orientation) {
 }
 
 void turn_upright(const View& stored, int orientation, Image& upright) {
-  Size size = stored.size;
-  const uint8_t* corner = stored.row(starts_below(orientation) ? size.height - 1 : 0) +
-                          (starts_right(orientation) ? stored.row_bytes() - 3 : 0);
-  ptrdiff_t step_x = starts_right(orientation) ? -3 : 3;
-  ptrdiff_t step_y = ptrdiff_t(stored.stride) * (starts_below(orientation) ? -1 : 1);
-  if (is_transposed(orientation)) {
-    std::swap(step_x, step_y);
-    std::swap(size.width, size.height);
-  }
-  upright.resize(size);
-
-  // Strips keep the source rows of a quarter turn in the cache.
-  constexpr int kStrip = 64;
-  for (int left = 0; left < size.width; left += kStrip) {
-    const int right = std::min(left + kStrip, size.width);
-    for (int y = 0; y < size.height; ++y) {
-      uint8_t* out = upright.row(y);
-      for (ptrdiff_t x = left; x < right; ++x) std::memcpy(out + x * 3, corner + y * step_y + x * step_x, 3);
-    }
+  if (stored.channels == 1) {
+    turn_pixels<1>(stored, orientation, upright);
+  } else {
+    turn_pixels<3>(stored, orientation, upright);
   }
 }
 

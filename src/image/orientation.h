@@ -4,8 +4,9 @@
 
 namespace onecopy::image {
 
-// The orientation tag, 1 to 8, of EXIF data, with or without "Exif" before it. 1 if absent or unreadable.
-int exif_orientation(Bytes tiff);
+// The orientation, 1 to 8, from a file's metadata; either part may be empty. As in Pillow, XMP counts only
+// where EXIF has no such tag. `exif` may have "Exif" before it. 1 if absent or unreadable.
+int orientation_of(Bytes exif, Bytes xmp);
 
 // Where a region of the upright image lies among the stored pixels.
 Rect as_stored(Rect region, Size stored, int orientation);

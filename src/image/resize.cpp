@@ -16,7 +16,7 @@ void shrink_in_floats(const View& source, const Filter& x, const Filter& y, RowW
     for (int k = 0; k < y.counts[row]; ++k) {
       const float weight = y.weights[size_t(row) * y.taps + k];
       std::transform(down.begin(), down.end(), source.row(y.first[row] + k), down.begin(),
-                     [weight](float sum, uint8_t level) { return sum + float(level) * weight; });
+                     [weight](float sum, uint8_t value) { return sum + float(value) * weight; });
     }
     const Row out = writer.place(row);
     for (int column = 0; column < x.size(); ++column) {

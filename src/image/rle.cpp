@@ -20,7 +20,8 @@ std::optional<std::vector<int64_t>> decode_counts(std::string_view text) {
     if (runs.size() > 2) value += runs[runs.size() - 2];
     if (value < 0 || value > int64_t{1} << kMaxBits) return std::nullopt;
     runs.push_back(value);
-    value = bits = 0;
+    value = 0;
+    bits = 0;
   }
   if (bits != 0) return std::nullopt;
   return runs;

@@ -185,7 +185,10 @@ class Parser {
   void list(int depth) {
     const size_t start = encoder_.start_list();
     size_t count = 0;
-    for (bool more = !lexer_.take("]"); more; more = has_more("]"), ++count) value(depth);
+    for (bool more = !lexer_.take("]"); more; more = has_more("]")) {
+      value(depth);
+      ++count;
+    }
     encoder_.finish_list(start, count);
   }
 
@@ -254,7 +257,7 @@ std::optional<size_t> find_value(Bytes text, bool has_key, std::string& key) {
   return lexer.position();
 }
 
-bool is_hopeless(const Chunk& start) {
+bool has_syntax_error(const Chunk& start) {
   store::Encoder discarded;
   discarded.start_block(*start.spec);
   Parser parser(start, discarded);

@@ -18,6 +18,6 @@ void parse_exactly(const Chunk& chunk, store::Encoder& encoder);
 std::optional<size_t> find_value(Bytes text, bool has_key, std::string& key);
 
 // Whether the start of a chunk has an error that no more text could mend.
-bool is_hopeless(const Chunk& start);
+bool has_syntax_error(const Chunk& start);
 
 }  // namespace onecopy::json

@@ -18,7 +18,7 @@ using store::Tag;
 
 static_assert(kPadding >= simdjson::SIMDJSON_PADDING);
 
-bool ends_token(uint8_t byte) { return byte == ',' || (byte | 0x20) == '}' || is_space(byte); }
+bool ends_token(uint8_t byte) { return byte == ',' || byte == ']' || byte == '}' || is_space(byte); }
 
 bool encode_word(const uint8_t* text, std::string_view word, Tag tag, Encoder& encoder) {
   encoder.constant(tag);

@@ -24,7 +24,7 @@ class Import {
  public:
   Import(const File& source, store::Writer& writer, const ImportOptions& options)
       : options_(options),
-        text_(source),
+        text_(source, options.choose_transcoder),
         splitter_(text_, options.indexed, options.chunk_bytes, writer.next_table()),
         writer_(writer) {
     writer_.add_table(splitter_.root());
@@ -96,12 +96,15 @@ class Import {
   }
 
   static Parsed parse(Chunk& chunk, FastParser& fast, store::Encoder& encoder) {
-    const auto afresh = [&]() -> store::Encoder& {
+    const auto restarted_encoder = [&]() -> store::Encoder& {
       encoder.start_block(*chunk.spec);
       encoder.out().room(chunk.text.size() / 2);
       return encoder;
     };
-    if (!parse_by_layout(chunk, afresh()) && !fast.parse(chunk, afresh())) parse_exactly(chunk, afresh());
+    // The quickest first. Only the last one reads all of JSON, and says what is wrong with the rest.
+    const bool is_parsed =
+        parse_by_layout(chunk, restarted_encoder()) || fast.parse(chunk, restarted_encoder());
+    if (!is_parsed) parse_exactly(chunk, restarted_encoder());
     return {chunk.table, chunk.child_spec, encoder.finish_block(), nullptr};
   }
 
@@ -142,8 +145,8 @@ void add_document(const File& source, store::Writer& writer, const ImportOptions
   try {
     Import(source, writer, options).run();
   } catch (const SyntaxError& error) {
-    fail(Fault::kBadInput, source.name(), ": ", describe_position(source, error.offset()), ": ",
-         error.what());
+    TextSource text(source, options.choose_transcoder);
+    fail(Fault::kBadInput, source.name(), ": ", describe_position(text, error.offset()), ": ", error.what());
   } catch (const store::TooManyRecords& error) {
     fail(Fault::kBadInput, source.name(), ": ", error.what());
   }
@@ -174,9 +177,11 @@ void import_json_members(const MemberFiles& members, const File& target, const I
     root.index_row(store::KeyDigest::of_text(as_bytes(name)));
     root.string(name);
     root.counted(store::Tag::kTable, writer.next_table());
-    ImportOptions own{{}, options.threads, options.chunk_bytes, [&](uint64_t bytes) {
-                        if (options.on_progress) options.on_progress(bytes_done + bytes);
-                      }};
+    ImportOptions own = options;
+    own.indexed.clear();
+    own.on_progress = [&](uint64_t bytes) {
+      if (options.on_progress) options.on_progress(bytes_done + bytes);
+    };
     if (options.indexed.contains(name)) own.indexed[""] = options.indexed.at(name);
     const File source(path);
     add_document(source, writer, own);

@@ -14,6 +14,8 @@ struct ImportOptions {
   size_t chunk_bytes = size_t{256} << 10;  // text, its index and its rows then fit a core's cache
   // Called on the calling thread, about 20 times a second, with the bytes read. May throw to stop.
   std::function<void(uint64_t)> on_progress;
+  // For files that are not UTF-8. Any of the threads may call the transcoder, one at a time.
+  ChooseTranscoder choose_transcoder = nullptr;
 };
 
 // Writes the JSON document in `source` as a store into the empty file `target`. The bytes do not

@@ -80,7 +80,7 @@ const uint8_t* parse_coordinates(const uint8_t* text, store::Encoder& encoder) {
 
 const uint8_t* parse_any_number(const uint8_t* text, store::Encoder& encoder) {
   const bool is_negative = *text == '-';
-  const uint8_t* first = text + int(is_negative);
+  const uint8_t* first = is_negative ? text + 1 : text;
   if (!is_digit(*first)) return nullptr;
   uint64_t digits = 0;
   const uint8_t* end = *first == '0' ? first + 1 : read_digits(first, digits);
@@ -91,7 +91,7 @@ const uint8_t* parse_any_number(const uint8_t* text, store::Encoder& encoder) {
     decimals = end - first - whole - 1;
   }
   bool has_exponent = false;
-  if ((*end | 0x20) == 'e') {
+  if (*end == 'e' || *end == 'E') {
     const uint8_t* exponent = end + (end[1] == '+' || end[1] == '-' ? 2 : 1);
     has_exponent = is_digit(*exponent);
     if (has_exponent) end = read_digits(exponent, digits);

@@ -21,7 +21,9 @@ Splitter::Splitter(TextSource& source, const IndexedLists& indexed, size_t chunk
 
 std::shared_ptr<const TableSpec> Splitter::spec_for(uint8_t bracket, const std::string* name) const {
   auto spec = std::make_shared<TableSpec>();
-  spec->kind = bracket == '[' ? TableKind::kList : bracket == '{' ? TableKind::kDict : TableKind::kValue;
+  spec->kind = TableKind::kValue;
+  if (bracket == '[') spec->kind = TableKind::kList;
+  if (bracket == '{') spec->kind = TableKind::kDict;
   if (name != nullptr && bracket == '[' && indexed_.contains(*name)) spec->fields = indexed_.at(*name);
   return spec;
 }
@@ -132,16 +134,20 @@ std::optional<Chunk> Splitter::next() {
     const bool has_more = fill(size);
     const size_t visible = std::min(size, held().size());
     if (root_->kind != TableKind::kValue) {
-      if (auto chunk = by_member ? open_child(visible, true) : std::nullopt) return chunk;
+      if (by_member) {
+        if (auto chunk = open_child(visible, true)) return chunk;
+      }
       const int depth_left = store::kMaxDepth - int(open_.size());
       const Boundary boundary = find_boundary(held().subspan(1, visible - 1), depth_left, by_member);
       if (boundary.kind != Boundary::kNone) return cut_items(boundary);
-      if (auto chunk = has_more ? open_child(visible, false) : std::nullopt) return chunk;
+      if (has_more) {
+        if (auto chunk = open_child(visible, false)) return chunk;
+      }
     }
     if (!has_more) return cut(visible, false);
     // Text that is already wrong must not be gathered until the limit. Looking is slow, so it has an end.
     constexpr size_t kMaxLook = size_t{16} << 20;
-    if (size > chunk_bytes_ && size <= kMaxLook && is_hopeless(copy(visible, false)))
+    if (size > chunk_bytes_ && size <= kMaxLook && has_syntax_error(copy(visible, false)))
       return cut(visible, false);
     if (size >= kMaxItemBytes) {
       throw SyntaxError(offset_,

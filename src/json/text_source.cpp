@@ -14,8 +14,6 @@
 namespace onecopy::json {
 namespace {
 
-using std::string_view_literals::operator""sv;  // NOLINT(misc-unused-using-decls)
-
 constexpr size_t kReadBytes = size_t{64} << 10;
 
 class FileStream : public Stream {
@@ -110,91 +108,75 @@ class GzipStream : public Stream {
   bool between_members_ = false;
 };
 
-struct Encoding {
-  size_t unit_bytes;
-  bool big_endian;
-  size_t mark_bytes;
-};
-
-// Without a mark, the zero bytes tell: JSON begins with an ASCII character.
-Encoding detect_encoding(std::string_view start) {
-  if (start.starts_with("\xff\xfe\0\0"sv)) return {4, false, 4};
-  if (start.starts_with("\0\0\xfe\xff"sv)) return {4, true, 4};
-  if (start.starts_with("\xff\xfe")) return {2, false, 2};
-  if (start.starts_with("\xfe\xff")) return {2, true, 2};
-  if (start.starts_with("\xef\xbb\xbf")) return {1, false, 3};
-  if (start.size() >= 2 && start[0] == 0) return {start[1] == 0 ? 4U : 2U, true, 0};
-  if (start.size() >= 2 && start[1] == 0) return {start.substr(2).starts_with("\0\0"sv) ? 4U : 2U, false, 0};
-  return {1, false, 0};
-}
-
-class WideTextStream : public Stream {
+class TranscodedStream : public Stream {
  public:
-  WideTextStream(std::unique_ptr<Lookahead> source, Encoding encoding)
-      : source_(std::move(source)), encoding_(encoding) {}
+  TranscodedStream(std::unique_ptr<Stream> source, Transcoder transcoder, const std::string& name)
+      : source_(std::move(source)), transcoder_(std::move(transcoder)), name_(name) {}
 
   size_t read(std::span<uint8_t> into) override {
-    const size_t step = encoding_.unit_bytes;
-    uint8_t* out = into.data();
-    while (out + 4 <= into.data() + into.size()) {
-      const Bytes input = source_->peek(4);
-      if (input.empty()) break;
-      uint32_t code = input.size() < step ? UINT32_MAX : unit(input.data());
-      source_->drop(std::min(step, input.size()));
-      if (step == 2 && is_high_surrogate(code) && input.size() >= 4 && is_low_surrogate(unit(&input[2]))) {
-        code = join_surrogates(code, unit(&input[2]));
-        source_->drop(2);
-      }
-      if (code <= 0x10ffff) {
-        out = put_utf8(out, code);
-      } else {
-        *out++ = 0xff;  // never valid, so the parser reports this very place
-      }
-    }
-    return out - into.data();
+    while (start_ == utf8_.size() && !has_ended_) transcode_piece();
+    const size_t count = std::min(into.size(), utf8_.size() - start_);
+    std::copy_n(utf8_.data() + start_, count, into.data());
+    start_ += count;
+    return count;
   }
 
  private:
-  uint32_t unit(const uint8_t* bytes) const {
-    uint32_t code = 0;
-    for (size_t i = 0; i < encoding_.unit_bytes; ++i) {
-      code = code << 8 | bytes[encoding_.big_endian ? i : encoding_.unit_bytes - 1 - i];
+  static constexpr size_t kPieceBytes = size_t{1} << 20;
+
+  void transcode_piece() {
+    const Bytes piece = Bytes(piece_).first(source_->read(piece_));
+    has_ended_ = piece.empty();
+    utf8_.resize(0);
+    start_ = 0;
+    try {
+      transcoder_(piece, utf8_);
+    } catch (const Error& error) {
+      fail(error.fault(), name_, ": ", error.what());
     }
-    return code;
   }
 
-  std::unique_ptr<Lookahead> source_;
-  Encoding encoding_;
+  std::unique_ptr<Stream> source_;
+  Transcoder transcoder_;
+  const std::string& name_;
+  std::vector<uint8_t> piece_ = std::vector<uint8_t>(kPieceBytes);
+  Buffer utf8_;
+  size_t start_ = 0;  // of what is unread in `utf8_`
+  bool has_ended_ = false;
 };
 
 }  // namespace
 
-TextSource::TextSource(const File& file) {
+TextSource::TextSource(const File& file, const ChooseTranscoder& choose_transcoder) {
   auto bytes = std::make_unique<Lookahead>(std::make_unique<FileStream>(file, file_position_));
   if (as_text(bytes->peek(2)).starts_with("\x1f\x8b")) {
     bytes = std::make_unique<Lookahead>(std::make_unique<GzipStream>(std::move(bytes), file.name()));
   }
-  const Encoding encoding = detect_encoding(as_text(bytes->peek(4)));
-  bytes->drop(encoding.mark_bytes);
-  if (encoding.unit_bytes == 1) {
-    text_ = std::move(bytes);
-  } else {
-    text_ = std::make_unique<WideTextStream>(std::move(bytes), encoding);
+  const std::string_view start = as_text(bytes->peek(4)).substr(0, 4);
+  if (Transcoder transcoder = choose_transcoder ? choose_transcoder(as_bytes(start)) : nullptr) {
+    text_ = std::make_unique<TranscodedStream>(std::move(bytes), std::move(transcoder), file.name());
+    return;
   }
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (start.starts_with(kByteOrderMark)) bytes->drop(kByteOrderMark.size());
+  text_ = std::move(bytes);
 }
 
-std::string describe_position(const File& file, uint64_t offset) {
-  TextSource source(file);
+std::string describe_position(TextSource& unread_text, uint64_t offset) {
   std::vector<uint8_t> piece(kReadBytes);
   uint64_t line = 1;
   uint64_t column = 1;
   while (offset > 0) {
-    const size_t count = std::min<uint64_t>(source.read(piece), offset);
+    const size_t count = std::min<uint64_t>(unread_text.read(piece), offset);
     if (count == 0) break;
     offset -= count;
     for (const uint8_t byte : std::span(piece).first(count)) {
-      line += uint64_t(byte == '\n');
-      column = byte == '\n' ? 1 : column + uint64_t(!is_continuation(byte));
+      if (byte == '\n') {
+        ++line;
+        column = 1;
+      } else if (!is_continuation(byte)) {
+        ++column;
+      }
     }
   }
   return concat("line ", line, ", column ", column);

@@ -1,17 +1,19 @@
 #pragma once
 
-#include <unistd.h>
+#include <cstdint>
 
 namespace onecopy {
+
+int64_t current_process_id() noexcept;
 
 // Remembers which process made it. A forked child has none of its parent's threads, and may have
 // inherited their locks while held, so it must leave such objects alone.
 class HomeProcess {
  public:
-  [[nodiscard]] bool is_current() const noexcept { return id_ == ::getpid(); }
+  [[nodiscard]] bool is_current() const noexcept { return id_ == current_process_id(); }
 
  private:
-  pid_t id_ = ::getpid();
+  int64_t id_ = current_process_id();
 };
 
 // This process gets SIGKILL when the thread that forked it ends, so that must be a main thread.

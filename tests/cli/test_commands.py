@@ -98,7 +98,7 @@ def test_import_lists_bare_images_and_instances_and_fills_the_cache(tmp_path, ca
     output = run_onecopy("import", path).stdout
     assert "COCO: 4 images, 5 annotations, 1 categories" in output
     assert "without usable annotations: 3 (ids 2, 3, 4)" in output
-    assert re.search(r"a\\x1b\[2J +2 +\(unlisted 9\) +1", output)
+    assert re.search(r"a\\x1b\[2J +2\nWith faults: 1 annotations", output)
     [store] = cache.stores()
     assert onecopy.COCO(path)._store.identity == store.stem
 
@@ -110,12 +110,12 @@ def test_import_lists_bare_images_and_instances_and_fills_the_cache(tmp_path, ca
         ("lvis/lvis_val_100.json", "LVIS: 100 images"),
         ("cocovid/mmtracking/demo_cocovid_data/ann.json", "CocoVID: 1 videos, 8 images"),
         ("coco/panoptic/panoptic_examples.json", "without usable annotations: 0"),
-        ("coco/annotations/captions_val2017.json", "without usable annotations: 0"),
+        ("coco/annotations/captions_val2017.json", r"COCO: \d+ images"),
         ("nuscenes/lyft", "sample_data +10"),
         ("kitti", "3 frames, 3 images, 1 point clouds"),
         ("nuscenes/trainval_partial", "onecopy: .*calibrated_sensor.json: expected the table"),
         ("coco/results/sahi/result.json", "onecopy: .*result.json: .*loadRes"),
-        ("lvis/coco_to_synset.json", 'onecopy: .*expected "images"'),
+        ("lvis/coco_to_synset.json", 'onecopy: .*expected a COCO object with an "images"'),
         ("coco", "onecopy: .*give the JSON file"),
     ],
 )

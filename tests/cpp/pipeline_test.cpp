@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "encoded_image.h"
-#include "pipeline/engine.h"
-#include "pipeline/survey.h"
+#include "engine/engine.h"
+#include "engine/samples.h"
 #include "scratch_file.h"
 
 namespace onecopy::testing {
@@ -38,8 +38,10 @@ class EngineTest : public ::testing::Test {
         RandomExpand{{1, 2}, 0.5},           RandomIouCrop{{0.1}, 0.3},
         ResizeShortestEdge{{9, 33, 70}, 90}, RandomFlip{0.5},
         RandomCrop{{{5, 5}, {99, 99}}},      PhotometricDistortion{32, {0.5, 1.5}, {0.5, 1.5}, 18, true}};
-    keys_ = Sampling{.shuffle = true}.order(
-        survey(*recipe_->dataset.source, {}, recipe_->wanted, false, 0).samples, 0);
+    const Source& source = *recipe_->dataset.source;
+    PipelineSink sink(false);
+    Validation validation = validate(source, recipe_->wanted, sink);
+    keys_ = Sampling{.shuffle = true}.order(select_samples(source, {}, validation.images, sink, false, 0), 0);
   }
 
   [[nodiscard]] std::unique_ptr<Engine> started(int threads) const {
@@ -54,7 +56,7 @@ class EngineTest : public ::testing::Test {
     if (!batch) throw std::runtime_error("no batch came");
     std::string content(as_text({batch->pixels(0), batch->pixels(batch->frames.size())}));
     for (const Frame& frame : batch->frames) {
-      content += as_text({frame.masks, frame.labels.boxes.size() * frame.draws.geometry.size().pixels()});
+      content += as_text({frame.masks, frame.labels.boxes.size() * frame.params.geometry.size().pixels()});
     }
     for (const Error& error : batch->failures) content += error.what();
     return content;

@@ -3,8 +3,8 @@
 #include <cstring>
 #include <random>
 
+#include "engine/samples.h"
 #include "os/error.h"
-#include "pipeline/survey.h"
 #include "scratch_file.h"
 #include "store/reader.h"
 
@@ -38,8 +38,10 @@ size_t count_instances(const std::string& file) {
   }
   const pipeline::Source source(store, {2, 3}, std::nullopt, "coco");
   size_t count = 0;
-  for (const uint32_t row : pipeline::survey(source, {}, {}, false, 0.5).samples.rows) {
-    count += source.annotations(row, true).size();
+  pipeline::PipelineSink sink(false);
+  pipeline::Validation validation = pipeline::validate(source, {}, sink);
+  for (const uint32_t row : pipeline::select_samples(source, {}, validation.images, sink, false, 0.5).rows) {
+    count += source.annotations_of(row).size();
     for (Cursor record : source.annotation_records(source.image_id(row))) record.skip();
   }
   return count;

@@ -17,7 +17,7 @@ from pycocotools.cocoeval import COCOeval
 
 import onecopy
 from children import run_python
-from onecopy._store.share import move_into_stores
+from onecopy._store.share.moving import move_into_stores
 from replay import COPIES, play, share_everything, step, sweep_at_once, whole
 from sample_coco import write_coco
 from sample_datasets import Calls
@@ -182,9 +182,9 @@ CLASS_LIST_STEPS = [
 @given(st.lists(st.one_of(*CLASS_LIST_STEPS, *QUERIES[:3], *EDITS, *COPIES), min_size=4, max_size=20))
 def test_long_lists_of_a_class_act_as_pycocotools_own(tmp_path, monkeypatch, script):
     sweep_at_once(monkeypatch)
-    monkeypatch.setattr("onecopy._store.stand_ins.MIN_RECORDS", 2)
-    monkeypatch.setattr("onecopy._store.columns._MIN_HELD_ITEMS", 1)
-    monkeypatch.setattr("onecopy._store.columns._VALUES_AT_ONCE", 3)
+    monkeypatch.setattr("onecopy._store.edits.proxies.MIN_RECORDS", 2)
+    monkeypatch.setattr("onecopy._store.edits.columns._MIN_HELD_ITEMS", 1)
+    monkeypatch.setattr("onecopy._store.edits.columns._VALUES_AT_ONCE", 3)
     path = tmp_path / "odd.json"
     if not path.exists():
         path.write_text(json.dumps(ODD))

@@ -1,6 +1,5 @@
 """Every kind of fault is planted in real data, and must be found at its place."""
 
-import contextlib
 import json
 import shutil
 
@@ -14,13 +13,21 @@ from pycocotools import mask
 import onecopy
 from children import run_onecopy
 from onecopy import _core
-from onecopy._diagnose.coco_check import check_coco
-from onecopy._diagnose.kinds import KINDS, Tally
+from onecopy._diagnose.check import Tally, check_dataset
+from onecopy._diagnose.check.kinds import KINDS
+from onecopy._formats import Request, detect
 from sample_coco import noise, write_coco
 from sample_scenes import VERSION, write_scenes
 from support import DATA, needs_data
 
 TRAIN = DATA / "coco/annotations/instances_train2017.json"
+OF_ONE_RECORD = set(KINDS) - {
+    "fractional-boxes",
+    "mostly-crowds",
+    "unknown-label",
+    "unreadable-split",
+    "note",
+}
 
 
 def checked(*arguments):
@@ -28,6 +35,12 @@ def checked(*arguments):
     findings = json.loads(result.stdout)["findings"]
     assert result.returncode == 3 * any(finding["severity"] == "error" for finding in findings)
     return {finding["kind"]: [place["place"] for place in finding["places"]] for finding in findings}
+
+
+def check_here(path, images=None):
+    request = Request(path=str(path), images=images and str(images), needs_images=False)
+    [counts] = check_dataset(detect(request), tally := Tally()).values()
+    return counts, [finding.kind for finding in tally.findings()]
 
 
 @needs_data
@@ -39,8 +52,8 @@ def test_untouched_real_files_give_no_finding():
         "cocovid/mmtracking/demo_cocovid_data/ann.json",
     ]
     for path in [*DATA.glob("coco/annotations/*.json"), *(DATA / name for name in others)]:
-        check_coco(str(path), None, tally := Tally())
-        assert tally.findings() == [], path
+        has_boxes = "captions" not in path.name and "panoptic" not in path.name
+        assert check_here(path)[1] == ([] if has_boxes else ["note"]), path
 
 
 @pytest.fixture
@@ -67,6 +80,9 @@ def planted(tmp_path):
         ),
         *({"segmentation": form} for form in ([[]], [[1, 1, 2, 2, 3, 3]], {"size": [1, 3], "counts": "12"})),
     ]
+    changes += [{}, {"segmentation": [[1, 2, 3, 4, 5]]}, {"segmentation": [[1, 1, 1.1, 1, 1, 1.1]]}]
+    changes += [{"keypoints": [1, 2], "category_id": 1}]
+    next(each for each in content["categories"] if each["id"] == 1)["keypoints"] = ["nose"]
     for box, change in zip(boxes, changes, strict=False):
         box.update(change)
     del boxes[17]["id"]
@@ -79,6 +95,7 @@ def planted(tmp_path):
     Image.open(files[4]).copy().save(files[4], exif=exif)
     files[5].write_text("<html>")
     images[6]["file_name"] = ".\\" + images[6]["file_name"]
+    files[8].write_bytes(files[8].read_bytes()[:-9] + b"\xff\xd9")
     images[7]["file_name"] = "7.tif"
     Image.open(files[7]).save(folder / "7.tif")
     (tmp_path / "planted.json").write_text(json.dumps(content))
@@ -93,7 +110,8 @@ def test_every_planted_fault_is_found_and_nothing_else(planted):
     expected = {
         "malformed-record": at("id", 17),
         "duplicate-id": at("id", 1),
-        "dangling-id": at("image_id", 2) + at("category_id", 3),
+        "dangling-id": at("image_id", 2),
+        "mixed-ids": at("category_id", 3),
         **{
             kind: at("bbox", row)
             for row, kind in enumerate(
@@ -108,27 +126,30 @@ def test_every_planted_fault_is_found_and_nothing_else(planted):
                 4,
             )
         },
-        "malformed-polygon": at("segmentation", 10),
+        "nonstandard-value": at("segmentation", 10),
+        "malformed-polygon": at("segmentation", 18),
+        "empty-mask": at("segmentation", 19),
+        "malformed-keypoints": at("keypoints", 20),
         "degenerate-polygon": at("segmentation", 11, 14, 15),
         "no-segmentation": at("segmentation", 12),
-        "bad-rle": at("segmentation", 13, 16),
+        "bad-rle": at("segmentation.counts", 13) + at("segmentation.size", 16),
+        "wrong-size": ["$.images[3]", "$.images[4]"],
         "damaged-file": ["$.images[1]", "$.images[5]"],
         **{
             kind: [f"$.images[{row}]"]
             for kind, row in [
                 ("missing-file", 0),
                 ("misnamed-file", 2),
-                ("wrong-size", 3),
                 ("exif-rotation", 4),
-                ("unsupported-file", 7),
+                ("damaged-pixels", 8),
             ]
         },
     }
     assert checked(*planted) == expected
-    assert set(expected) == set(KINDS)
+    assert set(expected) == OF_ONE_RECORD
     text = run_onecopy("check", *planted).stdout
     assert text.rindex("error:") < text.index("warning:") < text.index("What to do:")
-    assert len(text.splitlines()) <= 27
+    assert len(text.splitlines()) <= 31
 
 
 @needs_data
@@ -137,28 +158,35 @@ def test_show_draws_what_was_flagged_however_wrong_it_is(planted, tmp_path):
         "show", *planted, "--flagged", "--limit", 64, "--json", "--out", tmp_path / "sheet.png"
     )
     faults = {fault for image in json.loads(result.stdout)["images"] for fault in image["faults"]}
-    assert (result.returncode, faults) == (3, set(KINDS))
+    assert (result.returncode, faults) == (3, OF_ONE_RECORD - {"dangling-id"})
     assert (np.array(Image.open(tmp_path / "sheet.png")) == (255, 0, 0)).all(axis=2).any()
 
 
+@pytest.mark.parametrize("ending", ["jpg", "png", "webp", "bmp", "gif", "tif", "ppm", "jp2", "tga"])
+def test_a_sound_image_of_any_format_is_not_flagged(tmp_path, ending):
+    noise(6, 4).save(tmp_path / f"a.{ending}")
+    path = write_coco(tmp_path, [{"id": 1, "file_name": f"a.{ending}", "width": 6, "height": 4}])
+    assert check_here(path, tmp_path)[1] == []
+
+
+def test_ids_of_two_types_have_one_verdict(tmp_path):
+    Image.new("RGB", (480, 240)).save(tmp_path / "a.png")
+    box = {"id": 1, "image_id": "7", "category_id": 1, "bbox": [20, 50, 100, 100]}
+    path = write_coco(tmp_path, [{"id": 7, "file_name": "a.png"}], [box])
+    assert len(next(iter(onecopy.vision.Pipeline(onecopy.vision.Detection(path)))).boxes[0]) == 1
+    result = run_onecopy("check", path)
+    assert (result.returncode, "pycocotools does not" in " ".join(result.stdout.split())) == (0, True)
+    run_onecopy("show", path, "--out", tmp_path / "s.png")
+    assert np.array(Image.open(tmp_path / "s.png"))[136, 26].any()
+
+
 @pytest.mark.parametrize(
-    ("name", "frames", "expected"),
-    [
-        *((f"a.{ending}", 1, []) for ending in ("jpg", "png", "webp", "bmp")),
-        *(
-            (name, frames, ["unsupported-file"])
-            for name, frames in (("a.webp", 2), ("a.gif", 1), ("a.tif", 1))
-        ),
-    ],
+    ("change", "kind"),
+    [({"iscrowd": 1}, "mostly-crowds"), ({"bbox": [0.1, 0.1, 0.5, 0.5]}, "fractional-boxes")],
 )
-def test_an_image_is_flagged_just_when_the_pipeline_refuses_it(tmp_path, name, frames, expected):
-    later = {"save_all": True, "append_images": [noise(6, 4, 1)]} if frames > 1 else {}
-    noise(6, 4).save(tmp_path / name, **later)
-    path = write_coco(tmp_path, [{"id": 1, "file_name": name, "width": 6, "height": 4}])
-    check_coco(str(path), str(tmp_path), tally := Tally())
-    assert [finding.kind for finding in tally.findings()] == expected
-    with pytest.raises(onecopy.Error) if expected else contextlib.nullcontext():
-        onecopy.vision.decode(tmp_path / name)
+def test_labels_that_cannot_train_are_found(tmp_path, change, kind):
+    box = {"id": 1, "image_id": 1, "category_id": 1, "bbox": [1, 1, 9, 9], **change}
+    assert check_here(write_coco(tmp_path, [{"id": 1, "file_name": "a.png"}], [box]))[1] == [kind]
 
 
 def test_show_draws_boxes_and_both_kinds_of_mask_where_they_are(tmp_path):
@@ -177,7 +205,9 @@ def test_show_draws_boxes_and_both_kinds_of_mask_where_they_are(tmp_path):
     )
     drawn = np.array(Image.open(tmp_path / "s.png"))[36:276, 6:486].max(axis=2)
     assert (drawn[100, 20], drawn[100, 70], drawn[100, 200]) == (255, 110, 0)
-    assert ((drawn[:, 200:] > 0) == pixels[:, 200:]).all()
+    assert (
+        (drawn[:, 200:] > 0) != pixels[:, 200:]
+    ).sum() <= 201  # the box round it takes one more row and column
     assert "no image has the id 9" in run_onecopy("show", path, tmp_path, "--ids", 9).stderr
 
 
@@ -218,10 +248,10 @@ records = st.lists(st.dictionaries(st.sampled_from(fields), values, max_size=5) 
 def test_any_records_give_findings_and_no_traceback(tmp_path, content):
     (tmp_path / "odd.json").write_text(json.dumps(content))
     noise(2, 2).save(tmp_path / "1", "PNG")
-    counts = check_coco(str(tmp_path / "odd.json"), str(tmp_path), tally := Tally())
+    counts, kinds = check_here(tmp_path / "odd.json", tmp_path)
     assert counts["images"] == len(content["images"])
     if any(type(record) is not dict for record in content["images"]):
-        assert tally.findings()[0].kind == "malformed-record"
+        assert kinds[0] == "malformed-record"
 
 
 def test_faults_of_nuscenes_are_found(tmp_path):
@@ -257,5 +287,8 @@ def test_faults_of_kitti_are_found(tmp_path):
     (root / "image_2/000002.png").write_bytes((root / "image_2/000002.png").read_bytes()[:9000])
     found = checked(root)
     assert found["box-outside-image"] == [f"{root}/label_2/000000.txt: line 2"]
-    assert "000001.txt: line 1: expected 15 fields" in found["malformed-record"][0]
-    assert (found["missing-file"], found["damaged-file"]) == ([f"{root}/calib/000002.txt"], ["image_2"])
+    assert found["malformed-record"] == [f"{root}/label_2/000001.txt: line 1"]
+    assert (found["missing-file"], found["damaged-file"]) == (
+        [f"{root}/calib/000002.txt"],
+        [f"{root}/image_2/000002.png"],
+    )

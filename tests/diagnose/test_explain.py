@@ -74,13 +74,13 @@ def test_pickled_size_is_that_of_pickle_with_each_record_counted_once():
 def test_millions_of_objects_are_weighed_rightly_in_little_memory():
     code = """
         import json, types, onecopy
-        from onecopy._os.memory import memory_figures
-        explain, before = onecopy.explain, memory_figures()["VmRSS"]
+        from onecopy._os.memory import own_memory
+        explain, before = onecopy.explain, own_memory().resident
         rows = [{"name": f"{i}.jpg", "box": [i + k / 8 for k in range(16)]} for i in range(150_000)]
         dataset = types.SimpleNamespace(rows=rows, by_name={row["name"]: row for row in rows})
-        built = memory_figures()["VmHWM"]
+        built = own_memory().peak
         tree = json.loads(explain(dataset).to_json())["tree"]
-        print(tree["count"], tree["objects"] / (built - before), memory_figures()["VmHWM"] - built)
+        print(tree["count"], tree["objects"] / (built - before), own_memory().peak - built)
     """
     count, ratio, extra = map(float, run_python(code).split())
     assert count == pytest.approx(150_000 * 19, abs=10)

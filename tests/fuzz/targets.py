@@ -1,12 +1,15 @@
 """What `make fuzz` feeds with random bytes. Each target raises only if it finds a fault."""
 
 import contextlib
+import functools
+import inspect
 import io
 import json
 import math
 import os
 import struct
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +19,13 @@ from pycocotools import mask as coco_mask
 
 import onecopy
 from onecopy import _core, vision
-from onecopy._datasets import kitti_text
+from onecopy._formats import class_lists, kitti_text
+from onecopy._formats.voc import annotation as voc
+from onecopy._formats.yolo import darknet, data_yaml
 from onecopy._os.files import descriptor_path, memory_file
-from onecopy._store.containers import writer_of
+from onecopy._store import writer_of
 from sample_coco import noise
+from sample_formats import voc_object, voc_xml, write_yolo
 from support import ROOT, exact
 
 COCO = {
@@ -95,8 +101,9 @@ def read_store(content):
         for row in range(len(root)):
             root.find(root.key(row))
         with contextlib.suppress(onecopy.Error):
-            records = _core.Records(root.sibling(2), 3, False, {b"7": 0}, b"store", b"", True)
-            records.survey(_core.WantedLabels(0, True, 1, [[0]], 0), True, 0.5)
+            records = _core.Records(root.sibling(2), 3, False, {b"7": 0}, b"store", b"", True, False, {})
+            wanted = _core.WantedLabels(crowds=True, masks=_core.MaskForm.BITS, mirrors=[[0]], inspects=True)
+            records.validate_for_pipeline(wanted, True, True, 0.5)
     return root.whole()
 
 
@@ -230,6 +237,78 @@ def kitti_seeds():
     return [label.encode(), label.encode("utf-16"), b"R0_rect: 1 0 0 0 1e0 0 0 0 nan\nOwn: 1 2\n"]
 
 
+@functools.cache
+def yolo_folder():
+    folder = tempfile.TemporaryDirectory()
+    write_yolo(Path(folder.name), [""])
+    return folder
+
+
+def fuzz_yolo(content):
+    """The first byte chooses the keypoints. Lines that we take must mean what float() says."""
+    root, text = os.fsencode(yolo_folder().name), content[1:]
+    Path(os.fsdecode(root), "labels/train/0.txt").write_bytes(text)
+    listing = _core.list_yolo_samples(
+        [root + b"/images/train"], [], [b".png"], lambda _: root + b"/labels/train", 1
+    )
+    with file_of() as descriptor:
+        points, has_visibility = divmod(sum(content[:1]) % 6, 2)
+        listing.write_store(descriptor, b"store", root, points, bool(has_visibility), True, 1, lambda _: None)
+        [record] = _core.open_store(descriptor, b"store", False).whole()
+    lines = text.removeprefix(b"\xef\xbb\xbf").splitlines()
+    for instance in record["annotations"]:
+        if "fault" not in instance:
+            label, *numbers = map(float, lines[instance["line"] - 1].split())
+            assert instance["category_id"] == label
+            [ours] = instance.get("segmentation", [instance["bbox"][2:]])
+            theirs = numbers if "segmentation" in instance else numbers[2:4]
+            assert np.allclose(ours, np.ravel(np.reshape(theirs, (-1, 2)) * [40, 20]), atol=1e-3)
+
+
+def yolo_seeds():
+    return [
+        b"\0" + b"1 0.5 .5 5e-1 +0.5\r\n0 0 0 1 0 1 1 0 1\n",
+        b"\5\xef\xbb\xbf1.0\t.5 .5 .5 .5 .1 .2 2 0 0 0",
+    ]
+
+
+def fuzz_voc(content):
+    with contextlib.suppress(onecopy.Error):
+        for found in voc.parse_annotation(content, "a.xml").objects:
+            assert isinstance(found, voc.FaultyObject) or all(map(math.isfinite, found.corners))
+
+
+def voc_seeds():
+    text = voc_xml(voc_object(extra="<difficult>1</difficult>"))
+    return [text.encode(), text.encode("utf-16"), b'<?xml version="1.0" encoding="latin-1"?>' + text.encode()]
+
+
+def fuzz_lists(content):
+    """The small files that describe a set."""
+    text = content.decode(errors="replace")
+    for name in ("a.txt", "a.json", "a.yaml"):
+        with contextlib.suppress(onecopy.Error):
+            categories = class_lists.categories_of(class_lists.parse_class_list(text, name), name)
+            assert all(
+                each["id"] == at and isinstance(each["name"], str) for at, each in enumerate(categories)
+            )
+    with contextlib.suppress(onecopy.Error):
+        assert data_yaml.parse_yaml(text, "data.yaml").splits
+    with contextlib.suppress(onecopy.Error):
+        assert all("=" not in key for key in darknet.parse_settings(text, "obj.data"))
+
+
+def lists_seeds():
+    return [
+        b"path: .\ntrain: [a]\nnc: 1\nnames:\n  0: cat\nkpt_shape: [2, 3]\nflip_idx: [1, 0]\n",
+        b'name,r,g,b\n"a, b",1,2,3\n',
+        b"64 128 64\tAnimal\n0 0 0 Void\n",
+        b"Idx\tName\n1\twall\n",
+        b'{"0": "a", "1": {"name": "b", "color": "#00ff00"}}',
+        b"classes = 2\ntrain = data/train.txt\n",
+    ]
+
+
 TARGETS = {
     "store": (fuzz_store, store_seeds),
     "json": (fuzz_json, json_seeds),
@@ -237,6 +316,9 @@ TARGETS = {
     "rle": (fuzz_rle, rle_seeds),
     "kitti": (fuzz_kitti, kitti_seeds),
     "image": (fuzz_image, image_seeds),
+    "yolo": (fuzz_yolo, yolo_seeds),
+    "voc": (fuzz_voc, voc_seeds),
+    "lists": (fuzz_lists, lists_seeds),
 }
 
 if __name__ == "__main__":
@@ -247,9 +329,9 @@ if __name__ == "__main__":
     os.makedirs(corpus, exist_ok=True)
     for number, seed in enumerate(seeds()):
         Path(corpus, f"seed-{number}").write_bytes(seed)
-    if name == "kitti":
-        kitti_text._MAX_BYTES = 4000  # in the fuzzer's reach; the sanitizer is slow to allocate 16 MiB
-        for function in ("lines_of", "_number", "read_objects", "read_calibration"):
-            atheris.instrument_func(getattr(kitti_text, function))
+    for module in {"kitti": [kitti_text], "voc": [voc], "lists": [class_lists, data_yaml]}.get(name, ()):
+        for _, function in inspect.getmembers(module, inspect.isfunction):
+            if function.__module__ == module.__name__:
+                atheris.instrument_func(function)
     atheris.Setup([sys.argv[0], corpus, *flags], atheris.instrument_func(target))
     atheris.Fuzz()

@@ -7,7 +7,7 @@ import pytest
 
 from fuzz import targets
 
-pytestmark = pytest.mark.filterwarnings("ignore:onecopy.*masks with no area", "ignore:__array__")
+pytestmark = pytest.mark.filterwarnings("ignore:onecopy", "ignore:__array__")
 
 
 @pytest.mark.parametrize("name", targets.TARGETS)

@@ -23,14 +23,18 @@ def unbatched(length, function, **options):
     return onecopy.DataLoader(Calls(length, function), None, num_workers=1, collate_fn=lambda x: x, **options)
 
 
-def slab_bytes():
-    """In the pages of this process's slabs."""
+def slab_sizes():
+    """The bytes in the pages of each of this process's slabs, by its inode."""
     files = {}
     with open("/proc/self/maps") as maps:
         for line in maps:
             if "onecopy-batch" in line:
                 files[line.split()[4]] = os.stat(f"/proc/self/map_files/{line.split()[0]}").st_blocks * 512
-    return sum(files.values())
+    return files
+
+
+def slab_bytes(but=()):
+    return sum(size for inode, size in slab_sizes().items() if inode not in but)
 
 
 needs_map_files = pytest.mark.skipif(os.geteuid() != 0, reason="only root may stat /proc/self/map_files")
@@ -122,15 +126,14 @@ def test_batches_arrive_while_others_use_up_the_users_descriptors_in_flight():
 
 @needs_map_files
 def test_slabs_follow_the_size_of_the_batches_and_are_emptied_between_epochs():
-    list(unbatched(1, torch.ones))  # which lets go of what moved tensors have left
-    before = slab_bytes()
+    earlier = slab_sizes()  # which other tests have left, and may go at any time
     loader = unbatched(
         60, lambda index: torch.ones(2_000_000 if index < 30 else 1_100_000), persistent_workers=True
     )
-    held = [slab_bytes() - before for _ in loader]
+    held = [slab_bytes(but=earlier) for _ in loader]
     assert max(held[:30]) >= 8_000_000
     assert max(held[45:]) <= 5 * 4_400_000
-    wait_until(lambda: slab_bytes() <= before, 20)
+    wait_until(lambda: not slab_bytes(but=earlier), 20)
 
 
 def test_waiting_worker_gives_back_what_it_has_freed():

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from torch.utils import data
 
 import onecopy
-from onecopy._loader import pinning
+from onecopy._loader.trainer.dataloader import pinning
 from sample_datasets import (
     Calls,
     Drawing,

@@ -499,7 +499,7 @@ def test_the_search_calls_nothing_of_the_users():
 @forked
 def test_an_error_of_ours_leaves_the_list_as_it_was():
     said, records = listen(), labels()
-    _core.survey_exposure = None
+    _core.measure_exposure = None
     protect({"dataset": records}).sweep()
     assert not lends(records)
     assert said == {"the dataset": "looking through it failed with TypeError"}

@@ -13,8 +13,8 @@ import torch
 
 import onecopy
 from children import run_python
-from onecopy._loader import shipping
-from onecopy._loader.iterator import _job_of
+from onecopy._loader.spawn import load_payload, main_module, write_payload
+from onecopy._loader.trainer.dataloader.loader import _job_of
 from onecopy._os.memory import private_memory
 from sample_datasets import Calls, descendants
 
@@ -33,12 +33,12 @@ def holding(length, function, **attributes):
 
 def as_received(monkeypatch, share_records=True, **attributes):
     """The dataset after the very pickling that workers get, without the cost of starting one."""
-    monkeypatch.setattr(shipping.main_module, "prepare", lambda _: None)
-    shipment = shipping.ship(_job_of(spawned(holding(0, None, **attributes), share_records=share_records)))
+    monkeypatch.setattr(main_module, "prepare", lambda _: None)
+    payload = write_payload(_job_of(spawned(holding(0, None, **attributes), share_records=share_records)))
     try:
-        return shipping.receive(shipment).dataset
+        return load_payload(payload).dataset
     finally:
-        shipment.close()
+        payload.close()
 
 
 def records(count=20_000):

@@ -15,7 +15,8 @@ import torch
 
 import onecopy
 from children import run_python
-from onecopy._loader import memory_guard, stalls
+from onecopy._loader.trainer import stalls
+from onecopy._loader.worker import memory_guard
 from onecopy._os.resources import cgroup_folders
 from sample_datasets import (
     Calls,
@@ -162,13 +163,15 @@ def test_without_stall_timeout_a_long_stall_only_shows_the_stack(monkeypatch):
     assert all(part in message for part in ("no progress", "index 4", "<lambda>", "spawn"))
 
 
-def test_killed_template_is_replaced():
+def test_killed_fork_server_is_replaced():
     before = set(descendants())
     batches = iter(onecopy.DataLoader(Drawing(50), num_workers=2))
     found = indices_of([next(batches)])
     next(process for process in set(descendants()) - before if process.ppid() == os.getpid()).kill()
     time.sleep(0.1)
-    with pytest.warns(RuntimeWarning, match="the process that starts the workers was killed by SIGKILL"):
+    with pytest.warns(
+        RuntimeWarning, match="the fork server, which starts the workers, was killed by SIGKILL"
+    ):
         assert found + indices_of(batches) == list(range(50))
 
 

@@ -12,7 +12,7 @@ from torchvision import tv_tensors
 
 import onecopy
 from children import run_python
-from onecopy._loader import slabs
+from onecopy._loader.transport import slabs
 from sample_datasets import Calls
 from support import exact
 
@@ -105,11 +105,11 @@ def test_default_collate_writes_straight_into_the_slab():
 
 def test_kept_batches_stay_valid_and_hold_no_descriptor():
     kept, descriptors = [], set()
-    for batch in filled(slabs._MAX_LOANS + 200, size=10_000):
+    for batch in filled(slabs._MAX_LIVE_VIEWS + 200, size=10_000):
         kept.append(batch)
         descriptors.add(psutil.Process().num_fds())
     assert len(descriptors) == 1
-    assert mapped_slabs() <= slabs._MAX_LOANS
+    assert mapped_slabs() <= slabs._MAX_LIVE_VIEWS
     assert all((batch == index).all() for index, batch in enumerate(kept))
 
 

@@ -14,7 +14,7 @@ import pytest
 import onecopy
 from children import in_child, needs_mounts, private_mounts, run_onecopy, run_python
 from onecopy import vision
-from onecopy._store.folder import cache_folder, read_record
+from onecopy._cache.folder import cache_folder, read_json
 from onecopy._store.json_import import open_json
 from sample_coco import draw_coco
 from support import exact
@@ -32,7 +32,7 @@ def test_a_kill_before_any_line_of_an_import_leaves_nothing_wrong(tmp_path):
     # In a fresh interpreter, which forks far more quickly than pytest's.
     code = """
         import itertools, json, os, shutil, signal, sys
-        from onecopy._store.folder import cache_folder
+        from onecopy._cache.folder import cache_folder
         from onecopy._store.json_import import open_json
 
         def import_until(last):
@@ -206,7 +206,7 @@ def test_files_that_another_user_slipped_into_the_cache_are_not_used(open_folder
     os.chown(victim, ALICE, ALICE)
     lock.unlink()
     lock.symlink_to(victim)
-    assert in_child(read_record, next(ours.glob("*.key")), user=ALICE) is None
+    assert in_child(read_json, next(ours.glob("*.key")), user=ALICE) is None
     assert (rows_as(ALICE, open_folder, "b")[0], victim.read_text()) == (["b"], "precious")
 
 

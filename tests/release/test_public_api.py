@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 import onecopy
-from onecopy import vision
+from onecopy import _errors, vision
 from onecopy._cli.main import make_parser
 from support import ROOT
 
@@ -46,8 +46,10 @@ def surface():
     for module in MODULES:
         for key in sorted(module.__all__):
             name, value = f"{module.__name__}.{key}", getattr(module, key)
-            if inspect.ismodule(value) or value is onecopy.Error:
+            if inspect.ismodule(value):
                 yield name
+            elif inspect.isclass(value) and issubclass(value, onecopy.Error):
+                yield f"{name}: {', '.join(base.__name__ for base in value.__bases__)}"
             else:
                 yield name + signature(value.__init__ if inspect.isclass(value) else value)
                 yield from members(name, value) if inspect.isclass(value) else ()
@@ -68,3 +70,12 @@ def test_nothing_else_looks_public():
 def test_the_manual_has_every_name():
     documented = set(re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text()))
     assert {key for module in MODULES for key in module.__all__} <= documented
+
+
+def test_every_error_class_is_public_under_the_name_that_a_traceback_shows():
+    kinds = [kind for kind in vars(_errors).values() if inspect.isclass(kind) and issubclass(kind, Exception)]
+    assert len(kinds) > 10
+    for kind in kinds:
+        assert kind.__module__ == "onecopy"
+        assert getattr(onecopy, kind.__name__) is kind
+        assert kind.__doc__

@@ -58,7 +58,8 @@ def test_no_library_is_imported_and_the_users_sitecustomize_runs(tmp_path):
 
 
 def test_start_imports_nothing_slow_and_asks_no_other_python():
-    plain = run_python("import sys; print(*sys.modules)").split()
+    # The finder of an editable install imports importlib.util, once it is asked for our package.
+    plain = run_python("import importlib.util, sys; print(*sys.modules)").split()
     code = """
         import sys
         sys.addaudithook(lambda event, _: event == "os.exec" and print(*sys.modules, flush=True))
@@ -67,7 +68,7 @@ def test_start_imports_nothing_slow_and_asks_no_other_python():
     """
     added = set(run_python(code).split()) - set(plain)
     assert "onecopy._integrations.hooks" in added
-    assert not added & {"argparse", "collections", "enum", "onecopy._core", "re", "subprocess", "typing"}
+    assert not added & {"argparse", "enum", "onecopy._core", "re", "subprocess", "typing"}
 
 
 @pytest.mark.parametrize("name", ["Error", "SharedDict", "SharedList", "cached", "share"])

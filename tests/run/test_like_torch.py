@@ -17,8 +17,7 @@ from torch.utils.data import DataLoader
 from torch.utils.data._utils import worker as torch_worker
 
 import onecopy
-from children import ONECOPY, in_child
-from onecopy._os.memory import private_memory
+from children import ONECOPY, in_child, run_python
 from sample_datasets import Calls
 
 
@@ -193,14 +192,26 @@ def test_persistent_workers_end_when_a_cycle_that_holds_their_loader_is_collecte
     assert same_under_the_hooks(children_left) == ([[0], [1], [2], [3]], [])
 
 
-@pytest.mark.parametrize("make", [DataLoader, onecopy.DataLoader], ids=["torch", "onecopy"])
-def test_forked_worker_copies_no_big_list_unless_that_is_turned_off(make):
-    def growth(is_on):
-        onecopy.install(without=() if is_on else "lists")
-        labels = [{"file": f"{index:0100d}", "boxes": [[0.5, index]]} for index in range(60_000)]
-        dataset = Calls(60_000, lambda index: len(labels[index]["file"]) + len(labels[index]["boxes"][0]))
-        options = {} if make is DataLoader else {"share_records": is_on}
-        first, *_, last = make(dataset, 3000, num_workers=1, collate_fn=lambda _: private_memory(), **options)
-        return last - first
+def test_forked_worker_copies_no_big_list_unless_that_is_turned_off():
+    # In a new process: in pytest's fragmented heap, any worker's allocations dirty megabytes of old pages.
+    code = """
+        import onecopy, torch
+        from children import in_child
+        from onecopy._os.memory import private_memory
+        from sample_datasets import Calls
 
-    assert in_child(growth, True) < 8 << 20 < in_child(growth, False)
+        def growth(make, is_on):
+            onecopy.install(without=() if is_on else "lists")
+            labels = [{"file": f"{index:0100d}", "boxes": [[0.5, index]]} for index in range(60_000)]
+            dataset = Calls(60_000, lambda index: len(labels[index]["file"]) + len(labels[index]["boxes"][0]))
+            options = {"share_records": is_on} if make is onecopy.DataLoader else {}
+            batches = make(dataset, 3000, num_workers=1, collate_fn=lambda _: private_memory(), **options)
+            first, *_, last = batches
+            return last - first
+
+        for make in (torch.utils.data.DataLoader, onecopy.DataLoader):
+            print(in_child(growth, make, True), in_child(growth, make, False))
+    """
+    with_torchs, with_ours = (map(int, line.split()) for line in run_python(code).splitlines())
+    for protected, unprotected in (with_torchs, with_ours):
+        assert protected < 8 << 20 < unprotected

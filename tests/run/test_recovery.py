@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 import onecopy
 from children import in_child, run_hooked
-from onecopy._loader.hooked import journal
+from onecopy._loader.trainer.hooked import journal
 from sample_datasets import Calls, Drawing, indices_of, signal_at, sleep_for_ever_at
 
 module_generator = random.Random()
@@ -170,7 +170,7 @@ def test_recycling_keeps_the_draws_and_says_when_a_transform_loses_its_state():
     assert hooked(lambda: epoch(True)) == (plain(lambda: epoch(True)), "")
 
 
-def test_killed_template_costs_no_batch():
+def test_killed_fork_server_costs_no_batch():
     def epoch(kills):
         batches = iter(DataLoader(Calls(30, lambda _: (random.random(), os.getppid())), None, num_workers=2))
         found = [next(batches) for _ in range(5)]

@@ -11,8 +11,8 @@ import pytest
 import onecopy
 from children import run_python
 from onecopy import SharedDict, SharedList, cached
+from onecopy._cache import eviction, folder, sources, store_file
 from onecopy._os import files
-from onecopy._store import folder, sources, store_file, upkeep
 from support import flip_byte
 
 
@@ -101,7 +101,7 @@ def test_damage_that_leaves_no_trace_is_an_error_once(cache):
     [path] = cache.stores()
     flip_byte(path, 300_000)
     with path.open() as file:
-        store_file.seal(file.fileno())
+        store_file.mark_verified(file.fileno())
     with pytest.raises(onecopy.Error, match=r"checksum.*open the data again"):
         list(cached("a", never))
     assert list(cached("a", numbers)) == list(numbers())
@@ -173,11 +173,11 @@ def test_a_chosen_folder_and_a_root_mount_are_used_whatever_serves_them(tmp_path
 
 
 def test_a_large_cache_is_rarely_listed_and_still_keeps_its_size(cache, monkeypatch):
-    monkeypatch.setattr(upkeep, "_FEW_STORES", 2)
-    monkeypatch.setattr(upkeep, "_LISTING_SECONDS", 3600)
+    monkeypatch.setattr(eviction, "_FEW_STORES", 2)
+    monkeypatch.setattr(eviction, "_LISTING_SECONDS", 3600)
     monkeypatch.setenv("ONECOPY_CACHE_SIZE", "350K")
-    listings, entries = [], upkeep.entries
-    monkeypatch.setattr(upkeep, "entries", lambda folder: listings.append(1) or entries(folder))
+    listings, entries = [], eviction.entries
+    monkeypatch.setattr(eviction, "entries", lambda folder: listings.append(1) or entries(folder))
     for i in range(30):
         cached(f"small {i}", lambda i=i: [i])
     assert len(listings) <= 6
@@ -193,7 +193,7 @@ def test_stores_without_a_descriptor_stay_in_use_and_reach_other_processes(cache
     kept = [cached(f"rows {i}", lambda i=i: [i]) for i in range(5)]
     handles = pickle.dumps(kept).hex()
     assert len(os.listdir("/proc/self/fd")) == before
-    upkeep.clear(cache)
+    eviction.clear(cache)
     assert len(cache.stores()) == 5
     load = "import pickle, sys; print([rows[0] for rows in pickle.loads(bytes.fromhex(sys.argv[1]))])"
     assert run_python(load, handles) == "[0, 1, 2, 3, 4]"

@@ -1,4 +1,4 @@
-"""The stand-ins are compared with a real list and dict under the same edits."""
+"""The proxies are compared with a real list and dict under the same edits."""
 
 import collections
 import copy
@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onecopy._store.containers import store_in_memory
-from onecopy._store.edits import EditedRows
-from onecopy._store.stand_ins import stand_in_like, store_like, values_of
+from onecopy._store import store_in_memory
+from onecopy._store.edits.proxies import proxy_like, store_like, values_of
+from onecopy._store.edits.rows import EditedRows
 from replay import sweep_at_once
 from support import exact
 
@@ -22,7 +22,7 @@ COUNT = 12
 
 def _as_store(container):
     store = store_like(container, values_of(container), store_in_memory)
-    return stand_in_like(container, EditedRows(store), by_hook=False)
+    return proxy_like(container, EditedRows(store), by_hook=False)
 
 
 def record(i):
@@ -108,8 +108,8 @@ def apply(container, script):
 def test_edits_stick_as_in_the_real_container(monkeypatch, kind, script):
     sweep_at_once(monkeypatch)
     real = kind(map(record, range(COUNT)))
-    stand_in = _as_store(real)
-    assert apply(stand_in, script) == apply(real, script)
+    proxy = _as_store(real)
+    assert apply(proxy, script) == apply(real, script)
 
 
 def test_reading_holds_nothing_and_many_edits_stay_small():
@@ -139,7 +139,7 @@ def test_one_edit_made_to_every_record_is_kept_once(edit):
     assert exact(list(pickle.loads(pickle.dumps(rows)))) == exact(real)
 
 
-def test_nothing_sees_a_stand_in_as_empty(tmp_path):
+def test_nothing_sees_a_proxy_as_empty(tmp_path):
     rows, names = _as_store([[1, 2], [3, 4]]), _as_store({"a": [1]})
     assert isinstance(rows, list)
     assert isinstance(names, dict)
@@ -152,7 +152,7 @@ def test_nothing_sees_a_stand_in_as_empty(tmp_path):
         json.dumps(names)
 
 
-def test_generic_code_rebuilds_a_stand_in_as_a_real_container():
+def test_generic_code_rebuilds_a_proxy_as_a_real_container():
     rows, names = _as_store([[1], [2]]), _as_store({"a": [1], "b": [2]})
     groups = _as_store(collections.defaultdict(list, a=[1]))
     rebuilt = dataclasses.asdict(dataclasses.make_dataclass("Split", ["rows", "names"])(rows, names))

@@ -2,22 +2,28 @@
 
 import concurrent.futures
 import copy
+import importlib
+import inspect
 import pickle
+import shutil
+import weakref
+import zipfile
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+import first_release
 import onecopy
-from onecopy._integrations.packed import PackedRecords
-from onecopy._store.containers import store_of
-from onecopy._store.editable import EditableList
-from onecopy._store.edits import EditedRows
-from onecopy._store.handles import as_handles, hook_made
-from onecopy._store.share import move_into_stores
+from onecopy import _old_names
+from onecopy._cache import store_file
+from onecopy._integrations.stored_records import StoredRecords
+from onecopy._store import as_handles, hook_made, store_of
+from onecopy._store.edits.editable_list import EditableList
+from onecopy._store.edits.rows import EditedRows
+from onecopy._store.share.moving import move_into_stores
 from replay import share_everything
-from sample_coco import write_coco
 from support import exact
 
 SMALL = 3000
@@ -35,26 +41,26 @@ def indexed_dataset():
 
 
 @pytest.mark.parametrize(
-    "make", [lambda rows: hook_made(EditableList(EditedRows(store_of(rows)))), PackedRecords.of]
+    "make", [lambda rows: hook_made(EditableList(EditedRows(store_of(rows)))), StoredRecords.of]
 )
 def test_what_a_hook_made_is_data_except_on_its_way_to_another_process(make):
-    stand_in = make(records())
+    proxy = make(records())
     with as_handles():
         with as_handles():
             pass
-        handle = pickle.dumps(stand_in)
+        handle = pickle.dumps(proxy)
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
-            assert b"onecopy" not in pool.submit(pickle.dumps, stand_in).result()
-    sent = ForkingPickler.dumps(stand_in)
+            assert b"onecopy" not in pool.submit(pickle.dumps, proxy).result()
+    sent = ForkingPickler.dumps(proxy)
     assert max(len(handle), len(sent)) < SMALL
     for each in (
-        stand_in,
+        proxy,
         pickle.loads(handle),
         pickle.loads(sent),
-        copy.copy(stand_in),
-        copy.deepcopy(stand_in),
+        copy.copy(proxy),
+        copy.deepcopy(proxy),
     ):
-        assert type(each) is type(stand_in)
+        assert type(each) is type(proxy)
         for protocol in (0, pickle.HIGHEST_PROTOCOL):
             saved = pickle.dumps(each, protocol)
             assert b"onecopy" not in saved
@@ -77,16 +83,45 @@ def test_what_the_user_shared_is_a_handle(monkeypatch):
     assert len(pickle.dumps(onecopy.share(indexed_dataset()))) < SMALL
 
 
-def test_pickles_of_the_first_release_load_while_their_source_exists(tmp_path, monkeypatch):
-    """That release wrote the file, of sources that it opened under /proc/self/cwd."""
-    monkeypatch.chdir(tmp_path)
-    write_coco(tmp_path, [{"id": i} for i in range(3)], records())
-    alive = onecopy.SharedList(records())
-    alive.save("rows.onecopy")
-    loaded = pickle.loads(Path(__file__).with_name("first_release.pickle").read_bytes())
-    assert list(loaded["saved"]) == list(loaded["packed"]) == list(loaded["shared"].rows) == records()
-    assert len(loaded["untouched"].anns) == 900
-    for coco in (loaded["edited"], loaded["hooked"]):
-        assert [box["seen"] for box in coco.anns.values()] == [True] * 900
-        assert coco.anns[4] is coco.dataset["annotations"][4] is coco.imgToAnns[1][1]
-        assert (coco.anns[4]["bbox"], coco.catToImgs[1][-2:], 2 in coco.imgs) == ([4, 0.5, 6], [2, 77], False)
+@pytest.fixture
+def corpus(tmp_path, monkeypatch):
+    """The first release's pickles and answers, with its source files in the working folder."""
+    with zipfile.ZipFile(Path(__file__).with_name("first_release.zip")) as archive:
+        archive.extractall(tmp_path)
+    monkeypatch.chdir(tmp_path / "sources")
+    monkeypatch.setattr(store_file, "_known", weakref.WeakValueDictionary())
+    return tmp_path
+
+
+def check_answers(corpus, name):
+    loaded = pickle.loads((corpus / "pickles" / name).read_bytes())
+    expected = (corpus / "answers" / name).read_text()
+    assert first_release.answers_of(name, pickle.loads(pickle.dumps(loaded))) == expected
+    assert first_release.answers_of(name, loaded) == expected
+
+
+@pytest.mark.parametrize("name", first_release.CASES)
+def test_a_pickle_of_the_first_release_loads_from_that_releases_cache(corpus, cache, name):
+    for store in (corpus / "stores").iterdir():
+        store.chmod(0o400)
+        shutil.copy(store, cache.root)
+    check_answers(corpus, name)
+
+
+@pytest.mark.parametrize("name", ["saved_list", "coco_edited", "nuscenes_edited", "detection", "video"])
+def test_a_pickle_of_the_first_release_loads_from_its_source_file(corpus, name):
+    check_answers(corpus, name)
+
+
+def test_every_old_name_leads_somewhere_and_hides_nothing_of_today():
+    for old_module, names in _old_names.MOVED.items():
+        parent, _, child = f"onecopy.{old_module}".rpartition(".")
+        # Importing a module sets that attribute of its package.
+        assert inspect.ismodule(getattr(importlib.import_module(parent), child, onecopy)), old_module
+        module = importlib.import_module(f"onecopy.{old_module}")
+        assert all(hasattr(module, name) for name in names), old_module
+
+
+def test_an_unknown_module_of_ours_is_still_missing():
+    with pytest.raises(ModuleNotFoundError):
+        importlib.import_module("onecopy._store.never_was")

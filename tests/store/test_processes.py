@@ -9,7 +9,7 @@ import pytest
 
 from children import finish, needs_mounts, private_mounts, run_python, start_python, wait_until
 from onecopy import SharedList, cached
-from onecopy._store import build_once
+from onecopy._cache import building
 
 BUILD_AND_LOG = """
 import sys, time, onecopy
@@ -103,7 +103,7 @@ def test_killed_builder_leaves_no_half_store_and_its_waiter_takes_over(tmp_path,
 
 
 def test_waiter_gives_up_on_a_stopped_builder(monkeypatch):
-    monkeypatch.setattr(build_once, "_STALL_SECONDS", 1.0)
+    monkeypatch.setattr(building, "_STALL_SECONDS", 1.0)
     with start_python(BUILD_FOR_EVER) as builder:
         builder.stdout.readline()
         builder.send_signal(signal.SIGSTOP)
@@ -115,7 +115,7 @@ def test_waiter_gives_up_on_a_stopped_builder(monkeypatch):
 
 
 def test_waiter_keeps_waiting_for_a_busy_builder(monkeypatch, cache):
-    monkeypatch.setattr(build_once, "_STALL_SECONDS", 0.5)
+    monkeypatch.setattr(building, "_STALL_SECONDS", 0.5)
     busy = """
         import time, onecopy
         def build():

@@ -124,7 +124,7 @@ def test_annotation_of_no_image_is_reported(tmp_path):
         (
             [IMAGE],
             {**BOX, "bbox": [1, "2", 3, float("nan")]},
-            "bbox: expected 4 numbers, found only 2 finite",
+            "bbox: expected 4 numbers, found only 3 finite",
         ),
         (
             [IMAGE],
@@ -136,7 +136,7 @@ def test_annotation_of_no_image_is_reported(tmp_path):
         ([IMAGE], 7, "$.annotations[1].image_id: expected a number or a string"),
         ([{"id": 1}], BOX, "$.images[0].file_name: expected a path"),
         (["a.png"], BOX, "$.images[0].id: expected a number or a string"),
-        ([{**IMAGE, "width": -1}], BOX, "$.images[0].width: expected a whole number of pixels, found -1"),
+        ([{**IMAGE, "width": 1.5}], BOX, "$.images[0].width: expected a whole number of pixels, found 1.5"),
         (
             [IMAGE, {**IMAGE, "file_name": "b.png"}],
             BOX,
@@ -157,5 +157,7 @@ def test_wrong_paths_are_explained(tmp_path):
         vision.Detection(tmp_path / "gone.json", tmp_path)
     with pytest.raises(onecopy.Error, match="Give the annotation file first"):
         vision.Detection(tmp_path, path)
-    with pytest.raises(onecopy.Error, match="expected a JSON file, found a folder"):
+    with pytest.raises(
+        onecopy.Error, match=r"cannot tell the format.*give the JSON file, such as .*coco.json"
+    ):
         vision.Detection(tmp_path, tmp_path)

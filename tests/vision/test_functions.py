@@ -15,9 +15,9 @@ from PIL import Image
 from torchvision.transforms.v2 import functional
 
 import onecopy
-from drawn import distance
 from onecopy import vision
 from sample_coco import noise
+from sampled import distance
 
 sizes = st.tuples(st.integers(1, 260), st.integers(5, 260))
 LAYOUTS = [
@@ -94,7 +94,7 @@ BMPS = {
 @pytest.mark.parametrize("kind", BMPS)
 def test_rarer_bmps_equal_pillows_and_are_refused_if_cut(kind):
     assert np.array_equal(vision.decode(BMPS[kind]), Image.open(io.BytesIO(BMPS[kind])).convert("RGB"))
-    with pytest.raises(onecopy.Error, match=r"these bytes: the BMP cannot be decoded \(it is cut short"):
+    with pytest.raises(onecopy.Error, match=r"these bytes: the BMP cannot be decoded"):
         vision.decode(BMPS[kind][:60])
 
 
@@ -102,7 +102,7 @@ def test_rarer_bmps_equal_pillows_and_are_refused_if_cut(kind):
     ("call", "message"),
     [
         (lambda: vision.decode("gone.jpg"), "gone.jpg: cannot open it"),
-        (lambda: vision.decode(__file__), "test_functions.py: expected a JPEG, PNG, WebP or BMP"),
+        (lambda: vision.decode(__file__), "test_functions.py: expected an image"),
         (lambda: vision.decode(b""), "an empty file"),
         (lambda: vision.decode(7), "must be a path or bytes"),
         (lambda: vision.resize(np.zeros((4, 4, 3)), 2), "uint8 picture, not float64"),

@@ -125,16 +125,15 @@ def claiming_jpeg(width, height):
 
 
 BAD_FILES = {
-    "Premature end": encoded(noise(64, 64), "JPEG")[:-300],
+    "Premature end": encoded(noise(64, 64), "JPEG")[:-900],
     "Premature end of JPEG": encoded(noise(64, 64), "JPEG", progressive=True)[:-300],
     "premature end of data segment": encoded(noise(64, 64), "JPEG")[:-900] + b"\xff\xd9",
-    "PNG cannot be decoded": encoded(noise(64, 64), "PNG")[:-300],
+    "PNG is damaged": encoded(noise(64, 64), "PNG")[:-300],
     "WebP cannot be decoded": encoded(noise(64, 64), "WEBP")[:-300],
-    "an animation": encoded(noise(4, 4), "WEBP", save_all=True, append_images=[noise(4, 4, 1)]),
     "BMP cannot be decoded": encoded(noise(64, 64), "BMP")[:-300],
     "an empty file": b"",
     "a web page": b"<html>404</html>",
-    "a GIF image": encoded(noise(4, 4), "GIF"),
+    "GIF cannot be decoded": encoded(noise(64, 64), "GIF")[:-300],
     "60000 x 60000 pixels is past the limit": claiming_jpeg(60_000, 60_000),
     "2000000 x 2000000 pixels is past the limit": claiming_png(2_000_000, 2_000_000),
 }

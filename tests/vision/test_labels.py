@@ -15,9 +15,9 @@ from pycocotools.coco import COCO
 from shapely import Polygon, box
 
 import onecopy
-from drawn import distance, with_draws
 from onecopy import vision
 from sample_coco import noise, write_coco
+from sampled import distance, with_params
 from support import DATA, needs_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:onecopy.*masks with no area", "ignore:__array__")
@@ -71,14 +71,14 @@ def test_both_kinds_of_runs_are_resized_as_each_library_does(tmp_path, crop, siz
     pipeline = pipeline_of(
         tmp_path, annotations, transforms, masks="bits", interpolation=interpolation, seed=seed
     )
-    [(batch, [draws])] = with_draws(pipeline)
-    _, left, top, width, height = draws["steps"][0]
+    [(batch, [params])] = with_params(pipeline)
+    _, left, top, width, height = params["steps"][0]
     mask = mask[top : top + height, left : left + width]
     if interpolation == "pillow":
         mask = np.array(Image.fromarray(mask).resize(size[::-1], Image.Resampling.NEAREST))
     else:
         mask = cv2.resize(mask, size[::-1], interpolation=cv2.INTER_NEAREST)
-    _, left, top, width, height = draws["steps"][-1]
+    _, left, top, width, height = params["steps"][-1]
     mask = np.pad(mask[:, ::-1], [(-top, height + top - size[0]), (-left, width + left - size[1])])
     assert np.array_equal(batch.masks[0], np.array([mask, mask])[: 2 * mask.any()])
 
@@ -107,9 +107,9 @@ def test_a_crop_clips_polygons_and_quietly_drops_what_it_leaves_out(tmp_path, re
         masks="polygons",
     )
     kept = 0
-    for _, [draws] in with_draws(pipeline, 100):
+    for _, [params] in with_params(pipeline, 100):
         [batch] = pipeline
-        [(_, left, top, *_)] = draws["steps"]
+        [(_, left, top, *_)] = params["steps"]
         expected = Polygon(np.reshape(TRIANGLE, (-1, 2)) - (left, top)) & box(0, 0, 7, 7)
         ours = [Polygon(parts[0].reshape(-1, 2)) for parts in batch.polygons[0]]
         assert len(ours) == len(batch.boxes[0]) == (expected.area > 0)
@@ -150,12 +150,12 @@ def test_a_flip_swaps_left_and_right_keypoints(tmp_path, names):
 @pytest.mark.parametrize(
     ("annotation", "options", "message"),
     [
-        ({}, {"masks": "bits"}, "segmentation: expected polygons or run lengths, found none"),
+        ({}, {"masks": "bits"}, "segmentation: expected polygons or RLE, found none"),
         ({"segmentation": []}, {"masks": "bits"}, "leave out masks="),
         (
-            {"segmentation": TRIANGLE[0]},
+            {"segmentation": [[1, 2, 3, "a"]]},
             {"masks": "bits"},
-            "expected lists of x, y pairs, found one flat list",
+            "expected lists of x, y pairs, found an item that is no finite number",
         ),
         (
             {"segmentation": [[1, 2, 3, None, 5, 6]]},
@@ -176,7 +176,7 @@ def test_a_flip_swaps_left_and_right_keypoints(tmp_path, names):
         (
             {"segmentation": {"size": [30, 41], "counts": "~"}},
             {"masks": "bits"},
-            'counts: expected run lengths, found "~"',
+            'counts: expected RLE, found "~"',
         ),
         ({"segmentation": {"size": [30, 41], "counts": [1230]}}, {"masks": "polygons"}, 'Pass masks="bits"'),
         ({"keypoints": [1, 2, 2]}, {"keypoints": ["a", "b"]}, "keypoints: expected 6 numbers, found 3"),

@@ -10,11 +10,11 @@ from pycocotools.coco import COCO
 from torchvision.datasets import ImageFolder
 
 import onecopy
-from drawn import distance
 from onecopy import vision
 from sample_coco import draw_coco, noise, write_coco
 from sample_scenes import VERSION, write_scenes
 from sample_videos import write_frames, write_videos
+from sampled import distance
 from support import DATA, exact, needs_data
 
 TRANSFORMS = [vision.RandomResizedCrop(24), vision.RandomFlip()]
@@ -167,8 +167,7 @@ def test_image_folder_explains_what_it_cannot_use(tmp_path):
     noise(4, 4).save(tmp_path / "a/1.tif")
     with pytest.warns(RuntimeWarning, match="such as loose.png"):
         dataset = vision.ImageFolder(tmp_path)
-    with pytest.raises(onecopy.Error, match=r"1.tif: .*found a TIFF"):
-        list(vision.Pipeline(dataset))
+    assert len(list(vision.Pipeline(dataset))) == 1
     (tmp_path / "a/again").symlink_to(tmp_path)
     with pytest.raises(onecopy.Error, match="again: this link leads back"):
         vision.ImageFolder(tmp_path)

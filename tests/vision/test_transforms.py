@@ -10,9 +10,9 @@ from PIL import Image, ImageOps
 from torchvision import transforms as tv
 
 import onecopy
-from drawn import assert_drawn_alike, distance, with_draws
 from onecopy import vision
 from sample_coco import noise, write_coco
+from sampled import assert_sampled_alike, distance, with_params
 from support import DATA, needs_data
 
 FILL = (200, 30, 90)
@@ -79,9 +79,9 @@ def test_any_steps_around_a_resize_equal_them_one_by_one(tmp_path, size, before,
         dataset, [*before, resizing, *after], interpolation=interpolation, output="numpy",
         seed=data.draw(sides), channels_last=data.draw(st.booleans()),
     )  # fmt: skip
-    [(batch, [draws])] = with_draws(pipeline)
+    [(batch, [params])] = with_params(pipeline)
     upright = ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg"))
-    image, boxes = step_by_step(upright, draws["steps"], interpolation)
+    image, boxes = step_by_step(upright, params["steps"], interpolation)
     assert distance(batch.images[0].transpose(1, 2, 0), image) <= 1
     assert distance(batch.boxes[0], boxes) < 1e-3
 
@@ -91,10 +91,10 @@ def test_any_steps_around_a_resize_equal_them_one_by_one(tmp_path, size, before,
 def test_a_part_of_a_jpeg_has_the_very_pixels_of_the_whole(tmp_path, mode, options):
     dataset = one_image(tmp_path, noise(131, 117).convert(mode), "a.jpg", 300, **options)
     whole = np.array(Image.open(tmp_path / "a.jpg").convert("RGB")).transpose(2, 0, 1)
-    for batch, [draws] in with_draws(
+    for batch, [params] in with_params(
         vision.Pipeline(dataset, [vision.RandomCrop(1, up_to=70)], output="numpy")
     ):
-        [(_, left, top, width, height)] = draws["steps"]
+        [(_, left, top, width, height)] = params["steps"]
         assert np.array_equal(batch.images[0], whole[:, top : top + height, left : left + width])
 
 
@@ -115,7 +115,7 @@ def test_two_resizes_become_one_and_labels_follow_the_pixels(tmp_path):
         vision.Resize(50, up_to=200), vision.RandomFlip(), vision.RandomExpand((1, 1.5)),
         vision.RandomCrop(150), vision.Resize(150, up_to=300),
     ]  # fmt: skip
-    for batch, _ in with_draws(vision.Pipeline(dataset, transforms, output="numpy"), 30):
+    for batch, _ in with_params(vision.Pipeline(dataset, transforms, output="numpy"), 30):
         rows, columns = np.nonzero(batch.images[0, 0] > 127)
         assert (
             distance(batch.boxes[0][-1], [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]) < 1.5
@@ -162,10 +162,10 @@ def test_distortion_reaches_the_fill_only_if_that_came_first(tmp_path):
 def test_random_resized_crop_draws_as_torchvisions(tmp_path, size):
     dataset = one_image(tmp_path, noise(*size), copies=2000)
     pipeline = vision.Pipeline(dataset, [vision.RandomResizedCrop(2)], batch_size=500)
-    ours = [draws["steps"][0][1:] for _, each in with_draws(pipeline) for draws in each]
+    ours = [params["steps"][0][1:] for _, each in with_params(pipeline) for params in each]
     torch.manual_seed(0)
     theirs = [tv.RandomResizedCrop.get_params(noise(*size), (0.08, 1), (3 / 4, 4 / 3)) for _ in range(2000)]
-    assert_drawn_alike(ours, [(left, top, width, height) for top, left, height, width in theirs])
+    assert_sampled_alike(ours, [(left, top, width, height) for top, left, height, width in theirs])
 
 
 @needs_data
@@ -176,13 +176,15 @@ def test_imagenet_recipe_equals_torchvisions(train):
     theirs = ImageFolder(DATA / "coco", allow_empty=True)
     finish = tv.Compose([tv.ToTensor(), tv.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])])
     seen = []
-    for batch, [draws] in with_draws(vision.recipes.imagenet(vision.ImageFolder(DATA / "coco"), train=train)):
+    for batch, [params] in with_params(
+        vision.recipes.imagenet(vision.ImageFolder(DATA / "coco"), train=train)
+    ):
         seen.append(int(batch.indices))
         image, label = theirs[seen[-1]]
         if train:
-            _, left, top, width, height = draws["steps"][0]
+            _, left, top, width, height = params["steps"][0]
             image = tv.functional.resized_crop(image, top, left, height, width, (224, 224))
-            image = tv.functional.hflip(image) if len(draws["steps"]) == 3 else image
+            image = tv.functional.hflip(image) if len(params["steps"]) == 3 else image
         else:
             image = tv.CenterCrop(224)(tv.Resize(256)(image))
         assert distance(batch.images[0], finish(image)) < 1.001 / 57.12

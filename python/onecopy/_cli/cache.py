@@ -5,11 +5,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from onecopy._errors import FileError
-from onecopy._progress import printable
-from onecopy._sizes import format_size, parse_size
-from onecopy._store import upkeep
-from onecopy._store.folder import CacheFolder, cache_folder
+from onecopy._cache import CacheFolder, cache_folder, eviction
+from onecopy._errors import FileError, checked_size
+from onecopy._sizes import format_size
+from onecopy._terminal import printable
 
 
 def add_parser(commands: Any) -> None:
@@ -20,7 +19,7 @@ def add_parser(commands: Any) -> None:
     prune.add_argument("--max-size", metavar="SIZE", help="such as 5G (default: ONECOPY_CACHE_SIZE, or 20G)")
     prune.set_defaults(run=_prune)
     clear = actions.add_parser("clear", help="remove every store that is not in use")
-    clear.set_defaults(run=lambda _: _remove(upkeep.clear))
+    clear.set_defaults(run=lambda _: _remove(eviction.clear))
 
 
 def _folder() -> CacheFolder:
@@ -29,13 +28,13 @@ def _folder() -> CacheFolder:
     raise FileError("there is no cache. Set ONECOPY_CACHE to a writable folder on a local disk.")
 
 
-def _summary(entries: list[upkeep.Entry]) -> str:
+def _summary(entries: list[eviction.Entry]) -> str:
     return f"{len(entries)} store{'s' * (len(entries) != 1)}, {format_size(sum(e.size for e in entries))}"
 
 
 def _list(_: argparse.Namespace) -> None:
     folder = _folder()
-    entries = upkeep.entries(folder)
+    entries = eviction.entries(folder)
     if entries:
         print(f"{'STORE':<12}  {'SIZE':>9}  {'LAST USED':<16}  SOURCE")
     for entry in reversed(entries):
@@ -44,18 +43,18 @@ def _list(_: argparse.Namespace) -> None:
         )
         name = printable(entry.name or "(none: it goes after its last user)")
         print(f"{entry.path.stem[:12]}  {format_size(entry.size):>9}  {used:<16}  {name}")
-    print(f"{_summary(entries)} of {format_size(upkeep.size_limit())}, in {printable(str(folder.root))}")
+    print(f"{_summary(entries)} of {format_size(eviction.size_limit())}, in {printable(str(folder.root))}")
 
 
 def _prune(options: argparse.Namespace) -> None:
-    limit = parse_size(options.max_size, "--max-size") if options.max_size else upkeep.size_limit()
-    _remove(lambda folder: upkeep.prune(folder, limit))
+    limit = checked_size("--max-size", options.max_size) if options.max_size else eviction.size_limit()
+    _remove(lambda folder: eviction.prune(folder, limit))
 
 
 def _remove(action: Callable[[CacheFolder], None]) -> None:
     folder = _folder()
-    before = upkeep.entries(folder)
+    before = eviction.entries(folder)
     action(folder)
-    kept = upkeep.entries(folder)
+    kept = eviction.entries(folder)
     removed = [entry for entry in before if not entry.path.exists()]
     print(f"Removed {_summary(removed)}. Kept {_summary(kept)} ({sum(e.is_in_use for e in kept)} in use).")

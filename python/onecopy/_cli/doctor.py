@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from onecopy._cli.dataset_options import add_dataset_options, request_of
 from onecopy._diagnose import logs, machine, prediction
 from onecopy._diagnose.findings import conclude, wrapped
 from onecopy._errors import checked_integer
@@ -21,6 +22,7 @@ def add_parser(commands: Any) -> None:
         "--ranks", type=int, default=1, help="training processes on this machine (default: 1)"
     )
     parser.add_argument("--workers", type=int, default=0, help="loader workers of each rank (default: 0)")
+    add_dataset_options(parser)
     parser.add_argument("--json", action="store_true")
     parser.set_defaults(run=run)
 
@@ -31,15 +33,13 @@ def run(options: argparse.Namespace) -> int:
             "No failure of data loading shows in this log. To watch a run, use `onecopy top -- COMMAND`."
         )
         return conclude({}, [], logs.read_log(options.log), otherwise, options.json)
-    ranks, workers = (
-        checked_integer("--ranks", options.ranks, 1),
-        checked_integer("--workers", options.workers, 0),
-    )
-    facts = machine.survey()
+    ranks = checked_integer("--ranks", options.ranks, 1)
+    workers = checked_integer("--workers", options.workers, 0)
+    facts = machine.inspect()
     rows, findings = machine.describe(facts), machine.judge(facts, ranks * workers)
     otherwise = "Nothing here. To predict a job's memory, add --annotations FILE --ranks 8 --workers 4."
     if options.annotations is not None:
-        facts["prediction"] = prediction.predict(options.annotations, ranks, workers)
+        facts["prediction"] = prediction.predict(request_of(options, needs_images=False), ranks, workers)
         rows |= prediction.describe(facts["prediction"])
         findings += prediction.judge(facts["prediction"], facts["memory"]["left"])
         otherwise = "Nothing: the annotations fit."

@@ -5,16 +5,18 @@ import time
 from typing import Any
 
 from onecopy import _core
+from onecopy._cli.dataset_options import add_dataset_arguments, request_of
 from onecopy._errors import InputError
-from onecopy._os.memory import memory_figures
-from onecopy._progress import printable, progress_bar
+from onecopy._formats import detect
+from onecopy._os.memory import own_memory
+from onecopy._progress import progress_bar
 from onecopy._sizes import format_size
+from onecopy._terminal import printable
 
 
 def add_parser(commands: Any) -> None:
     parser = commands.add_parser("feed", help="run an epoch of the image pipeline, and report its speed")
-    parser.add_argument("annotations", metavar="ANNOTATIONS", help="a COCO-format JSON file")
-    parser.add_argument("images", metavar="IMAGES", help="the folder that its file names are relative to")
+    add_dataset_arguments(parser)
     parser.add_argument("--batch-size", type=int, default=16, metavar="N", help="(default: 16)")
     parser.add_argument("--size", type=int, default=800, metavar="PIXELS", help="shorter side (default: 800)")
     parser.add_argument(
@@ -22,9 +24,8 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("--threads", type=int, metavar="N", help="(default: one for each core, up to 16)")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
-    parser.add_argument("--exif", choices=["apply", "ignore"], default="apply", help="(default: apply)")
     parser.add_argument("--on-error", choices=["raise", "skip"], default="raise", help="(default: raise)")
-    parser.add_argument("--preview", metavar="OUT.png", help="draw the first batch, with its boxes")
+    parser.add_argument("--preview", metavar="OUT.png", help="draw the first batch, with its labels")
     parser.set_defaults(run=_run)
 
 
@@ -33,10 +34,11 @@ def _run(options: argparse.Namespace) -> None:
     from onecopy._cli.preview import save_preview
 
     started = time.perf_counter()
-    dataset = vision.Detection(options.annotations, options.images, exif=options.exif)
+    contents = detect(request_of(options, needs_images=True)).read()
+    dataset = vision._Source(contents)
     opening = time.perf_counter() - started
     if not dataset:
-        raise InputError(f"{options.annotations}: $.images is empty, so there is nothing to load.")
+        raise InputError(f"{options.annotations}: it has no images, so there is nothing to load.")
     pipeline = vision.Pipeline(
         dataset,
         [vision.ResizeShortestEdge(options.size, max_size=options.max_size), vision.RandomFlip()],
@@ -53,7 +55,7 @@ def _run(options: argparse.Namespace) -> None:
     )
     if options.preview:
         # A batch of its own, so that a bad path fails now and the drawing is not timed.
-        save_preview(next(iter(pipeline)), dataset.categories, options.preview)
+        save_preview(next(iter(pipeline)), contents, options.preview)
         print(f"Preview   {printable(options.preview)}")
         pipeline.set_epoch(0)
 
@@ -66,8 +68,8 @@ def _run(options: argparse.Namespace) -> None:
             show(step)
     seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
 
-    figures = memory_figures()  # gVisor has only VmRSS
-    private, peak = (format_size(figures.get(name, figures["VmRSS"])) for name in ("RssAnon", "VmHWM"))
+    memory = own_memory()
+    private, peak = format_size(memory.anonymous), format_size(memory.peak)
     skipped = len(dataset) - images
     print(f"Epoch     {images:,} images and {boxes:,} boxes in {seconds:.2f} s; {skipped} skipped")
     setting = f"threads: {pipeline._capacity.threads}, {_core.simd_level()}"

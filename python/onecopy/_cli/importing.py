@@ -2,31 +2,29 @@
 
 import argparse
 import collections
-import itertools
-import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
-import onecopy
-from onecopy._datasets import queries
-from onecopy._datasets.document import COCO_INDEXES, open_document, require_coco_members
-from onecopy._datasets.folder_kinds import find_folders
-from onecopy._datasets.scene_store import open_tables, optional_tables
-from onecopy._progress import printable
-from onecopy._sizes import format_size
-from onecopy._store.json_import import member_table
-from onecopy._store.store_file import StoreFile
+import numpy as np
 
-_SHOWN_IDS = 5
+import onecopy
+from onecopy import _core
+from onecopy._cache import StoreFile
+from onecopy._cli.dataset_options import PATH_HELP, add_dataset_options, request_of
+from onecopy._formats import Contents, Detected, Task, UnreadableSplit, coco, detect_all, scene_tables
+from onecopy._sizes import format_size
+from onecopy._store import member_table
+from onecopy._terminal import printable
+
+_SHOWN_IMAGES = 5
 
 
 def add_parser(commands: Any) -> None:
     parser = commands.add_parser("import", help="fill the cache from a dataset, and say what is in it")
-    parser.add_argument(
-        "path", metavar="PATH", help="a COCO, LVIS or CocoVID file; a nuScenes, Lyft or KITTI folder"
-    )
+    parser.add_argument("annotations", metavar="PATH", help=PATH_HELP)
+    add_dataset_options(parser)
     parser.set_defaults(run=run)
 
 
@@ -46,49 +44,55 @@ def _print_counts(title: str, counts: Iterable[tuple[Any, int]]) -> None:
         )
 
 
-def _is_usable(annotation: Any) -> bool:
-    if annotation.get("iscrowd") or annotation.get("ignore"):
-        return False
-    match annotation.get("bbox"):
-        case [_, _, int() | float() as width, int() | float() as height]:
-            return width > 0 and height > 0
-    return True
+def _name_images(contents: Contents, rows: list[int]) -> str:
+    """The first few: by id in a COCO file, and by file name elsewhere."""
+    field = "id" if contents.format_name in ("COCO", "LVIS", "CocoVID") else "file_name"
+    images = map(contents.image_table.value, rows[:_SHOWN_IMAGES])
+    names = [ascii(image.get(field) if isinstance(image, dict) else image) for image in images]
+    if len(rows) > _SHOWN_IMAGES:
+        names.append("...")
+    return f" ({'ids ' if field == 'id' else ''}{', '.join(names)})" if rows else ""
 
 
-def _instances(annotations: Any) -> Iterator[tuple[Any, Any]]:
-    """The image and the category of each usable one."""
-    for annotation in annotations:
-        for instance in annotation.get("segments_info") or [annotation]:
-            if type(instance) is dict and _is_usable(instance):
-                yield annotation["image_id"], instance.get("category_id")
+def _report_instances(contents: Contents) -> None:
+    no_sizes = np.zeros((0, 2), np.int32)
+    found, _ = contents.records().validate_for_check(_core.WantedLabels(), no_sizes, 0)
+    bare, counts = found.rows_without_usable_box(), found.usable_boxes
+    print(f"Images without usable annotations: {len(bare):,}{_name_images(contents, bare)}")
+    labels = sorted({*range(len(contents.categories)), *counts})
+    _print_counts(
+        "Usable instances", ((contents.class_name(label), counts.get(label, 0)) for label in labels)
+    )
+    if found.spoiled_annotations or found.spoiled_images:
+        print(
+            f"With faults: {found.spoiled_annotations:,} annotations and {found.spoiled_images:,} images. "
+            "`onecopy check` lists them."
+        )
 
 
-def _report_coco(path: str) -> StoreFile:
-    store, document = open_document(path, COCO_INDEXES)
-    require_coco_members(document, path)
-    images = document.get("images", [])
-    first = images[0] if len(images) and type(images[0]) is dict else {}
-    is_video = "videos" in document and "video_id" in first
-    coco = onecopy.CocoVID(path) if is_video else onecopy.COCO(path)
-    kind = "CocoVID" if is_video else "LVIS" if "neg_category_ids" in first else "COCO"
-    members = [key for key in ("videos", "images", "annotations", "categories") if key in document]
-    print(f"{kind}: {', '.join(f'{len(document[key]):,} {key}' for key in members)}")
-    labelled: set[Any] = set()
-    counts: collections.Counter[Any] = collections.Counter()
-    for image, category in _instances(document.get("annotations", ())):
-        labelled.add(image)
-        counts[category] += 1
-    bare = [image for image in queries.select_all(images).field("id") if image not in labelled]
-    shown = ", ".join(itertools.chain(map(ascii, bare[:_SHOWN_IDS]), ["..."] * (len(bare) > _SHOWN_IDS)))
-    print(f"Images without usable annotations: {len(bare):,}" + (f" (ids {shown})" if bare else ""))
-    names = {key: category.get("name", key) for key, category in coco.cats.items()}
-    names |= {key: f"(unlisted {key!r})" for key in counts if key not in names and key is not None}
-    _print_counts("Usable instances", ((name, counts[key]) for key, name in names.items()))
-    return coco._store or store
+def _report_contents(contents: Contents, task: Task) -> None:
+    counts = {"images": len(contents), "categories": len(contents.categories)}
+    if contents.coco_tables is not None:
+        store, name = contents.store, contents.name
+        tables = {member: coco.list_table(store, name, member) for member in coco.INDEXES}
+        counts = {member: len(table) for member, table in tables.items() if table is not None}
+        counts["categories"] = len(contents.categories)
+    title = contents.format_name if contents.split is None else f"{contents.format_name}, {contents.split}"
+    print(printable(f"{title}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}"))
+    for note in contents.notes:
+        print(printable(note))
+    if task is Task.CLASSIFICATION:
+        labels = collections.Counter(contents.image_table.value(row)["label"] for row in range(len(contents)))
+        _print_counts(
+            "Images",
+            ((contents.class_name(label), labels[label]) for label in range(len(contents.categories))),
+        )
+    elif task is Task.DETECTION and coco.kind_without_boxes(contents) != "captions":
+        _report_instances(coco.with_instances(contents))
 
 
 def _report_scenes(folder: str) -> StoreFile:
-    store = open_tables(folder, optional_tables(folder))
+    store = scene_tables.open_tables(folder, scene_tables.optional_tables(folder))
     names = map(store.root.key, range(len(store.root)))
     print(f"nuScenes or Lyft: {printable(folder)}")
     _print_counts("Records", ((name, len(member_table(store.root, name) or ())) for name in names))
@@ -113,9 +117,27 @@ def _report_kitti(folder: str) -> StoreFile:
     return kitti._store
 
 
+def _import(found: Detected) -> list[StoreFile]:
+    if found.format.name == "nuscenes":
+        return [_report_scenes(found.request.path)]
+    if found.format.name == "kitti":  # `onecopy.KITTI` has more of each frame than the pipeline reads
+        return [_report_kitti(found.request.path), found.read().store]
+    stores = []
+    for split in found.read_splits():
+        if isinstance(split, UnreadableSplit):
+            print(printable(f"The split {split.name} was not imported: {split.error}"))
+        else:
+            _report_contents(split, found.format.task)
+            stores.append(split.store)
+    return stores
+
+
 def run(options: argparse.Namespace) -> None:
-    reporters = {"coco": _report_coco, "scenes": _report_scenes, "kitti": _report_kitti}
-    for kind, path in find_folders(options.path) if os.path.isdir(options.path) else [("coco", options.path)]:
+    for found in detect_all(request_of(options, needs_images=False)):
         started = time.perf_counter()
-        store = reporters[kind](path)
-        print(f"In the cache: {format_size(store.size)}, after {time.perf_counter() - started:.1f} s.")
+        size = format_size(sum(store.size for store in _import(found)))
+        seconds = time.perf_counter() - started
+        if found.format.task in (Task.CLASSIFICATION, Task.SEGMENTATION):
+            print(f"Listed in {seconds:.1f} s. These folders are listed at each open, so nothing is cached.")
+        else:
+            print(f"In the cache: {size}, after {seconds:.1f} s.")

@@ -26,8 +26,8 @@ _MODULES = {
 }
 
 
-def _complain(message: Warning | str, *_: object, **__: object) -> None:
-    from onecopy._progress import printable
+def _print_to_stderr(message: Warning | str, *_: object, **__: object) -> None:
+    from onecopy._terminal import printable
 
     print(printable(str(message)), file=sys.stderr)
 
@@ -40,7 +40,8 @@ def make_parser(command: str = "") -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="onecopy", description=onecopy.__doc__)
     parser.add_argument("--version", action="version", version=f"onecopy {onecopy.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in [_MODULES[command]] if command in _MODULES else _MODULES.values():
+    modules = [_MODULES[command]] if command in _MODULES else list(_MODULES.values())
+    for module in modules:
         importlib.import_module(f"{__package__}.{module}").add_parser(commands)
     return parser
 
@@ -49,13 +50,13 @@ def _dispatch(arguments: list[str]) -> int:
     if len(arguments) > 1 and arguments[0] == "run" and not arguments[1].startswith("-"):
         from onecopy._cli import run
 
-        run.become(arguments[1:], [])  # there is nothing to parse
+        run.exec_command(arguments[1:], [])  # there is nothing to parse
     options = make_parser(*arguments[:1]).parse_args(arguments)
     return options.run(options) or 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    warnings.showwarning = _complain
+    warnings.showwarning = _print_to_stderr
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     try:
@@ -65,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = str(error).replace("on_error='skip'", "--on-error skip")
         for choice in ("apply", "ignore"):
             message = message.replace(f'exif="{choice}" to the dataset', f"--exif {choice}")
-        _complain(f"onecopy: {message}")
+        _print_to_stderr(f"onecopy: {message}")
         return 1
     except KeyboardInterrupt:
         return 130

@@ -1,23 +1,24 @@
 """Draws a batch as the model will see it."""
 
-import math
 from typing import Any
 
+from numpy.typing import NDArray
 from PIL import Image
 
-from onecopy._diagnose.contact_sheet import MAX_TILES, TILE_SIDE, colour_of, draw_box, drawable, save_sheet
+from onecopy._diagnose.contact_sheet import MAX_TILES, Shape, draw_labels, save_sheet, with_caption
+from onecopy._formats import Contents
 from onecopy.vision import Batch
 
 
-def _draw_tile(batch: Batch, index: int, names: list[str]) -> Image.Image:
+def _draw_tile(batch: Batch[NDArray[Any]], index: int, contents: Contents) -> Image.Image:
     image = Image.fromarray(batch.images[index].transpose(1, 2, 0))
-    scale = TILE_SIDE / max(image.size)
-    tile = image.resize((math.ceil(image.width * scale), math.ceil(image.height * scale)))
-    for box, label in zip((batch.boxes[index] * scale).tolist(), batch.labels[index].tolist(), strict=True):
-        draw_box(tile, box, names[label], colour_of(label))
-    return tile
+    label_map = None if batch.label_maps is None else batch.label_maps[index]
+    if not batch.boxes:
+        return with_caption(draw_labels(image, [], label_map), contents.class_name(int(batch.labels[index])))
+    instances = zip(batch.boxes[index].tolist(), batch.labels[index].tolist(), strict=True)
+    shapes = [Shape(name=contents.class_name(label), label=label, box=box) for box, label in instances]
+    return draw_labels(image, shapes, label_map)
 
 
-def save_preview(batch: Batch, categories: list[dict[str, Any]], path: str) -> None:
-    names = [drawable(category.get("name", category["id"]))[:40] for category in categories]
-    save_sheet([_draw_tile(batch, index, names) for index in range(min(len(batch), MAX_TILES))], path)
+def save_preview(batch: Batch[NDArray[Any]], contents: Contents, path: str) -> None:
+    save_sheet([_draw_tile(batch, index, contents) for index in range(min(len(batch), MAX_TILES))], path)

@@ -10,8 +10,7 @@ import os
 import sys
 
 from onecopy._cli import interpreters
-from onecopy._integrations.hooks import checked_parts, prepare_environment
-from onecopy._integrations.parts import PARTS
+from onecopy._integrations import PARTS, checked_parts, prepare_environment
 from onecopy._run import settings
 
 TYPE_CHECKING = False
@@ -45,7 +44,10 @@ def add_parser(commands: Any) -> None:
 def run(options: argparse.Namespace) -> None:
     parts = checked_parts(",".join(options.without))
     settings.choose(options.quiet, options.recycle, options.stall_timeout, ("--recycle", "--stall-timeout"))
-    become(options.command[options.command[:1] == ["--"] :], parts)
+    command = options.command
+    if command[:1] == ["--"]:
+        command = command[1:]
+    exec_command(command, parts)
 
 
 def _warn_if_python_lacks_us(name: str) -> None:
@@ -60,7 +62,16 @@ def _warn_if_python_lacks_us(name: str) -> None:
     warn(f"{python} does not have onecopy, so it will run without. Install onecopy in its environment.")
 
 
-def become(command: list[str], without: list[str]) -> None:
+def _advice_for(program: str) -> str:
+    if os.path.isfile(program):
+        return "Put `python` or `bash` before a script."
+    variable, equals, _ = program.partition("=")
+    if equals and variable.isidentifier():
+        return f"To set a variable, put `env` before it: `onecopy run env {variable}=... COMMAND`."
+    return "Check its name."
+
+
+def exec_command(command: list[str], without: list[str]) -> None:
     """The command takes the place of this process, so its exit status and its signals are its own."""
     if not command or not command[0]:
         from onecopy._errors import InputError
@@ -75,8 +86,8 @@ def become(command: list[str], without: list[str]) -> None:
     try:
         os.execvp(command[0], command)
     except OSError as error:
-        from onecopy._progress import printable
+        from onecopy._terminal import printable
 
-        hint = "Put `python` or `bash` before a script." if os.path.isfile(command[0]) else "Check its name."
-        print(f"onecopy: cannot run {printable(command[0])}: {error.strerror}. {hint}", file=sys.stderr)
+        message = f"onecopy: cannot run {command[0]}: {error.strerror}. {_advice_for(command[0])}"
+        print(printable(message), file=sys.stderr)
         raise SystemExit(127 if isinstance(error, FileNotFoundError) else 126) from None

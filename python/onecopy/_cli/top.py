@@ -24,6 +24,8 @@ from onecopy._os.memory import Budget, tightest_budget
 # Reading a process's proportional memory takes time in proportion to its size.
 _SHARE_OF_A_CORE = 0.015
 
+_Show = Callable[[list[str]], None]
+
 
 def add_parser(commands: Any) -> None:
     usage = "%(prog)s [options] PID\n       %(prog)s [options] -- COMMAND..."
@@ -49,9 +51,7 @@ def _lines(facts: dict[str, Any]) -> list[str]:
 
 
 @contextlib.contextmanager
-def _screen(
-    is_live: bool, child: "subprocess.Popen[bytes] | None"
-) -> Iterator[Callable[[list[str]], None] | None]:
+def _screen(is_live: bool, child: "subprocess.Popen[bytes] | None") -> Iterator[_Show | None]:
     """Yield a function that shows lines, below whatever the command prints."""
     if not is_live:
         yield None
@@ -71,21 +71,26 @@ def _screen(
         copier.join(1)
 
 
-def _watch(tree: Tree, pid: int, options: argparse.Namespace, show: Any) -> Budget:
-    budget, deadline = tightest_budget(pid), time.monotonic() + (options.seconds or float("inf"))
+def _sleep_while_running(process: psutil.Process, until: float) -> None:
+    while (left := until - time.monotonic()) > 0 and process.status() != psutil.STATUS_ZOMBIE:
+        time.sleep(min(left, 0.5))
+
+
+def _watch(tree: Tree, pid: int, options: argparse.Namespace, show: _Show | None) -> Budget:
+    budget = tightest_budget(pid)
+    deadline = time.monotonic() + (options.seconds or float("inf"))
     with contextlib.suppress(KeyboardInterrupt, psutil.Error):
         process = psutil.Process(pid)
-        while (used := time.thread_time()) and tree.sample():
+        while True:
+            cpu_before = time.thread_time()
+            if not tree.sample():
+                break
             budget = tightest_budget(pid)
             if show:
-                show(_lines(growth_summary.summarise(tree, budget)[0]))
-            wake = time.monotonic() + (
-                options.interval or max(1.0, (time.thread_time() - used) / _SHARE_OF_A_CORE)
-            )
-            while (
-                left := min(wake, deadline) - time.monotonic()
-            ) > 0 and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(min(left, 0.5))
+                facts, _ = growth_summary.summarise(tree, budget)
+                show(_lines(facts))
+            interval = options.interval or max(1.0, (time.thread_time() - cpu_before) / _SHARE_OF_A_CORE)
+            _sleep_while_running(process, until=min(time.monotonic() + interval, deadline))
             if time.monotonic() >= deadline:
                 break
     return budget
@@ -130,10 +135,12 @@ def run(options: argparse.Namespace) -> int:
         raise InputError(f"there is no process {pid}. Find the job's id with `pgrep -af python`.") from None
     with _screen(is_live, child) as show:
         budget = _watch(tree, pid, options, show)
-        ending = child.wait() if child else 0
+        exit_code = child.wait() if child else 0
     facts, findings = growth_summary.summarise(tree, budget)
     otherwise = "Nothing: no process grew steadily. Slow growth takes some minutes to show."
     status = conclude(facts, _lines(facts), findings, otherwise, options.json)
     if options.report:
         _write_report(options.report, growth_page.page(tree, facts, findings))
-    return (128 - ending if ending < 0 else ending) or status
+    if exit_code < 0:  # as a shell reports a signal
+        return 128 - exit_code
+    return exit_code or status

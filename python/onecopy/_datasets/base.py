@@ -2,14 +2,21 @@
 
 import importlib
 import os
+from collections.abc import Iterable
 from typing import Any
 
-from onecopy._datasets.document import COCO_INDEXES, open_document, stand_in_table, stored_member
+from onecopy._cache import StoreFile
+from onecopy._datasets.document import open_document, proxy_table
 from onecopy._datasets.indexes import oddities
 from onecopy._errors import MissingLibraryError, warn
-from onecopy._store.editable import EditableList
-from onecopy._store.plain import same_exactly, take_census
-from onecopy._store.store_file import StoreFile
+from onecopy._formats import coco
+from onecopy._store import measure_plain, same_exactly
+from onecopy._store.edits import EditableList
+
+Path = str | os.PathLike[str]
+Record = dict[str, Any]
+Id = Any  # whatever the file has: nearly always an int, sometimes a string
+Ids = Iterable[Id] | int
 
 
 def original_class(
@@ -44,10 +51,9 @@ class StoredDataset:
     cats: dict[Any, Any]
     _store: StoreFile | None = None
     _name = "the dataset"
-    _indexed = COCO_INDEXES
 
-    def _open(self, path: Any) -> dict[str, Any]:
-        self._store, document = open_document(path, self._indexed)
+    def _open(self, path: Path) -> dict[str, Any]:
+        self._store, document = open_document(path)
         self._name = os.fsdecode(path)
         if found := oddities(document):
             warn(f"{self._name}: {found}.")
@@ -56,9 +62,9 @@ class StoredDataset:
     def _is_as_stored(self, key: Any, value: Any) -> bool:
         if not self._store or type(value) is EditableList or not self._store.root.find(key):
             return False
-        if stand_in_table(self._store, key) is not None:
-            return False  # a real list in the place of a stand-in: not worth reading to compare
-        return take_census([value]) is not None and same_exactly(value, stored_member(self._store, key))
+        if proxy_table(self._store, key) is not None:
+            return False  # a real list in the place of a proxy: not worth reading to compare
+        return measure_plain([value]) is not None and same_exactly(value, coco.member(self._store, key))
 
     def __getstate__(self) -> dict[str, Any]:
         """Small members are real objects. Those still as in the file are left out, to keep pickles small."""
@@ -67,10 +73,7 @@ class StoredDataset:
             return state
         stored = [key for key, value in dataset.items() if self._is_as_stored(key, value)]
         if "categories" in stored:
-            cats, expected = state.get("cats"), _cats_of(dataset["categories"])
-            if type(cats) is dict and [(k, id(v)) for k, v in cats.items()] == [
-                (k, id(v)) for k, v in expected.items()
-            ]:
+            if _has_same_objects(state.get("cats"), _cats_of(dataset["categories"])):
                 del state["cats"]
             else:
                 stored.remove("categories")
@@ -81,11 +84,17 @@ class StoredDataset:
         vars(self).update(state)
         for key in vars(self).pop("_as_stored", ()):
             assert self._store
-            self.dataset[key] = stored_member(self._store, key)
+            self.dataset[key] = coco.member(self._store, key)
             if key == "categories":
                 self.cats = _cats_of(self.dataset[key])
 
     __copy__ = copy_shallowly
+
+
+def _has_same_objects(index: object, expected: dict[Any, Any]) -> bool:
+    if type(index) is not dict or list(index) != list(expected):
+        return False
+    return all(index[key] is value for key, value in expected.items())
 
 
 def _cats_of(categories: list[Any]) -> dict[Any, Any]:

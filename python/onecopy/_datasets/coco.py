@@ -1,9 +1,10 @@
 """onecopy.COCO. Its method and argument names are pycocotools' own."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from onecopy._datasets import queries
-from onecopy._datasets.base import StoredDataset, original_class
+from onecopy._datasets.base import Id, Ids, Path, Record, StoredDataset, original_class
 from onecopy._datasets.indexes import build_indexes
 
 _Original: Any = original_class(
@@ -23,21 +24,35 @@ def as_collection(value: Any) -> Any:
     return value if type(value) in (list, tuple) or _is_collection(value) else [value]
 
 
-def load_by_id(by_id: Any, ids: Any) -> Any:
+def load_by_id(by_id: Any, ids: Ids) -> list[Record]:
     if type(ids) is int:
         return [by_id[ids]]
-    return queries.load(by_id, ids) if _is_collection(ids) else None
+    if not _is_collection(ids):
+        return None  # type: ignore[return-value]  # as the original does, for one id of another type
+    return queries.load(by_id, as_collection(ids))
 
 
 class COCO(StoredDataset, _Original):  # type: ignore[misc]
     """pycocotools' COCO, with the same answers from one copy of the annotations per machine.
 
-    Edits to records stick, in this object alone. Masks, drawing and results are pycocotools' own.
+    It is a subclass of pycocotools' class where that is installed, so `COCOeval` takes it, and masks, drawing
+    and results are pycocotools' own. An edit to a record sticks, in this object alone. It pickles as a small
+    handle, for processes on this machine.
+
+    Args:
+        annotation_file: A JSON file in COCO's format. Without one, fill `dataset` and call `createIndex()`.
+
+    Raises:
+        onecopy.Error: If the file cannot be read, is not JSON, or has a record without its id.
+
+    Example:
+        >>> coco = onecopy.COCO("annotations/instances_val2017.json")
+        >>> annotations = coco.loadAnns(coco.getAnnIds(imgIds=139))
     """
 
     __module__ = "onecopy"
 
-    def __init__(self, annotation_file: Any = None) -> None:
+    def __init__(self, annotation_file: Path | None = None) -> None:
         _Original.__init__(self)  # faster-coco-eval's class may sit under that name, and needs its own
         self.dataset = {}
         COCO.createIndex(self)
@@ -46,16 +61,19 @@ class COCO(StoredDataset, _Original):  # type: ignore[misc]
             self.createIndex()
 
     def createIndex(self) -> None:
+        """Index `dataset` again, after an id was changed or a record was added or removed."""
         self.imgs, self.anns, self.cats, self.imgToAnns, self.catToImgs = build_indexes(
             self.dataset, self._name
         )
 
     def info(self) -> None:
+        """Print the file's "info"."""
         print("".join(f"{key}: {value}\n" for key, value in self.dataset["info"].items()), end="")
 
     def getAnnIds(
-        self, imgIds: Any = (), catIds: Any = (), areaRng: Any = (), iscrowd: Any = None
-    ) -> list[Any]:
+        self, imgIds: Ids = (), catIds: Ids = (), areaRng: Sequence[float] = (), iscrowd: int | None = None
+    ) -> list[Id]:
+        """The ids of the annotations that pass every filter given. `areaRng` is two exclusive bounds."""
         images, categories = as_collection(imgIds), as_collection(catIds)
         if len(images):
             chosen = queries.select_groups(self.imgToAnns, images, inserts=False)
@@ -69,18 +87,20 @@ class COCO(StoredDataset, _Original):  # type: ignore[misc]
             chosen = chosen.where("iscrowd", lambda flag: flag == iscrowd)
         return chosen.field("id")
 
-    def getCatIds(self, catNms: Any = (), supNms: Any = (), catIds: Any = ()) -> list[Any]:
+    def getCatIds(self, catNms: Iterable[str] = (), supNms: Iterable[str] = (), catIds: Ids = ()) -> list[Id]:
+        """The ids of the categories that pass every filter given: names, supercategories and ids."""
         chosen = queries.select_all(self.dataset["categories"])
         for name, given in (("name", catNms), ("supercategory", supNms), ("id", catIds)):
             if len(wanted := as_collection(given)):
                 chosen = chosen.where(name, lambda value, wanted=wanted: value in wanted)  # type: ignore[misc]
         return chosen.field("id")
 
-    def getImgIds(self, imgIds: Any = (), catIds: Any = ()) -> list[Any]:
+    def getImgIds(self, imgIds: Ids = (), catIds: Ids = ()) -> list[Id]:
+        """The ids of the images, of `imgIds` if given, that have every one of the categories."""
         images, categories = as_collection(imgIds), as_collection(catIds)
         if not len(images) and not len(categories):
             return list(self.imgs)
-        # Callers get the order of a set, so these must be the original's very steps on real sets.
+        # Callers get the order of a set, so these must be exactly the original's steps on real sets.
         ids = set(images)
         for position, category in enumerate(categories):
             members = set(self.catToImgs[category])
@@ -90,11 +110,14 @@ class COCO(StoredDataset, _Original):  # type: ignore[misc]
                 ids &= members
         return list(ids)
 
-    def loadAnns(self, ids: Any = ()) -> Any:
+    def loadAnns(self, ids: Ids = ()) -> list[Record]:
+        """The annotations with these ids, in their order. An unknown id raises KeyError."""
         return load_by_id(self.anns, ids)
 
-    def loadCats(self, ids: Any = ()) -> Any:
+    def loadCats(self, ids: Ids = ()) -> list[Record]:
+        """The categories with these ids, in their order. An unknown id raises KeyError."""
         return load_by_id(self.cats, ids)
 
-    def loadImgs(self, ids: Any = ()) -> Any:
+    def loadImgs(self, ids: Ids = ()) -> list[Record]:
+        """The images with these ids, in their order. An unknown id raises KeyError."""
         return load_by_id(self.imgs, ids)

@@ -5,13 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from onecopy._cache import StoreFile, build_once, cache_folder
 from onecopy._datasets import queries
-from onecopy._store.build_once import build_once
-from onecopy._store.by_field import Groups
-from onecopy._store.containers import writer_of
-from onecopy._store.editable_dict import EditableListDict
-from onecopy._store.folder import cache_folder
-from onecopy._store.store_file import StoreFile
+from onecopy._store import writer_of
+from onecopy._store.edits import EditableListDict, Groups
 
 _NO_FRAME = np.int64(0)  # what the original leaves where no image has that frame
 _stores: weakref.WeakKeyDictionary[Groups, StoreFile] = weakref.WeakKeyDictionary()

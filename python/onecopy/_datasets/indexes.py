@@ -6,11 +6,15 @@ from typing import Any, NamedTuple
 
 from onecopy import _core
 from onecopy._errors import MissingKeyError
-from onecopy._store.by_field import Groups, LastRecords
-from onecopy._store.columns import Columns
-from onecopy._store.editable import stored_rows
-from onecopy._store.editable_dict import EditableDict, EditableListDict
-from onecopy._store.edits import EditedRows
+from onecopy._store.edits import (
+    Columns,
+    EditableDict,
+    EditableListDict,
+    EditedRows,
+    Groups,
+    LastRecords,
+    stored_rows,
+)
 
 _ROWS_AT_ONCE = 4096
 
@@ -70,9 +74,8 @@ def build_indexes(dataset: dict[str, Any], name: str) -> Indexes:
     first = next(iter(annotations), None)
     # A panoptic annotation is an image's list of segments, with no id or category of its own.
     is_panoptic = isinstance(first, dict) and "segments_info" in first and "id" not in first
-    has_categories = "categories" in dataset and not (
-        isinstance(first, dict) and "caption" in first and "category_id" not in first
-    )
+    is_caption = isinstance(first, dict) and "caption" in first and "category_id" not in first
+    has_categories = "categories" in dataset and not is_caption
     by_image = grouped(annotations, where, "image_id")
     singles = [] if is_panoptic else annotations
     return Indexes(

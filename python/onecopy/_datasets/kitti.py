@@ -2,48 +2,24 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from onecopy._datasets import kitti_text, point_clouds
-from onecopy._errors import InputError, MissingFileError, checked_integer, file_error
-from onecopy._store.build_once import build_once
-from onecopy._store.containers import writer_of
-from onecopy._store.editable import EditableList
-from onecopy._store.edits import EditedRows
-from onecopy._store.folder import cache_folder
-from onecopy._store.sources import Source, key_of
-
-_Path = str | os.PathLike[str]
-# The folders of a split, and how the names of their files end.
-PARTS = {
-    "calib": (".txt",),
-    "label_2": (".txt",),
-    "image_2": (".png", ".jpg", ".jpeg"),
-    "velodyne": (".bin",),
-}
+from onecopy._cache import Source, build_once, cache_folder, key_of
+from onecopy._datasets import point_clouds
+from onecopy._datasets.base import Path, Record
+from onecopy._errors import InputError, MissingFileError, checked_integer
+from onecopy._formats import kitti, kitti_text
+from onecopy._store import writer_of
+from onecopy._store.edits import EditableList, EditedRows
 
 
-def part_folders(root: str) -> dict[str, str]:
-    return {part: path for part in PARTS if os.path.isdir(path := os.path.join(root, part))}
-
-
-def files_by_frame(folder: str, endings: tuple[str, ...]) -> dict[str, str]:
-    try:
-        names = sorted(os.listdir(folder))
-    except OSError as error:
-        raise file_error(folder, "list it", error, "Check the path.") from None
-    # macOS leaves a "._" file beside each one that it copies.
-    chosen = (name for name in names if name.lower().endswith(endings) and not name.startswith("."))
-    return {os.path.splitext(name)[0]: os.path.join(folder, name) for name in chosen}
-
-
-def _chosen_frames(frames: _Path | Iterable[int | str], known: set[str], root: str) -> list[str]:
+def _chosen_frames(frames: Path | Iterable[int | str], known: set[str], root: str) -> list[str]:
     named: Iterable[tuple[str, Any]]
     if isinstance(frames, str | os.PathLike):
-        named = list(kitti_text.lines_of(os.fspath(frames)))
+        named = [(line.place, line.text) for line in kitti_text.lines_of(os.fspath(frames))]
         if not named:
             raise InputError(f"{frames}: line 1: expected frames, found an empty file. Write one to a line.")
     else:
@@ -78,28 +54,40 @@ def _records(frames: list[str], files: dict[str, dict[str, str]], folders: dict[
         }
 
 
-class KITTI(Sequence[dict[str, Any]]):
+class KITTI(Sequence[Record]):
     """The frames of KITTI's object benchmark as records, from one copy per machine.
 
-    `folder` is `training` or `testing`. `frames` chooses some: a file such as `ImageSets/val.txt`, or their
-    numbers. `labels` is a folder to read in place of `label_2`, such as one of results.
+    A record has "id", "image_path", "points_path", "calibration" (arrays by name, such as "P2") and
+    "objects" (dicts, as in torchvision's `Kitti`). A value is None where the folder has no such files.
+
+    Args:
+        folder: `training` or `testing`, with any of calib, label_2, image_2 and velodyne.
+        frames: To choose some: a file such as `ImageSets/val.txt`, or their numbers.
+        labels: A folder to read in place of label_2, such as one of results.
+
+    Raises:
+        onecopy.Error: If a line is malformed, or a frame lacks its label or calibration file.
+
+    Example:
+        >>> kitti = onecopy.KITTI("kitti/training", frames="kitti/ImageSets/val.txt")
+        >>> types = [each["type"] for each in kitti[0]["objects"]]
     """
 
     __module__ = "onecopy"
 
     def __init__(
-        self, folder: _Path, *, frames: _Path | Iterable[int | str] | None = None, labels: _Path | None = None
+        self, folder: Path, *, frames: Path | Iterable[int | str] | None = None, labels: Path | None = None
     ) -> None:
         root = os.path.join(os.getcwd(), folder)
-        folders = part_folders(root)
+        folders = kitti.part_folders(root)
         if not folders:
             raise MissingFileError(
-                f"{root}: expected a folder with {', '.join(PARTS)} or some of them. Give `training` or "
-                "`testing`."
+                f"{root}: expected a folder with {', '.join(kitti.PARTS)} or some of them. Give "
+                "`training` or `testing`."
             )
         if labels is not None:
             folders["label_2"] = os.path.join(os.getcwd(), labels)
-        files = {part: files_by_frame(path, PARTS[part]) for part, path in folders.items()}
+        files = {part: kitti.files_by_frame(path, kitti.PARTS[part]) for part, path in folders.items()}
         known = {frame for by_frame in files.values() for frame in by_frame}
         chosen = sorted(known) if frames is None else _chosen_frames(frames, known, root)
         cache = cache_folder()
@@ -111,6 +99,10 @@ class KITTI(Sequence[dict[str, Any]]):
     def __len__(self) -> int:
         return len(self._records)
 
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Record: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Record]: ...
     def __getitem__(self, index: Any) -> Any:
         return self._records[index]
 

@@ -4,23 +4,25 @@ import os
 import sys
 from typing import Any
 
-from onecopy._datasets.base import original_class
-from onecopy._datasets.scene_store import LABEL_TABLES, NUSCENES_EXTRAS, open_tables
+from onecopy._datasets.base import Path, original_class
 from onecopy._datasets.scenes import LEFT_TO_THE_ORIGINAL, StoredScenes, TablesAlone
-from onecopy._store.plain import same_exactly
+from onecopy._formats import scene_tables
+from onecopy._store import same_exactly
 
 
 class _WithoutDevkit(TablesAlone):
     def __init__(
         self,
         version: str = "v1.0-mini",
-        dataroot: Any = "/data/sets/nuscenes",
+        dataroot: Path = "/data/sets/nuscenes",
         verbose: bool = True,
         map_resolution: float = 0.1,
         colormap: Any = None,
     ) -> None:
         self.version, self.dataroot, self.verbose = version, dataroot, verbose
-        self._load([name for name in LABEL_TABLES if os.path.exists(f"{self.table_root}/{name}.json")])
+        self._load(
+            [name for name in scene_tables.LABEL_TABLES if os.path.exists(f"{self.table_root}/{name}.json")]
+        )
 
     @property
     def table_root(self) -> str:
@@ -42,21 +44,35 @@ def _default_colours() -> dict[str, Any]:
 class NuScenes(StoredScenes, _Original):  # type: ignore[misc]
     """The nuScenes devkit's NuScenes, with the same answers from one copy of the tables per machine.
 
-    Edits to records stick, in this object alone. Geometry, rendering and evaluation are the devkit's own.
+    It is a subclass of the devkit's class where that is installed. Geometry, rendering and evaluation are the
+    devkit's own. An edit to a record sticks, in this object alone.
+
+    Args:
+        version: The name of the folder of tables in `dataroot`, such as "v1.0-trainval".
+        dataroot: The folder that has it, and samples/.
+        others: The devkit's further arguments, by position.
+        options: The same by name, such as `verbose` and `map_resolution`.
+
+    Raises:
+        onecopy.Error: If a table is missing or cannot be read, or a token refers to no record.
+
+    Example:
+        >>> nusc = onecopy.NuScenes("v1.0-mini", "data/nuscenes")
+        >>> points = nusc.load_points(nusc.sample[0]["data"]["LIDAR_TOP"])
     """
 
     __module__ = "onecopy"
 
     def __init__(
-        self, version: str = "v1.0-mini", dataroot: Any = "/data/sets/nuscenes", *others: Any, **options: Any
+        self, version: str = "v1.0-mini", dataroot: Path = "/data/sets/nuscenes", *others: Any, **options: Any
     ) -> None:
         self._folder = os.path.join(dataroot, version)
-        self._store = open_tables(self._folder, NUSCENES_EXTRAS)
+        self._store = scene_tables.open_tables(self._folder, scene_tables.NUSCENES_EXTRAS)
         super().__init__(version, dataroot, *others, **options)
 
     def _default_state(self) -> dict[str, Any]:
         colours = _default_colours()
-        if not self._store or not any(map(self._store.root.find, LABEL_TABLES)):
+        if not self._store or not any(map(self._store.root.find, scene_tables.LABEL_TABLES)):
             return {"colormap": colours}
         categories = StoredScenes.__load_table__(self, "category")
         ordered = sorted(categories, key=lambda category: category.get("index", 0))

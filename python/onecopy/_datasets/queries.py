@@ -4,10 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from onecopy._store.by_field import Groups, LastRecords
-from onecopy._store.editable import stored_rows
-from onecopy._store.editable_dict import EditableDict, EditableListDict
-from onecopy._store.edits import EditedRows
+from onecopy._store.edits import EditableDict, EditableListDict, EditedRows, Groups, LastRecords, stored_rows
 
 
 class Selection:
@@ -17,9 +14,9 @@ class Selection:
         self._items, self._rows = items, rows
 
     def field(self, name: str) -> list[Any]:
-        return (
-            self._rows.fields(self._items, name) if self._rows else [record[name] for record in self._items]
-        )
+        if self._rows:
+            return self._rows.fields(self._items, name)
+        return [record[name] for record in self._items]
 
     def where(self, name: str, test: Callable[[Any], Any]) -> "Selection":
         return Selection(list(itertools.compress(self._items, map(test, self.field(name)))), self._rows)
@@ -38,8 +35,10 @@ def select_groups(groups: Any, keys: Iterable[Any], *, inserts: bool) -> Selecti
         found: list[int] = []
         for key in keys:
             rows = entries.index.find(key)
-            if entries.is_held(rows[0]) if rows else (inserts or key in groups) and groups[key]:
-                break  # that list is out there, and may have been edited
+            if rows and entries.is_held(rows[0]):
+                break  # that list was handed out, and may have been edited
+            if not rows and (inserts or key in groups) and groups[key]:
+                break  # the program has added that list
             found += rows
         else:
             return Selection(found, entries.rows)

@@ -1,4 +1,4 @@
-"""Chooses the reference frames of a key frame, with the very draws that mmtracking makes."""
+"""Chooses the reference frames of a key frame, with the same calls to `random` as mmtracking."""
 
 import random
 from dataclasses import dataclass

@@ -4,34 +4,8 @@ import functools
 import itertools
 from typing import Any, ClassVar
 
-from onecopy import _core
-from onecopy._store.json_import import member_table
-from onecopy._store.store_file import StoreFile
-
-
-class StoredTable:
-    """A table as its file has it, whatever was edited since."""
-
-    def __init__(self, store: StoreFile, name: str) -> None:
-        table = member_table(store.root, name)
-        # Lyft's test set has no annotations.
-        self.table = table if table is not None and len(table) else None
-        self.index = functools.cache(self._index)
-
-    def _index(self, field: str) -> _core.FieldIndex:
-        assert self.table is not None
-        index = _core.field_index(self.table, field)
-        assert index is not None
-        return index
-
-    def rows(self, field: str, value: Any) -> list[int]:
-        return self.index(field).find(value) if self.table else []
-
-    def fields(self, rows: list[int], name: str) -> list[Any]:
-        return _core.read_fields(self.table, rows, name, {}) if self.table else []
-
-    def field_of(self, token: Any, name: str) -> Any:
-        return self.fields(self.index("token").find_last([token]), name)[0]
+from onecopy._cache import StoreFile
+from onecopy._formats import scene_tables
 
 
 class _Join:
@@ -39,7 +13,7 @@ class _Join:
 
     def __init__(self, store: StoreFile) -> None:
         self._store = store
-        self._table = functools.cache(functools.partial(StoredTable, store))
+        self._table = functools.cache(functools.partial(scene_tables.StoredTable, store))
         # Neighbouring rows mostly refer to the same few records.
         self._follow = functools.lru_cache(256)(self._follow_uncached)
 

@@ -9,20 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from onecopy._cache import StoreFile
 from onecopy._datasets import point_clouds, queries
 from onecopy._datasets.base import copy_shallowly
-from onecopy._datasets.document import stored_member
 from onecopy._datasets.scene_fields import DERIVATIONS
-from onecopy._datasets.scene_store import TABLES
 from onecopy._errors import InputError, MissingKeyError
-from onecopy._os.files import locate
-from onecopy._store.by_field import LastRows
-from onecopy._store.editable import EditableList, stored_rows
-from onecopy._store.editable_dict import EditableDict
-from onecopy._store.edits import EditedRows
-from onecopy._store.json_import import member_table
-from onecopy._store.plain import same_exactly
-from onecopy._store.store_file import StoreFile
+from onecopy._formats import coco, locate, scene_tables
+from onecopy._store import member_table, same_exactly
+from onecopy._store.edits import EditableDict, EditableList, EditedRows, LastRows, stored_rows
 
 # These have a few dozen records, and are real lists.
 _SMALL = ("category", "attribute", "visibility", "sensor", "log", "map")
@@ -43,7 +37,7 @@ class TablesAlone:
     _token2ind: dict[str, Any]
 
     def _load(self: Any, extra: list[str]) -> None:
-        self.table_names = [*TABLES, *extra]
+        self.table_names = [*scene_tables.TABLES, *extra]
         for name in self.table_names:
             setattr(self, name, self.__load_table__(name))
         self.__make_reverse_index__(False)
@@ -84,7 +78,7 @@ class StoredScenes:
 
     def __load_table__(self, table_name: str, *arguments: Any, **options: Any) -> Any:
         table = member_table(self._store.root, table_name) if self._store else None
-        if self._store and table is None and table_name in TABLES:  # one that may be missing
+        if self._store and table is None and table_name in scene_tables.TABLES:  # one that may be missing
             return []
         if not self._store or table is None:  # a subclass's own
             return super().__load_table__(table_name, *arguments, **options)  # type: ignore[misc]
@@ -95,15 +89,15 @@ class StoredScenes:
         records = vars(self).get(name)
         table = member_table(self._store.root, name) if self._store else None
         if table is None:
-            return type(records) is list and not records and name in TABLES
+            return type(records) is list and not records and name in scene_tables.TABLES
         if rows := stored_rows(records):
             return rows.store is self._store and rows.table.number == table.number and rows.is_pristine()
         return name in _SMALL and same_exactly(records, table.whole())
 
     def __make_reverse_index__(self, verbose: bool) -> None:
         tables = {name: getattr(self, name) for name in self.table_names}
-        stand_ins = [name for name, records in tables.items() if stored_rows(records)]
-        if not self._store or not all(map(self._is_as_loaded, {*_JOINED, *stand_ins})):
+        proxies = [name for name, records in tables.items() if stored_rows(records)]
+        if not self._store or not all(map(self._is_as_loaded, {*_JOINED, *proxies})):
             # Somebody has changed the tables, so the store's indexes are not true of them.
             super().__make_reverse_index__(verbose)  # type: ignore[misc]
             return
@@ -116,12 +110,10 @@ class StoredScenes:
             if rows := stored_rows(getattr(self, name)):
                 rows.derive = DERIVATIONS[name](self._store)
 
-    def field2token(self, table_name: str, field: str, query: Any) -> list[Any]:
-        return (
-            queries.select_all(getattr(self, table_name))
-            .where(field, lambda value: value == query)
-            .field("token")
-        )
+    def field2token(self, table_name: str, field: str, query: Any) -> list[str]:
+        """The tokens of the table's records whose `field` equals `query`."""
+        records = queries.select_all(getattr(self, table_name))
+        return records.where(field, lambda value: value == query).field("token")
 
     def load_points(self, sample_data_token: str) -> NDArray[np.float32]:
         """A sweep with one point to a row: 5 columns for a lidar, 18 for a radar. None is filtered out."""
@@ -136,12 +128,25 @@ class StoredScenes:
 
     def _loaded_records(self, name: str, masks: list[Any]) -> list[Any]:
         assert self._store
-        records: list[Any] = stored_member(self._store, name)
+        records: list[Any] = coco.member(self._store, name)
         if name == "log":
-            _add_map_tokens(records, stored_member(self._store, "map"), self._folder)
-        for record, mask in zip(records, masks if name == "map" else (), strict=False):
-            record["mask"] = mask
+            _add_map_tokens(records, coco.member(self._store, "map"), self._folder)
+        elif name == "map":
+            for record, mask in zip(records, masks, strict=False):
+                record["mask"] = mask
         return records
+
+    def _can_be_loaded_again(self, name: str, index: Any, masks: list[Any]) -> bool:
+        """Whether a table and its index of tokens are still as loading made them."""
+        records = vars(self).get(name)
+        if rows := stored_rows(records):
+            entries = index.stored_entries() if type(index) is EditableDict else None
+            is_its_index = getattr(entries, "rows", None) is rows and not index.has_additions()
+            return is_its_index and self._is_as_loaded(name)
+        if name not in _SMALL:
+            return False
+        fresh = self._loaded_records(name, masks)
+        return same_exactly([records, index], [fresh, _token_index(fresh)])
 
     def __getstate__(self) -> dict[str, Any]:
         """Tables that are as they were loaded are left out, to keep pickles small."""
@@ -150,32 +155,20 @@ class StoredScenes:
             return state
         masks = [record["mask"] for record in self.map if "mask" in record]
         indexes = state["_token2ind"] = dict(state["_token2ind"])
-        left_out = []
-        for name, index in indexes.items():
-            if rows := stored_rows(state.get(name)):
-                entries = index.stored_entries() if type(index) is EditableDict else None
-                is_same = self._is_as_loaded(name) and getattr(entries, "rows", None) is rows
-                is_same = is_same and not index.has_additions()
-            else:
-                fresh = self._loaded_records(name, masks) if name in _SMALL else None
-                is_same = fresh is not None and same_exactly(
-                    [state.get(name), index], [fresh, _token_index(fresh)]
-                )
-            if is_same:
-                left_out.append(name)
-                indexes[name] = None
-                del state[name]
+        left_out = [name for name, index in indexes.items() if self._can_be_loaded_again(name, index, masks)]
+        for name in left_out:
+            indexes[name] = None
+            del state[name]
         return {**state, "_left_out": (left_out, masks)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         names, masks = vars(self).pop("_left_out", ([], []))
         for name in names:
-            records = (
-                self._loaded_records(name, masks)
-                if name in _SMALL
-                else StoredScenes.__load_table__(self, name)
-            )
+            if name in _SMALL:
+                records = self._loaded_records(name, masks)
+            else:
+                records = StoredScenes.__load_table__(self, name)
             setattr(self, name, records)
             self._token2ind[name] = _token_index(records)
         self._derive_fields([name for name in names if name in DERIVATIONS])

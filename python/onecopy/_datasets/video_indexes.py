@@ -5,11 +5,8 @@ from typing import Any, NamedTuple
 
 from onecopy import _core
 from onecopy._datasets.indexes import by_id, grouped, indexed_rows
-from onecopy._store.by_field import Groups
-from onecopy._store.containers import store_of
-from onecopy._store.editable import EditableList
-from onecopy._store.editable_dict import EditableListDict
-from onecopy._store.edits import EditedRows
+from onecopy._store import store_of
+from onecopy._store.edits import EditableList, EditableListDict, EditedRows, Groups
 
 
 class VideoIndexes(NamedTuple):
@@ -85,11 +82,9 @@ def _instance_indexes(annotations: Any) -> tuple[Any, Any]:
 
 def build_video_indexes(dataset: dict[str, Any], name: str) -> VideoIndexes:
     images = dataset.get("images", [])
-    stills = _still_rows(images, "id")
-    return VideoIndexes(
-        by_id(dataset.get("videos", []), f"{name}: $.videos"),
-        EditableListDict(Groups(stills, "id"))
-        if stills
-        else grouped(images, f"{name}: $.images", "video_id"),
-        *_instance_indexes(dataset.get("annotations", [])),
-    )
+    videos = by_id(dataset.get("videos", []), f"{name}: $.videos")
+    if stills := _still_rows(images, "id"):
+        images_by_video = EditableListDict(Groups(stills, "id"))
+    else:
+        images_by_video = grouped(images, f"{name}: $.images", "video_id")
+    return VideoIndexes(videos, images_by_video, *_instance_indexes(dataset.get("annotations", [])))

@@ -1,14 +1,14 @@
-"""Draws images with their boxes, masks and class names."""
+"""Draws images with their labels."""
 
 import colorsys
-import contextlib
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
 from onecopy import _core
 from onecopy._errors import FileError
@@ -17,21 +17,38 @@ TILE_SIDE = 480
 MAX_TILES = 64
 _GAP, _CAPTION_HEIGHT = 6, 30
 _FLAGGED = (255, 0, 0)
-# What drawing a wrong annotation may raise. The rest of the tile is drawn without it.
-_BAD_SHAPE = (ArithmeticError, LookupError, TypeError, ValueError)
+_OPACITY = 110  # of masks
+_IGNORED_LABEL = 255
+
+Points = Sequence[Sequence[float]]
 
 
-def colour_of(label: int) -> tuple[int, ...]:
+@dataclass(frozen=True, kw_only=True)
+class Shape:
+    """An instance, in the pixels of its image."""
+
+    name: str
+    label: int
+    box: Sequence[float] | None
+    is_flagged: bool = False
+    polygons: Sequence[Points] = ()
+    runs: Sequence[int] = ()  # RLE
+    size_of_runs: tuple[int, int] = (0, 0)
+    keypoints: Sequence[float] = ()
+    oriented_box: Points | None = None
+
+
+def _colour_of(label: int) -> tuple[int, ...]:
     # Steps of the golden ratio keep neighbouring labels far apart in hue.
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.3 + label * 0.618) % 1, 0.7, 1))
 
 
-def drawable(text: Any) -> str:
+def _drawable(text: str) -> str:
     """Pillow's built-in font may have nothing beyond ASCII."""
-    return ascii(str(text))[1:-1]
+    return ascii(text)[1:-1]
 
 
-def draw_box(
+def _draw_box(
     tile: Image.Image, corners: Sequence[float], name: str, colour: tuple[int, ...], width: int = 2
 ) -> None:
     draw = ImageDraw.Draw(tile)
@@ -44,51 +61,59 @@ def draw_box(
     draw.text(corner, name, fill="black")
 
 
-def _mask(segmentation: Any, size: tuple[int, int], scale: float) -> Image.Image:
-    if type(segmentation) is dict:
-        counts, (height, width) = segmentation["counts"], segmentation["size"]
-        runs = _core.decode_counts(counts) if type(counts) is str else counts
-        if not runs or sum(runs) != height * width or height * width > _core.MAX_PIXELS:
-            raise ValueError
-        pixels = np.repeat((np.arange(len(runs)) % 2 * 110).astype(np.uint8), runs).reshape(width, height)
+def _scaled(points: Points, scale: float) -> list[tuple[float, float]]:
+    """Pillow would walk to a point that is far outside."""
+    return [(min(max(scale * x, -1e4), 1e4), min(max(scale * y, -1e4), 1e4)) for x, y in points]
+
+
+def _mask(shape: Shape, size: tuple[int, int], scale: float) -> Image.Image:
+    width, height = shape.size_of_runs
+    if shape.runs and 0 < width * height <= _core.MAX_PIXELS:
+        values = (np.arange(len(shape.runs)) % 2 * _OPACITY).astype(np.uint8)
+        pixels = np.repeat(values, shape.runs).reshape(width, height)
         return Image.fromarray(pixels.T).resize(size, Image.Resampling.NEAREST)
     mask = Image.new("L", size)
-    for polygon in segmentation:
-        ImageDraw.Draw(mask).polygon([min(max(scale * number, -1e4), 1e4) for number in polygon], fill=110)
+    for polygon in shape.polygons:
+        ImageDraw.Draw(mask).polygon(_scaled(polygon, scale), fill=_OPACITY)
     return mask
 
 
-def _picture(path: str, labelled: Any) -> Image.Image:
-    """Upright, unless the annotations have the size as stored. Grey where there is no image."""
-    try:
-        with Image.open(path) as stored:
-            upright = ImageOps.exif_transpose(stored) or stored
-            return (stored if upright.size != labelled == stored.size else upright).convert("RGB")
-    except Exception:
-        is_known = all(type(side) is int and 0 < side < 8192 for side in labelled)
-        blank = Image.new("RGB", labelled if is_known else (TILE_SIDE, TILE_SIDE), "grey")
-        blank.info["note"] = "unreadable"
-        return blank
+def _paint_label_map(canvas: Image.Image, label_map: NDArray[np.uint8]) -> None:
+    labels = np.asarray(Image.fromarray(label_map).resize(canvas.size, Image.Resampling.NEAREST))
+    colours = np.array([_colour_of(label) for label in range(256)], np.uint8)
+    opacity = np.where(labels == _IGNORED_LABEL, 0, _OPACITY).astype(np.uint8)
+    canvas.paste(Image.fromarray(colours[labels]), mask=Image.fromarray(opacity))
 
 
-def draw_tile(
-    path: str, image: dict[str, Any], shapes: list[tuple[dict[str, Any], str, int, bool]], caption: str
-) -> Image.Image:
-    """Each shape is an annotation, its class's name and number, and whether it is flagged."""
-    picture = _picture(path, (image.get("width"), image.get("height")))
-    scale = TILE_SIDE / max(picture.size)
-    canvas = picture.resize((math.ceil(picture.width * scale), math.ceil(picture.height * scale)))
-    for annotation, _, label, _ in shapes:
-        with contextlib.suppress(*_BAD_SHAPE):
-            canvas.paste(colour_of(label), mask=_mask(annotation["segmentation"], canvas.size, scale))
-    for annotation, name, label, is_flagged in sorted(shapes, key=lambda shape: shape[3]):
-        with contextlib.suppress(*_BAD_SHAPE):
-            x, y, width, height = (scale * number for number in annotation["bbox"])
-            colour = _FLAGGED if is_flagged else colour_of(label)
-            draw_box(canvas, (x, y, x + width, y + height), drawable(name)[:40], colour, 2 + 2 * is_flagged)
+def _draw_outline(canvas: Image.Image, shape: Shape, scale: float) -> None:
+    draw, colour = ImageDraw.Draw(canvas), _FLAGGED if shape.is_flagged else _colour_of(shape.label)
+    if shape.oriented_box:
+        draw.polygon(_scaled(shape.oriented_box, scale), outline=colour, width=2)
+    triples = np.reshape(shape.keypoints, (-1, 3))
+    for x, y in _scaled(triples[triples[:, 2] > 0, :2].tolist(), scale):
+        draw.ellipse((x - 2, y - 2, x + 2, y + 2), fill=colour, outline="black")
+    if shape.box is not None:
+        corners = [scale * number for number in shape.box]
+        _draw_box(canvas, corners, _drawable(shape.name)[:40], colour, 4 if shape.is_flagged else 2)
+
+
+def draw_labels(image: Image.Image, shapes: list[Shape], label_map: NDArray[np.uint8] | None) -> Image.Image:
+    """A tile of the image, with flagged shapes on top."""
+    scale = TILE_SIDE / max(image.size)
+    canvas = image.resize((math.ceil(image.width * scale), math.ceil(image.height * scale)))
+    if label_map is not None:
+        _paint_label_map(canvas, label_map)
+    for shape in shapes:
+        canvas.paste(_colour_of(shape.label), mask=_mask(shape, canvas.size, scale))
+    for shape in sorted(shapes, key=lambda shape: shape.is_flagged):
+        _draw_outline(canvas, shape, scale)
+    return canvas
+
+
+def with_caption(canvas: Image.Image, caption: str) -> Image.Image:
     tile = Image.new("RGB", (TILE_SIDE, canvas.height + _CAPTION_HEIGHT), "white")
     tile.paste(canvas, (0, _CAPTION_HEIGHT))
-    lines = textwrap.wrap(drawable(f"{caption} {picture.info.get('note', '')}"), 85)[:2]
+    lines = textwrap.wrap(_drawable(caption), 85)[:2]
     ImageDraw.Draw(tile).text((0, 1), "\n".join(lines), fill="black", spacing=2)
     return tile
 
@@ -96,10 +121,8 @@ def draw_tile(
 def save_sheet(tiles: list[Image.Image], path: str) -> None:
     columns = math.ceil(math.sqrt(len(tiles)))
     rows = [tiles[start : start + columns] for start in range(0, len(tiles), columns)]
-    width, heights = (
-        max(tile.width for tile in tiles) + _GAP,
-        [max(tile.height for tile in row) + _GAP for row in rows],
-    )
+    width = max(tile.width for tile in tiles) + _GAP
+    heights = [max(tile.height for tile in row) + _GAP for row in rows]
     sheet = Image.new("RGB", (columns * width + _GAP, sum(heights) + _GAP), "white")
     for number, row in enumerate(rows):
         for column, tile in enumerate(row):

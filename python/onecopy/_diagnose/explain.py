@@ -11,9 +11,9 @@ from typing import Any
 import cloudpickle
 
 from onecopy._diagnose.findings import Finding, findings_text, wrapped
-from onecopy._diagnose.weighing import Node, Problem, Scale
-from onecopy._progress import printable
+from onecopy._diagnose.weighing import Node, Problem, Weigher
 from onecopy._sizes import format_size
+from onecopy._terminal import printable
 
 _MAX_ROWS = 14
 _LARGE = 100 << 20
@@ -22,26 +22,27 @@ _LARGE = 100 << 20
 def _is_sent_by_our_loader(value: Any) -> bool:
     if type(value).__name__ in ("dict_keys", "dict_values", "dict_items"):
         return True
+    if not isinstance(value, type | types.FunctionType | types.ModuleType):
+        return False
     try:
-        return isinstance(value, type | types.FunctionType | types.ModuleType) and bool(
-            cloudpickle.dumps(value)
-        )
+        cloudpickle.dumps(value)
     except Exception:
         return False
+    return True
 
 
 def _finding(problem: Problem) -> Finding:
     fix = "Create such objects in the worker, on first use, or leave them out in __getstate__."
     if _is_sent_by_our_loader(problem.value):
         fix = "Use onecopy.DataLoader or `onecopy run`, which send dict views, lambdas and local classes."
-    place = {"place": problem.path, "detail": problem.reason[:200]}
+    reason = problem.reason[:200]
     return Finding(
-        "error",
-        "unpicklable",
-        f"{problem.path} cannot be pickled: {place['detail']}",
-        fix,
-        problem.count,
-        [place],
+        severity="error",
+        kind="unpicklable",
+        message=f"{problem.path} cannot be pickled: {reason}",
+        fix=fix,
+        count=problem.count,
+        places=[{"place": problem.path, "detail": reason}],
     )
 
 
@@ -52,9 +53,9 @@ def _weight(node: Node) -> int:
 class Explanation:
     """Print it, or let a notebook show it. `to_json()` gives all of it."""
 
-    def __init__(self, scale: Scale) -> None:
-        self._root, self._is_complete = scale.root, scale.is_complete
-        self._findings = list(map(_finding, scale.problems.values()))
+    def __init__(self, weigher: Weigher) -> None:
+        self._root, self._is_complete = weigher.root, weigher.is_complete
+        self._findings = list(map(_finding, weigher.problems.values()))
         if self._root.objects >= _LARGE:
             fix = "Call onecopy.share(dataset) before the workers start, or start the job with `onecopy run`."
             message = (
@@ -63,6 +64,7 @@ class Explanation:
             self._findings.append(Finding("warning", "many-objects", message, fix))
 
     def to_json(self) -> str:
+        """The whole "tree" of parts, the cost to "each_worker" in bytes, and the "findings"."""
         root = self._root
         costs = {"fork": root.objects, "spawn": root.objects + root.buffers, "pickled": root.pickled}
         findings = list(map(dataclasses.asdict, self._findings))
@@ -105,25 +107,31 @@ class Explanation:
             f"{format_size(root.buffers + root.stores)} of arrays and stores stay shared.",
             f"Under spawn, each worker is sent {format_size(root.pickled)}, and holds up to "
             f"{format_size(root.objects + root.buffers)}.",
-            *["Some of it was not looked at: it changed meanwhile, or is past a limit."]
-            * (not self._is_complete),
         ]
+        if not self._is_complete:
+            costs.append("Some of it was not looked at: it changed meanwhile, or is past a limit.")
         # The paths are in the messages.
         findings = [dataclasses.replace(finding, places=[]) for finding in self._findings]
-        return "\n".join(
-            [
-                *lines,
-                "",
-                *map(wrapped, costs),
-                "",
-                findings_text(findings, "Nothing: it is small, and can be pickled."),
-            ]
-        )
+        advice = findings_text(findings, "Nothing: it is small, and can be pickled.")
+        return "\n".join([*lines, "", *map(wrapped, costs), "", advice])
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
 
-def explain(dataset: Any) -> Explanation:
-    """What is big in a dataset, what of it cannot be pickled, and what each worker will cost."""
-    return Explanation(Scale(dataset))
+def explain(dataset: object) -> Explanation:
+    """What is big in a dataset, what of it cannot be pickled, and what each worker will cost.
+
+    It walks everything that the dataset refers to, and calls `__getstate__` methods, but loads no sample.
+    The sizes are estimates.
+
+    Args:
+        dataset: Any object that a loader would hand to its workers.
+
+    Returns:
+        A report to print, or to show in a notebook. Its `to_json()` has every figure.
+
+    Example:
+        >>> print(onecopy.explain(dataset))
+    """
+    return Explanation(Weigher(dataset))

@@ -2,12 +2,13 @@
 
 import dataclasses
 import json
+import math
 import shutil
 import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
-from onecopy._progress import printable
+from onecopy._terminal import printable
 
 FOUND_ERRORS = 3  # an exit status: 1 is for a command that could not do its work, and 2 for wrong usage
 _SHOWN_PLACES = 3
@@ -37,37 +38,45 @@ def wrapped(text: str, indent: str = "", hanging: str = "  ") -> str:
 
 
 def _place_text(place: dict[str, Any]) -> str:
-    ids = ", ".join(f"{key} {place[key]!r:.40}" for key in ("id", "image_id") if key in place)
-    return (
-        str(place["place"])
-        + (f" ({ids})" if ids else "")
-        + (f": {place['detail']}" if "detail" in place else "")
-    )
+    text = str(place["place"])
+    if ids := [f"{key} {place[key]!r:.40}" for key in ("id", "image_id") if key in place]:
+        text += f" ({', '.join(ids)})"
+    if "detail" in place:
+        text += f": {place['detail']}"
+    return text
 
 
 def in_order(findings: list[Finding]) -> list[Finding]:
+    """Errors first."""
     return sorted(findings, key=lambda finding: finding.severity != "error")
+
+
+def _times(finding: Finding) -> str:
+    return f" ({finding.count:,} times)" if finding.count > 1 else ""
+
+
+def _one_line(finding: Finding) -> str:
+    place = _place_text(finding.places[0])
+    line = printable(f"{finding.severity}: {finding.kind}{_times(finding)} at {place}")
+    return line if len(line) <= _width() else line[: _width() - 3] + "..."
 
 
 def findings_text(findings: list[Finding], otherwise: str) -> str:
     """Ends with what to do. To fit a screen, many kinds get one line each, and only the first fixes."""
-    is_brief = len(findings) > _MAX_IN_FULL and all(finding.places for finding in findings)
-    lines = []
-    for finding in in_order(findings):
-        count = f" ({finding.count:,} times)" if finding.count > 1 else ""
-        if is_brief:
-            line = printable(f"{finding.severity}: {finding.kind}{count} at {_place_text(finding.places[0])}")
-            lines.append(line if len(line) <= _width() else line[: _width() - 3] + "...")
-        else:
-            lines.append(wrapped(f"{finding.severity}: {finding.message}{count}"))
-            shown = finding.places[: _SHOWN_PLACES if len(findings) <= 3 else 1]
-            lines += [wrapped(_place_text(place), "    ") for place in shown]
-    fixes = list(dict.fromkeys(finding.fix for finding in in_order(findings))) or [otherwise]
-    if is_brief:
+    findings = in_order(findings)
+    fixes = list(dict.fromkeys(finding.fix for finding in findings)) or [otherwise]
+    lines: list[str] = []
+    if len(findings) > _MAX_IN_FULL and all(finding.places for finding in findings):
+        lines += map(_one_line, findings)
         fixes[2:] = ["--json has every place and fix."]
-    return "\n".join(
-        [*lines, *[""] * bool(lines), "What to do:", *(wrapped(f"- {fix}", "  ") for fix in fixes)]
-    )
+    else:
+        shown_places = _SHOWN_PLACES if len(findings) <= 3 else 1
+        for finding in findings:
+            lines.append(wrapped(f"{finding.severity}: {finding.message}{_times(finding)}"))
+            lines += [wrapped(_place_text(place), "    ") for place in finding.places[:shown_places]]
+    if lines:
+        lines.append("")
+    return "\n".join([*lines, "What to do:", *(wrapped(f"- {fix}", "  ") for fix in fixes)])
 
 
 def finite(value: Any) -> Any:
@@ -76,7 +85,11 @@ def finite(value: Any) -> Any:
         return {key: finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [finite(item) for item in value]
-    return repr(value) if isinstance(value, float) and value - value != 0 else value
+    return repr(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def exit_status(findings: list[Finding]) -> int:
+    return FOUND_ERRORS if any(finding.severity == "error" for finding in findings) else 0
 
 
 def conclude(
@@ -84,11 +97,10 @@ def conclude(
 ) -> int:
     """Print the answer, and return the exit status."""
     if as_json:
-        print(
-            json.dumps(
-                finite({**facts, "findings": [dataclasses.asdict(f) for f in in_order(findings)]}), indent=1
-            )
-        )
+        answer = {**facts, "findings": list(map(dataclasses.asdict, in_order(findings)))}
+        print(json.dumps(finite(answer), indent=1))
     else:
-        print("\n".join([*lines, *[""] * bool(lines), findings_text(findings, otherwise)]))
-    return FOUND_ERRORS if any(finding.severity == "error" for finding in findings) else 0
+        if lines:
+            print(*lines, "", sep="\n")
+        print(findings_text(findings, otherwise))
+    return exit_status(findings)

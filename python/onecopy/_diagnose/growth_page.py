@@ -6,8 +6,8 @@ from typing import Any
 from onecopy._diagnose import growth_summary
 from onecopy._diagnose.findings import Finding, in_order
 from onecopy._diagnose.processes import Process, Tree, verdict
-from onecopy._progress import printable
 from onecopy._sizes import format_size
+from onecopy._terminal import printable
 
 _WIDTH, _HEIGHT, _LEFT, _MARGIN = 860, 240, 80, 28
 _COLOURS = {None: "#6b7785", "copies": "#d9822b", "leaks": "#c0392b"}
@@ -27,13 +27,14 @@ def _chart(title: str, processes: list[Process], figure: str) -> str:
     top = 1.05 * max((getattr(sample, figure) for sample in samples), default=0) or 1
 
     def at(seconds: float, size: float) -> tuple[int, int]:
-        return round(_LEFT + (_WIDTH - _LEFT - _MARGIN) * seconds / end), round(
-            10 + (_HEIGHT - 10 - _MARGIN) * (1 - size / top)
-        )
+        x = _LEFT + (_WIDTH - _LEFT - _MARGIN) * seconds / end
+        y = 10 + (_HEIGHT - 10 - _MARGIN) * (1 - size / top)
+        return round(x), round(y)
 
     parts = []
     for step in range(5):
-        (x, y), seconds = at(end * step / 4, top * step / 4), end * step / 4
+        seconds = end * step / 4
+        x, y = at(seconds, top * step / 4)
         label = f"{seconds:.3g} s" if end < 600 else f"{seconds / 60:,.0f} min"
         parts += [
             f'<path d="M{_LEFT} {y}H{_WIDTH - _MARGIN}" stroke="#e4e4e4"/>',
@@ -55,9 +56,8 @@ def _chart(title: str, processes: list[Process], figure: str) -> str:
 
 
 def _row(texts: list[str], tag: str = "td", style: str = "") -> str:
-    return (
-        f'<tr class="{style}">' + "".join(f"<{tag}>{escape(text[:200])}</{tag}>" for text in texts) + "</tr>"
-    )
+    cells = "".join(f"<{tag}>{escape(text[:200])}</{tag}>" for text in texts)
+    return f'<tr class="{style}">{cells}</tr>'
 
 
 def page(tree: Tree, facts: dict[str, Any], findings: list[Finding]) -> str:

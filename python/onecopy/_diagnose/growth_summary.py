@@ -6,8 +6,8 @@ from typing import Any
 from onecopy._diagnose.findings import Finding
 from onecopy._diagnose.processes import Process, Tree, rate, verdict
 from onecopy._os.memory import Budget
-from onecopy._progress import printable
 from onecopy._sizes import format_size
+from onecopy._terminal import printable
 
 _DAY_MINUTES = 24 * 60
 _VERDICTS = {
@@ -26,10 +26,15 @@ _VERDICTS = {
 def _facts_of(process: Process) -> dict[str, Any]:
     latest = process.samples[-1]._asdict() if process.samples else {}
     return {
-        **{"pid": process.pid, "parent": process.parent and process.parent.pid, "depth": process.depth},
-        **{"role": process.role, "command": process.command, "is_alive": process.is_alive},
+        "pid": process.pid,
+        "parent": process.parent.pid if process.parent else None,
+        "depth": process.depth,
+        "role": process.role,
+        "command": process.command,
+        "is_alive": process.is_alive,
         **{figure: latest.get(figure) for figure in ("private", "proportional", "shared")},
-        **{"growth_per_minute": round(rate(process, "charged")), "verdict": verdict(process)},
+        "growth_per_minute": round(rate(process, "charged")),
+        "verdict": verdict(process),
     }
 
 
@@ -52,9 +57,9 @@ def summarise(tree: Tree, budget: Budget) -> tuple[dict[str, Any], list[Finding]
     minutes = _minutes_left(tree, {row["verdict"] for row in rows if row["is_alive"]}, budget.left)
     findings = []
     for kind, (message, fix) in _VERDICTS.items():
-        if chosen := sorted(
-            (row for row in rows if row["verdict"] == kind), key=lambda row: -row["growth_per_minute"]
-        ):
+        chosen = [row for row in rows if row["verdict"] == kind]
+        chosen.sort(key=lambda row: -row["growth_per_minute"])
+        if chosen:
             places = [
                 {
                     "place": f"{row['role']}, pid {row['pid']}",
@@ -118,13 +123,11 @@ def table(facts: dict[str, Any], width: int, height: int) -> list[str]:
         parents = {row["parent"] for row in rows}
         groups = collections.defaultdict(list)
         for row in rows:
-            groups[
-                (row["parent"], "workers")
-                if row["role"] == "worker" and row["pid"] not in parents
-                else row["pid"]
-            ].append(row)
+            is_leaf_worker = row["role"] == "worker" and row["pid"] not in parents
+            key = (row["parent"], "workers") if is_leaf_worker else row["pid"]
+            groups[key].append(row)
         rows = [_merged(group) for group in groups.values()]
-    left_out = [f"... and {len(rows) - height} more"] * (len(rows) > height)
+    left_out = [f"... and {len(rows) - height} more"] if len(rows) > height else []
     total = {**facts["total"], "pid": "", "verdict": None, "shared": None}
     lines = [HEADINGS, *map(cells, rows[:height]), [cell.replace("?", "") for cell in cells(total)]]
     if width < 76:

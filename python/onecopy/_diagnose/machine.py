@@ -3,47 +3,45 @@
 import contextlib
 import multiprocessing
 import os
-import resource
 import shutil
-from pathlib import Path
 from typing import Any
 
 from onecopy import _core
+from onecopy._cache import cache_folder
 from onecopy._diagnose.findings import Finding
 from onecopy._os import files, memory
-from onecopy._os.resources import cgroup_folders, usable_cores
+from onecopy._os.descriptors import open_file_limits
+from onecopy._os.resources import usable_cores
 from onecopy._sizes import format_size
-from onecopy._store.folder import cache_folder
 
 _GIB = 2**30
 
 
-def _space(path: Path | str) -> dict[str, int] | None:
+def _cache_facts() -> dict[str, Any] | None:
+    cache = cache_folder()
+    if not cache:
+        return None
+    facts: dict[str, Any] = {"folder": str(cache.root), "file_system": files.file_system_of(cache.root)}
     with contextlib.suppress(OSError):
-        usage = shutil.disk_usage(path)
-        return {"total": usage.total, "free": usage.free}
-    return None
+        usage = shutil.disk_usage(cache.root)
+        facts.update(total=usage.total, free=usage.free)
+    return facts
 
 
-def survey() -> dict[str, Any]:
-    budget, cache = memory.tightest_budget(), cache_folder()
-    groups = list(cgroup_folders("memory"))
-    version = 2 if any((group / "cgroup.controllers").exists() for group in groups) else 1
+def inspect() -> dict[str, Any]:
+    budget = memory.tightest_budget()
+    soft_limit, hard_limit = open_file_limits()
+    shared_memory = memory.shared_memory_space()
     return {
-        "shm": _space("/dev/shm"),
+        "shm": shared_memory._asdict() if shared_memory else None,
         "memory": {"owner": budget.owner, "limit": budget.limit, "left": budget.left},
         "kills_group": budget.kills_group,
-        "cgroup_version": version if groups else None,
+        "cgroup_version": memory.limit_scheme_version(),
         "out_of_memory_kills": memory.out_of_memory_kills(),
         "cores": {"usable": usable_cores(), "visible": os.cpu_count() or 1},
-        "descriptors": dict(zip(("soft", "hard"), resource.getrlimit(resource.RLIMIT_NOFILE), strict=True)),
+        "descriptors": {"soft": soft_limit, "hard": hard_limit},
         "start_method": multiprocessing.get_all_start_methods()[0],
-        "cache": cache
-        and {
-            "folder": str(cache.root),
-            "file_system": files.file_system_of(cache.root),
-            **(_space(cache.root) or {}),
-        },
+        "cache": _cache_facts(),
         "simd": _core.simd_level(),
     }
 
@@ -52,6 +50,9 @@ def describe(facts: dict[str, Any]) -> dict[str, str]:
     shm, cache, budget = facts["shm"], facts["cache"], facts["memory"]
     left, limit = format_size(budget["left"]), format_size(budget["limit"])
     cgroup = f"cgroup v{facts['cgroup_version']}" if facts["cgroup_version"] else "no cgroup"
+    cache_text = "none"
+    if cache:
+        cache_text = f"{cache['folder']} ({cache['file_system']}, {format_size(cache.get('free', 0))} free)"
     return {
         "Memory": f"{left} left of {budget['owner']} {limit} ({cgroup})",
         "OOM kills": f"{facts['out_of_memory_kills']:,} so far",
@@ -59,9 +60,7 @@ def describe(facts: dict[str, Any]) -> dict[str, str]:
         "Cores": "{usable} usable of {visible}".format(**facts["cores"]),
         "Descriptors": "{soft:,} a process, which may be raised to {hard:,}".format(**facts["descriptors"]),
         "Start method": f"{facts['start_method']}, unless the program chooses",
-        "Cache": f"{cache['folder']} ({cache['file_system']}, {format_size(cache.get('free', 0))} free)"
-        if cache
-        else "none",
+        "Cache": cache_text,
         "SIMD": facts["simd"],
     }
 

@@ -7,8 +7,8 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from onecopy._cache import StoreFile
 from onecopy._object_graph import children_of
-from onecopy._store.store_file import StoreFile
 
 # Where an object counts: in this process's memory, in the pickle, or both.
 IN_MEMORY, IS_SENT = 1, 2
@@ -32,6 +32,11 @@ def object_size(value: Any) -> int:
         return object.__sizeof__(value)
 
 
+def _is_bound_to_an_object(function: Any) -> bool:
+    owner = getattr(function, "__self__", None)
+    return owner is not None and type(owner) is not types.ModuleType
+
+
 def _definition(value: Any) -> Parts:
     closure = ((step, part, IN_MEMORY) for step, part in children_of(value, None))
     try:
@@ -53,7 +58,8 @@ def _tensor(value: Any) -> Parts:
     if value._base is not None:
         return Parts(objects=256, pickled=150, children=[("._base", value._base, IN_MEMORY | IS_SENT)])
     size = value.numel() * value.element_size()
-    return Parts(objects=256, buffers=size * (value.device.type == "cpu"), pickled=size + 350)
+    on_host = size if value.device.type == "cpu" else 0
+    return Parts(objects=256, buffers=on_host, pickled=size + 350)
 
 
 def _sent_with(reduced: tuple[Any, ...]) -> Iterator[Any]:
@@ -71,10 +77,10 @@ def _children_sent_or_not(value: Any, reduced: tuple[Any, ...]) -> Iterator[tupl
     others = dict(sent)
     for step, child in children_of(value, None):
         others.pop(id(child), None)
-        yield step, child, IN_MEMORY | IS_SENT * (id(child) in sent or (sends_items and step[0] == "["))
-    yield from (
-        (".__class__" if part is type(value) else ".<state>", part, IS_SENT) for part in others.values()
-    )
+        is_sent = id(child) in sent or (sends_items and step[0] == "[")
+        yield step, child, (IN_MEMORY | IS_SENT) if is_sent else IN_MEMORY
+    for part in others.values():
+        yield ".__class__" if part is type(value) else ".<state>", part, IS_SENT
 
 
 def _instance(value: Any, counts: int) -> Parts:
@@ -99,10 +105,7 @@ def _instance(value: Any, counts: int) -> Parts:
 def parts_of(value: Any, counts: int) -> Parts:
     """For any object but Python's own scalars, lists, tuples, sets and dicts."""
     kind, numpy, torch = type(value), sys.modules.get("numpy"), sys.modules.get("torch")
-    if issubclass(kind, _DEFINITIONS) and type(getattr(value, "__self__", None)) in (
-        type(None),
-        types.ModuleType,
-    ):
+    if issubclass(kind, _DEFINITIONS) and not _is_bound_to_an_object(value):
         return _definition(value)
     if kind is StoreFile:
         return Parts(stores=value.size, pickled=_HANDLE_BYTES)

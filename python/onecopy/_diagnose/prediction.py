@@ -1,16 +1,15 @@
 """Predicts the memory that a job's annotations take, from a sample of their records."""
 
 import json
-import os
 import sys
 from typing import Any
 
 from onecopy import _core
-from onecopy._datasets.document import COCO_INDEXES, open_document
-from onecopy._datasets.scene_store import open_tables, optional_tables
+from onecopy._cache import StoreFile
 from onecopy._diagnose.findings import Finding
+from onecopy._formats import Request, coco, detect, scene_tables
 from onecopy._sizes import format_size
-from onecopy._store.json_import import member_table
+from onecopy._store import member_table
 
 _SAMPLE = 4000
 _INDEX_BYTES = 100  # for each record, in the dicts and lists that find it
@@ -29,18 +28,26 @@ def _object_bytes(value: Any) -> int:
 def _parsed_bytes(table: _core.Table) -> int:
     rows = range(0, len(table), max(1, len(table) // _SAMPLE))
     # Through text, so that lists have the spare room that json.load leaves in them.
-    sample = sum(_object_bytes(json.loads(json.dumps(table.value(row)))) for row in rows)
+    sample = sum(_object_bytes(json.loads(json.dumps(table.value(row), default=repr))) for row in rows)
     return sample * len(table) // max(1, len(rows))
 
 
-def predict(path: str, ranks: int, workers: int) -> dict[str, int]:
-    store = (
-        open_tables(path, optional_tables(path))
-        if os.path.isdir(path)
-        else open_document(path, COCO_INDEXES)[0]
-    )
+def _store_and_tables(request: Request) -> tuple[StoreFile, dict[str, _core.Table]]:
+    found = detect(request)
+    path = found.request.path
+    if found.format.name == "nuscenes":
+        store = scene_tables.open_tables(path, scene_tables.optional_tables(path))
+    elif found.format.name == "coco":
+        store = coco.open_store(path)  # of any JSON object, whether it has images or not
+    else:
+        store = found.read().store
+        return store, {"images": store.root}
     names = set(map(store.root.key, range(len(store.root))))
-    tables = {name: table for name in names if (table := member_table(store.root, name)) is not None}
+    return store, {name: table for name in names if (table := member_table(store.root, name)) is not None}
+
+
+def predict(request: Request, ranks: int, workers: int) -> dict[str, int]:
+    store, tables = _store_and_tables(request)
     records = sum(map(_parsed_bytes, tables.values()))
     rank = records + _INDEX_BYTES * sum(map(len, tables.values()))
     own = _PROCESS_BYTES + _ID_BYTES * len(tables.get("images", ()))

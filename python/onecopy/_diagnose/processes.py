@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
-from onecopy._os.memory import mapping_totals
+from onecopy._os.memory import process_memory
 
 _MAX_SAMPLES = 600
 _MAX_ENDED = 200
@@ -60,7 +60,8 @@ def growth(points: list[tuple[float, int]]) -> float:
     if len(points) < 5:
         return 0.0
     start = max((points[0][0] + points[-1][0]) / 2, points[-1][0] - _WINDOW_SECONDS)
-    window = points[min(len(points) - 4, next(i for i, point in enumerate(points) if point[0] >= start)) :]
+    first_inside = next(index for index, (seconds, _) in enumerate(points) if seconds >= start)
+    window = points[min(first_inside, len(points) - 4) :]
     first, middle, last = window[0], window[len(window) // 2], window[-1]
     gains = middle[1] - first[1], last[1] - middle[1]
     is_steady = gains[0] * gains[1] > 0 and min(map(abs, gains)) > max(map(abs, gains)) / 10
@@ -76,16 +77,14 @@ def verdict(process: Process) -> str | None:
     own, new = rate(process, "charged"), rate(process, "anonymous")
     if own <= 0:
         return None
-    return "leaks" if new > own / 2 else "copies" if process.role == "worker" else None
+    if new > own / 2:
+        return "leaks"
+    return "copies" if process.role == "worker" else None
 
 
 def _read(pid: int, seconds: float) -> Sample | None:
-    figures = mapping_totals(pid)
-    if "Pss" not in figures:
-        return None
-    private, shared = (figures[f"{kind}_Clean"] + figures[f"{kind}_Dirty"] for kind in ("Private", "Shared"))
-    charged = figures.get("Pss_Anon", figures["Private_Dirty"]) + figures.get("Pss_Shmem", 0)
-    return Sample(seconds, private, figures["Pss"], shared, figures["Anonymous"], charged)
+    memory = process_memory(pid)
+    return Sample(seconds, **memory._asdict()) if memory else None
 
 
 def _identify(found: psutil.Process, parent: Process | None) -> Process:
@@ -139,7 +138,8 @@ class Tree:
             return False
         for process in self._known.values():
             process.is_alive = alive.get(process.pid) is process
-        for key in [key for key, process in self._known.items() if not process.is_alive][:-_MAX_ENDED]:
+        ended = [key for key, process in self._known.items() if not process.is_alive]
+        for key in ended[:-_MAX_ENDED]:
             del self._known[key]
         latest = [process.samples[-1][1:] for process in alive.values() if process.samples]
         if latest:
@@ -150,6 +150,7 @@ class Tree:
         """Each after its parent."""
 
         def lineage(process: Process) -> list[int]:
-            return [*(lineage(process.parent) if process.parent else ()), process.pid]
+            ancestors = lineage(process.parent) if process.parent else []
+            return [*ancestors, process.pid]
 
         return sorted(self._known.values(), key=lineage)

@@ -59,10 +59,13 @@ class _Marks:
 
     def is_new(self, value: Any, *, marks_it: bool = True) -> bool:
         address = id(value)
-        page = self._pages.get(address >> 16) or self._pages.setdefault(address >> 16, bytearray(512))
+        page = self._pages.get(address >> 16)
+        if page is None:
+            page = self._pages[address >> 16] = bytearray(512)
         at, bit = address >> 7 & 511, 1 << (address >> 4 & 7)
         is_new = not page[at] & bit
-        page[at] |= bit * marks_it
+        if marks_it:
+            page[at] |= bit
         return is_new
 
 
@@ -86,7 +89,7 @@ _Item = tuple[Any, Any, int]
 _Frame = tuple[Any, Iterator[_Item], Node, bool]
 
 
-class Scale:
+class Weigher:
     def __init__(self, dataset: Any) -> None:
         self.root = Node("dataset", type(dataset).__name__, None)
         self.problems: dict[str, Problem] = {}
@@ -135,7 +138,8 @@ class Scale:
             if (kinds := set(map(type, value))) <= _NUMBERS:
                 more = _number_bytes(value, kinds)
                 size, pickled = size + more[0], pickled + more[1]
-                node.count += len(value) * (counts & IN_MEMORY)
+                if counts & IN_MEMORY:
+                    node.count += len(value)
             else:
                 items = (((index,), item, counts) for index, item in enumerate(value))
         elif kind is str or kind is bytes:
@@ -207,9 +211,13 @@ class Scale:
         is_own = type(value) is float or (type(value) is int and not 0 <= value < 256)
         if counts & IN_MEMORY:
             node.count += 1
-            node.objects += 32 * is_own
+            if is_own:
+                node.objects += 32
         if counts & IS_SENT:
-            node.pickled += 9 if type(value) is float else 4 if is_own else 2
+            if type(value) is float:
+                node.pickled += 9
+            else:
+                node.pickled += 4 if is_own else 2
 
     def _branch(self, step: Any, value: Any, parent: Node) -> Node | None:
         if self._nodes >= _MAX_NODES:

@@ -6,11 +6,11 @@ from typing import Any
 
 from onecopy import _core
 from onecopy._inherited.identity_checks import identity_check_of
-from onecopy._object_graph import Walk, module_of
+from onecopy._object_graph import Walk, belongs_to_a_store
 
 # What reading a container must dirty, for it to be worth protecting or naming.
 MIN_BYTES = 4 << 20
-_MIN_SURVEYED = 16
+_MIN_MEASURED = 16
 # A shorter container may hold datasets or transforms, and is looked into.
 _MIN_RECORDS = 256
 # Each list that is protected dirties a page of the fork server.
@@ -55,15 +55,15 @@ def search(roots: dict[str, Any]) -> Iterator[Protectable | Left]:
     walked: dict[str, Any] = {}
     for path, value in walk:
         walked[path] = value
-        if module_of(type(value)).startswith("onecopy._store"):
+        if belongs_to_a_store(value):
             walk.skip_contents()
             continue
-        if (length := _length(value)) < _MIN_SURVEYED:
+        if (length := _length(value)) < _MIN_MEASURED:
             continue
         holds_records = length >= _MIN_RECORDS
         if holds_records:
             walk.skip_contents()
-        avoidable, aliased, foreign = _core.survey_exposure(value)
+        avoidable, aliased, foreign = _core.measure_exposure(value)
         if avoidable + aliased + foreign < MIN_BYTES:
             continue
         why = _ALIASED if aliased > foreign else _FOREIGN

@@ -1,0 +1,10 @@
+"""The hooks behind `onecopy run` and `onecopy.install`.
+
+Every Python beneath a run imports this as it starts, so it imports next to nothing. `libraries` has the hooks
+themselves, and the other modules here are what they have in common.
+"""
+
+from onecopy._integrations.hooks import install, keep_our_loader_in_accelerate, prepare_environment
+from onecopy._integrations.parts import PARTS, checked_parts
+
+__all__ = ["PARTS", "checked_parts", "install", "keep_our_loader_in_accelerate", "prepare_environment"]

@@ -4,20 +4,19 @@ import gc
 from typing import Any
 
 from onecopy import _core
-from onecopy._store.findings import find
-from onecopy._store.share import make_afresh
+from onecopy._store.share import discover, reallocate
 
 
-def give_back_memory() -> None:
+def release_freed_memory() -> None:
     gc.collect()
     _core.return_freed_memory()
 
 
-def give_back_memory_around(dataset: Any) -> None:
+def release_freed_memory_around(dataset: Any) -> None:
     """What the dataset keeps of its build, such as a list of ids, lies scattered over the freed heap and
     holds all of it. So that is let go of, or made again in one place."""
-    findings, tables = find(dataset)
+    candidates, tables = discover(dataset)
     for table in tables:
         table.release()
-    make_afresh(findings)
-    give_back_memory()
+    reallocate(candidates)
+    release_freed_memory()

@@ -1,6 +1,14 @@
 """The parts of `onecopy run`, by the names that `--without` takes."""
 
-# For each part: the module to wait for, and our module and function that hooks it.
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+WITHOUT_VARIABLE = "ONECOPY_WITHOUT"
+
+# For each part: the module to wait for, and the module in `libraries` and the function that hooks it.
 PARTS = {
     "loader": [
         ("torch", "torch_loader", "hook_torch"),
@@ -31,3 +39,29 @@ PARTS = {
     ],
     "ultralytics": [("ultralytics.data.base", "ultralytics_labels", "hook_dataset")],
 }
+
+
+def _part_named(name: str) -> str:
+    """Dashes and underscores do not count, so coco-vid is cocovid. An unknown name comes back as it is."""
+    joined = str(name).replace("-", "").replace("_", "")
+    return joined if joined in PARTS else name
+
+
+def _parts_in(names: "str | Iterable[str]") -> list[str]:
+    if isinstance(names, str):
+        names = names.replace(",", " ").split()
+    return [_part_named(name) for name in names]
+
+
+def parts_left_out() -> list[str]:
+    return _parts_in(os.environ.get(WITHOUT_VARIABLE, ""))
+
+
+def checked_parts(without: "str | Iterable[str]") -> list[str]:
+    parts = _parts_in(without)
+    for part in parts:
+        if part not in list(PARTS):  # it may be any object
+            from onecopy._errors import checked_choice
+
+            checked_choice("without", part, *PARTS)
+    return parts

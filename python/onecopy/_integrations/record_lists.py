@@ -6,12 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onecopy._store.containers import store_of
-from onecopy._store.editable import EditableList
-from onecopy._store.edits import EditedRows
-from onecopy._store.handles import hook_made
-from onecopy._store.plain import take_census
-from onecopy._store.store_file import StoreFile
+from onecopy._cache import StoreFile
+from onecopy._store import hook_made, measure_plain, store_of
+from onecopy._store.edits import EditableList, EditedRows
 
 
 class SharedRecords(NamedTuple):
@@ -37,7 +34,8 @@ def _detach_views(record: dict[Any, Any]) -> None:
     holders: list[Any] = [record, *(value for value in record.values() if type(value) is list)]
     places_by_base: dict[int, list[tuple[Any, Any]]] = {}
     for holder in holders:
-        for key in holder if holder is record else range(len(holder)):
+        keys = list(record) if holder is record else range(len(holder))
+        for key in keys:
             if _is_view(holder[key]):
                 places_by_base.setdefault(id(holder[key].base), []).append((holder, key))
     for places in places_by_base.values():
@@ -54,14 +52,14 @@ def _detach_views(record: dict[Any, Any]) -> None:
 def _can_be_stored(records: list[Any], row: int) -> bool:
     """Not if an edit could reach the record, or a part of it, by another route than the list."""
     if type(records[row]) is not dict:
-        census = take_census([records[row]])
-        return census is not None and len(census.shared) == 0
+        measure = measure_plain([records[row]])
+        return measure is not None and len(measure.shared) == 0
     if references_to(records, row) > 1:
         return False
-    if (census := take_census(records[row])) is None:
+    if (measure := measure_plain(records[row])) is None:
         _detach_views(records[row])
-        census = take_census(records[row])
-    return census is not None and not census.shared
+        measure = measure_plain(records[row])
+    return measure is not None and not measure.shared
 
 
 def share_records(records: list[Any]) -> SharedRecords | None:

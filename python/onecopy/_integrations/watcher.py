@@ -20,11 +20,12 @@ _OUR_DROP_INS = "onecopy._datasets."
 
 
 def _report(library: str, error: Exception) -> None:
+    from onecopy._environment import run_name
     from onecopy._errors import warn
-    from onecopy._run import notices, settings
+    from onecopy._run import notices
 
     why = f"its hook failed ({type(error).__name__}: {error})"
-    if settings.run_name():
+    if run_name():
         notices.left_alone(library, why)
     else:
         warn(f"left {library} alone, because {why}.")

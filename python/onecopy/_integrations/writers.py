@@ -1,4 +1,4 @@
-"""Lets writers that go by a value's exact type write a stand-in, for code that never asked for one."""
+"""Lets writers that go by a value's exact type write a proxy, for code that never asked for one."""
 
 import collections
 import contextlib
@@ -6,25 +6,24 @@ import functools
 import json.encoder
 from typing import Any
 
-from onecopy._integrations.packed import PackedRecords
+from onecopy._integrations.stored_records import StoredRecords
 from onecopy._integrations.watcher import rebind, when_imported
-from onecopy._store.editable import EditableList
-from onecopy._store.editable_dict import EditableDict, EditableListDict
+from onecopy._store.edits import EditableDict, EditableList, EditableListDict
 
-_STAND_INS = (EditableList, EditableDict, PackedRecords)
+_PROXIES = (EditableList, EditableDict, StoredRecords)
 _SCALARS = (str, bytes, int, float, bool, type(None))
 # Looking through a longer container would cost as much as saving it.
 _MAX_LOOKED_THROUGH = 4096
 
 
-def _is_stand_in(value: Any) -> bool:
-    return issubclass(type(value), _STAND_INS)
+def _is_proxy(value: Any) -> bool:
+    return issubclass(type(value), _PROXIES)
 
 
-def _real(stand_in: Any) -> Any:
-    if type(stand_in) is EditableListDict:
-        return collections.defaultdict(stand_in.default_factory, stand_in.items())
-    return dict(stand_in.items()) if isinstance(stand_in, dict) else list(stand_in)
+def _real(proxy: Any) -> Any:
+    if type(proxy) is EditableListDict:
+        return collections.defaultdict(proxy.default_factory, proxy.items())
+    return dict(proxy.items()) if isinstance(proxy, dict) else list(proxy)
 
 
 def _hook_json() -> None:
@@ -32,7 +31,7 @@ def _hook_json() -> None:
 
     def make_encoder(markers: Any, default: Any, *others: Any) -> Any:
         def convert(value: Any) -> Any:
-            return _real(value) if _is_stand_in(value) else default(value)
+            return _real(value) if _is_proxy(value) else default(value)
 
         return stock(markers, convert, *others)  # type: ignore[misc]
 
@@ -40,9 +39,9 @@ def _hook_json() -> None:
         vars(json.encoder)["c_make_encoder"] = make_encoder
 
 
-def _represent(dumper: Any, stand_in: Any) -> Any:
-    node = dumper.represent_data(_real(stand_in))
-    dumper.represented_objects[id(stand_in)] = node  # so that meeting it again gives an alias
+def _represent(dumper: Any, proxy: Any) -> Any:
+    node = dumper.represent_data(_real(proxy))
+    dumper.represented_objects[id(proxy)] = node  # so that meeting it again gives an alias
     return node
 
 
@@ -52,7 +51,7 @@ def _hook_yaml(library: Any) -> None:
     for kind in kinds:
         kinds += kind.__subclasses__()
         if "yaml_multi_representers" in vars(kind):
-            kind.yaml_multi_representers.update(dict.fromkeys(_STAND_INS, _represent))
+            kind.yaml_multi_representers.update(dict.fromkeys(_PROXIES, _represent))
 
 
 class _NotPlainError(Exception):
@@ -60,7 +59,7 @@ class _NotPlainError(Exception):
 
 
 def _with_real_containers(value: Any, leaves: tuple[type, ...], done: dict[int, Any]) -> Any:
-    """The same, or a copy of just those containers that lead to a stand-in."""
+    """The same, or a copy of just those containers that lead to a proxy."""
     kind = type(value)
     if kind in _SCALARS or issubclass(kind, leaves):
         return value
@@ -68,7 +67,7 @@ def _with_real_containers(value: Any, leaves: tuple[type, ...], done: dict[int, 
         if done[id(value)] is None:  # it contains itself
             raise _NotPlainError
         return done[id(value)]
-    if _is_stand_in(value):
+    if _is_proxy(value):
         return done.setdefault(id(value), _real(value) if value.is_hook_made else value)
     if kind not in (dict, collections.OrderedDict, list, tuple):
         raise _NotPlainError
@@ -87,7 +86,7 @@ def _with_real_containers(value: Any, leaves: tuple[type, ...], done: dict[int, 
 
 
 def _hook_torch_save(torch: Any) -> None:
-    """A stand-in pickles as a call of `list`, which torch.load refuses by default. It refuses other
+    """A proxy pickles as a call of `list`, which torch.load refuses by default. It refuses other
     objects too, so a value that has any is left as it is."""
     stock, leaves = torch.save, (torch.Tensor, torch.Size, torch.dtype, torch.device, set)
 
@@ -101,7 +100,7 @@ def _hook_torch_save(torch: Any) -> None:
 
 
 @functools.cache
-def let_libraries_write_stand_ins() -> None:
+def let_libraries_write_proxies() -> None:
     """json, PyYAML and torch.save, whether they are imported yet or not."""
     _hook_json()
     when_imported("yaml", _hook_yaml)

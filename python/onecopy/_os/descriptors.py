@@ -1,10 +1,12 @@
 """File descriptors that other processes inherit or receive."""
 
-import contextlib
 import fcntl
+import io
 import os
 import resource
-from collections.abc import Iterator
+from pathlib import Path
+
+from onecopy._os.files import descriptor_path
 
 
 def duplicate(descriptor: int) -> int:
@@ -23,19 +25,36 @@ def off_standard_streams(descriptor: int) -> int:
         os.close(descriptor)
 
 
-@contextlib.contextmanager
-def half_of_the_quota() -> Iterator[None]:
-    """Linux refuses to send a descriptor once the user has more under way than the sender may have open.
-    Within this block it refuses at half of that, which leaves the rest for starting workers."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (soft // 2, hard))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+def wake_up_pipe() -> tuple[int, int]:
+    """The ends to read and to write. Neither ever waits, or passes to another program."""
+    return os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+
+
+def read_at(descriptor: int, offset: int, size: int) -> bytes:
+    """It leaves the position alone, which other processes may share."""
+    return os.pread(descriptor, size, offset)
+
+
+def is_read_only(descriptor: int) -> bool:
+    return fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+
+
+def reopen_for_reading(descriptor: int) -> io.FileIO:
+    """The same file with a position of its own, even if it has no name."""
+    return io.FileIO(descriptor_path(descriptor))
+
+
+def opened_path(descriptor: int) -> Path:
+    """Where the file is or was, for messages."""
+    return descriptor_path(descriptor).readlink()
+
+
+def open_file_limits() -> tuple[int, int]:
+    """How many files this process may have open, and to how many it may raise that."""
+    return resource.getrlimit(resource.RLIMIT_NOFILE)
 
 
 def max_file_size() -> int:
-    """`ulimit -f`, which holds for memory files too."""
+    """`ulimit -f`, which holds for memfds too."""
     limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
     return 2**62 if limit == resource.RLIM_INFINITY else limit

@@ -4,6 +4,9 @@ import contextlib
 import os
 import re
 import secrets
+import select
+import stat
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -45,6 +48,23 @@ def is_on_network(path: Path) -> bool:
 def descriptor_path(descriptor: int, pid: int | str = "self") -> Path:
     """A path that opens what a live process has open, even after the file was deleted."""
     return Path(f"/proc/{pid}/fd/{descriptor}")
+
+
+def reopen(descriptor: int) -> int:
+    """A read-only descriptor of the same file that, unlike a duplicate, shares no lock with this one."""
+    return os.open(descriptor_path(descriptor), os.O_RDONLY)
+
+
+def open_without_blocking(path: Path) -> int:
+    """For reading. A plain open would wait for ever if the path is a pipe."""
+    return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+
+
+def is_broken_pipe(descriptor: int) -> bool:
+    """Writing to a pipe that nobody reads raises SIGPIPE, which a program may have left fatal."""
+    poll = select.poll()
+    poll.register(descriptor, 0)
+    return bool(poll.poll(0))
 
 
 def descriptor_limit() -> int:
@@ -89,9 +109,40 @@ def remove(path: Path) -> None:
         path.unlink()
 
 
-def locate(folder: str, name: str) -> str:
-    """The name as written, or else as Windows meant it."""
-    path = os.path.join(folder, name)
-    return (
-        os.path.join(folder, name.replace("\\", "/")) if "\\" in name and not os.path.exists(path) else path
-    )
+def is_own(status: os.stat_result) -> bool:
+    """Whether the file belongs to the user who runs this process."""
+    return status.st_uid == os.geteuid()
+
+
+def is_writable_by_others(status: os.stat_result) -> bool:
+    return not is_own(status) or bool(status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+
+
+def user_id() -> int:
+    return os.geteuid()
+
+
+def user_cache_root() -> Path | None:
+    """Where this user's programs keep their caches. None for a user with no home."""
+    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(root) if os.path.isabs(root) else None
+
+
+def temporary_roots() -> Iterator[str]:
+    """Folders that every user may write to. One that outlasts a restart comes first."""
+    yield "/var/tmp"
+    with contextlib.suppress(OSError):
+        yield tempfile.gettempdir()
+
+
+def make_private_folder(path: Path) -> bool:
+    """Make it if need be, and close it to other users. False if it, or a link to it, is another user's."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = path.lstat()
+    if stat.S_ISLNK(status.st_mode) and is_own(status):
+        status = path.stat()
+    if not is_own(status):
+        return False
+    if status.st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+        path.chmod(0o700)
+    return True

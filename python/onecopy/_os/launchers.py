@@ -57,7 +57,7 @@ def _read(pid: int, name: str) -> bytes:
         return b""
 
 
-def _statistic(pid: int, position: int) -> int:
+def _stat_field(pid: int, position: int) -> int:
     fields = _read(pid, "stat").rpartition(b")")[2].split()
     return int(fields[position]) if len(fields) > position else 0
 
@@ -71,7 +71,7 @@ def _local_rank_of(pid: int) -> int | None:
 def _launcher() -> int:
     """The nearest of this process and its ancestors that was given no rank. Lightning's is rank 0 itself."""
     pid = os.getpid()
-    while _local_rank_of(pid) is not None and (parent := _statistic(pid, _PARENT)):
+    while _local_rank_of(pid) is not None and (parent := _stat_field(pid, _PARENT)):
         pid = parent
     return pid
 
@@ -80,7 +80,7 @@ def launcher_of_ranks() -> tuple[int, int] | None:
     """The id and start time of the process that started this one, if it says that it started several."""
     if announced_ranks() <= 1 or (pid := _launcher()) == os.getpid():
         return None
-    return pid, _statistic(pid, _START_TIME)
+    return pid, _stat_field(pid, _START_TIME)
 
 
 def _command_of(pid: int) -> bytes:

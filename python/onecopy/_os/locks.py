@@ -6,9 +6,13 @@ Locks only save work here. Every caller must be right even if they are granted t
 import _thread
 import fcntl
 import os
+from collections.abc import Callable
 from pathlib import Path
 
-_PATIENCE_SECONDS = 2.0
+from onecopy._os import files
+
+_TIMEOUT_SECONDS = 2.0
+_HOLDER_BYTES = 31
 _hanging_devices: set[int] = set()
 
 
@@ -32,9 +36,24 @@ def _flock(descriptor: int, operation: int) -> bool:
         _thread.start_new_thread(ask, ())
     except RuntimeError:  # Python is shutting down
         ask()
-    if not answered.acquire(timeout=_PATIENCE_SECONDS):
+    if not answered.acquire(timeout=_TIMEOUT_SECONDS):
         _hanging_devices.add(device)
     return not refused
+
+
+def open_lock_file(path: Path) -> int:
+    """Made if need be, for this user alone. A link there is refused, since the holder writes to the file."""
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+
+
+def write_holder(lock: int) -> None:
+    """Record this process's id in a lock file that it holds."""
+    os.pwrite(lock, str(os.getpid()).ljust(_HOLDER_BYTES).encode(), 0)
+
+
+def read_holder(lock: int) -> int | None:
+    pid = os.pread(lock, _HOLDER_BYTES, 0).strip()
+    return int(pid) if pid.isdigit() else None
 
 
 def try_exclusive(descriptor: int) -> bool:
@@ -54,10 +73,15 @@ def release(descriptor: int) -> None:
 
 def is_held(path: Path) -> bool:
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = files.open_without_blocking(path)
     except OSError:
         return False
     try:
         return not try_exclusive(descriptor)
     finally:
         os.close(descriptor)
+
+
+def hold_across_forks(acquire: Callable[[], object], release: Callable[[], object]) -> None:
+    """For a lock between threads, which a child would otherwise inherit from a thread that it lacks."""
+    os.register_at_fork(before=acquire, after_in_parent=release, after_in_child=release)

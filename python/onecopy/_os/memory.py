@@ -2,8 +2,11 @@
 
 import collections
 import re
+import resource
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from onecopy._os.resources import cgroup_folders, read_figures, read_number
 from onecopy._sizes import format_size
@@ -12,8 +15,28 @@ _DIRTY_AND_ANONYMOUS = re.compile(rb"Private_Dirty: +([1-9]\d*) kB\n(?:.*\n)*?An
 _FIGURE = re.compile(rb"^(\w+): +(\d+) kB$", re.MULTILINE)
 
 
-def memory_figures() -> dict[str, int]:
-    return read_figures(Path("/proc/self/status"))
+class OwnMemory(NamedTuple):
+    resident: int
+    anonymous: int  # the resident part that no file backs
+    peak: int
+
+
+def own_memory() -> OwnMemory:
+    figures = read_figures(Path("/proc/self/status"))
+    resident = figures["VmRSS"]  # gVisor has no other
+    return OwnMemory(
+        resident, anonymous=figures.get("RssAnon", resident), peak=figures.get("VmHWM", resident)
+    )
+
+
+def faulted_bytes() -> int:
+    """Of all the pages that this process has touched first, or copied by writing. It costs a microsecond."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt * resource.getpagesize()
+
+
+def peak_resident_bytes() -> int:
+    """It costs a microsecond, and may count what the process had before it last called exec."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 def _mappings(pid: int | str, name: str = "smaps") -> bytes:
@@ -32,13 +55,35 @@ def mapping_totals(pid: int | str) -> dict[str, int]:
     return dict(totals)
 
 
+class ProcessMemory(NamedTuple):
+    private: int
+    proportional: int  # each page divided by the number of processes that have it
+    shared: int
+    anonymous: int  # whoever else has the same pages
+    charged: int  # this process's part of what the kernel cannot take back
+
+
+def process_memory(pid: int) -> ProcessMemory | None:
+    """None if the process is gone or another user's."""
+    totals = mapping_totals(pid)
+    if "Pss" not in totals:
+        return None
+    return ProcessMemory(
+        private=totals["Private_Clean"] + totals["Private_Dirty"],
+        proportional=totals["Pss"],
+        shared=totals["Shared_Clean"] + totals["Shared_Dirty"],
+        anonymous=totals["Anonymous"],
+        charged=totals.get("Pss_Anon", totals["Private_Dirty"]) + totals.get("Pss_Shmem", 0),
+    )
+
+
 def private_memory(pid: int | str = "self") -> int:
     """What ending the process would free: pages it made, or copied by writing. 0 if it is gone.
 
     gVisor counts what a fork inherited too, so there only the growth of this figure has a meaning.
     """
     mappings = _mappings(pid)
-    # Dirty alone would count memory files, and anonymous alone what a fork still shares.
+    # Dirty alone would count memfds, and anonymous alone what a fork still shares.
     return 1024 * sum(min(int(dirty), int(own)) for dirty, own in _DIRTY_AND_ANONYMOUS.findall(mappings))
 
 
@@ -80,6 +125,28 @@ def tightest_budget(pid: int | str = "self") -> Budget:
             budgets.append(Budget("the cgroup's", limit, usage - cache, kills_group))
     whole = Budget("the machine's", total, total - machine["MemAvailable"], kills_group)
     return min([whole, *budgets], key=lambda budget: budget.left)
+
+
+def limit_scheme_version() -> int | None:
+    """Of what may limit this process's memory, which on Linux is a cgroup. None if nothing does."""
+    folders = list(cgroup_folders("memory"))
+    if not folders:
+        return None
+    return 2 if any((folder / "cgroup.controllers").exists() for folder in folders) else 1
+
+
+class Space(NamedTuple):
+    total: int
+    free: int
+
+
+def shared_memory_space() -> Space | None:
+    """The room for named shared memory, where torch puts the tensors that it sends. None if there is none."""
+    try:
+        usage = shutil.disk_usage("/dev/shm")
+    except OSError:
+        return None
+    return Space(usage.total, usage.free)
 
 
 def out_of_memory_kills() -> int:

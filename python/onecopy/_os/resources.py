@@ -79,6 +79,10 @@ def cores_of_rank() -> int:
     return max(1, min(len(own), _within_quota(len(of_job)) // ranks))
 
 
+def host_name() -> str:
+    return os.uname().nodename
+
+
 def boot_time() -> int:
     return read_figures(Path("/proc/stat")).get("btime", 0)
 

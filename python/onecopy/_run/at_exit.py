@@ -24,8 +24,8 @@ def call_last(function: "Callable[[], None]") -> None:
     """In this process only, and not in its forks."""
     _by_process[os.getpid()] = function
     # What multiprocessing forks skips atexit.
-    multiprocessing = sys.modules.get("multiprocessing")
-    if multiprocessing and getattr(multiprocessing, "parent_process", bool)():
+    parent_process = getattr(sys.modules.get("multiprocessing"), "parent_process", None)
+    if parent_process and parent_process():
         from multiprocessing.util import Finalize
 
         Finalize(None, _call, exitpriority=-100)

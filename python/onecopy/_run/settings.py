@@ -1,12 +1,12 @@
 """The settings of a run. They live in the environment, which every process beneath it inherits.
 
-Every Python beneath a run imports this as it starts, so it imports the rest of onecopy only when it must.
+`onecopy run` imports this before every command, so it imports the rest of onecopy only when it must.
 """
 
 import os
 
-RUN = "ONECOPY_RUN"
-QUIET = "ONECOPY_QUIET"
+from onecopy._environment import QUIET, RUN, run_name
+
 RECYCLE = "ONECOPY_RECYCLE"
 STALL_TIMEOUT = "ONECOPY_STALL_TIMEOUT"
 
@@ -14,17 +14,8 @@ NEVER = 2**62  # as a limit in bytes
 _OF_LAUNCHER = "l"  # no hexadecimal digit
 
 
-def run_name() -> str | None:
-    """None outside a run. The name begins with the id of the run's first process."""
-    name = os.environ.get(RUN, "")
-    pid, _, token = name.partition("-")
-    return name if name.isascii() and pid.isdigit() and token.isalnum() and len(token) == 8 else None
-
-
 def start_run() -> None:
-    """Give the run a name, unless this process is part of one."""
-    if run_name():
-        return
+    """Give a new run its name."""
     from onecopy._os.launchers import launcher_of_ranks
 
     # Under `srun onecopy run`, the tasks of a machine must come to the same name.
@@ -42,13 +33,14 @@ def ends_with_last_process() -> bool:
 
 
 def _bytes_in(text: str, name: str) -> int | None:
-    if text in ("auto", "never"):
-        return None if text == "auto" else NEVER
-    from onecopy._errors import InputError
-    from onecopy._sizes import parse_size
+    if text == "auto":
+        return None
+    if text == "never":
+        return NEVER
+    from onecopy._errors import InputError, checked_size
 
     name = f"{name}, unless it is auto or never,"
-    if (size := parse_size(text, name)) < 2**20:  # no worker is that small: the unit was forgotten
+    if (size := checked_size(name, text)) < 2**20:  # no worker is that small: the unit was forgotten
         raise InputError(f"{name} must be at least 1M, not {text!r}. Give a unit, as in 2G.")
     return size
 
@@ -68,7 +60,9 @@ def choose(
     quiet: bool | None, recycle: str | int | None, stall_timeout: str | float | None, names: tuple[str, str]
 ) -> None:
     """None keeps a setting as it is. `names` are what the caller knows the last two as."""
-    chosen = {} if quiet is None else {QUIET: str(int(bool(quiet)))}
+    chosen = {}
+    if quiet is not None:
+        chosen[QUIET] = "1" if quiet else "0"
     if recycle is not None:
         chosen[RECYCLE] = str(recycle)
         _bytes_in(str(recycle), names[0])
@@ -90,10 +84,6 @@ def _ignore(error: ValueError) -> None:
     warn(f"{error} It is ignored.")
 
 
-def is_quiet() -> bool:
-    return os.environ.get(QUIET, "0") not in ("", "0")
-
-
 def max_worker_memory() -> int | None:
     """Bytes past which a worker is recycled. None leaves that to the memory that is left."""
     try:
@@ -104,8 +94,9 @@ def max_worker_memory() -> int | None:
 
 
 def stall_timeout() -> float | None:
+    text = os.environ.get(STALL_TIMEOUT)
     try:
-        return _seconds_in(text, STALL_TIMEOUT) if (text := os.environ.get(STALL_TIMEOUT)) else None
+        return _seconds_in(text, STALL_TIMEOUT) if text else None
     except ValueError as error:
         _ignore(error)
         return None

@@ -2,7 +2,7 @@
 
 import collections
 
-from onecopy._run.ledger import Event
+from onecopy._run.event_log import Event
 
 REPLACED = "replaced"
 LEFT_ALONE = "left alone"
@@ -14,10 +14,10 @@ SHOWN = "shown"  # a summary that was printed
 _MAX_LISTED = 8
 
 
-def _some(texts: list[str]) -> list[str]:
+def _abridged(texts: list[str]) -> list[str]:
     distinct = list(dict.fromkeys(texts))
     hidden = len(distinct) - _MAX_LISTED
-    return distinct[:_MAX_LISTED] + ([f"{hidden} more"] if hidden > 0 else [])
+    return [*distinct[:_MAX_LISTED], f"{hidden} more"] if hidden > 0 else distinct
 
 
 def lines_of(events: list[Event]) -> list[str]:
@@ -28,13 +28,13 @@ def lines_of(events: list[Event]) -> list[str]:
     for kind, *parts in events:
         texts[kind].append(", because ".join(parts))
     restarts, recycles = len(texts[RESTART]), len(texts[RECYCLE])
-    lines = [f"replaced: {', '.join(_some(texts[REPLACED])) or 'nothing'}"]
-    lines += [f"left alone: {text}" for text in _some(texts[LEFT_ALONE])]
+    lines = [f"replaced: {', '.join(_abridged(texts[REPLACED])) or 'nothing'}"]
+    lines += [f"left alone: {text}" for text in _abridged(texts[LEFT_ALONE])]
     lines.append(f"worker restarts: {restarts} after a death, {recycles} to free memory")
     if texts[NOT_REPRODUCIBLE]:
-        lines.append(f"reproducible: no, because {'; '.join(_some(texts[NOT_REPRODUCIBLE]))}")
+        lines.append(f"reproducible: no, because {'; '.join(_abridged(texts[NOT_REPRODUCIBLE]))}")
     elif texts[NOT_CHECKED]:
-        lines.append(f"reproducible: not known, because {'; '.join(_some(texts[NOT_CHECKED]))}")
+        lines.append(f"reproducible: not known, because {'; '.join(_abridged(texts[NOT_CHECKED]))}")
     elif restarts or recycles:
         lines.append(
             "reproducible: yes, unless the dataset or its transforms kept state of their own in a worker"

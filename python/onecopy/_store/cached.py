@@ -4,11 +4,10 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, overload
 
+from onecopy._cache import Source, build_once, cache_folder, key_of
 from onecopy._errors import ArgumentTypeError
-from onecopy._store.build_once import build_once
-from onecopy._store.containers import SharedDict, SharedList, container_over, writer_of
-from onecopy._store.folder import cache_folder
-from onecopy._store.sources import Source, key_of
+from onecopy._store.containers import SharedDict, SharedList, container_over
+from onecopy._store.writing import writer_of
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -33,16 +32,34 @@ def cached(
 ) -> SharedList[_Value]: ...
 def cached(
     name: str,
-    build: Callable[[], Any],
+    build: Callable[[], object],
     *,
     depends_on: _Path | Iterable[_Path] = (),
     version: object = None,
 ) -> SharedList[Any] | SharedDict[Any, Any]:
     """What `build()` returns, shared: one process per machine runs it, and later runs reuse the result.
 
-    A mapping gives a SharedDict, any other iterable a SharedList. It is built again when `name`,
-    `version` (any JSON value), or a file or folder in `depends_on` changes. The code of `build` is not
+    It is built again when `name`, `version` or anything in `depends_on` changes. The code of `build` is not
     looked at: change `version` when you change that.
+
+    Args:
+        name: Names the entry in the cache. Choose one that no other project of yours uses.
+        build: Returns the records. Other processes wait while it runs, so it must not wait for other ranks.
+        depends_on: The files or folders that it reads. A file counts by its content, and a folder by the
+            names, sizes and times of the files beneath it.
+        version: Any JSON value.
+
+    Returns:
+        A `SharedDict` if `build` returns a mapping, and a `SharedList` for any other iterable.
+
+    Raises:
+        ArgumentTypeError: `version` is no JSON value, or `build` returns no iterable of records.
+        MissingFileError: A path in `depends_on` does not exist.
+        InputError: A record cannot be stored, or a file in `depends_on` changed while `build` ran.
+
+    Example:
+        >>> onecopy.cached("squares", lambda: {i: i * i for i in range(10)}, version=1)[7]
+        49
     """
     if not isinstance(name, str) or not callable(build):
         raise ArgumentTypeError("cached takes a name and a function, as in cached('train', load_records).")
@@ -60,10 +77,9 @@ def cached(
                 f"the build function of {name!r} returned {type(records).__name__}. "
                 "Return a list, a dict or a generator of records."
             )
-        is_dict = isinstance(records, Mapping)
-        writer_of(records.items() if isinstance(records, Mapping) else records, is_dict=is_dict)(
-            descriptor, target
-        )
+        rows = records.items() if isinstance(records, Mapping) else records
+        write_rows = writer_of(rows, is_dict=isinstance(records, Mapping))
+        write_rows(descriptor, target)
 
     folder = cache_folder()
     # Records often hold paths, so the same content in another place is another entry.

@@ -1,6 +1,5 @@
 """SharedList and SharedDict."""
 
-import functools
 import itertools
 import operator
 import os
@@ -9,36 +8,19 @@ from pathlib import Path
 from typing import Any, ClassVar, NoReturn, SupportsIndex, TypeVar, overload
 
 from onecopy import _core
+from onecopy._cache import StoreFile
 from onecopy._errors import ArgumentTypeError, InputError
-from onecopy._store import saved, upkeep
-from onecopy._store.folder import cache_folder
-from onecopy._store.publish import Write, publish
-from onecopy._store.store_file import StoreFile
+from onecopy._store import saved
+from onecopy._store.writing import store_of, writer_of
 
 _Self = TypeVar("_Self", bound="_Shared")
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
-_remove_leftovers_once = functools.cache(upkeep.remove_leftovers_if_due)
 
-
-def writer_of(rows: Iterable[object], *, is_dict: bool, indexed: Sequence[str] = ()) -> Write:
-    return lambda descriptor, name: _core.write_store(descriptor, name, rows, is_dict, indexed)
-
-
-def store_of(rows: Iterable[object], *, is_dict: bool = False, indexed: Sequence[str] = ()) -> StoreFile:
-    """A store with no source: it is one with any equal store, and goes after its last user."""
-    if folder := cache_folder():
-        _remove_leftovers_once(folder)
-    return publish(folder, writer_of(rows, is_dict=is_dict, indexed=indexed))
-
-
-def store_in_memory(rows: Iterable[object], *, is_dict: bool) -> StoreFile:
-    """In a memory file, which is gone when its processes are, however they end."""
-    return publish(None, writer_of(rows, is_dict=is_dict))
-
-
-def read_as_a_list_would(read: Callable[[int], Any], length: int, index: Any) -> Any:
+def read_as_a_list_would(
+    read: Callable[[int], _Value], length: int, index: SupportsIndex | slice
+) -> _Value | list[_Value]:
     """For what a native reader refuses: a slice, an unusual integer, or no index at all."""
     rows = range(length)[index]
     return list(map(read, rows)) if isinstance(rows, range) else read(rows)
@@ -61,22 +43,40 @@ class _Shared:
 
     @classmethod
     def open(cls: type[_Self], path: str | os.PathLike[str], *, allow_pickle: bool = False) -> _Self:
-        """Map a file that `save` wrote. One that holds pickled objects needs `allow_pickle=True`."""
+        """Map a file that `save` wrote. Nothing is loaded until it is read.
+
+        Args:
+            path: The file. To replace it while it is open, use `save` or `mv`, not `cp`.
+            allow_pickle: Whether the file may hold pickled objects. Loading those can run any code.
+
+        Raises:
+            FileError: The file cannot be opened.
+            DamagedStoreError: It is truncated or corrupt, or is not a store.
+            InputError: It holds the other kind of container, or pickles that were not allowed.
+        """
         store = saved.open_saved(os.fsdecode(path), allow_pickle)
-        if not (store.root.is_dict if cls._is_dict else store.root.is_list):
+        is_of_this_kind = store.root.is_dict if cls._is_dict else store.root.is_list
+        if not is_of_this_kind:
             other = "SharedList" if cls._is_dict else "SharedDict"
             raise InputError(f"{os.fsdecode(path)} does not hold a {cls.__name__}. Try {other}.open().")
         return cls._over(store, store.root)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file that `open` reads on any machine, with this or any later release."""
+        """Write a file that `open` reads on any machine, with this or any later release.
+
+        Args:
+            path: The file. An existing one is replaced in one step, so its readers are unharmed.
+
+        Raises:
+            FileError: It cannot be written. An existing file is then as it was.
+        """
         if self._table.number == self._store.root.number:
             write = saved.copy_of(self._store)
         else:
             write = writer_of(self._rows(), is_dict=self._is_dict)
         saved.save(Path(os.fsdecode(path)), write)
 
-    def _rows(self) -> Iterator[Any]:
+    def _rows(self) -> Iterator[object]:
         raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
@@ -102,8 +102,22 @@ class _Shared:
 class SharedList(_Shared, Sequence[_Value]):
     """A read-only list of which the machine holds one copy, however many processes read it.
 
-    Each read makes a fresh object, so editing one changes nothing here. It pickles as a small handle.
-    `records` may be a generator: they are written as they come.
+    The records are in a memory-mapped file, so a forked worker copies nothing by reading them. Each read
+    makes a fresh object, and editing that changes nothing here. The list pickles as a small handle, for
+    processes on this machine: use `save` and `open` to keep it.
+
+    Args:
+        records: Any iterable. A generator's are written as they come. Python's own containers and scalars,
+            and NumPy's, are stored natively, and anything else as a pickle.
+
+    Raises:
+        InputError: A record cannot be pickled, contains itself, or is larger than 2 GiB.
+        FileError: The cache's disk is full.
+
+    Example:
+        >>> rows = onecopy.SharedList({"id": i, "bbox": [i, 2.5]} for i in range(1000))
+        >>> rows[7]
+        {'id': 7, 'bbox': [7, 2.5]}
     """
 
     __module__ = "onecopy"
@@ -119,9 +133,9 @@ class SharedList(_Shared, Sequence[_Value]):
     def __getitem__(self, index: SupportsIndex) -> _Value: ...
     @overload
     def __getitem__(self, index: slice) -> list[_Value]: ...
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: SupportsIndex | slice) -> _Value | list[_Value]:
         try:
-            return self._table.value(index)
+            return self._table.value(index)  # type: ignore[arg-type,no-any-return]
         except TypeError:
             return read_as_a_list_would(self._table.value, len(self), index)
 
@@ -151,9 +165,24 @@ class _Items(ItemsView[_Key, _Value]):
 
 
 class SharedDict(_Shared, Mapping[_Key, _Value]):
-    """A read-only dict, shared as a SharedList is, with its index in the store too.
+    """A read-only dict of which the machine holds one copy, however many processes read it.
 
-    Keys are strings, numbers, bytes, None or tuples of them. They keep their order and type.
+    The keys, the values and the hash index are in a memory-mapped file, so a forked worker copies nothing
+    by reading them. Each read makes a fresh object, and editing that changes nothing here. The dict pickles
+    as a small handle, for processes on this machine: use `save` and `open` to keep it.
+
+    Args:
+        records: A mapping, or pairs of key and value. Keys are strings, numbers, bytes, None or tuples of
+            them, and keep their order and type. Values are whatever a `SharedList` takes.
+
+    Raises:
+        InputError: A key is of another type, or a value cannot be stored.
+        FileError: The cache's disk is full.
+
+    Example:
+        >>> names = onecopy.SharedDict({17: "cat", "x9": "dog"})
+        >>> names[17]
+        'cat'
     """
 
     __module__ = "onecopy"
@@ -166,7 +195,9 @@ class SharedDict(_Shared, Mapping[_Key, _Value]):
     def _order(self) -> Sequence[int]:
         # Not cached_property, whose lock a fork could copy while it is held.
         order: Sequence[int] | None = vars(self).get("_order")
-        return vars(self).setdefault("_order", self._find_order()) if order is None else order
+        if order is None:
+            order = vars(self)["_order"] = self._find_order()
+        return order
 
     def _find_order(self) -> Sequence[int]:
         """The row of each key's value. Where JSON repeats a key, the last value takes the first place."""
@@ -195,9 +226,11 @@ class SharedDict(_Shared, Mapping[_Key, _Value]):
         return map(self._table.key, reversed(self._order))
 
     def values(self) -> ValuesView[_Value]:
+        """A view of the values, in the order of their keys. Each is made as it is read."""
         return _Values(self)
 
     def items(self) -> ItemsView[_Key, _Value]:
+        """A view of the pairs of key and value. Each is made as it is read."""
         return _Items(self)
 
     def _rows(self) -> Iterator[tuple[_Key, _Value]]:

@@ -3,13 +3,10 @@
 import os
 
 from onecopy import _core
+from onecopy._cache import Source, StoreFile, build_once, cache_folder
 from onecopy._errors import FileError
 from onecopy._os.resources import usable_cores
 from onecopy._progress import progress_bar
-from onecopy._store.build_once import build_once
-from onecopy._store.folder import cache_folder
-from onecopy._store.sources import Source
-from onecopy._store.store_file import StoreFile
 
 # One thread at a time reads and one writes, so more than these would only wait.
 _MAX_THREADS = 16

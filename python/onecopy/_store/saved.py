@@ -3,11 +3,9 @@
 import os
 from pathlib import Path
 
+from onecopy._cache import StoreFile, Write, cache_folder, open_cached, open_regular, publish
 from onecopy._errors import InputError, file_error
 from onecopy._os import files
-from onecopy._store.folder import cache_folder
-from onecopy._store.publish import Write, publish
-from onecopy._store.store_file import StoreFile, open_cached, open_regular
 
 
 def copy_of(store: StoreFile) -> Write:
@@ -44,6 +42,7 @@ def open_saved(path: str, allow_pickle: bool) -> StoreFile:
         )
     if files.is_on_network(Path(path)):
         folder = cache_folder()
-        store = (folder and open_cached(folder, store.identity)) or publish(folder, copy_of(store))
+        local_copy = open_cached(folder, store.identity) if folder else None
+        store = local_copy or publish(folder, copy_of(store))
     store.origin = open_saved, (os.path.abspath(path), allow_pickle)
     return store

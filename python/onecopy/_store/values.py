@@ -1,8 +1,11 @@
-"""The values that the native encoder leaves to Python: NumPy's, and whatever needs pickle."""
+"""The values that the native encoder leaves to Python: NumPy's, and whatever needs pickle.
+
+src/bindings/store imports this module, and calls its functions, by name.
+"""
 
 import pickle
 import sys
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from onecopy._errors import InputError
 
@@ -12,8 +15,8 @@ PLAIN_KINDS = "biufcmMSU"
 load_pickle = pickle.loads
 
 
-def take_apart(value: Any) -> tuple[Any, ...] | bytes:
-    """The arguments of join_array or join_scalar, or else a pickle."""
+def encode_value(value: Any) -> tuple[object, ...] | bytes:
+    """The arguments of decode_array or decode_scalar, or else a pickle."""
     numpy = sys.modules.get("numpy")
     if numpy and (type(value) is numpy.ndarray or isinstance(value, numpy.generic)):
         array = numpy.asarray(value)
@@ -26,13 +29,13 @@ def take_apart(value: Any) -> tuple[Any, ...] | bytes:
     return pickle.dumps(value, protocol=4)
 
 
-def join_array(dtype: str, shape: tuple[int, ...], order: Any, content: bytes) -> Any:
+def decode_array(dtype: str, shape: tuple[int, ...], order: Literal["C", "F"], content: bytes) -> object:
     import numpy
 
     return numpy.frombuffer(content, dtype).reshape(shape, order=order).copy(order=order)
 
 
-def join_scalar(dtype: str, content: bytes) -> Any:
+def decode_scalar(dtype: str, content: bytes) -> object:
     import numpy
 
     return numpy.frombuffer(content, dtype)[0]
@@ -42,11 +45,12 @@ def _unstorable_part(value: Any) -> str | None:
     """The path, within a record, of the first value that pickle refuses."""
     if type(value) not in (dict, list, tuple):
         try:
-            take_apart(value)
+            encode_value(value)
         except Exception:
             return ""
         return None
-    for key, item in value.items() if type(value) is dict else enumerate(value):
+    items = value.items() if type(value) is dict else enumerate(value)
+    for key, item in items:
         if (rest := _unstorable_part(item)) is not None:
             return f"[{key!r}]{rest}"
     return None

@@ -1,42 +1,64 @@
+"""vision.Batch."""
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from onecopy.vision import _model_inputs
 
+if TYPE_CHECKING:
+    import torch
+    import typing_extensions
+
+    Array = typing_extensions.TypeVar("Array", torch.Tensor, NDArray[Any], default=torch.Tensor)
+else:
+    Array = TypeVar("Array")
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Batch:
+class Batch(Generic[Array]):
     """One step's data, as torch tensors or NumPy arrays. It stays valid for as long as it is kept.
 
-    From `Video` and `Cameras` a sample is V images, and each field has that axis after its first.
+    Below, a batch has N images, and an image K instances. From `Video` and `Cameras` a sample is V images,
+    and each field has that axis after its first. A field is None unless the pipeline was asked for it.
+
+    Attributes:
+        images: (N, 3, H, W), padded with zeros at the right and bottom. uint8 RGB, unless asked otherwise.
+        sizes: int64 (N, 2): each image's height and width before padding.
+        image_ids: As written in the annotations.
+        boxes: For each image, float32 (K, 4): x0, y0, x1, y1 in the pixels of `images`. Empty for
+            classification.
+        labels: For each image, int64 (K,). For classification, int64 (N,).
+        masks: For each image, bool (K, height, width), at its size before padding.
+        polygons: For each image and instance, a list of NumPy arrays of x0, y0, x1, y1 and so on.
+        keypoints: For each image, float32 (K, P, 3): x, y and visibility, or zeros.
+        oriented_boxes: For each image, float32 (K, 4, 2): x and y of each corner. They are not clipped.
+        label_maps: From semantic masks, uint8 (N, H, W): each pixel's label, and 255 where it has none.
+        crowds: For each image, bool (K,).
+        indices: int64 (N,): where in the dataset each sample is.
+        original_sizes: int64 (N, 2): each upright file's height and width.
+        matrices: float64 (N, 3, 3): each takes (x, y, 1) in the file to the same point in `images`.
+        intrinsics: From `Cameras`, float32 (N, V, 3, 3): each projects from its camera's frame into `images`.
     """
 
-    images: Any
-    """(N, 3, H, W), padded with zeros at the right and bottom. uint8 RGB, unless asked otherwise."""
-    sizes: Any
-    """int64, (N, 2): each image's height and width before padding."""
+    images: Array
+    sizes: Array
     image_ids: list[Any]
-    """As written in the annotations."""
-    boxes: list[Any]
-    """For each image, float32 (K, 4): x0, y0, x1, y1 in the pixels of `images`. Empty for classification."""
-    labels: Any
-    """For each image, int64 (K,). For classification, int64 (N,)."""
-    masks: list[Any] | None = None
-    """For each image, bool (K, height, width), at its size before padding."""
-    polygons: list[Any] | None = None
-    """For each image and instance, a list of NumPy arrays of x0, y0, x1, y1 and so on."""
-    keypoints: list[Any] | None = None
-    """For each image, float32 (K, P, 3): x, y and visibility, or zeros."""
-    crowds: list[Any] | None = None
-    """For each image, bool (K,)."""
-    indices: Any = None
-    """int64, (N,): where in the dataset each sample is."""
-    original_sizes: Any = None
-    """int64, (N, 2): each upright file's height and width."""
-    matrices: Any = None
-    """float64, (N, 3, 3): each takes (x, y, 1) in the file to the same point in `images`."""
-    intrinsics: Any = None
-    """From `Cameras`, float32 (N, V, 3, 3): each projects from its camera's frame into `images`."""
+    boxes: list[Array]
+    labels: list[Array] | Array
+    masks: list[Array] | None = None
+    polygons: list[list[list[NDArray[np.float64]]]] | None = None
+    keypoints: list[Array] | None = None
+    oriented_boxes: list[Array] | None = None
+    label_maps: Array | None = None
+    crowds: list[Array] | None = None
+    # A pipeline always fills these three. Only a batch that is made by hand may leave them out.
+    indices: Array = None  # type: ignore[assignment]
+    original_sizes: Array = None  # type: ignore[assignment]
+    matrices: Array = None  # type: ignore[assignment]
+    intrinsics: Array | None = None
 
     def __len__(self) -> int:
         return len(self.image_ids)
@@ -45,14 +67,14 @@ class Batch:
         boxes = sum(sum(map(len, each)) if isinstance(each, list) else len(each) for each in self.boxes)
         return f"<Batch of images {tuple(self.images.shape)} with {boxes} boxes>"
 
-    def to_torchvision(self) -> tuple[list[Any], list[dict[str, Any]]]:
+    def to_torchvision(self) -> tuple[list["torch.Tensor"], list[dict[str, Any]]]:
         """The arguments of torchvision's detectors, as in `model(*batch.to_torchvision())`."""
-        return _model_inputs.for_torchvision(self)
+        return _model_inputs.for_torchvision(vars(self))
 
     def to_detectron2(self) -> list[dict[str, Any]]:
         """What detectron2's own loader gives, as in `model(batch.to_detectron2())`."""
-        return _model_inputs.for_detectron2(self)
+        return _model_inputs.for_detectron2(vars(self))
 
     def to_mmdet(self) -> dict[str, list[Any]]:
         """What mmdetection 3's own loader gives, as in `model.train_step(batch.to_mmdet(), optimizer)`."""
-        return _model_inputs.for_mmdet(self)
+        return _model_inputs.for_mmdet(vars(self))

@@ -1,12 +1,15 @@
+"""vision.Cameras."""
+
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from onecopy._cache import StoreFile
 from onecopy._datasets.scenes import StoredScenes
 from onecopy._errors import ArgumentTypeError, InputError
-from onecopy.vision._records import as_json, kept_store
-from onecopy.vision._source import Source
+from onecopy._formats import Contents, absolute, records
+from onecopy.vision._source import Source, existing_folder
 
 _CHANNELS = ("CAM_FRONT", "CAM_FRONT_RIGHT", "CAM_FRONT_LEFT", "CAM_BACK", "CAM_BACK_LEFT", "CAM_BACK_RIGHT")
 _TABLES_READ = ("scene", "sample", "sample_data", "calibrated_sensor", "ego_pose")
@@ -25,12 +28,19 @@ def _camera_record(tables: Any, sample: dict[str, Any], channel: str) -> Any:
             f"sample {sample['token']}: expected the camera {channel}, found the sensors "
             f"{sorted(sample['data'])}. Name its cameras in channels=."
         )
-    return as_json({
-        "id": token, "file_name": shot["filename"], "width": shot.get("width"), "height": shot.get("height"),
-        "channel": channel, "sample_token": sample["token"], "timestamp": shot["timestamp"],
-        "intrinsics": sensor["camera_intrinsic"], "camera_to_ego": _pose(sensor),
+    record = {
+        "id": token,
+        "file_name": shot["filename"],
+        "width": shot.get("width"),
+        "height": shot.get("height"),
+        "channel": channel,
+        "sample_token": sample["token"],
+        "timestamp": shot["timestamp"],
+        "intrinsics": sensor["camera_intrinsic"],
+        "camera_to_ego": _pose(sensor),
         "ego_to_global": _pose(tables.get("ego_pose", shot["ego_pose_token"])),
-    })  # fmt: skip
+    }
+    return records.as_json(record)
 
 
 def _records(tables: Any, channels: list[str], scenes: list[str] | None) -> Iterator[Any]:
@@ -45,38 +55,59 @@ def _records(tables: Any, channels: list[str], scenes: list[str] | None) -> Iter
             yield from (_camera_record(tables, sample, channel) for channel in channels)
 
 
+def _unedited_store(tables: object) -> StoreFile | None:
+    if isinstance(tables, StoredScenes) and all(map(tables._is_as_loaded, _TABLES_READ)):
+        return tables._store
+    return None
+
+
 class Cameras(Source):
     """The key frames of a `NuScenes` or `LyftDataset`. A sample is one image from each of `channels`.
 
-    `scenes` are the names of a split's scenes. `dataset[i]` has a record for each camera, with its
-    "sample_token", "intrinsics", "camera_to_ego" and "ego_to_global".
+    `dataset[i]` has a record for each camera, with its "sample_token", "intrinsics", "camera_to_ego" and
+    "ego_to_global". Batches have `intrinsics` that follow the transforms.
+
+    Args:
+        tables: A `NuScenes` or `LyftDataset`, ours or the library's own.
+        channels: The cameras, in the order of a batch's second axis. The default is nuScenes' six.
+        scenes: The names of a split's scenes, such as "scene-0061". The default is all.
+
+    Raises:
+        onecopy.Error: If a sample lacks one of the cameras, or a scene is unknown.
     """
 
     _views: int
 
     def __init__(
-        self, tables: Any, *, channels: Iterable[str] = _CHANNELS, scenes: Iterable[str] | None = None
+        self, tables: object, *, channels: Iterable[str] = _CHANNELS, scenes: Iterable[str] | None = None
     ) -> None:
         root = getattr(tables, "dataroot", None) or getattr(tables, "data_path", None)
         if root is None:
             raise ArgumentTypeError(
                 f"tables must be a NuScenes or a LyftDataset, not {type(tables).__name__}."
             )
-        super().__init__(str(root), root, "ignore", "Open the tables with the folder that has samples/.")
+        folder = existing_folder(root, "Open the tables with the folder that has samples/.")
         cameras = [channels] if isinstance(channels, str) else list(channels)
         if not cameras:
             raise InputError("channels is empty. Name one camera or more.")
-        chosen = None if scenes is None else sorted([scenes] if isinstance(scenes, str) else scenes)
+        if isinstance(scenes, str):
+            scenes = [scenes]
+        chosen = None if scenes is None else sorted(scenes)
         key = None
-        if (
-            isinstance(tables, StoredScenes)
-            and tables._store
-            and all(map(tables._is_as_loaded, _TABLES_READ))
-        ):
-            key = [tables._store.identity, cameras, chosen]
-        self._views, self._categories = len(cameras), []
-        self._store = kept_store("cameras for the image pipeline", key, _records(tables, cameras, chosen))
-        self._attach()
+        if (tables_store := _unedited_store(tables)) is not None:
+            key = [tables_store.identity, cameras, chosen]
+        self._views = len(cameras)
+        store = records.cached_store("cameras for the image pipeline", key, _records(tables, cameras, chosen))
+        super().__init__(
+            Contents(
+                format_name="nuScenes or Lyft",
+                store=store,
+                image_folder=absolute(folder),
+                categories=[],
+                name=str(root),
+                applies_exif=False,
+            )
+        )
 
     def _attach(self) -> None:
         super()._attach()

@@ -10,16 +10,26 @@ from onecopy._errors import InputError, checked_choice
 from onecopy.vision._recipe import Recipe
 from onecopy.vision._source import Source
 
-_LISTS = ("boxes", "labels", "masks", "polygons", "keypoints", "crowds")
+_LISTS = ("boxes", "labels", "masks", "polygons", "keypoints", "oriented_boxes", "crowds")
 _ARRAYS = ("sizes", "original_sizes", "matrices")
 # What a model computes with. Python slices and looks things up by the rest, so that stays on the CPU.
-_FOR_MODELS = ("images", "boxes", "labels", "masks", "keypoints", "crowds", "intrinsics")
+_FOR_MODELS = (
+    "images",
+    "boxes",
+    "labels",
+    "masks",
+    "label_maps",
+    "keypoints",
+    "oriented_boxes",
+    "crowds",
+    "intrinsics",
+)
 
 Fields = dict[str, Any]
 
 
 def fields_of(made: dict[str, Any], recipe: Recipe, source: Source) -> Fields:
-    fields = {"boxes": [], **{name: made[name] for name in _LISTS + _ARRAYS if name in made}}
+    fields = {"boxes": [], **{name: made[name] for name in (*_LISTS, *_ARRAYS, "label_maps") if name in made}}
     fields["images"] = recipe.images(made)
     fields["image_ids"] = list(map(source._native.image_id, made["rows"]))
     fields["indices"] = np.array(made["rows"], np.int64)

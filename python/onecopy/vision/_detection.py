@@ -1,184 +1,144 @@
-"""Datasets in COCO's format."""
+"""Datasets of images with instances: `Detection`, and `Video` for CocoVID."""
 
-import collections
+import dataclasses
 import os
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal, Protocol
 
-from onecopy import _core
 from onecopy._datasets.reference_frames import ReferenceSampler
 from onecopy._errors import ArgumentTypeError, InputError, checked_choice, checked_integer
-from onecopy._store.containers import store_of
-from onecopy._store.editable import stored_rows
-from onecopy._store.json_import import member_table, open_json
-from onecopy._store.store_file import StoreFile
-from onecopy.vision._records import as_json
-from onecopy.vision._source import Path, Source
-
-_FIELDS_READ = {
-    "images": (
-        "id",
-        "file_name",
-        "coco_url",
-        "width",
-        "height",
-        "video_id",
-        "frame_id",
-        "is_vid_train_frame",
-    ),
-    "annotations": ("image_id", "category_id", "iscrowd", "bbox", "segmentation", "keypoints"),
-}
+from onecopy._formats import Contents, Request, Task, coco, detect, read_coco_object
+from onecopy.vision._arguments import applies_exif
+from onecopy.vision._source import Classes, Path, Source, checked_classes, existing_folder
 
 
-def _spelling(some_id: Any) -> str:
-    """As the native side spells it: 7, 7.0 and "7" are one id."""
-    if isinstance(some_id, float) and not (some_id.is_integer() and abs(some_id) < 2**63):
-        return f"{some_id:g}"
-    return some_id if isinstance(some_id, str) else str(int(some_id))
+class CocoObject(Protocol):
+    """A `COCO`, `LVIS` or `CocoVID`, ours or the library's own."""
 
-
-def _sort_key(category_id: Any) -> tuple[bool, Any]:
-    """Ids in numeric order, written as numbers or as strings, then other strings."""
-    if isinstance(category_id, str) and category_id.isascii() and category_id.isdigit():
-        number = int(category_id)
-        return (False, number) if str(number) == category_id else (True, category_id)
-    return isinstance(category_id, str), category_id
-
-
-def _unedited_store(document: Mapping[str, Any], image_indexes: list[str]) -> StoreFile | None:
-    """The store behind one of our dataset objects, if that still says what the object says."""
-    stores = set()
-    for name, fields in _FIELDS_READ.items():
-        rows = stored_rows(document.get(name))
-        table = member_table(rows.store.root, name) if rows else None
-        if (
-            not rows
-            or table is None
-            or table.number != rows.table.number
-            or any(map(rows.has_edits_to, fields))
-        ):
-            return None
-        if name == "images" and any(_core.field_index(table, field) is None for field in image_indexes):
-            return None
-        stores.add(rows.store)
-    return stores.pop() if len(stores) == 1 else None
-
-
-def _nested(document: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    annotations, rows_of = document.get("annotations") or [], collections.defaultdict(list)
-    for row, annotation in enumerate(annotations):
-        rows_of[_spelling(annotation["image_id"])].append(row)
-    for image in document["images"]:
-        own = [annotations[row] for row in rows_of.get(_spelling(image["id"]), ())]
-        record = as_json({**image, "annotations": own})
-        record.pop("label", None)  # which would mean classification
-        yield record
+    @property
+    def dataset(self) -> Mapping[str, Any]: ...
 
 
 class Detection(Source):
-    """COCO-format annotations and their folder of images, with one copy per machine.
+    """Images with boxes, and perhaps masks, keypoints or oriented boxes, with one copy per machine.
 
-    `annotations` is a file, or a `COCO`, `LVIS` or `CocoVID` object, whose `dataset` is read as it is now.
-    `dataset[i]` is a fresh copy of the i-th image record, with its records under "annotations".
+    The format is detected: COCO, LVIS, CocoVID, YOLO, Pascal VOC or KITTI. `dataset[i]` is a fresh copy of
+    the i-th image's record, with its instances under "annotations".
 
-    With `exif="apply"` an image is turned upright by its EXIF orientation, as viewers and most
-    labelling tools show it. Pass `exif="ignore"` if the boxes were drawn on the pixels as stored.
+    Args:
+        annotations: A JSON file, a `data.yaml` or `obj.data`, or a data set's folder. Or a `COCO`, `LVIS`
+            or `CocoVID` object, which is read with the edits made to it so far.
+        images: The folder that file names are relative to. Leave it out where the format says where the
+            images are, or where they lie beside a JSON file, as in COCO's own layout.
+        split: Such as "val", where the data set has splits. The default is the one for training.
+        classes: For YOLO and Pascal VOC, in place of the data set's own list: the names in the order of
+            their labels, or a file with one on each line.
+        exif: "apply" turns each image upright by its EXIF orientation, as viewers and most labelling tools
+            show it. Pass "ignore" if the boxes were drawn on the pixels as stored.
+
+    Raises:
+        onecopy.Error: If the format is unknown, a file cannot be read, or the images cannot be found.
+
+    Example:
+        >>> train = vision.Detection("coco8/data.yaml", split="train")
+        >>> val = vision.Detection("annotations/instances_val2017.json", "val2017")
     """
 
-    _image_indexes: tuple[str, ...] = ("id",)
-    _keypoint_shift = 0.5
     _is_of_a_file = True
 
-    def __init__(self, annotations: Path | Any, images: Path, *, exif: str = "apply") -> None:
+    def __init__(
+        self,
+        annotations: Path | CocoObject,
+        images: Path | None = None,
+        *,
+        split: str | None = None,
+        classes: Classes | None = None,
+        exif: Literal["apply", "ignore"] = "apply",
+    ) -> None:
+        is_upright = applies_exif(exif)
         fix = "Give the annotation file first, and then the folder that its file names are relative to."
-        indexes = list(self._image_indexes)
+        folder = None if images is None else existing_folder(images, fix)
         if isinstance(annotations, str | bytes | os.PathLike):
-            super().__init__(os.fsdecode(annotations), images, exif, fix)
-            self._store = open_json(
-                self._name, {"images": indexes, "annotations": ["image_id"], "categories": ["id"]}
+            request = Request(
+                path=os.fsdecode(annotations),
+                images=folder,
+                split=split,
+                classes=checked_classes(classes),
+                applies_exif=is_upright,
+            )
+            contents = self._read(request)
+        elif folder is None or split is not None or classes is not None:
+            raise ArgumentTypeError(
+                f"annotations is a {type(annotations).__name__} and no path, so give images, and neither "
+                "split nor classes. For a list of records, use vision.Records."
             )
         else:
-            document = getattr(annotations, "dataset", None)
-            if not isinstance(document, Mapping) or "images" not in document:
-                raise ArgumentTypeError(
-                    f"annotations must be a path, or a COCO, LVIS or CocoVID object with images, not "
-                    f"{type(annotations).__name__}. For a list of records, use vision.Records."
-                )
-            super().__init__(getattr(annotations, "_name", "the dataset"), images, exif, fix)
             self._is_of_a_file = False
-            self._categories = as_json(list(document.get("categories") or ()))
-            self._store = _unedited_store(document, indexes) or store_of(_nested(document), indexed=indexes)
-        self._attach()
+            contents = dataclasses.replace(read_coco_object(annotations, folder), applies_exif=is_upright)
+        super().__init__(contents)
 
-    def _list(self, name: str) -> _core.Table | None:
-        root = self._store.root
-        table = member_table(root, name)
-        if table is not None and table.is_list:
-            return table
-        if (rows := root.find(name)) and (table is not None or root.value(rows[-1]) is not None):
-            raise InputError(f"{self._name}: $.{name}: expected a list of records. Export it in COCO format.")
-        return None
-
-    def _labels(self, records: list[Any]) -> dict[bytes, int]:
-        for row, record in enumerate(records):
-            if not isinstance(record, dict) or not isinstance(record.get("id"), int | float | str):
-                raise InputError(
-                    f"{self._name}: $.categories[{row}].id: expected a number or a string. "
-                    "Give every category an id."
-                )
-        by_id = {_sort_key(record["id"]): record for record in records}
-        self._categories = [by_id[key] for key in sorted(by_id)]
-        return {
-            _spelling(record["id"]).encode(errors="surrogatepass"): label
-            for label, record in enumerate(self._categories)
-        }
-
-    def _attach(self) -> None:
-        root = self._store.root
-        if root.is_list and not self._is_of_a_file:
-            self._read(root, None, self._labels(self._categories))
-            return
-        images = self._list("images") if root.is_dict else None
-        if images is None:
-            keys = [root.key(row) for row in range(min(len(root), 8))] if root.is_dict else None
-            found = f"the keys {keys}" if root.is_dict else "a list" if root.is_list else "a single value"
+    def _read(self, request: Request) -> Contents:
+        found = detect(request)
+        if found.format.task is not Task.DETECTION:
             raise InputError(
-                f'{self._name}: $: expected a COCO object with an "images" list, found {found}. '
-                "Give an annotation file such as instances_train2017.json."
+                f"{request.path}: this is {found.format.description}, with no 2-D boxes. Read it with "
+                f"vision.{found.format.task.value}."
             )
-        annotations = self._list("annotations")
-        if self._is_of_a_file:
-            categories = self._list("categories")
-            self._categories = [] if categories is None else categories.whole()
-        self._read(images, annotations, self._labels(self._categories))
+        return found.read()
+
+    def _has_categories_in_its_store(self) -> bool:
+        return self._is_of_a_file and self._store.root.is_dict
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        if self._is_of_a_file:
-            del state["_categories"]  # `_attach` reads them again
+        if self._has_categories_in_its_store():  # LVIS's would make the pickle large
+            state["_contents"] = dataclasses.replace(self._contents, categories=[])
         return state
+
+    def _attach(self) -> None:
+        if self._has_categories_in_its_store() and not self._categories:
+            categories = coco.in_label_order(coco.listed_categories(self._store, self._name))
+            self._contents = dataclasses.replace(self._contents, categories=categories)
+        super()._attach()
+
+    def _contents_of_first_release(self, state: dict[str, Any]) -> Contents:
+        old = super()._contents_of_first_release(state)
+        tables = coco.contents_of(old.store, old.name, None).coco_tables if old.store.root.is_dict else None
+        return dataclasses.replace(
+            old, coco_tables=tables, ids_are_labels=False, keypoint_shift=coco.KEYPOINT_SHIFT
+        )
 
 
 class Video(Detection):
     """CocoVID annotations. A sample is a key frame and then its reference frames, under one transform.
 
-    The `references` are drawn from up to `frame_range` frames on each side, or from a pair such as
-    (-9, 0), and come in frame order. With `method="bilateral_uniform"` half come from each side. The key
-    stands in where there are too few. A frame whose `is_vid_train_frame` is false is never a key.
-    """
+    The references come in frame order, and the key frame is repeated where there are too few. A frame whose
+    `is_vid_train_frame` is false is never a key frame.
 
-    _image_indexes = ("id", "video_id")
+    Args:
+        annotations: A CocoVID file, or a `CocoVID` object, which is read with the edits made to it so far.
+        images: The folder that file names are relative to. Leave it out if they lie beside the file.
+        references: How many reference frames a sample has.
+        frame_range: How far from the key frame they may be: one number for both sides, or a pair such as
+            (-9, 0).
+        method: With "bilateral_uniform" half come from each side, and with "uniform" any from either.
+        key_as_reference: Whether the key frame may be drawn as a reference.
+        exif: "apply" turns each image upright by its EXIF orientation, and "ignore" leaves it as stored.
+
+    Raises:
+        onecopy.Error: If an argument is out of range, or the file cannot be read as CocoVID.
+    """
 
     def __init__(
         self,
-        annotations: Path | Any,
-        images: Path,
+        annotations: Path | CocoObject,
+        images: Path | None = None,
         *,
         references: int = 2,
         frame_range: int | tuple[int, int] = 9,
-        method: str = "bilateral_uniform",
+        method: Literal["uniform", "bilateral_uniform"] = "bilateral_uniform",
         key_as_reference: bool = False,
-        exif: str = "apply",
+        exif: Literal["apply", "ignore"] = "apply",
     ) -> None:
         is_bilateral = checked_choice("method", method, "uniform", "bilateral_uniform") != "uniform"
         count = checked_integer("references", references, 0, 1024)
@@ -187,15 +147,18 @@ class Video(Detection):
                 f"references must be even for bilateral_uniform, not {count}. Or pass method='uniform'."
             )
         window = ReferenceSampler.checked(frame_range, 1, count, False, method)
-        self._references = (
-            count,
-            min(window.before, 2**31 - 1),
-            window.after,
-            is_bilateral,
-            not key_as_reference,
-        )
+        before, leaves_key_out = min(window.before, 2**31 - 1), not key_as_reference
+        self._references = (count, before, window.after, is_bilateral, leaves_key_out)
         self._views = 1 + count
         super().__init__(annotations, images, exif=exif)
+
+    def _read(self, request: Request) -> Contents:
+        found = detect(request)
+        if found.format.name != "coco":
+            raise InputError(
+                f"{request.path}: this is {found.format.description}, with no videos. Give a CocoVID file."
+            )
+        return found.read()
 
     def _attach(self) -> None:
         super()._attach()

@@ -55,7 +55,7 @@ class Capacity:
 
 
 class Feed:
-    with_draws = False  # tests set it
+    with_params = False  # tests set it
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class Feed:
         self._submit()
         if not self._submitted:
             return None
-        native = self._engine.next(self.with_draws)
+        native = self._engine.next(self.with_params)
         epoch, step = self._submitted.popleft()
         fields = fields_of(native, epoch.recipe, self._source) if native["rows"] else None
         if fields:

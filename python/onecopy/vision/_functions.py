@@ -8,26 +8,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onecopy import _core
-from onecopy._errors import ArgumentTypeError, ImageError, InputError
+from onecopy._errors import ArgumentTypeError, ImageError, InputError, warn
 from onecopy.vision._arguments import Size, applies_exif, checked_size, is_opencv
 
 
 def decode(file: Any, *, exif: str = "apply", bgr: bool = False) -> NDArray[np.uint8]:
-    """A JPEG, PNG, WebP or BMP as uint8 (height, width, 3). `file` is a path, or the file's bytes."""
+    """An image as uint8 (height, width, 3), by the pipeline's decoders.
+
+    Args:
+        file: A path, or the file's bytes. JPEG, PNG and WebP are decoded natively. TIFF, BMP, GIF, AVIF and
+            other raster formats go through Pillow.
+        exif: "apply" turns the image upright, and "ignore" leaves it as stored.
+        bgr: Give the channels in OpenCV's order.
+
+    Raises:
+        ImageError: The file cannot be decoded. One that is damaged but loads gives a warning.
+    """
     apply_exif = applies_exif(exif)
     is_path = isinstance(file, str | os.PathLike)
+    name = os.fsdecode(file) if is_path else "these bytes"
+    if "\0" in name:
+        raise InputError(f"{file!r:.100} is not a path. Pass a file's content as bytes.")
     try:
         if is_path:
-            if b"\0" in (path := os.fsencode(file)):
-                raise InputError(f"{file!r:.100} is not a path. Pass a file's content as bytes.")
-            return _core.decode_file(path, apply_exif, bool(bgr))
-        return _core.decode_bytes(np.frombuffer(file, np.uint8), apply_exif, bool(bgr))
+            pixels, damage = _core.decode_file(os.fsencode(file), apply_exif, bool(bgr))
+        else:
+            pixels, damage = _core.decode_bytes(np.frombuffer(file, np.uint8), apply_exif, bool(bgr))
     except ImageError as error:
-        raise ImageError(
-            f"{os.fsdecode(file) if is_path else 'these bytes'}: {error}. Mend the file."
-        ) from None
+        raise ImageError(f"{name}: {error}. Mend the file.") from None
     except TypeError:
         raise ArgumentTypeError(f"file must be a path or bytes, not {type(file).__name__}.") from None
+    if damage:
+        warn(f"{name}: the image was decoded, but some pixels may be wrong: {damage}.")
+    return pixels
 
 
 def _resized(pixels: NDArray[Any], size: tuple[int, int], opencv: bool) -> NDArray[np.uint8]:
@@ -64,8 +77,8 @@ def resize(image: Any, size: Size, *, interpolation: str = "pillow") -> Any:
         raise ArgumentTypeError(
             f"image must be one uint8 picture, not {pixels.dtype} of shape {pixels.shape}."
         )
-    if size[0] * size[1] > _core.MAX_PIXELS:
-        raise InputError(f"size={size} is past the limit of {_core.MAX_PIXELS} pixels.")
+    if not _core.is_within_pixel_limit(size[0] * size[1]):
+        raise InputError(f"size={size} is past the limit on pixels, which ONECOPY_MAX_PIXELS can raise.")
     if pixels.ndim == 2:
         resized = _resized(pixels[:, :, None], size, opencv)[:, :, 0]
     elif is_tensor:

@@ -1,22 +1,37 @@
+"""One pass over a pipeline, which deals with the images that fail."""
+
 import time
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
 
 import numpy as np
 
 from onecopy._errors import Error, ImageError, MissingFileError, warn
 from onecopy.vision._batch import Batch
+from onecopy.vision._delivery import Delivery
 from onecopy.vision._feed import Epoch, Feed, Made, OneAhead
 from onecopy.vision._position import Position
+from onecopy.vision._stats import Stats
 
-if TYPE_CHECKING:
-    from onecopy.vision._pipeline import Pipeline
+
+class _Pipeline(Protocol):
+    """What an iterator needs of the pipeline that made it."""
+
+    _stats: Stats
+    _delivery: Delivery
+    _then: Callable[[Batch[Any]], Any] | None
+    _endless: bool
+    _skips: bool
+    _keeps_in_step: bool
+
+    def _epoch(self, number: int) -> Epoch: ...
+    def _feed(self, epoch: Epoch, step: int, is_endless: bool, delivery: Delivery | None = None) -> Feed: ...
 
 
 class BatchIterator(Iterator[Any]):
     """After a bad image has raised, it goes on with the next batch. It moves `position` as it goes."""
 
-    def __init__(self, pipeline: "Pipeline", position: Position) -> None:
+    def __init__(self, pipeline: _Pipeline, position: Position) -> None:
         self._pipeline, self._position, self._stats = pipeline, position, pipeline._stats
         self._epoch = pipeline._epoch(position.epoch)
         self._delivery = delivery = pipeline._delivery.bound()
@@ -32,8 +47,8 @@ class BatchIterator(Iterator[Any]):
         made = self._next_made()
         assert made.fields
         self._delivery.receive(made.fields)
-        self._stats.count_batch(len(made.native["rows"]), made.native["totals"])
-        batch = Batch(**made.fields)
+        self._stats.count_batch(len(made.native["rows"]), made.native["totals"], made.native["examples"])
+        batch: Batch[Any] = Batch(**made.fields)
         arrived = time.perf_counter()
         seconds["wait"] += arrived - started
         seconds["consumer"] += started - (self._left_at or started)
@@ -56,7 +71,7 @@ class BatchIterator(Iterator[Any]):
             if made.fields:
                 return made
             if self._pipeline._keeps_in_step:
-                return self._stand_in(made)
+                return self._substitute(made)
         if self._feed:
             self._feed = None
             self._position.epoch, self._position.step = self._epoch.number + 1, 0
@@ -79,7 +94,7 @@ class BatchIterator(Iterator[Any]):
         if skipped:
             warn(f"epoch {epoch.number} skipped {skipped} of {len(epoch.keys)} images.")
 
-    def _stand_in(self, lost: Made) -> Made:
+    def _substitute(self, lost: Made) -> Made:
         """The next good sample, for a batch that lost all its own: a missed step hangs the other ranks."""
         epoch = lost.epoch
         following = np.roll(epoch.keys, -(lost.step + 1) * epoch.batch_size)

@@ -1,16 +1,15 @@
 """A batch in the form that each framework's models take. They pad for themselves."""
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from onecopy._errors import InputError, MissingLibraryError
 
-if TYPE_CHECKING:
-    from onecopy.vision._batch import Batch
-
 _TENSORS = ("boxes", "labels", "masks", "keypoints", "crowds")
+
+Fields = Mapping[str, Any]  # of a batch
 
 
 def _imported(module: str) -> Any:
@@ -20,26 +19,26 @@ def _imported(module: str) -> Any:
         raise MissingLibraryError(f"this form of a batch needs {module}: {error}. Install it.") from None
 
 
-def _samples(batch: "Batch") -> Iterator[SimpleNamespace]:
-    if batch.images.ndim != 4 or len(batch.boxes) != len(batch):
+def _samples(batch: Fields) -> Iterator[SimpleNamespace]:
+    if batch["images"].ndim != 4 or len(batch["boxes"]) != len(batch["image_ids"]):
         raise InputError(
             "detectors take single images with their boxes. Use this batch's fields as they are."
         )
     tensor = _imported("torch").as_tensor
-    for i, (height, width) in enumerate(batch.sizes.tolist()):
-        fields = {name: getattr(batch, name) for name in _TENSORS}
+    for i, (height, width) in enumerate(batch["sizes"].tolist()):
+        fields = {name: batch[name] for name in _TENSORS}
         yield SimpleNamespace(
-            id=batch.image_ids[i],
-            image=tensor(batch.images[i, :, :height, :width]),
+            id=batch["image_ids"][i],
+            image=tensor(batch["images"][i, :, :height, :width]),
             size=(height, width),
-            original_size=tuple(batch.original_sizes[i].tolist()),
-            matrix=tensor(batch.matrices[i]),
-            polygons=batch.polygons and batch.polygons[i],
+            original_size=tuple(batch["original_sizes"][i].tolist()),
+            matrix=tensor(batch["matrices"][i]),
+            polygons=batch["polygons"] and batch["polygons"][i],
             **{name: None if each is None else tensor(each[i]) for name, each in fields.items()},
         )
 
 
-def for_torchvision(batch: "Batch") -> tuple[list[Any], list[dict[str, Any]]]:
+def for_torchvision(batch: Fields) -> tuple[list[Any], list[dict[str, Any]]]:
     images, targets = [], []
     for sample in _samples(batch):
         if sample.image.is_floating_point():
@@ -55,7 +54,7 @@ def for_torchvision(batch: "Batch") -> tuple[list[Any], list[dict[str, Any]]]:
     return images, targets
 
 
-def for_detectron2(batch: "Batch") -> list[dict[str, Any]]:
+def for_detectron2(batch: Fields) -> list[dict[str, Any]]:
     structures = _imported("detectron2.structures")
     inputs = []
     for sample in _samples(batch):
@@ -83,7 +82,7 @@ def for_detectron2(batch: "Batch") -> list[dict[str, Any]]:
     return inputs
 
 
-def for_mmdet(batch: "Batch") -> dict[str, list[Any]]:
+def for_mmdet(batch: Fields) -> dict[str, list[Any]]:
     structures, masks = _imported("mmdet.structures"), _imported("mmdet.structures.mask")
     instance_data = _imported("mmengine.structures").InstanceData
     inputs, data_samples = [], []

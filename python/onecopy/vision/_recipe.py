@@ -1,6 +1,5 @@
 """Turns a pipeline's transforms and options into what the native threads follow."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,42 +7,9 @@ from typing import Any
 import numpy as np
 
 from onecopy import _core
-from onecopy._errors import ArgumentTypeError, InputError, checked_choice, checked_integer
+from onecopy._errors import ArgumentTypeError, InputError
 from onecopy.vision._source import Source
 from onecopy.vision._transforms import Normalize, Pad, PhotometricDistortion, Transform
-
-_SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])|^[lr](?=(?-i:[A-Z][a-z]))", re.IGNORECASE)
-_OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
-
-
-def _mirror(names: list[str]) -> list[int]:
-    """Where each keypoint goes on a flip: left_eye, LEye and eye_l each trade places with their twins."""
-    places = {name.lower(): place for place, name in enumerate(names)}
-    if len(places) != len(names):
-        return list(range(len(names)))
-    twins = [
-        places.get(_SIDE.sub(lambda side: _OTHER_SIDE[side[0].lower()], name).lower(), place)
-        for place, name in enumerate(names)
-    ]
-    return [twin if twins[twin] == place else place for place, twin in enumerate(twins)]
-
-
-def wanted_labels(
-    source: Source, first_label: Any, crowds: Any, masks: Any, keypoints: Any
-) -> _core.WantedLabels:
-    form = 0 if masks is None else 1 + (checked_choice("masks", masks, "bits", "polygons") == "polygons")
-    if isinstance(keypoints, Iterable):
-        named = [list(keypoints)]
-    else:
-        named = [category.get("keypoints") or [] for category in source._categories if keypoints]
-    if keypoints and not any(named):
-        raise InputError(
-            f'{source._name}: no category lists its "keypoints". Pass their names, as in '
-            'keypoints=["nose", "left_eye", "right_eye"].'
-        )
-    mirrors = [_mirror(list(map(str, names))) for names in named]
-    first_label = checked_integer("first_label", first_label, 0)
-    return _core.WantedLabels(first_label, bool(crowds), form, mirrors, source._keypoint_shift)
 
 
 def _checked_steps(transforms: Any) -> list[Transform]:
@@ -75,7 +41,7 @@ class Recipe:
         return pixels.reshape(-1, 3, *made["padded"])
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Settings:
     """What stays the same from epoch to epoch."""
 
@@ -85,6 +51,7 @@ class Settings:
     bgr: bool
     channels_last: bool
     seed: int
+    skips_bad_records: bool
 
     def recipe(self, transforms: Any) -> Recipe:
         steps = _checked_steps(transforms)
@@ -94,19 +61,23 @@ class Settings:
                 f"the transforms fill with different colours, {sorted(fills)}. Give all the same fill=."
             )
         floats = next((step for step in steps if isinstance(step, Normalize)), None)
-        dtype, mean, std = (
-            (floats._dtype, floats._mean, floats._std) if floats else ("uint8", (0,) * 3, (1,) * 3)
+        dtype = floats._dtype if floats else "uint8"
+        pixel_format = _core.Format(
+            depth=np.dtype(dtype).itemsize,
+            channels_last=self.channels_last,
+            bgr=self.bgr,
+            mean=floats._mean if floats else (0, 0, 0),
+            factor=[1 / each for each in floats._std] if floats else (1, 1, 1),
         )
         native = _core.Recipe(
-            self.source._native,
-            self.wanted,
-            [native for step in steps if (native := step._native())],
-            self.is_opencv,
-            _core.Format(
-                np.dtype(dtype).itemsize, self.channels_last, self.bgr, mean, [1 / each for each in std]
-            ),
-            fills.pop() if fills else (0, 0, 0),
-            next((step._multiple for step in steps if isinstance(step, Pad)), 1),
-            self.seed,
+            records=self.source._native,
+            wanted=self.wanted,
+            transforms=[native for step in steps if (native := step._native())],
+            is_opencv=self.is_opencv,
+            format=pixel_format,
+            fill=fills.pop() if fills else (0, 0, 0),
+            pad_multiple=next((step._multiple for step in steps if isinstance(step, Pad)), 1),
+            seed=self.seed,
+            skips_bad_records=self.skips_bad_records,
         )
         return Recipe(native, dtype, self.channels_last)

@@ -1,59 +1,72 @@
 """What the pipeline's datasets have in common."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, SupportsIndex, overload
 
 from onecopy import _core
-from onecopy._errors import MissingFileError
-from onecopy._store.containers import read_as_a_list_would
-from onecopy._store.store_file import StoreFile
-from onecopy.vision._arguments import applies_exif
+from onecopy._cache import StoreFile
+from onecopy._errors import ArgumentTypeError, MissingFileError, warn
+from onecopy._formats import Contents, records
+from onecopy._store import read_as_a_list_would
 
 Path = str | os.PathLike[str]
+Classes = Path | Iterable[str] | Iterable[Sequence[int]]
+
+
+def existing_folder(path: Path, fix: str) -> str:
+    folder = os.fsdecode(path)
+    if not os.path.isdir(folder or "."):
+        raise MissingFileError(f"{folder}: there is no such folder. {fix}")
+    return folder or "."
+
+
+def checked_classes(classes: Classes | None) -> str | list[Any] | None:
+    """As plain data, which a pickle can hold to open the data set again."""
+    if classes is None:
+        return None
+    if isinstance(classes, str | os.PathLike):
+        return os.fsdecode(classes)
+    if not isinstance(classes, Iterable) or isinstance(classes, Mapping | set | frozenset | bytes):
+        raise ArgumentTypeError(
+            f"classes must be a list in the order of the labels, or a path, not {type(classes).__name__}."
+        )
+    return list(map(records.as_json, classes))
 
 
 class Source(Sequence[Any]):
-    """Image records in a store, which native threads read in place."""
+    """Image records in a store, which native threads read in place. It pickles as a handle to that store."""
 
-    _store: StoreFile
-    _categories: list[dict[str, Any]]
+    _contents: Contents
     _native: _core.Records
     _length: int
     _views: int | None = None  # the images of a sample, where a batch has an axis for them
-    _keypoint_shift = 0.0
 
-    def __init__(self, name: str, images: Path, exif: str, fix: str) -> None:
-        """`name` is for messages, and `fix` for the one about a wrong folder."""
-        self._apply_exif = applies_exif(exif)
-        self._name = name
-        self._folder = os.path.join(os.getcwd(), os.fsdecode(images)).rstrip("/")
-        if not os.path.isdir(self._folder + "/"):
-            raise MissingFileError(f"{os.fsdecode(images)}: there is no such folder. {fix}")
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._attach()
+        for note in contents.notes:
+            warn(f"{contents.name}: {note}")
 
     def _attach(self) -> None:
-        self._read(self._store.root)
-
-    def _read(
-        self,
-        images: _core.Table,
-        annotations: _core.Table | None = None,
-        labels: dict[bytes, int] | None = None,
-    ) -> None:
-        """Where `images` is the store's root, each of its records holds its own annotations."""
-        self._length = len(images)
-        self._native = _core.Records(
-            images,
-            None if annotations is None else annotations.number,
-            images.number == self._store.root.number,
-            labels,
-            os.fsencode(self._name),
-            os.fsencode(self._folder),
-            self._apply_exif,
-        )
+        """Make what a pickle leaves out."""
+        self._length = len(self._contents)
+        self._native = self._contents.records()
 
     def _complete(self, fields: dict[str, Any]) -> None:
         """A last change to a batch's fields, which are still NumPy arrays."""
+
+    @property
+    def _name(self) -> str:
+        return self._contents.name
+
+    @property
+    def _store(self) -> StoreFile:
+        return self._contents.store
+
+    @property
+    def _categories(self) -> list[dict[str, Any]]:
+        return self._contents.categories
 
     @property
     def categories(self) -> list[dict[str, Any]]:
@@ -78,7 +91,23 @@ class Source(Sequence[Any]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        if "_contents" not in state:
+            self._contents = self._contents_of_first_release(state)
+            for name in ("_store", "_folder", "_categories", "_name", "_apply_exif"):
+                vars(self).pop(name, None)
         self._attach()
+
+    def _contents_of_first_release(self, state: dict[str, Any]) -> Contents:
+        """Its pickles have these as attributes."""
+        return Contents(
+            format_name=type(self).__name__,
+            store=state["_store"],
+            image_folder=state["_folder"] or "/",
+            categories=state.get("_categories", []),
+            ids_are_labels=True,
+            name=state["_name"],
+            applies_exif=state["_apply_exif"],
+        )
 
     def __repr__(self) -> str:
         contents = f"{self._length:,} images in {len(self._categories)} categories"

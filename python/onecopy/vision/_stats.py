@@ -2,10 +2,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from onecopy._errors import MAX_SKIP_WARNINGS, Error, warn
-from onecopy._progress import printable
+from onecopy._terminal import printable
 
 _STAGES = ("read", "decode", "transform", "labels")
-_LEFT_OUT = {"empty_boxes": "boxes", "empty_masks": "masks", "cropped_out": None}
+# What the native threads count in each batch.
+_COUNTED = ("empty_boxes", "empty_masks", "cropped_out", "too_small", "bad_annotations", "damaged_images")
 # A consumer that waits for less than this share of its own time has all the data it can use.
 _NEGLIGIBLE = 0.05
 
@@ -15,8 +16,9 @@ class Stats:
     """Totals over a pipeline's life, and the warnings that go with them."""
 
     name: str
+    has_warned_of_records: bool = False
     counts: dict[str, int] = field(
-        default_factory=lambda: dict.fromkeys(("images", "batches", "skipped", *_LEFT_OUT), 0)
+        default_factory=lambda: dict.fromkeys(("images", "batches", "skipped", "bad_images", *_COUNTED), 0)
     )
     seconds: dict[str, float] = field(
         default_factory=lambda: dict.fromkeys((*_STAGES, "then", "wait", "consumer"), 0.0)
@@ -27,13 +29,22 @@ class Stats:
         if self.counts["skipped"] <= MAX_SKIP_WARNINGS:
             warn(f"skipped an image: {printable(str(error))}")
 
-    def count_batch(self, images: int, totals: dict[str, Any]) -> None:
-        for name, things in _LEFT_OUT.items():
-            if things and totals[name] and not self.counts[name]:
-                warn(
-                    f"{self.name} has {things} with no area inside their image. They are left out, and "
-                    f"counted in stats()['{name}']."
-                )
+    def _warn_of_first(self, count: str, example: str | None) -> None:
+        counted = f"counted in stats()['{count}']"
+        if count in ("empty_boxes", "empty_masks"):
+            things = count.removeprefix("empty_")
+            warn(
+                f"{self.name} has {things} with no area inside their image. They are left out, and {counted}."
+            )
+        elif count == "damaged_images":
+            warn(f"an image was decoded, but some pixels may be wrong: {example}. Such images are {counted}.")
+        elif count == "bad_annotations" and not self.has_warned_of_records:
+            warn(f"skipped an annotation: {example} Such annotations are {counted}.")
+
+    def count_batch(self, images: int, totals: dict[str, Any], examples: dict[str, str]) -> None:
+        for name in _COUNTED:
+            if totals[name] and not self.counts[name]:
+                self._warn_of_first(name, examples.get(name))
             self.counts[name] += totals[name]
         self.counts["images"] += images
         self.counts["batches"] += 1

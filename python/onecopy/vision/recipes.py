@@ -1,7 +1,7 @@
 """Each framework's own training set-up, as a `Pipeline`.
 
 `options` are those of `Pipeline`, and override the recipe's. With `train=False` each gives its
-framework's evaluation set-up: nothing is drawn, and each sample comes once across the ranks.
+framework's evaluation set-up: nothing is random, and each sample comes once across the ranks.
 """
 
 from typing import Any as _Any
@@ -20,7 +20,10 @@ def _pipeline(
     dataset: _Source, transforms: list[_t.Transform], train: bool, options: dict[str, _Any]
 ) -> _Pipeline:
     uneven = not (train or options.get("drop_last") or options.get("endless"))
-    return _Pipeline(dataset, transforms, **{"shuffle": train, "exactly_once": uneven, **options})
+    pipeline: _Pipeline = _Pipeline(
+        dataset, transforms, **{"shuffle": train, "exactly_once": uneven, **options}
+    )
+    return pipeline
 
 
 def mask_rcnn(dataset: _Source, *, train: bool = True, normalize: bool = False, **options: _Any) -> _Pipeline:
@@ -31,14 +34,16 @@ def mask_rcnn(dataset: _Source, *, train: bool = True, normalize: bool = False, 
     transforms: list[_t.Transform] = [
         _t.ResizeShortestEdge(range(640, 801, 32) if train else 800, max_size=1333)
     ]
-    transforms += [_t.RandomFlip()] * train
-    transforms += [_t.Normalize(_IMAGENET_MEAN[::-1]), _t.Pad(32)] * normalize
+    if train:
+        transforms.append(_t.RandomFlip())
+    if normalize:
+        transforms += [_t.Normalize(_IMAGENET_MEAN[::-1]), _t.Pad(32)]
     own = {"bgr": True, "masks": "bits" if train else None, "skip_empty": train}
     return _pipeline(dataset, transforms, train, own | options)
 
 
 def yolov3(dataset: _Source, *, train: bool = True, normalize: bool = False, **options: _Any) -> _Pipeline:
-    """mmdetection's multi-scale YOLOv3: BGR levels, as float32 in training.
+    """mmdetection's multi-scale YOLOv3: BGR from 0 to 255, as float32 in training.
 
     `normalize` also does what the model would: RGB from 0 to 1, padded to a multiple of 32.
     """
@@ -51,7 +56,10 @@ def yolov3(dataset: _Source, *, train: bool = True, normalize: bool = False, **o
             _t.RandomFlip(),
             _t.PhotometricDistortion(),
         ]
-    transforms += [_t.Normalize(0, 255), _t.Pad(32)] if normalize else [_t.Normalize()] * train
+    if normalize:
+        transforms += [_t.Normalize(0, 255), _t.Pad(32)]
+    elif train:
+        transforms.append(_t.Normalize())
     own = {"bgr": not normalize, "interpolation": "opencv", "crowds": True, "skip_empty": train}
     return _pipeline(dataset, transforms, train, own | options)
 
@@ -59,7 +67,8 @@ def yolov3(dataset: _Source, *, train: bool = True, normalize: bool = False, **o
 def selsa(dataset: _Source, *, train: bool = True, **options: _Any) -> _Pipeline:
     """mmtracking's SELSA, on a `Video`: normalised float32 RGB, padded to a multiple of 16."""
     transforms: list[_t.Transform] = [_t.Resize((600, 1000), keep_ratio=True)]
-    transforms += [_t.RandomFlip()] * train
+    if train:
+        transforms.append(_t.RandomFlip())
     transforms += [_t.Normalize(_IMAGENET_MEAN, _IMAGENET_STD), _t.Pad(16)]
     return _pipeline(dataset, transforms, train, {"interpolation": "opencv", "skip_empty": train} | options)
 

@@ -14,9 +14,9 @@ from detectron2.data.samplers import RepeatFactorTrainingSampler
 from detectron2.modeling import build_model
 from detectron2.utils.events import EventStorage
 
-from drawn import assert_drawn_alike, distance, with_draws
 from manual import FRAMEWORK_PAGES, run_examples
 from onecopy import vision
+from sampled import assert_sampled_alike, distance, with_params
 from support import DATA, needs_data
 
 pytestmark = needs_data
@@ -50,8 +50,8 @@ def test_images_boxes_and_bit_masks_equal_the_mappers(source):
     dataset, records = opened("instances")
     dataset = dataset if source == "file" else vision.Records(records.values())
     seen, sizes = set(), set()
-    for batch, draws in with_draws(vision.recipes.mask_rcnn(dataset, batch_size=2)):
-        for ours, drawn in zip(batch.to_detectron2(), draws, strict=True):
+    for batch, params in with_params(vision.recipes.mask_rcnn(dataset, batch_size=2)):
+        for ours, drawn in zip(batch.to_detectron2(), params, strict=True):
             theirs = pointrend_mapper(drawn["steps"], instance_mask_format="bitmask")(
                 records[ours["image_id"]]
             )
@@ -72,7 +72,7 @@ def test_keypoints_and_polygons_equal_the_mappers():
     theirs = MetadataCatalog.get("keypoints_coco_2017_train")
     options = {"use_keypoint": True, "keypoint_hflip_indices": create_keypoint_hflip_indices([theirs.name])}
     points = 0
-    for batch, [drawn] in with_draws(vision.recipes.mask_rcnn(dataset, masks="polygons", keypoints=True)):
+    for batch, [drawn] in with_params(vision.recipes.mask_rcnn(dataset, masks="polygons", keypoints=True)):
         a = batch.to_detectron2()[0]["instances"]
         b = pointrend_mapper(drawn["steps"], **options)(records[batch.image_ids[0]])["instances"]
         assert torch.equal(a.gt_keypoints.tensor, b.gt_keypoints.tensor)
@@ -89,7 +89,7 @@ def test_large_scale_jitter_draws_and_crops_as_detectron2s():
     pipeline = vision.Pipeline(vision.Records([record] * 600), [vision.LargeScaleJitter(256)], masks="bits")
     ours, theirs = [], []
     np.random.seed(0)
-    for batch, [drawn] in with_draws(pipeline):
+    for batch, [drawn] in with_params(pipeline):
         (*_, width, height), (_, left, top, *_) = drawn["steps"]
         ours.append((width, height, left, top, left - top))
         resize, crop, *_ = T.AugmentationList(own)(
@@ -109,14 +109,14 @@ def test_large_scale_jitter_draws_and_crops_as_detectron2s():
             assert distance(batch.images[0], expected["image"]) <= 1
             assert distance(batch.boxes[0], expected["instances"].gt_boxes.tensor) < 1e-3
             assert torch.equal(batch.masks[0], expected["instances"].gt_masks.tensor)
-    assert_drawn_alike(ours, theirs)
+    assert_sampled_alike(ours, theirs)
 
 
 def test_repeat_factors_equal_the_samplers():
     dataset, records = opened("instances")
     kept = filter_images_with_only_crowd_annotations([records[image["id"]] for image in dataset])
     theirs = RepeatFactorTrainingSampler.repeat_factors_from_category_frequency(kept, 0.2)
-    assert vision.recipes.mask_rcnn(dataset, repeat_threshold=0.2)._survey.repeats == theirs.tolist()
+    assert vision.recipes.mask_rcnn(dataset, repeat_threshold=0.2)._samples.repeats == theirs.tolist()
 
 
 def test_the_model_trains_on_a_batch_and_normalises_as_we_do():

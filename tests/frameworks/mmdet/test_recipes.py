@@ -14,10 +14,10 @@ from mmdet.utils import register_all_modules
 from mmengine import Config
 
 import onecopy
-from drawn import assert_drawn_alike, distance, with_draws
 from manual import FRAMEWORK_PAGES, run_examples
 from onecopy import vision
 from sample_scenes import VERSION, write_scenes
+from sampled import assert_sampled_alike, distance, with_params
 from support import DATA, needs_data
 
 pytestmark = needs_data
@@ -48,7 +48,7 @@ def expanded(expand, results, step):
 
 
 def cropped(crop, results, step):
-    """It draws again, and so runs out of numbers, if it would not have taken our crop."""
+    """It params again, and so runs out of numbers, if it would not have taken our crop."""
     if step is None:
         return results
     _, left, top, width, height = step
@@ -79,7 +79,7 @@ def test_yolov3_equals_the_configs_own_transforms(theirs):
     )
     kinds = set()
     for (batch, [drawn]), (plain, _) in zip(
-        with_draws(vision.recipes.yolov3(dataset), 3), with_draws(undistorted, 3), strict=True
+        with_params(vision.recipes.yolov3(dataset), 3), with_params(undistorted, 3), strict=True
     ):
         steps = {step[0]: step for step in drawn["steps"]}
         kinds.add(tuple(steps))
@@ -112,7 +112,7 @@ def test_yolov3_draws_as_the_configs_own_transforms(theirs):
     loaded["img"] = loaded["img"][:, :, 0].copy()[:, :, None].repeat(3, 2)
     ours, expected = [], []
     np.random.seed(0)
-    for batch, [drawn] in with_draws(vision.recipes.yolov3(vision.Records([record] * 600))):
+    for batch, [drawn] in with_params(vision.recipes.yolov3(vision.Records([record] * 600))):
         brightness, before, saturation, hue, after, order = drawn["distortion"]
         ours.append(
             [*batch.sizes[0], *batch.boxes[0][0], brightness, before, saturation, hue, after, order[1]]
@@ -128,7 +128,7 @@ def test_yolov3_draws_as_the_configs_own_transforms(theirs):
         ]
         colour += [1 if mode else contrast, swap[1] if flags[4] else 1]
         expected.append([*results["img"].shape[:2], *results["gt_bboxes"].tensor[0], *colour])
-    assert_drawn_alike(ours, expected)
+    assert_sampled_alike(ours, expected)
 
 
 def test_evaluation_and_masks_equal_mmdetections(theirs):
@@ -201,9 +201,9 @@ def test_six_cameras_equal_mmdetection3ds_transforms(tmp_path):
 
     dataset = vision.Cameras(onecopy.NuScenes(VERSION, tmp_path, verbose=False))
     load = TRANSFORMS.build({"type": "LoadImageFromFile"})
-    for batch, draws in with_draws(vision.recipes.nuscenes_cameras(dataset)):
+    for batch, params in with_params(vision.recipes.nuscenes_cameras(dataset)):
         assert batch.images.shape == (1, 6, 3, 256, 704)
-        for view, (camera, drawn) in enumerate(zip(dataset[int(batch.indices)], draws, strict=True)):
+        for view, (camera, drawn) in enumerate(zip(dataset[int(batch.indices)], params, strict=True)):
             (*_, width, height), (_, left, top, *_) = drawn["steps"]
             results = load(
                 {"img_path": str(photos[camera["channel"]]), "cam2img": np.array(camera["intrinsics"])}

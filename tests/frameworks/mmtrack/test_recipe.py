@@ -8,9 +8,9 @@ import mmtrack
 from mmcv import Config
 from mmtrack.datasets import build_dataset
 
-from drawn import distance, with_draws
 from onecopy import vision
 from sample_videos import write_frames, write_videos
+from sampled import distance, with_params
 
 
 def test_selsa_equals_the_configs_own_pipeline(tmp_path):
@@ -28,9 +28,9 @@ def test_selsa_equals_the_configs_own_pipeline(tmp_path):
     )
     rows = {image["id"]: row for row, image in enumerate(theirs.data_infos)}
     flips = set()
-    for batch, draws in with_draws(vision.recipes.selsa(vision.Video(path, tmp_path))):
+    for batch, params in with_params(vision.recipes.selsa(vision.Video(path, tmp_path))):
         [[key, *references]] = batch.image_ids
-        is_flipped = len(draws[0]["steps"]) == 2
+        is_flipped = len(params[0]["steps"]) == 2
         flips.add(is_flipped)
         # At a video's ends mmtracking has one reference, and we have the key in place of the other.
         views = [view for view, reference in enumerate(references, 1) if reference != key]

@@ -1,0 +1,25 @@
+"""Where stores live: keys, building once, eviction, and the handles that stores pickle as."""
+
+from onecopy._cache import eviction
+from onecopy._cache.building import build_once
+from onecopy._cache.folder import CacheFolder, cache_folder
+from onecopy._cache.publishing import Write, publish
+from onecopy._cache.scanning import Scan, ScannedFiles
+from onecopy._cache.sources import Source, key_of
+from onecopy._cache.store_file import StoreFile, open_cached, open_regular
+
+__all__ = [
+    "CacheFolder",
+    "Scan",
+    "ScannedFiles",
+    "Source",
+    "StoreFile",
+    "Write",
+    "build_once",
+    "cache_folder",
+    "eviction",
+    "key_of",
+    "open_cached",
+    "open_regular",
+    "publish",
+]

@@ -1,0 +1,108 @@
+"""Of the processes that want one store, one builds it and the rest wait."""
+
+import contextlib
+import itertools
+import os
+import time
+from collections.abc import Callable, Sequence
+
+from onecopy import _core
+from onecopy._cache import eviction
+from onecopy._cache.folder import CacheFolder, read_json, write_json
+from onecopy._cache.publishing import Write, publish
+from onecopy._cache.sources import Source, key_of
+from onecopy._cache.store_file import StoreFile, open_cached
+from onecopy._errors import Error, InputError, warn
+from onecopy._os import locks
+from onecopy._os.resources import cpu_seconds
+
+# A builder that uses under a hundredth of a core for this long counts as stuck.
+_STALL_SECONDS = 60.0
+
+
+def _look_up(folder: CacheFolder, key: str) -> StoreFile | None:
+    match read_json(folder.key(key)):
+        # The check tells a damaged file from one that names another store.
+        case {"store": str(identity), "check": check} if check == key_of(key, identity):
+            return open_cached(folder, identity)
+    return None
+
+
+def _builder_cpu_seconds(lock: int) -> float:
+    pid = locks.read_holder(lock)
+    return 0.0 if pid is None else cpu_seconds(pid)
+
+
+def _wait_for_lock(lock: int, is_built: Callable[[], bool]) -> bool:
+    """False if the holder makes no progress. True once the lock is ours, or is no longer needed."""
+    deadline, used = time.monotonic() + _STALL_SECONDS, None
+    while not locks.try_exclusive(lock):
+        if is_built():
+            return True
+        if used is None:
+            used = _builder_cpu_seconds(lock)
+        if time.monotonic() > deadline:
+            used, before = _builder_cpu_seconds(lock), used
+            if abs(used - before) < _STALL_SECONDS / 100:
+                return False
+            deadline = time.monotonic() + _STALL_SECONDS
+        time.sleep(0.02)
+    locks.write_holder(lock)
+    return True
+
+
+def take_turn(
+    folder: CacheFolder, key: str, name: str, is_done: Callable[[], bool], held: contextlib.ExitStack
+) -> None:
+    """Wait until the lock of `key` is in `held`, or until another process has done the work."""
+    # Those who give up on a builder meet at the next lock, so that again only one of them builds.
+    for attempt in itertools.count():
+        try:
+            lock = locks.open_lock_file(folder.lock(key, attempt))
+            held.callback(os.close, lock)
+            held.callback(locks.release, lock)
+            if _wait_for_lock(lock, is_done):
+                return
+        except OSError:
+            return
+        warn(f"the process that builds {name} did nothing for {_STALL_SECONDS:.0f} s; going on without it.")
+
+
+def build_once(
+    folder: CacheFolder | None, name: str, options: object, sources: Sequence[Source], write: Write
+) -> StoreFile:
+    """The store for these options and the content of these sources. `name` is only for people."""
+
+    def refuse_if_changed() -> None:
+        for source in sources:
+            if source.has_changed(folder):
+                raise InputError(
+                    f"{source.path} changed while it was read. Let whatever writes it finish, and try "
+                    "again. No store was written."
+                ) from None
+
+    def write_unchanged(descriptor: int, target: bytes) -> None:
+        try:
+            write(descriptor, target)
+        except Error:
+            refuse_if_changed()  # a half-written file is the likelier cause
+            raise
+        refuse_if_changed()
+
+    if folder is None:
+        return publish(None, write_unchanged)
+    key = key_of(_core.FORMAT_VERSION, options, [source.digest for source in sources])
+    if store := _look_up(folder, key):
+        return store
+    limit = eviction.size_limit()
+    with contextlib.ExitStack() as held:
+        take_turn(folder, key, name, lambda: _look_up(folder, key) is not None, held)
+        if store := _look_up(folder, key):
+            return store
+        eviction.remove_leftovers_if_due(folder)
+        store = publish(folder, write_unchanged)
+        metadata = {"name": name, "sources": {source.path: source.digest for source in sources}}
+        write_json(folder.metadata(store.identity), metadata)
+        write_json(folder.key(key), {"store": store.identity, "check": key_of(key, store.identity)})
+    eviction.make_room_after(folder, store.size, limit)
+    return store

@@ -1,0 +1,6 @@
+"""`onecopy check`: what is wrong in a data set, by the validator that the pipeline uses too."""
+
+from onecopy._diagnose.check.dataset import check_contents, check_dataset
+from onecopy._diagnose.check.kinds import Tally
+
+__all__ = ["Tally", "check_contents", "check_dataset"]

@@ -1,0 +1,42 @@
+"""Checks every split of a data set, in any format."""
+
+from onecopy._diagnose.check.coco_ids import check_coco_ids
+from onecopy._diagnose.check.kinds import Tally
+from onecopy._diagnose.check.kitti import check_other_kitti_files
+from onecopy._diagnose.check.records import check_records
+from onecopy._diagnose.check.scenes import check_scenes
+from onecopy._formats import Contents, Detected, UnreadableSplit, coco
+
+Counts = dict[str, int]
+
+
+def check_contents(contents: Contents, tally: Tally) -> Counts:
+    """Its images too, if it knows where they are."""
+    for note in contents.notes:
+        tally.add("note", {"place": contents.title, "detail": note})
+    if contents.coco_tables is None:
+        annotations = check_records(contents, tally)
+        counts = {"images": len(contents), "annotations": annotations, "categories": len(contents.categories)}
+        return {name: count for name, count in counts.items() if count or name == "images"}
+    counts = check_coco_ids(contents, tally)
+    if kind := coco.kind_without_boxes(contents):
+        tally.add("note", {"place": contents.title, "detail": f"vision.Pipeline does not read {kind} files."})
+        contents = coco.without_annotations(contents)
+    check_records(contents, tally)
+    return counts
+
+
+def check_dataset(found: Detected, tally: Tally) -> dict[str, Counts]:
+    """Returns how much of what each split has."""
+    path = found.request.path
+    if found.format.name == "nuscenes":
+        return {path: check_scenes(path, found.request.images, tally)}
+    checked = {}
+    for split in found.read_splits():
+        if isinstance(split, UnreadableSplit):
+            tally.add("unreadable-split", {"place": split.name, "detail": str(split.error)})
+        else:
+            checked[split.title] = check_contents(split, tally)
+    if found.format.name == "kitti":
+        return {path: {"frames": check_other_kitti_files(path, tally)}}
+    return checked

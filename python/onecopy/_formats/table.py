@@ -1,0 +1,184 @@
+"""The table of formats, and which of them a path has."""
+
+import contextlib
+import dataclasses
+import enum
+import importlib
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol, cast
+
+from onecopy._cache import StoreFile
+from onecopy._errors import Error, InputError, MissingFileError
+from onecopy._formats.contents import Contents, Request, absolute
+
+_TRAINING_FOLDERS = ("train", "training", "train_data", "v1.0-trainval")
+_SHOWN_FILES = 3
+
+
+class Reader(Protocol):
+    """What a format's module has."""
+
+    def detects(self, path: str) -> bool:
+        """Whether the path looks like this format. It is quick, and never raises."""
+
+    def read(self, request: Request) -> Contents: ...
+
+
+class Task(enum.Enum):
+    """What a format's labels are for. The value is the class of `vision` that takes it."""
+
+    DETECTION = "Detection"
+    SEGMENTATION = "Segmentation"
+    CLASSIFICATION = "ImageFolder"
+    CAMERAS = "Cameras"
+
+
+class Format(NamedTuple):
+    name: str  # of its module
+    description: str
+    task: Task = Task.DETECTION
+    has_split_folders: bool = False  # each split is a whole data set, in a folder of its own
+    takes_classes: bool = False  # whether a request's `classes` can replace the data set's
+
+    @property
+    def reader(self) -> Reader:
+        # On first use, so that opening a COCO file imports no other format's libraries.
+        return cast(Reader, importlib.import_module(f"{__package__}.{self.name}"))
+
+
+# The first that detects a path reads it.
+FORMATS = (
+    Format("coco", "a COCO, LVIS or CocoVID file"),
+    Format("openmmlab", "an OpenMMLab info pickle"),
+    Format("nuscenes", "a folder of nuScenes or Lyft tables", Task.CAMERAS, has_split_folders=True),
+    Format("kitti", "a KITTI folder", has_split_folders=True),
+    Format("voc", "a Pascal VOC folder", takes_classes=True),
+    Format("yolo", "a YOLO data.yaml, obj.data or folder", takes_classes=True),
+    Format("semantic", "a folder of images and masks", Task.SEGMENTATION, takes_classes=True),
+    Format("image_folder", "a folder of images for each class", Task.CLASSIFICATION),
+)
+
+
+def format_named(name: str) -> Format:
+    return next(each for each in FORMATS if each.name == name)
+
+
+class UnreadableSplit(NamedTuple):
+    """A data set often lists a split that was never downloaded, which should not hide the others."""
+
+    name: str
+    error: Error
+
+
+class Detected(NamedTuple):
+    """A data set whose format is known, and that has not been read yet."""
+
+    format: Format
+    request: Request
+
+    def read(self) -> Contents:
+        request = self.request
+        contents = self.format.reader.read(request)
+        if contents.store.origin is None:
+            options = dataclasses.asdict(request)
+            for key in ("path", "images", "masks", "classes"):
+                if isinstance(options[key], str):
+                    options[key] = absolute(options[key])
+            contents.store.origin = reopen, (options["path"], self.format.name, options)
+        return dataclasses.replace(contents, name=request.path, applies_exif=request.applies_exif)
+
+    def read_splits(self) -> Iterator[Contents | UnreadableSplit]:
+        """The split that was asked for, or else every one, beginning with the one for training."""
+        first = self.read()
+        yield first
+        if self.request.split is not None:
+            return
+        others = [split for split in first.splits if split != first.split]
+        if {"train", "val"} <= set(first.splits) and "trainval" in others:
+            others.remove("trainval")  # it only repeats those two
+        stores_read = {first.store.identity}
+        for split in others:
+            try:
+                contents = Detected(self.format, dataclasses.replace(self.request, split=split)).read()
+            except Error as error:
+                yield UnreadableSplit(split, error)
+                continue
+            if contents.store.identity not in stores_read:
+                stores_read.add(contents.store.identity)
+                yield contents
+
+
+def reopen(path: str, format_name: str, options: dict[str, Any]) -> StoreFile:
+    """Pickles name this, for when the cache no longer has their store."""
+    return format_named(format_name).reader.read(Request(**{**options, "path": path})).store
+
+
+def _entries(folder: str) -> list[str]:
+    with contextlib.suppress(OSError):
+        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    return []
+
+
+def _in_split_folders(format: Format, request: Request) -> list[Detected]:
+    paths = {name: os.path.join(request.path, name) for name in _entries(request.path)}
+    splits = {name: path for name, path in paths.items() if format.reader.detects(path)}
+    chosen = list(splits)
+    if splits and request.split is not None:
+        aliases = {"train": _TRAINING_FOLDERS, "test": ("testing", "test_data", "v1.0-test")}
+        wanted = (request.split, *aliases.get(request.split, ()))
+        chosen = [name for name in wanted if name in splits][:1]
+        if not chosen:
+            raise InputError(
+                f"{request.path}: it has no split {request.split!r}. Choose one of {', '.join(splits)}."
+            )
+    return [Detected(format, dataclasses.replace(request, path=splits[name], split=None)) for name in chosen]
+
+
+def _unknown_format(path: str) -> Exception:
+    understood = "; ".join(each.description for each in FORMATS)
+    message = f"{path}: cannot tell the format. Expected one of these: {understood}."
+    if not os.path.isdir(path):
+        return InputError(message)
+    folders = [path, *(os.path.join(path, name) for name in _entries(path))]
+    files = [os.path.join(f, name) for f in folders for name in _entries(f) if name.lower().endswith(".json")]
+    example = f", such as {' or '.join(files[:_SHOWN_FILES])}" if files else ""
+    return MissingFileError(f"{message} For COCO, LVIS and CocoVID, give the JSON file{example}.")
+
+
+def _candidates(request: Request) -> list[Detected]:
+    if request.format_name is not None:
+        return [Detected(format_named(request.format_name), request)]
+    for format in FORMATS:
+        if format.reader.detects(request.path):
+            return [Detected(format, request)]
+    for format in FORMATS:
+        if format.has_split_folders and (found := _in_split_folders(format, request)):
+            return found
+    raise _unknown_format(request.path)
+
+
+def detect_all(request: Request) -> list[Detected]:
+    """The data set at the path. Where each split has a folder and none was asked for, every one of them."""
+    if request.images is not None and not os.path.isdir(request.images):
+        raise MissingFileError(
+            f"{request.images}: expected a folder of images, found no such folder. Give the annotation file "
+            "first, and then the folder that its file names are relative to."
+        )
+    found = _candidates(request)
+    format = found[0].format
+    if request.classes is not None and not format.takes_classes:
+        raise InputError(f"{request.path}: this is {format.description}, with classes of its own. Give none.")
+    return found
+
+
+def detect(request: Request) -> Detected:
+    """The same, but of several splits the one for training."""
+    found = detect_all(request)
+    by_folder = {os.path.basename(each.request.path): each for each in found}
+    if len(found) == 1:
+        return found[0]
+    for name in _TRAINING_FOLDERS:
+        if name in by_folder:
+            return by_folder[name]
+    raise InputError(f"{request.path}: it has several splits. Choose one of {', '.join(by_folder)}.")

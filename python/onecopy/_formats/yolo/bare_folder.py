@@ -1,0 +1,74 @@
+"""A folder of images and label files with nothing that describes it."""
+
+import itertools
+import os
+import re
+
+from onecopy._formats.class_lists import find_class_list, read_categories
+from onecopy._formats.folders import some_files_under, subfolder
+from onecopy._formats.splits import WHOLE, split_folders
+from onecopy._formats.text_files import first_text
+from onecopy._formats.yolo.description import Description
+from onecopy._formats.yolo.paths import label_folder_of, with_folder_renamed
+from onecopy._images import SUFFIXES
+
+_LABEL_ROW = re.compile(r"\s*\d[\d.e+]*([ \t]+[-+]?[\d.][-+\d.eE]*){4}")
+_SAMPLED_LABELS = 50
+
+
+def _label_folders(folder: str) -> list[str]:
+    """Where its labels would be, in each of the usual layouts."""
+    parts = [folder, *split_folders(folder).values()]
+    own = [labels for part in parts if (labels := subfolder(part, "labels"))]
+    return own or list(dict.fromkeys([folder, label_folder_of(folder)]))
+
+
+def has_labels(folder: str) -> bool:
+    for labels in _label_folders(folder):
+        texts = list(itertools.islice(some_files_under(labels, {".txt"}), _SAMPLED_LABELS))
+        if any(_LABEL_ROW.match(first_text(path, 400)) for path in texts):
+            return True
+        # They may all be empty, or wrong.
+        is_named_so = os.path.basename(labels).lower() == "labels"
+        if is_named_so and texts and not any(some_files_under(labels, SUFFIXES)):
+            return True
+    return False
+
+
+def _image_folder(folder: str) -> str:
+    """`folder` may be the root, the images, or the labels."""
+    if images := subfolder(folder, "images", "JPEGImages"):
+        return images
+    if any(some_files_under(folder, SUFFIXES)):
+        return folder
+    return with_folder_renamed(folder, ["labels"], ["images", "Images", "JPEGImages"]) or folder
+
+
+def _class_list(folder: str, images: str, labels: list[str]) -> str | None:
+    places = [folder, *labels, *split_folders(labels[0]).values(), images]
+    for each in (images, *labels):
+        root, found, _ = f"{each}/".rpartition("/images/" if each == images else "/labels/")
+        if found and each.count("/") - root.count("/") <= 2:  # as in images/train
+            places += [root, os.path.join(root, "labels")]
+    return find_class_list(dict.fromkeys(places))
+
+
+def describe_folder(folder: str, images: str | None, *, finds_classes: bool) -> Description:
+    mirror = None
+    if images is None:
+        images = _image_folder(folder)
+    elif not images.startswith(os.path.join(folder, "")):
+        mirror = images, subfolder(folder, "labels") or folder
+    class_list = _class_list(folder, images, _label_folders(folder)) if finds_classes else None
+    # Beside train/ and valid/, a folder without images is no split.
+    splits = {
+        name: [path] for name, path in split_folders(images).items() if any(some_files_under(path, SUFFIXES))
+    }
+    return Description(
+        path=folder,
+        folder=folder,
+        roots=[folder],
+        splits=splits or {WHOLE: [images]},
+        categories=read_categories(class_list) if class_list else None,
+        mirror=mirror,
+    )

@@ -1,0 +1,145 @@
+"""Opens a YOLO set, whichever way it is described."""
+
+import dataclasses
+import functools
+import os
+import re
+from typing import Any
+
+from onecopy import _core
+from onecopy._cache import ScannedFiles, StoreFile
+from onecopy._errors import InputError
+from onecopy._formats.class_lists import read_categories
+from onecopy._formats.contents import Contents, Request
+from onecopy._formats.folders import extension_of, normal_path, some_entries_of
+from onecopy._formats.splits import WHOLE, choose_split
+from onecopy._formats.text_files import first_text
+from onecopy._formats.yolo.bare_folder import describe_folder, has_labels
+from onecopy._formats.yolo.darknet import read_darknet
+from onecopy._formats.yolo.description import Description
+from onecopy._formats.yolo.paths import Located, locate_entry
+from onecopy._formats.yolo.split_files import SplitFiles
+
+_READER_VERSION = 1  # a new one makes new stores
+_DESCRIPTION_EXTENSIONS = (".yaml", ".yml", ".data")
+_USUAL_DESCRIPTIONS = ("data.yaml", "dataset.yaml", "obj.data")
+_SPLIT_KEY = re.compile(r"""(^|[\r{,])[ \t]*["']?(train|val|valid|validation|test)["']?[ \t]*[:=]""", re.M)
+_CLASS_KEY = re.compile(r"""(^|[\r{,])[ \t]*["']?(names|nc)["']?[ \t]*[:=]""", re.M)
+
+
+def _descriptions_in(folder: str) -> list[str]:
+    """A model's YAML, or a training run's, has not both splits and classes."""
+    usual = [name for name in _USUAL_DESCRIPTIONS if os.path.isfile(os.path.join(folder, name))]
+    others = [name for name in some_entries_of(folder).files if extension_of(name) in _DESCRIPTION_EXTENSIONS]
+    found = []
+    for name in dict.fromkeys(usual + others):
+        text = first_text(os.path.join(folder, name), 2**20)
+        if _SPLIT_KEY.search(text) and _CLASS_KEY.search(text):
+            if name in usual:
+                return [name]
+            found.append(name)
+    return found
+
+
+def detects(path: str) -> bool:
+    if not os.path.isdir(path):
+        return extension_of(path) in _DESCRIPTION_EXTENSIONS
+    return bool(_descriptions_in(path)) or has_labels(normal_path(path))
+
+
+def _describe(request: Request) -> Description:
+    path = normal_path(request.path)
+    images = normal_path(request.images) if request.images else None
+    if os.path.isdir(path):
+        names = _descriptions_in(path)
+        if not names:
+            return describe_folder(path, images, finds_classes=request.classes is None)
+        if len(names) > 1:
+            raise InputError(f"{path}: {' and '.join(names)} each describe a set. Give the path of one.")
+        path = os.path.join(path, names[0])
+    if extension_of(path) == ".data":
+        description = read_darknet(path)
+    else:
+        from onecopy._formats.yolo.data_yaml import read_yaml  # PyYAML takes 20 ms to import
+
+        description = read_yaml(path)
+    return _with_images(description, images) if images else description
+
+
+def _with_images(description: Description, images: str) -> Description:
+    """The folder that the user gave is the root of the splits that it has, and otherwise the split itself."""
+    splits = {
+        name: entries if all(os.path.exists(os.path.join(images, each)) for each in entries) else [images]
+        for name, entries in description.splits.items()
+    }
+    return dataclasses.replace(description, roots=[images, description.folder], splits=splits)
+
+
+def _image_folder(entries: list[Located]) -> str:
+    """The split's folder if it is just one, so that file names are short."""
+    if len(entries) == 1 and os.path.isdir(entries[0].path):
+        return entries[0].path
+    return normal_path(entries[0].root)
+
+
+def _numbered_classes(store: StoreFile) -> list[str]:
+    records = map(store.root.value, range(len(store.root)))
+    classes = (instance.get("category_id", 0) for record in records for instance in record["annotations"])
+    return [f"class_{number}" for number in range(max(classes, default=0) + 1)]
+
+
+def read(request: Request) -> Contents:
+    description = _describe(request)
+    split = choose_split(description.path, request.split, description.splits)
+    place = description.path if split == WHOLE else f"{description.path}: {split}"
+    written = description.splits[split]
+    entries = [locate_entry(entry, description.roots, place) for entry in written]
+    notes = [
+        f"There is no {entry}, so {found.path} is read."
+        for entry, found in zip(written, entries, strict=True)
+        if found.is_guess
+    ]
+    files = SplitFiles(
+        entries=[entry.path for entry in entries],
+        roots=[normal_path(entries[0].root), description.folder],
+        mirror=description.mirror,
+    )
+    image_folder = _image_folder(entries)
+    write = functools.partial(
+        files.write_store,
+        image_folder=image_folder,
+        keypoints=description.keypoints,
+        applies_exif=request.applies_exif,
+    )
+    # An image past the pixel limit is stored as a fault, so another limit makes another store.
+    options = [
+        _READER_VERSION,
+        image_folder,
+        dataclasses.asdict(description.keypoints),
+        request.applies_exif,
+        os.environ.get("ONECOPY_MAX_PIXELS"),
+    ]
+    scanned = ScannedFiles(place, ["yolo", dataclasses.asdict(files), options], files.scan)
+    store = scanned.store(write)
+    _core.return_freed_memory()
+
+    if request.classes is not None:
+        categories = _renamed(read_categories(request.classes), description.categories)
+    elif description.categories is not None:
+        categories = description.categories
+    else:
+        categories = read_categories(scanned.remembered("classes", lambda: _numbered_classes(store)))
+    return Contents(
+        format_name="YOLO",
+        store=store,
+        image_folder=image_folder,
+        categories=categories,
+        split=split or None,
+        splits=tuple(name for name in description.splits if name != WHOLE),
+        notes=notes + scanned.notes,
+    )
+
+
+def _renamed(given: list[dict[str, Any]], described: list[dict[str, Any]] | None) -> list[dict[str, Any]]:
+    """The user's classes, with the keypoints that the set describes."""
+    return [{**described[0], **category} for category in given] if described else given

@@ -1,0 +1,74 @@
+"""A framework's records in a store, each read as a fresh copy, as from the framework's own pickles."""
+
+import io
+import pickle
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from onecopy._cache import StoreFile
+from onecopy._run import notices
+from onecopy._sizes import format_size
+from onecopy._store import Proxy, Reduced, measure_plain, store_of
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """torch's own pickles hold memory addresses, so equal records would not make equal stores."""
+        torch = sys.modules.get("torch")
+        if torch and type(value) is torch.Tensor and not vars(value):
+            try:
+                return torch.from_numpy, (value.numpy(),)
+            except (TypeError, RuntimeError):  # one that NumPy cannot hold
+                pass
+        return NotImplemented
+
+
+def storable(record: Any) -> Any:
+    """A record with objects in it, or with one part in two places, is pickled whole."""
+    if type(record) is dict and measure_plain(record) is not None:
+        return record
+    content = io.BytesIO()
+    _Pickler(content, 4).dump(record)
+    return content.getvalue()
+
+
+class StoredRecords(Proxy, Sequence[Any]):
+    """It is saved as a list of its records."""
+
+    def __init__(self, store: StoreFile, rows: Sequence[int] | None = None) -> None:
+        self.store = store
+        self._rows = range(len(store.root)) if rows is None else rows
+
+    @classmethod
+    def of(cls, records: Iterable[Any]) -> "StoredRecords":
+        return cls(store_of(map(storable, records)))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        record = self.store.root.value(self._rows[index])
+        return pickle.loads(record) if type(record) is bytes else record
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def reduce_to_handle(self) -> Reduced:
+        return StoredRecords, (self.store, self._rows)
+
+    def reduce_to_data(self) -> Reduced:
+        return list, (), None, iter(self)
+
+    def subset(self, indices: slice | Iterable[int]) -> "StoredRecords":
+        rows = self._rows[indices] if isinstance(indices, slice) else [self._rows[i] for i in indices]
+        return StoredRecords(self.store, rows)
+
+
+def announce_sharing(name: str, store: StoreFile) -> None:
+    notices.replaced(
+        f"the records of {name}",
+        f"shared the {len(store.root):,} records of {name}: ranks with equal records have one copy of "
+        f"{format_size(store.size)}.",
+        subject=store.identity,
+    )

@@ -1,0 +1,53 @@
+"""What DataLoader.stats() reports."""
+
+from dataclasses import dataclass, field
+from typing import TypedDict
+
+from onecopy._errors import MAX_SKIP_WARNINGS, warn
+from onecopy._loader.trainer import warn_once
+
+
+class LoaderStats(TypedDict):
+    batches: int
+    wait_seconds: float
+    restarts: int
+    recycles: int
+    skipped: int
+    workers: int
+    worker_memory: list[int]
+
+
+@dataclass
+class Stats:
+    """Totals over a loader's life, and what it has already told the user."""
+
+    batches: int = 0
+    wait_seconds: float = 0.0
+    restarts: int = 0
+    recycles: int = 0
+    skipped: int = 0
+    workers: int = 0
+    worker_memory: list[int] = field(default_factory=list)
+    _told: set[str] = field(default_factory=set)
+
+    def report(self) -> LoaderStats:
+        return LoaderStats(
+            batches=self.batches,
+            wait_seconds=self.wait_seconds,
+            restarts=self.restarts,
+            recycles=self.recycles,
+            skipped=self.skipped,
+            workers=self.workers,
+            worker_memory=list(self.worker_memory),
+        )
+
+    def warn_once(self, message: str) -> None:
+        warn_once(message, self._told)
+
+    def count_skipped(self, reason: str) -> None:
+        self.skipped += 1
+        if self.skipped <= MAX_SKIP_WARNINGS:
+            message = f"skipped {reason}. Another sample took its place."
+            if self.skipped == MAX_SKIP_WARNINGS:
+                message += " Further ones are only counted, in loader.stats()."
+            warn(message)

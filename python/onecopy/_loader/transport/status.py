@@ -1,0 +1,70 @@
+"""A page that a worker keeps up to date, so the trainer can tell what it was doing when it died."""
+
+import enum
+import faulthandler
+import os
+from typing import Protocol
+
+from onecopy import _core
+from onecopy._os.descriptors import off_standard_streams, read_at
+from onecopy._os.files import memory_file
+from onecopy._os.processes import STACK_DUMP_SIGNAL
+
+_PAGE = 4096
+_LOADER_FOLDER = os.path.dirname(os.path.dirname(__file__))
+
+# OFFSET is that of a sample in its batch. The trainer writes only DONE, which says that it is shutting down.
+REQUEST, PHASE, OFFSET, MEMORY, DONE = range(5)
+WHOLE_BATCH = -1  # as an offset: in collate_fn or __getitems__, or sending
+
+
+class StatusCells(Protocol):
+    """Integers, by the constants above."""
+
+    def __getitem__(self, cell: int, /) -> int: ...
+    def __setitem__(self, cell: int, value: int, /) -> None: ...
+
+
+class Phase(enum.IntEnum):
+    LAUNCHING = 0  # importing, and loading the dataset
+    PREPARING = 1  # in worker_init_fn, or replaying
+    PROBING = 2
+    LOADING = 3
+    IDLE = 4
+
+
+class StatusPage:
+    """After the page, the file takes the stacks that the worker prints."""
+
+    def __init__(self, descriptor: int | None = None) -> None:
+        if descriptor is None:
+            descriptor = off_standard_streams(memory_file("onecopy-status"))
+            os.ftruncate(descriptor, _PAGE)
+        self.descriptor = descriptor
+        self.cells: StatusCells = _core.map_writable(descriptor, is_shared=True).data.cast("q")
+        self._read_to = _PAGE
+
+    def take_stack_dumps(self) -> None:
+        """In the worker: print the stack here when asked."""
+        os.lseek(self.descriptor, _PAGE, os.SEEK_SET)
+        faulthandler.disable()  # the trainer's
+        faulthandler.register(STACK_DUMP_SIGNAL, self.descriptor)
+
+    def take_crash_dumps(self) -> None:
+        """And on a crash, unless the worker's own code has asked for them."""
+        if not faulthandler.is_enabled():
+            faulthandler.enable(self.descriptor)
+
+    def has_stack(self) -> bool:
+        return os.fstat(self.descriptor).st_size > self._read_to
+
+    def read_stack(self) -> str:
+        """What was printed since the last call, down to the frames that are ours."""
+        text = read_at(self.descriptor, self._read_to, 1 << 16)
+        self._read_to += len(text)
+        lines = text.decode(errors="replace").splitlines()
+        ours = (number for number, line in enumerate(lines) if _LOADER_FOLDER in line)
+        return "\n".join(lines[: next(ours, 40)]).strip()
+
+    def close(self) -> None:
+        os.close(self.descriptor)

@@ -1,0 +1,193 @@
+"""The fork server: the process that workers and their replacements are forked from.
+
+It has one thread and runs none of the user's code, signal handlers included. Forking the trainer itself,
+hours in, would copy held locks and a dataset that has changed since.
+"""
+
+import atexit
+import contextlib
+import functools
+import gc
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from multiprocessing import forkserver, util
+from typing import Any, NamedTuple, NoReturn
+
+import psutil
+
+from onecopy import _core, _inherited
+from onecopy._loader.protocol import (
+    ForkFailed,
+    ForkServerEvent,
+    ForkServerRequest,
+    Job,
+    SignalWorker,
+    StartWorker,
+    WorkerEnded,
+    WorkerStarted,
+)
+from onecopy._loader.spawn import SpawnPayload, load_payload
+from onecopy._loader.transport import Channel
+from onecopy._loader.worker.trainer_link import TrainerLink
+from onecopy._os import processes
+from onecopy._os.descriptors import wake_up_pipe
+from onecopy._os.polling import Poller
+
+# What a worker runs. Its first argument gives the job, and may raise.
+WorkerMain = Callable[[Callable[[], Any], TrainerLink[Any, Any]], None]
+
+
+class ForkServerSetup(NamedTuple):
+    main: WorkerMain
+    trainer: int
+    blocked_signals: Iterable[int]  # in the trainer, and so in workers
+    start_method: str
+
+
+class SpawnedStart(NamedTuple):
+    """The first message to a fork server that is a new interpreter."""
+
+    setup: ForkServerSetup
+    payload: SpawnPayload
+
+
+_Control = Channel[ForkServerEvent, ForkServerRequest | SpawnedStart]
+
+
+class _ForkServer:
+    def __init__(self, control: _Control, trainer: int) -> None:
+        self._control = control
+        self._trainer = None if os.getppid() == trainer else psutil.Process(trainer)
+        self._pid, self._parent = os.getpid(), os.getppid()
+        self._workers: dict[int, int] = {}  # token to pid
+        self._wake_up, self._waker = wake_up_pipe()
+        self.sentinel, self._alive = os.pipe()
+        self._child_handler = signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
+        processes.unblock(signal.SIGCHLD)
+
+    def _has_trainer(self) -> bool:
+        """The trainer's other children may hold its end of the socket, so its death may show only here."""
+        if self._trainer is None:
+            return os.getppid() == self._parent
+        with contextlib.suppress(psutil.Error):
+            return self._trainer.is_running() and self._trainer.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    def _become_worker(self) -> None:
+        _core.die_with_parent_thread()
+        if os.getppid() != self._pid:
+            os._exit(1)
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, self._child_handler or signal.SIG_DFL)
+        self._control.close()
+        for descriptor in (self._wake_up, self._waker, self._alive):
+            os.close(descriptor)
+
+    def _fork(self, token: int, descriptors: list[int]) -> bool:
+        """True in the new worker."""
+        try:
+            pid = processes.fork()
+        except OSError as error:
+            self._control.post(ForkFailed(token, str(error)))
+        else:
+            if pid == 0:
+                self._become_worker()
+                return True
+            self._workers[token] = pid
+            self._control.post(WorkerStarted(token, pid))
+        for descriptor in descriptors:
+            os.close(descriptor)
+        return False
+
+    def _reap(self) -> None:
+        for token, pid in list(self._workers.items()):
+            if (exit_code := processes.exit_code_if_ended(pid)) is not None:
+                del self._workers[token]
+                self._control.post(WorkerEnded(token, exit_code))
+
+    def _wait(self) -> None:
+        poller = Poller()
+        poller.watch(self._wake_up)
+        self._control.add_to(poller)
+        poller.wait(0.2)
+        with contextlib.suppress(BlockingIOError):
+            os.read(self._wake_up, 4096)
+        self._control.flush()
+
+    def serve(self) -> tuple[StartWorker, list[int]]:
+        """Returns only in a new worker."""
+        while self._has_trainer() and not self._control.is_at_end:
+            while received := self._control.receive(wait=False):
+                message, descriptors = received
+                if isinstance(message, StartWorker) and self._fork(message.token, descriptors):
+                    return message, descriptors
+                if isinstance(message, SignalWorker) and message.token in self._workers:
+                    os.kill(self._workers[message.token], message.number)
+            self._reap()
+            self._wait()
+        for pid in self._workers.values():
+            os.kill(pid, signal.SIGKILL)
+        for pid in self._workers.values():
+            processes.wait_for_exit(pid)
+        os._exit(0)
+
+
+def _run_worker(
+    setup: ForkServerSetup, load: Callable[[], Job], descriptors: list[int], sweep: Callable[[], None] | None
+) -> None:
+    socket, status_file = descriptors
+    with contextlib.suppress(ConnectionError):  # the trainer has hung up
+        setup.main(load, TrainerLink(socket, status_file, setup.blocked_signals, sweep))
+
+
+def run_fork_server(control: _Control, setup: ForkServerSetup, job: Job | SpawnPayload) -> NoReturn:
+    """All signals are blocked on entry."""
+    code, is_spawned_worker = 1, False
+    try:
+        # Collecting would write to every inherited object, and so copy them all into every worker.
+        gc.freeze()
+        if isinstance(job, SpawnPayload):
+            load, sweep = functools.partial(load_payload, job), None
+        else:
+            load = functools.partial(lambda: job)
+            sweep = _inherited.protect(job.parts()).sweep if job.shares_records else None
+        server = _ForkServer(control, setup.trainer)
+        start, descriptors = server.serve()
+        is_spawned_worker = setup.start_method == "spawn"
+        # As multiprocessing starts a process, which gives it its name and resets its queues and locks.
+        if sys.version_info >= (3, 13) and not is_spawned_worker:
+            atexit._clear()
+            atexit.register(util._exit_function)
+        process: Any = start.process  # for its private attributes
+        process._target, process._args, process._kwargs = _run_worker, (setup, load, descriptors, sweep), {}
+        code = process._bootstrap(parent_sentinel=server.sentinel)
+        if sys.version_info >= (3, 13) and not is_spawned_worker:
+            atexit._run_exitfuncs()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        if not is_spawned_worker:
+            os._exit(code)
+    sys.exit(code)  # a spawned process runs its exit handlers, and flushes its open files
+
+
+def run_spawned_fork_server(descriptors: list[int]) -> None:
+    """In a new interpreter. The first descriptor is the control socket, and the rest are the payload's."""
+    control: _Control = Channel(descriptors[0])
+    if received := control.receive(wait=True):
+        start, _ = received
+        assert isinstance(start, SpawnedStart)
+        run_fork_server(control, start.setup, start.payload._replace(descriptors=descriptors[1:]))
+
+
+class ForkServerProcess:
+    """What multiprocessing's own fork server starts in the place of a Process."""
+
+    def _bootstrap(self, parent_sentinel: int) -> int:
+        processes.block_all_signals()
+        run_spawned_fork_server(forkserver.get_inherited_fds() or [])
+        return 0

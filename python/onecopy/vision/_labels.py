@@ -1,0 +1,106 @@
+"""Which labels a pipeline is asked for, and whether its dataset has them."""
+
+import re
+from collections.abc import Iterable
+
+from onecopy import _core
+from onecopy._errors import InputError, checked_choice, checked_integer, warn
+from onecopy._formats import Contents
+
+_SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])|^[lr](?=(?-i:[A-Z][a-z]))", re.IGNORECASE)
+_OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
+
+
+def _mirror(names: list[str]) -> list[int]:
+    """Where each keypoint goes on a flip: left_eye, LEye and eye_l each trade places with their twins."""
+    places = {name.lower(): place for place, name in enumerate(names)}
+    if len(places) != len(names):
+        return list(range(len(names)))
+    twins = [
+        places.get(_SIDE.sub(lambda side: _OTHER_SIDE[side[0].lower()], name).lower(), place)
+        for place, name in enumerate(names)
+    ]
+    return [twin if twins[twin] == place else place for place, twin in enumerate(twins)]
+
+
+def _mirror_of_flip_idx(flip_idx: object, count: int) -> list[int] | None:
+    """YOLO's list says where each keypoint comes from, and ours where it goes."""
+    if (
+        not isinstance(flip_idx, list)
+        or len(flip_idx) != count
+        or any(point not in flip_idx for point in range(count))
+    ):
+        return None
+    return [flip_idx.index(point) for point in range(count)]
+
+
+def _mirrors(contents: Contents, keypoints: bool | Iterable[str]) -> list[list[int]]:
+    """For each label, or one list for all."""
+    if not keypoints:
+        return []
+    if isinstance(keypoints, Iterable):
+        return [_mirror(list(map(str, keypoints)))]
+    named = contents.keypoint_names()
+    if not any(named):
+        raise InputError(
+            f'{contents.name}: no category lists its "keypoints". Pass their names, as in '
+            'keypoints=["nose", "left_eye", "right_eye"].'
+        )
+    return [
+        _mirror_of_flip_idx(category.get("flip_idx"), len(names)) or _mirror(names)
+        for category, names in zip(contents.categories, named, strict=True)
+    ]
+
+
+def wanted_labels(
+    contents: Contents,
+    *,
+    first_label: int,
+    crowds: bool,
+    masks: str | None,
+    keypoints: bool | Iterable[str],
+    oriented_boxes: bool,
+) -> _core.WantedLabels:
+    form = _core.MaskForm.NONE
+    if masks is not None:
+        is_bits = checked_choice("masks", masks, "bits", "polygons") == "bits"
+        form = _core.MaskForm.BITS if is_bits else _core.MaskForm.POLYGONS
+    return _core.WantedLabels(
+        first_label=checked_integer("first_label", first_label, 0),
+        crowds=bool(crowds),
+        masks=form,
+        oriented_boxes=bool(oriented_boxes),
+        mirrors=_mirrors(contents, keypoints),
+        keypoint_shift=contents.keypoint_shift,
+    )
+
+
+def report_validation(
+    contents: Contents, found: _core.Validation, first_fault: str, *, wants_crowds: bool, wants_masks: bool
+) -> None:
+    """Says what every epoch will go without. `first_fault` is empty unless records were skipped."""
+    name = contents.name
+    if len(contents) and found.spoiled_images == len(contents):
+        raise InputError(
+            f"{name}: none of its {len(contents):,} images can be used. The first fault: {first_fault}"
+        )
+    if first_fault:
+        warn(
+            f"{name}: skipped {found.spoiled_annotations:,} of {found.annotations:,} annotations and "
+            f"{found.spoiled_images:,} of {len(contents):,} images. `onecopy check` lists them. "
+            f"The first: {first_fault}"
+        )
+    if found.orphans:
+        warn(
+            f"{name}: {found.orphans} annotations, the first being $.annotations[{found.first_orphan}], "
+            "belong to no image and go unused."
+        )
+    if found.is_mostly_crowds and not wants_crowds:
+        warn(
+            f"{name}: {found.crowds:,} of {found.annotations:,} annotations are crowds (marked iscrowd, "
+            "difficult or DontCare), and are left out. To get them, pass crowds=True."
+        )
+    if wants_masks and contents.has_label_maps and not found.annotations:
+        warn(f"{name}: masks= is for instances, and it has none. Its semantic masks are in batch.label_maps.")
+    if found.has_fractions_for_boxes:
+        warn(f"{name}: no box reaches past the first pixel. If they are fractions, write them in pixels.")

@@ -1,0 +1,37 @@
+"""The types of a pipeline's arguments, for type checkers. `Pipeline` says what each means."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, TypedDict
+
+import torch
+
+from onecopy.vision._transforms import Transform
+
+Transforms = Iterable[Transform] | Callable[[int], Iterable[Transform]]
+
+
+class Options(TypedDict, total=False):
+    """All but `output` and `then`, which decide the type of a batch."""
+
+    batch_size: int
+    shuffle: bool
+    seed: int
+    drop_last: bool
+    group_by_aspect: bool | None
+    skip_empty: bool
+    repeat_threshold: float
+    endless: bool
+    exactly_once: bool
+    first_label: int
+    masks: Literal["bits", "polygons"] | None
+    keypoints: bool | Sequence[str]
+    oriented_boxes: bool
+    crowds: bool
+    interpolation: Literal["pillow", "opencv"]
+    bgr: bool
+    channels_last: bool
+    rank: int | None
+    world_size: int | None
+    threads: int | None
+    device: torch.device | str | int | None
+    on_error: Literal["raise", "skip"]

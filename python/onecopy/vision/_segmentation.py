@@ -1,0 +1,55 @@
+"""vision.Segmentation."""
+
+from typing import Literal
+
+from onecopy._formats import Request, detect
+from onecopy.vision._arguments import applies_exif
+from onecopy.vision._source import Classes, Path, Source, checked_classes, existing_folder
+
+
+class Segmentation(Source):
+    """Images with a semantic mask each. Their batches have `label_maps`, which follow the transforms.
+
+    An image and its mask have the same name but for the ending. A grey value or a palette index is the label
+    itself, and 255 marks pixels to ignore. `dataset[i]` has the i-th "file_name" and "label_map".
+
+    Args:
+        images: The folder of images. Or, without `masks`, the root of a data set that has both, such as
+            Pascal VOC's.
+        masks: The folder of masks.
+        split: Such as "val", where the data set has splits. The default is the one for training.
+        classes: In the order of their labels: names, RGB colours, or a file that lists them. RGB masks need
+            the colours.
+        reduce_zero_label: As in mmsegmentation, for sets such as ADE20K where 0 is unlabelled: 0 becomes 255,
+            and every other label one less.
+        exif: "apply" turns each image upright by its EXIF orientation, and "ignore" leaves it as stored.
+
+    Raises:
+        onecopy.Error: If a folder cannot be listed, no image has a mask, or `classes` cannot be read.
+
+    Example:
+        >>> train = vision.Segmentation("images/train", "masks/train", classes=["road", "sky"])
+        >>> val = vision.Segmentation("VOC2012", split="val")
+    """
+
+    def __init__(
+        self,
+        images: Path,
+        masks: Path | None = None,
+        *,
+        split: str | None = None,
+        classes: Classes | None = None,
+        reduce_zero_label: bool = False,
+        exif: Literal["apply", "ignore"] = "apply",
+    ) -> None:
+        fix = "Give the folder of images, and then the folder of masks."
+        request = Request(
+            path=existing_folder(images, fix),
+            masks=None if masks is None else existing_folder(masks, fix),
+            split=split,
+            classes=checked_classes(classes),
+            reduces_zero_label=bool(reduce_zero_label),
+            applies_exif=applies_exif(exif),
+            format_name="semantic",
+        )
+        super().__init__(detect(request).read())

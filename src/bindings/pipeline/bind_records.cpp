@@ -1,0 +1,225 @@
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/arrays.h"
+#include "bindings/gil.h"
+#include "bindings/label_colors.h"
+#include "bindings/pipeline/records.h"
+#include "engine/samples.h"
+#include "image/rle.h"
+#include "io/locate.h"
+
+namespace onecopy::bindings {
+namespace {
+
+using namespace nb::literals;
+using namespace pipeline;
+// For each image its width and height: zeros where it was not decoded, and -1 where that failed.
+using DecodedSizes = nb::ndarray<const int32_t, nb::shape<-1, 2>, nb::c_contig>;
+
+Source::Labels labels_of(const std::optional<nb::dict>& by_spelling) {
+  if (!by_spelling) return std::nullopt;
+  Source::Labels::value_type labels;
+  for (const auto [id, label] : *by_spelling)
+    labels[to_string(nb::cast<nb::bytes>(id))] = nb::cast<uint32_t>(label);
+  return labels;
+}
+
+void init_records(Records* self, const Table& images, std::optional<uint32_t> annotations, bool is_canonical,
+                  const std::optional<nb::dict>& labels, const nb::bytes& name, const nb::bytes& folder,
+                  bool apply_exif, bool has_label_maps, const nb::dict& label_colors) {
+  const Source::Tables tables{uint32_t(images.number()), annotations, is_canonical};
+  Dataset dataset{.source = std::make_shared<Source>(images.decoder()->store(), tables, labels_of(labels),
+                                                     to_string(name)),
+                  .views = {},
+                  .image_folder = to_string(folder),
+                  .apply_exif = apply_exif,
+                  .has_label_maps = has_label_maps,
+                  .label_colors = to_label_colors(label_colors)};
+  new (self) Records{images.decoder(), std::move(dataset)};
+}
+
+void init_wanted(WantedLabels* self, int64_t first_label, bool crowds, MaskForm masks, bool oriented_boxes,
+                 std::vector<std::vector<uint32_t>> mirrors, double keypoint_shift, bool inspects) {
+  size_t count = 0;
+  for (const auto& mirror : mirrors) count = std::max(count, mirror.size());
+  new (self) WantedLabels{first_label,        crowds,         masks,   oriented_boxes, count,
+                          std::move(mirrors), keypoint_shift, inspects};
+}
+
+size_t checked_row(const Records& records, int64_t row) {
+  const auto size = int64_t(records.source().size());
+  if (row < -size || row >= size) throw nb::index_error("image index out of range");
+  return row < 0 ? row + size : row;
+}
+
+nb::object record_at(const Records& records, int64_t index) {
+  const Source& source = records.source();
+  const size_t row = checked_row(records, index);
+  if (source.is_canonical()) return records.decode(source.image_record(row));
+  std::vector<store::Cursor> found = source.annotation_records(source.image_id(row));
+  nb::object image = records.decode(source.image_record(row));
+  const nb::object annotations = own(PyList_New(Py_ssize_t(found.size())));
+  for (size_t i = 0; i < found.size(); ++i)
+    PyList_SET_ITEM(annotations.ptr(), i, records.decoder->decode(found[i]).release().ptr());
+  image[records.annotations_key] = annotations;
+  return image;
+}
+
+void set_references(Records& records, uint32_t count, int before, int after, bool is_bilateral,
+                    bool leaves_key_out) {
+  const Source& source = records.source();
+  records.dataset.views = {count + 1, Views::References{before, after, is_bilateral, leaves_key_out},
+                           std::make_shared<RecordsById>(source.store(), source.tables().images, "video_id")};
+}
+
+nb::object image_at(const Records& records, int64_t index) {
+  const size_t row = checked_row(records, index);
+  try {
+    const ImageRecord record = records.source().image(row);
+    nb::dict image;
+    image["id"] = records.decode(record.id);
+    image["place"] = to_text(records.source().place_of_image(row).describe(""));
+    image["file_name"] = to_bytes(as_bytes(record.file_name));
+    if (record.size) image["size"] = nb::make_tuple(record.size->width, record.size->height);
+    if (record.label) image["label"] = *record.label;
+    if (record.label_map) image["label_map"] = to_bytes(as_bytes(*record.label_map));
+    return image;
+  } catch (const BadRecord&) {
+    return nb::none();
+  }
+}
+
+nb::list annotations_at(const Records& records, int64_t index, const WantedLabels& wanted) {
+  CheckSink unheard(0);
+  AnnotationReader reader(records.source(), wanted, unheard);
+  nb::list annotations;
+  for (const auto& [record, place] : records.source().annotations_of(checked_row(records, index))) {
+    const Annotation found = reader.read(record, place, std::nullopt);
+    const Segmentation& mask = found.segmentation;
+    nb::dict annotation;
+    annotation["place"] = to_text(place.describe(""));
+    annotation["box"] = found.box;
+    annotation["label"] = found.label;
+    annotation["polygons"] = mask.polygons;
+    annotation["runs"] = mask.runs;
+    annotation["size_of_runs"] = nb::make_tuple(mask.size_of_runs.width, mask.size_of_runs.height);
+    annotation["keypoints"] = found.keypoints;
+    annotation["oriented_box"] = found.oriented_box;
+    annotations.append(annotation);
+  }
+  return annotations;
+}
+
+nb::tuple validate_for_pipeline(const Records& records, const WantedLabels& wanted, bool skips_bad_records,
+                                bool skips_empty, double repeat_threshold) {
+  PipelineSink sink(skips_bad_records);
+  Validation validation;
+  Samples samples;
+  {
+    const WithoutGil released;
+    validation = validate(records.source(), wanted, sink);
+    samples = select_samples(records.source(), records.dataset.views, validation.images, sink, skips_empty,
+                             repeat_threshold);
+  }
+  return nb::make_tuple(std::move(samples), std::move(validation), to_text(sink.first_message()));
+}
+
+nb::dict describe_fault(const RecordFault& fault) {
+  nb::dict described;
+  described["place"] = to_text(fault.place.describe(fault.field));
+  described["list"] = fault.place.list;
+  described["row"] = fault.place.row;
+  described["annotation"] = fault.place.annotation;
+  described["field"] = fault.field;
+  described["problem"] = to_text(fault.problem);
+  return described;
+}
+
+nb::tuple validate_for_check(const Records& records, const WantedLabels& wanted, const DecodedSizes& sizes,
+                             size_t kept_per_kind) {
+  std::vector<DecodedImage> decoded(sizes.shape(0));
+  for (size_t row = 0; row < decoded.size(); ++row) {
+    decoded[row].has_failed = sizes(row, 0) < 0;
+    if (!decoded[row].has_failed) decoded[row].size = {sizes(row, 0), sizes(row, 1)};
+  }
+  CheckSink sink(kept_per_kind);
+  Validation validation;
+  {
+    const WithoutGil released;
+    validation = validate(records.source(), wanted, sink, decoded);
+    select_samples(records.source(), records.dataset.views, validation.images, sink, false, 0);
+  }
+  nb::dict by_kind;
+  for (const auto& [kind, tally] : sink.by_kind()) {
+    nb::list faults;
+    for (const RecordFault& fault : tally.first) faults.append(describe_fault(fault));
+    by_kind[to_text(kind)] = nb::make_tuple(tally.count, faults);
+  }
+  return nb::make_tuple(std::move(validation), by_kind);
+}
+
+std::vector<size_t> rows_without_usable_box(const Validation& validation) {
+  std::vector<size_t> rows;
+  for (size_t row = 0; row < validation.images.size(); ++row) {
+    if (!validation.images[row].has_usable_box) rows.push_back(row);
+  }
+  return rows;
+}
+
+void bind_results(nb::module_& module) {
+  nb::class_<Samples>(module, "Samples")
+      .def("__len__", [](const Samples& samples) { return samples.rows.size(); })
+      .def_ro("repeats", &Samples::repeats);
+  nb::class_<Validation>(module, "Validation")
+      .def_ro("annotations", &Validation::annotations)
+      .def_ro("spoiled_annotations", &Validation::spoiled_annotations)
+      .def_ro("crowds", &Validation::crowds)
+      .def_ro("orphans", &Validation::orphans)
+      .def_ro("first_orphan", &Validation::first_orphan)
+      .def_ro("usable_boxes", &Validation::usable_boxes)
+      .def_prop_ro("is_mostly_crowds", &Validation::is_mostly_crowds)
+      .def_prop_ro("has_fractions_for_boxes", &Validation::has_fractions_for_boxes)
+      .def_prop_ro("spoiled_images",
+                   [](const Validation& self) {
+                     return std::ranges::count(self.images, true, &ValidatedImage::is_spoiled);
+                   })
+      .def("rows_without_usable_box", rows_without_usable_box);
+}
+
+}  // namespace
+
+void bind_records(nb::module_& module) {
+  bind_results(module);
+  module.def("decode_counts", image::decode_counts);
+  module.def("locate", [](const nb::bytes& folder, const nb::bytes& name) {
+    return to_bytes(as_bytes(io::locate(to_string(folder), to_string(name))));
+  });
+  nb::enum_<MaskForm>(module, "MaskForm")
+      .value("NONE", MaskForm::kNone)
+      .value("BITS", MaskForm::kBits)
+      .value("POLYGONS", MaskForm::kPolygons);
+  nb::class_<WantedLabels>(module, "WantedLabels")
+      .def("__init__", init_wanted, "first_label"_a = 0, "crowds"_a = false, "masks"_a = MaskForm::kNone,
+           "oriented_boxes"_a = false, "mirrors"_a = nb::list(), "keypoint_shift"_a = 0.0,
+           "inspects"_a = false);
+  nb::class_<Records>(module, "Records")
+      .def("__init__", init_records, "images"_a, "annotations"_a.none(), "is_canonical"_a, "labels"_a.none(),
+           "name"_a, "folder"_a, "apply_exif"_a, "has_label_maps"_a, "label_colors"_a)
+      .def("record", record_at)
+      .def("image", image_at)
+      .def("annotations", annotations_at)
+      .def("image_id",
+           [](const Records& self, size_t row) { return self.decode(self.source().image_id(row)); })
+      .def("set_group_size", [](Records& self, uint32_t count) { self.dataset.views.count = count; })
+      .def("set_references", set_references)
+      .def("validate_for_pipeline", validate_for_pipeline, "wanted"_a, "skips_bad_records"_a, "skips_empty"_a,
+           "repeat_threshold"_a)
+      .def("validate_for_check", validate_for_check, "wanted"_a, "sizes"_a, "kept_per_kind"_a);
+}
+
+}  // namespace onecopy::bindings

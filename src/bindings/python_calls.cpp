@@ -1,0 +1,145 @@
+#include "bindings/python_calls.h"
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+
+#include "bindings/gil.h"
+
+namespace onecopy::bindings {
+namespace {
+
+// Keeps native threads out of Python while it forks or exits. A forked child would inherit whatever they
+// hold, such as the lock of a half-imported module, and a thread state cannot be made during the exit.
+class Gate {
+ public:
+  // A thread state for the calling thread, or null if Python is exiting.
+  PyThreadState* enter() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return pauses_ == 0 || is_closed_; });
+    if (is_closed_) return nullptr;
+    ++inside_;
+    return PyThreadState_New(PyInterpreterState_Main());
+  }
+
+  void leave() {
+    const std::lock_guard lock(mutex_);
+    --inside_;
+    changed_.notify_all();
+  }
+
+  // These two wait for the threads inside. They need the GIL, and let go of it meanwhile.
+  void pause() {
+    drain_after([&] { ++pauses_; });
+  }
+  void close() {
+    drain_after([&] { is_closed_ = true; });
+  }
+
+  void resume() {
+    const std::lock_guard lock(mutex_);
+    --pauses_;
+    changed_.notify_all();
+  }
+
+ private:
+  // A thread that takes longer is deep in one huge image, or waits for a lock that the caller holds.
+  static constexpr std::chrono::seconds kPatience{5};
+
+  template <typename Change>
+  void drain_after(const Change& change) {
+    {
+      const std::lock_guard lock(mutex_);
+      change();
+      changed_.notify_all();
+      if (inside_ == 0) return;
+    }
+    const WithoutGil released;
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, kPatience, [&] { return inside_ == 0; });
+  }
+
+  std::mutex mutex_;  // never held while waiting for the GIL
+  std::condition_variable changed_;
+  int inside_ = 0;
+  int pauses_ = 0;
+  bool is_closed_ = false;
+};
+
+// Never destroyed: threads may outlive static objects, and a child abandons its parent's.
+Gate* gate = new Gate;
+
+class GilOnPythonThread {
+ public:
+  GilOnPythonThread() : before_(or_sleep_until_exit(PyGILState_Ensure)) {}
+  ~GilOnPythonThread() { PyGILState_Release(before_); }
+  GilOnPythonThread(const GilOnPythonThread&) = delete;
+  GilOnPythonThread& operator=(const GilOnPythonThread&) = delete;
+
+ private:
+  PyGILState_STATE before_;
+};
+
+class GilOnNativeThread {
+ public:
+  GilOnNativeThread() : thread_(gate->enter()) {
+    if (thread_ == nullptr)
+      fail(Fault::kSystem, "Python is exiting, and this file cannot be read without it.");
+    or_sleep_until_exit([this] { PyEval_RestoreThread(thread_); });
+  }
+  ~GilOnNativeThread() {
+    or_sleep_until_exit([this] { PyThreadState_Clear(thread_); });
+    PyThreadState_DeleteCurrent();
+    gate->leave();
+  }
+  GilOnNativeThread(const GilOnNativeThread&) = delete;
+  GilOnNativeThread& operator=(const GilOnNativeThread&) = delete;
+
+ private:
+  PyThreadState* thread_;
+};
+
+[[noreturn]] void throw_as_error(Fault fault, const nb::python_error& error) {
+  const nb::object text = own(or_sleep_until_exit([&] { return PyObject_Str(error.value().ptr()); }));
+  const nb::object message = own(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "backslashreplace"));
+  fail(fault, to_string(nb::borrow<nb::bytes>(message)));
+}
+
+}  // namespace
+
+void run_with_gil(Fault fault, const std::function<void()>& work) {
+  const bool is_pythons_thread = PyGILState_GetThisThreadState() != nullptr;
+  const auto run = [&] {
+    try {
+      work();
+    } catch (const nb::python_error& error) {
+      if (is_pythons_thread && !error.matches(PyExc_Exception)) throw;
+      throw_as_error(fault, error);
+    }
+  };
+  if (is_pythons_thread) {
+    const GilOnPythonThread held;
+    run();
+  } else {
+    const GilOnNativeThread held;
+    run();
+  }
+}
+
+nb::object python_function(const char* module, const char* name) {
+  return own(or_sleep_until_exit([&] { return PyImport_ImportModule(module); })).attr(name);
+}
+
+void guard_python_calls() {
+  using namespace nb::literals;
+  const nb::module_ os = nb::module_::import_("os");
+  if (nb::hasattr(os, "register_at_fork")) {
+    os.attr("register_at_fork")("before"_a = nb::cpp_function([] { gate->pause(); }),
+                                "after_in_parent"_a = nb::cpp_function([] { gate->resume(); }),
+                                "after_in_child"_a = nb::cpp_function([] { gate = new Gate; }));
+  }
+  // Exit handlers run last to first, so those that the program adds later can still load images.
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function([] { gate->close(); }));
+}
+
+}  // namespace onecopy::bindings

@@ -1,0 +1,23 @@
+// Calls into Python from any thread, also one that Python did not start.
+#pragma once
+
+#include <functional>
+
+#include "bindings/bindings.h"
+
+namespace onecopy::bindings {
+
+// Runs `work` with the GIL, which the calling thread may or may not hold. A Python exception leaves as an
+// Error with this `fault`, since most callers could not even destroy one. Only a KeyboardInterrupt or the
+// like, on one of Python's own threads, stays what it is.
+//
+// Once the interpreter has begun to exit, a native thread gets an Error and `work` does not run.
+void run_with_gil(Fault fault, const std::function<void()>& work);
+
+// A function of one of our modules, which is imported if need be. Needs the GIL.
+nb::object python_function(const char* module, const char* name);
+
+// Makes a fork, and the exit, wait for the native threads that are in Python. Call it once.
+void guard_python_calls();
+
+}  // namespace onecopy::bindings

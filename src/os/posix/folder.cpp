@@ -1,0 +1,65 @@
+#include "os/folder.h"
+
+#include <dirent.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <memory>
+
+#include "os/file.h"
+
+namespace onecopy {
+namespace {
+
+struct CloseFolder {
+  void operator()(DIR* folder) const { ::closedir(folder); }
+};
+
+int64_t nanoseconds_of(const timespec& time) {
+  return int64_t(uint64_t(time.tv_sec) * 1'000'000'000 + uint64_t(time.tv_nsec));
+}
+
+FileStatus::Kind kind_of(mode_t mode) {
+  if (S_ISREG(mode)) return FileStatus::Kind::kFile;
+  return S_ISDIR(mode) ? FileStatus::Kind::kFolder : FileStatus::Kind::kOther;
+}
+
+bool is_folder(DIR* parent, const dirent& entry) {
+  if (entry.d_type != DT_LNK && entry.d_type != DT_UNKNOWN) return entry.d_type == DT_DIR;
+  struct stat status{};
+  return ::fstatat(::dirfd(parent), entry.d_name, &status, 0) == 0 && S_ISDIR(status.st_mode);
+}
+
+}  // namespace
+
+std::vector<FolderEntry> list_folder(const std::string& path) {
+  const std::unique_ptr<DIR, CloseFolder> folder(::opendir(path.c_str()));
+  if (!folder) fail_with_errno(path, "list it");
+  std::vector<FolderEntry> entries;
+  while (true) {
+    errno = 0;
+    const dirent* entry = ::readdir(folder.get());
+    if (entry == nullptr) break;
+    if (entry->d_name[0] != '.') entries.push_back({entry->d_name, is_folder(folder.get(), *entry)});
+  }
+  if (errno != 0) fail_with_errno(path, "list it");
+  return entries;
+}
+
+FileStatus status_of(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return {};
+  return {.kind = kind_of(status.st_mode),
+          .device = status.st_dev,
+          .inode = status.st_ino,
+          .size = status.st_size,
+          .modified = nanoseconds_of(status.st_mtim),
+          .changed = nanoseconds_of(status.st_ctim)};
+}
+
+bool is_readable_file(const std::string& path) {
+  return status_of(path).kind == FileStatus::Kind::kFile && ::access(path.c_str(), R_OK) == 0;
+}
+
+}  // namespace onecopy
