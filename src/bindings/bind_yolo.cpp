@@ -77,8 +77,11 @@ nb::list unpaired_labels(const yolo::Listing& listing) {
   return paths;
 }
 
-size_t count_labelled(const yolo::Listing& listing) {
-  return std::ranges::count_if(listing.samples, [](const auto& sample) { return !sample.label.empty(); });
+bool has_labels_under(const yolo::Listing& listing, const nb::bytes& folder) {
+  const std::string prefix = to_string(folder) + "/";
+  return std::ranges::any_of(listing.samples, [&](const yolo::Sample& sample) {
+    return !sample.label.empty() && sample.image.starts_with(prefix);
+  });
 }
 
 }  // namespace
@@ -87,7 +90,7 @@ void bind_yolo(nb::module_& module) {
   module.attr("MAX_CLASSES") = yolo::kMaxClasses;
   nb::class_<yolo::Listing>(module, "YoloListing")
       .def("__len__", [](const yolo::Listing& listing) { return listing.samples.size(); })
-      .def("count_labelled", count_labelled)
+      .def("has_labels_under", has_labels_under)
       .def("unpaired_labels", unpaired_labels)
       .def("fingerprint", fingerprint, "threads"_a)
       .def("write_store", write_samples, "descriptor"_a, "name"_a, "image_folder"_a, "keypoints"_a,

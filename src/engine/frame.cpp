@@ -115,7 +115,7 @@ void Frame::read(const Recipe& recipe) noexcept {
     const ImageRecord record = dataset.source->image(row);
     label = record.label;
     mask_name = record.label_map.value_or("");
-    reduces_zero_label = record.reduces_zero_label;
+    label_rule = record.label_rule;
     read_file(dataset, record.file_name, image);
     if (!record.size) return;
     require_size("the annotations say ", *record.size, image.info, dataset.apply_exif,
@@ -179,8 +179,7 @@ void Frame::render(const Recipe& recipe, Canvas& canvas, const Slot& slot) noexc
       const image::View stored =
           canvas.decoder.decode_label_map(file.bytes(), label_map.info, recipe.dataset.label_colors);
       note_damage(*this, label_map, canvas.decoder);
-      render_label_map(stored, reduces_zero_label, geometry, recipe.interpolation, slot.label_map,
-                       slot.padded);
+      render_label_map(stored, label_rule, geometry, recipe.interpolation, slot.label_map, slot.padded);
     });
   }
   seconds.labels += stopwatch.lap();

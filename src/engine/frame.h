@@ -53,7 +53,7 @@ struct Frame {
   uint32_t row = 0;
   ImageFile image;
   ImageFile label_map;
-  bool reduces_zero_label = false;
+  LabelRule label_rule = LabelRule::kAsStored;
   std::optional<int64_t> label;  // of the whole image
   std::vector<Annotation> annotations;
   SampledParams params;

@@ -31,13 +31,14 @@ int read_side(const Found& given, const Place& place, const char* field, ImageRe
 }
 
 void read_canonical_fields(const Value& stored, const Place& place, ImageRecord& record) {
-  const auto [label, label_map, reduces, fault] =
-      members_of(stored, "label", "label_map", "reduce_zero_label", "fault");
+  const auto [label, label_map, reduces, binary, fault] =
+      members_of(stored, "label", "label_map", "reduce_zero_label", "binary", "fault");
   record.label = label ? label->integer() : std::nullopt;
   record.label_map = path_in(label_map);
   if (label_map && !record.label_map)
     place.refuse("malformed-record", "label_map", "a path", label_map, "Give the path of the mask.");
-  record.reduces_zero_label = reduces && reduces->integer() == 1;
+  if (reduces && reduces->integer() == 1) record.label_rule = LabelRule::kReduceZero;
+  if (binary && binary->integer() == 1) record.label_rule = LabelRule::kBinary;
   record.fault = fault;
 }
 
@@ -71,7 +72,7 @@ ImageRecord Source::image(size_t row) const {
     place.refuse("malformed-record", "file_name", "a path", name,
                  "Give each image's path within the image folder.");
   }
-  ImageRecord record{sound_id, *file_name, {}, false, {}, {}, false, {}};
+  ImageRecord record{sound_id, *file_name, {}, false, {}, {}, LabelRule::kAsStored, {}};
   const image::Size size{read_side(width, place, "width", record),
                          read_side(height, place, "height", record)};
   if (size.pixels() != 0) record.size = size;

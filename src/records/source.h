@@ -12,6 +12,13 @@
 
 namespace onecopy::pipeline {
 
+// How a mask's values become labels.
+enum class LabelRule : uint8_t {
+  kAsStored,
+  kReduceZero,  // 0 is ignored and the others are one lower, as in mmsegmentation
+  kBinary,      // all but 0 are 1
+};
+
 struct ImageRecord {
   store::Value id;
   std::string file_name;
@@ -19,7 +26,7 @@ struct ImageRecord {
   bool has_nonstandard_size = false;     // in quotes, or negative
   std::optional<int64_t> label;          // of the whole image
   std::optional<std::string> label_map;  // its mask's file
-  bool reduces_zero_label = false;
+  LabelRule label_rule = LabelRule::kAsStored;
   Found fault;  // of the reader of its label file
 };
 

@@ -134,6 +134,12 @@ Listing list_samples(const ImageSources& sources, const Threads& threads) {
   std::vector<std::string> label_folders;
   label_folders.reserve(folders.size());
   for (const ImageFolder& folder : folders) label_folders.push_back(sources.label_folder_of(folder.path));
+  // In train/, the search also went into labels/, whose files belong to images/.
+  std::map<std::string_view, size_t> users;
+  for (const std::string& labels : label_folders) ++users[labels];
+  for (size_t i = 0; i < folders.size(); ++i) {
+    if (folders[i].names.empty() && users[label_folders[i]] > 1) folders[i].is_searched = false;
+  }
 
   std::vector<Listing> parts(folders.size());
   threads.run(folders.size(), [&](size_t i) { parts[i] = pair_with_labels(folders[i], label_folders[i]); });

@@ -149,7 +149,7 @@ def test_check_reads_masks_and_show_paints_them(tmp_path, run):
     assert "has the value 7, and there are 2 classes" in run("check", tmp_path)[1]
     run("show", tmp_path, "--out", tmp_path / "s.png")
     painted = np.array(Image.open(tmp_path / "s.png"))[36:276, 6:486].any(axis=2)
-    assert (painted[:, :240].all(), painted[:, 240:].any()) == (True, False)
+    assert (painted[20:, :240].all(), painted[:, 240:].any()) == (True, False)
 
 
 @needs_data
@@ -163,3 +163,11 @@ def test_real_sets_pass_every_command(tmp_path, run, path):
     assert run("import", path)[0] == run("show", path, "--out", tmp_path / "s.png")[0] == 0
     assert run("check", path)[0] == (3 if is_partial else 0)
     assert run("feed", path, "--size", 64)[0] == is_partial
+
+
+def test_import_and_check_take_a_set_with_no_training_split(tmp_path, run):
+    path = write_yolo(tmp_path, [ROW], "val: images/train\ntest: images/test\nnc: 2")
+    write_image(tmp_path / "images/test/a.png")
+    for command in ("import", "check"):
+        status, text = run(command, path)
+        assert (status, "val" in text, "test" in text) == (0, True, True)

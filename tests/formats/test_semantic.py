@@ -159,3 +159,12 @@ def test_records_with_masks_give_label_maps(tmp_path, field):
         vision.Pipeline(dataset, masks="bits")
     with pytest.raises(onecopy.InputError, match=r"records\[1\]: expected a semantic mask in every record"):
         vision.Records([record, {"file_name": "images/0.png"}], tmp_path)
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_black_and_white_masks_are_warned_of_or_read_as_binary(tmp_path, mode):
+    write_semantic(tmp_path, [Image.fromarray(stripes(2) * 255).convert(mode)])
+    with pytest.warns(RuntimeWarning, match="binary=True"):
+        vision.Segmentation(tmp_path)
+    [batch] = batches(vision.Segmentation(tmp_path, binary=True), [vision.Pad(8)])
+    assert np.array_equal(batch.label_maps[0], np.pad(stripes(2), [(0, 4), (0, 0)], constant_values=255))

@@ -154,3 +154,23 @@ def test_a_file_that_cannot_be_read_spoils_only_its_image(tmp_path, content, mes
         vision.Pipeline(dataset)
     with pytest.warns(RuntimeWarning, match="1 of 2 images"):
         assert instances(dataset, on_error="skip") == [DOG]
+
+
+def test_a_stale_file_name_takes_no_image_that_has_its_own_labels(tmp_path):
+    write_voc(tmp_path, [XML])
+    write(tmp_path / "Annotations/gone.xml", XML.replace("<size>", "<filename>0.jpg</filename><size>"))
+    assert [record["file_name"] for record in vision.Detection(tmp_path)] == ["0.jpg", "gone.jpg"]
+
+
+def test_the_folder_of_xml_files_keeps_its_splits(tmp_path):
+    write(write_voc(tmp_path, [XML, XML]) / "ImageSets/Main/train.txt", "1")
+    assert [record["file_name"] for record in vision.Detection(tmp_path / "Annotations")] == ["1.jpg"]
+
+
+def test_what_a_user_may_not_mean_is_said(tmp_path):
+    with pytest.warns(RuntimeWarning, match="another split's may differ"):
+        vision.Detection(write_voc(tmp_path / "valid", [XML]))
+    write(write_voc(tmp_path / "both", [XML]) / "labels/0.txt", "0 .5 .5 .1 .1")
+    with pytest.warns(RuntimeWarning, match="For YOLO, give that folder"):
+        vision.Detection(tmp_path / "both")
+    assert instances(vision.Detection(tmp_path / "both/labels")) == [[(0, [18, 9, 22, 11])]]

@@ -293,3 +293,49 @@ def test_oriented_boxes_follow_the_transforms_unclipped(tmp_path, seed):
     [batch] = batches(dataset, steps, oriented_boxes=True, seed=seed)
     corners = np.array([[20, 0, 1], [40, 10, 1], [20, 20, 1], [0, 10, 1]]) @ batch.matrices[0].T
     assert np.allclose(batch.oriented_boxes[0], corners[None, :, :2], atol=1e-4)
+
+
+def write_split(folder, row=ROW):
+    write_image(folder / "images/a.png")
+    write(folder / "labels/a.txt", row)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("description", ["classes.txt", "data.yaml"])
+def test_a_folder_for_each_split_reads_with_no_warning(tmp_path, description):
+    write_split(tmp_path / "train")
+    write_split(tmp_path / "valid", "")
+    write(
+        tmp_path / description,
+        "cat\ndog" if description == "classes.txt" else "Train: train\nnames: [cat, dog]",
+    )
+    for path in (tmp_path, tmp_path / "train", tmp_path / "train/images"):
+        dataset = vision.Detection(path)
+        assert (instances(dataset), dataset.categories[1]["name"]) == ([DOG], "dog")
+
+
+def test_cvats_names_for_splits_are_read_and_unknown_ones_are_refused(tmp_path):
+    write_split(tmp_path / "one")
+    write_split(tmp_path / "two", "")
+    write(tmp_path / "obj.names", "cat\ndog")
+    write(tmp_path / "obj.data", "names = data/obj.names\nTrain = data/one\nValidation = data/two")
+    assert [instances(vision.Detection(tmp_path, split=split)) for split in (None, "val")] == [[DOG], [[]]]
+    write(tmp_path / "obj.data", "names = data/obj.names\ndefault = data/one")
+    with pytest.raises(onecopy.InputError, match="expected train or valid"):
+        vision.Detection(tmp_path)
+
+
+def test_what_a_user_may_not_mean_is_said(tmp_path):
+    with pytest.warns(RuntimeWarning, match="No training split was found, so 'val' is read"):
+        vision.Detection(write_yolo(tmp_path / "typo", [ROW], "trian: a\nval: images/train\nnc: 2"))
+    write_image(tmp_path / "extra/images/more/a.png")
+    with pytest.warns(RuntimeWarning, match="No image in .*/images/more has a label file"):
+        vision.Detection(write_yolo(tmp_path / "extra", [ROW], "train: [images/train, images/more]\nnc: 2"))
+    write_yolo(tmp_path / "loose", [ROW]).unlink()
+    write_image(tmp_path / "loose/images/b.png")
+    with pytest.warns(RuntimeWarning, match=r"1 image is left out.*b\.png"):
+        vision.Detection(tmp_path / "loose")
+    write_split(tmp_path / "unnamed/train")
+    write_split(tmp_path / "unnamed/val")
+    with pytest.warns(RuntimeWarning, match="It lists no classes"):
+        vision.Detection(tmp_path / "unnamed")

@@ -25,7 +25,9 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="(default: one for each core, up to 16)")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
     parser.add_argument("--on-error", choices=["raise", "skip"], default="raise", help="(default: raise)")
-    parser.add_argument("--preview", metavar="OUT.png", help="draw the first batch, with its labels")
+    parser.add_argument(
+        "--preview", metavar="OUT.png", help="draw the first batch, with its boxes or semantic masks"
+    )
     parser.set_defaults(run=_run)
 
 

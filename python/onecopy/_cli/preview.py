@@ -14,10 +14,13 @@ def _draw_tile(batch: Batch[NDArray[Any]], index: int, contents: Contents) -> Im
     image = Image.fromarray(batch.images[index].transpose(1, 2, 0))
     label_map = None if batch.label_maps is None else batch.label_maps[index]
     if not batch.boxes:
-        return with_caption(draw_labels(image, [], label_map), contents.class_name(int(batch.labels[index])))
+        return with_caption(
+            draw_labels(image, [], label_map, contents.class_name),
+            contents.class_name(int(batch.labels[index])),
+        )
     instances = zip(batch.boxes[index].tolist(), batch.labels[index].tolist(), strict=True)
     shapes = [Shape(name=contents.class_name(label), label=label, box=box) for box, label in instances]
-    return draw_labels(image, shapes, label_map)
+    return draw_labels(image, shapes, label_map, contents.class_name)
 
 
 def save_preview(batch: Batch[NDArray[Any]], contents: Contents, path: str) -> None:

@@ -3,7 +3,7 @@
 import colorsys
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,7 @@ _GAP, _CAPTION_HEIGHT = 6, 30
 _FLAGGED = (255, 0, 0)
 _OPACITY = 110  # of masks
 _IGNORED_LABEL = 255
+_NAMED_CLASSES = 12  # in the legend of a semantic mask, the largest first
 
 Points = Sequence[Sequence[float]]
 
@@ -78,11 +79,19 @@ def _mask(shape: Shape, size: tuple[int, int], scale: float) -> Image.Image:
     return mask
 
 
-def _paint_label_map(canvas: Image.Image, label_map: NDArray[np.uint8]) -> None:
+def _paint_label_map(
+    canvas: Image.Image, label_map: NDArray[np.uint8], name_of: Callable[[int], str]
+) -> None:
     labels = np.asarray(Image.fromarray(label_map).resize(canvas.size, Image.Resampling.NEAREST))
     colours = np.array([_colour_of(label) for label in range(256)], np.uint8)
     opacity = np.where(labels == _IGNORED_LABEL, 0, _OPACITY).astype(np.uint8)
     canvas.paste(Image.fromarray(colours[labels]), mask=Image.fromarray(opacity))
+    areas = np.bincount(labels[labels != _IGNORED_LABEL])
+    draw = ImageDraw.Draw(canvas)
+    for line, label in enumerate(np.argsort(-areas)[: min(np.count_nonzero(areas), _NAMED_CLASSES)].tolist()):
+        corner, name = (2, 2 + 12 * line), _drawable(name_of(label))[:20]
+        draw.rectangle(draw.textbbox(corner, name), fill=_colour_of(label))
+        draw.text(corner, name, fill="black")
 
 
 def _draw_outline(canvas: Image.Image, shape: Shape, scale: float) -> None:
@@ -97,12 +106,17 @@ def _draw_outline(canvas: Image.Image, shape: Shape, scale: float) -> None:
         _draw_box(canvas, corners, _drawable(shape.name)[:40], colour, 4 if shape.is_flagged else 2)
 
 
-def draw_labels(image: Image.Image, shapes: list[Shape], label_map: NDArray[np.uint8] | None) -> Image.Image:
+def draw_labels(
+    image: Image.Image,
+    shapes: list[Shape],
+    label_map: NDArray[np.uint8] | None,
+    name_of: Callable[[int], str],
+) -> Image.Image:
     """A tile of the image, with flagged shapes on top."""
     scale = TILE_SIDE / max(image.size)
     canvas = image.resize((math.ceil(image.width * scale), math.ceil(image.height * scale)))
     if label_map is not None:
-        _paint_label_map(canvas, label_map)
+        _paint_label_map(canvas, label_map, name_of)
     for shape in shapes:
         canvas.paste(_colour_of(shape.label), mask=_mask(shape, canvas.size, scale))
     for shape in sorted(shapes, key=lambda shape: shape.is_flagged):

@@ -66,4 +66,4 @@ def draw_record(
             label_map = _core.decode_label_map(path, contents.applies_exif, contents.label_colors or {})
         except Error:
             caption += " unreadable mask"
-    return with_caption(draw_labels(image, shapes, label_map), caption)
+    return with_caption(draw_labels(image, shapes, label_map, contents.class_name), caption)

@@ -27,7 +27,9 @@ _FIELDS_READ = {
     "annotations": ("image_id", "category_id", "iscrowd", "bbox", "segmentation", "keypoints"),
 }
 # In a COCO file these are the user's own, and in a canonical record they have a meaning.
-_RESERVED_FIELDS = frozenset({"label", "label_map", "source", "fault", "line", "oriented_box"})
+_RESERVED_FIELDS = frozenset(
+    {"label", "label_map", "binary", "reduce_zero_label", "source", "fault", "line", "oriented_box"}
+)
 
 _Index = Mapping[Any, Any]
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from onecopy import _core
 from onecopy._cache import StoreFile
@@ -23,7 +23,7 @@ class Request:
     allows_pickle: bool = False
     masks: str | None = None  # for semantic segmentation: their folder
     classes: str | Sequence[Any] | None = None  # names, the RGB colours of masks, or a file of either
-    reduces_zero_label: bool = False  # in masks, 0 becomes "ignore" and every other label one less
+    label_rule: Literal["reduce_zero_label", "binary"] | None = None  # of masks, as in docs/records.md
 
     def refuse_split(self) -> None:
         """For a data set that is one split."""

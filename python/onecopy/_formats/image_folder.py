@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from onecopy._errors import Error, InputError, file_error
 from onecopy._formats.contents import Contents, Request, absolute
 from onecopy._formats.records import stored_name
+from onecopy._formats.splits import UnknownSplitError
 from onecopy._store import store_of
 
 # torchvision's list, so that positions in the dataset are its own.
@@ -126,6 +127,8 @@ def read(request: Request) -> Contents:
     split = _chosen_split(splits, request.split)
     if split is None:
         wanted = request.split or "train"
-        raise InputError(f"{request.path}: it has no split {wanted!r}. Choose one of {', '.join(splits)}.")
+        raise UnknownSplitError(
+            f"{request.path}: it has no split {wanted!r}. Choose one of {', '.join(splits)}.", splits
+        )
     contents = read_classes(os.path.join(request.path, split))
     return dataclasses.replace(contents, split=split, splits=tuple(splits))

@@ -17,6 +17,14 @@ _USUAL_NAMES = {
 }
 
 
+class UnknownSplitError(InputError):
+    """It knows the splits that there are, for the commands that read them all."""
+
+    def __init__(self, message: str, splits: Collection[str] = ()) -> None:
+        super().__init__(message)
+        self.splits = tuple(splits)
+
+
 def usual_split_name(name: str) -> str | None:
     """`val` for `valid` or `val2017`, and None for a name that is no split's."""
     return _USUAL_NAMES.get(re.sub(r"[-_]?\d{4}$", "", name.lower()))
@@ -51,4 +59,4 @@ def choose_split(path: str, wanted: str | None, splits: Collection[str]) -> str:
         if (found := _only_match(name, splits)) is not None:
             return found
     known = ", ".join(map(repr, splits))
-    raise InputError(f"{path}: it has no split {wanted or 'train'!r}. Ask for one of {known}.")
+    raise UnknownSplitError(f"{path}: it has no split {wanted or 'train'!r}. Ask for one of {known}.", splits)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, cast
 from onecopy._cache import StoreFile
 from onecopy._errors import Error, InputError, MissingFileError
 from onecopy._formats.contents import Contents, Request, absolute
+from onecopy._formats.splits import UnknownSplitError, usual_split_name
 
 _TRAINING_FOLDERS = ("train", "training", "train_data", "v1.0-trainval")
 _SHOWN_FILES = 3
@@ -86,11 +87,27 @@ class Detected(NamedTuple):
                 if isinstance(options[key], str):
                     options[key] = absolute(options[key])
             contents.store.origin = reopen, (options["path"], self.format.name, options)
-        return dataclasses.replace(contents, name=request.path, applies_exif=request.applies_exif)
+        notes = list(contents.notes)
+        if request.split is None and usual_split_name(contents.split or "") in ("val", "test"):
+            notes.append(
+                f"No training split was found, so {contents.split!r} is read. If that is meant, name that "
+                "split."
+            )
+        return dataclasses.replace(
+            contents, name=request.path, applies_exif=request.applies_exif, notes=notes
+        )
+
+    def _of_split(self, split: str) -> "Detected":
+        return Detected(self.format, dataclasses.replace(self.request, split=split))
 
     def read_splits(self) -> Iterator[Contents | UnreadableSplit]:
         """The split that was asked for, or else every one, beginning with the one for training."""
-        first = self.read()
+        try:
+            first = self.read()
+        except UnknownSplitError as error:
+            if self.request.split is not None:
+                raise
+            first = self._of_split(error.splits[0]).read()
         yield first
         if self.request.split is not None:
             return
@@ -100,7 +117,7 @@ class Detected(NamedTuple):
         stores_read = {first.store.identity}
         for split in others:
             try:
-                contents = Detected(self.format, dataclasses.replace(self.request, split=split)).read()
+                contents = self._of_split(split).read()
             except Error as error:
                 yield UnreadableSplit(split, error)
                 continue
@@ -143,7 +160,10 @@ def _unknown_format(path: str) -> Exception:
     folders = [path, *(os.path.join(path, name) for name in _entries(path))]
     files = [os.path.join(f, name) for f in folders for name in _entries(f) if name.lower().endswith(".json")]
     example = f", such as {' or '.join(files[:_SHOWN_FILES])}" if files else ""
-    return MissingFileError(f"{message} For COCO, LVIS and CocoVID, give the JSON file{example}.")
+    return MissingFileError(
+        f"{message} For COCO, LVIS and CocoVID, give the JSON file{example}. For semantic masks "
+        "in a folder of their own, use vision.Segmentation or --masks."
+    )
 
 
 def _candidates(request: Request) -> list[Detected]:

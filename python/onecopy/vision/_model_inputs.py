@@ -41,6 +41,10 @@ def _samples(batch: Fields) -> Iterator[SimpleNamespace]:
 def for_torchvision(batch: Fields) -> tuple[list[Any], list[dict[str, Any]]]:
     images, targets = [], []
     for sample in _samples(batch):
+        if sample.image.is_floating_point() and batch["label_maps"] is not None:
+            raise InputError(
+                "this form is for detectors. For segmentation, use batch.images and batch.label_maps.long()."
+            )
         if sample.image.is_floating_point():
             raise InputError("torchvision's detectors normalise for themselves. Leave out Normalize.")
         target = {"boxes": sample.boxes, "labels": sample.labels, "image_id": sample.id}

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from onecopy._errors import InputError
 from onecopy._formats import Request, detect
 from onecopy.vision._arguments import applies_exif
 from onecopy.vision._source import Classes, Path, Source, checked_classes, existing_folder
@@ -22,6 +23,7 @@ class Segmentation(Source):
             the colours.
         reduce_zero_label: As in mmsegmentation, for sets such as ADE20K where 0 is unlabelled: 0 becomes 255,
             and every other label one less.
+        binary: For black and white masks: every value but 0 becomes the label 1.
         exif: "apply" turns each image upright by its EXIF orientation, and "ignore" leaves it as stored.
 
     Raises:
@@ -40,15 +42,18 @@ class Segmentation(Source):
         split: str | None = None,
         classes: Classes | None = None,
         reduce_zero_label: bool = False,
+        binary: bool = False,
         exif: Literal["apply", "ignore"] = "apply",
     ) -> None:
+        if binary and reduce_zero_label:
+            raise InputError("binary and reduce_zero_label cannot go together. Leave one out.")
         fix = "Give the folder of images, and then the folder of masks."
         request = Request(
             path=existing_folder(images, fix),
             masks=None if masks is None else existing_folder(masks, fix),
             split=split,
             classes=checked_classes(classes),
-            reduces_zero_label=bool(reduce_zero_label),
+            label_rule="binary" if binary else "reduce_zero_label" if reduce_zero_label else None,
             applies_exif=applies_exif(exif),
             format_name="semantic",
         )

@@ -28,7 +28,8 @@ FileStatus::Kind kind_of(mode_t mode) {
 bool is_folder(DIR* parent, const dirent& entry) {
   if (entry.d_type != DT_LNK && entry.d_type != DT_UNKNOWN) return entry.d_type == DT_DIR;
   struct stat status{};
-  return ::fstatat(::dirfd(parent), entry.d_name, &status, 0) == 0 && S_ISDIR(status.st_mode);
+  const int descriptor = ::dirfd(parent);
+  return descriptor >= 0 && ::fstatat(descriptor, entry.d_name, &status, 0) == 0 && S_ISDIR(status.st_mode);
 }
 
 }  // namespace

@@ -1,10 +1,15 @@
 """Opens a split of a set of images and masks."""
 
+import contextlib
+import itertools
 import os
 from collections.abc import Iterator
 from typing import Any
 
-from onecopy._errors import InputError, MissingFileError
+import numpy as np
+
+from onecopy import _core
+from onecopy._errors import Error, InputError, MissingFileError
 from onecopy._formats.class_lists import find_class_list, read_classes
 from onecopy._formats.contents import Contents, Request
 from onecopy._formats.folders import extension_of, left_out_note, normal_path, without_extension
@@ -15,6 +20,12 @@ from onecopy._formats.semantic.layout import Split, splits_in_folders, splits_un
 from onecopy._formats.semantic.pairing import CITYSCAPES_IDS, LOSSY_EXTENSIONS, Pairs, pair
 from onecopy._formats.splits import WHOLE, choose_split, usual_split_name
 from onecopy._store import store_of
+
+_SAMPLED_MASKS = 8
+_BINARY_NOTE = (
+    "Its first masks are black and white. If white is the object, pass binary=True to vision.Segmentation: "
+    "as a label, 255 means ignore."
+)
 
 
 def detects(path: str) -> bool:
@@ -43,7 +54,7 @@ def _splits(request: Request) -> dict[str, Split]:
     return splits
 
 
-def _records(split: Split, pairs: Pairs, *, reduces_zero_label: bool) -> Iterator[dict[str, Any]]:
+def _records(split: Split, pairs: Pairs, label_rule: str | None) -> Iterator[dict[str, Any]]:
     images = list(pairs.mask_of)
     if split.image_set:
         by_stem = {without_extension(image): image for image in [*pairs.images_without_masks, *images]}
@@ -56,7 +67,7 @@ def _records(split: Split, pairs: Pairs, *, reduces_zero_label: bool) -> Iterato
             "file_name": stored_name(image),
             "label_map": stored_name(os.path.join(split.masks, mask)),
         }
-        yield {**record, "reduce_zero_label": 1} if reduces_zero_label else record
+        yield {**record, label_rule: 1} if label_rule else record
 
 
 def _notes(split: Split, pairs: Pairs) -> list[str]:
@@ -76,6 +87,18 @@ def _notes(split: Split, pairs: Pairs) -> list[str]:
     return notes
 
 
+def _seems_binary(split: Split, pairs: Pairs) -> bool:
+    """Whether the first few masks are black and white. One that does not load is reported later."""
+    values: set[int] = set()
+    for mask in itertools.islice(pairs.mask_of.values(), _SAMPLED_MASKS):
+        with contextlib.suppress(Error):
+            labels = _core.decode_label_map(os.fsencode(os.path.join(split.masks, mask)), False, {})
+            values.update(np.flatnonzero(np.bincount(labels.ravel())).tolist())
+        if not values <= {0, 255}:
+            return False
+    return 255 in values
+
+
 def _classes(request: Request, split: Split) -> Classes:
     classes = request.classes
     if classes is None:
@@ -88,7 +111,7 @@ def _classes(request: Request, split: Split) -> Classes:
     if classes is None:
         return Classes([], None, [])
     found = read_classes(classes)
-    return reduced_classes_of(*found) if request.reduces_zero_label else classes_of(*found)
+    return reduced_classes_of(*found) if request.label_rule == "reduce_zero_label" else classes_of(*found)
 
 
 def read(request: Request) -> Contents:
@@ -97,14 +120,17 @@ def read(request: Request) -> Contents:
     split = splits[name]
     classes = _classes(request, split)
     pairs = pair(split)
+    notes = _notes(split, pairs) + classes.notes
+    if request.label_rule is None and not classes.label_colors and _seems_binary(split, pairs):
+        notes.append(_BINARY_NOTE)
     return Contents(
         format_name="Semantic masks",
-        store=store_of(_records(split, pairs, reduces_zero_label=request.reduces_zero_label)),
+        store=store_of(_records(split, pairs, request.label_rule)),
         image_folder=split.images,
         categories=classes.categories,
         split=name or None,
         splits=tuple(each for each in splits if each != WHOLE),
-        notes=_notes(split, pairs) + classes.notes,
+        notes=notes,
         has_label_maps=True,
         label_colors=classes.label_colors,
         ids_are_labels=True,

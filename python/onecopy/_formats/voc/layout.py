@@ -83,7 +83,11 @@ def _splits_of(root: str, images: str | None) -> dict[str, Split]:
 
 
 def roots_in(folder: str) -> list[str]:
-    """The folder itself if it is a set, or else the years in its VOCdevkit."""
+    """The folder itself if it is a set, the set whose XML files it has, or else the years in its "
+    "VOCdevkit."""
+    parent = os.path.dirname(folder)
+    if image_sets(parent, "Main") and _xml_folder(parent) == folder:
+        return [parent]
     if _splits_of(folder, None):
         return [folder]
     devkit = subfolder(folder, "VOCdevkit") or folder

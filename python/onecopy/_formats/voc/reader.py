@@ -8,8 +8,8 @@ from onecopy._cache import Scan, ScannedFiles, StoreFile
 from onecopy._errors import MissingFileError
 from onecopy._formats.class_lists import ClassEntry, categories_of, find_class_list, read_classes
 from onecopy._formats.contents import Contents, Request
-from onecopy._formats.folders import files_under, left_out_note, normal_path
-from onecopy._formats.splits import WHOLE, choose_split
+from onecopy._formats.folders import files_under, left_out_note, normal_path, some_files_under, subfolder
+from onecopy._formats.splits import WHOLE, choose_split, usual_split_name
 from onecopy._formats.voc.layout import Split, find_splits, roots_in
 from onecopy._formats.voc.split_records import class_names_in, records_of
 from onecopy._images import SUFFIXES
@@ -91,6 +91,15 @@ def read(request: Request) -> Contents:
     # Where splits share a folder of images, the others' are not left out.
     shares_images = split.image_set or sum(each.images == split.images for each in splits.values()) > 1
     notes = [] if shares_images else scanned.remembered("notes", lambda: _unlabelled_images(split, store))
+    if classes is None and usual_split_name(os.path.basename(root)):
+        notes.append(
+            "Its labels number the names in this folder alone, so another split's may differ. Give the "
+            "folder above it and a split, or a list of classes."
+        )
+    if (texts := subfolder(root, "labels")) and any(some_files_under(texts, {".txt"})):
+        notes.append(
+            f"It is read as Pascal VOC, and the text files in {texts} are not. For YOLO, give that folder."
+        )
     _core.return_freed_memory()
     return Contents(
         format_name="Pascal VOC",

@@ -2,7 +2,7 @@
 
 import collections
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from onecopy._errors import Error
@@ -16,7 +16,8 @@ from onecopy._progress import progress_bar
 
 
 class _Images:
-    def __init__(self, folder: str | None) -> None:
+    def __init__(self, folder: str | None, labelled_stems: Container[str]) -> None:
+        self._labelled_stems = labelled_stems
         self._by_stem: dict[str, list[str]] = collections.defaultdict(list)
         self._by_name: dict[str, list[str]] = collections.defaultdict(list)
         for path in files_under(folder, SUFFIXES) if folder else []:
@@ -28,7 +29,8 @@ class _Images:
         "renamed."""
         if paths := self._by_stem.get(stem):
             return next((path for path in paths if os.path.basename(path) == written_name), paths[0])
-        if len(paths := self._by_name.get(written_name, [])) == 1:
+        paths = self._by_name.get(written_name, [])
+        if len(paths) == 1 and without_extension(paths[0]) not in self._labelled_stems:
             return paths[0]
         return f"{stem}.jpg"  # which is missing, and is reported so
 
@@ -66,7 +68,7 @@ def records_of(split: Split, labels: Mapping[str, int], class_list: str) -> Iter
     """`class_list` is what to call the source of `labels` in a fault."""
     files = {without_extension(name): name for name in files_under(split.annotations, {".xml"})}
     stems = listed_stems(split.image_set, files) if split.image_set else list(files)
-    images = _Images(split.images)
+    images = _Images(split.images, files)
     with progress_bar(f"Reading {os.path.basename(split.annotations)}", len(stems), delay=0.5) as show:
         for row, stem in enumerate(stems):
             show(row)

@@ -5,8 +5,8 @@ import os
 import re
 
 from onecopy._formats.class_lists import find_class_list, read_categories
-from onecopy._formats.folders import some_files_under, subfolder
-from onecopy._formats.splits import WHOLE, split_folders
+from onecopy._formats.folders import entries_of, extension_of, left_out_note, some_files_under, subfolder
+from onecopy._formats.splits import WHOLE, split_folders, usual_split_name
 from onecopy._formats.text_files import first_text
 from onecopy._formats.yolo.description import Description
 from onecopy._formats.yolo.paths import label_folder_of, with_folder_renamed
@@ -50,7 +50,13 @@ def _class_list(folder: str, images: str, labels: list[str]) -> str | None:
         root, found, _ = f"{each}/".rpartition("/images/" if each == images else "/labels/")
         if found and each.count("/") - root.count("/") <= 2:  # as in images/train
             places += [root, os.path.join(root, "labels")]
-    return find_class_list(dict.fromkeys(places))
+    # A split's own folder, as Roboflow and CVAT write it, has the names beside it.
+    for parent, name in map(os.path.split, list(places)):
+        if usual_split_name(name) or re.fullmatch(r"obj_.*_data", name):
+            places.append(parent)
+    found_list = find_class_list(dict.fromkeys(places))
+    described = (os.path.join(place, "data.yaml") for place in places)
+    return found_list or next((path for path in described if "names:" in first_text(path, 2**20)), None)
 
 
 def describe_folder(folder: str, images: str | None, *, finds_classes: bool) -> Description:
@@ -62,8 +68,16 @@ def describe_folder(folder: str, images: str | None, *, finds_classes: bool) -> 
     class_list = _class_list(folder, images, _label_folders(folder)) if finds_classes else None
     # Beside train/ and valid/, a folder without images is no split.
     splits = {
-        name: [path] for name, path in split_folders(images).items() if any(some_files_under(path, SUFFIXES))
+        name: [subfolder(path, "images") or path]
+        for name, path in split_folders(images).items()
+        if any(some_files_under(path, SUFFIXES))
     }
+    notes = []
+    if splits:
+        loose = [
+            os.path.join(images, name) for name in entries_of(images).files if extension_of(name) in SUFFIXES
+        ]
+        notes = left_out_note(loose, "image", "want of a split's folder")
     return Description(
         path=folder,
         folder=folder,
@@ -71,4 +85,5 @@ def describe_folder(folder: str, images: str | None, *, finds_classes: bool) -> 
         splits=splits or {WHOLE: [images]},
         categories=read_categories(class_list) if class_list else None,
         mirror=mirror,
+        notes=notes,
     )

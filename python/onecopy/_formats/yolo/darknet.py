@@ -11,7 +11,7 @@ from onecopy._formats.text_files import MIB, numbered_lines, read_text
 from onecopy._formats.yolo.description import Description
 from onecopy._formats.yolo.paths import locate_entry
 
-_SPLITS = ("train", "valid", "val", "test")
+_SPLITS = ("train", "valid", "val", "validation", "test")
 
 
 def parse_settings(text: str, path: str) -> dict[str, str]:
@@ -25,7 +25,7 @@ def parse_settings(text: str, path: str) -> dict[str, str]:
                 f"{path}: line {number}: expected a key, = and a value, found {line!r:.40}. Write it as in "
                 "`train = data/train.txt`."
             )
-        settings[key.strip()] = value.strip()
+        settings[key.strip().lower()] = value.strip()
     return settings
 
 

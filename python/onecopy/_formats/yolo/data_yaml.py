@@ -18,8 +18,9 @@ _SPLITS = ("train", "val", "valid", "validation", "test", "minival")
 
 def _splits(document: Mapping[Any, Any], path: str) -> dict[str, list[str]]:
     splits = {}
+    by_name = {str(key).lower(): value for key, value in document.items()}  # CVAT writes Train
     for name in _SPLITS:
-        if not (entries := document.get(name)):
+        if not (entries := by_name.get(name)):
             continue
         if not isinstance(entries, list):
             entries = [entries]

@@ -1,6 +1,6 @@
 """What a YAML, an obj.data or the folders themselves say of a set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -20,3 +20,4 @@ class Description:
     keypoints: KeypointShape = KeypointShape()
     # A folder of images and the folder of labels that mirrors it, if their names do not tell.
     mirror: tuple[str, str] | None = None
+    notes: list[str] = field(default_factory=list)

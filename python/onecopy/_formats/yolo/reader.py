@@ -23,7 +23,9 @@ from onecopy._formats.yolo.split_files import SplitFiles
 _READER_VERSION = 1  # a new one makes new stores
 _DESCRIPTION_EXTENSIONS = (".yaml", ".yml", ".data")
 _USUAL_DESCRIPTIONS = ("data.yaml", "dataset.yaml", "obj.data")
-_SPLIT_KEY = re.compile(r"""(^|[\r{,])[ \t]*["']?(train|val|valid|validation|test)["']?[ \t]*[:=]""", re.M)
+_SPLIT_KEY = re.compile(
+    r"""(^|[\r{,])[ \t]*["']?(train|val|valid|validation|test)["']?[ \t]*[:=]""", re.M | re.I
+)
 _CLASS_KEY = re.compile(r"""(^|[\r{,])[ \t]*["']?(names|nc)["']?[ \t]*[:=]""", re.M)
 
 
@@ -34,9 +36,10 @@ def _descriptions_in(folder: str) -> list[str]:
     found = []
     for name in dict.fromkeys(usual + others):
         text = first_text(os.path.join(folder, name), 2**20)
-        if _SPLIT_KEY.search(text) and _CLASS_KEY.search(text):
-            if name in usual:
-                return [name]
+        # One with the usual name counts even without a split, so that a mistake in it is not passed over.
+        if _CLASS_KEY.search(text) and name in usual:
+            return [name]
+        if _CLASS_KEY.search(text) and _SPLIT_KEY.search(text):
             found.append(name)
     return found
 
@@ -129,6 +132,11 @@ def read(request: Request) -> Contents:
         categories = description.categories
     else:
         categories = read_categories(scanned.remembered("classes", lambda: _numbered_classes(store)))
+        if len(description.splits) > 1:
+            notes.append(
+                f"It lists no classes, so there are as many as this split's labels need: {len(categories)}. "
+                "For the same in every split, name them in classes.txt."
+            )
     return Contents(
         format_name="YOLO",
         store=store,
@@ -136,7 +144,7 @@ def read(request: Request) -> Contents:
         categories=categories,
         split=split or None,
         splits=tuple(name for name in description.splits if name != WHOLE),
-        notes=notes + scanned.notes,
+        notes=description.notes + notes + scanned.notes,
     )
 
 

@@ -42,10 +42,14 @@ class SplitFiles:
             if not _NOT_LABELS.fullmatch(os.path.basename(path))
         ]
         notes = left_out_note(unpaired, "label file", "want of an image")
-        if not listing.count_labelled():
+        # Where a list names the images, "" stands for all of them.
+        for folder in list(filter(os.path.isdir, self.entries)) or [""]:
+            if listing.has_labels_under(os.fsencode(folder)):
+                continue
+            where = f" in {folder}" if folder else ""
             notes.append(
-                "No image has a label file, so all count as backgrounds. The labels of images/a.jpg belong "
-                "in labels/a.txt, or beside it."
+                f"No image{where} has a label file, so all count as backgrounds. The labels of "
+                "images/a.jpg belong in labels/a.txt, or beside it."
             )
         return Scan(digest.hex(), last_change, notes)
 
