@@ -77,6 +77,7 @@ def observe(loader_class, kind, length, bad, sampler, has_generator, stop_at, op
     return seen
 
 
+@pytest.mark.timeout(600)  # hundreds of forks of pytest's large process
 @settings(max_examples=120)
 @given(
     st.sampled_from([Drawing, Drawing, DrawingMany, Stream]),

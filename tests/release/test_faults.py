@@ -31,14 +31,15 @@ def read(path):
 def test_a_kill_before_any_line_of_an_import_leaves_nothing_wrong(tmp_path):
     # In a fresh interpreter, which forks far more quickly than pytest's.
     code = """
-        import itertools, json, os, shutil, signal, sys
+        import itertools, json, os, re, shutil, signal, sys
         from onecopy._cache.folder import cache_folder
         from onecopy._store.json_import import open_json
 
         def import_until(last):
             count = itertools.count()
             def trace(frame, event, argument):
-                if "/onecopy/_store/" in frame.f_code.co_filename or frame.f_code.co_name == "replacing":
+                is_ours = re.search("/onecopy/_(store|cache)/", frame.f_code.co_filename)
+                if is_ours or frame.f_code.co_name == "replacing":
                     if event == "line" and next(count) == last:
                         os.kill(os.getpid(), signal.SIGKILL)
                     return trace

@@ -59,7 +59,7 @@ def hook_torch(torch: Any) -> None:
         iterator = frame.f_locals.get("self") if frame.f_code.co_name == "__init__" else None
         is_iterator = issubclass(type(iterator), library._BaseDataLoaderIter)
         # Before the base class is set up, a subclass is only looking, and has yet to call torch's code.
-        if not is_iterator or "_num_workers" not in vars(iterator):
+        if not is_iterator or "_sampler_iter" not in vars(iterator):
             return given
         try:
             if not (objection := _objection(given, frame)):
