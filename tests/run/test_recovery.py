@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 import onecopy
 from children import in_child, run_hooked
 from onecopy._loader.trainer.hooked import journal
-from sample_datasets import Calls, Drawing, indices_of, signal_at, sleep_for_ever_at
+from sample_datasets import Calls, Drawing, indices_of, is_first_time, signal_at, sleep_for_ever_at
 
 module_generator = random.Random()
 
@@ -179,6 +179,17 @@ def test_killed_fork_server_costs_no_batch():
         return [draw for draw, _ in [*found, *batches]]
 
     assert hooked(lambda: epoch(True))[0] == plain(lambda: epoch(False))
+
+
+def test_fork_server_that_is_killed_before_it_has_started_a_worker_is_replaced(tmp_path):
+    def epoch(dies):
+        os.register_at_fork(after_in_child=lambda: dies() and os.kill(os.getpid(), signal.SIGKILL))
+        batches = iter(DataLoader(Calls(6, lambda _: (random.random(), os.getppid())), None, num_workers=2))
+        draws, parents = zip(*batches, strict=True)
+        return draws, os.getpid() in parents
+
+    draws, _ = plain(lambda: epoch(bool))
+    assert hooked(lambda: epoch(lambda: is_first_time(tmp_path / "killed")))[0] == (draws, False)
 
 
 def test_summary_counts_restarts_and_says_whether_the_run_is_reproducible(tmp_path):

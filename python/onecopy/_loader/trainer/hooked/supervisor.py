@@ -34,6 +34,7 @@ from onecopy._loader.protocol import (
 from onecopy._loader.spawn import write_payload
 from onecopy._loader.trainer import (
     POLL_SECONDS,
+    ExitCause,
     ExitClassifier,
     StallWatch,
     WorkerGroup,
@@ -97,8 +98,8 @@ class Supervisor:
             for worker_id, identity in enumerate(identities):
                 self.slots.append(WorkerSlot(worker_id, identity, self._group.start(identity)))
                 self._send_setup(self.slots[-1])
-            while any(slot.link.pid is None and slot.link.exit_code is None for slot in self.slots):
-                self._group.wait_for_events(POLL_SECONDS)
+            for slot in self.slots:
+                self._wait_for_pid(slot)
         except BaseException:
             self.close()
             raise
@@ -246,27 +247,42 @@ class Supervisor:
                 return True
         return False
 
+    def _charge_retry(self, slot: WorkerSlot, cause: ExitCause, work: str) -> None:
+        try:
+            slot.retry_cost = charge_retry(slot.retry_cost, cause, f"worker {slot.worker_id}", work)
+        except LoaderError as error:
+            slot.is_lost = True
+            self._reports.giving_up(error)
+            raise
+
+    def _start_again(self, slot: WorkerSlot) -> None:
+        self._group.remove(slot.link)
+        rewind_files(self._positions)
+        slot.link = self._group.start(slot.identity)
+        self._send_setup(slot)
+
+    def _wait_for_pid(self, slot: WorkerSlot) -> None:
+        """torch needs one at once. A fork server that dies first has given none."""
+        while slot.link.pid is None:
+            if slot.link.exit_code is None:
+                self._group.wait_for_events(POLL_SECONDS)
+            else:
+                cause = self._exits.classify(self._group.fork_server_exit_code or slot.link.exit_code)
+                self._charge_retry(slot, cause, "starting")
+                self._start_again(slot)
+
     def _replace(self, slot: WorkerSlot, exit_code: int) -> None:
         link, cause, work = slot.link, None, self._work(slot)
         if not link.planned_exit:
             memory = link.status.cells[MEMORY]
             cause = link.stall or self._exits.classify(exit_code, memory, link.status.read_stack())
-            try:
-                slot.retry_cost = charge_retry(slot.retry_cost, cause, f"worker {slot.worker_id}", work)
-            except LoaderError as error:
-                slot.is_lost = True
-                self._reports.giving_up(error)
-                raise
+            self._charge_retry(slot, cause, work)
         was_reading = link.status.cells[PHASE] == Phase.LOADING
         if self._is_stream and was_reading and not slot.journal.has_batch_to_compare():
             self._reports.nothing_to_compare()
-        self._group.remove(link)
-        rewind_files(self._positions)
-        slot.link = self._group.start(slot.identity)
         slot.restarts += 1
-        self._send_setup(slot)
-        while slot.link.pid is None and slot.link.exit_code is None:
-            self._group.wait_for_events(POLL_SECONDS)
+        self._start_again(slot)
+        self._wait_for_pid(slot)
         self._on_restart(slot)
         if cause:
             replay_seconds = sum(segment.seconds for segment in slot.journal.recovery().segments)
