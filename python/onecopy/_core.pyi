@@ -169,10 +169,15 @@ class Records:
         self, count: int, before: int, after: int, is_bilateral: bool, leaves_key_out: bool, /
     ) -> None: ...
     def validate_for_pipeline(
-        self, wanted: WantedLabels, skips_bad_records: bool, skips_empty: bool, repeat_threshold: float
+        self,
+        wanted: WantedLabels,
+        skips_bad_records: bool,
+        skips_empty: bool,
+        repeat_threshold: float,
+        threads: int,
     ) -> tuple[Samples, Validation, str]: ...
     def validate_for_check(
-        self, wanted: WantedLabels, sizes: NDArray[np.int32], kept_per_kind: int
+        self, wanted: WantedLabels, sizes: NDArray[np.int32], kept_per_kind: int, threads: int
     ) -> tuple[Validation, dict[str, tuple[int, list[_Fault]]]]: ...
 
 class Remainder(enum.Enum):

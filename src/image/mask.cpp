@@ -63,6 +63,7 @@ void trace_edge(Pixel from, Pixel to, Size size, Range columns, std::vector<Pixe
 std::vector<Pixel> trace_outline(const Polygon& polygon, Size size, Range columns) {
   std::vector<Pixel> changes;
   if (polygon.empty()) return changes;
+  changes.reserve(polygon.size());
   Pixel from = on_fine_grid(polygon.back());
   for (const Point& point : polygon) {
     const Pixel to = on_fine_grid(point);
@@ -74,6 +75,9 @@ std::vector<Pixel> trace_outline(const Polygon& polygon, Size size, Range column
 
 // Two changes at one pixel cancel.
 bool has_ones(std::vector<Pixel> changes) {
+  int rows = 0;
+  for (const Pixel& change : changes) rows ^= change[1];
+  if (rows != 0) return true;  // which spares nearly every sort
   std::ranges::sort(changes);
   for (size_t i = 0; i + 1 < changes.size(); i += 2) {
     if (changes[i] != changes[i + 1]) return true;

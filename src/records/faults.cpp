@@ -45,6 +45,17 @@ void PipelineSink::spoiled(const BadRecord& error) {
   if (first_message_.empty()) first_message_ = error.what();
 }
 
+void PipelineSink::merge(const FaultSink& branch) {
+  if (first_message_.empty()) first_message_ = dynamic_cast<const PipelineSink&>(branch).first_message_;
+}
+
+void CheckSink::merge(const FaultSink& branch) {
+  for (const auto& [kind, later] : dynamic_cast<const CheckSink&>(branch).by_kind_) {
+    for (const RecordFault& fault : later.first) add(fault);
+    by_kind_[kind].count += later.count - later.first.size();
+  }
+}
+
 void CheckSink::add(const RecordFault& fault) {
   Tally& tally = by_kind_[fault.kind];
   if (tally.count++ < kept_per_kind_) tally.first.push_back(fault);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -61,6 +62,9 @@ class FaultSink {
   virtual void spoiled(const BadRecord& error) = 0;
   // Of a record that can be read, and is suspect.
   virtual void remark(const char* /*kind*/, const Place& /*place*/, const char* /*field*/) {}
+  // An empty sink like this one, for another thread. `merge` takes it back, as if its faults came next.
+  [[nodiscard]] virtual std::unique_ptr<FaultSink> branch() const = 0;
+  virtual void merge(const FaultSink& branch) = 0;
 
   // Runs `step`. False if that found the record spoiled.
   template <typename Step>
@@ -81,6 +85,10 @@ class PipelineSink : public FaultSink {
   explicit PipelineSink(bool skips) : skips_(skips) {}
 
   void spoiled(const BadRecord& error) override;
+  [[nodiscard]] std::unique_ptr<FaultSink> branch() const override {
+    return std::make_unique<PipelineSink>(skips_);
+  }
+  void merge(const FaultSink& branch) override;
   [[nodiscard]] const std::string& first_message() const { return first_message_; }
 
  private:
@@ -102,6 +110,10 @@ class CheckSink : public FaultSink {
   void remark(const char* kind, const Place& place, const char* field) override {
     add({kind, place, field, ""});
   }
+  [[nodiscard]] std::unique_ptr<FaultSink> branch() const override {
+    return std::make_unique<CheckSink>(kept_per_kind_);
+  }
+  void merge(const FaultSink& branch) override;
   [[nodiscard]] const std::map<std::string_view, Tally>& by_kind() const { return by_kind_; }
 
  private:

@@ -1,19 +1,23 @@
 #include "records/validate.h"
 
 #include <algorithm>
+#include <future>
 
 namespace onecopy::pipeline {
 namespace {
 
-class Validator {
+// Fewer are not worth a thread.
+constexpr size_t kMinRowsPerThread = 4096;
+// Each has a copy of what is known of the images.
+constexpr size_t kMaxThreads = 8;
+
+class ImageValidator {
  public:
-  Validator(const Source& source, const WantedLabels& wanted, FaultSink& sink)
-      : source_(source), sink_(sink), reader_(source, wanted, sink) {
-    found_.images.resize(source.size());
-  }
+  ImageValidator(const Source& source, FaultSink& sink, std::vector<ValidatedImage>& images)
+      : source_(source), sink_(sink), images_(images) {}
 
   void check_image(uint32_t row, const DecodedImage& decoded) {
-    ValidatedImage& image = found_.images[row];
+    ValidatedImage& image = images_[row];
     image.size = decoded.size;
     image.is_spoiled = !sink_.attempt([&] {
       const ImageRecord record = source_.image(row);
@@ -24,55 +28,24 @@ class Validator {
       image.size = record.size.value_or(decoded.size);
       image.is_annotated = record.label || record.label_map;
     });
-    if (!source_.is_canonical()) return;
-    for (const auto& [record, place] : source_.annotations_of(row))
-      check_annotation(record, place, {&row, 1});
   }
 
-  // The annotations are read in their own order, which is several times quicker than image by image.
-  void check_coco_lists() {
-    const RecordsById images(source_.store(), source_.tables().images, "id");
-    check_image_ids(images);
-    const auto& annotations = source_.annotation_list();
-    for (size_t row = 0; annotations && row < annotations->size(); ++row) {
-      const store::Value record = annotations->at(row);
-      const Place place = source_.place_of_annotation(row);
-      std::span<const uint32_t> rows;
-      const bool has_image_id = sink_.attempt([&] {
-        const Found id = members_of(record, "image_id")[0];
-        rows = images.find(checked_id(id, place, "image_id", "Give the id of its image."), scratch_);
-      });
-      if (!has_image_id) {
-        ++found_.annotations;
-        ++found_.spoiled_annotations;
-        continue;
-      }
-      if (rows.empty()) {
-        if (found_.orphans++ == 0) found_.first_orphan = row;
-        sink_.remark("dangling-id", place, "image_id");
-      }
-      check_annotation(record, place, rows);
-    }
-  }
-
-  Validation finish() { return std::move(found_); }
-
- private:
-  void check_image_ids(const RecordsById& images) {
+  void check_image_ids(const RecordsById& by_id) {
     std::vector<bool> is_judged(source_.size());
     for (size_t row = 0; row < source_.size(); ++row) {
-      if (is_judged[row] || found_.images[row].is_spoiled) continue;
-      const auto rows = images.find(source_.image_id(row), scratch_);
+      if (is_judged[row] || images_[row].is_spoiled) continue;
+      const auto rows = by_id.find(source_.image_id(row), scratch_);
       if (rows.size() < 2) continue;
       std::vector<uint32_t> namesakes;
       for (const uint32_t other : rows) {
         is_judged[other] = true;
-        if (!found_.images[other].is_spoiled) namesakes.push_back(other);
+        if (!images_[other].is_spoiled) namesakes.push_back(other);
       }
       if (!namesakes.empty()) check_images_of_one_id(namesakes);
     }
   }
 
+ private:
   void check_images_of_one_id(const std::vector<uint32_t>& rows) {
     const ImageRecord first = source_.image(rows[0]);
     bool are_different_files = false;
@@ -89,9 +62,52 @@ class Validator {
                             "] are different files with the id ", first.id.describe(),
                             ", so their annotations cannot be told apart. Give each image its own id.")}));
     }
-    for (const uint32_t row : rows) found_.images[row].is_spoiled = are_different_files;
+    for (const uint32_t row : rows) images_[row].is_spoiled = are_different_files;
   }
 
+  const Source& source_;
+  FaultSink& sink_;
+  std::vector<ValidatedImage>& images_;
+  std::vector<uint32_t> scratch_;
+};
+
+// Of one thread's share of the annotations.
+class AnnotationValidator {
+ public:
+  AnnotationValidator(const Source& source, const WantedLabels& wanted, FaultSink& sink,
+                      const std::vector<ValidatedImage>& images)
+      : source_(source), sink_(sink), reader_(source, wanted, sink) {
+    found_.images = images;
+  }
+
+  void check_those_of_image(uint32_t row) {
+    for (const auto& [record, place] : source_.annotations_of(row))
+      check_annotation(record, place, {&row, 1});
+  }
+
+  // A COCO file's are read in their own order, which is several times quicker than image by image.
+  void check_listed(const store::Value& record, size_t row, const RecordsById& images) {
+    const Place place = source_.place_of_annotation(row);
+    std::span<const uint32_t> rows;
+    const bool has_image_id = sink_.attempt([&] {
+      const Found id = members_of(record, "image_id")[0];
+      rows = images.find(checked_id(id, place, "image_id", "Give the id of its image."), scratch_);
+    });
+    if (!has_image_id) {
+      ++found_.annotations;
+      ++found_.spoiled_annotations;
+      return;
+    }
+    if (rows.empty()) {
+      if (found_.orphans++ == 0) found_.first_orphan = row;
+      sink_.remark("dangling-id", place, "image_id");
+    }
+    check_annotation(record, place, rows);
+  }
+
+  Validation finish() { return std::move(found_); }
+
+ private:
   void check_annotation(const store::Value& record, const Place& place, std::span<const uint32_t> rows) {
     const image::Size size = rows.empty() ? image::Size{} : found_.images[rows[0]].size;
     const bool knows_size = size.pixels() != 0;
@@ -121,15 +137,66 @@ class Validator {
   std::vector<uint32_t> scratch_;
 };
 
+void add_share(Validation& all, const Validation& later) {
+  for (size_t row = 0; row < all.images.size(); ++row) {
+    all.images[row].is_annotated |= later.images[row].is_annotated;
+    all.images[row].has_usable_box |= later.images[row].has_usable_box;
+  }
+  all.annotations += later.annotations;
+  all.spoiled_annotations += later.spoiled_annotations;
+  all.crowds += later.crowds;
+  if (all.orphans == 0) all.first_orphan = later.first_orphan;
+  all.orphans += later.orphans;
+  for (const auto& [label, count] : later.usable_boxes) all.usable_boxes[label] += count;
+  all.has_box_under_a_pixel |= later.has_box_under_a_pixel;
+  all.has_box_in_pixels |= later.has_box_in_pixels;
+}
+
+// Calls `check(validator, row)` for each of `rows`, which the threads share out in order.
+template <typename Check>
+Validation check_annotations(const Source& source, const WantedLabels& wanted, FaultSink& sink, int threads,
+                             const std::vector<ValidatedImage>& images, size_t rows, const Check& check) {
+  const size_t count =
+      std::clamp<size_t>(std::min<size_t>(threads, rows / kMinRowsPerThread), 1, kMaxThreads);
+  std::vector<std::unique_ptr<FaultSink>> sinks(count);
+  std::vector<std::future<Validation>> shares(count);
+  for (size_t share = 0; share < count; ++share) {
+    sinks[share] = sink.branch();
+    shares[share] = std::async(share == 0 ? std::launch::deferred : std::launch::async, [&, share] {
+      AnnotationValidator validator(source, wanted, *sinks[share], images);
+      for (size_t row = rows * share / count; row < rows * (share + 1) / count; ++row) check(validator, row);
+      return validator.finish();
+    });
+  }
+  Validation all;
+  all.images = images;
+  for (size_t share = 0; share < count; ++share) {
+    add_share(all, shares[share].get());
+    sink.merge(*sinks[share]);
+  }
+  return all;
+}
+
 }  // namespace
 
-Validation validate(const Source& source, const WantedLabels& wanted, FaultSink& sink,
+Validation validate(const Source& source, const WantedLabels& wanted, FaultSink& sink, int threads,
                     std::span<const DecodedImage> decoded) {
-  Validator validator(source, wanted, sink);
+  std::vector<ValidatedImage> images(source.size());
+  ImageValidator image_validator(source, sink, images);
   for (uint32_t row = 0; row < source.size(); ++row)
-    validator.check_image(row, row < decoded.size() ? decoded[row] : DecodedImage{});
-  if (!source.is_canonical()) validator.check_coco_lists();
-  return validator.finish();
+    image_validator.check_image(row, row < decoded.size() ? decoded[row] : DecodedImage{});
+  if (source.is_canonical()) {
+    return check_annotations(
+        source, wanted, sink, threads, images, source.size(),
+        [](AnnotationValidator& validator, size_t row) { validator.check_those_of_image(row); });
+  }
+  const RecordsById by_id(source.store(), source.tables().images, "id");
+  image_validator.check_image_ids(by_id);
+  const auto& listed = source.annotation_list();
+  return check_annotations(source, wanted, sink, threads, images, listed ? listed->size() : 0,
+                           [&](AnnotationValidator& validator, size_t row) {
+                             if (listed) validator.check_listed(listed->at(row), row, by_id);
+                           });
 }
 
 }  // namespace onecopy::pipeline

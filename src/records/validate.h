@@ -39,7 +39,8 @@ struct DecodedImage {
 };
 
 // `decoded` is empty, or has an entry for each image. Its sizes stand in for those that records lack.
-Validation validate(const Source& source, const WantedLabels& wanted, FaultSink& sink,
+// The result, and what the sink hears, do not depend on `threads`.
+Validation validate(const Source& source, const WantedLabels& wanted, FaultSink& sink, int threads,
                     std::span<const DecodedImage> decoded = {});
 
 }  // namespace onecopy::pipeline

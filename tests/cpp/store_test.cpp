@@ -39,7 +39,7 @@ size_t count_instances(const std::string& file) {
   const pipeline::Source source(store, {2, 3}, std::nullopt, "coco");
   size_t count = 0;
   pipeline::PipelineSink sink(false);
-  pipeline::Validation validation = pipeline::validate(source, {}, sink);
+  pipeline::Validation validation = pipeline::validate(source, {}, sink, 1);
   for (const uint32_t row : pipeline::select_samples(source, {}, validation.images, sink, false, 0.5).rows) {
     count += source.annotations_of(row).size();
     for (Cursor record : source.annotation_records(source.image_id(row))) record.skip();

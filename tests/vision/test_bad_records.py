@@ -2,6 +2,7 @@
 
 import warnings
 
+import numpy as np
 import pytest
 
 import onecopy
@@ -97,3 +98,25 @@ def test_records_are_read_as_torchvision_writes_them_or_warned_of(tmp_path):
     ]
     with pytest.warns(RuntimeWarning, match="'gt_bboxes', which the pipeline does not read"):
         vision.Records([{"file_name": "a.png", "gt_bboxes": [BOX]}], tmp_path)
+
+
+def test_what_is_found_does_not_depend_on_the_threads(tmp_path):
+    odd = {5000: {"image_id": 0}, 9000: {"bbox": []}, 17_000: {"category_id": 9}, 19_000: {"iscrowd": 1}}
+    annotations = [
+        {**SOUND, "segmentation": [], "image_id": 1 + row // 8000, **odd.get(row, {})}
+        for row in range(20_000)
+    ]
+    dataset = dataset_of(tmp_path, annotations, [IMAGE | {"id": number} for number in range(1, 5)])
+
+    def found(threads):
+        with pytest.raises(onecopy.InputError, match=r"annotations\[9000\]"):
+            vision.Pipeline(dataset, threads=threads)
+        with pytest.warns(RuntimeWarning) as said:
+            count = len(vision.Pipeline(dataset, threads=threads, on_error="skip", skip_empty=True))
+        totals, faults = dataset._native.validate_for_check(
+            dataset._contents.labels_to_inspect(), np.zeros((0, 2), np.int32), 3, threads
+        )
+        return count, totals.usable_boxes, totals.crowds, faults, [str(each.message) for each in said]
+
+    assert found(1)[:3] == (3, {0: 19_996}, 1)
+    assert found(1) == found(4)

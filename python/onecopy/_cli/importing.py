@@ -14,6 +14,7 @@ from onecopy import _core
 from onecopy._cache import StoreFile
 from onecopy._cli.dataset_options import PATH_HELP, add_dataset_options, request_of
 from onecopy._formats import Contents, Detected, Task, UnreadableSplit, coco, detect_all, scene_tables
+from onecopy._os.resources import usable_cores
 from onecopy._sizes import format_size
 from onecopy._store import member_table
 from onecopy._terminal import printable
@@ -56,7 +57,7 @@ def _name_images(contents: Contents, rows: list[int]) -> str:
 
 def _report_instances(contents: Contents) -> None:
     no_sizes = np.zeros((0, 2), np.int32)
-    found, _ = contents.records().validate_for_check(_core.WantedLabels(), no_sizes, 0)
+    found, _ = contents.records().validate_for_check(_core.WantedLabels(), no_sizes, 0, usable_cores())
     bare, counts = found.rows_without_usable_box(), found.usable_boxes
     print(f"Images without usable annotations: {len(bare):,}{_name_images(contents, bare)}")
     labels = sorted({*range(len(contents.categories)), *counts})

@@ -204,7 +204,11 @@ class Pipeline(Generic[Item]):
         )
         self._keeps_in_step = world_size > 1 and not exactly_once
         self._samples, validation, first_fault = dataset._native.validate_for_pipeline(
-            wanted, skips_bad_records=self._skips, skips_empty=bool(skip_empty), repeat_threshold=threshold
+            wanted,
+            skips_bad_records=self._skips,
+            skips_empty=bool(skip_empty),
+            repeat_threshold=threshold,
+            threads=threads,
         )
         report_validation(
             dataset._contents,

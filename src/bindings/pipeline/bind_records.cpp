@@ -116,13 +116,13 @@ nb::list annotations_at(const Records& records, int64_t index, const WantedLabel
 }
 
 nb::tuple validate_for_pipeline(const Records& records, const WantedLabels& wanted, bool skips_bad_records,
-                                bool skips_empty, double repeat_threshold) {
+                                bool skips_empty, double repeat_threshold, int threads) {
   PipelineSink sink(skips_bad_records);
   Validation validation;
   Samples samples;
   {
     const WithoutGil released;
-    validation = validate(records.source(), wanted, sink);
+    validation = validate(records.source(), wanted, sink, threads);
     samples = select_samples(records.source(), records.dataset.views, validation.images, sink, skips_empty,
                              repeat_threshold);
   }
@@ -141,7 +141,7 @@ nb::dict describe_fault(const RecordFault& fault) {
 }
 
 nb::tuple validate_for_check(const Records& records, const WantedLabels& wanted, const DecodedSizes& sizes,
-                             size_t kept_per_kind) {
+                             size_t kept_per_kind, int threads) {
   std::vector<DecodedImage> decoded(sizes.shape(0));
   for (size_t row = 0; row < decoded.size(); ++row) {
     decoded[row].has_failed = sizes(row, 0) < 0;
@@ -151,7 +151,7 @@ nb::tuple validate_for_check(const Records& records, const WantedLabels& wanted,
   Validation validation;
   {
     const WithoutGil released;
-    validation = validate(records.source(), wanted, sink, decoded);
+    validation = validate(records.source(), wanted, sink, threads, decoded);
     select_samples(records.source(), records.dataset.views, validation.images, sink, false, 0);
   }
   nb::dict by_kind;
@@ -218,8 +218,8 @@ void bind_records(nb::module_& module) {
       .def("set_group_size", [](Records& self, uint32_t count) { self.dataset.views.count = count; })
       .def("set_references", set_references)
       .def("validate_for_pipeline", validate_for_pipeline, "wanted"_a, "skips_bad_records"_a, "skips_empty"_a,
-           "repeat_threshold"_a)
-      .def("validate_for_check", validate_for_check, "wanted"_a, "sizes"_a, "kept_per_kind"_a);
+           "repeat_threshold"_a, "threads"_a)
+      .def("validate_for_check", validate_for_check, "wanted"_a, "sizes"_a, "kept_per_kind"_a, "threads"_a);
 }
 
 }  // namespace onecopy::bindings

@@ -11,6 +11,7 @@ from onecopy import _core
 from onecopy._diagnose.check.images import ImageFile, check_images
 from onecopy._diagnose.check.kinds import MAX_PLACES, Tally
 from onecopy._formats import Contents, coco, locate
+from onecopy._os.resources import usable_cores
 
 
 def _image_files(contents: Contents, records: _core.Records, folder: str) -> Iterator[ImageFile | None]:
@@ -57,7 +58,9 @@ def check_records(contents: Contents, tally: Tally) -> int:
         sizes = check_images(
             _image_files(contents, records, contents.image_folder), len(contents), tally, contents
         )
-    validation, by_kind = records.validate_for_check(contents.labels_to_inspect(), sizes, MAX_PLACES)
+    validation, by_kind = records.validate_for_check(
+        contents.labels_to_inspect(), sizes, MAX_PLACES, usable_cores()
+    )
     for kind, (count, faults) in by_kind.items():
         # Masks alone, or boxes alone, are a choice and no fault.
         is_the_rule = (
