@@ -40,7 +40,7 @@ class EngineTest : public ::testing::Test {
         RandomCrop{{{5, 5}, {99, 99}}},      PhotometricDistortion{32, {0.5, 1.5}, {0.5, 1.5}, 18, true}};
     const Source& source = *recipe_->dataset.source;
     PipelineSink sink(false);
-    Validation validation = validate(source, recipe_->wanted, sink);
+    Validation validation = validate(source, recipe_->wanted, sink, 1);
     keys_ = Sampling{.shuffle = true}.order(select_samples(source, {}, validation.images, sink, false, 0), 0);
   }
 
