@@ -81,11 +81,9 @@ def test_interrupted_or_killed_trainer_leaves_nothing(tmp_path, cache, method, m
     errors = trainer.communicate(timeout=60)[1]
     wait_until(lambda: all(map(is_gone, family)), 10)
     assert errors.count("Traceback") == errors.count("KeyboardInterrupt") == (how == "ctrl-c")
-    assert (os.listdir(tmp_path), os.listdir(cache.root), set(os.listdir("/dev/shm"))) == (
-        [],
-        [],
-        shared_before,
-    )
+    # Every program on this machine that uses LLVM's OpenMP keeps a file there.
+    shared = [name for name in set(os.listdir("/dev/shm")) - shared_before if not name.startswith("__KMP_")]
+    assert (os.listdir(tmp_path), os.listdir(cache.root), shared) == ([], [], [])
 
 
 def test_workers_outlive_the_thread_that_started_them():

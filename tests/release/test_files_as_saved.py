@@ -139,7 +139,8 @@ READERS = {
 
 @needs_data
 @pytest.mark.parametrize("name", READERS)
-def test_every_real_file_is_read_or_refused_by_name(name):
+def test_every_real_file_is_read_or_refused_by_name(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # the folder of images, which YOLO's reader searches
     for path in sorted(path for path in DATA.rglob("*") if path.is_file() and "2017/" not in str(path)):
         message = str(path)
         with warnings.catch_warnings():

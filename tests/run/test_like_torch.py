@@ -184,6 +184,7 @@ def test_persistent_workers_end_when_a_cycle_that_holds_their_loader_is_collecte
             return samples
 
     def children_left():
+        gc.collect()  # what earlier tests left in the parent
         sys.unraisablehook = (errors := []).append
         batches = list(Experiment().loader)
         gc.collect()
