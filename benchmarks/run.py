@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import annotations_rows
+import augment_rows
 import coco_rows
 import diagnose_rows
 import framework_rows
@@ -17,6 +18,7 @@ import mask_rows
 import nuscenes_rows
 import resize_rows
 import startup_rows
+import step_rows
 import stock_rows
 import tenfold_rows
 import video_rows
@@ -62,6 +64,7 @@ def main() -> None:
     )
     parser.add_argument("--yolo", type=os.path.abspath, help="a COCO file to rewrite as YOLO; needs --photos")
     parser.add_argument("--pipeline", action="store_true", help="measure the image pipeline; needs --photos")
+    parser.add_argument("--recipes", action="store_true", help="beside the trainers' loaders; needs --photos")
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
     parser.add_argument("--stock", action="store_true", help="the frameworks' own loaders; needs --photos")
     parser.add_argument(
@@ -70,8 +73,9 @@ def main() -> None:
     options = parser.parse_args()
     if not any(vars(options).values()):
         parser.error("give one or more of the options")
-    if (options.diagnostics or options.pipeline or options.stock or options.yolo) and not options.photos:
-        parser.error("--diagnostics, --pipeline, --stock and --yolo need --photos")
+    for name in ("diagnostics", "pipeline", "recipes", "stock", "yolo"):
+        if getattr(options, name) and not options.photos:
+            parser.error(f"--{name} needs --photos")
     if options.tenfold and not options.annotations:
         parser.error("--tenfold needs --annotations")
     with tempfile.TemporaryDirectory() as scratch:
@@ -100,6 +104,9 @@ def main() -> None:
                         *image_rows.measure_memory(*photos),
                     ]
                 )
+            if options.recipes:
+                print_table(augment_rows.measure(*photos, scratch))
+                print_table(step_rows.measure(*photos))
             if options.yolo:
                 print_table(yolo_rows.measure(options.yolo, options.photos[1], scratch))
             if options.stock:

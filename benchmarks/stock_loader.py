@@ -11,6 +11,7 @@ import sys
 import time
 import zlib
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import psutil
@@ -27,7 +28,7 @@ MMDET = {
 _WORKERS, _MAX_BATCH_SIZE = 2, 8
 
 
-def _mmdet(config: str, annotations: str, folder: str) -> Iterable[list[torch.Tensor]]:
+def mmdet_loader(config: str, annotations: str, folder: str, workers: int) -> Any:
     import mmdet
     from mmengine import Config
     from mmengine.registry import init_default_scope
@@ -38,12 +39,14 @@ def _mmdet(config: str, annotations: str, folder: str) -> Iterable[list[torch.Te
     set_multi_processing(opencv_num_threads=0)
     options = Config.fromfile(os.path.join(os.path.dirname(mmdet.__file__), ".mim/configs", config))
     options = options.train_dataloader
-    options.update(
-        num_workers=_WORKERS, batch_size=min(options.batch_size, _MAX_BATCH_SIZE), pin_memory=False
-    )
+    options.update(num_workers=workers, batch_size=min(options.batch_size, _MAX_BATCH_SIZE), pin_memory=False)
     dataset = options.dataset.get("dataset", options.dataset)
     dataset.update(data_root=None, ann_file=annotations, data_prefix={"img": folder})
-    loader = Runner.build_dataloader(options, seed=1)
+    return Runner.build_dataloader(options, seed=1)
+
+
+def _mmdet(config: str, annotations: str, folder: str) -> Iterable[list[torch.Tensor]]:
+    loader = mmdet_loader(config, annotations, folder, _WORKERS)
     return (batch["inputs"] for _ in itertools.count() for batch in loader)
 
 

@@ -79,6 +79,17 @@ def list_yolo_samples(
 def locate(folder: bytes, name: bytes, /) -> bytes: ...
 
 class Samples:
+    def __init__(
+        self,
+        keys: NDArray[np.uint64],
+        aspects: NDArray[np.float32],
+        repeats: NDArray[np.float32],
+        weights: NDArray[np.float64],
+    ) -> None: ...
+    @property
+    def keys(self) -> NDArray[np.uint64]: ...
+    @property
+    def aspects(self) -> NDArray[np.float32]: ...
     @property
     def repeats(self) -> list[float]: ...
     def __len__(self) -> int: ...
@@ -108,6 +119,7 @@ class MaskForm(enum.Enum):
     NONE = 0
     BITS = 1
     POLYGONS = 2
+    OVERLAP = 3
 
 class WantedLabels:
     def __init__(
@@ -119,6 +131,8 @@ class WantedLabels:
         mirrors: list[list[int]] = ...,
         keypoint_shift: float = 0.0,
         inspects: bool = False,
+        outline_points: int = 0,
+        mask_ratio: int = 1,
     ) -> None: ...
 
 class _Image(TypedDict):
@@ -196,66 +210,144 @@ class Sampling:
         seed: int,
         rank: int,
         world_size: int,
+        sorts_by_aspect: bool,
     ) -> None: ...
     def count(self, samples: Samples, epoch: int, /) -> int: ...
     def order(self, samples: Samples, epoch: int, /) -> NDArray[np.uint64]: ...
 
-class Size:
-    def __init__(self, width: int, height: int) -> None: ...
+class Resample(enum.Enum):
+    BILINEAR = 0
+    BICUBIC = 1
+    NEAREST = 2
 
-class SizeRange:
-    def __init__(self, low: Size, high: Size, /) -> None: ...
+class Rounding(enum.Enum):
+    DETECTRON2 = 0
+    TORCHVISION = 1
+    DETR = 2
+    RF_DETR = 3
 
-class Resize:
-    def __init__(self, size: SizeRange, keeps_ratio: bool, /) -> None: ...
+class AffineManner(enum.Enum):
+    PLAIN = 0
+    ULTRALYTICS = 1
+    YOLOX = 2
 
-class ResizeShortestEdge:
-    def __init__(self, sizes: list[int], max_size: int | None, rounds_down: bool) -> None: ...
+class Policy(enum.Enum):
+    RAND_AUGMENT = 0
+    TRIVIAL_AUGMENT = 1
+    TIMM = 2
 
-class RandomFlip:
-    def __init__(self, probability: float, /) -> None: ...
+_Size: TypeAlias = tuple[int, int]  # height and width
+_Interval: TypeAlias = tuple[float, float]
 
-class RandomCrop:
-    def __init__(self, size: SizeRange, /) -> None: ...
+class Transform:
+    """Each method makes the struct of that name in src/transforms/."""
 
-class CenterCrop:
-    def __init__(self, size: Size, /) -> None: ...
-
-class LargeScaleJitter:
-    def __init__(self, size: Size, scale: Sequence[float], /) -> None: ...
-
-class RandomResizedCrop:
-    def __init__(self, size: Size, scale: Sequence[float], ratio: Sequence[float], /) -> None: ...
-
-class RandomIouCrop:
-    def __init__(self, min_ious: list[float], min_side: float, /) -> None: ...
-
-class RandomExpand:
-    def __init__(self, ratio: Sequence[float], probability: float, /) -> None: ...
-
-class PhotometricDistortion:
-    def __init__(
-        self,
-        brightness: float,
-        contrast: Sequence[float],
-        saturation: Sequence[float],
-        hue: float,
-        swaps_channels: bool,
+    @staticmethod
+    def resize(low: _Size, high: _Size, keeps_ratio: bool, resample: Resample, /) -> Transform: ...
+    @staticmethod
+    def resize_shortest_edge(
+        sizes: list[int], max_size: int | None, rounding: Rounding, resample: Resample, /
+    ) -> Transform: ...
+    @staticmethod
+    def resize_longest_edge(size: int, rounds_down: bool, resample: Resample, /) -> Transform: ...
+    @staticmethod
+    def random_resize(size: _Size, factor: _Interval, /) -> Transform: ...
+    @staticmethod
+    def random_rescale(factor: _Interval, /) -> Transform: ...
+    @staticmethod
+    def batch_resize(sizes: list[int], /) -> Transform: ...
+    @staticmethod
+    def letterbox(
+        size: _Size, fill: Sequence[int], centres: bool, enlarges: bool, resample: Resample, /
+    ) -> Transform: ...
+    @staticmethod
+    def batch_letterbox(size: int, stride: int, fill: Sequence[int], /) -> Transform: ...
+    @staticmethod
+    def large_scale_jitter(size: _Size, scale: _Interval, fill: Sequence[int], /) -> Transform: ...
+    @staticmethod
+    def random_crop(low: _Size, high: _Size, /) -> Transform: ...
+    @staticmethod
+    def random_size_crop(low: int, high: int, is_square: bool, /) -> Transform: ...
+    @staticmethod
+    def balanced_crop(size: _Size, max_share: float, /) -> Transform: ...
+    @staticmethod
+    def center_crop(size: _Size, fill: Sequence[int], /) -> Transform: ...
+    @staticmethod
+    def random_resized_crop(
+        size: _Size, scale: _Interval, ratio: _Interval, resample: Resample, /
+    ) -> Transform: ...
+    @staticmethod
+    def random_iou_crop(min_ious: list[float], min_side: float, /) -> Transform: ...
+    @staticmethod
+    def best_iou_crop() -> Transform: ...
+    @staticmethod
+    def random_expand(ratio: _Interval, probability: float, fill: Sequence[int], /) -> Transform: ...
+    @staticmethod
+    def random_flip(probability: float, is_vertical: bool, /) -> Transform: ...
+    @staticmethod
+    def random_rotate_90() -> Transform: ...
+    @staticmethod
+    def random_affine(
+        degrees: _Interval,
+        translate: float,
+        scale: _Interval,
+        shear: _Interval,
+        perspective: float,
+        size: _Size | None,
+        fill: Sequence[int],
+        resample: Resample,
+        tightens_boxes: bool,
+        manner: AffineManner,
         /,
-    ) -> None: ...
-
-_Transform: TypeAlias = (
-    Resize
-    | ResizeShortestEdge
-    | RandomFlip
-    | RandomCrop
-    | CenterCrop
-    | LargeScaleJitter
-    | RandomResizedCrop
-    | RandomIouCrop
-    | RandomExpand
-    | PhotometricDistortion
-)
+    ) -> Transform: ...
+    @staticmethod
+    def mosaic(size: _Size, centre: _Interval, fill: Sequence[int], /) -> Transform: ...
+    @staticmethod
+    def mix_up(
+        alpha: float | None, partner: list[Transform] | None, fill: Sequence[int], needs_boxes: bool, /
+    ) -> Transform: ...
+    @staticmethod
+    def cut_mix(alpha: float, partner: list[Transform] | None, fill: Sequence[int], /) -> Transform: ...
+    @staticmethod
+    def copy_paste(
+        share: float, mirrors_itself: bool, partner: list[Transform] | None, spares_backgrounds: bool, /
+    ) -> Transform: ...
+    @staticmethod
+    def photometric_distortion(
+        brightness: float, contrast: _Interval, saturation: _Interval, hue: float, swaps_channels: bool, /
+    ) -> Transform: ...
+    @staticmethod
+    def random_hsv(hue: float, saturation: float, value: float, /) -> Transform: ...
+    @staticmethod
+    def add_to_hsv(most: Sequence[int], /) -> Transform: ...
+    @staticmethod
+    def random_levels(gain: _Interval, offset: _Interval, /) -> Transform: ...
+    @staticmethod
+    def color_jitter(factors: Sequence[_Interval], hue: _Interval, /) -> Transform: ...
+    @staticmethod
+    def permute_channels(order: Sequence[int] | None, /) -> Transform: ...
+    @staticmethod
+    def random_erasing(
+        scale: _Interval, ratio: _Interval, fill: Sequence[int] | None, is_normalised: bool, /
+    ) -> Transform: ...
+    @staticmethod
+    def augment_policy(
+        kind: Policy,
+        count: int,
+        magnitude: float,
+        deviation: float,
+        fill: Sequence[int],
+        resamples: list[Resample],
+        /,
+    ) -> Transform: ...
+    @staticmethod
+    def random_choice(choices: list[list[Transform]], chances: list[float], /) -> Transform: ...
+    @staticmethod
+    def until_boxes(transforms: list[Transform], /) -> Transform: ...
+    @staticmethod
+    def filter_boxes(min_side: float, /) -> Transform: ...
+    @staticmethod
+    def python_step(number: int, sees_labels: bool, /) -> Transform: ...
 
 class Format:
     def __init__(
@@ -265,13 +357,14 @@ class Format:
 class Recipe:
     def __init__(
         self,
-        records: Records,
+        parts: list[tuple[Records, WantedLabels, list[int]]],
         wanted: WantedLabels,
-        transforms: list[_Transform],
+        transforms: list[Transform],
+        mixes: bool,
+        reads_masks: bool,
         is_opencv: bool,
         format: Format,
-        fill: Sequence[int],
-        pad_multiple: int,
+        pad_multiple: _Size,
         seed: int,
         skips_bad_records: bool,
     ) -> None: ...
@@ -279,10 +372,21 @@ class Recipe:
 class SlabPool:
     def __init__(self, max_idle: int, /) -> None: ...
 
+WINDOW_LENGTH: int
+
 class Engine:
     def __init__(self, threads: int, max_readers: int, depth: int, pool: SlabPool, /) -> None: ...
-    def submit(self, recipe: Recipe, epoch: int, keys: NDArray[np.uint64], /) -> None: ...
-    def next(self, with_params: bool, /) -> dict[str, Any]: ...
+    def submit(
+        self,
+        recipe: Recipe,
+        epoch: int,
+        start: int,
+        keys: NDArray[np.uint64],
+        batch_start: int,
+        batch_size: int,
+        keeps_draws: bool,
+    ) -> None: ...
+    def next(self) -> dict[str, Any]: ...
 
 def simd_level() -> str: ...
 def is_within_pixel_limit(pixels: int, /) -> bool: ...
@@ -293,7 +397,9 @@ def decode_file(path: bytes, apply_exif: bool, bgr: bool, /) -> tuple[NDArray[np
 def decode_label_map(
     path: bytes, apply_exif: bool, colors: dict[tuple[int, int, int], int], /
 ) -> NDArray[np.uint8]: ...
-def resize(source: NDArray[np.uint8], target: NDArray[np.uint8], is_opencv: bool, /) -> None: ...
+def resize(
+    source: NDArray[np.uint8], target: NDArray[np.uint8], is_opencv: bool, resample: Resample, /
+) -> None: ...
 def inspect_image(path: bytes, /) -> tuple[str, int, int, int, str]:
     """The format, the stored width and height, the orientation and the decoder's warning."""
 

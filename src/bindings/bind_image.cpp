@@ -8,7 +8,9 @@
 #include "bindings/label_colors.h"
 #include "bindings/pillow_decoder.h"
 #include "image/decode.h"
+#include "image/paint.h"
 #include "image/resize.h"
+#include "transforms/geometry.h"
 
 namespace onecopy::bindings {
 namespace {
@@ -64,15 +66,25 @@ nb::object decode_label_map(const nb::bytes& path, bool apply_exif, const nb::di
 
 // Both are (height, width, channels), with 1 or 3 channels. The source's rows may have gaps between them.
 void resize_array(const nb::ndarray<const uint8_t, nb::ndim<3>>& source,
-                  const nb::ndarray<uint8_t, nb::ndim<3>, nb::c_contig>& target, bool is_opencv) {
+                  const nb::ndarray<uint8_t, nb::ndim<3>, nb::c_contig>& target, bool is_opencv,
+                  Resample resample) {
   const WithoutGil released;
   const Size from = checked_size(int64_t(source.shape(1)), int64_t(source.shape(0)));
   const Size to = checked_size(int64_t(target.shape(1)), int64_t(target.shape(0)));
   const Interpolation interpolation = is_opencv ? Interpolation::kOpenCv : Interpolation::kPillow;
-  const Filter x(Stretch::of(from.width, to.width), {0, to.width}, false, interpolation);
-  const Filter y(Stretch::of(from.height, to.height), {0, to.height}, false, interpolation);
   const auto channels = int(source.shape(2));
   const View view{source.data(), from, size_t(source.stride(0)), channels};
+  if (is_nearest(resample)) {
+    const auto nearest = [&](int input, int output) {
+      pipeline::Axis axis(input);
+      axis.resize(output);
+      return axis.nearest(interpolation);
+    };
+    return pick(view, nearest(from.width, to.width), nearest(from.height, to.height), {},
+                {target.data(), to, size_t(to.width) * channels, channels});
+  }
+  const Filter x(Stretch::of(from.width, to.width), {0, to.width}, false, interpolation, resample);
+  const Filter y(Stretch::of(from.height, to.height), {0, to.height}, false, interpolation, resample);
   resize(view.part({x.used, y.used}), x, y,
          Target::whole(target.data(), {.channels_last = true, .channels = channels}, to));
 }

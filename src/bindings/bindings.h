@@ -19,6 +19,7 @@ void bind_plain(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_rows(nb::module_& module);
 void bind_store(nb::module_& module);
+void bind_transforms(nb::module_& module);
 void bind_yolo(nb::module_& module);
 
 // Takes over the result of a C API call, and throws if the call failed.

@@ -3,27 +3,129 @@
 #include <algorithm>
 #include <cstring>
 
+#include "os/stopwatch.h"
+
 namespace onecopy::pipeline {
 
-Batch::Batch(std::shared_ptr<const Recipe> recipe, uint64_t epoch, std::span<const Key> keys)
-    : recipe_(std::move(recipe)), epoch_(epoch) {
-  const Dataset& dataset = recipe_->dataset;
-  frames.reserve(keys.size() * dataset.views.count);
-  for (const Key key : keys) {
-    for (const uint32_t row :
-         dataset.views.rows(*dataset.source, row_of(key), {recipe_->seed, epoch, key, Random::kViews})) {
+class Batch::Context : public SampleContext {
+ public:
+  Context(const Batch& batch, size_t sample, Renderer& renderer)
+      : batch_(batch), position_(batch.first_position_ + sample), renderer_(renderer) {
+    if (batch.recipe_->mixes) latest_ = batch.frames[sample].input.get();
+  }
+
+  Picture partner(Random* random) override {
+    const size_t end =
+        std::min(std::max(position_ + 1, Window::kLength), batch_.window_start_ + batch_.window_.size());
+    const size_t count = std::min(end, Window::kLength);
+    const size_t position = random != nullptr ? end - 1 - random->below(count) : position_;
+    latest_ = batch_.window_.at(position - batch_.window_start_).get();
+    return latest_->picture(renderer_);
+  }
+
+  void load(Picture& picture) override {
+    if (latest_ == nullptr) return;
+    const auto pixels = latest_->pixels(picture.resampled_image(), renderer_, *batch_.image_pool_);
+    picture.flatten();
+    picture.image = layer_of(pixels);
+  }
+
+  std::shared_ptr<image::Image> render(const Layer& layer, image::Rect region) override {
+    auto pixels =
+        batch_.image_pool_->take(image::checked_size(region.x.size(), region.y.size()), layer.channels);
+    renderer_.render(layer, region, pixels->surface());
+    return pixels;
+  }
+
+  [[nodiscard]] std::vector<image::Size> sizes_in_batch() const override {
+    std::vector<image::Size> sizes;
+    for (const Frame& frame : batch_.frames) {
+      if (frame.file_size.pixels() != 0) sizes.push_back(frame.file_size);
+    }
+    return sizes;
+  }
+
+  [[nodiscard]] Random batch_random() const override {
+    return {batch_.recipe_->seed, batch_.epoch_, batch_.frames[0].key, Random::kBatch};
+  }
+
+  [[nodiscard]] uint64_t epoch() const override { return batch_.epoch_; }
+
+ private:
+  const Batch& batch_;
+  size_t position_;
+  Renderer& renderer_;
+  Input* latest_ =
+      nullptr;  // whose picture was given out last, which is loaded before any other is asked for
+};
+
+Batch::Batch(std::shared_ptr<const Recipe> recipe, const Positions& positions, Window& window,
+             bool keeps_draws)
+    : recipe_(std::move(recipe)),
+      epoch_(positions.epoch),
+      keeps_draws_(keeps_draws),
+      window_start_(positions.start),
+      first_position_(positions.start + positions.batch_start),
+      image_pool_(window.pool) {
+  if (recipe_->mixes) window_ = window.inputs(recipe_, positions);
+  frames.reserve(positions.batch_size * recipe_->view_count());
+  for (size_t at = positions.batch_start; at < positions.batch_start + positions.batch_size; ++at) {
+    const Key key = positions.keys[at];
+    const Part& part = recipe_->part_with(row_of(key));
+    for (const uint32_t row : part.dataset.views.rows(*part.dataset.source, row_of(key) - part.first_row,
+                                                      {recipe_->seed, epoch_, key, Random::kViews})) {
       Frame& frame = frames.emplace_back();
       frame.key = key;
-      frame.row = row;
+      frame.row = part.first_row + row;
+      frame.input = recipe_->mixes ? window_[at] : std::make_shared<Input>(recipe_, frame.row);
     }
   }
 }
 
-void Batch::plan(SlabPool& pool) noexcept {
-  for (size_t i = 0; i < frames.size(); ++i)
-    frames[i].plan(*recipe_, epoch_, frames[i - i % recipe_->dataset.views.count]);
+void Batch::plan(size_t sample, Renderer& renderer) noexcept {
+  const std::span views(&frames[sample * recipe_->view_count()], recipe_->view_count());
+  std::vector<Frame*> like_first;
+  for (Frame& frame : views) {
+    if (frame.error) continue;
+    if (frame.file_size == views[0].file_size) {
+      like_first.push_back(&frame);
+    } else {
+      plan_alike(std::array{&frame}, sample, renderer);
+    }
+  }
+  if (!like_first.empty()) plan_alike(like_first, sample, renderer);
+}
+
+void Batch::plan_alike(std::span<Frame* const> together, size_t sample, Renderer& renderer) noexcept {
+  Frame& first = *together[0];
   try {
-    allocate(pool);
+    Stopwatch stopwatch;
+    renderer.decode_seconds = 0;
+    std::vector<Picture> pictures;
+    pictures.reserve(together.size());
+    for (Frame* frame : together) pictures.push_back(frame->input->picture(renderer));
+    first.seconds.labels = stopwatch.lap();
+    Random random{recipe_->seed, epoch_, first.key};
+    Context context(*this, sample, renderer);
+    ParamSampler(pictures, random, context, keeps_draws_ ? &first.draws : nullptr)
+        .run_all(recipe_->transforms);
+    for (size_t i = 0; i < together.size(); ++i) {
+      if (recipe_->conventions.wanted.masks == MaskForm::kBits)
+        together[i]->mask_bytes = pictures[i].boxes().size() * pictures[i].size().pixels();
+      together[i]->picture = std::move(pictures[i]);
+    }
+    first.seconds.decode = renderer.decode_seconds;
+    first.seconds.transform = stopwatch.lap() - renderer.decode_seconds;
+  } catch (const std::exception&) {
+    const Error error = first.input->current_error();
+    for (Frame* frame : together) frame->error = error;
+  }
+}
+
+void Batch::allocate(SlabPool& pool) noexcept {
+  window_.clear();
+  try {
+    take_memory(pool);
   } catch (const std::exception& error) {
     padded_ = {};
     const Error no_memory(Fault::kSystem, concat(error.what(), " Use smaller batches or smaller images."));
@@ -31,26 +133,37 @@ void Batch::plan(SlabPool& pool) noexcept {
   }
 }
 
-void Batch::allocate(SlabPool& pool) {
-  const auto rounded_up = [multiple = recipe_->pad_multiple](int side) {
-    return (side + multiple - 1) / multiple * multiple;
-  };
+image::Size Batch::instance_map_size() const {
+  const WantedLabels& wanted = recipe_->conventions.wanted;
+  if (wanted.masks != MaskForm::kOverlap) return {};
+  return {padded_.width / wanted.mask_ratio, padded_.height / wanted.mask_ratio};
+}
+
+void Batch::take_memory(SlabPool& pool) {
+  const auto rounded_up = [](int side, int multiple) { return (side + multiple - 1) / multiple * multiple; };
   size_t mask_bytes = 0;
   for (const Frame& frame : frames) {
     if (frame.error) continue;
-    padded_.width = std::max(padded_.width, rounded_up(frame.params.geometry.size().width));
-    padded_.height = std::max(padded_.height, rounded_up(frame.params.geometry.size().height));
+    const image::Size size = frame.planned().size();
+    padded_.width = std::max(padded_.width, rounded_up(size.width, recipe_->pad_multiple.width));
+    padded_.height = std::max(padded_.height, rounded_up(size.height, recipe_->pad_multiple.height));
     mask_bytes += frame.mask_bytes;
   }
   if (padded_.pixels() != 0)
     memory_ = pool.take(frames.size() * (frame_bytes() + label_map_bytes()) + mask_bytes);
+  instance_maps.resize(frames.size() * instance_map_size().pixels());
   label_maps_ = pixels(frames.size());
   uint8_t* masks = label_map(frames.size());
   for (Frame& frame : frames) frame.masks = std::exchange(masks, masks + frame.mask_bytes);
 }
 
+void Batch::render(size_t frame, Renderer& renderer) noexcept {
+  const MaskMemory masks{frames[frame].masks, instance_map(frame), size_t(instance_map_size().width)};
+  frames[frame].render(*recipe_, renderer, {pixels(frame), label_map(frame), masks, padded_});
+}
+
 void Batch::set_failures_aside() {
-  const size_t views = recipe_->dataset.views.count;
+  const size_t views = recipe_->view_count();
   size_t kept = 0;
   for (size_t first = 0; first < frames.size(); first += views) {
     const size_t failed_before = failures.size();
@@ -61,6 +174,7 @@ void Batch::set_failures_aside() {
     if (kept != first) {
       std::memcpy(pixels(kept), pixels(first), views * frame_bytes());
       std::memcpy(label_map(kept), label_map(first), views * label_map_bytes());
+      std::copy(instance_map(first), instance_map(first + views), instance_map(kept));
       std::move(&frames[first], &frames[first] + views, &frames[kept]);
     }
     kept += views;

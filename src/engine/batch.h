@@ -6,41 +6,58 @@
 
 #include "engine/frame.h"
 #include "engine/slab_pool.h"
+#include "engine/window.h"
 
 namespace onecopy::pipeline {
 
 class Batch {
  public:
-  Batch(std::shared_ptr<const Recipe> recipe, uint64_t epoch, std::span<const Key> keys);
+  Batch(std::shared_ptr<const Recipe> recipe, const Positions& positions, Window& window,
+        bool keeps_draws = false);
 
-  // Once every frame is read: plans them, and takes memory for them all, padded to the largest.
-  void plan(SlabPool& pool) noexcept;
-  void render(size_t frame, Canvas& canvas) noexcept {
-    frames[frame].render(*recipe_, canvas, {pixels(frame), label_map(frame), padded_});
-  }
+  [[nodiscard]] size_t sample_count() const { return frames.size() / recipe_->view_count(); }
+  // Once every frame is read: samples one sample's transforms. Samples may be planned at the same time.
+  void plan(size_t sample, Renderer& renderer) noexcept;
+  // Once every sample is planned: takes memory for them all, padded to the largest.
+  void allocate(SlabPool& pool) noexcept;
+  void render(size_t frame, Renderer& renderer) noexcept;
   // Once every frame is rendered: takes out each sample of which a frame failed, and closes the gaps.
   void set_failures_aside();
 
   [[nodiscard]] const Recipe& recipe() const { return *recipe_; }
+  [[nodiscard]] bool keeps_draws() const { return keeps_draws_; }
   [[nodiscard]] image::Size padded() const { return padded_; }
+  [[nodiscard]] image::Size instance_map_size() const;
   [[nodiscard]] uint8_t* pixels(size_t frame) const { return memory_->data() + frame * frame_bytes(); }
   [[nodiscard]] uint8_t* label_map(size_t frame) const { return label_maps_ + frame * label_map_bytes(); }
   // Owns the pixels, the label maps and the masks.
   [[nodiscard]] const std::shared_ptr<Mapping>& memory() const { return memory_; }
 
-  std::vector<Frame> frames;    // each sample's, in turn
+  std::vector<Frame> frames;  // each sample's, in turn
+  std::vector<int32_t> instance_maps;
   std::vector<Error> failures;  // one for each sample that was taken out
   double starved_seconds = 0;   // that the threads had no work for want of its files
 
  private:
+  class Context;
+
   [[nodiscard]] size_t frame_bytes() const { return padded_.pixels() * recipe_->format.pixel_bytes(); }
-  [[nodiscard]] size_t label_map_bytes() const {
-    return recipe_->dataset.has_label_maps ? padded_.pixels() : 0;
+  [[nodiscard]] size_t label_map_bytes() const { return recipe_->has_label_maps() ? padded_.pixels() : 0; }
+  [[nodiscard]] int32_t* instance_map(size_t frame) {
+    return instance_maps.data() + frame * instance_map_size().pixels();
   }
-  void allocate(SlabPool& pool);
+  // `together` have files of one size, and get the same parameters.
+  void plan_alike(std::span<Frame* const> together, size_t sample, Renderer& renderer) noexcept;
+  void take_memory(SlabPool& pool);
 
   std::shared_ptr<const Recipe> recipe_;
   uint64_t epoch_;
+  bool keeps_draws_;
+  // The window's inputs from the position `window_start_` on, until every sample is planned.
+  std::vector<std::shared_ptr<Input>> window_;
+  size_t window_start_;
+  size_t first_position_;
+  std::shared_ptr<ImagePool> image_pool_;
   image::Size padded_;
   uint8_t* label_maps_ = nullptr;
   std::shared_ptr<Mapping> memory_ = std::make_shared<Mapping>(size_t{0});

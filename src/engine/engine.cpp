@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-#include "engine/stopwatch.h"
+#include "os/stopwatch.h"
 
 namespace onecopy::pipeline {
 
@@ -63,17 +63,19 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     Batch batch;
     size_t reading = 0;
     size_t read = 0;
-    bool is_planning = false;
-    bool is_planned = false;
+    size_t planning = 0;  // these two count samples
+    size_t planned = 0;
+    bool has_memory = false;
     size_t rendering = 0;
     size_t rendered = 0;
 
     [[nodiscard]] size_t size() const { return batch.frames.size(); }
     [[nodiscard]] bool needs_reader() const { return reading < size(); }
     [[nodiscard]] bool lacks_files() const { return read < size(); }
-    [[nodiscard]] bool needs_plan() const { return !lacks_files() && !is_planning; }
-    [[nodiscard]] bool needs_rendering() const { return is_planned && rendering < size(); }
-    [[nodiscard]] bool is_rendered() const { return is_planned && rendered == size(); }
+    [[nodiscard]] bool needs_plan() const { return !lacks_files() && planning < batch.sample_count(); }
+    [[nodiscard]] bool needs_rendering() const { return has_memory && rendering < size(); }
+    [[nodiscard]] bool needs_work() const { return needs_plan() || needs_rendering(); }
+    [[nodiscard]] bool is_rendered() const { return has_memory && rendered == size(); }
   };
 
   Job* first_job(bool (Job::*condition)() const, size_t among) {
@@ -105,14 +107,15 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
         continue;
       }
       Frame& frame = job->batch.frames[job->reading++];
+      Buffer spare;
       if (!spare_files_.empty()) {
-        frame.image.content = std::move(spare_files_.back());
+        spare = std::move(spare_files_.back());
         spare_files_.pop_back();
       }
       lock.unlock();
-      frame.read(job->batch.recipe());
+      frame.read(std::move(spare));
       lock.lock();
-      if (++job->read == job->size()) work_wanted_.notify_one();
+      if (++job->read == job->size()) work_wanted_.notify_all();
       // A thread that lost its core looks slow too, so it also takes one that has nothing to do.
       const bool is_behind = starved_threads_ != 0 && first_job(&Job::needs_reader, jobs_.size()) != nullptr;
       if (is_behind && frame.seconds.read > kSlowReadSeconds) add_reader();
@@ -128,15 +131,15 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   void work(Lock& lock) {
-    Canvas canvas;
+    Renderer renderer;
     while (!stopped_) {
-      // Planning comes first, so that no thread ever waits for it.
-      if (Job* unplanned = first_job(&Job::needs_plan, capacity_.depth)) {
-        plan(*unplanned, lock);
-      } else if (Job* planned = first_job(&Job::needs_rendering, capacity_.depth)) {
-        render(*planned, canvas, lock);
-      } else {
+      Job* job = first_job(&Job::needs_work, capacity_.depth);
+      if (job == nullptr) {
         wait_for_work(lock);
+      } else if (job->needs_plan()) {
+        plan(*job, renderer, lock);
+      } else {
+        render(*job, renderer, lock);
       }
     }
   }
@@ -150,23 +153,27 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     starved_seconds_ += stopwatch.lap();
   }
 
-  void plan(Job& job, Lock& lock) {
-    job.is_planning = true;
+  void plan(Job& job, Renderer& renderer, Lock& lock) {
+    const size_t sample = job.planning++;
     lock.unlock();
-    job.batch.plan(*pool_);
+    job.batch.plan(sample, renderer);
     lock.lock();
-    job.is_planned = true;
+    if (++job.planned < job.batch.sample_count()) return;
+    lock.unlock();
+    job.batch.allocate(*pool_);
+    lock.lock();
+    job.has_memory = true;
     work_wanted_.notify_all();
   }
 
-  void render(Job& job, Canvas& canvas, Lock& lock) {
+  void render(Job& job, Renderer& renderer, Lock& lock) {
     const size_t index = job.rendering++;
     lock.unlock();
-    job.batch.render(index, canvas);
-    Buffer file = std::move(job.batch.frames[index].image.content);
+    job.batch.render(index, renderer);
+    Buffer file = std::move(job.batch.frames[index].spent_file);
     if (file.size() > kMaxSpareBytes) file = Buffer();
     lock.lock();
-    spare_files_.push_back(std::move(file));
+    if (file.size() != 0) spare_files_.push_back(std::move(file));
     if (++job.rendered == job.size()) progress_.notify_all();
   }
 

@@ -1,21 +1,13 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <vector>
 
+#include "engine/input.h"
 #include "engine/order.h"
-#include "engine/recipe.h"
-#include "image/decode.h"
-#include "os/error.h"
+#include "render/labels.h"
 
 namespace onecopy::pipeline {
-
-// Pixel buffers that one thread reuses.
-struct Canvas {
-  image::Decoder decoder;
-  image::Image surrounded;
-};
 
 // By stage, on the clock.
 struct Seconds {
@@ -25,45 +17,39 @@ struct Seconds {
   double labels = 0;
 };
 
-// A file that was read, and its header.
-struct ImageFile {
-  std::string path;
-  Buffer content;
-  image::ImageInfo info;
-};
-
 // A frame's part of its batch's memory.
 struct Slot {
   uint8_t* pixels;
   uint8_t* label_map;
+  MaskMemory masks;
   image::Size padded;
 };
 
-// One image on its way into a batch, in three steps: the batch's size depends on every image's, and
-// must be known before any pixel is written. No step throws: each sets `error`.
+// One image on its way into a batch, in three steps: it is read, planned and rendered. The batch's size
+// depends on every image's, and must be known before any pixel is written. No step throws: each sets `error`.
 struct Frame {
-  // Reads the files and their headers. This is the step that may wait for the storage.
-  void read(const Recipe& recipe) noexcept;
-  // Reads the annotations, and samples the transforms. The later frames of a sample follow its `first`.
-  void plan(const Recipe& recipe, uint64_t epoch, const Frame& first) noexcept;
-  // Decodes and resizes into `slot`, and makes the labels.
-  void render(const Recipe& recipe, Canvas& canvas, const Slot& slot) noexcept;
+  void read(Buffer spare) noexcept;
+  // Writes the pixels into `slot`, makes the labels, and lets go of all that the plan held.
+  void render(const Recipe& recipe, Renderer& renderer, const Slot& slot) noexcept;
+  // Only once it is planned, and has no error.
+  [[nodiscard]] Picture& planned() { return picture.value(); }  // NOLINT(bugprone-unchecked-optional-access)
+  [[nodiscard]] const Picture& planned() const {
+    return picture.value();
+  }  // NOLINT(bugprone-unchecked-optional-access)
 
   Key key = 0;  // its sample's
   uint32_t row = 0;
-  ImageFile image;
-  ImageFile label_map;
-  LabelRule label_rule = LabelRule::kAsStored;
-  std::optional<int64_t> label;  // of the whole image
-  std::vector<Annotation> annotations;
-  SampledParams params;
+  std::shared_ptr<Input> input;
+  std::string path;
+  image::Size file_size;  // empty if it could not be read
+  std::optional<Picture> picture;
+  std::vector<Draw> draws;
   size_t mask_bytes = 0;  // what `masks` needs room for, once planned
   uint8_t* masks = nullptr;
   Labels labels;
   Seconds seconds;
-  size_t bad_annotations = 0;  // that were skipped
-  std::string first_bad_annotation;
-  std::string damage;  // of a file that was decoded all the same
+  Input::Remarks remarks;
+  Buffer spent_file;
   std::optional<Error> error;
 };
 

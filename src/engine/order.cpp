@@ -1,5 +1,6 @@
 #include "engine/order.h"
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 
@@ -10,7 +11,7 @@ namespace {
 
 // Until the end of `order`, the low half of a key is a position among the samples.
 std::vector<Key> group_by_aspect(const std::vector<Key>& keys, size_t batch_size,
-                                 const std::vector<bool>& is_portrait) {
+                                 const std::vector<float>& aspects) {
   std::vector<Key> grouped;
   grouped.reserve(keys.size());
   std::array<std::vector<Key>, 2> waiting;
@@ -19,7 +20,7 @@ std::vector<Key> group_by_aspect(const std::vector<Key>& keys, size_t batch_size
     group.clear();
   };
   for (const Key key : keys) {
-    std::vector<Key>& group = waiting[is_portrait[row_of(key)] ? 1 : 0];
+    std::vector<Key>& group = waiting[aspects[row_of(key)] >= 1 ? 1 : 0];
     group.push_back(key);
     if (group.size() == batch_size) release(group);
   }
@@ -30,14 +31,32 @@ std::vector<Key> group_by_aspect(const std::vector<Key>& keys, size_t batch_size
 
 // Those of all ranks, in order. The fraction of a repeat is its chance.
 std::vector<Key> all_keys(const Samples& samples, uint64_t seed, uint64_t epoch) {
-  std::vector<Key> keys(samples.repeats.empty() ? samples.rows.size() : 0);
+  std::vector<Key> keys(samples.repeats.empty() ? samples.keys.size() : 0);
   std::iota(keys.begin(), keys.end(), 0);
   Random random{seed, epoch, Random::kRepeats};
   for (size_t i = 0; i < samples.repeats.size(); ++i) {
     const auto times = Key(samples.repeats[i] + random.unit());
     for (Key repeat = 0; repeat < times; ++repeat) keys.push_back(repeat << 32 | i);
   }
+  if (samples.weights.empty()) return keys;
+  std::vector<double> ends(samples.weights.size());
+  std::partial_sum(samples.weights.begin(), samples.weights.end(), ends.begin());
+  for (Key& key : keys) {
+    const double drawn = std::min(random.unit() * ends.back(), std::nextafter(ends.back(), 0.0));
+    key = key << 32 | Key(std::ranges::upper_bound(ends, drawn) - ends.begin());
+  }
   return keys;
+}
+
+std::vector<Key> sorted_by_aspect(const Samples& samples, const Sampling& sampling) {
+  std::vector<Key> all(samples.keys.size());
+  std::iota(all.begin(), all.end(), 0);
+  std::ranges::sort(all, {}, [&](Key at) { return std::pair(samples.aspects[at], at); });
+  std::vector<Key> mine;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (i / sampling.batch_size % sampling.world_size == sampling.rank) mine.push_back(samples.keys[all[i]]);
+  }
+  return mine;
 }
 
 size_t share_of(size_t total, const Sampling& sampling) {
@@ -58,11 +77,13 @@ size_t share_of(size_t total, const Sampling& sampling) {
 }  // namespace
 
 size_t Sampling::count(const Samples& samples, uint64_t epoch) const {
-  return share_of(samples.repeats.empty() ? samples.rows.size() : all_keys(samples, seed, epoch).size(),
+  if (sorts_by_aspect) return order(samples, epoch).size();
+  return share_of(samples.repeats.empty() ? samples.keys.size() : all_keys(samples, seed, epoch).size(),
                   *this);
 }
 
 std::vector<Key> Sampling::order(const Samples& samples, uint64_t epoch) const {
+  if (sorts_by_aspect) return sorted_by_aspect(samples, *this);
   std::vector<Key> all = all_keys(samples, seed, epoch);
   if (shuffle) Random{seed, epoch}.shuffle(all);
   std::vector<Key> mine(all.empty() ? 0 : share_of(all.size(), *this));
@@ -72,8 +93,8 @@ std::vector<Key> Sampling::order(const Samples& samples, uint64_t epoch) const {
     const Key lap = remainder == kFillBatches ? position / all.size() : 0;
     mine[i] = all[position % all.size()] + (lap << 48);
   }
-  if (groups_by_aspect) mine = group_by_aspect(mine, batch_size, samples.is_portrait);
-  for (Key& key : mine) key = key - row_of(key) + samples.rows[row_of(key)];
+  if (groups_by_aspect) mine = group_by_aspect(mine, batch_size, samples.aspects);
+  for (Key& key : mine) key = key - row_of(key) + samples.keys[row_of(key)];
   return mine;
 }
 

@@ -6,17 +6,18 @@
 
 namespace onecopy::pipeline {
 
-// What an epoch is drawn from.
-struct Samples {
-  std::vector<uint32_t> rows;
-  std::vector<bool> is_portrait;
-  std::vector<float> repeats;  // how often an epoch has each, on average; empty if once
-};
-
 // A sample's row in the low half. The high half tells its repeats apart, so each is transformed anew.
 using Key = uint64_t;
 
 inline uint32_t row_of(Key key) { return uint32_t(key); }
+
+// What an epoch is drawn from.
+struct Samples {
+  std::vector<Key> keys;
+  std::vector<float> aspects;   // height over width, or 0 if the record does not say
+  std::vector<float> repeats;   // how often an epoch has each, on average; empty if once
+  std::vector<double> weights;  // if given, an epoch is as many draws with replacement
+};
 
 struct Sampling {
   // What happens where the samples do not divide evenly.
@@ -39,6 +40,8 @@ struct Sampling {
   uint64_t seed = 0;
   size_t rank = 0;
   size_t world_size = 1;
+  // The flattest images come first, and ranks take turns at whole batches. Only with kKeep, and no shuffling.
+  bool sorts_by_aspect = false;
 };
 
 }  // namespace onecopy::pipeline

@@ -1,17 +1,17 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "engine/views.h"
 #include "image/label_colors.h"
-#include "render/labels.h"
-#include "transforms/transforms.h"
+#include "transforms/sampler.h"
 
 namespace onecopy::pipeline {
 
-// Where the samples come from.
+// Where samples come from.
 struct Dataset {
   std::shared_ptr<const Source> source;
   Views views;
@@ -21,15 +21,34 @@ struct Dataset {
   image::LabelColors label_colors;
 };
 
+// One of a recipe's datasets. Their rows are numbered end to end.
+struct Part {
+  template <typename Label>
+  [[nodiscard]] Label label_of(Label own) const {
+    return size_t(own) < labels.size() ? labels[own] : own;
+  }
+
+  Dataset dataset;
+  WantedLabels wanted;  // by its own labels
+  uint32_t first_row = 0;
+  std::vector<uint32_t> labels = {};  // the recipe's for each of its own; empty if they are the same
+};
+
 // All that a batch depends on, but for its epoch and its samples.
 struct Recipe {
-  Dataset dataset;
-  WantedLabels wanted;
-  std::vector<Transform> transforms;
-  image::Interpolation interpolation = image::Interpolation::kPillow;
+  [[nodiscard]] const Part& part_with(uint32_t row) const {
+    return *std::prev(std::ranges::upper_bound(parts, row, {}, &Part::first_row));
+  }
+  // These two are the same in every part.
+  [[nodiscard]] size_t view_count() const { return parts[0].dataset.views.count; }
+  [[nodiscard]] bool has_label_maps() const { return parts[0].dataset.has_label_maps; }
+
+  std::vector<Part> parts;
+  Conventions conventions;
+  Transforms transforms;
+  bool mixes = false;  // some transform does
   image::Format format;
-  image::Rgb fill{};
-  int pad_multiple = 1;
+  image::Size pad_multiple{1, 1};
   uint64_t seed = 0;
   bool skips_bad_records = false;
 };

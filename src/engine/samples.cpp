@@ -9,17 +9,17 @@ namespace {
 
 // LVIS's rule: a category in a share f of the images is seen sqrt(threshold / f) times as often, and an
 // image as often as its rarest category.
-std::vector<float> repeat_factors(const Source& source, const std::vector<uint32_t>& rows, double threshold) {
+std::vector<float> repeat_factors(const Source& source, const std::vector<Key>& rows, double threshold) {
   const auto labels_of = [&](uint32_t row) {
     const auto whole = source.image(row).label;
     return whole ? std::vector{uint32_t(*whole)} : source.distinct_labels(row);
   };
   std::unordered_map<uint32_t, size_t> images_with;
-  for (const uint32_t row : rows) {
+  for (const Key row : rows) {
     for (const uint32_t label : labels_of(row)) ++images_with[label];
   }
   std::vector<float> factors;
-  for (const uint32_t row : rows) {
+  for (const Key row : rows) {
     double factor = 1;
     for (const uint32_t label : labels_of(row)) {
       factor = std::max(factor, std::sqrt(threshold / (double(images_with[label]) / double(rows.size()))));
@@ -40,10 +40,11 @@ Samples select_samples(const Source& source, const Views& views, std::span<Valid
     bool starts_sample = false;
     image.is_spoiled = !sink.attempt([&] { starts_sample = views.starts_sample(source, row); });
     if (!starts_sample || (skips_empty && !image.is_annotated)) continue;
-    samples.rows.push_back(row);
-    samples.is_portrait.push_back(image.size.pixels() != 0 && image.size.width <= image.size.height);
+    samples.keys.push_back(row);
+    samples.aspects.push_back(image.size.pixels() != 0 ? float(image.size.height) / float(image.size.width)
+                                                       : 0);
   }
-  if (repeat_threshold > 0) samples.repeats = repeat_factors(source, samples.rows, repeat_threshold);
+  if (repeat_threshold > 0) samples.repeats = repeat_factors(source, samples.keys, repeat_threshold);
   return samples;
 }
 

@@ -1,23 +1,5 @@
 // Kernels::enlarge. kernels.cpp includes this once for each instruction set.
 
-inline void split_channels(const uint8_t* rgb, size_t width, const Row& planes) {
-  const hn::CappedTag<uint8_t, kMaxVectorBytes> d;
-  const auto [reds, greens, blues] = planes;
-  size_t at = 0;
-  for (; at + hn::Lanes(d) <= width; at += hn::Lanes(d)) {
-    auto red = hn::Zero(d);
-    auto green = red;
-    auto blue = red;
-    hn::LoadInterleaved3(d, rgb + at * 3, red, green, blue);
-    hn::StoreU(red, d, reds + at);
-    hn::StoreU(green, d, greens + at);
-    hn::StoreU(blue, d, blues + at);
-  }
-  for (; at < width; ++at) {
-    for (size_t plane = 0; plane < 3; ++plane) planes[plane][at] = rgb[at * 3 + plane];
-  }
-}
-
 // The pass along a row, on groups of up to kLanes outputs whose first sources lie within 16 bytes.
 // One shuffle puts each output's source in the high byte of its lane, and one multiplication
 // weighs it. The second tap is the same shuffle, one pixel further on.
@@ -121,7 +103,7 @@ void enlarge_with(const RowFilter<kLanes>& across, const View& source, const Fil
   for (int row = 0; row < y.size(); ++row) {
     for (; next_row < y.first[row] + y.counts[row]; ++next_row) {
       if (kPlanes == 3) {
-        split_channels(source.row(next_row), source.size.width, planes);
+        split(source.row(next_row), source.size.width, false, planes);
       } else {
         std::memcpy(planes[0], source.row(next_row), source.row_bytes());
       }

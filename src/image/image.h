@@ -50,6 +50,7 @@ struct Rect {
   [[nodiscard]] Size size() const { return {x.size(), y.size()}; }
   [[nodiscard]] bool is_empty() const { return size().pixels() == 0; }
   [[nodiscard]] Rect within(Rect bounds) const { return {x.within(bounds.x), y.within(bounds.y)}; }
+  [[nodiscard]] Rect grown(int by) const { return {{x.begin - by, x.end + by}, {y.begin - by, y.end + by}}; }
   [[nodiscard]] Rect relative_to(Rect outer) const {
     return {x.moved(-outer.x.begin), y.moved(-outer.y.begin)};
   }
@@ -70,20 +71,42 @@ struct View {
   }
 };
 
+// The same, to write into.
+struct Surface {
+  uint8_t* data = nullptr;
+  Size size;
+  size_t stride = 0;
+  int channels = 3;
+
+  [[nodiscard]] uint8_t* row(int y) const { return data + size_t(y) * stride; }
+  [[nodiscard]] size_t row_bytes() const { return size_t(size.width) * channels; }
+  [[nodiscard]] View view() const { return {data, size, stride, channels}; }
+  [[nodiscard]] Surface part(Rect rect) const {
+    return {row(rect.y.begin) + size_t(rect.x.begin) * channels, rect.size(), stride, channels};
+  }
+};
+
 // Interleaved pixels, rows back to back. Reusing one keeps its memory.
 class Image {
  public:
+  // Past the last pixel, which a kernel may read and ignore.
+  static constexpr size_t kSlackBytes = 8;
+
   // The pixels are left as they are.
   void resize(Size size, int channels = 3) {
     size_ = size;
     channels_ = channels;
     pixels_.resize(0);
+    pixels_.room(size.pixels() * channels + kSlackBytes);
     pixels_.resize(size.pixels() * channels);
   }
   [[nodiscard]] Size size() const { return size_; }
   [[nodiscard]] size_t bytes() const { return pixels_.size(); }
   [[nodiscard]] uint8_t* row(int y) const { return pixels_.data() + size_t(y) * size_.width * channels_; }
-  [[nodiscard]] View view() const { return {row(0), size_, size_t(size_.width) * channels_, channels_}; }
+  [[nodiscard]] Surface surface() const {
+    return {row(0), size_, size_t(size_.width) * channels_, channels_};
+  }
+  [[nodiscard]] View view() const { return surface().view(); }
 
  private:
   Size size_;

@@ -7,6 +7,7 @@
 #include <new>
 #include <vector>
 
+#include "image/scalar.h"
 #include "os/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -46,12 +47,32 @@ inline void clear(uint8_t* out, size_t bytes) {
   hwy::FlushStream();
 }
 
+#include "image/color-inl.h"
 #include "image/convert-inl.h"
+#include "image/cubic-inl.h"
 #include "image/enlarge-inl.h"
+#include "image/hsv-inl.h"
 #include "image/shrink-inl.h"
+#include "image/warp-inl.h"
 
 const Kernels* target_kernels() {
-  static const Kernels own{hwy::TargetName(HWY_TARGET), enlarge, shrink, convert, clear};
+  static const Kernels own{hwy::TargetName(HWY_TARGET),
+                           enlarge,
+                           shrink,
+                           convert,
+                           clear,
+                           split,
+                           join,
+                           cubic_across,
+                           cubic_down,
+                           warp_bilinear,
+                           warp_bicubic,
+                           shift_hsv,
+                           shift_hue,
+                           to_grey,
+                           enhance,
+                           smooth,
+                           blend};
   return &own;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "image/filter.h"
 #include "image/row_writer.h"
@@ -25,6 +26,48 @@ inline constexpr float kTiny = 0x1p-23F;
 // Anything smaller becomes 0 as float16, as instruction sets differ on subnormal numbers.
 inline constexpr float kSmallestFloat16 = 0x1p-14F;
 
+// Rows that a cubic filters across at once.
+inline constexpr int kCubicStrip = 4;
+
+// In OpenCV's 8-bit HSV. Hue is from 0 to 179. The others become trunc(value * gain) + offset, clipped.
+struct HsvShift {
+  static constexpr int kUnitGain = 1 << 14;
+
+  int hue = 0;
+  uint16_t saturation_gain = kUnitGain;
+  uint16_t value_gain = kUnitGain;
+  int16_t saturation_offset = 0;
+  int16_t value_offset = 0;
+};
+
+// From 8-bit HSV back to RGB, in 8.8 fixed point. A turn of the hue has six sectors.
+struct HueScale {
+  uint16_t sector;
+  uint16_t step;   // 65535 / sector
+  uint16_t extra;  // in 65536ths: what takes value * saturation to 8.8, and makes up for the step's remainder
+  uint16_t bias;   // OpenCV truncates, and Pillow rounds
+};
+inline constexpr HueScale kOpenCvHues{30, 2184, 273, 0};
+inline constexpr HueScale kPillowHues{255, 257, 258, 127};
+
+// One row of a warp. Output i comes from (start[0] + i * step[0], start[1] + i * step[1]) in the source,
+// both divided by start[2] + i * step[2] if it is projective.
+struct WarpRow {
+  // RGB, with Image::kSlackBytes after it. Places are clamped to 1 pixel from its left and top, and to 2 from
+  // its right and bottom, so that every tap lies inside.
+  View source;
+  std::array<float, 3> start;
+  std::array<float, 3> step;
+  bool is_projective;
+  bool truncates;  // as Pillow does; OpenCV rounds
+  float cubic_a;
+};
+
+// What the four products of a bilinear warp lose at most, and half a pixel value if it rounds.
+inline uint16_t warp_bias(const WarpRow& row) { return row.truncates ? 5 : 131; }
+// The same for a bicubic one, whose floats must not take a flat colour just under its value.
+inline float cubic_bias(const WarpRow& row) { return row.truncates ? 0x1p-10F : 0.5F; }
+
 struct Kernels {
   using Resize = void(const View& source, const Filter& x, const Filter& y, RowWriter& writer);
 
@@ -39,6 +82,30 @@ struct Kernels {
   // Zeroes past the cache, which is half again as quick for masks. Pixels gain nothing that way: their
   // stores overlap the arithmetic.
   void (*clear)(uint8_t* out, size_t bytes);
+
+  // From interleaved RGB to planes, and back.
+  void (*split)(const uint8_t* rgb, size_t count, bool reversed, const Row& planes);
+  void (*join)(const Row& planes, size_t count, uint8_t* rgb);
+
+  // `strip` has, for each column, kCubicStrip pixels of 4 bytes. Writes that many rows of interleaved RGB,
+  // `stride` apart, and one number past the end of each.
+  void (*cubic_across)(const uint8_t* strip, const Filter& x, float* out, size_t stride);
+  // Reads and writes whole vectors.
+  void (*cubic_down)(std::span<const float* const> rows, const float* weights, size_t count, uint8_t* out);
+
+  void (*warp_bilinear)(const WarpRow& row, size_t count, uint8_t* out);
+  void (*warp_bicubic)(const WarpRow& row, size_t count, uint8_t* out);
+
+  // These three read and write whole vectors. The last two are Pillow's.
+  void (*shift_hsv)(const Row& planes, size_t count, const HsvShift& shift);
+  void (*shift_hue)(const Row& planes, size_t count, uint8_t shift);
+  void (*to_grey)(const Row& planes, size_t count, uint8_t* out);
+  // Pillow's blend: each value becomes trunc(base + factor * (value - base)), clipped.
+  void (*enhance)(uint8_t* values, const uint8_t* base, size_t count, float factor);
+  // Pillow's SMOOTH filter, on interleaved RGB. It reads one pixel past both ends of each row.
+  void (*smooth)(const uint8_t* middle, size_t stride, size_t count, uint8_t* out);
+  // Each value becomes (weight * value + (256 - weight) * other + bias) / 256.
+  void (*blend)(uint8_t* values, const uint8_t* others, size_t count, uint16_t weight, uint16_t bias);
 };
 
 // The best that this processor can run.

@@ -85,6 +85,34 @@ bool has_ones(std::vector<Pixel> changes) {
   return false;
 }
 
+Rect bounds_of(const std::vector<Pixel>& changes) {
+  if (changes.empty()) return {};
+  Rect bounds{{INT32_MAX, 0}, {INT32_MAX, 0}};
+  for (const auto [x, y] : changes) {
+    bounds.x = {std::min(bounds.x.begin, x), std::max(bounds.x.end, x + 1)};
+    bounds.y = {std::min(bounds.y.begin, y), std::max(bounds.y.end, y)};
+  }
+  return bounds;
+}
+
+// Calls `visit` with each pixel of an edge's line, as OpenCV draws it from its left end.
+template <typename Visit>
+void draw_line(Pixel from, Pixel to, Visit visit) {
+  if (from[0] > to[0]) std::swap(from, to);
+  const Pixel lengths{to[0] - from[0], std::abs(to[1] - from[1])};
+  const Pixel signs{1, to[1] < from[1] ? -1 : 1};
+  const size_t along = lengths[1] > lengths[0] ? 1 : 0;
+  for (int step = 0, error = lengths[along]; step <= lengths[along]; ++step) {
+    visit(from);
+    from[along] += signs[along];
+    error -= 2 * lengths[1 - along];
+    if (error < 0) {
+      error += 2 * lengths[along];
+      from[1 - along] += signs[1 - along];
+    }
+  }
+}
+
 }  // namespace
 
 bool covers_a_pixel(const Polygon& polygon, Size size) {
@@ -96,13 +124,9 @@ bool covers_a_pixel(const Polygon& polygon, Size size) {
   return has_ones(trace_outline(polygon, size, {0, std::min(size.width, kMaxSide)}));
 }
 
-Mask::Mask(const std::vector<Pixel>& changes) {
-  if (changes.empty()) return;
-  bounds_ = {{INT32_MAX, 0}, {INT32_MAX, 0}};
-  for (const auto [x, y] : changes) {
-    bounds_.x = {std::min(bounds_.x.begin, x), std::max(bounds_.x.end, x + 1)};
-    bounds_.y = {std::min(bounds_.y.begin, y), std::max(bounds_.y.end, y)};
-  }
+Mask::Mask(const std::vector<Pixel>& changes) : Mask(changes, bounds_of(changes)) {}
+
+Mask::Mask(const std::vector<Pixel>& changes, Rect bounds) : bounds_(bounds) {
   const size_t width = bounds_.x.size();
   bits_.resize(width * (bounds_.y.size() + 1));
   for (const auto [x, y] : changes) bits_[(y - bounds_.y.begin) * width + x - bounds_.x.begin] ^= 1;
@@ -114,6 +138,34 @@ Mask::Mask(const std::vector<Pixel>& changes) {
 
 Mask Mask::of_polygon(const Polygon& polygon, Size size) {
   return Mask(trace_outline(polygon, size, {0, size.width}));
+}
+
+Mask Mask::of_outline(const Polygon& polygon, Size size) {
+  std::vector<Pixel> corners;
+  corners.reserve(polygon.size());
+  for (const auto [x, y] : polygon) {
+    const Pixel pixel{int(std::clamp<double>(x, 0, size.width)), int(std::clamp<double>(y, 0, size.height))};
+    if (corners.empty() || corners.back() != pixel) corners.push_back(pixel);
+  }
+  std::vector<Pixel> changes;
+  std::vector<Pixel> outline;
+  changes.reserve(corners.size());
+  outline.reserve(2 * corners.size());
+  for (size_t i = 0; i < corners.size(); ++i) {
+    const Pixel to = corners[i + 1 == corners.size() ? 0 : i + 1];
+    const int last_column = std::max(corners[i][0], to[0]);
+    // Any pixel of the line will do for a column's change, since the line itself is set afterwards.
+    draw_line(corners[i], to, [&, column = -1](Pixel pixel) mutable {
+      outline.push_back(pixel);
+      if (std::exchange(column, pixel[0]) != pixel[0] && pixel[0] != last_column) changes.push_back(pixel);
+    });
+  }
+  Rect bounds = bounds_of(corners);
+  ++bounds.y.end;
+  Mask mask(changes, bounds);
+  for (const auto [x, y] : outline)
+    mask.bits_[size_t(y - bounds.y.begin) * bounds.x.size() + x - bounds.x.begin] = 1;
+  return mask;
 }
 
 Mask Mask::of_runs(std::span<const int64_t> runs, Size size) {
@@ -132,12 +184,13 @@ Mask Mask::of_runs(std::span<const int64_t> runs, Size size) {
   return Mask(changes);
 }
 
-bool Mask::add_to(uint8_t* out, int width) const {
-  const int count = bounds_.x.size();
+bool Mask::add_to(const Surface& out, Rect region) const {
+  const Rect both = region.within(bounds_);
+  const int count = both.x.size();
   uint8_t any = 0;
-  for (int y = bounds_.y.begin; y < bounds_.y.end; ++y) {
-    const uint8_t* bits = row(y);
-    uint8_t* line = out + size_t(y) * width + bounds_.x.begin;
+  for (int y = both.y.begin; y < both.y.end && count != 0; ++y) {
+    const uint8_t* bits = row(y) + (both.x.begin - bounds_.x.begin);
+    uint8_t* line = out.row(y - region.y.begin) + (both.x.begin - region.x.begin);
     for (int i = 0; i < count; ++i) {
       any |= bits[i];
       line[i] |= bits[i];

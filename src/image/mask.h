@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "image/image.h"
+#include "image/matrix.h"
 
 namespace onecopy::image {
 
-using Point = std::array<double, 2>;  // x and y
 using Polygon = std::vector<Point>;
 
 // Whether its mask in an image of this size has any ones.
@@ -19,17 +19,21 @@ bool covers_a_pixel(const Polygon& polygon, Size size);
 class Mask {
  public:
   static Mask of_polygon(const Polygon& polygon, Size size);
+  // As OpenCV fills a polygon whose points are cut to whole numbers: with the pixels of its outline.
+  static Mask of_outline(const Polygon& polygon, Size size);
   // Runs of zeros and ones in turn, down the columns. They must add up to the size.
   static Mask of_runs(std::span<const int64_t> runs, Size size);
 
-  // Sets its ones in `out`, which has the size it was made for. False if it has none.
-  bool add_to(uint8_t* out, int width) const;
+  // Sets its ones in `out`, which stands for `region` of the size it was made for. False if it has none
+  // there.
+  bool add_to(const Surface& out, Rect region) const;
   // The same, where pixel (i, j) of `out` is the mask's (columns[i], rows[j]). -1 is a place outside it.
   bool add_to(uint8_t* out, std::span<const int> columns, std::span<const int> rows) const;
 
  private:
   // Going down a column, the mask changes at each of these pixels.
   explicit Mask(const std::vector<std::array<int, 2>>& changes);
+  Mask(const std::vector<std::array<int, 2>>& changes, Rect bounds);
 
   [[nodiscard]] const uint8_t* row(int y) const {
     return &bits_[size_t(y - bounds_.y.begin) * bounds_.x.size()];

@@ -47,17 +47,13 @@ std::optional<uint32_t> xmp_orientation(Bytes xmp) {
 }
 
 template <int kChannels>
-void turn_pixels(const View& stored, int orientation, Image& upright) {
-  Size size = stored.size;
-  const uint8_t* corner = stored.row(starts_below(orientation) ? size.height - 1 : 0) +
+void turn_pixels(const View& stored, int orientation, const Surface& upright) {
+  const Size size = upright.size;
+  const uint8_t* corner = stored.row(starts_below(orientation) ? stored.size.height - 1 : 0) +
                           (starts_right(orientation) ? stored.row_bytes() - kChannels : 0);
   ptrdiff_t step_x = starts_right(orientation) ? -kChannels : kChannels;
   ptrdiff_t step_y = ptrdiff_t(stored.stride) * (starts_below(orientation) ? -1 : 1);
-  if (is_transposed(orientation)) {
-    std::swap(step_x, step_y);
-    std::swap(size.width, size.height);
-  }
-  upright.resize(size, kChannels);
+  if (is_transposed(orientation)) std::swap(step_x, step_y);
 
   // Strips keep the source rows of a quarter turn in the cache.
   constexpr int kStrip = 64;
@@ -86,11 +82,13 @@ Rect as_stored(Rect region, Size stored, int orientation) {
 }
 
 void turn_upright(const View& stored, int orientation, Image& upright) {
-  if (stored.channels == 1) {
-    turn_pixels<1>(stored, orientation, upright);
-  } else {
-    turn_pixels<3>(stored, orientation, upright);
-  }
+  const auto [width, height] = stored.size;
+  upright.resize(is_transposed(orientation) ? Size{height, width} : stored.size, stored.channels);
+  (stored.channels == 1 ? turn_pixels<1> : turn_pixels<3>)(stored, orientation, upright.surface());
+}
+
+void transpose(const View& source, const Surface& out) {
+  (source.channels == 1 ? turn_pixels<1> : turn_pixels<3>)(source, 5, out);
 }
 
 }  // namespace onecopy::image

@@ -13,4 +13,7 @@ Rect as_stored(Rect region, Size stored, int orientation);
 
 void turn_upright(const View& stored, int orientation, Image& upright);
 
+// Rows become columns.
+void transpose(const View& source, const Surface& out);
+
 }  // namespace onecopy::image

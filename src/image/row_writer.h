@@ -30,6 +30,10 @@ struct Target {
   Rgb fill{};
   std::optional<Distortion> distortion = {};
   bool distorts_fill = false;
+  bool is_upside_down = false;  // the picture's first row is its lowest
+
+  // Where a pixel's channels are.
+  [[nodiscard]] Row row(int x, int y) const;
 
   static Target whole(uint8_t* data, const Format& format, Size size) {
     return {data, format, size, size, Rect::of(size)};
@@ -52,14 +56,20 @@ class RowWriter {
     return interleaves() ? row[0][x * format().channels + format().source_of(channel)] : row[channel][x];
   }
   void write(int y, const Row& row);
+  // For a row that is finished already, as interleaved RGB.
+  void write_pixels(int y, const uint8_t* rgb, bool reversed);
   // Writes what lies above and below the picture.
   void finish() const;
 
  private:
   using Pixel = std::array<uint8_t, 3 * sizeof(float)>;  // interleaved, in the output's depth
 
-  [[nodiscard]] Row output(int x, int y) const;
   [[nodiscard]] Row plain_output(int y) const;
+  Row spare_planes();
+  // The target's row for one of the picture's.
+  [[nodiscard]] int line_of(int y) const {
+    return target_.is_upside_down ? target_.picture.y.end - 1 - y : target_.picture.y.begin + y;
+  }
   [[nodiscard]] size_t row_bytes() const {
     return size_t(target_.picture.x.size()) * (interleaves() ? format().channels : 1);
   }

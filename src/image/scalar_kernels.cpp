@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "image/kernels.h"
+#include "image/scalar.h"
 
 namespace onecopy::image {
 namespace {
@@ -93,7 +93,23 @@ void clear(uint8_t* out, size_t bytes) { std::memset(out, 0, bytes); }
 }  // namespace
 
 const Kernels& scalar_kernels() {
-  static constexpr Kernels kScalar{"scalar", resize_plainly<true>, resize_plainly<false>, convert, clear};
+  static constexpr Kernels kScalar{"scalar",
+                                   resize_plainly<true>,
+                                   resize_plainly<false>,
+                                   convert,
+                                   clear,
+                                   scalar::split,
+                                   scalar::join,
+                                   scalar::cubic_across,
+                                   scalar::cubic_down,
+                                   scalar::warp_bilinear,
+                                   scalar::warp_bicubic,
+                                   scalar::shift_hsv,
+                                   scalar::shift_hue,
+                                   scalar::to_grey,
+                                   scalar::enhance,
+                                   scalar::smooth,
+                                   scalar::blend};
   return kScalar;
 }
 

@@ -67,7 +67,7 @@ Annotation AnnotationReader::read(const store::Value& record, const Place& place
   if (has_box || (!has_mask && !corners)) judge("bbox", [&] { found.box = shapes_.box(bbox, place); });
   judge("category_id", [&] { found.label = read_label(category, place); });
   bool has_read_mask = false;
-  if (wanted_.masks != MaskForm::kNone || (has_mask && (wanted_.inspects || !has_box)))
+  if (wanted_.masks != MaskForm::kNone || (has_mask && (wanted_.inspects || wanted_.reads_masks || !has_box)))
     has_read_mask = judge("segmentation", [&] { found.segmentation = read_segmentation(mask, place, size); });
   if (wanted_.oriented_boxes || (corners && (wanted_.inspects || !has_box)))
     judge("oriented_box", [&] { found.oriented_box = shapes_.oriented_box(corners, place); });

@@ -9,7 +9,7 @@
 
 namespace onecopy::pipeline {
 
-enum class MaskForm : uint8_t { kNone, kBits, kPolygons };
+enum class MaskForm : uint8_t { kNone, kBits, kPolygons, kOverlap };
 
 // What is not wanted is not judged either.
 struct WantedLabels {
@@ -25,6 +25,11 @@ struct WantedLabels {
   double keypoint_shift = 0;  // COCO names a pixel, whose centre is half a pixel further
   // For `check` and `show`: read whatever is given, go on after a fault, and make remarks.
   bool inspects = false;
+  bool reads_masks = false;  // where there are any, for a transform's sake
+  // Ultralytics gives each polygon this many points, clamps them in place of cutting it, and draws the pixels
+  // that they touch. 0 for none of that.
+  size_t outline_points = 0;
+  int mask_ratio = 1;  // of kOverlap
 };
 
 // Of a spoiled one, the parts that could be read.

@@ -1,19 +1,26 @@
-// An image's annotations, taken through its geometry.
+// A picture's labels, as a batch has them.
 #pragma once
 
 #include <array>
 #include <vector>
 
-#include "records/annotation.h"
-#include "transforms/geometry.h"
+#include "render/renderer.h"
+#include "transforms/picture.h"
 
 namespace onecopy::pipeline {
 
+// Where the masks go, by the form that is wanted.
+struct MaskMemory {
+  uint8_t* bits;          // room for one of the picture's size, for each instance whose box is left
+  int32_t* instance_map;  // zeros
+  size_t map_stride;
+};
+
 struct Labels {
-  // The annotations are all sound. `bits` has room for one mask, of the geometry's size, for each annotation
-  // whose box is left.
-  void make(const std::vector<Annotation>& annotations, const Geometry& geometry, const WantedLabels& wanted,
-            image::Interpolation interpolation, uint8_t* bits);
+  // Takes the picture's instances, and counts in its losses those that are left out.
+  void make(Picture& picture, Renderer& renderer, const MaskMemory& memory);
+  // All but its bits, of an instance that is in its place already. Takes its polygons.
+  void add(Instance& instance, image::Size size, const WantedLabels& wanted);
 
   std::vector<std::array<float, 4>> boxes;
   std::vector<int64_t> labels;
@@ -21,14 +28,6 @@ struct Labels {
   std::vector<float> keypoints;
   std::vector<float> oriented_boxes;
   std::vector<std::vector<image::Polygon>> polygons;
-  // Those left out: the first two have no area in the file, and the others lost it in the transforms.
-  size_t empty_boxes = 0;
-  size_t empty_masks = 0;
-  size_t cropped_out = 0;
-  size_t too_small = 0;
-
- private:
-  size_t& count_of_lost(const Geometry& geometry) { return geometry.crops() ? cropped_out : too_small; }
 };
 
 }  // namespace onecopy::pipeline

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "os/error.h"
+#include "transforms/polygons.h"
 
 namespace onecopy::pipeline {
 namespace {
@@ -33,7 +34,9 @@ Range covering(double begin, double end) {
 Point moved_by(const Step& step, Point point) {
   const auto [x, y] = point;
   if (step.kind == Step::kFlip) return {step.before.width - x, y};
+  if (step.kind == Step::kVerticalFlip) return {x, step.before.height - y};
   if (step.kind != Step::kResize) return {x - step.rect.x.begin, y - step.rect.y.begin};
+  if (step.label_scale) return {x * *step.label_scale, y * *step.label_scale};
   return {x * (double(step.rect.x.size()) / step.before.width),
           y * (double(step.rect.y.size()) / step.before.height)};
 }
@@ -45,30 +48,15 @@ Rect kept_by(const Step& step) { return step.rect.within(Rect::of(step.before));
 
 bool cuts_off(const Step& step) { return reframes(step) && kept_by(step) != Rect::of(step.before); }
 
-Point clamped(Point point, Rect rect) {
-  return {std::clamp<double>(point[0], rect.x.begin, rect.x.end),
-          std::clamp<double>(point[1], rect.y.begin, rect.y.end)};
-}
-
-// The part of a polygon on the side of a line that `sign` points to.
-Polygon cut(const Polygon& polygon, size_t axis, double line, double sign) {
-  Polygon kept;
-  for (size_t i = 0; i < polygon.size(); ++i) {
-    const Point& from = polygon[i];
-    const Point& to = polygon[(i + 1) % polygon.size()];
-    const double from_depth = (from[axis] - line) * sign;
-    const double to_depth = (to[axis] - line) * sign;
-    if (from_depth >= 0) kept.push_back(from);
-    if (from_depth * to_depth < 0) {
-      Point& crossing = kept.emplace_back();
-      crossing[axis] = line;
-      crossing[1 - axis] = std::lerp(from[1 - axis], to[1 - axis], from_depth / (from_depth - to_depth));
-    }
-  }
-  return kept;
-}
-
 }  // namespace
+
+Axis Axis::of_warp(int source_length, double start, double step, int length) {
+  Axis axis(length);
+  constexpr int kFill = 3;  // past a cubic's reach
+  axis.stretch_ = {start + 0.5 - 0.5 * step, step, {-kFill, source_length + kFill}};
+  axis.visible_ = {0, source_length};
+  return axis;
+}
 
 void Axis::resize(int length) {
   if (length == window_.size()) return;
@@ -90,31 +78,40 @@ void Axis::reframe(Range range) {
   check_length(std::abs(stretch_.origin + window_.begin * stretch_.scale) + window_.size() * stretch_.scale);
 }
 
-Range Axis::resized_picture() const {
+Range Axis::resized_picture(image::Resample resample) const {
   if (visible_.size() == 0) return shown_.within({window_.begin, window_.begin});
   // Farther than this from what is visible, a filter finds only fill.
-  const double reach = std::max(stretch_.scale, 1.0);
+  const double reach = std::max(stretch_.scale, 1.0) * (resample == image::Resample::kBicubic ? 2 : 1);
   const auto in_resized = [&](double source) {
     return std::clamp<double>((source - stretch_.origin) / stretch_.scale, 0, resized_);
   };
   return covering(in_resized(visible_.begin - reach), in_resized(visible_.end + reach)).within(shown_);
 }
 
-Range Axis::picture() const { return oriented(resized_picture().moved(-window_.begin)); }
-
-image::Filter Axis::filter(image::Interpolation interpolation) const {
-  return {stretch_, resized_picture(), reversed_, interpolation};
+Range Axis::picture(image::Resample resample) const {
+  return oriented(resized_picture(resample).moved(-window_.begin));
 }
 
-std::vector<int> Axis::nearest(image::Interpolation interpolation) const {
+image::Filter Axis::filter(image::Interpolation interpolation, image::Resample resample,
+                           bool reversed) const {
+  return {stretch_, resized_picture(resample), reversed, interpolation, resample};
+}
+
+std::optional<Range> Axis::copied(image::Resample resample) const {
+  if (stretch_.scale != 1 || stretch_.origin != std::floor(stretch_.origin)) return std::nullopt;
+  return resized_picture(resample).moved(int(stretch_.origin));
+}
+
+std::vector<int> Axis::nearest(image::Interpolation interpolation, image::Resample resample) const {
   std::vector<int> sources(length(), -1);
-  // The two libraries' own steps, as the last bit decides where a centre falls between two pixels.
+  // The libraries' own steps, as the last bit decides where a centre falls between two pixels.
   const double extent = std::round(stretch_.scale * resized_ * 0x1p16) * 0x1p-16;
   const double inverse = 1 / (resized_ / extent);
   double centre = stretch_.scale * 0.5;
   for (int i = 0; i < shown_.end; ++i, centre += stretch_.scale) {
     if (i < shown_.begin) continue;
-    const double offset = interpolation == image::Interpolation::kPillow ? centre : i * inverse;
+    double offset = interpolation == image::Interpolation::kPillow ? centre : i * inverse;
+    if (resample == image::Resample::kTorchNearest) offset = float(i) * (float(extent) / float(resized_));
     const double whole = std::floor(stretch_.origin);
     const auto source = int(whole + std::floor(stretch_.origin - whole + offset));
     if (visible_.contains(source)) sources[i - window_.begin] = source;
@@ -127,6 +124,8 @@ void Geometry::add(Step step) {
   step.before = size();
   if (step.kind == Step::kFlip) {
     x_.flip();
+  } else if (step.kind == Step::kVerticalFlip) {
+    y_.flip();
   } else if (step.kind == Step::kResize) {
     x_.resize(step.rect.x.size());
     y_.resize(step.rect.y.size());
@@ -137,12 +136,12 @@ void Geometry::add(Step step) {
   steps_.push_back(step);
 }
 
-void Geometry::resize(double width, double height) {
-  check_length(std::max(width, height));
-  add({Step::kResize, Rect::of({std::max(1, int(width)), std::max(1, int(height))})});
+image::Matrix Geometry::matrix() const {
+  const auto [width, height] = source_;
+  const auto [left, top] = moved(Point{0, 0});
+  const auto [right, bottom] = moved(Point{double(width), double(height)});
+  return {{(right - left) / width, 0, left, 0, (bottom - top) / height, top, 0, 0, 1}};
 }
-
-bool Geometry::is_flipped() const { return std::ranges::count(steps_, Step::kFlip, &Step::kind) % 2 == 1; }
 
 bool Geometry::crops() const { return std::ranges::any_of(steps_, cuts_off); }
 
@@ -159,7 +158,7 @@ std::optional<Point> Geometry::map(Point point) const {
   return clamped(point, Rect::of(size())) == point ? std::optional(point) : std::nullopt;
 }
 
-std::optional<Box> Geometry::map(Box box) const {
+std::optional<Box> Geometry::moved(Box box) const {
   std::array<Point, 2> corners = {Point{box[0], box[1]}, Point{box[2], box[3]}};
   auto& [low, high] = corners;
   for (const Step& step : steps_) {
@@ -168,22 +167,27 @@ std::optional<Box> Geometry::map(Box box) const {
     for (Point& corner : corners)
       corner = moved_by(step, reframes(step) ? clamped(corner, kept_by(step)) : corner);
     if (step.kind == Step::kFlip) std::swap(low[0], high[0]);
+    if (step.kind == Step::kVerticalFlip) std::swap(low[1], high[1]);
   }
-  for (Point& corner : corners) corner = clamped(corner, Rect::of(size()));
-  // Batches hold floats, and a model cannot take a box that has no area as those.
-  if (!(float(low[0]) < float(high[0]) && float(low[1]) < float(high[1]))) return std::nullopt;
   return Box{low[0], low[1], high[0], high[1]};
+}
+
+std::optional<Box> Geometry::map(Box box) const {
+  const auto unclipped = moved(box);
+  return unclipped ? clipped(*unclipped, Rect::of(size())) : std::nullopt;
 }
 
 Polygon Geometry::map(Polygon polygon) const {
   for (const Step& step : steps_) {
-    if (const Rect kept = kept_by(step); cuts_off(step)) {
-      polygon = cut(cut(polygon, 0, kept.x.begin, 1), 0, kept.x.end, -1);
-      polygon = cut(cut(polygon, 1, kept.y.begin, 1), 1, kept.y.end, -1);
-    }
+    if (cuts_off(step)) polygon = cut_to(polygon, kept_by(step));
     for (Point& point : polygon) point = moved_by(step, point);
   }
   return polygon.size() < 3 ? Polygon() : polygon;
+}
+
+Step resize_step(double width, double height) {
+  check_length(std::max(width, height));
+  return {Step::kResize, Rect::of({std::max(1, int(width)), std::max(1, int(height))})};
 }
 
 bool holds_centre(Rect rect, const Box& box) {

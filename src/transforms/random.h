@@ -1,13 +1,18 @@
 #pragma once
 
+#include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <numbers>
 #include <utility>
 
 #include "store/hash.h"
 
 namespace onecopy::pipeline {
+
+using Interval = std::array<double, 2>;
 
 // SplitMix64, seeded by a list of keys. It is ours so that a seed gives the same batches with every
 // compiler and release.
@@ -16,6 +21,7 @@ class Random {
   // Last keys that keep these draws apart from those of the transforms, whose last key is a sample's.
   static constexpr uint64_t kRepeats = UINT64_MAX;
   static constexpr uint64_t kViews = UINT64_MAX - 1;
+  static constexpr uint64_t kBatch = UINT64_MAX - 2;
 
   Random(std::initializer_list<uint64_t> keys) {
     for (const uint64_t key : keys) state_ = next() ^ key;
@@ -23,13 +29,36 @@ class Random {
 
   uint64_t below(uint64_t bound) { return uint64_t((__uint128_t(next()) * bound) >> 64); }
   double unit() { return double(next() >> 11) * 0x1p-53; }
+  double uniform(Interval interval) { return interval[0] + (interval[1] - interval[0]) * unit(); }
+  // From 0 to `high`, both included.
+  int up_to(int high) { return int(below(uint64_t(high) + 1)); }
+  bool coin() { return below(2) == 0; }
+  double normal() {
+    const double radius = std::sqrt(-2 * std::log(1 - unit()));
+    return radius * std::cos(2 * std::numbers::pi * unit());
+  }
+  // Of the symmetric beta distribution. In logarithms, since a small alpha gives gammas under any double.
+  double beta(double alpha) {
+    const double first = log_gamma_draw(alpha);
+    return 1 / (1 + std::exp(log_gamma_draw(alpha) - first));
+  }
+  uint64_t next() { return store::mix(state_ += 0x9e3779b97f4a7c15); }
   template <typename Items>
   void shuffle(Items& items) {
     for (size_t left = items.size(); left > 1; --left) std::swap(items[left - 1], items[below(left)]);
   }
 
  private:
-  uint64_t next() { return store::mix(state_ += 0x9e3779b97f4a7c15); }
+  // Marsaglia and Tsang's method for a shape of 1 more, scaled down to `shape`.
+  double log_gamma_draw(double shape) {
+    const double d = shape + 2.0 / 3;
+    while (true) {
+      const double x = normal();
+      const double v = std::pow(1 + x / std::sqrt(9 * d), 3);
+      if (v > 0 && std::log(1 - unit()) < x * x / 2 + d - d * v + d * std::log(v))
+        return std::log(d * v) + std::log(1 - unit()) / shape;
+    }
+  }
 
   uint64_t state_ = 0;
 };

@@ -31,6 +31,36 @@ def test_preview_draws_the_box_where_it_is(tmp_path):
     assert np.allclose([columns.min(), rows.min(), columns.max(), rows.max()], [140, 100, 340, 400], atol=1)
 
 
+@pytest.mark.parametrize("recipe", ["mask_rcnn", "detr", "rf_detr"])
+def test_preview_of_a_recipe_has_true_colours_whatever_the_batch_holds(tmp_path, recipe):
+    Image.new("RGB", (480, 480), (200, 90, 10)).save(tmp_path / "a.png")
+    box = {"image_id": 1, "category_id": 1, "bbox": [200, 200, 40, 40]}
+    box["segmentation"] = [[200, 200, 240, 200, 240, 240]]
+    annotations = write_coco(tmp_path, [{"id": 1, "file_name": "a.png"}], [box], [{"id": 1, "name": "a"}])
+    result = run_onecopy("feed", annotations, tmp_path, "--recipe", recipe, "--preview", tmp_path / "out.png")
+    assert "1 images and 1 boxes" in result.stdout
+    tile = np.array(Image.open(tmp_path / "out.png"))[6:-6, 6:-6]
+    assert 0.95 < (tile == (200, 90, 10)).all(2).mean() < 1
+
+
+def test_preview_of_a_mosaic_shows_its_masks(tmp_path):
+    subprocess.run([sys.executable, ROOT / "examples/draw_shapes.py", tmp_path], check=True)
+    sheets = []
+    for task in ("detect", "segment"):
+        options = "--recipe", "ultralytics", "--task", task, "--preview", tmp_path / "out.png"
+        assert (
+            run_onecopy("feed", tmp_path / "annotations.json", tmp_path / "images", *options).returncode == 0
+        )
+        sheets.append(np.array(Image.open(tmp_path / "out.png")))
+    assert 0 < (sheets[0] != sheets[1]).any(2).mean() < 0.5
+
+
+@pytest.mark.parametrize("options", [("--recipe", "yolox", "--size", "320"), ("--task", "pose")])
+def test_feed_refuses_an_option_that_it_would_ignore(tmp_path, options):
+    result = run_onecopy("feed", tmp_path, *options)
+    assert (result.returncode, options[-2] in result.stderr) == (1, True)
+
+
 def test_feed_explains_a_bad_image_in_one_line_or_skips_it(tmp_path):
     annotations = write_coco(
         tmp_path, [{"id": 1, "file_name": "\x1b[2J.jpg"}, {"id": 2, "file_name": "a.png"}]

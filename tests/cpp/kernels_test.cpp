@@ -101,6 +101,120 @@ TEST(Kernels, EveryConversionMatchesScalarAtOddSizes) {
   }
 }
 
+std::vector<uint8_t> random_bytes(size_t count, std::mt19937& random) {
+  // Few values make ties and greys, where the hue has its special cases.
+  const unsigned step = random() % 4 == 0 ? 85 : 1;
+  std::vector<uint8_t> bytes(count);
+  std::ranges::generate(bytes, [&] { return uint8_t(random() % 256 / step * step); });
+  return bytes;
+}
+
+Row thirds_of(std::vector<uint8_t>& all) {
+  return {all.data(), &all[all.size() / 3], &all[all.size() / 3 * 2]};
+}
+
+TEST(Kernels, EverySplitAndJoinMatchesScalarAtOddSizes) {
+  std::mt19937 random(1);
+  for (int round = 1; round < 300; ++round) {
+    const std::vector<uint8_t> rgb = random_bytes(3 * size_t(round), random);
+    const auto both = [&](const Kernels& level) {
+      std::vector<uint8_t> planes(rgb.size());
+      std::vector<uint8_t> joined(rgb.size());
+      level.split(rgb.data(), round, round % 2 == 0, thirds_of(planes));
+      level.join(thirds_of(planes), round, joined.data());
+      planes.insert(planes.end(), joined.begin(), joined.end());
+      return planes;
+    };
+    expect_same_at_every_level(both, round);
+  }
+}
+
+TEST(Kernels, EveryChangeOfPlanesMatchesScalar) {
+  std::mt19937 random(2);
+  for (int round = 0; round < 300; ++round) {
+    const size_t count = kMaxVectorBytes * (1 + random() % 9);
+    const std::vector<uint8_t> before = random_bytes(3 * count, random);
+    const auto offset = [&] { return int16_t(int(random() % 511) - 255); };
+    const HsvShift shift{int(random() % 180), uint16_t(random()), uint16_t(random()), offset(), offset()};
+    const auto changed = [&](const Kernels& level) {
+      std::vector<uint8_t> planes = before;
+      std::vector<uint8_t> grey(count);
+      level.to_grey(thirds_of(planes), count, grey.data());
+      if (round % 3 == 0) level.shift_hue(thirds_of(planes), count, uint8_t(round));
+      if (round % 3 != 0)
+        level.shift_hsv(thirds_of(planes), count, round % 3 == 1 ? shift : HsvShift{shift.hue});
+      planes.insert(planes.end(), grey.begin(), grey.end());
+      return planes;
+    };
+    expect_same_at_every_level(changed, round);
+  }
+}
+
+TEST(Kernels, EveryBlendAndSmoothingMatchesScalarAtOddSizes) {
+  std::mt19937 random(3);
+  for (int round = 1; round < 300; ++round) {
+    const size_t count = round;
+    const std::vector<uint8_t> before = random_bytes(3 * count, random);
+    const std::vector<uint8_t> other = random_bytes(count, random);
+    const std::vector<uint8_t> rows = random_bytes(3 * (count + 6), random);
+    const auto changed = [&](const Kernels& level) {
+      std::vector<uint8_t> out = before;
+      level.enhance(out.data(), other.data(), count, float(round) / 90);
+      level.blend(&out[count], other.data(), count, round % 257, round % 2 * 128);
+      level.smooth(&rows[count + 9], count + 6, count, &out[2 * count]);
+      return out;
+    };
+    expect_same_at_every_level(changed, round);
+  }
+}
+
+TEST(Kernels, EveryCubicPassMatchesScalarAtOddSizes) {
+  std::mt19937 random(4);
+  for (int round = 0; round < 200; ++round) {
+    const int from = 1 + int(random() % 120);
+    const int to = 1 + int(random() % 120);
+    const Filter x(Stretch::of(from, to), {0, to}, round % 3 == 0, Interpolation(round % 2),
+                   Resample::kBicubic);
+    const std::vector<uint8_t> strip = random_bytes(size_t(x.used.size()) * kCubicStrip * 4, random);
+    const auto resized = [&](const Kernels& level) {
+      const size_t stride = in_whole_vectors(size_t(to) * 3 + 1);
+      std::vector<float> across(stride * kCubicStrip);
+      level.cubic_across(strip.data(), x, across.data(), stride);
+      const std::array<const float*, 4> rows{across.data(), &across[stride], &across[2 * stride],
+                                             &across[3 * stride]};
+      std::vector<uint8_t> out(stride);
+      level.cubic_down(rows, std::array{-0.1F, 0.7F, 0.45F, -0.05F}.data(), size_t(to) * 3, out.data());
+      out.resize(size_t(to) * 3);
+      return out;
+    };
+    expect_same_at_every_level(resized, round);
+  }
+}
+
+TEST(Kernels, EveryWarpMatchesScalarAtOddSizes) {
+  std::mt19937 random(6);
+  const auto about_zero = [&](float most) { return std::uniform_real_distribution(-most, most)(random); };
+  for (int round = 0; round < 400; ++round) {
+    const Size size{4 + int(random() % 60), 4 + int(random() % 60)};
+    const std::vector<uint8_t> pixels = random_bytes(size.pixels() * 3 + Image::kSlackBytes, random);
+    WarpRow row{{pixels.data(), size, size_t(size.width) * 3},
+                {20 + about_zero(30), 20 + about_zero(30), 1},
+                {about_zero(0.5), about_zero(0.5), about_zero(0.02F)},
+                round % 3 == 0,
+                round % 4 < 2,
+                round % 4 < 2 ? -1 : -0.75F};
+    if (round % 30 == 0) row.start = {0, 5, 0};  // on the horizon, where the places are not numbers
+    const size_t count = 1 + random() % 300;
+    const auto warped = [&](const Kernels& level) {
+      std::vector<uint8_t> out(count * 6);
+      level.warp_bilinear(row, count, out.data());
+      level.warp_bicubic(row, count, &out[count * 3]);
+      return out;
+    };
+    expect_same_at_every_level(warped, round);
+  }
+}
+
 TEST(Kernels, EveryClearingMatchesScalarAtOddPlaces) {
   for (int round = 0; round < 300; ++round) {
     const auto cleared = [&](const Kernels& level) {

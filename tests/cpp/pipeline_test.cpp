@@ -4,6 +4,12 @@
 #include "engine/engine.h"
 #include "engine/samples.h"
 #include "scratch_file.h"
+#include "transforms/colors.h"
+#include "transforms/control.h"
+#include "transforms/crops.h"
+#include "transforms/mixing.h"
+#include "transforms/policies.h"
+#include "transforms/warps.h"
 
 namespace onecopy::testing {
 namespace {
@@ -30,25 +36,70 @@ class EngineTest : public ::testing::Test {
     }
     const auto store = std::make_shared<const store::Store>(
         *scratch_file(imported("[" + images + "]", coco_options(1 << 16))), false);
-    recipe_->dataset.source =
+    Part& part = recipe_->parts.emplace_back();
+    part.dataset.source =
         std::make_shared<Source>(store, Source::Tables{store::kRootTable, {}, true}, std::nullopt, "records");
-    recipe_->dataset.image_folder = "/proc/self/fd";
-    recipe_->wanted.masks = MaskForm::kBits;
+    part.dataset.image_folder = "/proc/self/fd";
+    part.wanted.masks = recipe_->conventions.wanted.masks = MaskForm::kBits;
     recipe_->transforms = {
         RandomExpand{{1, 2}, 0.5},           RandomIouCrop{{0.1}, 0.3},
         ResizeShortestEdge{{9, 33, 70}, 90}, RandomFlip{0.5},
         RandomCrop{{{5, 5}, {99, 99}}},      PhotometricDistortion{32, {0.5, 1.5}, {0.5, 1.5}, 18, true}};
-    const Source& source = *recipe_->dataset.source;
+    const Source& source = *part.dataset.source;
     PipelineSink sink(false);
-    Validation validation = validate(source, recipe_->wanted, sink, 1);
+    Validation validation = validate(source, part.wanted, sink, 1);
     keys_ = Sampling{.shuffle = true}.order(select_samples(source, {}, validation.images, sink, false, 0), 0);
   }
 
   [[nodiscard]] std::unique_ptr<Engine> started(int threads) const {
     auto engine = std::make_unique<Engine>(Capacity{threads, 4 * threads, 3}, std::make_shared<SlabPool>(2));
+    Window window;
     for (size_t first = 0; first < kImages; first += kBatchSize)
-      engine->submit({recipe_, 0, {&keys_[first], kBatchSize}});
+      engine->submit({recipe_, {0, 0, keys_, first, kBatchSize}, window});
     return engine;
+  }
+
+  // With every kind of layer, so that the sanitizers see each at many odd sizes.
+  void mix(uint64_t seed) {
+    using image::Resample;
+    const auto recipe = std::make_shared<Recipe>(*recipe_);
+    const auto affine = [](double degrees, double perspective, Resample resample) -> Transforms {
+      return {RandomAffine{{-degrees, degrees},
+                           0.6,
+                           {0.05, 4},
+                           {0, degrees / 5},
+                           perspective,
+                           image::Size{37, 29},
+                           {1, 2, 3},
+                           resample,
+                           true,
+                           RandomAffine::kPlain}};
+    };
+    const auto any_of = [](std::vector<Transforms> choices) {
+      const std::vector chances(choices.size(), 1.0 / double(choices.size()));
+      return RandomChoice{std::move(choices), chances};
+    };
+    const auto resize = [](Resample resample) -> Transforms {
+      return {Resize{{{1, 1}, {90, 90}}, false, resample}};
+    };
+    const std::vector filters{Resample::kBilinear, Resample::kBicubic, Resample::kNearest};
+    recipe->transforms = {
+        ResizeLongestEdge{33, false},
+        any_of({{Mosaic{{30, 25}, {0, 2}, {9, 9, 9}}}, {CopyPaste{1, true, {}, false}}, {RandomRotate90{}}}),
+        any_of({affine(0, 0, filters[0]), affine(180, 0, filters[0]), affine(180, 0.01, filters[1]),
+                affine(180, 0.01, filters[2]), resize(filters[1]), resize(filters[2])}),
+        any_of(
+            {{MixUp{1.0, {}, {}, false}}, {CutMix{1, Transforms{}, {}}}, {CopyPaste{1, false, {}, false}}}),
+        AugmentPolicy{AugmentPolicy::kTimm, 4, 9, 1, {}, filters},
+        RandomHsv{0.5, 1, 1},
+        RandomErasing{{0.02, 0.3}, {0.3, 3}, std::nullopt, false},
+        RandomCrop{{{1, 1}, {60, 60}}}};
+    recipe->mixes = true;
+    recipe->seed = seed;
+    recipe->conventions.interpolation = image::Interpolation(seed % 2);
+    recipe->conventions.wanted.outline_points = seed % 3 == 0 ? 100 : 0;
+    recipe->conventions.wanted.masks = seed % 5 == 0 ? MaskForm::kOverlap : MaskForm::kBits;
+    recipe_ = recipe;
   }
 
   // The pixels, masks and failures of a batch.
@@ -56,7 +107,8 @@ class EngineTest : public ::testing::Test {
     if (!batch) throw std::runtime_error("no batch came");
     std::string content(as_text({batch->pixels(0), batch->pixels(batch->frames.size())}));
     for (const Frame& frame : batch->frames) {
-      content += as_text({frame.masks, frame.labels.boxes.size() * frame.params.geometry.size().pixels()});
+      const size_t bytes = frame.labels.boxes.size() * frame.planned().size().pixels();
+      content += as_text({frame.masks, std::min(bytes, frame.mask_bytes)});
     }
     for (const Error& error : batch->failures) content += error.what();
     return content;
@@ -81,6 +133,15 @@ TEST_F(EngineTest, BatchesDoNotDependOnThreads) {
   EXPECT_NE(alone.find("No such file"), std::string::npos);
   EXPECT_NE(alone.find("Premature end"), std::string::npos);
   for (int round = 0; round < 10; ++round) EXPECT_TRUE(epoch(6) == alone);
+}
+
+TEST_F(EngineTest, MixedBatchesDoNotDependOnThreads) {
+  for (uint64_t seed = 0; seed < 15; ++seed) {
+    mix(seed);
+    const std::string alone = epoch(1);
+    EXPECT_GT(alone.size(), kImages * 100);
+    EXPECT_TRUE(epoch(6) == alone) << seed;
+  }
 }
 
 TEST_F(EngineTest, BatchOutlivesAnAbandonedEngine) {

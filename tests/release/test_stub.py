@@ -60,7 +60,7 @@ def test_the_stub_has_the_extensions_names_and_parameters(name):
     node, owner = OWNERS[name]
     assert set(declared(node)) == real_names(owner)
     for key, each in declared(node).items():
-        if isinstance(each, ast.FunctionDef) and each.decorator_list:
+        if isinstance(each, ast.FunctionDef) and "property" in map(ast.unparse, each.decorator_list):
             assert isinstance(getattr(owner, key), property), key
         elif isinstance(each, ast.FunctionDef) and hasattr(getattr(owner, key), "__nb_signature__"):
             count, named, defaults = parameters(each)

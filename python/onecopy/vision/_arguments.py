@@ -1,12 +1,14 @@
 """Checks of the arguments that transforms, datasets and functions have in common."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from onecopy import _core
 from onecopy._errors import InputError, checked_choice, checked_integer
 
 Size = int | tuple[int, int]
+Interval = tuple[float, float]
+Channels = float | Sequence[float]
 
 
 def _several(name: str, value: Any, count: int, form: str) -> list[Any]:
@@ -45,6 +47,22 @@ def checked_channels(name: str, value: Any, low: float, high: float) -> tuple[fl
 
 def checked_fill(value: Any) -> tuple[int, ...]:
     return tuple(int(level) for level in checked_channels("fill", value, 0, 255))
+
+
+def checked_resample(value: Any) -> str:
+    return checked_choice("resample", value, "bilinear", "bicubic", "nearest")
+
+
+def native_resample(name: str) -> _core.Resample:
+    return _core.Resample[name.upper()]
+
+
+def checked_spread(name: str, value: Any, limit: float) -> tuple[float, float]:
+    """One number stands for the interval from minus that to plus that."""
+    if isinstance(value, Iterable):
+        return checked_interval(name, value, -limit, limit)
+    most = checked_number(name, value, 0, limit)
+    return -most, most
 
 
 def is_opencv(interpolation: Any) -> bool:

@@ -1,6 +1,7 @@
 """vision.Batch."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -17,7 +18,28 @@ else:
     Array = TypeVar("Array")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+# What a model computes with. Python slices and looks things up by the rest, so that stays on the CPU.
+FOR_MODELS = (
+    "images",
+    "boxes",
+    "labels",
+    "masks",
+    "instance_maps",
+    "label_maps",
+    "soft_labels",
+    "keypoints",
+    "oriented_boxes",
+    "crowds",
+    "intrinsics",
+)
+
+
+def mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
+    return [mapped(item, convert) for item in value] if type(value) is list else convert(value)
+
+
+# Not frozen, since Lightning converts a batch by setting the fields of a copy.
+@dataclass(eq=False, kw_only=True)
 class Batch(Generic[Array]):
     """One step's data, as torch tensors or NumPy arrays. It stays valid for as long as it is kept.
 
@@ -31,13 +53,18 @@ class Batch(Generic[Array]):
         boxes: For each image, float32 (K, 4): x0, y0, x1, y1 in the pixels of `images`. Empty for
             classification.
         labels: For each image, int64 (K,). For classification, int64 (N,).
+        soft_labels: For classification with MixUp, CutMix or Mosaic, float32 (N, classes): each class's
+            weight. `labels` then has the heaviest.
         masks: For each image, bool (K, height, width), at its size before padding.
         polygons: For each image and instance, a list of NumPy arrays of x0, y0, x1, y1 and so on.
+        instance_maps: With masks="overlap", int32 (N, H, W), divided by `mask_ratio`: the position of the
+            instance at each pixel, counted from 1, or 0.
         keypoints: For each image, float32 (K, P, 3): x, y and visibility, or zeros.
         oriented_boxes: For each image, float32 (K, 4, 2): x and y of each corner. They are not clipped.
         label_maps: From semantic masks, uint8 (N, H, W): each pixel's label, and 255 where it has none.
         crowds: For each image, bool (K,).
         indices: int64 (N,): where in the dataset each sample is.
+        paths: Each image's file.
         original_sizes: int64 (N, 2): each upright file's height and width.
         matrices: float64 (N, 3, 3): each takes (x, y, 1) in the file to the same point in `images`.
         intrinsics: From `Cameras`, float32 (N, V, 3, 3): each projects from its camera's frame into `images`.
@@ -59,6 +86,9 @@ class Batch(Generic[Array]):
     original_sizes: Array = None  # type: ignore[assignment]
     matrices: Array = None  # type: ignore[assignment]
     intrinsics: Array | None = None
+    instance_maps: Array | None = None
+    soft_labels: Array | None = None
+    paths: list[str] | None = None
 
     def __len__(self) -> int:
         return len(self.image_ids)
@@ -66,6 +96,19 @@ class Batch(Generic[Array]):
     def __repr__(self) -> str:
         boxes = sum(sum(map(len, each)) if isinstance(each, list) else len(each) for each in self.boxes)
         return f"<Batch of images {tuple(self.images.shape)} with {boxes} boxes>"
+
+    def to(self, device: "torch.device | str | int", non_blocking: bool = False) -> "Batch[torch.Tensor]":
+        """A batch of tensors on `device`. Sizes, indices and matrices stay on the CPU."""
+        torch = _model_inputs.imported("torch")
+        target = torch.device(device)
+
+        def move(array: Any) -> Any:
+            return torch.as_tensor(array).to(target, non_blocking=non_blocking)
+
+        moved = {
+            name: mapped(value, move) for name in FOR_MODELS if (value := getattr(self, name)) is not None
+        }
+        return replace(self, **moved)  # type: ignore[return-value]
 
     def to_torchvision(self) -> tuple[list["torch.Tensor"], list[dict[str, Any]]]:
         """The arguments of torchvision's detectors, as in `model(*batch.to_torchvision())`."""
@@ -78,3 +121,11 @@ class Batch(Generic[Array]):
     def to_mmdet(self) -> dict[str, list[Any]]:
         """What mmdetection 3's own loader gives, as in `model.train_step(batch.to_mmdet(), optimizer)`."""
         return _model_inputs.for_mmdet(vars(self))
+
+    def to_detr(self) -> tuple["torch.Tensor", "torch.Tensor", list[dict[str, Any]]]:
+        """The images, a mask that is true on their padding, and the targets of DETR and its heirs."""
+        return _model_inputs.for_detr(vars(self))
+
+    def to_ultralytics(self) -> dict[str, Any]:
+        """What Ultralytics' own loader gives, which goes into a trainer's `preprocess_batch`."""
+        return _model_inputs.for_ultralytics(vars(self))

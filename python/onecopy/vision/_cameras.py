@@ -112,6 +112,7 @@ class Cameras(Source):
     def _attach(self) -> None:
         super()._attach()
         self._native.set_group_size(self._views)
+        self._rows_per_sample = self._views
 
     def _complete(self, fields: dict[str, Any]) -> None:
         rows = fields["indices"]

@@ -7,48 +7,54 @@ from typing import Any
 import numpy as np
 
 from onecopy._errors import InputError, checked_choice
+from onecopy.vision._batch import FOR_MODELS, mapped
+from onecopy.vision._datasets import Datasets
 from onecopy.vision._recipe import Recipe
-from onecopy.vision._source import Source
 
 _LISTS = ("boxes", "labels", "masks", "polygons", "keypoints", "oriented_boxes", "crowds")
 _ARRAYS = ("sizes", "original_sizes", "matrices")
-# What a model computes with. Python slices and looks things up by the rest, so that stays on the CPU.
-_FOR_MODELS = (
-    "images",
-    "boxes",
-    "labels",
-    "masks",
-    "label_maps",
-    "keypoints",
-    "oriented_boxes",
-    "crowds",
-    "intrinsics",
-)
 
 Fields = dict[str, Any]
 
 
-def fields_of(made: dict[str, Any], recipe: Recipe, source: Source) -> Fields:
-    fields = {"boxes": [], **{name: made[name] for name in (*_LISTS, *_ARRAYS, "label_maps") if name in made}}
+def _soft_labels(made: dict[str, Any], recipe: Recipe, datasets: Datasets) -> Any:
+    soft = np.zeros((len(made["rows"]), recipe.first_label + len(datasets.categories)), np.float32)
+    for sample, label, weight in made["label_weights"]:
+        if label >= soft.shape[1]:
+            raise InputError(
+                f"{datasets.name}: mixing gives a weight for each class, but there is a label {label} and "
+                f"only {len(datasets.categories)} categories. Name them all, as in Records(..., categories=)."
+            )
+        soft[sample, label] += weight
+    return soft
+
+
+def fields_of(made: dict[str, Any], recipe: Recipe, datasets: Datasets) -> Fields:
+    fields = {
+        "boxes": [],
+        **{
+            name: made[name]
+            for name in (*_LISTS, *_ARRAYS, "label_maps", "instance_maps", "paths")
+            if name in made
+        },
+    }
     fields["images"] = recipe.images(made)
-    fields["image_ids"] = list(map(source._native.image_id, made["rows"]))
+    fields["image_ids"] = list(map(datasets.image_id, made["rows"]))
     fields["indices"] = np.array(made["rows"], np.int64)
-    if views := source._views:
+    if "label_weights" in made:
+        fields["soft_labels"] = _soft_labels(made, recipe, datasets)
+    if views := datasets.views:
         for name, value in fields.items():
             if isinstance(value, list):
                 fields[name] = [value[first : first + views] for first in range(0, len(value), views)]
             else:
                 fields[name] = value.reshape(-1, views, *value.shape[1:])
-    source._complete(fields)
+    datasets.parts[0]._complete(fields)
     return fields
 
 
-def _mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
-    return [_mapped(item, convert) for item in value] if type(value) is list else convert(value)
-
-
 def _convert(fields: Fields, names: tuple[str, ...], convert: Callable[[Any], Any]) -> None:
-    fields.update((name, _mapped(fields[name], convert)) for name in names if name in fields)
+    fields.update((name, mapped(fields[name], convert)) for name in names if name in fields)
 
 
 class Delivery:
@@ -105,17 +111,17 @@ class Delivery:
 
     def send(self, fields: Fields) -> None:
         if self._torch:
-            _convert(fields, (*_FOR_MODELS, *_ARRAYS, "indices"), self._torch.from_numpy)
+            _convert(fields, (*FOR_MODELS, *_ARRAYS, "indices"), self._torch.from_numpy)
         if self._stream is not None:
             with self._torch.cuda.device(self._device), self._torch.cuda.stream(self._stream):
                 _convert(
                     fields,
-                    _FOR_MODELS,
+                    FOR_MODELS,
                     lambda tensor: tensor.pin_memory().to(self._device, non_blocking=True),
                 )
                 fields["copied"] = self._stream.record_event()
         elif self.copies:
-            _convert(fields, _FOR_MODELS, lambda tensor: tensor.to(self._device))
+            _convert(fields, FOR_MODELS, lambda tensor: tensor.to(self._device))
 
     def receive(self, fields: Fields) -> None:
         if self._stream is None:
@@ -123,5 +129,5 @@ class Delivery:
         stream = self._torch.cuda.current_stream(self._device)
         stream.wait_event(fields.pop("copied"))
         # Otherwise their memory could go to the next copy while the model still reads it.
-        for name in fields.keys() & _FOR_MODELS:
-            _mapped(fields[name], lambda tensor: tensor.record_stream(stream))
+        for name in fields.keys() & FOR_MODELS:
+            mapped(fields[name], lambda tensor: tensor.record_stream(stream))

@@ -7,14 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from onecopy import _core
 from onecopy._errors import InputError
+from onecopy.vision._datasets import Datasets
 from onecopy.vision._delivery import Delivery, Fields, fields_of
+from onecopy.vision._epoch import Epoch, Positions
 from onecopy.vision._recipe import Recipe
-from onecopy.vision._source import Source
 
 # Files that may be read at once, for each thread that decodes. That hides a latency of about as many
 # images' work.
@@ -23,21 +21,18 @@ _MAX_READERS = 128
 
 
 @dataclass
-class Epoch:
-    number: int
-    recipe: Recipe
-    keys: NDArray[np.uint64]
-    batch_size: int
+class Plan:
+    """An epoch's order, and what is done to its samples."""
 
-    @property
-    def steps(self) -> int:
-        return -(-len(self.keys) // self.batch_size)
+    epoch: Epoch
+    recipe: Recipe
 
 
 @dataclass
 class Made:
-    epoch: Epoch
+    plan: Plan
     step: int
+    positions: Positions
     native: dict[str, Any]
     fields: Fields | None  # None if every sample failed
 
@@ -55,46 +50,47 @@ class Capacity:
 
 
 class Feed:
-    with_params = False  # tests set it
+    keeps_draws = False  # tests set it
 
     def __init__(
         self,
-        epoch: Epoch,
+        plan: Plan,
         step: int,
-        epoch_after: Callable[[int], Epoch] | None,
+        plan_after: Callable[[Epoch], Plan] | None,
         capacity: Capacity,
-        source: Source,
+        datasets: Datasets,
         delivery: Delivery,
     ) -> None:
-        self._epoch, self._step, self._epoch_after = epoch, step, epoch_after
-        self._window, self._source, self._delivery = capacity.window, source, delivery
+        self._plan, self._step, self._plan_after = plan, step, plan_after
+        self._window, self._datasets, self._delivery = capacity.window, datasets, delivery
         self._engine = _core.Engine(capacity.threads, capacity.readers, capacity.depth, capacity.pool)
-        self._submitted: collections.deque[tuple[Epoch, int]] = collections.deque()
+        self._submitted: collections.deque[tuple[Plan, int, Positions]] = collections.deque()
         self._submit()
 
     def _submit(self) -> None:
         while len(self._submitted) < self._window:
-            if self._step >= self._epoch.steps:
-                if not self._epoch_after:
+            epoch = self._plan.epoch
+            if not (positions := epoch.positions(self._step)):
+                if not self._plan_after:
                     return
-                self._epoch, self._step = self._epoch_after(self._epoch.number), 0
-            epoch, first = self._epoch, self._step * self._epoch.batch_size
+                self._plan, self._step = self._plan_after(epoch), self._step - epoch.steps
+                continue
             self._engine.submit(
-                epoch.recipe.native, epoch.number, epoch.keys[first : first + epoch.batch_size]
+                self._plan.recipe.native, epoch.number, **vars(positions), keeps_draws=self.keeps_draws
             )
-            self._submitted.append((epoch, self._step))
+            self._submitted.append((self._plan, self._step, positions))
             self._step += 1
 
     def take(self) -> Made | None:
         self._submit()
         if not self._submitted:
             return None
-        native = self._engine.next(self.with_params)
-        epoch, step = self._submitted.popleft()
-        fields = fields_of(native, epoch.recipe, self._source) if native["rows"] else None
+        native = self._engine.next()
+        plan, step, positions = self._submitted.popleft()
+        fields = fields_of(native, plan.recipe, self._datasets) if native["rows"] else None
         if fields:
             self._delivery.send(fields)
-        return Made(epoch, step, native, fields)
+        return Made(plan, step, positions, native, fields)
 
 
 class OneAhead:

@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 
 from onecopy import _core
 from onecopy._errors import ArgumentTypeError, ImageError, InputError, warn
-from onecopy.vision._arguments import Size, applies_exif, checked_size, is_opencv
+from onecopy.vision._arguments import (
+    Size,
+    applies_exif,
+    checked_resample,
+    checked_size,
+    is_opencv,
+    native_resample,
+)
 
 
 def decode(file: Any, *, exif: str = "apply", bgr: bool = False) -> NDArray[np.uint8]:
@@ -43,31 +50,36 @@ def decode(file: Any, *, exif: str = "apply", bgr: bool = False) -> NDArray[np.u
     return pixels
 
 
-def _resized(pixels: NDArray[Any], size: tuple[int, int], opencv: bool) -> NDArray[np.uint8]:
+def _resized(
+    pixels: NDArray[Any], size: tuple[int, int], opencv: bool, resample: _core.Resample
+) -> NDArray[np.uint8]:
     """Of (height, width, channels), in any layout."""
     _, width, channels = pixels.shape
     row, pixel, channel = pixels.strides
     if channels == 3 and (pixel, channel) == (3, 1) and row >= 3 * width:
         resized = np.empty((*size, 3), np.uint8)
-        _core.resize(pixels, resized, opencv)
+        _core.resize(pixels, resized, opencv, resample)
         return resized
     if channels == 3 and pixel != 1:
-        return _resized(pixels.copy(), size, opencv)
+        return _resized(pixels.copy(), size, opencv, resample)
     planes = np.empty((channels, *size, 1), np.uint8)
     for index, plane in enumerate(planes):
         source = pixels[:, :, index : index + 1]
-        _core.resize(source if pixel == 1 and row >= width else np.ascontiguousarray(source), plane, opencv)
+        _core.resize(
+            source if pixel == 1 and row >= width else np.ascontiguousarray(source), plane, opencv, resample
+        )
     resized = planes[..., 0].transpose(1, 2, 0)
     return resized if pixel == 1 else np.ascontiguousarray(resized)
 
 
-def resize(image: Any, size: Size, *, interpolation: str = "pillow") -> Any:
-    """A bilinear resize of uint8 pixels to (height, width), within one level of Pillow's or OpenCV's.
+def resize(image: Any, size: Size, *, interpolation: str = "pillow", resample: str = "bilinear") -> Any:
+    """A resize of uint8 pixels to (height, width), within one level of Pillow's or OpenCV's.
 
     A NumPy array is (height, width) or (height, width, channels). A tensor has its channels first, as in
-    torchvision. The result is of the same kind.
+    torchvision. The result is of the same kind. `resample` is "bilinear", "bicubic" or "nearest".
     """
     size, opencv = checked_size("size", size), is_opencv(interpolation)
+    how = native_resample(checked_resample(resample))
     torch = sys.modules.get("torch")
     is_tensor = torch is not None and isinstance(image, torch.Tensor)
     if is_tensor and (image.device.type != "cpu" or image.is_floating_point()):
@@ -80,11 +92,11 @@ def resize(image: Any, size: Size, *, interpolation: str = "pillow") -> Any:
     if not _core.is_within_pixel_limit(size[0] * size[1]):
         raise InputError(f"size={size} is past the limit on pixels, which ONECOPY_MAX_PIXELS can raise.")
     if pixels.ndim == 2:
-        resized = _resized(pixels[:, :, None], size, opencv)[:, :, 0]
+        resized = _resized(pixels[:, :, None], size, opencv, how)[:, :, 0]
     elif is_tensor:
-        resized = _resized(pixels.transpose(1, 2, 0), size, opencv).transpose(2, 0, 1)
+        resized = _resized(pixels.transpose(1, 2, 0), size, opencv, how).transpose(2, 0, 1)
     elif pixels.shape[0] <= 4 < pixels.shape[2]:
         raise InputError(f"an array of shape {pixels.shape} seems to have its channels first. Put them last.")
     else:
-        resized = _resized(pixels, size, opencv)
+        resized = _resized(pixels, size, opencv, how)
     return torch.from_numpy(resized) if torch and is_tensor else resized

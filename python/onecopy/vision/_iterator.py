@@ -4,12 +4,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
-import numpy as np
-
 from onecopy._errors import Error, ImageError, MissingFileError, warn
 from onecopy.vision._batch import Batch
 from onecopy.vision._delivery import Delivery
-from onecopy.vision._feed import Epoch, Feed, Made, OneAhead
+from onecopy.vision._epoch import Epoch, ListedEpoch
+from onecopy.vision._feed import Feed, Made, OneAhead, Plan
 from onecopy.vision._position import Position
 from onecopy.vision._stats import Stats
 
@@ -22,25 +21,32 @@ class _Pipeline(Protocol):
     _then: Callable[[Batch[Any]], Any] | None
     _endless: bool
     _skips: bool
-    _keeps_in_step: bool
 
-    def _epoch(self, number: int) -> Epoch: ...
-    def _feed(self, epoch: Epoch, step: int, is_endless: bool, delivery: Delivery | None = None) -> Feed: ...
+    @property
+    def _keeps_in_step(self) -> bool: ...
+    def _plan(self, epoch: int) -> Plan: ...
+    def _feed(self, plan: Plan, step: int, is_endless: bool, delivery: Delivery | None = None) -> Feed: ...
+    def _begin(self, position: Position) -> Position: ...
 
 
 class BatchIterator(Iterator[Any]):
     """After a bad image has raised, it goes on with the next batch. It moves `position` as it goes."""
 
     def __init__(self, pipeline: _Pipeline, position: Position) -> None:
-        self._pipeline, self._position, self._stats = pipeline, position, pipeline._stats
-        self._epoch = pipeline._epoch(position.epoch)
-        self._delivery = delivery = pipeline._delivery.bound()
-        feed = pipeline._feed(self._epoch, position.step, pipeline._endless, delivery)
+        self._pipeline, self._stats = pipeline, pipeline._stats
+        self._delivery = pipeline._delivery.bound()
+        self._skipped = 0
+        self._left_at: float | None = None
+        self._has_begun = False
+        self._start_at(position)
+
+    def _start_at(self, position: Position) -> None:
+        pipeline, delivery = self._pipeline, self._delivery
+        self._position, self._plan = position, pipeline._plan(position.epoch)
+        feed = pipeline._feed(self._plan, position.step, pipeline._endless, delivery)
         self._feed: Feed | OneAhead | None = (
             OneAhead(feed, delivery.prepare_thread) if delivery.copies else feed
         )
-        self._skipped = 0
-        self._left_at: float | None = None
 
     def __next__(self) -> Any:
         seconds, started = self._stats.seconds, time.perf_counter()
@@ -61,11 +67,16 @@ class BatchIterator(Iterator[Any]):
             seconds["then"] += self._left_at - arrived
 
     def _next_made(self) -> Made:
+        if not self._has_begun:
+            self._has_begun = True
+            # Trainers make the iterator first, and only then say where a resumed run goes on.
+            if (position := self._pipeline._begin(self._position)) is not self._position:
+                self._start_at(position)
         while self._feed and (made := self._feed.take()):
-            finished, self._epoch = self._epoch, made.epoch
-            self._position.epoch, self._position.step = made.epoch.number, made.step + 1
-            if finished is not made.epoch:
-                self._sum_up(finished)
+            finished, self._plan = self._plan, made.plan
+            self._position.follow(made.plan.epoch.number, made.step + 1, made.plan.epoch.fingerprint)
+            if finished is not made.plan:
+                self._sum_up(finished.epoch)
             for error in made.native["failures"]:
                 self._skip_or_raise(error)
             if made.fields:
@@ -74,13 +85,13 @@ class BatchIterator(Iterator[Any]):
                 return self._substitute(made)
         if self._feed:
             self._feed = None
-            self._position.epoch, self._position.step = self._epoch.number + 1, 0
-            self._sum_up(self._epoch)
+            self._position.follow(self._plan.epoch.number + 1, 0, None)
+            self._sum_up(self._plan.epoch)
         raise StopIteration
 
     def _skip_or_raise(self, error: Error) -> None:
         if not isinstance(error, ImageError | MissingFileError):
-            raise error
+            raise error from self._plan.recipe.cause_of(error)
         if not self._pipeline._skips:
             raise type(error)(f"{error} Mend the file, or pass on_error='skip' to go on without it.")
         self._stats.count_skipped(error)
@@ -89,20 +100,22 @@ class BatchIterator(Iterator[Any]):
 
     def _sum_up(self, epoch: Epoch) -> None:
         skipped, self._skipped = self._skipped, 0
-        if skipped and skipped == len(epoch.keys):
-            raise self._nothing_loads(epoch)
+        if skipped and skipped == epoch.sample_count:
+            raise self._nothing_loads(skipped)
         if skipped:
-            warn(f"epoch {epoch.number} skipped {skipped} of {len(epoch.keys)} images.")
+            warn(f"epoch {epoch.number} skipped {skipped} of {epoch.sample_count} images.")
 
     def _substitute(self, lost: Made) -> Made:
         """The next good sample, for a batch that lost all its own: a missed step hangs the other ranks."""
-        epoch = lost.epoch
-        following = np.roll(epoch.keys, -(lost.step + 1) * epoch.batch_size)
-        feed = self._pipeline._feed(Epoch(epoch.number, epoch.recipe, following, 1), 0, False, self._delivery)
+        epoch = lost.plan.epoch
+        keys = epoch.substitutes(lost.step, lost.positions)
+        feed = self._pipeline._feed(
+            Plan(ListedEpoch(epoch.number, keys, 1), lost.plan.recipe), 0, False, self._delivery
+        )
         while made := feed.take():
             if made.fields:
                 return made
-        raise self._nothing_loads(epoch)
+        raise self._nothing_loads(len(keys))
 
-    def _nothing_loads(self, epoch: Epoch) -> Error:
-        return ImageError(f"none of the {len(epoch.keys)} images loads. The last error: {self._last_error}")
+    def _nothing_loads(self, count: int) -> Error:
+        return ImageError(f"none of the {count} images loads. The last error: {self._last_error}")

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from onecopy import _core
 from onecopy._errors import InputError, checked_choice, checked_integer, warn
 from onecopy._formats import Contents
+from onecopy.vision._datasets import Datasets
 
 _SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])|^[lr](?=(?-i:[A-Z][a-z]))", re.IGNORECASE)
 _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
@@ -52,26 +54,72 @@ def _mirrors(contents: Contents, keypoints: bool | Iterable[str]) -> list[list[i
     ]
 
 
+def _merged_mirrors(datasets: Datasets, of_parts: list[list[list[int]]]) -> list[list[int]]:
+    """By the labels of all the datasets together."""
+    if all(each == of_parts[0] for each in of_parts) and (
+        len(of_parts[0]) <= 1 or not any(datasets.label_tables)
+    ):
+        return of_parts[0]
+    merged: dict[int, list[int]] = {}
+    for part, mirrors, table in zip(datasets.parts, of_parts, datasets.label_tables, strict=True):
+        for own, mirror in enumerate(mirrors):
+            if merged.setdefault(table[own] if table else own, mirror) != mirror:
+                raise InputError(
+                    f"{part._name}: its class {part._contents.class_name(own)!r} has other keypoints than "
+                    "in an earlier dataset. Give each its own pipeline, or rename the class."
+                )
+    return [merged.get(label, []) for label in range(len(datasets.categories))]
+
+
+@dataclass
+class Wanted:
+    first_label: int
+    of_parts: list[_core.WantedLabels]  # each by its own labels
+    of_all: _core.WantedLabels
+
+
 def wanted_labels(
-    contents: Contents,
+    datasets: Datasets,
     *,
     first_label: int,
     crowds: bool,
     masks: str | None,
+    mask_ratio: int,
     keypoints: bool | Iterable[str],
     oriented_boxes: bool,
-) -> _core.WantedLabels:
-    form = _core.MaskForm.NONE
-    if masks is not None:
-        is_bits = checked_choice("masks", masks, "bits", "polygons") == "bits"
-        form = _core.MaskForm.BITS if is_bits else _core.MaskForm.POLYGONS
-    return _core.WantedLabels(
-        first_label=checked_integer("first_label", first_label, 0),
-        crowds=bool(crowds),
-        masks=form,
-        oriented_boxes=bool(oriented_boxes),
-        mirrors=_mirrors(contents, keypoints),
-        keypoint_shift=contents.keypoint_shift,
+    outline_points: int,
+) -> Wanted:
+    form = "none" if masks is None else checked_choice("masks", masks, "bits", "polygons", "overlap")
+    first_label = checked_integer("first_label", first_label, 0)
+    if checked_integer("mask_ratio", mask_ratio, 1, 64) != 1 and form != "overlap":
+        raise InputError("mask_ratio is for masks='overlap'. Pass that too, or leave it out.")
+    names = list(keypoints) if isinstance(keypoints, Iterable) else keypoints
+
+    def wanted(mirrors: list[list[int]], keypoint_shift: float) -> _core.WantedLabels:
+        return _core.WantedLabels(
+            first_label=first_label,
+            crowds=bool(crowds),
+            masks=_core.MaskForm[form.upper()],
+            oriented_boxes=bool(oriented_boxes),
+            mirrors=mirrors,
+            keypoint_shift=keypoint_shift,
+            outline_points=outline_points,
+            mask_ratio=mask_ratio,
+        )
+
+    mirrors = [_mirrors(part._contents, names) for part in datasets.parts]
+    of_parts = [
+        wanted(own, part._contents.keypoint_shift) for part, own in zip(datasets.parts, mirrors, strict=True)
+    ]
+    return Wanted(first_label, of_parts, wanted(_merged_mirrors(datasets, mirrors), 0))
+
+
+def swaps_keypoints(datasets: Datasets) -> bool:
+    """Whether the datasets say how keypoints go on a flip: by `flip_idx`, or by names for left and right."""
+    return all(
+        any("flip_idx" in each for each in part._categories)
+        or any(mirror != sorted(mirror) for mirror in _mirrors(part._contents, True))
+        for part in datasets.parts
     )
 
 

@@ -1,13 +1,15 @@
 """The types of a pipeline's arguments, for type checkers. `Pipeline` says what each means."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 import torch
 
-from onecopy.vision._transforms import Transform
+from onecopy.vision._source import Source
+from onecopy.vision._transforms import Step
 
-Transforms = Iterable[Transform] | Callable[[int], Iterable[Transform]]
+Transforms = Iterable[Step] | Callable[[int], Iterable[Step]]
+Dataset = Source | Sequence["Dataset"] | torch.utils.data.Subset[Any] | torch.utils.data.ConcatDataset[Any]
 
 
 class Options(TypedDict, total=False):
@@ -17,13 +19,17 @@ class Options(TypedDict, total=False):
     shuffle: bool
     seed: int
     drop_last: bool
-    group_by_aspect: bool | None
+    group_by_aspect: bool | Literal["sort"] | None
+    weights: Iterable[float] | None
+    sampler: Iterable[int] | None
+    batch_sampler: Iterable[Iterable[int]] | None
     skip_empty: bool
     repeat_threshold: float
     endless: bool
     exactly_once: bool
     first_label: int
-    masks: Literal["bits", "polygons"] | None
+    masks: Literal["bits", "polygons", "overlap"] | None
+    mask_ratio: int
     keypoints: bool | Sequence[str]
     oriented_boxes: bool
     crowds: bool

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from onecopy import _core
 from onecopy._errors import ArgumentTypeError, InputError, checked_choice, checked_integer
 from onecopy._os.resources import cores_of_rank
-from onecopy.vision._arguments import checked_number, is_opencv
+from onecopy.vision._arguments import is_opencv
 from onecopy.vision._batch import Batch
+from onecopy.vision._datasets import Datasets
 from onecopy.vision._delivery import Delivery
-from onecopy.vision._feed import Capacity, Epoch, Feed
+from onecopy.vision._epoch import Epoch
+from onecopy.vision._feed import Capacity, Feed, Plan
 from onecopy.vision._iterator import BatchIterator
 from onecopy.vision._labels import report_validation, wanted_labels
+from onecopy.vision._order import OrderOptions, OwnOrder, chosen_samples
 from onecopy.vision._position import Position
 from onecopy.vision._ranks import rank_and_world_size
-from onecopy.vision._recipe import Recipe, Settings
+from onecopy.vision._recipe import Settings
+from onecopy.vision._sampler_order import SamplerOrder
 from onecopy.vision._source import Source
 from onecopy.vision._stats import Stats
+from onecopy.vision._trainers import EpochSampler, detectron2_iteration
+from onecopy.vision._transforms import is_albumentations, listed
 
 if TYPE_CHECKING:
     import torch
@@ -26,7 +33,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from typing_extensions import Unpack
 
-    from onecopy.vision._options import Options, Transforms
+    from onecopy.vision._options import Dataset, Options, Transforms
 
     Item = typing_extensions.TypeVar("Item", default=Any)
 else:
@@ -35,12 +42,14 @@ else:
 _MAX_DEFAULT_THREADS = 16
 
 
-def _remainder(drop_last: bool, exactly_once: bool, endless: bool, repeats: bool) -> _core.Remainder:
-    if exactly_once and (drop_last or endless or repeats):
-        raise InputError("exactly_once cannot go with drop_last, endless or repeat_threshold. Leave one out.")
-    if drop_last or exactly_once:
-        return _core.Remainder.DROP if drop_last else _core.Remainder.KEEP
-    return _core.Remainder.FILL_BATCHES if endless else _core.Remainder.REPEAT
+@dataclass
+class _Share:
+    """What depends on the rank."""
+
+    world_size: int
+    order: OwnOrder | SamplerOrder
+    capacity: Capacity
+    is_settled: bool  # if not, no launcher had spoken yet
 
 
 class Pipeline(Generic[Item]):
@@ -50,24 +59,33 @@ class Pipeline(Generic[Item]):
     `threads`.
 
     Args:
-        dataset: A `Detection`, `Segmentation`, `ImageFolder`, `Records`, `Video` or `Cameras`.
-        transforms: This module's transforms, or a function from the epoch's number to a list of them.
+        dataset: A `Detection`, `Segmentation`, `ImageFolder`, `Records`, `Video` or `Cameras`. Or a list of
+            them, or torch's `Subset` or `ConcatDataset` of them.
+        transforms: A list of steps, or a function from the epoch's number to such a list. A step is one of
+            this module's transforms, a `function(sample, rng)` that changes a `Sample`, or an Albumentations
+            `Compose`.
         batch_size: Samples in a batch, on this rank.
         shuffle: Another order in each epoch.
         seed: Of the order and of every transform. Give all ranks the same.
         drop_last: Leave out a last batch that would be short.
         group_by_aspect: Keep landscapes and portraits in separate batches. The default follows `shuffle`.
+            "sort" orders them by their shape, for evaluation.
+        weights: One for each sample. An epoch is then as many draws with replacement, shared among the ranks.
+        sampler: As for torch's DataLoader: it gives this rank's indices, in place of the pipeline's own
+            order.
+        batch_sampler: The same, in whole batches.
         skip_empty: Leave out images with no annotation but crowds.
         repeat_threshold: LVIS's repeat-factor sampling: categories in under this share of the images come
             more often.
         endless: Go from one epoch into the next without stopping.
         exactly_once: For evaluation: repeat no sample to even out the ranks.
         first_label: The label of the first category. torchvision's detectors need 1.
-        masks: "bits" gives `batch.masks`, and "polygons" gives `batch.polygons`.
+        masks: "bits" gives `batch.masks`, "polygons" `batch.polygons`, and "overlap" `batch.instance_maps`.
+        mask_ratio: How many times smaller than the images `batch.instance_maps` are.
         keypoints: True gives `batch.keypoints`. Pass their names if the categories do not list them.
         oriented_boxes: True gives `batch.oriented_boxes`.
         crowds: Keep crowds (and VOC's difficult objects), and mark them in `batch.crowds`.
-        interpolation: Whose bilinear resize to match: "pillow" or "opencv".
+        interpolation: Whose resizes and warps to match: "pillow" or "opencv".
         bgr: Channels in OpenCV's order.
         channels_last: Lay out `batch.images` as torch's `channels_last` does.
         rank: This process's share of the data. By default from torch.distributed, or from RANK.
@@ -88,10 +106,12 @@ class Pipeline(Generic[Item]):
         ...     print(batch.images.shape, batch.boxes[0])
     """
 
+    _outline_points = 0  # see WantedLabels in src/records/annotation.h
+
     @overload
     def __init__(
         self: Pipeline[Batch[torch.Tensor]],
-        dataset: Source,
+        dataset: Dataset,
         transforms: Transforms = (),
         *,
         output: Literal["torch"] = ...,
@@ -101,7 +121,7 @@ class Pipeline(Generic[Item]):
     @overload
     def __init__(
         self: Pipeline[Batch[NDArray[Any]]],
-        dataset: Source,
+        dataset: Dataset,
         transforms: Transforms = (),
         *,
         output: Literal["numpy"],
@@ -111,7 +131,7 @@ class Pipeline(Generic[Item]):
     @overload
     def __init__(
         self,
-        dataset: Source,
+        dataset: Dataset,
         transforms: Transforms = (),
         *,
         output: Literal["torch", "numpy"] = ...,
@@ -120,20 +140,24 @@ class Pipeline(Generic[Item]):
     ) -> None: ...
     def __init__(
         self,
-        dataset: Source,
+        dataset: Dataset,
         transforms: Transforms = (),
         *,
         batch_size: int = 1,
         shuffle: bool = False,
         seed: int = 0,
         drop_last: bool = False,
-        group_by_aspect: bool | None = None,
+        group_by_aspect: bool | str | None = None,
+        weights: Iterable[float] | None = None,
+        sampler: Iterable[int] | None = None,
+        batch_sampler: Iterable[Iterable[int]] | None = None,
         skip_empty: bool = False,
         repeat_threshold: float = 0.0,
         endless: bool = False,
         exactly_once: bool = False,
         first_label: int = 0,
         masks: str | None = None,
+        mask_ratio: int = 1,
         keypoints: bool | Sequence[str] = False,
         oriented_boxes: bool = False,
         crowds: bool = False,
@@ -148,108 +172,134 @@ class Pipeline(Generic[Item]):
         then: Callable[[Batch[Any]], Any] | None = None,
         on_error: str = "raise",
     ) -> None:
-        if not isinstance(dataset, Source):
-            raise ArgumentTypeError(
-                "dataset must be a vision.Detection, Segmentation, Records, ImageFolder, Video or Cameras, "
-                f"not {type(dataset).__name__}. Wrap it in one of those."
-            )
+        self._arguments = {name: value for name, value in locals().items() if name != "self"}
+        self.dataset, self._datasets = dataset, Datasets(dataset)
         if then is not None and not callable(then):
             raise ArgumentTypeError(f"then must be a function of a batch, not {then!r}.")
-        self._dataset, self._then, self._endless = dataset, then, bool(endless)
-        self._batch_size = checked_integer("batch_size", batch_size, 1)
+        self._then, self._endless = then, bool(endless)
         self._skips = checked_choice("on_error", on_error, "raise", "skip") == "skip"
         self._delivery = Delivery(output, device)
-        if threads is None:
-            threads = min(cores_of_rank(), _MAX_DEFAULT_THREADS)
-        threads = checked_integer("threads", threads, 1, 1024)
-        self._capacity = Capacity(threads, self._batch_size * (dataset._views or 1))
-
-        seed = checked_integer("seed", seed, -(2**63), 2**64 - 1) % 2**64
+        self._threads = None if threads is None else checked_integer("threads", threads, 1, 1024)
+        self._options = OrderOptions.checked(self._arguments)
         wanted = wanted_labels(
-            dataset._contents,
+            self._datasets,
             first_label=first_label,
             crowds=crowds,
             masks=masks,
+            mask_ratio=mask_ratio,
             keypoints=keypoints,
             oriented_boxes=oriented_boxes,
+            outline_points=self._outline_points,
         )
-        settings = Settings(
-            source=dataset,
+        self._settings = Settings(
+            datasets=self._datasets,
             wanted=wanted,
             is_opencv=is_opencv(interpolation),
             bgr=bool(bgr),
             channels_last=bool(channels_last),
-            seed=seed,
+            seed=self._options.seed,
             skips_bad_records=self._skips,
         )
-        self._recipe_of: Callable[[int], Recipe]
-        if callable(transforms) and not isinstance(transforms, type):
-            self._recipe_of = lambda epoch: settings.recipe(transforms(epoch))
-        else:
-            recipe = settings.recipe(transforms)
-            self._recipe_of = lambda epoch: recipe
-
-        rank, world_size = rank_and_world_size(rank, world_size)
-        threshold = checked_number("repeat_threshold", repeat_threshold, 0, 1)
-        remainder = _remainder(drop_last, exactly_once, endless, threshold > 0)
-        grouped = bool(shuffle if group_by_aspect is None else group_by_aspect)
-        self._sampling = _core.Sampling(
-            batch_size=self._batch_size,
-            shuffle=bool(shuffle),
-            grouped=grouped,
-            remainder=remainder,
-            seed=seed,
-            rank=rank,
-            world_size=world_size,
-        )
-        self._keeps_in_step = world_size > 1 and not exactly_once
-        self._samples, validation, first_fault = dataset._native.validate_for_pipeline(
-            wanted,
-            skips_bad_records=self._skips,
-            skips_empty=bool(skip_empty),
-            repeat_threshold=threshold,
-            threads=threads,
-        )
-        report_validation(
-            dataset._contents,
-            validation,
-            first_fault,
-            wants_crowds=bool(crowds),
-            wants_masks=masks is not None,
-        )
-        self._layout = {
-            "samples": len(self._samples),
-            "batch_size": self._batch_size,
-            "shuffle": bool(shuffle),
-            "seed": seed,
-            "group_by_aspect": grouped,
-            "drop_last": bool(drop_last),
-            "exactly_once": bool(exactly_once),
-            "repeat_threshold": threshold,
-            "world_size": world_size,
-        }
+        self._recipe = None
+        if not callable(transforms) or isinstance(transforms, type) or is_albumentations(transforms):
+            self._arguments["transforms"] = listed(transforms)
+            self._recipe = self._settings.recipe(self._arguments["transforms"])
+        self._stats = Stats(self._datasets.name)
+        of_parts = [
+            self._validated(part, own)
+            for part, own in zip(self._datasets.parts, wanted.of_parts, strict=True)
+        ]
+        self._samples = chosen_samples(self._datasets, of_parts, weights)
+        self._latest_share = self._new_share()
         # Where the next `iter()` starts, and how far the caller has come. They differ during an epoch.
         self._next = self._position = Position()
-        self._counted: tuple[int, int] | None = None
-        self._stats = Stats(dataset._name, has_warned_of_records=bool(first_fault))
-        self._stats.counts["bad_images"] = validation.spoiled_images
+        self._waiting: Position | None = None  # of an iterator that has given no batch yet
+        self._redirected: Position | None = None  # the same, if it is to start at `_next` instead
+        self._is_fresh = True  # nobody has said where to start, or taken a batch
+
+    def _thread_count(self) -> int:
+        return self._threads or min(cores_of_rank(), _MAX_DEFAULT_THREADS)
+
+    def _validated(self, part: Source, wanted: _core.WantedLabels) -> _core.Samples:
+        given = self._arguments
+        samples, validation, first_fault = part._native.validate_for_pipeline(
+            wanted,
+            skips_bad_records=self._skips,
+            skips_empty=bool(given["skip_empty"]),
+            repeat_threshold=self._options.repeat_threshold,
+            threads=self._thread_count(),
+        )
+        report_validation(
+            part._contents,
+            validation,
+            first_fault,
+            wants_crowds=bool(given["crowds"]),
+            wants_masks=given["masks"] is not None,
+        )
+        self._stats.has_warned_of_records |= bool(first_fault)
+        self._stats.counts["bad_images"] += validation.spoiled_images
+        return samples
+
+    def _new_share(self) -> _Share:
+        given = self._arguments
+        found = rank_and_world_size(given["rank"], given["world_size"])
+        rank, world_size = found or (0, 1)
+        order: OwnOrder | SamplerOrder
+        if given["batch_sampler"] is not None:
+            order = SamplerOrder(
+                given["batch_sampler"], True, self._datasets, self._options, rank, world_size
+            )
+        elif given["sampler"] is not None:
+            order = SamplerOrder(given["sampler"], False, self._datasets, self._options, rank, world_size)
+        else:
+            order = OwnOrder(self._samples, self._options, rank, world_size)
+        capacity = Capacity(self._thread_count(), self._options.batch_size * (self._datasets.views or 1))
+        return _Share(world_size, order, capacity, is_settled=found is not None)
+
+    @property
+    def _share(self) -> _Share:
+        """A trainer may start its process group only after it was handed the pipeline."""
+        if not self._latest_share.is_settled and rank_and_world_size(None, None):
+            self._latest_share = self._new_share()
+        return self._latest_share
+
+    @property
+    def _keeps_in_step(self) -> bool:
+        return self._share.world_size > 1 and not self._options.exactly_once
+
+    @property
+    def sampler(self) -> EpochSampler:
+        """For trainers, which call its `set_epoch` and take its length."""
+        return EpochSampler(self)
+
+    @property
+    def batch_sampler(self) -> None:
+        """None. Lightning expects it of whatever has a `sampler`."""
+
+    @property
+    def categories(self) -> list[dict[str, Any]]:
+        """Label `first_label + i` stands for `categories[i]`.
+
+        Those of several datasets are matched by name.
+        """
+        return [dict(record) for record in self._datasets.categories]
 
     def __len__(self) -> int:
-        """Batches in this epoch. Every rank has as many, except with `exactly_once`."""
+        """Batches in this epoch. Every rank has as many, except with `exactly_once` or a sampler."""
         if self._endless:
             raise ArgumentTypeError("an endless pipeline has no length. Count the steps yourself.")
-        epoch = self._position.epoch
-        if not self._counted or self._counted[0] != epoch:
-            self._counted = epoch, self._sampling.count(self._samples, epoch)
-        return -(-self._counted[1] // self._batch_size)
+        return self._share.order.steps(self._position.epoch)
 
     def __bool__(self) -> bool:
-        return self._endless or len(self) > 0
+        return self._endless or isinstance(self._share.order, SamplerOrder) or len(self) > 0
 
     def __iter__(self) -> Iterator[Item]:
-        position = Position(self._next.epoch, self._next.step)
+        if (chosen := self._share.order.epoch_chosen_elsewhere()) is not None:
+            self.set_epoch(chosen)
+        position = replace(self._next)
         iterator = BatchIterator(self, position)
-        self._position, self._next = position, Position(position.epoch + 1)
+        self._position = self._waiting = position
+        self._next, self._redirected = Position(position.epoch + 1), None
         return iterator
 
     def set_epoch(self, epoch: int) -> None:
@@ -257,31 +307,70 @@ class Pipeline(Generic[Item]):
         # A loop calls this before each epoch, the resumed one too.
         if checked_integer("epoch", epoch, 0, 2**63) != self._next.epoch:
             self._next = Position(int(epoch))
-        self._position = self._next
+        self._position, self._is_fresh = self._next, False
 
     def state_dict(self) -> dict[str, Any]:
         """Plain, versioned data that says how far the latest iterator has come. It suits every rank."""
-        return self._position.to_state(self._layout)
+        return self._position.to_state(self._layout())
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Make the next `iter()` go on from there, without loading what was skipped. `{}` starts afresh."""
         is_empty = isinstance(state_dict, dict) and not state_dict
         self._next = self._position = (
-            Position() if is_empty else Position.from_state(state_dict, self._layout)
+            Position() if is_empty else Position.from_state(state_dict, self._layout())
         )
+        self._is_fresh, self._redirected = False, self._waiting
 
     def stats(self) -> dict[str, Any]:
         """Counts over all epochs, the `seconds` of each stage, and which of them is the `bottleneck`."""
         return self._stats.report()
 
-    def _epoch(self, number: int) -> Epoch:
-        keys = self._sampling.order(self._samples, number)
-        if self._endless and not len(keys):
-            raise InputError(
-                f"{self._dataset._name}: {len(self._samples)} samples make no batch. Leave out endless."
-            )
-        return Epoch(number, self._recipe_of(number), keys, self._batch_size)
+    def __getstate__(self) -> dict[str, Any]:
+        """For launchers that spawn their ranks. Each works out its own share."""
+        return {"arguments": self._arguments, "next": self._next, "outline_points": self._outline_points}
 
-    def _feed(self, epoch: Epoch, step: int, is_endless: bool, delivery: Delivery | None = None) -> Feed:
-        epoch_after = (lambda number: self._epoch(number + 1)) if is_endless else None
-        return Feed(epoch, step, epoch_after, self._capacity, self._dataset, delivery or self._delivery)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._outline_points = state["outline_points"]
+        Pipeline.__init__(self, **state["arguments"])
+        self._next = self._position = state["next"]
+        self._is_fresh = self._next == Position()
+
+    def _layout(self) -> dict[str, Any]:
+        return {**self._share.order.layout(), "world_size": self._share.world_size}
+
+    def _sample_count(self) -> int:
+        return self._share.order.sample_count(self._position.epoch)
+
+    def _choose_epoch(self, epoch: int) -> None:
+        """Either the iterator that is waiting goes on from there, or the next one does."""
+        if self._waiting and not self._redirected:
+            self._next, self._redirected = replace(self._waiting), self._waiting
+        self.set_epoch(epoch)
+
+    def _begin(self, position: Position) -> Position:
+        """Where an iterator that was made at `position` starts, now that its first batch is asked for."""
+        if position is not self._waiting:
+            return position
+        if self._is_fresh and self._endless and (step := detectron2_iteration()):
+            position = self._position = Position(0, step)
+        elif self._redirected is position:
+            if self._next != position:
+                position = replace(self._next)
+            self._position, self._next = position, Position(position.epoch + 1)
+        self._waiting, self._is_fresh = None, False
+        return position
+
+    def _plan(self, epoch: int) -> Plan:
+        recipe = self._recipe or self._settings.recipe(self._arguments["transforms"](epoch))
+        return Plan(self._share.order.epoch(epoch), recipe)
+
+    def _plan_after(self, finished: Epoch) -> Plan:
+        if not finished.steps:
+            raise InputError(
+                f"{self._datasets.name}: {len(self._samples)} samples make no batch. Leave out endless."
+            )
+        return self._plan(finished.number + 1)
+
+    def _feed(self, plan: Plan, step: int, is_endless: bool, delivery: Delivery | None = None) -> Feed:
+        plan_after = self._plan_after if is_endless else None
+        return Feed(plan, step, plan_after, self._share.capacity, self._datasets, delivery or self._delivery)

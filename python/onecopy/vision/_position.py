@@ -1,9 +1,9 @@
 """How far a pipeline has come, and its form as a checkpoint. docs/pipeline.md describes that form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from onecopy._errors import InputError
+from onecopy._errors import InputError, warn
 
 _KIND = "onecopy.vision.Pipeline"
 _VERSION = 1
@@ -13,6 +13,24 @@ _VERSION = 1
 class Position:
     epoch: int = 0
     step: int = 0  # batches of that epoch that the caller has been given
+    # Of an order that a sampler gave: the rank, and a checksum of its start.
+    fingerprint: list[int] | None = field(default=None, compare=False)
+
+    def follow(self, epoch: int, step: int, fingerprint: list[int] | None) -> None:
+        saved = self.fingerprint
+        if (
+            epoch == self.epoch
+            and saved
+            and fingerprint
+            and saved[0] == fingerprint[0]
+            and saved != fingerprint
+        ):
+            warn(
+                f"the sampler gives epoch {epoch} another order than when the state was saved, so some of "
+                "its samples will come twice and others not at all. Give it a set_epoch, or no generator of "
+                "its own."
+            )
+        self.epoch, self.step, self.fingerprint = epoch, step, fingerprint
 
     def to_state(self, layout: dict[str, Any]) -> dict[str, Any]:
         """`layout` is all that an epoch's order depends on, but for the rank."""
@@ -22,6 +40,7 @@ class Position:
             "epoch": self.epoch,
             "step": self.step,
             "layout": dict(layout),
+            **({"sampler": list(self.fingerprint)} if self.fingerprint and self.step else {}),
         }
 
     @classmethod
@@ -49,4 +68,4 @@ class Position:
                     f"pipeline has {name}={value}. Resume with the same, or call set_epoch({epoch}) to "
                     "start that epoch again."
                 )
-        return cls(epoch, step)
+        return cls(epoch, step, state.get("sampler"))

@@ -7,25 +7,74 @@ from typing import Any
 import numpy as np
 
 from onecopy import _core
-from onecopy._errors import ArgumentTypeError, InputError
-from onecopy.vision._source import Source
-from onecopy.vision._transforms import Normalize, Pad, PhotometricDistortion, Transform
+from onecopy._errors import Error, InputError
+from onecopy.vision._arguments import checked_size
+from onecopy.vision._datasets import Datasets
+from onecopy.vision._labels import Wanted
+from onecopy.vision._transforms import FunctionStep, Normalize, Pad, RandomErasing, Step, Transform, listed
+
+# Each partner is rendered anew, and each step may nest the rendering one level deeper.
+_MAX_IMAGES = 256
+_MAX_STEPS = 256
 
 
-def _checked_steps(transforms: Any) -> list[Transform]:
-    steps = list(transforms) if isinstance(transforms, Iterable) else [transforms]
-    seen: list[type] = []
-    for step in steps:
-        if not isinstance(step, Transform):
-            raise ArgumentTypeError(
-                f"{step!r} is not one of onecopy.vision's transforms. A function of your own goes in then=."
+class _Build:
+    """Follows a list of steps in order, and notes what they need."""
+
+    def __init__(self, datasets: Datasets, first_label: int) -> None:
+        self._datasets, self._first_label = datasets, first_label
+        self.is_normalised = self.reads_masks = self.mixes = self._is_distorted = False
+        self.functions: list[FunctionStep] = []
+        self._images, self._count = 1, 0
+
+    def _step(self, step: Step) -> _core.Transform:
+        self._count += 1
+        if self._count > _MAX_STEPS:
+            raise InputError(f"transforms has over {_MAX_STEPS} steps, which is the limit.")
+        if isinstance(step, Normalize | Pad):
+            raise InputError(f"{step!r} is within another step. It is for the whole batch, so put it last.")
+        if isinstance(step, Transform):
+            return step._native(self)
+        self.functions.append(FunctionStep(step, self._datasets, self._first_label))
+        return self.functions[-1].native
+
+    def steps(self, steps: Iterable[Step]) -> list[_core.Transform]:
+        return list(map(self._step, steps))
+
+    def branches(self, choices: Iterable[Iterable[Step]]) -> list[list[_core.Transform]]:
+        before = self._images, self._is_distorted
+        natives, afters = [], []
+        for choice in choices:
+            self._images, self._is_distorted = before
+            natives.append(self.steps(choice))
+            afters.append((self._images, self._is_distorted))
+        self._images, self._is_distorted = map(max, zip(*afters, strict=True))
+        return natives
+
+    def add_partners(
+        self, step: Transform, count: int, steps: Iterable[Step] | None = None
+    ) -> list[_core.Transform] | None:
+        if self._datasets.views:
+            raise InputError(
+                f"{type(step).__name__} mixes single images, and these samples are several. Leave it out."
             )
-        if isinstance(step, Normalize | Pad | PhotometricDistortion) and type(step) in seen:
-            raise InputError(f"transforms has {type(step).__name__} twice. Keep one.")
-        if not isinstance(step, Normalize | Pad) and {Normalize, Pad} & set(seen):
-            raise InputError(f"{step!r} comes after Normalize or Pad. Put those two last.")
-        seen.append(type(step))
-    return steps
+        self.mixes = True
+        own, is_distorted, natives = self._images, self._is_distorted, None
+        if steps is not None:
+            self._images, self._is_distorted = 1, False
+            natives = self.steps(steps)
+        self._images, self._is_distorted = own + count * self._images, is_distorted
+        if self._images > _MAX_IMAGES:
+            raise InputError(
+                f"with {type(step).__name__} a sample has up to {self._images} images, past the limit of "
+                f"{_MAX_IMAGES}. A partner goes through all the steps before it, unless you pass partner=."
+            )
+        return natives
+
+    def add_distortion(self) -> None:
+        if self._is_distorted:
+            raise InputError("transforms has PhotometricDistortion twice. Keep one.")
+        self._is_distorted = True
 
 
 @dataclass
@@ -33,6 +82,11 @@ class Recipe:
     native: _core.Recipe
     dtype: str
     channels_last: bool
+    bgr: bool
+    normalize: Normalize | None
+    functions: list[FunctionStep]
+    mixes: bool
+    first_label: int
 
     def images(self, made: dict[str, Any]) -> Any:
         pixels = made["bytes"].view(self.dtype)
@@ -40,13 +94,24 @@ class Recipe:
             return pixels.reshape(-1, *made["padded"], 3).transpose(0, 3, 1, 2)
         return pixels.reshape(-1, 3, *made["padded"])
 
+    def as_rgb(self, image: Any) -> Any:
+        """One of a batch's images, back as uint8 (height, width, 3)."""
+        pixels = image.transpose(1, 2, 0)
+        if self.normalize:
+            pixels = (pixels * self.normalize._std + self.normalize._mean).round().clip(0, 255)
+        return pixels[..., :: -1 if self.bgr else 1].astype(np.uint8)
+
+    def cause_of(self, error: Error) -> BaseException | None:
+        """The exception of the user's function that an error reports, if it does."""
+        return next((cause for step in self.functions if (cause := step.cause_of(error)) is not None), None)
+
 
 @dataclass(kw_only=True)
 class Settings:
     """What stays the same from epoch to epoch."""
 
-    source: Source
-    wanted: _core.WantedLabels
+    datasets: Datasets
+    wanted: Wanted
     is_opencv: bool
     bgr: bool
     channels_last: bool
@@ -54,13 +119,21 @@ class Settings:
     skips_bad_records: bool
 
     def recipe(self, transforms: Any) -> Recipe:
-        steps = _checked_steps(transforms)
-        fills = {step._fill for step in steps if step._fill is not None}
-        if len(fills) > 1:
-            raise InputError(
-                f"the transforms fill with different colours, {sorted(fills)}. Give all the same fill=."
-            )
-        floats = next((step for step in steps if isinstance(step, Normalize)), None)
+        build = _Build(self.datasets, self.wanted.first_label)
+        natives: list[_core.Transform] = []
+        last: dict[type, Any] = {}
+        for step in listed(transforms):
+            if isinstance(step, Normalize | Pad):
+                kind = Normalize if isinstance(step, Normalize) else Pad
+                if kind in last:
+                    raise InputError(f"transforms has {kind.__name__} twice. Keep one.")
+                last[kind] = step
+                build.is_normalised = Normalize in last
+                continue
+            natives += build.steps([step])
+            if last and not isinstance(step, RandomErasing):
+                raise InputError(f"{step!r} comes after Normalize or Pad. Put those two last.")
+        floats = last.get(Normalize)
         dtype = floats._dtype if floats else "uint8"
         pixel_format = _core.Format(
             depth=np.dtype(dtype).itemsize,
@@ -69,15 +142,26 @@ class Settings:
             mean=floats._mean if floats else (0, 0, 0),
             factor=[1 / each for each in floats._std] if floats else (1, 1, 1),
         )
+        parts = zip(self.datasets.parts, self.wanted.of_parts, self.datasets.label_tables, strict=True)
         native = _core.Recipe(
-            records=self.source._native,
-            wanted=self.wanted,
-            transforms=[native for step in steps if (native := step._native())],
+            parts=[(part._native, wanted, labels) for part, wanted, labels in parts],
+            wanted=self.wanted.of_all,
+            transforms=natives,
+            mixes=build.mixes,
+            reads_masks=build.reads_masks,
             is_opencv=self.is_opencv,
             format=pixel_format,
-            fill=fills.pop() if fills else (0, 0, 0),
-            pad_multiple=next((step._multiple for step in steps if isinstance(step, Pad)), 1),
+            pad_multiple=checked_size("multiple", last[Pad]._multiple if Pad in last else 1),
             seed=self.seed,
             skips_bad_records=self.skips_bad_records,
         )
-        return Recipe(native, dtype, self.channels_last)
+        return Recipe(
+            native,
+            dtype,
+            self.channels_last,
+            self.bgr,
+            floats,
+            build.functions,
+            build.mixes,
+            self.wanted.first_label,
+        )

@@ -40,6 +40,7 @@ class Source(Sequence[Any]):
     _contents: Contents
     _native: _core.Records
     _length: int
+    _rows_per_sample = 1  # of the store, for each of the dataset's own indices
     _views: int | None = None  # the images of a sample, where a batch has an axis for them
 
     def __init__(self, contents: Contents) -> None:

@@ -1,5 +1,7 @@
 #include "bindings/pipeline/batches.h"
 
+#include <nanobind/stl/vector.h>
+
 #include "bindings/arrays.h"
 
 namespace onecopy::bindings {
@@ -14,9 +16,9 @@ nb::list for_each_frame(Batch& batch, Make make) {
   return items;
 }
 
-nb::list polygons_of(Frame& frame) {
+nb::list polygon_lists(Labels& labels) {
   nb::list instances;
-  for (std::vector<image::Polygon>& polygons : frame.labels.polygons) {
+  for (std::vector<image::Polygon>& polygons : labels.polygons) {
     nb::list parts;
     for (image::Polygon& polygon : polygons) {
       const size_t numbers = 2 * polygon.size();
@@ -28,14 +30,17 @@ nb::list polygons_of(Frame& frame) {
 }
 
 nb::dict params_of(const Frame& frame) {
-  constexpr std::array kNames = {"resize", "flip", "reframe", "centre crop"};
+  constexpr std::array kNames = {"resize", "flip", "reframe", "centre crop", "pad", "vertical flip"};
   nb::list steps;
-  for (const auto& [kind, rect, before] : frame.params.geometry.steps()) {
+  for (const auto& [kind, rect, before, label_scale] : frame.planned().geometry().steps()) {
     steps.append(nb::make_tuple(kNames[kind], rect.x.begin, rect.y.begin, rect.x.size(), rect.y.size()));
   }
   nb::dict params;
   params["steps"] = steps;
-  if (const auto& by = frame.params.distortion) {
+  nb::list draws;
+  for (const auto& [name, values] : frame.draws) draws.append(nb::make_tuple(name, values));
+  params["draws"] = draws;
+  if (const auto& by = frame.planned().distortion) {
     params["distortion"] =
         nb::make_tuple(by->brightness, by->contrast_before, by->saturation, by->hue, by->contrast_after,
                        nb::make_tuple(by->order[0], by->order[1], by->order[2]));
@@ -48,14 +53,11 @@ void add_geometry(const Batch& batch, nb::dict& made) {
   std::vector<int64_t> original_sizes;
   std::vector<double> matrices;
   for (const Frame& frame : batch.frames) {
-    const Geometry& geometry = frame.params.geometry;
-    sizes.insert(sizes.end(), {geometry.size().height, geometry.size().width});
-    original_sizes.insert(original_sizes.end(), {geometry.source().height, geometry.source().width});
-    const auto [width, height] = geometry.source();
-    const auto [left, top] = geometry.moved({0, 0});
-    const auto [right, bottom] = geometry.moved({double(width), double(height)});
-    matrices.insert(matrices.end(),
-                    {(right - left) / width, 0, left, 0, (bottom - top) / height, top, 0, 0, 1});
+    const Picture& picture = frame.planned();
+    sizes.insert(sizes.end(), {picture.size().height, picture.size().width});
+    original_sizes.insert(original_sizes.end(),
+                          {picture.original_size().height, picture.original_size().width});
+    std::ranges::copy(picture.matrix().m, std::back_inserter(matrices));
   }
   const size_t count = batch.frames.size();
   made["sizes"] = array_of<int64_t>(std::move(sizes), {count, 2});
@@ -64,36 +66,41 @@ void add_geometry(const Batch& batch, nb::dict& made) {
 }
 
 void add_instances(Batch& batch, nb::dict& made) {
-  const WantedLabels& wanted = batch.recipe().wanted;
-  const auto count = [](const Frame& frame) { return frame.labels.labels.size(); };
-  made["boxes"] = for_each_frame(
-      batch, [&](Frame& frame) { return array_of<float>(std::move(frame.labels.boxes), {count(frame), 4}); });
-  if (wanted.crowds) {
-    made["crowds"] = for_each_frame(
-        batch, [&](Frame& frame) { return array_of<bool>(std::move(frame.labels.crowds), {count(frame)}); });
-  }
-  if (wanted.keypoint_count != 0) {
-    made["keypoints"] = for_each_frame(batch, [&](Frame& frame) {
-      return array_of<float>(std::move(frame.labels.keypoints), {count(frame), wanted.keypoint_count, 3});
-    });
-  }
-  if (wanted.oriented_boxes) {
-    made["oriented_boxes"] = for_each_frame(batch, [&](Frame& frame) {
-      return array_of<float>(std::move(frame.labels.oriented_boxes), {count(frame), 4, 2});
-    });
-  }
-  if (wanted.masks == MaskForm::kPolygons) made["polygons"] = for_each_frame(batch, polygons_of);
+  const WantedLabels& wanted = batch.recipe().conventions.wanted;
   if (wanted.masks == MaskForm::kBits) {
     made["masks"] = for_each_frame(batch, [&](const Frame& frame) {
-      const auto [width, height] = frame.params.geometry.size();
-      return array_over(reinterpret_cast<bool*>(frame.masks), {count(frame), size_t(height), size_t(width)},
-                        batch.memory());
+      const auto [width, height] = frame.planned().size();
+      return array_over(reinterpret_cast<bool*>(frame.masks),
+                        {frame.labels.labels.size(), size_t(height), size_t(width)}, batch.memory());
     });
   }
-  made["labels"] = for_each_frame(batch, [&](Frame& frame) {
-    const size_t instances = count(frame);
-    return array_of<int64_t>(std::move(frame.labels.labels), {instances});
-  });
+  if (wanted.masks == MaskForm::kOverlap) {
+    const auto [width, height] = batch.instance_map_size();
+    made["instance_maps"] = array_of<int32_t>(std::move(batch.instance_maps),
+                                              {batch.frames.size(), size_t(height), size_t(width)});
+  }
+  for (Frame& frame : batch.frames) {
+    for (const auto [name, value] : arrays_of(frame.labels, wanted)) {
+      if (!made.contains(name)) made[name] = nb::list();
+      nb::borrow<nb::list>(made[name]).append(value);
+    }
+  }
+}
+
+void add_image_labels(Batch& batch, nb::dict& made) {
+  const int64_t first = batch.recipe().conventions.wanted.first_label;
+  std::vector<int64_t> labels;
+  nb::list mixed;
+  for (const Frame& frame : batch.frames) {
+    const Picture& picture = frame.planned();
+    if (batch.recipe().mixes) {
+      for (const auto [label, weight] : picture.labels)
+        mixed.append(nb::make_tuple(labels.size(), first + label, weight));
+    }
+    labels.push_back(first + (picture.labels.empty() ? 0 : picture.main_label()));
+  }
+  made["labels"] = array_of<int64_t>(std::move(labels), {batch.frames.size()});
+  if (batch.recipe().mixes) made["label_weights"] = mixed;
 }
 
 nb::dict totals_of(const Batch& batch) {
@@ -103,12 +110,12 @@ nb::dict totals_of(const Batch& batch) {
     for (const Frame& frame : batch.frames) sum += amount(frame);
     totals[name] = sum;
   };
-  add("empty_boxes", [](const Frame& frame) { return frame.labels.empty_boxes; });
-  add("empty_masks", [](const Frame& frame) { return frame.labels.empty_masks; });
-  add("cropped_out", [](const Frame& frame) { return frame.labels.cropped_out; });
-  add("too_small", [](const Frame& frame) { return frame.labels.too_small; });
-  add("bad_annotations", [](const Frame& frame) { return frame.bad_annotations; });
-  add("damaged_images", [](const Frame& frame) { return frame.damage.empty() ? 0 : 1; });
+  add("empty_boxes", [](const Frame& frame) { return frame.planned().losses.empty_boxes; });
+  add("empty_masks", [](const Frame& frame) { return frame.planned().losses.empty_masks; });
+  add("cropped_out", [](const Frame& frame) { return frame.planned().losses.cropped_out; });
+  add("too_small", [](const Frame& frame) { return frame.planned().losses.too_small; });
+  add("bad_annotations", [](const Frame& frame) { return frame.remarks.bad_annotations; });
+  add("damaged_images", [](const Frame& frame) { return frame.remarks.damage.empty() ? 0 : 1; });
   add("decode", [](const Frame& frame) { return frame.seconds.decode; });
   add("transform", [](const Frame& frame) { return frame.seconds.transform; });
   add("labels", [](const Frame& frame) { return frame.seconds.labels; });
@@ -120,15 +127,30 @@ nb::dict totals_of(const Batch& batch) {
 nb::dict examples_of(const Batch& batch) {
   nb::dict examples;
   for (const Frame& frame : batch.frames) {
-    if (frame.bad_annotations != 0) examples["bad_annotations"] = to_text(frame.first_bad_annotation);
-    if (!frame.damage.empty()) examples["damaged_images"] = to_text(frame.damage);
+    if (frame.remarks.bad_annotations != 0)
+      examples["bad_annotations"] = to_text(frame.remarks.first_bad_annotation);
+    if (!frame.remarks.damage.empty()) examples["damaged_images"] = to_text(frame.remarks.damage);
   }
   return examples;
 }
 
 }  // namespace
 
-nb::dict to_python(Batch& batch, bool with_params) {
+nb::dict arrays_of(Labels& labels, const WantedLabels& wanted) {
+  const size_t count = labels.labels.size();
+  nb::dict arrays;
+  arrays["boxes"] = array_of<float>(std::move(labels.boxes), {count, 4});
+  arrays["labels"] = array_of<int64_t>(std::move(labels.labels), {count});
+  if (wanted.crowds) arrays["crowds"] = array_of<bool>(std::move(labels.crowds), {count});
+  if (wanted.keypoint_count != 0)
+    arrays["keypoints"] = array_of<float>(std::move(labels.keypoints), {count, wanted.keypoint_count, 3});
+  if (wanted.oriented_boxes)
+    arrays["oriented_boxes"] = array_of<float>(std::move(labels.oriented_boxes), {count, 4, 2});
+  if (wanted.masks == MaskForm::kPolygons) arrays["polygons"] = polygon_lists(labels);
+  return arrays;
+}
+
+nb::dict to_python(Batch& batch) {
   nb::dict made;
   nb::list failures;
   for (const Error& error : batch.failures) failures.append(to_exception(error));
@@ -136,26 +158,25 @@ nb::dict to_python(Batch& batch, bool with_params) {
   made["rows"] = for_each_frame(batch, [](const Frame& frame) { return frame.row; });
   if (batch.frames.empty()) return made;
 
+  made["paths"] = for_each_frame(batch, [](const Frame& frame) {
+    return own(PyUnicode_DecodeFSDefaultAndSize(frame.path.data(), Py_ssize_t(frame.path.size())));
+  });
   made["totals"] = totals_of(batch);
   made["examples"] = examples_of(batch);
-  if (with_params) made["params"] = for_each_frame(batch, params_of);
+  if (batch.keeps_draws()) made["params"] = for_each_frame(batch, params_of);
   const auto [width, height] = batch.padded();
   made["bytes"] = array_over(batch.pixels(0), {size_t(batch.pixels(batch.frames.size()) - batch.pixels(0))},
                              batch.memory());
   made["padded"] = nb::make_tuple(height, width);
-  if (batch.recipe().dataset.has_label_maps)
+  if (batch.recipe().has_label_maps())
     made["label_maps"] =
         array_over(batch.label_map(0), {batch.frames.size(), size_t(height), size_t(width)}, batch.memory());
   add_geometry(batch, made);
-  if (!batch.frames[0].label) {
+  if (batch.frames[0].planned().labels.empty()) {
     add_instances(batch, made);
-    return made;
+  } else {
+    add_image_labels(batch, made);
   }
-  std::vector<int64_t> labels;
-  labels.reserve(batch.frames.size());
-  for (const Frame& frame : batch.frames)
-    labels.push_back(frame.label.value_or(0) + batch.recipe().wanted.first_label);
-  made["labels"] = array_of<int64_t>(std::move(labels), {batch.frames.size()});
   return made;
 }
 

@@ -5,8 +5,10 @@
 
 namespace onecopy::bindings {
 
-// The batch's members as NumPy arrays and lists, each with one entry for a frame. Takes them over.
-// `with_params` adds what the transforms sampled, for tests to give to other libraries.
-nb::dict to_python(pipeline::Batch& batch, bool with_params);
+// One image's instances, by the names of a batch's fields. The arrays take over the labels' memory.
+nb::dict arrays_of(pipeline::Labels& labels, const pipeline::WantedLabels& wanted);
+
+// What vision/_delivery.py makes a batch of. The arrays share the batch's memory, and take over its labels.
+nb::dict to_python(pipeline::Batch& batch);
 
 }  // namespace onecopy::bindings

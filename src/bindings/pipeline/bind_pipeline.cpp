@@ -1,12 +1,13 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/variant.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
 #include "bindings/pipeline/batches.h"
 #include "bindings/pipeline/records.h"
+#include "bindings/pipeline/sizes.h"
 #include "engine/engine.h"
 
 namespace onecopy::bindings {
@@ -34,8 +35,9 @@ void bind_sampling(nb::module_& module) {
       .value("KEEP", Sampling::kKeep)
       .value("FILL_BATCHES", Sampling::kFillBatches);
   sampling
-      .def(nb::init<size_t, bool, bool, Sampling::Remainder, uint64_t, size_t, size_t>(), "batch_size"_a,
-           "shuffle"_a, "grouped"_a, "remainder"_a, "seed"_a, "rank"_a, "world_size"_a)
+      .def(nb::init<size_t, bool, bool, Sampling::Remainder, uint64_t, size_t, size_t, bool>(),
+           "batch_size"_a, "shuffle"_a, "grouped"_a, "remainder"_a, "seed"_a, "rank"_a, "world_size"_a,
+           "sorts_by_aspect"_a)
       .def("count", [](const Sampling& self, const Samples& samples,
                        uint64_t epoch) { return self.count(samples, epoch); })
       .def("order", [](const Sampling& self, const Samples& samples, uint64_t epoch) {
@@ -45,32 +47,65 @@ void bind_sampling(nb::module_& module) {
       });
 }
 
-void bind_transforms(nb::module_& module) {
-  nb::class_<Size>(module, "Size").def(nb::init<int, int>(), "width"_a, "height"_a);
-  nb::class_<SizeRange>(module, "SizeRange").def(nb::init<Size, Size>());
-  nb::class_<Resize>(module, "Resize").def(nb::init<SizeRange, bool>());
-  nb::class_<ResizeShortestEdge>(module, "ResizeShortestEdge")
-      .def(nb::init<std::vector<int>, std::optional<int>, bool>(), "sizes"_a, "max_size"_a.none(),
-           "rounds_down"_a);
-  nb::class_<RandomFlip>(module, "RandomFlip").def(nb::init<double>());
-  nb::class_<RandomCrop>(module, "RandomCrop").def(nb::init<SizeRange>());
-  nb::class_<CenterCrop>(module, "CenterCrop").def(nb::init<Size>());
-  nb::class_<LargeScaleJitter>(module, "LargeScaleJitter").def(nb::init<Size, Interval>());
-  nb::class_<RandomResizedCrop>(module, "RandomResizedCrop").def(nb::init<Size, Interval, Interval>());
-  nb::class_<RandomIouCrop>(module, "RandomIouCrop").def(nb::init<std::vector<double>, double>());
-  nb::class_<RandomExpand>(module, "RandomExpand").def(nb::init<Interval, double>());
-  nb::class_<PhotometricDistortion>(module, "PhotometricDistortion")
-      .def(nb::init<double, Interval, Interval, double, bool>());
+// `labels` has the recipe's label for each of a dataset's own, or is empty.
+using GivenPart = std::tuple<const Records*, WantedLabels, std::vector<uint32_t>>;
+
+void init_recipe(HeldRecipe* self, const std::vector<GivenPart>& parts, WantedLabels wanted,
+                 Transforms transforms, bool mixes, bool reads_masks, bool is_opencv,
+                 const image::Format& format, Size pad_multiple, uint64_t seed, bool skips_bad_records) {
+  Recipe recipe{
+      {},
+      {std::move(wanted), is_opencv ? image::Interpolation::kOpenCv : image::Interpolation::kPillow},
+      std::move(transforms),
+      mixes,
+      format,
+      pad_multiple,
+      seed,
+      skips_bad_records};
+  size_t first_row = 0;
+  for (const auto& [records, own_wanted, labels] : parts) {
+    recipe.parts.push_back({records->dataset, own_wanted, uint32_t(first_row), labels});
+    recipe.parts.back().wanted.reads_masks = reads_masks;
+    first_row += records->source().size();
+  }
+  new (self) HeldRecipe{std::make_shared<const Recipe>(std::move(recipe))};
 }
 
-nb::dict next_batch(Engine& engine, bool with_params) {
+// The threads of one iterator, and the images that its batches share.
+struct HeldEngine {
+  HeldEngine(int threads, int max_readers, size_t depth, const Pool& pool)
+      : engine(std::make_unique<Engine>(Capacity{threads, max_readers, depth}, pool.slabs)) {}
+  // A thread may need the GIL to finish its sample.
+  ~HeldEngine() {
+    const WithoutGil released;
+    engine.reset();
+  }
+  HeldEngine(const HeldEngine&) = delete;
+  HeldEngine& operator=(const HeldEngine&) = delete;
+
+  std::unique_ptr<Engine> engine;
+  Window window;
+};
+
+void submit(HeldEngine& self, const HeldRecipe& held, uint64_t epoch, size_t start,
+            const nb::ndarray<const Key, nb::ndim<1>, nb::c_contig>& keys, size_t batch_start,
+            size_t batch_size, bool keeps_draws) {
+  if (batch_size == 0 || batch_start + batch_size > keys.size())
+    throw nb::index_error("the batch is not among the keys");
+  self.engine->submit({held.recipe,
+                       {epoch, start, {keys.data(), keys.size()}, batch_start, batch_size},
+                       self.window,
+                       keeps_draws});
+}
+
+nb::dict next_batch(HeldEngine& self) {
   while (true) {
     std::optional<Batch> batch;
     {
       const WithoutGil released;
-      batch = engine.next(std::chrono::milliseconds(50));
+      batch = self.engine->next(std::chrono::milliseconds(50));
     }
-    if (batch) return to_python(*batch, with_params);
+    if (batch) return to_python(*batch);
     check(PyErr_CheckSignals());
   }
 }
@@ -85,27 +120,14 @@ void bind_engine(nb::module_& module) {
           },
           "depth"_a, "channels_last"_a, "bgr"_a, "mean"_a, "factor"_a);
   nb::class_<HeldRecipe>(module, "Recipe")
-      .def(
-          "__init__",
-          [](HeldRecipe* self, const Records& records, const WantedLabels& wanted,
-             std::vector<Transform> transforms, bool is_opencv, const image::Format& format, image::Rgb fill,
-             int pad_multiple, uint64_t seed, bool skips_bad_records) {
-            new (self) HeldRecipe{std::make_shared<const Recipe>(
-                Recipe{records.dataset, wanted, std::move(transforms),
-                       is_opencv ? image::Interpolation::kOpenCv : image::Interpolation::kPillow, format,
-                       fill, pad_multiple, seed, skips_bad_records})};
-          },
-          "records"_a, "wanted"_a, "transforms"_a, "is_opencv"_a, "format"_a, "fill"_a, "pad_multiple"_a,
-          "seed"_a, "skips_bad_records"_a);
+      .def("__init__", init_recipe, "parts"_a, "wanted"_a, "transforms"_a, "mixes"_a, "reads_masks"_a,
+           "is_opencv"_a, "format"_a, "pad_multiple"_a, "seed"_a, "skips_bad_records"_a);
   nb::class_<Pool>(module, "SlabPool").def(nb::init<size_t>());
-  nb::class_<Engine>(module, "Engine")
-      .def("__init__", [](Engine* self, int threads, int max_readers, size_t depth,
-                          const Pool& pool) { new (self) Engine({threads, max_readers, depth}, pool.slabs); })
-      .def("submit",
-           [](Engine& engine, const HeldRecipe& held, uint64_t epoch,
-              const nb::ndarray<const Key, nb::ndim<1>, nb::c_contig>& keys) {
-             engine.submit({held.recipe, epoch, {keys.data(), keys.size()}});
-           })
+  module.attr("WINDOW_LENGTH") = Window::kLength;
+  nb::class_<HeldEngine>(module, "Engine")
+      .def(nb::init<int, int, size_t, const Pool&>())
+      .def("submit", submit, "recipe"_a, "epoch"_a, "start"_a, "keys"_a, "batch_start"_a, "batch_size"_a,
+           "keeps_draws"_a)
       .def("next", next_batch);
 }
 
@@ -113,7 +135,6 @@ void bind_engine(nb::module_& module) {
 
 void bind_pipeline(nb::module_& module) {
   bind_sampling(module);
-  bind_transforms(module);
   bind_engine(module);
 }
 

@@ -44,11 +44,12 @@ void init_records(Records* self, const Table& images, std::optional<uint32_t> an
 }
 
 void init_wanted(WantedLabels* self, int64_t first_label, bool crowds, MaskForm masks, bool oriented_boxes,
-                 std::vector<std::vector<uint32_t>> mirrors, double keypoint_shift, bool inspects) {
+                 std::vector<std::vector<uint32_t>> mirrors, double keypoint_shift, bool inspects,
+                 size_t outline_points, int mask_ratio) {
   size_t count = 0;
   for (const auto& mirror : mirrors) count = std::max(count, mirror.size());
-  new (self) WantedLabels{first_label,        crowds,         masks,   oriented_boxes, count,
-                          std::move(mirrors), keypoint_shift, inspects};
+  new (self) WantedLabels{first_label,    crowds,   masks, oriented_boxes, count,     std::move(mirrors),
+                          keypoint_shift, inspects, false, outline_points, mask_ratio};
 }
 
 size_t checked_row(const Records& records, int64_t row) {
@@ -171,9 +172,27 @@ std::vector<size_t> rows_without_usable_box(const Validation& validation) {
   return rows;
 }
 
+template <typename T>
+using Column = nb::ndarray<const T, nb::ndim<1>, nb::c_contig>;
+
+void init_samples(Samples* self, const Column<Key>& keys, const Column<float>& aspects,
+                  const Column<float>& repeats, const Column<double>& weights) {
+  const auto copied = [](const auto& column) {
+    return std::vector(column.data(), column.data() + column.size());
+  };
+  new (self) Samples{copied(keys), copied(aspects), copied(repeats), copied(weights)};
+}
+
 void bind_results(nb::module_& module) {
   nb::class_<Samples>(module, "Samples")
-      .def("__len__", [](const Samples& samples) { return samples.rows.size(); })
+      .def("__init__", init_samples, "keys"_a, "aspects"_a, "repeats"_a, "weights"_a)
+      .def("__len__", [](const Samples& samples) { return samples.keys.size(); })
+      .def_prop_ro(
+          "keys", [](const Samples& self) { return array_of<Key>(self.keys, {self.keys.size()}); },
+          nb::rv_policy::automatic)
+      .def_prop_ro(
+          "aspects", [](const Samples& self) { return array_of<float>(self.aspects, {self.aspects.size()}); },
+          nb::rv_policy::automatic)
       .def_ro("repeats", &Samples::repeats);
   nb::class_<Validation>(module, "Validation")
       .def_ro("annotations", &Validation::annotations)
@@ -202,11 +221,12 @@ void bind_records(nb::module_& module) {
   nb::enum_<MaskForm>(module, "MaskForm")
       .value("NONE", MaskForm::kNone)
       .value("BITS", MaskForm::kBits)
-      .value("POLYGONS", MaskForm::kPolygons);
+      .value("POLYGONS", MaskForm::kPolygons)
+      .value("OVERLAP", MaskForm::kOverlap);
   nb::class_<WantedLabels>(module, "WantedLabels")
       .def("__init__", init_wanted, "first_label"_a = 0, "crowds"_a = false, "masks"_a = MaskForm::kNone,
            "oriented_boxes"_a = false, "mirrors"_a = nb::list(), "keypoint_shift"_a = 0.0,
-           "inspects"_a = false);
+           "inspects"_a = false, "outline_points"_a = 0, "mask_ratio"_a = 1);
   nb::class_<Records>(module, "Records")
       .def("__init__", init_records, "images"_a, "annotations"_a.none(), "is_canonical"_a, "labels"_a.none(),
            "name"_a, "folder"_a, "apply_exif"_a, "has_label_maps"_a, "label_colors"_a)

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <utility>
 
-namespace onecopy::pipeline {
+namespace onecopy {
 
 class Stopwatch {
  public:
@@ -17,4 +17,4 @@ class Stopwatch {
   std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
 };
 
-}  // namespace onecopy::pipeline
+}  // namespace onecopy

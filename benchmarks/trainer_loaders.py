@@ -1,0 +1,157 @@
+"""Each trainer's own train loader, with a worker for each core, and the recipe that stands for it.
+
+Both give a stream of (images, number of boxes). Each runs in its framework's environment.
+"""
+
+import itertools
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from harness import tree_cpu_seconds
+from onecopy import vision
+from onecopy._os.resources import usable_cores
+from stock_loader import MMDET, mmdet_loader
+
+Stream = Iterable[tuple[Any, int]]
+_WARM_UP = 320  # samples, which fill each worker's buffer of partners
+_SECONDS = 4
+_TIMM_POLICY = "rand-m9-mstd0.5-inc1"
+
+
+def _for_ever(batches: Iterable[Any]) -> Iterator[Any]:
+    return itertools.chain.from_iterable(itertools.repeat(batches))
+
+
+def _ultralytics(task: str, root: str) -> Stream:
+    from ultralytics.cfg import get_cfg
+    from ultralytics.data import build_dataloader, build_yolo_dataset
+    from ultralytics.data.utils import check_det_dataset
+
+    data = check_det_dataset(f"{root}/{task}/data.yaml")
+    dataset = build_yolo_dataset(get_cfg(overrides={"task": task}), data["train"], 16, data)
+    # It is there only because that package is installed, and the recipe has no such step.
+    steps = dataset.transforms.transforms
+    steps[:] = [step for step in steps if type(step).__name__ != "Albumentations"]
+    return ((batch["img"], len(batch["cls"])) for batch in _for_ever(build_dataloader(dataset, 16, 8)))
+
+
+def _our_ultralytics(task: Any, root: str) -> Stream:
+    dataset = vision.Detection(f"{root}/{task}/data.yaml")
+    batches = vision.recipes.ultralytics(dataset, task=task, batch_size=16, then=vision.Batch.to_ultralytics)
+    return ((batch["img"], len(batch["cls"])) for batch in _for_ever(batches))
+
+
+def _of_mmdet(batches: Iterable[dict[str, Any]]) -> Stream:
+    for batch in _for_ever(batches):
+        yield batch["inputs"], sum(len(each.gt_instances) for each in batch["data_samples"])
+
+
+def _coco(root: str) -> tuple[str, str]:
+    return f"{root}/photos.json", f"{root}/photos"
+
+
+def _mmdet(name: str, root: str) -> Stream:
+    return _of_mmdet(mmdet_loader(MMDET[name], *_coco(root), usable_cores()))
+
+
+def _our_mmdet(name: str, root: str) -> Stream:
+    recipe = getattr(vision.recipes, name.lower())
+    return _of_mmdet(recipe(vision.Detection(*_coco(root)), batch_size=8, then=vision.Batch.to_mmdet))
+
+
+def _resized_batch(samples: list[Any]) -> tuple[torch.Tensor, int]:
+    sizes = [640, 640, *range(480, 801, 32)]
+    images = torch.stack([image for image, _ in samples])
+    resized = torch.nn.functional.interpolate(images, sizes[int(torch.randint(len(sizes), ()))])
+    return resized, sum(len(target["boxes"]) for _, target in samples)
+
+
+def _rt_detr(_: str, root: str) -> Stream:
+    """RT-DETR is no package. These are the torchvision transforms that its dataloader.yml lists."""
+    from torchvision import datasets
+    from torchvision.transforms import v2
+
+    steps = [
+        v2.RandomPhotometricDistort(),
+        v2.RandomZoomOut(),
+        v2.RandomApply([v2.RandomIoUCrop()], 0.8),
+        v2.SanitizeBoundingBoxes(),
+        v2.RandomHorizontalFlip(),
+        v2.Resize((640, 640)),
+        v2.SanitizeBoundingBoxes(),
+        v2.PILToTensor(),
+        v2.ToDtype(torch.float32, scale=True),
+        v2.ConvertBoundingBoxFormat("CXCYWH"),
+    ]
+    annotations, folder = _coco(root)
+    coco = datasets.CocoDetection(folder, annotations, transforms=v2.Compose(steps))
+    coco.ids = [each for each in coco.ids if coco.coco.getAnnIds(each)]
+    dataset = datasets.wrap_dataset_for_transforms_v2(coco, ("boxes", "labels"))
+    options: Any = {"num_workers": usable_cores(), "persistent_workers": True, "collate_fn": _resized_batch}
+    return _for_ever(torch.utils.data.DataLoader(dataset, 16, shuffle=True, **options))
+
+
+def _our_rt_detr(_: str, root: str) -> Stream:
+    dataset = vision.Detection(*_coco(root))
+    batches = vision.recipes.rt_detr(dataset, batch_size=16, skip_empty=True, then=vision.Batch.to_detr)
+    return (
+        (images, sum(len(each["boxes"]) for each in targets)) for images, _, targets in _for_ever(batches)
+    )
+
+
+def _timm(variant: str, root: str) -> Stream:
+    from timm.data import create_dataset, create_loader
+
+    loader = create_loader(
+        create_dataset("", f"{root}/classes"),
+        (3, 224, 224),
+        32,
+        is_training=True,
+        auto_augment=_TIMM_POLICY,
+        interpolation="random",
+        num_workers=usable_cores(),
+        use_prefetcher=variant == "uint8",
+        device=torch.device("cpu"),
+    )
+    # Its prefetcher would normalise on the GPU, so that work is left out.
+    return ((images, 0) for images, _ in _for_ever(loader.loader if variant == "uint8" else loader))
+
+
+def _our_timm(_: str, root: str) -> Stream:
+    batches = vision.recipes.timm(vision.ImageFolder(Path(root, "classes")), randaugment=9, batch_size=32)
+    return ((batch.images, 0) for batch in _for_ever(batches))
+
+
+_LOADERS: dict[str, tuple[Callable[[str, str], Stream], Callable[[str, str], Stream]]] = {
+    "ultralytics": (_ultralytics, _our_ultralytics),
+    "mmdet": (_mmdet, _our_mmdet),
+    "rt_detr": (_rt_detr, _our_rt_detr),
+    "timm": (_timm, _our_timm),
+}
+
+
+def time_loader(trainer: str, variant: str, root: str, is_ours: bool) -> dict[str, Any]:
+    """Also the mean pixel value and the boxes of a sample, which tell whether two loaders do the same job."""
+    os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "NO_ALBUMENTATIONS_UPDATE": "1"}
+    torch.set_num_threads(1)
+    stream = iter(_LOADERS[trainer][is_ours](variant, root))
+    levels, boxes = list[float](), 0
+    while len(levels) < _WARM_UP:
+        images, count = next(stream)
+        levels += [float(image[:, ::8, ::8].float().mean()) for image in images]
+        boxes += count
+    started, cpu_started, done = time.perf_counter(), tree_cpu_seconds(), 0
+    while (seconds := time.perf_counter() - started) < _SECONDS or done < 2 * _WARM_UP:
+        images, count = next(stream)
+        done, boxes = done + len(images), boxes + count
+    return {
+        "rate": done / seconds,
+        "cpu": 1000 * (tree_cpu_seconds() - cpu_started) / done,
+        "level": sum(levels) / len(levels),
+        "boxes": boxes / (len(levels) + done),
+    }

@@ -1,0 +1,53 @@
+"""What the recipes have in common."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from onecopy import _core
+from onecopy._errors import checked_integer
+from onecopy.vision._pipeline import Pipeline
+from onecopy.vision._transforms import Step
+
+IMAGENET_MEAN = (123.675, 116.28, 103.53)
+IMAGENET_STD = (58.395, 57.12, 57.375)
+
+
+@dataclass
+class Switch:
+    """The steps by epoch, for a trainer that ends with weaker augmentation."""
+
+    before: list[Step]
+    epoch: int
+    after: list[Step]
+
+    def __call__(self, epoch: int) -> list[Step]:
+        return self.before if epoch < self.epoch else self.after
+
+
+def checked_side(name: str, value: Any) -> int:
+    return checked_integer(name, value, 1, _core.MAX_SIDE // 4)
+
+
+def pipeline_of(
+    dataset: Any,
+    transforms: list[Step] | Switch,
+    train: bool,
+    own: dict[str, Any],
+    options: dict[str, Any],
+    kind: type[Pipeline] = Pipeline,
+) -> Pipeline:
+    """The user's `options` override the recipe's `own`, and a sampler takes the place of its order."""
+    uneven = not (
+        train or options.get("drop_last") or options.get("endless") or options.get("weights") is not None
+    )
+    own = {"shuffle": train, "exactly_once": uneven, **own}
+    if own.get("group_by_aspect") == "sort" and (
+        options.get("shuffle") or not options.get("exactly_once", uneven)
+    ):
+        own["group_by_aspect"] = False
+    if options.get("sampler") is not None or options.get("batch_sampler") is not None:
+        own |= dict.fromkeys(("shuffle", "exactly_once", "group_by_aspect", "skip_empty"), False)
+    if options.get("batch_sampler") is not None or options.get("exactly_once"):
+        own["drop_last"] = False
+    pipeline: Pipeline = kind(dataset, transforms, **own | options)
+    return pipeline

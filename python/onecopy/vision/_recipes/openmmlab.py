@@ -1,0 +1,193 @@
+"""The set-ups of mmdetection, mmsegmentation, mmtracking and mmdetection3d."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from onecopy import _core
+from onecopy._errors import checked_integer
+from onecopy.vision import _transforms as t
+from onecopy.vision._arguments import (
+    Interval,
+    Size,
+    checked_interval,
+    checked_number,
+    checked_size,
+)
+from onecopy.vision._pipeline import Pipeline
+from onecopy.vision._recipes.common import IMAGENET_MEAN, IMAGENET_STD, Switch, checked_side, pipeline_of
+from onecopy.vision._transforms import Step
+
+if TYPE_CHECKING:
+    from onecopy.vision._options import Dataset
+
+
+_GREY = (114, 114, 114)
+_HSV = t.Native("add_to_hsv", (5, 30, 30))
+
+
+def yolov3(dataset: Dataset, *, train: bool = True, normalize: bool = False, **options: Any) -> Pipeline:
+    """mmdetection's multi-scale YOLOv3: BGR from 0 to 255, as float32 in training.
+
+    `normalize` also does what the model would: RGB from 0 to 1, padded to a multiple of 32.
+    """
+    transforms: list[Step] = [t.Resize(608, keep_ratio=True)]
+    if train:
+        transforms = [
+            t.RandomExpand((1, 2)),
+            t.RandomIoUCrop((0.4, 0.5, 0.6, 0.7, 0.8, 0.9)),
+            t.Resize(320, up_to=608, keep_ratio=True),
+            t.RandomFlip(),
+            t.PhotometricDistortion(),
+        ]
+    if normalize:
+        transforms += [t.Normalize(0, 255), t.Pad(32)]
+    elif train:
+        transforms.append(t.Normalize())
+    own = {"bgr": not normalize, "interpolation": "opencv", "crowds": True, "skip_empty": train}
+    return pipeline_of(dataset, transforms, train, own, options)
+
+
+def _filled_up(size: int) -> Step:
+    return t.Letterbox(size, fill=_GREY, center=False, scale_up=False)
+
+
+def _fitted_for_mixing(size: int) -> Step:
+    return t.Native("resize_longest_edge", size, True, _core.Resample.BILINEAR)
+
+
+def _mmdet_options(skip_empty: bool) -> dict[str, Any]:
+    return {
+        "bgr": True,
+        "interpolation": "opencv",
+        "crowds": True,
+        "group_by_aspect": False,
+        "skip_empty": skip_empty,
+    }
+
+
+def yolox(
+    dataset: Dataset,
+    *,
+    train: bool = True,
+    size: int = 640,
+    epochs: int = 300,
+    last_epochs: int = 15,
+    **options: Any,
+) -> Pipeline:
+    """mmdetection's YOLOX-s: uint8 BGR squares, with crowd flags.
+
+    Mosaic, the affine warp and MixUp stop for the `last_epochs` of `epochs`, and as in mmdetection for one
+    more.
+    """
+    size = checked_side("size", size)
+    fitted = [t.Resize(size, keep_ratio=True), _filled_up(size)]
+    if not train:
+        return pipeline_of(dataset, fitted, train, _mmdet_options(False), options)
+    plain = [_HSV, t.RandomFlip(), *fitted, t.FilterBoxes(math.nextafter(1, 2))]
+    partner = [
+        _fitted_for_mixing(size),
+        _filled_up(size),
+        t.Native("random_rescale", (0.8, 1.6)),
+        t.RandomFlip(),
+    ]
+    mixed = [
+        _fitted_for_mixing(size),
+        t.Mosaic(size),
+        t.YoloxAffine(10, translate=0.1, scale=(0.1, 2), shear=2, size=size, fill=_GREY),
+        t.YoloxMixUp(None, partner=partner),
+        *plain,
+    ]
+    switch = checked_integer("epochs", epochs, 1) - checked_integer("last_epochs", last_epochs, 0) - 1
+    return pipeline_of(dataset, Switch(mixed, switch, plain), train, _mmdet_options(False), options)
+
+
+def rtmdet(
+    dataset: Dataset,
+    *,
+    train: bool = True,
+    size: int = 640,
+    scale: Interval = (0.5, 2.0),
+    mixup: float = 1.0,
+    epochs: int = 300,
+    last_epochs: int = 20,
+    **options: Any,
+) -> Pipeline:
+    """mmdetection's RTMDet-s: uint8 BGR squares, with crowd flags.
+
+    RTMDet-l has `scale=(0.1, 2)`, and RTMDet-tiny `mixup=0.5`. Mosaic and MixUp stop for the `last_epochs` of
+    `epochs`.
+    """
+    size, scale = checked_side("size", size), checked_interval("scale", scale, 0.01, 4)
+    if not train:
+        fitted = [t.Resize(size, keep_ratio=True), _filled_up(size)]
+        return pipeline_of(dataset, fitted, train, _mmdet_options(False), options)
+    ending = [_HSV, t.RandomFlip(), _filled_up(size)]
+    plain = [t.UntilBoxes([t.Native("random_resize", (size, size), scale), t.RandomCrop(size)]), *ending]
+    mosaic = [t.Mosaic(size), t.Native("random_resize", (2 * size, 2 * size), scale), t.RandomCrop(size)]
+    single = [_fitted_for_mixing(size), t.UntilBoxes(mosaic), *ending]
+    mixed = [
+        *single,
+        t.YoloxMixUp(None, partner=[*single, t.RandomFlip()], prob=checked_number("mixup", mixup, 0, 1)),
+    ]
+    switch = checked_integer("epochs", epochs, 1) - checked_integer("last_epochs", last_epochs, 0)
+    return pipeline_of(dataset, Switch(mixed, switch, plain), train, _mmdet_options(True), options)
+
+
+def _mmseg_distortion() -> list[Step]:
+    contrast = t.RandomApply(t.Native("random_levels", (0.5, 1.5), (0, 0)))
+    colour = [t.RandomApply(t.RandomHSV(0, 0.5, 0)), t.RandomApply(t.RandomHSV(0.1, 0, 0))]
+    brightness = t.RandomApply(t.Native("random_levels", (1, 1), (-32, 32)))
+    return [brightness, t.RandomChoice([[contrast, *colour], [*colour, contrast]])]
+
+
+def semantic(
+    dataset: Dataset,
+    *,
+    train: bool = True,
+    scale: Size = (512, 2048),
+    crop: Size = 512,
+    normalize: bool = True,
+    **options: Any,
+) -> Pipeline:
+    """mmsegmentation's ADE20K set-up, on a `Segmentation`: normalised float32 RGB, with `batch.label_maps`.
+
+    Cityscapes has `scale=(1024, 2048), crop=(512, 1024)`. Without `normalize` the images are uint8 BGR, as
+    mmsegmentation's models take them. In evaluation the label maps are resized with their images.
+    """
+    scale, crop = checked_size("scale", scale), checked_size("crop", crop)
+    transforms: list[Step] = [t.Resize(scale, keep_ratio=True)]
+    if train:
+        transforms = [
+            t.Native("random_resize", scale, (0.5, 2.0)),
+            t.Native("balanced_crop", crop, 0.75),
+            t.RandomFlip(),
+            *_mmseg_distortion(),
+        ]
+    if normalize:
+        transforms += [t.Normalize(IMAGENET_MEAN, IMAGENET_STD), t.Pad(crop if train else 1)]
+    own = {"bgr": not normalize, "interpolation": "opencv", "group_by_aspect": False}
+    return pipeline_of(dataset, transforms, train, own, options)
+
+
+def selsa(dataset: Dataset, *, train: bool = True, **options: Any) -> Pipeline:
+    """mmtracking's SELSA, on a `Video`: normalised float32 RGB, padded to a multiple of 16."""
+    transforms: list[Step] = [t.Resize((600, 1000), keep_ratio=True)]
+    if train:
+        transforms.append(t.RandomFlip())
+    transforms += [t.Normalize(IMAGENET_MEAN, IMAGENET_STD), t.Pad(16)]
+    return pipeline_of(dataset, transforms, train, {"interpolation": "opencv", "skip_empty": train}, options)
+
+
+def nuscenes_cameras(dataset: Dataset, *, train: bool = True, **options: Any) -> Pipeline:
+    """nuScenes' `Cameras` at 256 x 704, as mmdetection3d resizes and crops them: normalised float32 RGB.
+
+    `batch.intrinsics` project into the result.
+    """
+    transforms: list[Step] = [
+        t.Resize((396, 704), up_to=(495, 880) if train else None, keep_ratio=True),
+        t.RandomCrop((256, 704)) if train else t.CenterCrop((256, 704)),
+        t.Normalize(IMAGENET_MEAN, IMAGENET_STD),
+    ]
+    return pipeline_of(dataset, transforms, train, {"interpolation": "opencv"}, options)

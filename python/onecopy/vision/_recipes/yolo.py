@@ -1,0 +1,126 @@
+"""Ultralytics' set-up, made from its documented behaviour and its output."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from onecopy._errors import checked_choice, checked_integer, warn
+from onecopy.vision import _transforms as t
+from onecopy.vision._arguments import (
+    Interval,
+    checked_number,
+)
+from onecopy.vision._datasets import Datasets
+from onecopy.vision._labels import swaps_keypoints
+from onecopy.vision._pipeline import Pipeline
+from onecopy.vision._recipes.common import Switch, checked_side, pipeline_of
+from onecopy.vision._transforms import Step
+
+if TYPE_CHECKING:
+    from onecopy.vision._options import Dataset
+
+
+_GREY = (114, 114, 114)
+
+
+class _WithOutlines(Pipeline):
+    _outline_points = 1000
+
+
+def _labels_of(task: str, mask_ratio: int) -> dict[str, Any]:
+    by_task: dict[str, dict[str, Any]] = {
+        "detect": {},
+        "segment": {"masks": "overlap", "mask_ratio": mask_ratio},
+        "pose": {"keypoints": True},
+        "obb": {"oriented_boxes": True},
+    }
+    return by_task[checked_choice("task", task, *by_task)]
+
+
+def _used(*steps: tuple[float, Step]) -> list[Step]:
+    """A step that mixes would keep decoded images even with a probability of 0."""
+    return [step for amount, step in steps if amount]
+
+
+def ultralytics(
+    dataset: Dataset,
+    *,
+    task: Literal["detect", "segment", "pose", "obb"] = "detect",
+    train: bool = True,
+    imgsz: int = 640,
+    epochs: int = 100,
+    close_mosaic: int = 10,
+    mosaic: float = 1.0,
+    mixup: float = 0.0,
+    cutmix: float = 0.0,
+    copy_paste: float = 0.0,
+    copy_paste_mode: Literal["flip", "mixup"] = "flip",
+    degrees: float = 0.0,
+    translate: float = 0.1,
+    scale: float | Interval = 0.5,
+    shear: float = 0.0,
+    perspective: float = 0.0,
+    hsv_h: float = 0.015,
+    hsv_s: float = 0.7,
+    hsv_v: float = 0.4,
+    fliplr: float = 0.5,
+    flipud: float = 0.0,
+    bgr_prob: float = 0.0,
+    mask_ratio: int = 4,
+    rect: bool = True,
+    stride: int = 32,
+    **options: Any,
+) -> Pipeline:
+    """Ultralytics' YOLO: uint8 RGB. `batch.to_ultralytics()` gives what its models take.
+
+    The arguments have the names and the defaults of its settings, but for `bgr_prob`, which is its `bgr`.
+    Images stop being mixed for the last `close_mosaic` of `epochs`. `rect` is for evaluation: images are
+    sorted by their shape, and each batch is the smallest multiple of `stride` that suits it.
+    """
+    imgsz = checked_side("imgsz", imgsz)
+    own = {"interpolation": "opencv", "group_by_aspect": False, **_labels_of(task, mask_ratio)}
+    load = t.ResizeLongestEdge(imgsz)
+    if not train:
+        letterbox: Step = t.Letterbox(imgsz, scale_up=False)
+        if rect:
+            letterbox = t.Native("batch_letterbox", imgsz, checked_side("stride", stride), _GREY)
+            own["group_by_aspect"] = "sort"
+        return pipeline_of(dataset, [load, letterbox], train, own, options, _WithOutlines)
+
+    if not isinstance(scale, tuple | list):
+        scale = max(1 - checked_number("scale", scale, 0, 1), 0.001), 1 + scale
+    if task == "pose" and (fliplr or flipud) and not swaps_keypoints(Datasets(dataset)):
+        warn("the dataset has no flip_idx, and no keypoints named left and right, so images are not flipped.")
+        fliplr = flipud = 0
+    affine = t.UltralyticsAffine(
+        degrees,
+        translate=translate,
+        scale=scale,
+        shear=shear,
+        perspective=perspective,
+        size=imgsz,
+        fill=_GREY,
+        tight_boxes=task != "pose",
+    )
+    ending = _used(
+        (hsv_h or hsv_s or hsv_v, t.RandomHSV(hsv_h, hsv_s, hsv_v)),
+        (flipud, t.RandomVerticalFlip(flipud)),
+        (fliplr, t.RandomFlip(fliplr)),
+        (bgr_prob, t.RandomApply(t.Native("permute_channels", (2, 1, 0)), bgr_prob)),
+    )
+    pastes_itself = checked_choice("copy_paste_mode", copy_paste_mode, "flip", "mixup") == "flip"
+    warped = [
+        load,
+        *_used(
+            (mosaic, t.Mosaic(imgsz, prob=mosaic)),
+            (copy_paste and pastes_itself, t.CopyPaste(copy_paste, source="flip")),
+        ),
+        affine,
+        *_used((copy_paste and not pastes_itself, t.UltralyticsCopyPaste(copy_paste, prob=copy_paste))),
+    ]
+    blends = _used((mixup, t.MixUp(32, prob=mixup)), (cutmix, t.CutMix(1, partner=warped, prob=cutmix)))
+    closing = checked_integer("epochs", epochs, 1) - checked_integer("close_mosaic", close_mosaic, 0)
+    mixed = [*warped, *blends, *ending]
+    # As in Ultralytics, a run that is shorter than close_mosaic never closes.
+    transforms = Switch(mixed, closing, [load, affine, *ending]) if close_mosaic and closing >= 0 else mixed
+    return pipeline_of(dataset, transforms, train, own, options, _WithOutlines)

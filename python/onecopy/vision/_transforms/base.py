@@ -1,0 +1,72 @@
+"""What all transforms have in common."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
+
+from onecopy import _core
+
+Step = Any  # a Transform, a function of a sample and a generator, or an Albumentations Compose
+
+
+class Build(Protocol):
+    """The recipe that is being made of a list of steps."""
+
+    is_normalised: bool
+    reads_masks: bool
+
+    def steps(self, steps: Iterable[Step]) -> list[_core.Transform]:
+        """For a list that a transform holds."""
+
+    def branches(self, choices: Iterable[Iterable[Step]]) -> list[list[_core.Transform]]:
+        """For lists of which one runs."""
+
+    def add_partners(
+        self, step: "Transform", count: int, steps: Iterable[Step] | None = None
+    ) -> list[_core.Transform] | None:
+        """Each partner goes through `steps`, or else through the steps so far."""
+
+    def add_distortion(self) -> None: ...
+
+
+class Transform:
+    """Each argument is kept under its own name, with an underscore before it."""
+
+    _resample = "bilinear"  # for pickles from before there was a choice
+
+    def _native(self, build: Build) -> _core.Transform:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        arguments = [
+            f"{name}=" * (parameter.kind == parameter.KEYWORD_ONLY) + repr(getattr(self, f"_{name}"))
+            for name, parameter in inspect.signature(type(self)).parameters.items()
+        ]
+        return f"{type(self).__name__}({', '.join(arguments)})"
+
+
+class Native(Transform):
+    """A step in one trainer's own manner, which only the recipes use. They have checked its arguments."""
+
+    def __init__(self, name: str, *arguments: Any) -> None:
+        self._name, self._arguments = name, arguments
+
+    def _native(self, build: Build) -> _core.Transform:
+        make: Callable[..., _core.Transform] = getattr(_core.Transform, self._name)
+        return make(*self._arguments)
+
+    def __repr__(self) -> str:
+        return f"{self._name}{self._arguments}"
+
+
+def sometimes(native: _core.Transform, prob: float) -> _core.Transform:
+    return native if prob == 1 else _core.Transform.random_choice([[native], []], [prob, 1 - prob])
+
+
+def is_albumentations(step: Step) -> bool:
+    return any(kind.__module__.partition(".")[0] == "albumentations" for kind in type(step).__mro__)
+
+
+def listed(steps: Step | Iterable[Step]) -> list[Step]:
+    """One step stands for a list of it."""
+    return list(steps) if isinstance(steps, Iterable) and not is_albumentations(steps) else [steps]

@@ -1,0 +1,202 @@
+#include "engine/input.h"
+
+#include <numeric>
+
+#include "io/locate.h"
+
+namespace onecopy::pipeline {
+namespace {
+
+void read_file(const Dataset& dataset, const std::string& name, ImageFile& file) {
+  file.path = io::locate(dataset.image_folder, name);
+  image::read_image_file(file.path, file.content);
+  file.info = image::probe(file.content.bytes());
+}
+
+// `expected` is what `authority` says of the file's size.
+void require_size(const char* authority, image::Size expected, const image::ImageInfo& info, bool apply_exif,
+                  const char* fix_if_swapped) {
+  const image::Size found = apply_exif ? info.upright_size() : info.size;
+  if (found == expected) return;
+  const bool is_swapped = expected == image::Size{found.height, found.width};
+  std::string cause;
+  if (is_swapped && info.orientation >= 5) {
+    cause = concat(apply_exif ? " after" : " before", " its EXIF orientation ", info.orientation,
+                   " is applied. If the labels were drawn on the ", apply_exif ? "stored" : "upright",
+                   " pixels, pass exif=\"", apply_exif ? "ignore" : "apply", "\" to the dataset");
+  } else if (is_swapped) {
+    cause = concat(". ", fix_if_swapped);
+  }
+  fail(Fault::kBadImage, authority, expected.width, " x ", expected.height, " pixels, but the image is ",
+       found.width, " x ", found.height, cause);
+}
+
+std::array<uint8_t, 256> labels_by_value(LabelRule rule, const Part& part) {
+  std::array<uint8_t, 256> labels{};
+  std::iota(labels.begin(), labels.end(), 0);
+  if (rule == LabelRule::kBinary) std::fill(labels.begin() + 1, labels.end(), 1);
+  if (rule == LabelRule::kReduceZero) {
+    std::iota(labels.begin() + 1, labels.end() - 1, 0);
+    labels[0] = kIgnoredLabel;
+  }
+  for (uint8_t& label : labels) {
+    if (label != kIgnoredLabel) label = uint8_t(part.label_of(label));
+  }
+  return labels;
+}
+
+}  // namespace
+
+Input::Input(std::shared_ptr<const Recipe> recipe, uint32_t row)
+    : recipe_(std::move(recipe)), part_(recipe_->part_with(row)), row_(row - part_.first_row) {}
+
+Error Input::current_error(const std::string& path) const {
+  const Source& source = *part_.dataset.source;
+  try {
+    try {
+      throw;
+    } catch (const InputError&) {
+      throw;
+    } catch (const BadRecord& error) {
+      // It starts no sample, but it may be a later frame of one.
+      if (recipe_->skips_bad_records) fail(Fault::kBadImage, error.what());
+      throw;
+    } catch (const Error& error) {
+      if (error.fault() == Fault::kBadInput || error.fault() == Fault::kDamagedStore) throw;
+      const std::string problem =
+          error.fault() == Fault::kBadImage ? concat(path, ": ", error.what(), ".") : error.what();
+      fail(error.fault() == Fault::kMissingFile ? Fault::kMissingFile : Fault::kBadImage, problem,
+           " This is image id ", source.image_id(row_).describe(), ", ", source.place_of_image(row_).path(),
+           " of ", source.name(), ".");
+    }
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::exception& error) {
+    return {Fault::kSystem, concat(path, ": cannot load it: ", error.what())};
+  }
+}
+
+template <typename Work>
+void Input::attempt(const ImageFile& file, Work work) {
+  if (!error_) {
+    try {
+      return work();
+    } catch (const std::exception&) {
+      error_ = current_error(file.path);
+    }
+  }
+  throw InputError(*error_);
+}
+
+void Input::read_once() {
+  const Dataset& dataset = part_.dataset;
+  std::string mask_name;
+  attempt(*image_, [&] {
+    if (is_read_) return;
+    const ImageRecord record = dataset.source->image(row_);
+    label_ = record.label;
+    mask_name = record.label_map.value_or("");
+    label_rule_ = record.label_rule;
+    read_file(dataset, record.file_name, *image_);
+    if (!record.size) return;
+    require_size("the annotations say ", *record.size, image_->info, dataset.apply_exif,
+                 "If the boxes fit the file as it is, swap the record's width and height, or leave them out");
+  });
+  if (std::exchange(is_read_, true)) return;
+  if (dataset.has_label_maps) {
+    attempt(label_map_, [&] {
+      read_file(dataset, mask_name, label_map_);
+      if (!dataset.apply_exif) label_map_.info.orientation = 1;
+      require_size("the mask has ", label_map_.info.upright_size(), image_->info, dataset.apply_exif,
+                   "Turn one of them");
+    });
+  }
+  if (!dataset.apply_exif) image_->info.orientation = 1;
+}
+
+image::Size Input::read(Buffer spare) {
+  const std::lock_guard lock(mutex_);
+  if (!is_read_) image_->content = std::move(spare);
+  read_once();
+  return image_->info.upright_size();
+}
+
+void Input::read_annotations(Picture& picture) {
+  const Source& source = *part_.dataset.source;
+  PipelineSink sink(recipe_->skips_bad_records);
+  AnnotationReader reader(source, part_.wanted, sink);
+  for (const auto& [record, place] : source.annotations_of(row_)) {
+    Annotation annotation = reader.read(record, place, picture.size());
+    if (annotation.is_spoiled) ++remarks_.bad_annotations;
+    if (!reader.is_wanted(annotation)) continue;
+    Instance instance = Instance::of(std::move(annotation), picture.size(), part_.wanted);
+    instance.label = part_.label_of(instance.label);
+    if (is_empty_within(instance.box, picture.size())) {
+      ++picture.losses.empty_boxes;
+    } else {
+      picture.instances.push_back(std::move(instance));
+    }
+  }
+  remarks_.first_bad_annotation = sink.first_message();
+  if (label_) picture.labels = {{part_.label_of(*label_), 1}};
+}
+
+LayerPtr Input::decode_label_map(Renderer& renderer) {
+  const Buffer file = std::move(label_map_.content);
+  const image::View stored =
+      renderer.decoder.decode_label_map(file.bytes(), label_map_.info, part_.dataset.label_colors);
+  label_map_.note_damage(renderer.decoder);
+  const auto labels = std::make_shared<image::Image>();
+  labels->resize(stored.size, 1);
+  const std::array<uint8_t, 256> label_of = labels_by_value(label_rule_, part_);
+  for (int y = 0; y < stored.size.height; ++y) {
+    std::transform(stored.row(y), stored.row(y) + stored.size.width, labels->row(y),
+                   [&](uint8_t value) { return label_of[value]; });
+  }
+  return layer_of(labels);
+}
+
+Picture Input::picture(Renderer& renderer) {
+  const std::lock_guard lock(mutex_);
+  read_once();
+  if (picture_) return *picture_;
+  Picture picture(recipe_->conventions, make_layer(image_->info.upright_size(), 3, FromFile{image_}));
+  picture.row = part_.first_row + row_;
+  attempt(*image_, [&] { read_annotations(picture); });
+  if (part_.dataset.has_label_maps)
+    attempt(label_map_, [&] { picture.label_map = decode_label_map(renderer); });
+  if (recipe_->mixes) picture_ = picture;
+  return picture;
+}
+
+std::shared_ptr<const image::Image> Input::pixels(const Resampled& resampled, Renderer& renderer,
+                                                  ImagePool& pool) {
+  const image::Size size{resampled.x.length(), resampled.y.length()};
+  const std::lock_guard lock(mutex_);
+  for (const Kept& kept : kept_) {
+    if (kept.pixels->size() == size && kept.resample == resampled.resample) return kept.pixels;
+  }
+  std::shared_ptr<image::Image> made;
+  attempt(*image_, [&] {
+    // The file is let go as soon as it is decoded, since it is seldom needed twice.
+    if (image_->content.size() == 0) {
+      image::read_image_file(image_->path, image_->content);
+      if (image::probe(image_->content.bytes()).size != image_->info.size)
+        fail(Fault::kBadImage, "it changed while it was in use");
+    }
+    made = pool.take(image::checked_size(size.width, size.height), 3);
+    renderer.render({size, 3, resampled}, image::Rect::of(size), made->surface());
+    image_->content = Buffer();
+  });
+  if (pool.is_within_budget()) kept_.push_back({resampled.resample, made});
+  return made;
+}
+
+Input::Remarks Input::remarks() {
+  const std::lock_guard lock(mutex_);
+  Remarks all = remarks_;
+  all.damage = label_map_.damage.empty() ? image_->damage : label_map_.damage;
+  return all;
+}
+
+}  // namespace onecopy::pipeline

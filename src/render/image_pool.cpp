@@ -1,0 +1,41 @@
+#include "render/image_pool.h"
+
+namespace onecopy::pipeline {
+
+std::shared_ptr<image::Image> ImagePool::take(image::Size size, int channels) {
+  const size_t bytes = size.pixels() * channels;
+  std::unique_ptr<image::Image> image;
+  {
+    const std::lock_guard lock(mutex_);
+    // One of about that size, or a small image could hold the memory of a huge one.
+    const auto suits = [&](const auto& each) { return each->bytes() <= 2 * bytes; };
+    if (const auto found = std::find_if(idle_.rbegin(), idle_.rend(), suits); found != idle_.rend()) {
+      image = std::move(*found);
+      idle_.erase(std::next(found).base());
+      idle_bytes_ -= image->bytes();
+    }
+    lent_bytes_ += bytes;
+  }
+  if (!image) image = std::make_unique<image::Image>();
+  image->resize(size, channels);
+  return {image.release(), [pool = weak_from_this()](image::Image* released) {
+            std::unique_ptr<image::Image> owned(released);
+            if (const auto alive = pool.lock()) alive->give_back(std::move(owned));
+          }};
+}
+
+bool ImagePool::is_within_budget() {
+  const std::lock_guard lock(mutex_);
+  return lent_bytes_ <= kBudgetBytes;
+}
+
+void ImagePool::give_back(std::unique_ptr<image::Image> image) {
+  if (!home_.is_current()) return;
+  const std::lock_guard lock(mutex_);
+  lent_bytes_ -= image->bytes();
+  if (idle_bytes_ + image->bytes() > kMaxIdleBytes) return;
+  idle_bytes_ += image->bytes();
+  idle_.push_back(std::move(image));
+}
+
+}  // namespace onecopy::pipeline

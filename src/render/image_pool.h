@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "image/image.h"
+#include "os/process.h"
+
+namespace onecopy::pipeline {
+
+// Memory for the decoded images that samples share. Any thread may call; make it with std::make_shared.
+class ImagePool : public std::enable_shared_from_this<ImagePool> {
+ public:
+  // Past this, an image is decoded anew for each sample that has it.
+  static constexpr size_t kBudgetBytes = size_t{1} << 30;
+
+  // Its pixels are left as they were. It returns to the pool when the last owner lets go.
+  std::shared_ptr<image::Image> take(image::Size size, int channels);
+  [[nodiscard]] bool is_within_budget();
+
+ private:
+  static constexpr size_t kMaxIdleBytes = size_t{64} << 20;
+
+  void give_back(std::unique_ptr<image::Image> image);
+
+  HomeProcess home_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<image::Image>> idle_;
+  size_t lent_bytes_ = 0;
+  size_t idle_bytes_ = 0;
+};
+
+}  // namespace onecopy::pipeline

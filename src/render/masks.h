@@ -1,0 +1,35 @@
+// Instances' masks, in the forms that a batch has.
+#pragma once
+
+#include "render/renderer.h"
+#include "transforms/picture.h"
+
+namespace onecopy::pipeline {
+
+// Polygons are drawn after the picture's geometry, as in detectron2. With OpenCV's interpolation they are
+// drawn before, and resized like runs, as in mmdetection.
+class MaskPainter {
+ public:
+  MaskPainter(const Picture& picture, Renderer& renderer) : picture_(picture), renderer_(renderer) {}
+
+  // At the picture's size. False if the mask is empty.
+  bool paint(const Instance& instance, uint8_t* out);
+
+ private:
+  bool resample(const image::Mask& mask, uint8_t* out);
+
+  const Picture& picture_;
+  Renderer& renderer_;
+  std::vector<int> columns_;
+  std::vector<int> rows_;
+};
+
+// Of an instance that is still as its record has it.
+bool covers_a_pixel(const Instance& instance, image::Size size);
+
+// Ultralytics' overlapping masks, of a flattened picture. It sorts the instances, the largest first, and
+// writes each one's position, counted from 1, over those before it. The map is smaller by the wanted
+// `mask_ratio`.
+void paint_instance_map(Picture& picture, Renderer& renderer, int32_t* map, size_t stride);
+
+}  // namespace onecopy::pipeline

@@ -1,0 +1,221 @@
+#include "render/renderer.h"
+
+#include "image/orientation.h"
+#include "image/paint.h"
+#include "image/resize.h"
+#include "os/error.h"
+#include "os/stopwatch.h"
+#include "render/image_file.h"
+
+namespace onecopy::pipeline {
+namespace {
+
+using image::Range;
+using image::Rect;
+using image::Surface;
+using image::View;
+
+// Takes the least of the indexes off each, and gives the range that they covered. Negative ones stay.
+Range make_relative(std::vector<int>& indexes) {
+  Range covered{INT32_MAX, 0};
+  for (const int index : indexes) {
+    if (index >= 0) covered = {std::min(covered.begin, index), std::max(covered.end, index + 1)};
+  }
+  if (covered.end == 0) return {};
+  for (int& index : indexes) index -= index >= 0 ? covered.begin : 0;
+  return covered;
+}
+
+// Fills what no piece will cover, in bands of rows that the same pieces cross.
+void paint_between(const Pasted& pasted, Rect region, const Surface& out) {
+  std::vector<Rect> covered;
+  for (const Pasted::Piece& piece : pasted.pieces) {
+    if (const Rect shown = piece.shown.within(region); !piece.mask && !shown.is_empty())
+      covered.push_back(shown);
+  }
+  std::ranges::sort(covered, {}, [](const Rect& rect) { return rect.x.begin; });
+  for (Rect band = region; band.y.begin < region.y.end; band.y = {band.y.end, region.y.end}) {
+    for (const Rect& rect : covered) {
+      for (const int edge : {rect.y.begin, rect.y.end}) {
+        if (edge > band.y.begin) band.y.end = std::min(band.y.end, edge);
+      }
+    }
+    int left = region.x.begin;
+    const auto paint_up_to = [&](int right) {
+      if (left < right) image::paint(out.part(Rect{{left, right}, band.y}.relative_to(region)), pasted.fill);
+    };
+    for (const Rect& rect : covered) {
+      if (!rect.y.contains(band.y.begin)) continue;
+      paint_up_to(rect.x.begin);
+      left = std::max(left, rect.x.end);
+    }
+    paint_up_to(region.x.end);
+  }
+}
+
+}  // namespace
+
+Renderer::Scratch::~Scratch() {
+  if (image_) renderer_.idle_.push_back(std::move(image_));  // it has room, since `sized` reserved it
+}
+
+const image::Image& Renderer::Scratch::sized(image::Size size, int channels) {
+  // Kernels count a buffer's bytes in an int.
+  if (size.pixels() * channels > INT32_MAX)
+    fail(Fault::kBadImage, "a transform needs ", size.width, " x ", size.height,
+         " pixels at once, which is too many (resize it sooner)");
+  auto& idle = renderer_.idle_;
+  if (idle.empty()) {
+    idle.reserve(idle.capacity() + 1);
+    image_ = std::make_unique<image::Image>();
+  } else {
+    image_ = std::move(idle.back());
+    idle.pop_back();
+  }
+  image_->resize(size, channels);
+  return *image_;
+}
+
+void Renderer::render(const Layer& layer, Rect region, const Surface& out) {
+  std::visit([&](const auto& content) { draw(layer, content, region, out); }, layer.content);
+}
+
+View Renderer::decode(const FromFile& layer, Rect region) {
+  Stopwatch stopwatch;
+  const View pixels = layer.file->decode(decoder, region);
+  decode_seconds += stopwatch.lap();
+  return pixels;
+}
+
+View Renderer::view(const Layer& layer, Rect region, Scratch& scratch) {
+  if (const auto* file = std::get_if<FromFile>(&layer.content)) return decode(*file, region);
+  if (const auto* ready = std::get_if<FromPixels>(&layer.content)) return ready->pixels->view().part(region);
+  const Surface out = scratch.sized(region.size(), layer.channels).surface();
+  render(layer, region, out);
+  return out.view();
+}
+
+View Renderer::source_of(const Resampled& layer, Rect used, Scratch& scratch) {
+  const Rect region = Rect{layer.x.visible(), layer.y.visible()}.within(used);
+  if (region == used) return view(*layer.input, used, scratch);
+  const Surface whole = scratch.sized(image::checked_size(used.x.size(), used.y.size()), 3).surface();
+  image::paint_around(whole, region.relative_to(used), layer.fill);
+  if (!region.is_empty()) render(*layer.input, region, whole.part(region.relative_to(used)));
+  return whole.view();
+}
+
+void Renderer::pick_nearest(const Resampled& layer, const Surface& out) {
+  std::vector<int> columns = layer.x.nearest(layer.interpolation, layer.resample);
+  std::vector<int> rows = layer.y.nearest(layer.interpolation, layer.resample);
+  const Rect used{make_relative(columns), make_relative(rows)};
+  if (used.is_empty()) return image::paint(out, layer.fill);
+  Scratch scratch(*this);
+  image::pick(view(*layer.input, used, scratch), columns, rows, layer.fill, out);
+}
+
+void Renderer::write(const Resampled& layer, image::Target target) {
+  const Rect picture{layer.x.picture(layer.resample), layer.y.picture(layer.resample)};
+  target.picture = picture;
+  target.fill = layer.fill;
+  target.is_upside_down = layer.y.is_reversed();
+  if (picture.is_empty()) return image::RowWriter(target).finish();
+  Scratch scratch(*this);
+  const auto columns = layer.x.copied(layer.resample);
+  const auto rows = layer.y.copied(layer.resample);
+  if (columns && rows) {
+    image::place(source_of(layer, {*columns, *rows}, scratch), layer.x.is_reversed(), target);
+  } else if (is_nearest(layer.resample)) {
+    const Surface picked = scratch.sized(target.size, 3).surface();
+    pick_nearest(layer, picked);
+    target.is_upside_down = false;
+    image::place(picked.view().part(picture), false, target);
+  } else {
+    const image::Filter x = layer.x.filter(layer.interpolation, layer.resample, layer.x.is_reversed());
+    const image::Filter y =
+        layer.y.filter(layer.interpolation, layer.resample, false);  // kernels go downward
+    image::resize(source_of(layer, {x.used, y.used}, scratch), x, y, target);
+  }
+}
+
+void Renderer::draw(const Layer&, const FromFile& content, Rect region, const Surface& out) {
+  image::copy(decode(content, region), out);
+}
+
+void Renderer::draw(const Layer&, const FromPixels& content, Rect region, const Surface& out) {
+  image::copy(content.pixels->view().part(region), out);
+}
+
+void Renderer::draw(const Layer& layer, const FromShapes& content, Rect region, const Surface& out) {
+  using image::Mask;
+  image::paint(out, {});
+  if (!content.runs.empty()) Mask::of_runs(content.runs, layer.size).add_to(out, region);
+  for (const image::Polygon& polygon : content.polygons)
+    (content.as_outlines ? Mask::of_outline : Mask::of_polygon)(polygon, layer.size).add_to(out, region);
+}
+
+void Renderer::draw(const Layer&, const Resampled& content, Rect region, const Surface& out) {
+  Resampled part = content;
+  part.x.reframe(region.x);
+  part.y.reframe(region.y);
+  if (is_nearest(part.resample)) return pick_nearest(part, out);
+  // The kernels may run past the end of a row, into what they write later.
+  const bool is_contiguous = out.stride == out.row_bytes();
+  Scratch scratch(*this);
+  const Surface whole = is_contiguous ? out : scratch.sized(out.size, 3).surface();
+  write(part, image::Target::whole(whole.data, {.channels_last = true}, out.size));
+  if (!is_contiguous) image::copy(whole.view(), out);
+}
+
+void Renderer::draw(const Layer& layer, const Warped& content, Rect region, const Surface& out) {
+  const Rect footprint = content.warp.footprint(region);
+  const Rect inside = footprint.within(Rect::of(content.input->size));
+  Scratch scratch(*this);
+  const image::Image& pixels = scratch.sized(footprint.size(), layer.channels);
+  render(*content.input, inside, pixels.surface().part(inside.relative_to(footprint)));
+  content.warp.apply(pixels, region, out);
+}
+
+void Renderer::draw(const Layer&, const Transposed& content, Rect region, const Surface& out) {
+  Scratch scratch(*this);
+  image::transpose(view(*content.input, {region.y, region.x}, scratch), out);
+}
+
+void Renderer::draw(const Layer& layer, const Recolored& content, Rect region, const Surface& out) {
+  const Rect whole = Rect::of(layer.size);
+  if (region != whole && image::needs_whole_image(content.change)) {
+    Scratch scratch(*this);
+    return image::copy(view(layer, whole, scratch).part(region), out);
+  }
+  render(*content.input, region, out);
+  image::recolor(out, content.change);
+}
+
+void Renderer::draw(const Layer&, const Blended& content, Rect region, const Surface& out) {
+  render(*content.first, region, out);
+  Scratch scratch(*this);
+  image::blend(out, view(*content.second, region, scratch), content.weight, content.rounds);
+}
+
+void Renderer::draw(const Layer&, const Pasted& content, Rect region, const Surface& out) {
+  if (content.below) {
+    render(*content.below, region, out);
+  } else {
+    paint_between(content, region, out);
+  }
+  for (const Pasted::Piece& piece : content.pieces) {
+    const Rect shown = piece.shown.within(region);
+    if (shown.is_empty()) continue;
+    const Rect part = shown.relative_to(piece.place);
+    const Surface place = out.part(shown.relative_to(region));
+    if (!piece.mask) {
+      render(*piece.layer, part, place);
+      continue;
+    }
+    Scratch for_mask(*this);
+    Scratch for_pixels(*this);
+    const View mask = view(*piece.mask, part, for_mask);
+    image::copy_where(piece.layer == piece.mask ? mask : view(*piece.layer, part, for_pixels), mask, place);
+  }
+}
+
+}  // namespace onecopy::pipeline

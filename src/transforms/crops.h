@@ -1,0 +1,63 @@
+// Transforms that keep a part of the image, or put it on a larger canvas.
+#pragma once
+
+#include "transforms/resizes.h"
+
+namespace onecopy::pipeline {
+
+image::Rect anywhere_in(image::Size image, image::Size part, Random& random);
+
+struct RandomCrop {
+  SizeRange size;
+  void apply(ParamSampler& sampler) const;
+};
+
+// DETR's: the sides are uniform among those that fit. RF-DETR's is square.
+struct RandomSizeCrop {
+  int low;
+  int high;
+  bool is_square;
+  void apply(ParamSampler& sampler) const;
+};
+
+// mmsegmentation's: it tries for a part in which no label has `max_share` of the pixels.
+struct BalancedCrop {
+  image::Size size;
+  double max_share;
+  void apply(ParamSampler& sampler) const;
+};
+
+struct CenterCrop {
+  image::Size size;
+  image::Rgb fill;
+  void apply(ParamSampler& sampler) const;
+};
+
+struct RandomResizedCrop {
+  image::Size size;
+  Interval scale;
+  Interval ratio;
+  image::Resample resample = image::Resample::kBilinear;
+  void apply(ParamSampler& sampler) const;
+};
+
+// mmdetection's: every box must overlap the part enough.
+struct RandomIouCrop {
+  std::vector<double> min_ious;
+  double min_side;
+  void apply(ParamSampler& sampler) const;
+};
+
+// torchvision's: one box must.
+struct BestIouCrop {
+  void apply(ParamSampler& sampler) const;
+};
+
+struct RandomExpand {
+  Interval ratio;
+  double probability;
+  image::Rgb fill{};
+  void apply(ParamSampler& sampler) const;
+};
+
+}  // namespace onecopy::pipeline

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <functional>
+
+#include "transforms/instance.h"
+
+namespace onecopy::pipeline {
+
+// What holds for every picture of a recipe.
+struct Conventions {
+  WantedLabels wanted;
+  image::Interpolation interpolation = image::Interpolation::kPillow;
+};
+
+// Instances that were left out: the first two have no area in the file, and the others lost it in the
+// transforms.
+struct Losses {
+  size_t empty_boxes = 0;
+  size_t empty_masks = 0;
+  size_t cropped_out = 0;
+  size_t too_small = 0;
+};
+
+// A label of the whole image. Mixing gives a picture several.
+struct WeightedLabel {
+  int64_t label;
+  double weight;
+};
+
+// A part of the finished, normalised image that becomes 0, or else noise.
+struct Erasure {
+  image::Rect rect;
+  std::optional<uint64_t> noise_seed;
+};
+
+// An image and its labels, on their way through the transforms. No pixel moves here: the layers only say how.
+//
+// Resizes, flips and crops gather in `geometry()`, so that they cost one pass however many there are. Any
+// other step first calls flatten(). The layers and the instances are as they were before that geometry.
+class Picture {
+ public:
+  Picture(const Conventions& conventions, LayerPtr file)
+      : image(std::move(file)),
+        conventions_(&conventions),
+        geometry_(image->size),
+        original_size_(image->size) {}
+
+  [[nodiscard]] image::Size size() const { return geometry_.size(); }
+  [[nodiscard]] image::Size original_size() const { return original_size_; }
+  [[nodiscard]] const Geometry& geometry() const { return geometry_; }
+  [[nodiscard]] const Conventions& conventions() const { return *conventions_; }
+  [[nodiscard]] bool is_flattened() const { return is_flattened_; }
+  // The heaviest of `labels`, of which there must be one.
+  [[nodiscard]] int64_t main_label() const {
+    return std::ranges::max(labels, {}, &WeightedLabel::weight).label;
+  }
+  // From the file's coordinates.
+  [[nodiscard]] image::Matrix matrix() const;
+  // Where the instances are now, clipped. Those that are lost are left out.
+  [[nodiscard]] std::vector<Box> boxes() const;
+  // The image, or one of its labels' layers, under the geometry.
+  [[nodiscard]] Resampled resampled_image() const;
+  [[nodiscard]] Resampled resampled(LayerPtr labels, uint8_t fill) const;
+  // Its mask, or its polygons drawn. Null if it has neither.
+  [[nodiscard]] LayerPtr mask_of(const Instance& instance) const;
+
+  void resize(const Step& step, image::Resample resample);
+  void flip(Step::Kind kind) { geometry_.add({kind, {}}); }
+  void reframe(const Step& step, std::optional<image::Rgb> fill = std::nullopt);
+  void flatten();
+
+  // `matrix` is for the labels, which are not clipped.
+  void warp(const image::Matrix& matrix, const image::Warp& warp, image::Size size);
+  void transpose();
+  void recolor(const image::ColorChange& change);
+  // Puts the picture at `place` on a canvas of `size`, and clips its labels to that canvas.
+  void place(image::Rect place, image::Size size, image::Rgb fill);
+  // For a flattened picture: from now on it is this layer, whose labels the caller sees to.
+  void replace_image(LayerPtr layer);
+
+  // Drops the instances for which `keeps` is false, and adds their number to `count`.
+  void keep_if(const std::function<bool(Instance&)>& keeps, size_t& count);
+
+  uint32_t row = 0;  // among all the recipe's records
+  LayerPtr image;
+  LayerPtr label_map;
+  std::vector<Instance> instances;
+  std::vector<WeightedLabel> labels;
+  Losses losses;
+
+  // These act on the finished image.
+  std::optional<image::Distortion> distortion;
+  bool distorts_fill = false;
+  std::vector<Erasure> erasures;
+
+ private:
+  // Replaces the label map and each mask. `change` is given a layer and its fill, and gives the new content.
+  template <typename Change>
+  void change_label_layers(image::Size size, Change change);
+  void move_labels(const image::Matrix& matrix);
+
+  const Conventions* conventions_;
+  Geometry geometry_;
+  std::optional<image::Resample> resample_;  // of the geometry
+  std::optional<image::Rgb> fill_;
+  image::Size original_size_;
+  image::Matrix earlier_;  // before the geometry
+  bool is_flattened_ = false;
+};
+
+}  // namespace onecopy::pipeline

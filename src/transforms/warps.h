@@ -1,0 +1,42 @@
+// Transforms that flip, turn and warp.
+#pragma once
+
+#include "transforms/sampler.h"
+
+namespace onecopy::pipeline {
+
+struct RandomFlip {
+  double probability;
+  bool is_vertical = false;
+  void apply(ParamSampler& sampler) const;
+};
+
+// By one, two or three quarter turns.
+struct RandomRotate90 {
+  void apply(ParamSampler& sampler) const;
+};
+
+struct RandomAffine {
+  enum Manner : uint8_t {
+    kPlain,
+    kUltralytics,  // drops the instances of which little is left
+    kYolox         // about the top left corner, and clockwise
+  };
+
+  Interval degrees;
+  double translate;
+  Interval scale;
+  Interval shear;
+  double perspective;
+  std::optional<image::Size> size;
+  image::Rgb fill;
+  image::Resample resample;
+  bool tightens_boxes;
+  Manner manner;
+  void apply(ParamSampler& sampler) const;
+};
+
+// Anticlockwise on screen, about the origin.
+image::Matrix rotation(double degrees);
+
+}  // namespace onecopy::pipeline
