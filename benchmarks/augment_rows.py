@@ -1,5 +1,6 @@
 """The recipes beside their trainers' own loaders."""
 
+import collections
 import json
 import math
 import statistics
@@ -27,10 +28,13 @@ def write_sets(annotations: str, folder: str, root: Path) -> None:
         (root / name).mkdir(parents=True)
     (root / "photos.json").symlink_to(annotations)
     (root / "photos").symlink_to(folder)
+    by_image = collections.defaultdict(list)
+    for each in coco["annotations"]:
+        by_image[each["image_id"]].append(each)
     for image in coco["images"]:
         sides, lines = (image["width"], image["height"]), {"detect": "", "segment": ""}
-        for each in coco["annotations"]:
-            if each["image_id"] == image["id"] and not each["iscrowd"]:
+        for each in by_image[image["id"]]:
+            if not each["iscrowd"]:
                 left, top, width, height = each["bbox"]
                 box = [left + width / 2, top + height / 2, width, height]
                 for task, values in (("detect", box), ("segment", each["segmentation"][0])):

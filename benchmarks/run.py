@@ -28,10 +28,10 @@ from harness import print_table
 _IMAGES_PER_EPOCH = 800
 
 
-def _repeat_photos(annotations: Path, target: Path) -> str:
+def _repeat_photos(annotations: Path, target: Path, count: int = _IMAGES_PER_EPOCH) -> str:
     """A small set, cycled until an epoch is long enough to time."""
     coco = json.loads(annotations.read_bytes())
-    originals = [coco["images"][i % len(coco["images"])] for i in range(_IMAGES_PER_EPOCH)]
+    originals = [coco["images"][i % len(coco["images"])] for i in range(count)]
     boxes = [
         {**annotation, "image_id": new_id}
         for new_id, image in enumerate(originals)
@@ -105,7 +105,9 @@ def main() -> None:
                     ]
                 )
             if options.recipes:
-                print_table(augment_rows.measure(*photos, scratch))
+                # No run ends this epoch, at whose start a mosaic has to gather its partners.
+                longer = _repeat_photos(Path(options.photos[0]), Path(scratch, "longer.json"), 5000)
+                print_table(augment_rows.measure(longer, photos[1], scratch))
                 print_table(step_rows.measure(*photos))
             if options.yolo:
                 print_table(yolo_rows.measure(options.yolo, options.photos[1], scratch))

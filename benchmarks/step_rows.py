@@ -1,6 +1,5 @@
 """Single steps: the warp and HSV beside OpenCV, and what a Python function costs the trainer's thread."""
 
-import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -13,10 +12,12 @@ from numpy.typing import NDArray
 
 from harness import Row, in_fresh_process, require_equal
 from onecopy import vision
+from onecopy._os.resources import usable_cores
 from onecopy.vision._feed import Feed
 
 Pixels = NDArray[np.uint8]
 _IMAGES = 200
+_BATCH_SIZE = 8
 _STEP_OPERATIONS = 4000
 
 
@@ -94,15 +95,16 @@ def _step_seconds(batches: Iterator[Any]) -> float:
     return time.perf_counter() - started
 
 
-def time_trainer(name: str | None, annotations: str, folder: str) -> dict[str, Any]:
-    """One core is left to the trainer, so that it waits only for the GIL."""
+def time_trainer(annotations: str, folder: str) -> dict[str, Any]:
+    """One core is left to the trainer, so that it waits only for the GIL. The pipelines take turns."""
     cv2.setNumThreads(0)
     torch.set_num_threads(1)
-    steps: list[Any] = [vision.Resize(640), *([_FUNCTIONS[name]] if name else [])]
-    threads = max(len(os.sched_getaffinity(0)) - 1, 1)
-    dataset = vision.Detection(annotations, folder)
-    batches = iter(vision.Pipeline(dataset, steps, batch_size=8, threads=threads, endless=True))
-    return {"ms": 1000 * statistics.median(_step_seconds(batches) for _ in range(100))}
+    dataset, resize = vision.Detection(annotations, folder), vision.Resize(640)
+    options: Any = {"batch_size": _BATCH_SIZE, "threads": max(usable_cores() - 1, 1), "endless": True}
+    lists = {"none": [resize], **{name: [resize, function] for name, function in _FUNCTIONS.items()}}
+    streams = {name: iter(vision.Pipeline(dataset, steps, **options)) for name, steps in lists.items()}
+    rounds = [{name: _step_seconds(batches) for name, batches in streams.items()} for _ in range(150)]
+    return {name: 1000 * statistics.median(each[name] for each in rounds) for name in streams}
 
 
 def measure(annotations: str, folder: str) -> list[Row]:
@@ -112,11 +114,9 @@ def measure(annotations: str, folder: str) -> list[Row]:
         lead = times["OpenCV"] / times["ours"]
         figures = f"{times['ours']:.2f} ms", f"OpenCV {times['OpenCV']:.2f} ms"
         rows.append(Row(name, *figures, f"{lead:.1f}x", "ahead", lead > 1))
+    steps = in_fresh_process(time_trainer, annotations, folder)
     for name in _FUNCTIONS:
-        without, beside = (
-            in_fresh_process(time_trainer, each, annotations, folder)["ms"] for each in (None, name)
-        )
-        cost = f"{(beside - without) / 8:+.2f} ms a sample"
-        title = f"a trainer's step, beside a function {name}"
-        rows.append(Row(title, f"{beside:.1f} ms", f"with none {without:.1f} ms", cost, "", True))
+        figures = f"{steps[name]:.1f} ms", f"with none {steps['none']:.1f} ms"
+        cost = f"{(steps[name] - steps['none']) / _BATCH_SIZE:+.2f} ms a sample"
+        rows.append(Row(f"a trainer's step, beside a function {name}", *figures, cost, "", True))
     return rows

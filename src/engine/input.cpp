@@ -185,7 +185,7 @@ std::shared_ptr<const image::Image> Input::pixels(const Resampled& resampled, Re
         fail(Fault::kBadImage, "it changed while it was in use");
     }
     made = pool.take(image::checked_size(size.width, size.height), 3);
-    renderer.render({size, 3, resampled}, image::Rect::of(size), made->surface());
+    renderer.render(resampled, *made);
     image_->content = Buffer();
   });
   if (pool.is_within_budget()) kept_.push_back({resampled.resample, made});

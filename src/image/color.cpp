@@ -103,7 +103,7 @@ void apply(const Surface& pixels, const Enhance& enhance) {
 
 void apply(const Surface& pixels, const HsvShift& shift) {
   for_each_as_planes(pixels, [&](const Row& planes, size_t count, uint8_t*, uint8_t* piece) {
-    kernels().shift_hsv(planes, count, shift);
+    kernels().shift_hsv(planes, count, shift, planes);
     kernels().join(planes, count, piece);
   });
 }

@@ -117,6 +117,14 @@ View Decoder::decode(Bytes file, const ImageInfo& info, Rect region) {
   return made_upright(stored.pixels, info.orientation);
 }
 
+void Decoder::decode_into(Bytes file, const ImageInfo& info, Image& out) {
+  warning_.clear();
+  const bool is_upright = info.orientation == 1;
+  Decoded stored = decode_as_stored(file, info.size, Rect::of(info.size), Purpose::kRgb, is_upright ? out : stored_);
+  warning_ = std::move(stored.warning);
+  if (!is_upright) turn_upright(stored.pixels, info.orientation, out);
+}
+
 View Decoder::decode_label_map(Bytes file, const ImageInfo& info, const LabelColors& colors, Rect region) {
   warning_.clear();
   const View labels = labels_as_stored(file, info.size, colors);

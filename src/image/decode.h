@@ -36,6 +36,8 @@ class Decoder {
   // `info` is what probe() gave, or that with the orientation 1.
   View decode(Bytes file, const ImageInfo& info, Rect region);
   View decode(Bytes file, const ImageInfo& info) { return decode(file, info, Rect::of(info.upright_size())); }
+  // All of it, straight into the caller's memory.
+  void decode_into(Bytes file, const ImageInfo& info, Image& out);
 
   // The same for a mask, as one channel of labels: its grey values, its palette indices, or what `colors` has
   // for its colours. A value past 255, or an unlisted colour, is an error wherever it is in the image.

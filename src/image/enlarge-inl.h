@@ -87,7 +87,7 @@ HWY_INLINE void blend_rows(const uint16_t* upper, const uint16_t* lower, const u
 }
 
 template <size_t kPlanes, size_t kLanes>
-void enlarge_with(const RowFilter<kLanes>& across, const View& source, const Filter& x, const Filter& y,
+void enlarge_with(const RowFilter<kLanes>& across, const RowSource& source, const Filter& x, const Filter& y,
                   RowWriter& writer) {
   const size_t width = size_t(x.size()) * source.channels / kPlanes;
   const size_t stride = in_whole_vectors(width);
@@ -99,13 +99,16 @@ void enlarge_with(const RowFilter<kLanes>& across, const View& source, const Fil
   const auto ring = zeroed_words(2 * kPlanes * stride);
   const auto filtered = [&](int row) { return ring.get() + kPlanes * stride * (row % 2); };
 
+  constexpr int kBand = 16;
+  View band;
   int next_row = 0;
   for (int row = 0; row < y.size(); ++row) {
     for (; next_row < y.first[row] + y.counts[row]; ++next_row) {
+      if (next_row % kBand == 0) band = source.rows({next_row, std::min(next_row + kBand, source.size.height)});
       if (kPlanes == 3) {
-        split(source.row(next_row), source.size.width, false, planes);
+        split(band.row(next_row % kBand), source.size.width, false, planes);
       } else {
-        std::memcpy(planes[0], source.row(next_row), source.row_bytes());
+        std::memcpy(planes[0], band.row(next_row % kBand), source.row_bytes());
       }
       across.template apply<kPlanes>(planes, filtered(next_row), stride);
     }
@@ -118,7 +121,7 @@ void enlarge_with(const RowFilter<kLanes>& across, const View& source, const Fil
   }
 }
 
-inline void enlarge(const View& source, const Filter& x, const Filter& y, RowWriter& writer) {
+inline void enlarge(const RowSource& source, const Filter& x, const Filter& y, RowWriter& writer) {
   if (!writer.interleaves()) return enlarge_with<3>(RowFilter<16>(x, 1, x.first), source, x, y, writer);
   std::vector<int> sources;
   sources.reserve(size_t(x.size()) * source.channels);

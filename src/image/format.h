@@ -37,4 +37,15 @@ struct Distortion {
 // Where a row of each channel starts. If they are interleaved, only the first counts.
 using Row = std::array<uint8_t*, 3>;
 
+// In OpenCV's 8-bit HSV. Hue is from 0 to 179. The others become trunc(value * gain) + offset, clipped.
+struct HsvShift {
+  static constexpr int kUnitGain = 1 << 14;
+
+  int hue = 0;
+  uint16_t saturation_gain = kUnitGain;
+  uint16_t value_gain = kUnitGain;
+  int16_t saturation_offset = 0;
+  int16_t value_offset = 0;
+};
+
 }  // namespace onecopy::image

@@ -38,28 +38,41 @@ HWY_INLINE void from_hsv(WordVec hue, WordVec saturation, WordVec value, const H
 
 // `change` takes red, green and blue in the low bytes of words, and leaves them in the high bytes.
 template <typename Change>
-HWY_INLINE void change_pixels(Row planes, size_t count, Change change) {
+HWY_INLINE void change_pixels(Row planes, size_t count, Row out, Change change) {
   const ByteTag d;
+  ByteVec before[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+  ByteVec after[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d)};
   for (size_t at = 0; at < count; at += kBytes) {
     const ByteVec red = hn::LoadU(d, planes[0] + at);
     const ByteVec green = hn::LoadU(d, planes[1] + at);
     const ByteVec blue = hn::LoadU(d, planes[2] + at);
-    ThreeWords even = {even_bytes(red), even_bytes(green), even_bytes(blue)};
-    ThreeWords odd = {odd_bytes(red), odd_bytes(green), odd_bytes(blue)};
-    change(even);
-    change(odd);
+    // Much of a mosaic is fill, where a vector equals the one before it.
+    const ByteVec changes = hn::Or3(hn::Xor(red, before[0]), hn::Xor(green, before[1]), hn::Xor(blue, before[2]));
+    if (at == 0 || !hn::AllTrue(d, hn::Eq(changes, hn::Zero(d)))) {
+      before[0] = red, before[1] = green, before[2] = blue;
+      ThreeWords even = {even_bytes(red), even_bytes(green), even_bytes(blue)};
+      ThreeWords odd = {odd_bytes(red), odd_bytes(green), odd_bytes(blue)};
+      change(even);
+      change(odd);
 #pragma GCC unroll 3
-    for (size_t channel = 0; channel < 3; ++channel)
-      hn::StoreU(high_bytes_of(even[channel], odd[channel]), d, planes[channel] + at);
+      for (size_t channel = 0; channel < 3; ++channel) after[channel] = high_bytes_of(even[channel], odd[channel]);
+    }
+#pragma GCC unroll 3
+    for (size_t channel = 0; channel < 3; ++channel) hn::StoreU(after[channel], d, out[channel] + at);
   }
 }
 
-HWY_INLINE WordVec scaled_quotient(WordVec dividends, WordVec divisors, float scale) {
-  const auto divide = [scale](IntVec dividend, IntVec divisor) HWY_ATTR {
-    const IntVec reciprocal = hn::NearestInt(hn::Div(floats(scale * 4096), to_floats(divisor)));
-    return hn::ShiftRight<12>(hn::Add(hn::Mul(dividend, reciprocal), ints(2048)));
+// Plus `added`, which must make it positive. Adding 2^23 to a float rounds it, and leaves the whole number in
+// its low 23 bits. The bits above reach the product only from bit 24 on, which is cut off.
+HWY_INLINE WordVec scaled_quotient(WordVec dividends, WordVec divisors, float scale, int added) {
+  const auto product = [=](IntVec dividend, IntVec divisor) HWY_ATTR {
+    const FloatVec reciprocal = hn::Add(hn::Div(floats(scale * 4096), to_floats(divisor)), floats(0x1p23F));
+    return hn::Add(hn::Mul(dividend, hn::BitCast(IntTag(), reciprocal)), ints(2048 + (added << 12)));
   };
-  return in_ints(divide, dividends, hn::Max(divisors, words(1)));
+  const WordVec positive = hn::Max(divisors, words(1));
+  const IntVec even = product(even_words(dividends), hn::And(hn::BitCast(IntTag(), positive), ints(0xffff)));
+  const IntVec odd = product(odd_words(dividends), odd_words(positive));
+  return hn::BitCast(WordTag(), hn::OrAnd(hn::And(hn::ShiftRight<12>(even), ints(0xfff)), hn::ShiftLeft<4>(odd), ints(0xfff0000)));
 }
 
 HWY_INLINE WordVec adjusted(WordVec levels, uint16_t gain, int16_t offset) {
@@ -68,8 +81,8 @@ HWY_INLINE WordVec adjusted(WordVec levels, uint16_t gain, int16_t offset) {
   return hn::BitCast(WordTag(), hn::Min(hn::Max(sum, hn::Zero(d)), hn::Set(d, 255)));
 }
 
-inline void shift_hsv(const Row& planes, size_t count, const HsvShift& shift) {
-  change_pixels(planes, count, [shift](ThreeWords& rgb) HWY_ATTR __attribute__((always_inline)) {
+inline void shift_hsv(const Row& planes, size_t count, const HsvShift& shift, const Row& out) {
+  change_pixels(planes, count, out, [shift](ThreeWords& rgb) HWY_ATTR __attribute__((always_inline)) {
     const WordVec red = rgb[0];
     const WordVec green = rgb[1];
     const WordVec blue = rgb[2];
@@ -79,9 +92,9 @@ inline void shift_hsv(const Row& planes, size_t count, const HsvShift& shift) {
         hn::Eq(value, red), hn::Sub(green, blue),
         hn::IfThenElse(hn::Eq(value, green), hn::Add(hn::Sub(blue, red), hn::ShiftLeft<1>(spread)),
                        hn::Add(hn::Sub(red, green), hn::ShiftLeft<2>(spread))));
-    const WordVec hue = modulo(hn::Add(scaled_quotient(lean, spread, 30), words(180)), 180);
+    const WordVec hue = modulo(scaled_quotient(lean, spread, 30, 180), 180);
     from_hsv(modulo(hn::Add(hue, words(shift.hue)), 180),
-             adjusted(scaled_quotient(spread, value, 255), shift.saturation_gain, shift.saturation_offset),
+             adjusted(scaled_quotient(spread, value, 255, 0), shift.saturation_gain, shift.saturation_offset),
              adjusted(value, shift.value_gain, shift.value_offset), kOpenCvHues, rgb);
   });
 }
@@ -100,7 +113,7 @@ inline void shift_hue(const Row& planes, size_t count, uint8_t shift) {
   };
   const auto saturation_of = [](IntVec spread, IntVec value)
                                  HWY_ATTR { return times_255(hn::Div(to_floats(spread), to_floats(value))); };
-  change_pixels(planes, count, [=](ThreeWords& rgb) HWY_ATTR __attribute__((always_inline)) {
+  change_pixels(planes, count, planes, [=](ThreeWords& rgb) HWY_ATTR __attribute__((always_inline)) {
     const WordVec value = hn::Max(hn::Max(rgb[0], rgb[1]), rgb[2]);
     const WordVec least = hn::Min(hn::Min(rgb[0], rgb[1]), rgb[2]);
     const auto is_red = hn::Eq(value, rgb[0]);

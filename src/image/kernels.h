@@ -9,6 +9,7 @@
 #include <span>
 
 #include "image/filter.h"
+#include "image/row_source.h"
 #include "image/row_writer.h"
 
 namespace onecopy::image {
@@ -28,17 +29,6 @@ inline constexpr float kSmallestFloat16 = 0x1p-14F;
 
 // Rows that a cubic filters across at once.
 inline constexpr int kCubicStrip = 4;
-
-// In OpenCV's 8-bit HSV. Hue is from 0 to 179. The others become trunc(value * gain) + offset, clipped.
-struct HsvShift {
-  static constexpr int kUnitGain = 1 << 14;
-
-  int hue = 0;
-  uint16_t saturation_gain = kUnitGain;
-  uint16_t value_gain = kUnitGain;
-  int16_t saturation_offset = 0;
-  int16_t value_offset = 0;
-};
 
 // From 8-bit HSV back to RGB, in 8.8 fixed point. A turn of the hue has six sectors.
 struct HueScale {
@@ -69,7 +59,7 @@ inline uint16_t warp_bias(const WarpRow& row) { return row.truncates ? 5 : 131; 
 inline float cubic_bias(const WarpRow& row) { return row.truncates ? 0x1p-10F : 0.5F; }
 
 struct Kernels {
-  using Resize = void(const View& source, const Filter& x, const Filter& y, RowWriter& writer);
+  using Resize = void(const RowSource& source, const Filter& x, const Filter& y, RowWriter& writer);
 
   const char* name;
   // Two taps each way, along the rows first: there are fewer of them before than after.
@@ -97,7 +87,7 @@ struct Kernels {
   void (*warp_bicubic)(const WarpRow& row, size_t count, uint8_t* out);
 
   // These three read and write whole vectors. The last two are Pillow's.
-  void (*shift_hsv)(const Row& planes, size_t count, const HsvShift& shift);
+  void (*shift_hsv)(const Row& planes, size_t count, const HsvShift& shift, const Row& out);
   void (*shift_hue)(const Row& planes, size_t count, uint8_t shift);
   void (*to_grey)(const Row& planes, size_t count, uint8_t* out);
   // Pillow's blend: each value becomes trunc(base + factor * (value - base)), clipped.

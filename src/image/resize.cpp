@@ -84,16 +84,16 @@ void resize_cubic(const View& source, const Filter& x, const Filter& y, RowWrite
 
 }  // namespace
 
-void resize(const View& source, const Filter& x, const Filter& y, const Target& target) {
+void resize(const RowSource& source, const Filter& x, const Filter& y, const Target& target) {
   RowWriter writer(target);
   if (x.is_cubic) {
-    resize_cubic(source, x, y, writer);
+    resize_cubic(source.whole(), x, y, writer);
   } else if (!x.shrinks && !y.shrinks) {
     kernels().enlarge(source, x, y, writer);
   } else if (std::max(x.taps, y.taps) <= kMaxFixedTaps) {
     kernels().shrink(source, x, y, writer);
   } else {
-    shrink_in_floats(source, x, y, writer);
+    shrink_in_floats(source.whole(), x, y, writer);
   }
   writer.finish();
 }

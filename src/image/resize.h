@@ -1,13 +1,14 @@
 #pragma once
 
 #include "image/filter.h"
+#include "image/row_source.h"
 #include "image/row_writer.h"
 
 namespace onecopy::image {
 
 // Makes the target's picture from `source`, which is the pixels that the filters use, and writes the
 // rest of the target too. The result is the same on every instruction set, and in every layout.
-void resize(const View& source, const Filter& x, const Filter& y, const Target& target);
+void resize(const RowSource& source, const Filter& x, const Filter& y, const Target& target);
 
 // The same for RGB pixels that have the picture's size already.
 void place(const View& source, bool flips, const Target& target);

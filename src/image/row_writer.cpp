@@ -22,7 +22,9 @@ RowWriter::RowWriter(const Target& target)
   Format interleaved = format();
   interleaved.channels_last = true;
   uint8_t* fill = target_.fill.data();
-  scalar_kernels().convert({fill, fill + 1, fill + 2}, 1, interleaved,
+  const Row planes{fill, fill + 1, fill + 2};
+  if (target.hsv) scalar_kernels().shift_hsv(planes, 1, *target.hsv, planes);
+  scalar_kernels().convert(planes, 1, interleaved,
                            target.distorts_fill ? target.distortion : std::nullopt, {fill_.data()});
 }
 
@@ -36,7 +38,7 @@ Row RowWriter::place(int y) {
   // Whole vectors may run on into what is written later, but not out of the plane.
   const uint8_t* start = target_.row(target_.picture.x.begin, line_of(y))[0];
   const size_t room = target_.row(0, target_.padded.height)[0] - start;
-  if (is_plain_ && !target_.is_upside_down && room >= in_whole_vectors(row_bytes())) return plain_output(y);
+  if (is_plain_ && !joins() && !target_.is_upside_down && room >= in_whole_vectors(row_bytes())) return plain_output(y);
   return spare_planes();
 }
 
@@ -45,9 +47,17 @@ Row RowWriter::spare_planes() {
   return {spare_.data(), spare_.data() + third, spare_.data() + 2 * third};
 }
 
-void RowWriter::write(int y, const Row& row) {
+void RowWriter::write(int y, Row row) {
   const Rect& picture = target_.picture;
-  if (!is_plain_) {
+  if (target_.hsv) {
+    const Row shifted = place(y);
+    kernels().shift_hsv(row, picture.x.size(), *target_.hsv, shifted);
+    row = shifted;
+  }
+  if (joins()) {
+    if (format().bgr) std::swap(row[0], row[2]);
+    kernels().join(row, picture.x.size(), target_.row(picture.x.begin, line_of(y))[0]);
+  } else if (!is_plain_) {
     kernels().convert(row, picture.x.size(), format(), target_.distortion,
                       target_.row(picture.x.begin, line_of(y)));
   } else if (const Row out = plain_output(y); out[0] != row[0]) {
@@ -60,7 +70,7 @@ void RowWriter::write(int y, const Row& row) {
 void RowWriter::write_pixels(int y, const uint8_t* rgb, bool reversed) {
   const size_t count = target_.picture.x.size();
   if (!interleaves()) {
-    const Row planes = is_plain_ ? plain_output(y) : spare_planes();
+    const Row planes = is_plain_ && !target_.hsv ? plain_output(y) : spare_planes();
     kernels().split(rgb, count, reversed, planes);
     return write(y, planes);
   }

@@ -31,6 +31,7 @@ struct Target {
   std::optional<Distortion> distortion = {};
   bool distorts_fill = false;
   bool is_upside_down = false;  // the picture's first row is its lowest
+  std::optional<HsvShift> hsv = {};  // of the picture and its fill, before the distortion
 
   // Where a pixel's channels are.
   [[nodiscard]] Row row(int x, int y) const;
@@ -46,7 +47,7 @@ class RowWriter {
   explicit RowWriter(const Target& target);
 
   // If so, rows come interleaved and in the output's order. If not, as red, green and blue planes.
-  [[nodiscard]] bool interleaves() const { return is_plain_ && target_.format.channels_last; }
+  [[nodiscard]] bool interleaves() const { return is_plain_ && target_.format.channels_last && !target_.hsv; }
   [[nodiscard]] const Format& format() const { return target_.format; }
 
   // The best place to make row y in, with room for whole vectors.
@@ -55,7 +56,8 @@ class RowWriter {
   [[nodiscard]] uint8_t& at(const Row& row, int x, int channel) const {
     return interleaves() ? row[0][x * format().channels + format().source_of(channel)] : row[channel][x];
   }
-  void write(int y, const Row& row);
+  // Whole vectors of the row must be there to read.
+  void write(int y, Row row);
   // For a row that is finished already, as interleaved RGB.
   void write_pixels(int y, const uint8_t* rgb, bool reversed);
   // Writes what lies above and below the picture.
@@ -64,6 +66,7 @@ class RowWriter {
  private:
   using Pixel = std::array<uint8_t, 3 * sizeof(float)>;  // interleaved, in the output's depth
 
+  [[nodiscard]] bool joins() const { return is_plain_ && target_.format.channels_last && target_.hsv; }
   [[nodiscard]] Row plain_output(int y) const;
   Row spare_planes();
   // The target's row for one of the picture's.

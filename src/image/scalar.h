@@ -7,7 +7,7 @@ namespace onecopy::image::scalar {
 
 void split(const uint8_t* rgb, size_t count, bool reversed, const Row& planes);
 void join(const Row& planes, size_t count, uint8_t* rgb);
-void shift_hsv(const Row& planes, size_t count, const HsvShift& shift);
+void shift_hsv(const Row& planes, size_t count, const HsvShift& shift, const Row& out);
 void shift_hue(const Row& planes, size_t count, uint8_t shift);
 void to_grey(const Row& planes, size_t count, uint8_t* out);
 void enhance(uint8_t* values, const uint8_t* base, size_t count, float factor);

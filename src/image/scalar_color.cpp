@@ -44,7 +44,7 @@ void join(const Row& planes, size_t count, uint8_t* rgb) {
   }
 }
 
-void shift_hsv(const Row& planes, size_t count, const HsvShift& shift) {
+void shift_hsv(const Row& planes, size_t count, const HsvShift& shift, const Row& out) {
   const auto adjusted = [](int level, int gain, int offset) {
     return std::clamp(level * gain / HsvShift::kUnitGain + offset, 0, 255);
   };
@@ -59,7 +59,7 @@ void shift_hsv(const Row& planes, size_t count, const HsvShift& shift) {
                                       : red - green + 4 * spread;
     const int hue = (scaled_quotient(lean, spread, 30) + 180 + shift.hue) % 180;
     const int saturation = scaled_quotient(spread, value, 255);
-    store_hsv(planes, at, hue, adjusted(saturation, shift.saturation_gain, shift.saturation_offset),
+    store_hsv(out, at, hue, adjusted(saturation, shift.saturation_gain, shift.saturation_offset),
               adjusted(value, shift.value_gain, shift.value_offset), kOpenCvHues);
   }
 }

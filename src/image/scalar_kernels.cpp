@@ -20,7 +20,8 @@ uint32_t weighted(const Filter& filter, int output, Input input) {
 }
 
 template <bool kRowsFirst>
-void resize_plainly(const View& source, const Filter& x, const Filter& y, RowWriter& writer) {
+void resize_plainly(const RowSource& rows, const Filter& x, const Filter& y, RowWriter& writer) {
+  const View source = rows.whole();
   for (int row = 0; row < y.size(); ++row) {
     const Row out = writer.place(row);
     for (int column = 0; column < x.size(); ++column) {

@@ -88,9 +88,10 @@ HWY_INLINE void filter_down(const uint8_t* top, size_t stride, const uint16_t* H
   });
 }
 
-inline void filter_down(const View& source, const Filter& y, int row, uint16_t* out) {
+// `source` starts at the row `skipped`.
+inline void filter_down(const View& source, int skipped, const Filter& y, int row, uint16_t* out) {
   constexpr size_t kVector = 2 * kStrip;
-  const uint8_t* top = source.row(y.first[row]);
+  const uint8_t* top = source.row(y.first[row] - skipped);
   const uint16_t* weights = &y.fixed_weights[size_t(row) * y.taps];
   const size_t taps = y.counts[row];
   // A last vector may run on into later rows, but not out of the image.
@@ -162,7 +163,7 @@ inline void to_rows(const uint16_t* columns, size_t bytes, uint8_t* rows) {
   }
 }
 
-inline void shrink(const View& source, const Filter& x, const Filter& y, RowWriter& writer) {
+inline void shrink(const RowSource& source, const Filter& x, const Filter& y, RowWriter& writer) {
   const size_t channels = source.channels;
   const size_t plane = hwy::RoundUpTo(x.size(), 16);
   std::array<size_t, 3> starts{};
@@ -173,11 +174,13 @@ inline void shrink(const View& source, const Filter& x, const Filter& y, RowWrit
   const auto rows = zeroed_words(kStrip * stride);
   const auto columns = zeroed_words(kStrip * (stride + x.taps * channels));
   const auto sums = zeroed_words(kStrip * plane * channels);
-  std::vector<uint8_t> levels(kStrip * plane * channels);
+  std::vector<uint8_t> levels(kStrip * plane * channels + kMaxVectorBytes);
 
   for (int top = 0; top < y.size(); top += kStrip) {
     const int count = std::min(int(kStrip), y.size() - top);
-    for (int i = 0; i < count; ++i) filter_down(source, y, top + i, rows.get() + i * stride);
+    const Range needed{y.first[top], y.first[top + count - 1] + y.counts[top + count - 1]};
+    const View band = source.rows(needed);
+    for (int i = 0; i < count; ++i) filter_down(band, needed.begin, y, top + i, rows.get() + i * stride);
     to_columns(rows.get(), stride, source.row_bytes(), columns.get());
     (channels == 3 ? filter_across<3> : filter_across<1>)(columns.get(), x, rounding_bias(x, y),
                                                           writer.interleaves() ? channels : 1, starts,

@@ -14,6 +14,10 @@ struct ImageFile {
     note_damage(decoder);
     return pixels;
   }
+  void decode_into(image::Decoder& decoder, image::Image& out) {
+    decoder.decode_into(content.bytes(), info, out);
+    note_damage(decoder);
+  }
   void note_damage(const image::Decoder& decoder) {
     if (!decoder.warning().empty()) damage = path + ": " + decoder.warning();
   }

@@ -18,9 +18,9 @@ std::shared_ptr<image::Image> ImagePool::take(image::Size size, int channels) {
   }
   if (!image) image = std::make_unique<image::Image>();
   image->resize(size, channels);
-  return {image.release(), [pool = weak_from_this()](image::Image* released) {
+  return {image.release(), [pool = weak_from_this(), bytes](image::Image* released) {
             std::unique_ptr<image::Image> owned(released);
-            if (const auto alive = pool.lock()) alive->give_back(std::move(owned));
+            if (const auto alive = pool.lock()) alive->give_back(std::move(owned), bytes);
           }};
 }
 
@@ -29,10 +29,10 @@ bool ImagePool::is_within_budget() {
   return lent_bytes_ <= kBudgetBytes;
 }
 
-void ImagePool::give_back(std::unique_ptr<image::Image> image) {
+void ImagePool::give_back(std::unique_ptr<image::Image> image, size_t lent) {
   if (!home_.is_current()) return;
   const std::lock_guard lock(mutex_);
-  lent_bytes_ -= image->bytes();
+  lent_bytes_ -= lent;
   if (idle_bytes_ + image->bytes() > kMaxIdleBytes) return;
   idle_bytes_ += image->bytes();
   idle_.push_back(std::move(image));

@@ -22,7 +22,7 @@ class ImagePool : public std::enable_shared_from_this<ImagePool> {
  private:
   static constexpr size_t kMaxIdleBytes = size_t{64} << 20;
 
-  void give_back(std::unique_ptr<image::Image> image);
+  void give_back(std::unique_ptr<image::Image> image, size_t lent);
 
   HomeProcess home_;
   std::mutex mutex_;

@@ -53,6 +53,34 @@ void paint_between(const Pasted& pasted, Rect region, const Surface& out) {
   }
 }
 
+// Pixels that exist, side by side.
+bool is_collage(const Layer& layer) {
+  const auto is_laid = [](const Pasted::Piece& piece) { return !piece.mask && is_collage(*piece.layer); };
+  const auto* pasted = std::get_if<Pasted>(&layer.content);
+  return std::holds_alternative<FromPixels>(layer.content) ||
+         (pasted != nullptr && !pasted->below && std::ranges::all_of(pasted->pieces, is_laid));
+}
+
+// The input's pixels that a layer only crops and flips, with no fill around them.
+std::optional<Rect> only_copied(const Resampled& layer) {
+  const auto columns = layer.x.copied(layer.resample);
+  const auto rows = layer.y.copied(layer.resample);
+  if (!columns || !rows) return std::nullopt;
+  const Rect shown = Rect{*columns, *rows}.within({layer.x.visible(), layer.y.visible()});
+  return shown.size() == image::Size{layer.x.length(), layer.y.length()} ? std::optional(shown) : std::nullopt;
+}
+
+Resampled part_of(Resampled layer, Rect region) {
+  layer.x.reframe(region.x);
+  layer.y.reframe(region.y);
+  return layer;
+}
+
+const image::HsvShift* hsv_of(const Layer& layer) {
+  const auto* recolored = std::get_if<Recolored>(&layer.content);
+  return recolored == nullptr ? nullptr : std::get_if<image::HsvShift>(&recolored->change);
+}
+
 }  // namespace
 
 Renderer::Scratch::~Scratch() {
@@ -65,10 +93,10 @@ const image::Image& Renderer::Scratch::sized(image::Size size, int channels) {
     fail(Fault::kBadImage, "a transform needs ", size.width, " x ", size.height,
          " pixels at once, which is too many (resize it sooner)");
   auto& idle = renderer_.idle_;
-  if (idle.empty()) {
+  if (!image_ && idle.empty()) {
     idle.reserve(idle.capacity() + 1);
     image_ = std::make_unique<image::Image>();
-  } else {
+  } else if (!image_) {
     image_ = std::move(idle.back());
     idle.pop_back();
   }
@@ -78,6 +106,15 @@ const image::Image& Renderer::Scratch::sized(image::Size size, int channels) {
 
 void Renderer::render(const Layer& layer, Rect region, const Surface& out) {
   std::visit([&](const auto& content) { draw(layer, content, region, out); }, layer.content);
+}
+
+void Renderer::render(const Resampled& layer, image::Image& out) {
+  const auto* file = std::get_if<FromFile>(&layer.input->content);
+  if (file == nullptr || only_copied(layer) != Rect::of(layer.input->size) || layer.x.is_reversed() || layer.y.is_reversed())
+    return render({out.size(), 3, layer}, Rect::of(out.size()), out.surface());
+  Stopwatch stopwatch;
+  file->file->decode_into(decoder, out);
+  decode_seconds += stopwatch.lap();
 }
 
 View Renderer::decode(const FromFile& layer, Rect region) {
@@ -104,6 +141,11 @@ View Renderer::source_of(const Resampled& layer, Rect used, Scratch& scratch) {
   return whole.view();
 }
 
+image::RowSource Renderer::rows_of(const Resampled& layer, Rect used, Scratch& scratch) {
+  if (!is_collage(*layer.input)) return source_of(layer, used, scratch);
+  return {used.size(), 3, [&, used](Range y) { return source_of(layer, {used.x, y.moved(used.y.begin)}, scratch); }};
+}
+
 void Renderer::pick_nearest(const Resampled& layer, const Surface& out) {
   std::vector<int> columns = layer.x.nearest(layer.interpolation, layer.resample);
   std::vector<int> rows = layer.y.nearest(layer.interpolation, layer.resample);
@@ -114,6 +156,20 @@ void Renderer::pick_nearest(const Resampled& layer, const Surface& out) {
 }
 
 void Renderer::write(const Resampled& layer, image::Target target) {
+  // A resize, a shift in HSV, and crops and flips after them make one pass.
+  if (const auto region = only_copied(layer); region && !target.hsv && hsv_of(*layer.input) != nullptr) {
+    const LayerPtr& input = std::get<Recolored>(layer.input->content).input;
+    Resampled before = layer;
+    before.input = input;
+    if (const auto* resampled = std::get_if<Resampled>(&input->content)) {
+      before = part_of(*resampled, *region);
+      if (layer.x.is_reversed()) before.x.flip();
+      if (layer.y.is_reversed()) before.y.flip();
+    }
+    target.hsv = *hsv_of(*layer.input);
+    target.distorts_fill = true;
+    return write(before, target);
+  }
   const Rect picture{layer.x.picture(layer.resample), layer.y.picture(layer.resample)};
   target.picture = picture;
   target.fill = layer.fill;
@@ -133,7 +189,7 @@ void Renderer::write(const Resampled& layer, image::Target target) {
     const image::Filter x = layer.x.filter(layer.interpolation, layer.resample, layer.x.is_reversed());
     const image::Filter y =
         layer.y.filter(layer.interpolation, layer.resample, false);  // kernels go downward
-    image::resize(source_of(layer, {x.used, y.used}, scratch), x, y, target);
+    image::resize(rows_of(layer, {x.used, y.used}, scratch), x, y, target);
   }
 }
 
@@ -153,17 +209,20 @@ void Renderer::draw(const Layer& layer, const FromShapes& content, Rect region, 
     (content.as_outlines ? Mask::of_outline : Mask::of_polygon)(polygon, layer.size).add_to(out, region);
 }
 
-void Renderer::draw(const Layer&, const Resampled& content, Rect region, const Surface& out) {
-  Resampled part = content;
-  part.x.reframe(region.x);
-  part.y.reframe(region.y);
-  if (is_nearest(part.resample)) return pick_nearest(part, out);
+void Renderer::write_to(const Resampled& layer, const Surface& out, std::optional<image::HsvShift> hsv) {
   // The kernels may run past the end of a row, into what they write later.
   const bool is_contiguous = out.stride == out.row_bytes();
   Scratch scratch(*this);
   const Surface whole = is_contiguous ? out : scratch.sized(out.size, 3).surface();
-  write(part, image::Target::whole(whole.data, {.channels_last = true}, out.size));
+  auto target = image::Target::whole(whole.data, {.channels_last = true}, out.size);
+  target.hsv = hsv;
+  write(layer, target);
   if (!is_contiguous) image::copy(whole.view(), out);
+}
+
+void Renderer::draw(const Layer&, const Resampled& content, Rect region, const Surface& out) {
+  if (is_nearest(content.resample)) return pick_nearest(part_of(content, region), out);
+  write_to(part_of(content, region), out, std::nullopt);
 }
 
 void Renderer::draw(const Layer& layer, const Warped& content, Rect region, const Surface& out) {
@@ -181,6 +240,8 @@ void Renderer::draw(const Layer&, const Transposed& content, Rect region, const 
 }
 
 void Renderer::draw(const Layer& layer, const Recolored& content, Rect region, const Surface& out) {
+  const auto* resampled = std::get_if<Resampled>(&content.input->content);
+  if (resampled != nullptr && hsv_of(layer) != nullptr) return write_to(part_of(*resampled, region), out, *hsv_of(layer));
   const Rect whole = Rect::of(layer.size);
   if (region != whole && image::needs_whole_image(content.change)) {
     Scratch scratch(*this);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "image/decode.h"
+#include "image/row_source.h"
 #include "image/row_writer.h"
 #include "transforms/plan.h"
 
@@ -14,6 +15,8 @@ class Renderer {
  public:
   // `region` lies within the layer and is not empty, and `out` has its size.
   void render(const Layer& layer, image::Rect region, const image::Surface& out);
+  // All of an RGB layer, into an image of its size.
+  void render(const Resampled& layer, image::Image& out);
   // All of an RGB layer, into a batch. The target's picture is set here.
   void write(const Resampled& layer, image::Target target);
 
@@ -28,6 +31,7 @@ class Renderer {
     ~Scratch();
     Scratch(const Scratch&) = delete;
     Scratch& operator=(const Scratch&) = delete;
+    // Each call after the first reuses the same buffer.
     const image::Image& sized(image::Size size, int channels);
 
    private:
@@ -39,6 +43,9 @@ class Renderer {
   image::View view(const Layer& layer, image::Rect region, Scratch& scratch);
   // The input's pixels in `used`, which are fill where a crop has cut them off or there are none.
   image::View source_of(const Resampled& layer, image::Rect used, Scratch& scratch);
+  // The same, a band at a time where that costs nothing.
+  image::RowSource rows_of(const Resampled& layer, image::Rect used, Scratch& scratch);
+  void write_to(const Resampled& layer, const image::Surface& out, std::optional<image::HsvShift> hsv);
   image::View decode(const FromFile& layer, image::Rect region);
   void pick_nearest(const Resampled& layer, const image::Surface& out);
 

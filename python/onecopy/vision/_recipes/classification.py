@@ -73,8 +73,7 @@ def timm(
     mixers = [kind(alpha) for kind, alpha in ((t.MixUp, mixup), (t.CutMix, cutmix)) if alpha]
     if mixers:
         transforms.append(t.RandomChoice(mixers))
-    transforms += [
-        normalize,
-        t.RandomErasing(erasing, scale=(0.02, 1 / 3), ratio=(0.3, 1 / 0.3), fill="noise"),
-    ]
+    transforms.append(normalize)
+    if erasing:
+        transforms.append(t.RandomErasing(erasing, scale=(0.02, 1 / 3), ratio=(0.3, 1 / 0.3), fill="noise"))
     return pipeline_of(dataset, transforms, train, own, options)
