@@ -32,10 +32,10 @@ struct Frame {
   // Writes the pixels into `slot`, makes the labels, and lets go of all that the plan held.
   void render(const Recipe& recipe, Renderer& renderer, const Slot& slot) noexcept;
   // Only once it is planned, and has no error.
-  [[nodiscard]] Picture& planned() { return picture.value(); }  // NOLINT(bugprone-unchecked-optional-access)
-  [[nodiscard]] const Picture& planned() const {
-    return picture.value();
-  }  // NOLINT(bugprone-unchecked-optional-access)
+  // NOLINTBEGIN(bugprone-unchecked-optional-access)
+  [[nodiscard]] Picture& planned() { return picture.value(); }
+  [[nodiscard]] const Picture& planned() const { return picture.value(); }
+  // NOLINTEND(bugprone-unchecked-optional-access)
 
   Key key = 0;  // its sample's
   uint32_t row = 0;

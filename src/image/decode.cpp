@@ -120,7 +120,8 @@ View Decoder::decode(Bytes file, const ImageInfo& info, Rect region) {
 void Decoder::decode_into(Bytes file, const ImageInfo& info, Image& out) {
   warning_.clear();
   const bool is_upright = info.orientation == 1;
-  Decoded stored = decode_as_stored(file, info.size, Rect::of(info.size), Purpose::kRgb, is_upright ? out : stored_);
+  Decoded stored =
+      decode_as_stored(file, info.size, Rect::of(info.size), Purpose::kRgb, is_upright ? out : stored_);
   warning_ = std::move(stored.warning);
   if (!is_upright) turn_upright(stored.pixels, info.orientation, out);
 }

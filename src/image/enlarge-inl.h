@@ -104,7 +104,8 @@ void enlarge_with(const RowFilter<kLanes>& across, const RowSource& source, cons
   int next_row = 0;
   for (int row = 0; row < y.size(); ++row) {
     for (; next_row < y.first[row] + y.counts[row]; ++next_row) {
-      if (next_row % kBand == 0) band = source.rows({next_row, std::min(next_row + kBand, source.size.height)});
+      if (next_row % kBand == 0)
+        band = source.rows({next_row, std::min(next_row + kBand, source.size.height)});
       if (kPlanes == 3) {
         split(band.row(next_row % kBand), source.size.width, false, planes);
       } else {

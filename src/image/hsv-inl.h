@@ -47,7 +47,8 @@ HWY_INLINE void change_pixels(Row planes, size_t count, Row out, Change change) 
     const ByteVec green = hn::LoadU(d, planes[1] + at);
     const ByteVec blue = hn::LoadU(d, planes[2] + at);
     // Much of a mosaic is fill, where a vector equals the one before it.
-    const ByteVec changes = hn::Or3(hn::Xor(red, before[0]), hn::Xor(green, before[1]), hn::Xor(blue, before[2]));
+    const ByteVec changes =
+        hn::Or3(hn::Xor(red, before[0]), hn::Xor(green, before[1]), hn::Xor(blue, before[2]));
     if (at == 0 || !hn::AllTrue(d, hn::Eq(changes, hn::Zero(d)))) {
       before[0] = red, before[1] = green, before[2] = blue;
       ThreeWords even = {even_bytes(red), even_bytes(green), even_bytes(blue)};
@@ -55,7 +56,8 @@ HWY_INLINE void change_pixels(Row planes, size_t count, Row out, Change change) 
       change(even);
       change(odd);
 #pragma GCC unroll 3
-      for (size_t channel = 0; channel < 3; ++channel) after[channel] = high_bytes_of(even[channel], odd[channel]);
+      for (size_t channel = 0; channel < 3; ++channel)
+        after[channel] = high_bytes_of(even[channel], odd[channel]);
     }
 #pragma GCC unroll 3
     for (size_t channel = 0; channel < 3; ++channel) hn::StoreU(after[channel], d, out[channel] + at);
@@ -72,7 +74,8 @@ HWY_INLINE WordVec scaled_quotient(WordVec dividends, WordVec divisors, float sc
   const WordVec positive = hn::Max(divisors, words(1));
   const IntVec even = product(even_words(dividends), hn::And(hn::BitCast(IntTag(), positive), ints(0xffff)));
   const IntVec odd = product(odd_words(dividends), odd_words(positive));
-  return hn::BitCast(WordTag(), hn::OrAnd(hn::And(hn::ShiftRight<12>(even), ints(0xfff)), hn::ShiftLeft<4>(odd), ints(0xfff0000)));
+  return hn::BitCast(WordTag(), hn::OrAnd(hn::And(hn::ShiftRight<12>(even), ints(0xfff)),
+                                          hn::ShiftLeft<4>(odd), ints(0xfff0000)));
 }
 
 HWY_INLINE WordVec adjusted(WordVec levels, uint16_t gain, int16_t offset) {

@@ -146,7 +146,8 @@ Mask Mask::of_outline(const Polygon& polygon, Size size) {
   for (const auto [x, y] : polygon) {
     const Pixel pixel{int(std::clamp<double>(x, 0, size.width)), int(std::clamp<double>(y, 0, size.height))};
     // Comparing the arrays would call memcmp.
-    if (corners.empty() || corners.back()[0] != pixel[0] || corners.back()[1] != pixel[1]) corners.push_back(pixel);
+    if (corners.empty() || corners.back()[0] != pixel[0] || corners.back()[1] != pixel[1])
+      corners.push_back(pixel);
   }
   std::vector<Pixel> changes;
   std::vector<Pixel> outline;

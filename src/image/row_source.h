@@ -10,7 +10,8 @@ namespace onecopy::image {
 // first never leave the processor's cache.
 struct RowSource {
   RowSource(const View& whole)  // NOLINT(google-explicit-constructor): the usual case
-      : RowSource(whole.size, whole.channels, [whole](Range y) { return whole.part({{0, whole.size.width}, y}); }) {}
+      : RowSource(whole.size, whole.channels,
+                  [whole](Range y) { return whole.part({{0, whole.size.width}, y}); }) {}
   RowSource(Size size, int channels, std::function<View(Range)> rows)
       : size(size), channels(channels), rows(std::move(rows)) {}
 

@@ -24,8 +24,8 @@ RowWriter::RowWriter(const Target& target)
   uint8_t* fill = target_.fill.data();
   const Row planes{fill, fill + 1, fill + 2};
   if (target.hsv) scalar_kernels().shift_hsv(planes, 1, *target.hsv, planes);
-  scalar_kernels().convert(planes, 1, interleaved,
-                           target.distorts_fill ? target.distortion : std::nullopt, {fill_.data()});
+  scalar_kernels().convert(planes, 1, interleaved, target.distorts_fill ? target.distortion : std::nullopt,
+                           {fill_.data()});
 }
 
 Row RowWriter::plain_output(int y) const {
@@ -38,7 +38,8 @@ Row RowWriter::place(int y) {
   // Whole vectors may run on into what is written later, but not out of the plane.
   const uint8_t* start = target_.row(target_.picture.x.begin, line_of(y))[0];
   const size_t room = target_.row(0, target_.padded.height)[0] - start;
-  if (is_plain_ && !joins() && !target_.is_upside_down && room >= in_whole_vectors(row_bytes())) return plain_output(y);
+  if (is_plain_ && !joins() && !target_.is_upside_down && room >= in_whole_vectors(row_bytes()))
+    return plain_output(y);
   return spare_planes();
 }
 

@@ -30,7 +30,7 @@ struct Target {
   Rgb fill{};
   std::optional<Distortion> distortion = {};
   bool distorts_fill = false;
-  bool is_upside_down = false;  // the picture's first row is its lowest
+  bool is_upside_down = false;       // the picture's first row is its lowest
   std::optional<HsvShift> hsv = {};  // of the picture and its fill, before the distortion
 
   // Where a pixel's channels are.

@@ -67,7 +67,8 @@ std::optional<Rect> only_copied(const Resampled& layer) {
   const auto rows = layer.y.copied(layer.resample);
   if (!columns || !rows) return std::nullopt;
   const Rect shown = Rect{*columns, *rows}.within({layer.x.visible(), layer.y.visible()});
-  return shown.size() == image::Size{layer.x.length(), layer.y.length()} ? std::optional(shown) : std::nullopt;
+  return shown.size() == image::Size{layer.x.length(), layer.y.length()} ? std::optional(shown)
+                                                                         : std::nullopt;
 }
 
 Resampled part_of(Resampled layer, Rect region) {
@@ -110,7 +111,8 @@ void Renderer::render(const Layer& layer, Rect region, const Surface& out) {
 
 void Renderer::render(const Resampled& layer, image::Image& out) {
   const auto* file = std::get_if<FromFile>(&layer.input->content);
-  if (file == nullptr || only_copied(layer) != Rect::of(layer.input->size) || layer.x.is_reversed() || layer.y.is_reversed())
+  if (file == nullptr || only_copied(layer) != Rect::of(layer.input->size) || layer.x.is_reversed() ||
+      layer.y.is_reversed())
     return render({out.size(), 3, layer}, Rect::of(out.size()), out.surface());
   Stopwatch stopwatch;
   file->file->decode_into(decoder, out);
@@ -143,7 +145,8 @@ View Renderer::source_of(const Resampled& layer, Rect used, Scratch& scratch) {
 
 image::RowSource Renderer::rows_of(const Resampled& layer, Rect used, Scratch& scratch) {
   if (!is_collage(*layer.input)) return source_of(layer, used, scratch);
-  return {used.size(), 3, [&, used](Range y) { return source_of(layer, {used.x, y.moved(used.y.begin)}, scratch); }};
+  return {used.size(), 3,
+          [&, used](Range y) { return source_of(layer, {used.x, y.moved(used.y.begin)}, scratch); }};
 }
 
 void Renderer::pick_nearest(const Resampled& layer, const Surface& out) {
@@ -241,7 +244,8 @@ void Renderer::draw(const Layer&, const Transposed& content, Rect region, const 
 
 void Renderer::draw(const Layer& layer, const Recolored& content, Rect region, const Surface& out) {
   const auto* resampled = std::get_if<Resampled>(&content.input->content);
-  if (resampled != nullptr && hsv_of(layer) != nullptr) return write_to(part_of(*resampled, region), out, *hsv_of(layer));
+  if (resampled != nullptr && hsv_of(layer) != nullptr)
+    return write_to(part_of(*resampled, region), out, *hsv_of(layer));
   const Rect whole = Rect::of(layer.size);
   if (region != whole && image::needs_whole_image(content.change)) {
     Scratch scratch(*this);

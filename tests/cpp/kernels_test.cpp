@@ -142,7 +142,8 @@ TEST(Kernels, EveryChangeOfPlanesMatchesScalar) {
       level.to_grey(thirds_of(planes), count, grey.data());
       if (round % 3 == 0) level.shift_hue(thirds_of(planes), count, uint8_t(round));
       if (round % 3 != 0)
-        level.shift_hsv(thirds_of(planes), count, round % 3 == 1 ? shift : HsvShift{shift.hue}, thirds_of(planes));
+        level.shift_hsv(thirds_of(planes), count, round % 3 == 1 ? shift : HsvShift{shift.hue},
+                        thirds_of(planes));
       planes.insert(planes.end(), grey.begin(), grey.end());
       return planes;
     };
