@@ -161,6 +161,41 @@ class _Fault(TypedDict):
     field: str
     problem: str
 
+class Refusal(enum.Enum):
+    NONE = 0
+    OWN_LIMIT = 1
+    TOTAL_LIMIT = 2
+    DISK_FULL = 3
+    CANNOT_WRITE = 4
+
+CACHE_PAGE_BYTES: int
+JPEG_LIBRARY: int
+
+class CacheBudget:
+    def __init__(self, root: bytes, own: set[str], own_limit: int, total_limit: int, /) -> None: ...
+    def take_refusal(self) -> Refusal: ...
+    def try_again(self) -> None: ...
+
+class CacheSet:
+    def __init__(self, budget: CacheBudget, name: str, /) -> None: ...
+
+class Storage:
+    @staticmethod
+    def folder(path: bytes, /) -> Storage: ...
+    @staticmethod
+    def remote(url: bytes, shown: bytes, /) -> Storage: ...
+    @staticmethod
+    def archives(
+        index: Table, shards: list[tuple[bytes, bytes, bool, str, int]], prefixes: list[bytes], shown: bytes, /
+    ) -> Storage: ...
+    def cached(self, cache: CacheSet, /) -> Storage: ...
+    def path_of(self, name: bytes, /) -> bytes: ...
+
+class ImageOrigin:
+    def __init__(
+        self, storage: Storage, applies_exif: bool, reduces: bool, decoded: CacheSet | None, resized: CacheSet | None
+    ) -> None: ...
+
 class Records:
     def __init__(
         self,
@@ -169,8 +204,6 @@ class Records:
         is_canonical: bool,
         labels: dict[bytes, int] | None,
         name: bytes,
-        folder: bytes,
-        apply_exif: bool,
         has_label_maps: bool,
         label_colors: dict[tuple[int, int, int], int],
     ) -> None: ...
@@ -242,6 +275,8 @@ _Interval: TypeAlias = tuple[float, float]
 class Transform:
     """Each method makes the struct of that name in src/transforms/."""
 
+    @property
+    def is_fixed_resize(self) -> bool: ...
     @staticmethod
     def resize(low: _Size, high: _Size, keeps_ratio: bool, resample: Resample, /) -> Transform: ...
     @staticmethod
@@ -357,7 +392,7 @@ class Format:
 class Recipe:
     def __init__(
         self,
-        parts: list[tuple[Records, WantedLabels, list[int]]],
+        parts: list[tuple[Records, ImageOrigin, WantedLabels, list[int]]],
         wanted: WantedLabels,
         transforms: list[Transform],
         mixes: bool,
@@ -367,10 +402,11 @@ class Recipe:
         pad_multiple: _Size,
         seed: int,
         skips_bad_records: bool,
+        packs_masks: bool,
     ) -> None: ...
 
 class SlabPool:
-    def __init__(self, max_idle: int, /) -> None: ...
+    def __init__(self, max_idle: int, gpu: int | None) -> None: ...
 
 WINDOW_LENGTH: int
 
@@ -393,14 +429,14 @@ def is_within_pixel_limit(pixels: int, /) -> bool: ...
 def decode_bytes(content: NDArray[np.uint8], apply_exif: bool, bgr: bool, /) -> tuple[NDArray[np.uint8], str]:
     """The pixels, and the decoder's warning, which may be empty."""
 
-def decode_file(path: bytes, apply_exif: bool, bgr: bool, /) -> tuple[NDArray[np.uint8], str]: ...
+def decode_file(name: bytes, apply_exif: bool, bgr: bool, storage: Storage | None = None, /) -> tuple[NDArray[np.uint8], str]: ...
 def decode_label_map(
-    path: bytes, apply_exif: bool, colors: dict[tuple[int, int, int], int], /
+    name: bytes, apply_exif: bool, colors: dict[tuple[int, int, int], int], storage: Storage | None = None, /
 ) -> NDArray[np.uint8]: ...
 def resize(
     source: NDArray[np.uint8], target: NDArray[np.uint8], is_opencv: bool, resample: Resample, /
 ) -> None: ...
-def inspect_image(path: bytes, /) -> tuple[str, int, int, int, str]:
+def inspect_image(name: bytes, storage: Storage | None = None, /) -> tuple[str, int, int, int, str]:
     """The format, the stored width and height, the orientation and the decoder's warning."""
 
 def decode_counts(text: str, /) -> list[int] | None: ...

@@ -7,6 +7,7 @@
 #include "bindings/gil.h"
 #include "bindings/label_colors.h"
 #include "bindings/pillow_decoder.h"
+#include "bindings/storage.h"
 #include "image/decode.h"
 #include "image/paint.h"
 #include "image/resize.h"
@@ -16,6 +17,7 @@ namespace onecopy::bindings {
 namespace {
 
 using namespace image;
+using namespace nb::literals;
 using Content = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig>;
 
 ImageInfo probe_with_exif(Bytes content, bool apply_exif) {
@@ -29,16 +31,27 @@ void swap_red_and_blue(const View& view) {
   for (size_t at = 0; at < view.size.pixels() * 3; at += 3) std::swap(pixels[at], pixels[at + 2]);
 }
 
-// The pixels and the decoder's warning: of the file at `path` if there is one, or else of `content`.
-std::tuple<nb::object, std::string> decoded(Bytes content, const std::optional<std::string>& path,
+// A file by its path, or else by its name in a storage.
+struct NamedFile {
+  void read(Buffer& content) const {
+    if (storage == nullptr) return read_image_file(name, content);
+    storage->storage->read(name, content, check_file_size);
+  }
+
+  std::string name;
+  const HeldStorage* storage;
+};
+
+// The pixels and the decoder's warning: of the `named` file if there is one, or else of `content`.
+std::tuple<nb::object, std::string> decoded(Bytes content, const std::optional<NamedFile>& named,
                                             bool apply_exif, bool bgr) {
   const auto decoder = std::make_shared<image::Decoder>();
   View pixels;
   {
     const WithoutGil released;
     Buffer file;
-    if (path) {
-      read_image_file(*path, file);
+    if (named) {
+      named->read(file);
       content = file.bytes();
     }
     pixels = decoder->decode(content, probe_with_exif(content, apply_exif));
@@ -49,15 +62,15 @@ std::tuple<nb::object, std::string> decoded(Bytes content, const std::optional<s
           decoder->warning()};
 }
 
-nb::object decode_label_map(const nb::bytes& path, bool apply_exif, const nb::dict& labels_by_color) {
-  const std::string name = to_string(path);
+nb::object decode_label_map(const nb::bytes& path, bool apply_exif, const nb::dict& labels_by_color, const HeldStorage* storage) {
+  const NamedFile named{to_string(path), storage};
   const LabelColors colors = to_label_colors(labels_by_color);
   const auto decoder = std::make_shared<image::Decoder>();
   View labels;
   {
     const WithoutGil released;
     Buffer file;
-    read_image_file(name, file);
+    named.read(file);
     labels = decoder->decode_label_map(file.bytes(), probe_with_exif(file.bytes(), apply_exif), colors);
   }
   const auto [width, height] = labels.size;
@@ -90,12 +103,12 @@ void resize_array(const nb::ndarray<const uint8_t, nb::ndim<3>>& source,
 }
 
 // The format, the stored width and height, the orientation and the decoder's warning, after decoding it all.
-std::tuple<std::string, int, int, int, std::string> inspect_image(const nb::bytes& path) {
-  const std::string name = to_string(path);
+std::tuple<std::string, int, int, int, std::string> inspect_image(const nb::bytes& path, const HeldStorage* storage) {
+  const NamedFile named{to_string(path), storage};
   const WithoutGil released;
   static thread_local image::Decoder decoder;
   static thread_local Buffer file;
-  read_image_file(name, file);
+  named.read(file);
   const ImageInfo info = probe(file.bytes());
   decoder.decode(file.bytes(), {info.size, 1});
   return {info.format, info.size.width, info.size.height, info.orientation, decoder.warning()};
@@ -105,19 +118,20 @@ std::tuple<std::string, int, int, int, std::string> inspect_image(const nb::byte
 
 void bind_image(nb::module_& module) {
   set_fallback_decoder(pillow_decoder());
+  module.attr("JPEG_LIBRARY") = jpeg_library_version();
   module.attr("MAX_SIDE") = kMaxSide;
   module.attr("MAX_PIXELS") = kMaxPixels;
   module.def("is_within_pixel_limit", is_within_pixel_limit);
   module.def("simd_level", simd_level);
-  module.def("inspect_image", inspect_image);
+  module.def("inspect_image", inspect_image, "name"_a, "storage"_a = nb::none());
   module.def("resize", resize_array);
   module.def("decode_bytes", [](const Content& content, bool apply_exif, bool bgr) {
     return decoded({content.data(), content.size()}, std::nullopt, apply_exif, bgr);
   });
-  module.def("decode_file", [](const nb::bytes& path, bool apply_exif, bool bgr) {
-    return decoded({}, to_string(path), apply_exif, bgr);
-  });
-  module.def("decode_label_map", decode_label_map);
+  module.def("decode_file", [](const nb::bytes& path, bool apply_exif, bool bgr, const HeldStorage* storage) {
+    return decoded({}, NamedFile{to_string(path), storage}, apply_exif, bgr);
+  }, "name"_a, "apply_exif"_a, "bgr"_a, "storage"_a = nb::none());
+  module.def("decode_label_map", decode_label_map, "name"_a, "apply_exif"_a, "labels_by_color"_a, "storage"_a = nb::none());
 }
 
 }  // namespace onecopy::bindings

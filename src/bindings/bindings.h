@@ -18,6 +18,7 @@ void bind_pipeline(nb::module_& module);
 void bind_plain(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_rows(nb::module_& module);
+void bind_storage(nb::module_& module);
 void bind_store(nb::module_& module);
 void bind_transforms(nb::module_& module);
 void bind_yolo(nb::module_& module);

@@ -46,6 +46,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   onecopy::bindings::bind_inherited(module);
   onecopy::bindings::bind_store(module);
   onecopy::bindings::bind_rows(module);
+  onecopy::bindings::bind_storage(module);
   onecopy::bindings::bind_image(module);
   onecopy::bindings::bind_records(module);
   onecopy::bindings::bind_transforms(module);

@@ -110,8 +110,9 @@ void Batch::plan_alike(std::span<Frame* const> together, size_t sample, Renderer
     ParamSampler(pictures, random, context, keeps_draws_ ? &first.draws : nullptr)
         .run_all(recipe_->transforms);
     for (size_t i = 0; i < together.size(); ++i) {
+      const auto [width, height] = pictures[i].size();
       if (recipe_->conventions.wanted.masks == MaskForm::kBits)
-        together[i]->mask_bytes = pictures[i].boxes().size() * pictures[i].size().pixels();
+        together[i]->mask_bytes = pictures[i].boxes().size() * height * mask_row_bytes(width, recipe_->packs_masks);
       together[i]->picture = std::move(pictures[i]);
     }
     first.seconds.decode = renderer.decode_seconds;
@@ -158,7 +159,7 @@ void Batch::take_memory(SlabPool& pool) {
 }
 
 void Batch::render(size_t frame, Renderer& renderer) noexcept {
-  const MaskMemory masks{frames[frame].masks, instance_map(frame), size_t(instance_map_size().width)};
+  const MaskMemory masks{frames[frame].masks, instance_map(frame), size_t(instance_map_size().width), recipe_->packs_masks};
   frames[frame].render(*recipe_, renderer, {pixels(frame), label_map(frame), masks, padded_});
 }
 

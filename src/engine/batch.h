@@ -28,10 +28,10 @@ class Batch {
   [[nodiscard]] bool keeps_draws() const { return keeps_draws_; }
   [[nodiscard]] image::Size padded() const { return padded_; }
   [[nodiscard]] image::Size instance_map_size() const;
-  [[nodiscard]] uint8_t* pixels(size_t frame) const { return memory_->data() + frame * frame_bytes(); }
+  [[nodiscard]] uint8_t* pixels(size_t frame) const { return memory_.get() + frame * frame_bytes(); }
   [[nodiscard]] uint8_t* label_map(size_t frame) const { return label_maps_ + frame * label_map_bytes(); }
   // Owns the pixels, the label maps and the masks.
-  [[nodiscard]] const std::shared_ptr<Mapping>& memory() const { return memory_; }
+  [[nodiscard]] const std::shared_ptr<uint8_t>& memory() const { return memory_; }
 
   std::vector<Frame> frames;  // each sample's, in turn
   std::vector<int32_t> instance_maps;
@@ -60,7 +60,7 @@ class Batch {
   std::shared_ptr<ImagePool> image_pool_;
   image::Size padded_;
   uint8_t* label_maps_ = nullptr;
-  std::shared_ptr<Mapping> memory_ = std::make_shared<Mapping>(size_t{0});
+  std::shared_ptr<uint8_t> memory_;
 };
 
 }  // namespace onecopy::pipeline

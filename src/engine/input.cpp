@@ -2,16 +2,8 @@
 
 #include <numeric>
 
-#include "io/locate.h"
-
 namespace onecopy::pipeline {
 namespace {
-
-void read_file(const Dataset& dataset, const std::string& name, ImageFile& file) {
-  file.path = io::locate(dataset.image_folder, name);
-  image::read_image_file(file.path, file.content);
-  file.info = image::probe(file.content.bytes());
-}
 
 // `expected` is what `authority` says of the file's size.
 void require_size(const char* authority, image::Size expected, const image::ImageInfo& info, bool apply_exif,
@@ -48,7 +40,7 @@ std::array<uint8_t, 256> labels_by_value(LabelRule rule, const Part& part) {
 }  // namespace
 
 Input::Input(std::shared_ptr<const Recipe> recipe, uint32_t row)
-    : recipe_(std::move(recipe)), part_(recipe_->part_with(row)), row_(row - part_.first_row) {}
+    : recipe_(std::move(recipe)), part_(recipe_->part_with(row)), row_(row - part_.first_row), image_(std::make_shared<ImageFile>(part_.dataset.origin)) {}
 
 Error Input::current_error(const std::string& path) const {
   const Source& source = *part_.dataset.source;
@@ -62,7 +54,7 @@ Error Input::current_error(const std::string& path) const {
       if (recipe_->skips_bad_records) fail(Fault::kBadImage, error.what());
       throw;
     } catch (const Error& error) {
-      if (error.fault() == Fault::kBadInput || error.fault() == Fault::kDamagedStore) throw;
+      if (error.fault() == Fault::kBadInput || error.fault() == Fault::kDamagedStore || error.fault() == Fault::kStorage) throw;
       const std::string problem =
           error.fault() == Fault::kBadImage ? concat(path, ": ", error.what(), ".") : error.what();
       fail(error.fault() == Fault::kMissingFile ? Fault::kMissingFile : Fault::kBadImage, problem,
@@ -77,48 +69,48 @@ Error Input::current_error(const std::string& path) const {
 }
 
 template <typename Work>
-void Input::attempt(const ImageFile& file, Work work) {
+void Input::attempt(const std::string& path, Work work) {
   if (!error_) {
     try {
       return work();
     } catch (const std::exception&) {
-      error_ = current_error(file.path);
+      error_ = current_error(path);
     }
   }
   throw InputError(*error_);
 }
 
-void Input::read_once() {
+void Input::read_once(Buffer spare) {
   const Dataset& dataset = part_.dataset;
   std::string mask_name;
-  attempt(*image_, [&] {
+  attempt(image_->path(), [&] {
     if (is_read_) return;
     const ImageRecord record = dataset.source->image(row_);
     label_ = record.label;
     mask_name = record.label_map.value_or("");
     label_rule_ = record.label_rule;
-    read_file(dataset, record.file_name, *image_);
+    image_->open(record.file_name, std::move(spare));
     if (!record.size) return;
-    require_size("the annotations say ", *record.size, image_->info, dataset.apply_exif,
+    require_size("the annotations say ", *record.size, image_->header(), dataset.origin.applies_exif,
                  "If the boxes fit the file as it is, swap the record's width and height, or leave them out");
   });
   if (std::exchange(is_read_, true)) return;
   if (dataset.has_label_maps) {
-    attempt(label_map_, [&] {
-      read_file(dataset, mask_name, label_map_);
-      if (!dataset.apply_exif) label_map_.info.orientation = 1;
-      require_size("the mask has ", label_map_.info.upright_size(), image_->info, dataset.apply_exif,
+    attempt(label_map_.path, [&] {
+      label_map_.path = dataset.origin.storage->path_of(mask_name);
+      dataset.origin.storage->read(mask_name, label_map_.content, image::check_file_size);
+      label_map_.info = image::probe(label_map_.content.bytes());
+      if (!dataset.origin.applies_exif) label_map_.info.orientation = 1;
+      require_size("the mask has ", label_map_.info.upright_size(), image_->header(), dataset.origin.applies_exif,
                    "Turn one of them");
     });
   }
-  if (!dataset.apply_exif) image_->info.orientation = 1;
 }
 
 image::Size Input::read(Buffer spare) {
   const std::lock_guard lock(mutex_);
-  if (!is_read_) image_->content = std::move(spare);
-  read_once();
-  return image_->info.upright_size();
+  read_once(std::move(spare));
+  return image_->info().upright_size();
 }
 
 void Input::read_annotations(Picture& picture) {
@@ -145,7 +137,7 @@ LayerPtr Input::decode_label_map(Renderer& renderer) {
   const Buffer file = std::move(label_map_.content);
   const image::View stored =
       renderer.decoder.decode_label_map(file.bytes(), label_map_.info, part_.dataset.label_colors);
-  label_map_.note_damage(renderer.decoder);
+  if (!renderer.decoder.warning().empty()) label_map_.damage = label_map_.path + ": " + renderer.decoder.warning();
   const auto labels = std::make_shared<image::Image>();
   labels->resize(stored.size, 1);
   const std::array<uint8_t, 256> label_of = labels_by_value(label_rule_, part_);
@@ -160,11 +152,11 @@ Picture Input::picture(Renderer& renderer) {
   const std::lock_guard lock(mutex_);
   read_once();
   if (picture_) return *picture_;
-  Picture picture(recipe_->conventions, make_layer(image_->info.upright_size(), 3, FromFile{image_}));
+  Picture picture(recipe_->conventions, make_layer(image_->info().upright_size(), 3, FromFile{image_}));
   picture.row = part_.first_row + row_;
-  attempt(*image_, [&] { read_annotations(picture); });
+  attempt(image_->path(), [&] { read_annotations(picture); });
   if (part_.dataset.has_label_maps)
-    attempt(label_map_, [&] { picture.label_map = decode_label_map(renderer); });
+    attempt(label_map_.path, [&] { picture.label_map = decode_label_map(renderer); });
   if (recipe_->mixes) picture_ = picture;
   return picture;
 }
@@ -177,16 +169,10 @@ std::shared_ptr<const image::Image> Input::pixels(const Resampled& resampled, Re
     if (kept.pixels->size() == size && kept.resample == resampled.resample) return kept.pixels;
   }
   std::shared_ptr<image::Image> made;
-  attempt(*image_, [&] {
-    // The file is let go as soon as it is decoded, since it is seldom needed twice.
-    if (image_->content.size() == 0) {
-      image::read_image_file(image_->path, image_->content);
-      if (image::probe(image_->content.bytes()).size != image_->info.size)
-        fail(Fault::kBadImage, "it changed while it was in use");
-    }
+  attempt(image_->path(), [&] {
     made = pool.take(image::checked_size(size.width, size.height), 3);
     renderer.render(resampled, *made);
-    image_->content = Buffer();
+    image_->take_content();  // it is seldom needed twice
   });
   if (pool.is_within_budget()) kept_.push_back({resampled.resample, made});
   return made;
@@ -195,7 +181,8 @@ std::shared_ptr<const image::Image> Input::pixels(const Resampled& resampled, Re
 Input::Remarks Input::remarks() {
   const std::lock_guard lock(mutex_);
   Remarks all = remarks_;
-  all.damage = label_map_.damage.empty() ? image_->damage : label_map_.damage;
+  all.damage = label_map_.damage.empty() ? image_->damage() : label_map_.damage;
+  all.was_decoded = image_->was_decoded();
   return all;
 }
 

@@ -25,6 +25,7 @@ class Input {
     size_t bad_annotations = 0;  // that were skipped
     std::string first_bad_annotation;
     std::string damage;  // of a file that was decoded all the same
+    bool was_decoded = false;  // and not found in the pixel cache
   };
 
   Input(std::shared_ptr<const Recipe> recipe, uint32_t row);
@@ -39,11 +40,11 @@ class Input {
 
   [[nodiscard]] Remarks remarks();
   // Once it is read.
-  [[nodiscard]] const std::string& path() const { return image_->path; }
+  [[nodiscard]] const std::string& path() const { return image_->path(); }
   // Once the only sample that has it is rendered.
-  Buffer take_content() { return std::move(image_->content); }
+  Buffer take_content() { return image_->take_content(); }
   // What is being thrown, which arose from this record's image, as an error that says so.
-  [[nodiscard]] Error current_error() const { return current_error(image_->path); }
+  [[nodiscard]] Error current_error() const { return current_error(image_->path()); }
 
  private:
   struct Kept {
@@ -51,10 +52,18 @@ class Input {
     std::shared_ptr<const image::Image> pixels;
   };
 
+  struct LabelMapFile {
+    std::string path;
+    Buffer content;
+    image::ImageInfo info;
+    std::string damage;
+  };
+
+  // `work` may set `path`.
   template <typename Work>
-  void attempt(const ImageFile& file, Work work);
+  void attempt(const std::string& path, Work work);
   [[nodiscard]] Error current_error(const std::string& path) const;
-  void read_once();
+  void read_once(Buffer spare = {});
   void read_annotations(Picture& picture);
   LayerPtr decode_label_map(Renderer& renderer);
 
@@ -64,8 +73,8 @@ class Input {
   std::mutex mutex_;
   bool is_read_ = false;
   std::optional<Error> error_;
-  std::shared_ptr<ImageFile> image_ = std::make_shared<ImageFile>();
-  ImageFile label_map_;
+  std::shared_ptr<ImageFile> image_;
+  LabelMapFile label_map_;
   LabelRule label_rule_ = LabelRule::kAsStored;
   std::optional<int64_t> label_;  // of the whole image
   std::optional<Picture> picture_;

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "engine/views.h"
 #include "image/label_colors.h"
+#include "render/image_file.h"
 #include "transforms/sampler.h"
 
 namespace onecopy::pipeline {
@@ -15,8 +15,7 @@ namespace onecopy::pipeline {
 struct Dataset {
   std::shared_ptr<const Source> source;
   Views views;
-  std::string image_folder;
-  bool apply_exif = true;
+  ImageOrigin origin;
   bool has_label_maps = false;
   image::LabelColors label_colors;
 };
@@ -51,6 +50,7 @@ struct Recipe {
   image::Size pad_multiple{1, 1};
   uint64_t seed = 0;
   bool skips_bad_records = false;
+  bool packs_masks = false;  // bit masks, eight pixels to a byte
 };
 
 }  // namespace onecopy::pipeline

@@ -12,14 +12,24 @@ size_t in_whole_huge_pages(size_t size) { return size + -size % kHugePage; }
 
 }  // namespace
 
-void SlabPool::Slab::count_use(size_t size) {
-  largest_use = std::max(largest_use, size);
+void SlabPool::Slab::count_use(size_t used) {
+  largest_use = std::max(largest_use, used);
   if (++uses < kUsesPerTrim) return;
   uses = 0;
-  memory.release_from(in_whole_huge_pages(std::exchange(largest_use, 0)));
+  if (memory) memory->release_from(in_whole_huge_pages(std::exchange(largest_use, 0)));
 }
 
-std::shared_ptr<Mapping> SlabPool::take(size_t size) {
+void SlabPool::enlarge(Slab& slab, size_t size) const {
+  // Batches vary in size. Pages that are never written cost nothing, unless they are pinned.
+  slab.size = size + size / (pinned_ ? 4 : 2);
+  if (slab.size > kHugePage) slab.size = in_whole_huge_pages(slab.size);  // which the kernel aligns, and moves whole
+  if (slab.memory) return slab.memory->grow(slab.size);
+  slab.pinned = nullptr;
+  if (pinned_) slab.pinned = pinned_(slab.size);
+  if (!slab.pinned) slab.memory = std::make_unique<Mapping>(slab.size);
+}
+
+std::shared_ptr<uint8_t> SlabPool::take(size_t size) {
   std::unique_ptr<Slab> slab;
   if (home_.is_current()) {
     const std::lock_guard lock(mutex_);
@@ -28,17 +38,14 @@ std::shared_ptr<Mapping> SlabPool::take(size_t size) {
       idle_.pop_back();
     }
   }
-  // Batches vary in size, and pages that are never written cost nothing.
-  size_t roomy = size + size / 2;
-  if (roomy > kHugePage) roomy = in_whole_huge_pages(roomy);  // which the kernel aligns, and moves whole
-  if (!slab) slab = std::make_unique<Slab>(roomy);
-  if (slab->memory.size() < size) slab->memory.grow(roomy);
+  if (!slab) slab = std::make_unique<Slab>();
+  if (slab->size < size) enlarge(*slab, size);
   slab->count_use(size);
   const std::shared_ptr<Slab> lent(slab.release(), [pool = weak_from_this()](Slab* released) {
     std::unique_ptr<Slab> owned(released);
     if (const auto alive = pool.lock()) alive->give_back(std::move(owned));
   });
-  return {lent, &lent->memory};
+  return {lent, lent->pinned ? lent->pinned.get() : lent->memory->data()};
 }
 
 void SlabPool::give_back(std::unique_ptr<Slab> slab) {

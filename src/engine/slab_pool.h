@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -13,28 +14,35 @@ namespace onecopy::pipeline {
 // the resize takes to fill it. Any thread may call; make it with std::make_shared.
 class SlabPool : public std::enable_shared_from_this<SlabPool> {
  public:
-  explicit SlabPool(size_t max_idle) : max_idle_(max_idle) {}
+  // Gives memory that a GPU can copy from directly, or null if there is none.
+  using Pinned = std::function<std::shared_ptr<uint8_t>(size_t size)>;
+
+  explicit SlabPool(size_t max_idle, Pinned pinned = nullptr) : max_idle_(max_idle), pinned_(std::move(pinned)) {}
 
   // After each run of this many uses, a slab frees the pages that none of them needed. Otherwise every
   // slab would grow to the largest batch of the whole training.
   static constexpr int kUsesPerTrim = 8;
 
   // At least `size` bytes, of any content. They return to the pool when the last owner lets go.
-  std::shared_ptr<Mapping> take(size_t size);
+  std::shared_ptr<uint8_t> take(size_t size);
 
  private:
   struct Slab {
-    explicit Slab(size_t size) : memory(size) {}
-    void count_use(size_t size);
+    void count_use(size_t used);
 
-    Mapping memory;
+    // One of the two.
+    std::shared_ptr<uint8_t> pinned;
+    std::unique_ptr<Mapping> memory;
+    size_t size = 0;
     int uses = 0;  // since the last trim
     size_t largest_use = 0;
   };
 
+  void enlarge(Slab& slab, size_t size) const;
   void give_back(std::unique_ptr<Slab> slab);
 
   size_t max_idle_;
+  Pinned pinned_;
   HomeProcess home_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Slab>> idle_;

@@ -38,6 +38,8 @@ class Declined : public Error {
 ImageInfo probe_jpeg(Bytes file);
 bool start_describes_jpeg(Bytes start, const File& file);
 Decoded decode_jpeg(Bytes file, Rect region, Purpose purpose, Image& image);
+// As RGB, at 1/2, 1/4 or 1/8 of each side, rounded up. `region` is in those pixels.
+Decoded decode_reduced_jpeg(Bytes file, int reduction, Rect region, Image& image);
 
 ImageInfo probe_png(Bytes file);
 bool start_describes_png(Bytes start, const File& file);

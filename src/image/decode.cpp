@@ -69,6 +69,11 @@ Decoded decode_as_stored(Bytes file, Size size, Rect region, Purpose purpose, Im
   }
 }
 
+Decoded decode_rgb(Bytes file, const ImageInfo& info, Rect region, Image& image) {
+  if (info.reduction != 1) return decode_reduced_jpeg(file, info.reduction, region, image);
+  return decode_as_stored(file, info.size, region, Purpose::kRgb, image);
+}
+
 [[noreturn]] void refuse_color(Rgb color, const LabelColors& colors) {
   fail(Fault::kBadImage, "the mask has the colour (", int{color[0]}, ", ", int{color[1]}, ", ", int{color[2]},
        "), ",
@@ -112,7 +117,7 @@ ImageInfo probe_file(const std::string& path) {
 View Decoder::decode(Bytes file, const ImageInfo& info, Rect region) {
   warning_.clear();
   const Rect stored_region = as_stored(region, info.size, info.orientation);
-  Decoded stored = decode_as_stored(file, info.size, stored_region, Purpose::kRgb, stored_);
+  Decoded stored = decode_rgb(file, info, stored_region, stored_);
   warning_ = std::move(stored.warning);
   return made_upright(stored.pixels, info.orientation);
 }
@@ -121,7 +126,7 @@ void Decoder::decode_into(Bytes file, const ImageInfo& info, Image& out) {
   warning_.clear();
   const bool is_upright = info.orientation == 1;
   Decoded stored =
-      decode_as_stored(file, info.size, Rect::of(info.size), Purpose::kRgb, is_upright ? out : stored_);
+      decode_rgb(file, info, Rect::of(info.size), is_upright ? out : stored_);
   warning_ = std::move(stored.warning);
   if (!is_upright) turn_upright(stored.pixels, info.orientation, out);
 }

@@ -17,7 +17,13 @@ struct ImageInfo {
   int orientation = 1;  // EXIF
   // NOLINTNEXTLINE(readability-redundant-member-init): so that it may be left out
   std::string format{};  // by Pillow's name
+  bool can_reduce = false;
+  int reduction = 1;
 
+  // The same file, to be decoded at 1/2, 1/4 or 1/8 of its size, if it `can_reduce`.
+  [[nodiscard]] ImageInfo reduced(int by) const {
+    return {{(size.width + by - 1) / by, (size.height + by - 1) / by}, orientation, format, can_reduce, by};
+  }
   [[nodiscard]] Size upright_size() const { return orientation >= 5 ? Size{size.height, size.width} : size; }
 };
 
@@ -29,11 +35,14 @@ ImageInfo probe(Bytes file);
 // The same, reading as little of the file as its format allows. Any number of threads may call it.
 ImageInfo probe_file(const std::string& path);
 
+// Of libjpeg-turbo, as it was when this was built.
+int jpeg_library_version();
+
 // Alpha is dropped. A view is valid until the next call: the memory is reused.
 class Decoder {
  public:
   // `region` of the upright image, which is not empty, as RGB. Of a JPEG little more than that is decoded.
-  // `info` is what probe() gave, or that with the orientation 1.
+  // `info` is what probe() gave, perhaps reduced or with the orientation 1.
   View decode(Bytes file, const ImageInfo& info, Rect region);
   View decode(Bytes file, const ImageInfo& info) { return decode(file, info, Rect::of(info.upright_size())); }
   // All of it, straight into the caller's memory.

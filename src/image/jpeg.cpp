@@ -51,11 +51,21 @@ class JpegReader {
       jpeg_read_header(&info_, TRUE);
     });
     has_header_ = true;
+    width_ = int(info_.image_width);
     return checked_size(info_.image_width, info_.image_height);
   }
 
   [[nodiscard]] int orientation() const {
     return orientation_of(marker_starting("Exif"), marker_starting("http://ns.adobe.com/xap/1.0/\0"sv));
+  }
+
+  // A lossless JPEG has no transform to cut short, and keeps its predictor where the others have a zero.
+  [[nodiscard]] bool can_reduce() const { return info_.Ss == 0; }
+
+  void reduce(int reduction) {
+    info_.scale_num = 1;
+    info_.scale_denom = reduction;
+    width_ = (width_ + reduction - 1) / reduction;
   }
 
   // Rows above the region still need their entropy decoding. Rows below it are never read.
@@ -66,7 +76,7 @@ class JpegReader {
     // Colour is interpolated between neighbours, so a cut changes the pixels next to it.
     constexpr int kMargin = 8;
     const Range columns =
-        Range{region.x.begin - kMargin, region.x.end + kMargin}.within({0, int(info_.image_width)});
+        Range{region.x.begin - kMargin, region.x.end + kMargin}.within({0, width_});
     JDIMENSION left = columns.begin;
     JDIMENSION width = columns.size();
     const JDIMENSION top = region.y.begin;
@@ -200,16 +210,19 @@ class JpegReader {
   std::jmp_buf jump_{};
   Message message_{};  // of the error
   Message warning_{};  // the first one
+  int width_ = 0;  // as decoded
   bool has_header_ = false;
   bool has_run_out_ = false;  // of data, somewhere
 };
 
 }  // namespace
 
+int jpeg_library_version() { return LIBJPEG_TURBO_VERSION_NUMBER; }
+
 ImageInfo probe_jpeg(Bytes file) {
   JpegReader reader(file);
   const Size size = reader.read_header(true);
-  return {size, reader.orientation(), "JPEG"};
+  return {size, reader.orientation(), "JPEG", reader.can_reduce()};
 }
 
 // The metadata is in the header, and probe_jpeg throws unless it has all of that.
@@ -219,6 +232,13 @@ Decoded decode_jpeg(Bytes file, Rect region, Purpose purpose, Image& image) {
   JpegReader reader(file);
   reader.read_header(false);
   return reader.read_pixels(region, purpose, image);
+}
+
+Decoded decode_reduced_jpeg(Bytes file, int reduction, Rect region, Image& image) {
+  JpegReader reader(file);
+  reader.read_header(false);
+  reader.reduce(reduction);
+  return reader.read_pixels(region, Purpose::kRgb, image);
 }
 
 }  // namespace onecopy::image

@@ -81,6 +81,12 @@ Rect as_stored(Rect region, Size stored, int orientation) {
           starts_below(orientation) ? region.y.mirrored(stored.height) : region.y};
 }
 
+Size lacking_at_start(Size stored, int orientation, int reduction) {
+  const int columns = starts_right(orientation) ? (reduction - stored.width % reduction) % reduction : 0;
+  const int rows = starts_below(orientation) ? (reduction - stored.height % reduction) % reduction : 0;
+  return is_transposed(orientation) ? Size{rows, columns} : Size{columns, rows};
+}
+
 void turn_upright(const View& stored, int orientation, Image& upright) {
   const auto [width, height] = stored.size;
   upright.resize(is_transposed(orientation) ? Size{height, width} : stored.size, stored.channels);

@@ -11,6 +11,10 @@ int orientation_of(Bytes exif, Bytes xmp);
 // Where a region of the upright image lies among the stored pixels.
 Rect as_stored(Rect region, Size stored, int orientation);
 
+// A reduced image's last column and row may stand for fewer pixels than the others. This is how many of the
+// full image's pixels the upright one lacks at its left, and at its top.
+Size lacking_at_start(Size stored, int orientation, int reduction);
+
 void turn_upright(const View& stored, int orientation, Image& upright);
 
 // Rows become columns.

@@ -7,8 +7,9 @@
 
 namespace onecopy {
 
-// Chooses the Python exception that an error becomes.
-enum class Fault : uint8_t { kSystem, kMissingFile, kBadInput, kDamagedStore, kBadImage };
+// Chooses the Python exception that an error becomes. kStorage is for a whole archive or server that fails,
+// which says nothing of any one image.
+enum class Fault : uint8_t { kSystem, kMissingFile, kBadInput, kDamagedStore, kBadImage, kStorage };
 
 class Error : public std::runtime_error {
  public:

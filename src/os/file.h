@@ -9,11 +9,25 @@ namespace onecopy {
 
 using Bytes = std::span<const uint8_t>;
 
+struct FileStatus {
+  enum class Kind : uint8_t { kUnreachable, kFile, kFolder, kOther };
+
+  Kind kind = Kind::kUnreachable;
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  int64_t size = 0;
+  int64_t modified = 0;  // in nanoseconds; a program can set it back
+  int64_t changed = 0;   // likewise, but only the system sets it
+};
+
 // An open file. Every failure throws an Error with the file's name and the system's reason.
 class File {
  public:
-  // Opens a regular file for reading. Pipes and devices are refused: they could block for ever.
-  explicit File(std::string path);
+  // The last two are for writing, by this user alone. kAppend makes the file if need be.
+  enum Mode : uint8_t { kRead, kCreateNew, kAppend };
+
+  // Opens a regular file. Pipes and devices are refused: they could block for ever.
+  explicit File(std::string path, Mode mode = kRead);
   // Works on a duplicate of `descriptor`; `name` is for messages.
   File(int descriptor, std::string name);
   ~File();
@@ -23,16 +37,24 @@ class File {
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] int descriptor() const noexcept { return descriptor_; }
-  [[nodiscard]] uint64_t size() const;
+  [[nodiscard]] FileStatus status() const;
+  [[nodiscard]] uint64_t size() const { return status().size; }
 
   // Fills `into`, or less of it at the end of the file. Any number of threads may read at once.
   [[nodiscard]] size_t read_at(uint64_t offset, std::span<uint8_t> into) const;
   void write_at(uint64_t offset, Bytes bytes) const;
+  // For kAppend. Any number of processes may append at once.
+  void append(Bytes bytes) const;
+  // Starts to bring the file into memory, and does not wait for that.
+  void prefetch() const noexcept;
 
  private:
   std::string name_;
   int descriptor_;
 };
+
+// In one step: a reader finds the old file or the new one.
+void replace_file(const std::string& from, const std::string& to);
 
 // Does nothing if it cannot.
 void remove_file(const std::string& path) noexcept;

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "os/file.h"
+
 namespace onecopy {
 
 struct FolderEntry {
@@ -15,20 +17,16 @@ struct FolderEntry {
 // In no order, and without hidden names, which start with a dot. Throws an Error that names the folder.
 std::vector<FolderEntry> list_folder(const std::string& path);
 
-struct FileStatus {
-  enum class Kind : uint8_t { kUnreachable, kFile, kFolder, kOther };
-
-  Kind kind = Kind::kUnreachable;
-  uint64_t device = 0;
-  uint64_t inode = 0;
-  int64_t size = 0;
-  int64_t modified = 0;  // in nanoseconds; a program can set it back
-  int64_t changed = 0;   // likewise, but only the system sets it
-};
-
 FileStatus status_of(const std::string& path);
 
 // Whether it is a regular file that this user may read. If reading one fails, the cause may pass.
 bool is_readable_file(const std::string& path);
+
+struct DiskSpace {
+  uint64_t total;
+  uint64_t free;  // to this user
+};
+
+DiskSpace disk_space(const std::string& path);
 
 }  // namespace onecopy

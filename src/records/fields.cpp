@@ -40,9 +40,8 @@ bool NumberReader::numbers(const store::Value& list, std::vector<double>& into) 
 
 std::optional<std::string> path_in(const Found& value) {
   if (!value) return std::nullopt;
-  store::Cursor cursor = value->cursor();
   // Python stores a name that is not valid text as bytes.
-  auto path = cursor.tag() == store::Tag::kBytes ? std::string(as_text(cursor.sized())) : value->string();
+  auto path = value->tag() == store::Tag::kBytes ? value->bytes() : value->string();
   if (path && path->find('\0') != std::string::npos) return std::nullopt;
   return path;
 }

@@ -22,8 +22,11 @@ void Labels::make(Picture& picture, Renderer& renderer, const MaskMemory& memory
       continue;
     }
     bool has_mask = true;
-    if (wanted.masks == MaskForm::kBits)
-      has_mask = painter.paint(instance, memory.bits + boxes.size() * picture.size().pixels());
+    if (wanted.masks == MaskForm::kBits) {
+      const auto [width, height] = picture.size();
+      uint8_t* out = memory.bits + boxes.size() * height * mask_row_bytes(width, memory.is_packed);
+      has_mask = memory.is_packed ? painter.paint_packed(instance, out) : painter.paint(instance, out);
+    }
     if (wanted.masks == MaskForm::kPolygons) {
       has_mask = std::ranges::any_of(instance.polygons,
                                      [&](const image::Polygon& each) { return !geometry.map(each).empty(); });

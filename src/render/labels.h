@@ -14,7 +14,11 @@ struct MaskMemory {
   uint8_t* bits;          // room for one of the picture's size, for each instance whose box is left
   int32_t* instance_map;  // zeros
   size_t map_stride;
+  bool is_packed = false;
 };
+
+// A packed row has its first pixel in the highest bit, as NumPy's packbits has.
+inline size_t mask_row_bytes(int width, bool is_packed) { return is_packed ? size_t(width + 7) / 8 : width; }
 
 struct Labels {
   // Takes the picture's instances, and counts in its losses those that are left out.

@@ -43,9 +43,39 @@ std::vector<uint32_t> cells_of(const Layer& mask, Rect reach, int ratio, size_t 
   return found;
 }
 
+// From zeros and ones. One multiplication gathers eight of them in its highest byte.
+void pack(const uint8_t* pixels, size_t count, uint8_t* bits) {
+  for (size_t at = 0; at + 8 <= count; at += 8) bits[at / 8] = load<uint64_t>(pixels + at) * 0x8040201008040201 >> 56;
+  for (size_t at = count - count % 8; at < count; ++at) bits[at / 8] |= pixels[at] << (7 - at % 8);
+}
+
 }  // namespace
 
 bool MaskPainter::paint(const Instance& instance, uint8_t* out) {
+  image::kernels().clear(out, picture_.size().pixels());
+  return add(instance, out);
+}
+
+bool MaskPainter::paint_packed(const Instance& instance, uint8_t* out) {
+  const auto [width, height] = picture_.size();
+  image::Image& unpacked = renderer_.unpacked_mask;
+  if (!std::exchange(is_unpacked_clear_, true)) {
+    unpacked.resize({width, height}, 1);
+    std::memset(unpacked.row(0), 0, unpacked.bytes());
+  }
+  const bool any = add(instance, unpacked.row(0));
+  const size_t row_bytes = (size_t(width) + 7) / 8;
+  std::memset(out, 0, height * row_bytes);
+  for (int y = 0; y < height; ++y) {
+    uint8_t* row = unpacked.row(y);
+    if (std::memchr(row, 1, width) == nullptr) continue;
+    pack(row, width, out + y * row_bytes);
+    std::memset(row, 0, width);
+  }
+  return any;
+}
+
+bool MaskPainter::add(const Instance& instance, uint8_t* out) {
   const Geometry& geometry = picture_.geometry();
   const image::Size size = geometry.size();
   const image::Surface surface{out, size, size_t(size.width), 1};
@@ -54,7 +84,6 @@ bool MaskPainter::paint(const Instance& instance, uint8_t* out) {
     renderer_.render({size, 1, picture_.resampled(instance.mask, 0)}, Rect::of(size), surface);
     return std::find(out, out + size.pixels(), 1) != out + size.pixels();
   }
-  image::kernels().clear(out, size.pixels());
   if (shapes != nullptr) return resample(Mask::of_runs(shapes->runs, geometry.source()), out);
   bool any = false;
   for (const Polygon& polygon : instance.polygons) {

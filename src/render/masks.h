@@ -14,14 +14,18 @@ class MaskPainter {
 
   // At the picture's size. False if the mask is empty.
   bool paint(const Instance& instance, uint8_t* out);
+  bool paint_packed(const Instance& instance, uint8_t* out);
 
  private:
+  // `out` is zeros.
+  bool add(const Instance& instance, uint8_t* out);
   bool resample(const image::Mask& mask, uint8_t* out);
 
   const Picture& picture_;
   Renderer& renderer_;
   std::vector<int> columns_;
   std::vector<int> rows_;
+  bool is_unpacked_clear_ = false;
 };
 
 // Of an instance that is still as its record has it.

@@ -121,7 +121,7 @@ void Renderer::render(const Resampled& layer, image::Image& out) {
 
 View Renderer::decode(const FromFile& layer, Rect region) {
   Stopwatch stopwatch;
-  const View pixels = layer.file->decode(decoder, region);
+  const View pixels = layer.file->decode(decoder, layer.reduction, region, *decoded_);
   decode_seconds += stopwatch.lap();
   return pixels;
 }
@@ -173,6 +173,7 @@ void Renderer::write(const Resampled& layer, image::Target target) {
     target.distorts_fill = true;
     return write(before, target);
   }
+  if (const auto cheaper = shortcut(layer)) return write(*cheaper, target);
   const Rect picture{layer.x.picture(layer.resample), layer.y.picture(layer.resample)};
   target.picture = picture;
   target.fill = layer.fill;

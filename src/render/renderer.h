@@ -21,6 +21,7 @@ class Renderer {
   void write(const Resampled& layer, image::Target target);
 
   image::Decoder decoder;
+  image::Image unpacked_mask;
   double decode_seconds = 0;  // the caller resets it
 
  private:
@@ -47,6 +48,9 @@ class Renderer {
   image::RowSource rows_of(const Resampled& layer, image::Rect used, Scratch& scratch);
   void write_to(const Resampled& layer, const image::Surface& out, std::optional<image::HsvShift> hsv);
   image::View decode(const FromFile& layer, image::Rect region);
+  // An equal layer that is cheaper to render, valid until the next one is asked for.
+  std::optional<Resampled> shortcut(const Resampled& layer);
+  std::optional<Resampled> after_cached_resize(const Resampled& layer, const FromFile& source, int reduction);
   void pick_nearest(const Resampled& layer, const image::Surface& out);
 
   void draw(const Layer& layer, const FromFile& content, image::Rect region, const image::Surface& out);
@@ -60,6 +64,9 @@ class Renderer {
   void draw(const Layer& layer, const Pasted& content, image::Rect region, const image::Surface& out);
 
   std::vector<std::unique_ptr<image::Image>> idle_;
+  // On their way to or from the pixel cache.
+  std::shared_ptr<image::Image> decoded_ = std::make_shared<image::Image>();
+  std::shared_ptr<image::Image> resized_ = std::make_shared<image::Image>();
 };
 
 }  // namespace onecopy::pipeline

@@ -37,6 +37,11 @@ std::optional<double> Value::number() const {
   return std::nullopt;
 }
 
+std::optional<std::string> Value::bytes() const {
+  Cursor cursor = start_;
+  return cursor.tag() == Tag::kBytes ? std::optional(std::string(as_text(cursor.sized()))) : std::nullopt;
+}
+
 std::optional<std::string> Value::string() const {
   Cursor cursor = start_;
   const Tag found = cursor.tag();

@@ -24,6 +24,7 @@ class Value {
   [[nodiscard]] std::optional<int64_t> integer() const;  // whole floats too
   [[nodiscard]] std::optional<double> number() const;
   [[nodiscard]] std::optional<std::string> string() const;
+  [[nodiscard]] std::optional<std::string> bytes() const;
 
   // Sets found[i] to the member called names[i], if there is one. False if this is not a dict.
   bool members(std::span<const std::string_view> names, std::span<std::optional<Value>> found) const;

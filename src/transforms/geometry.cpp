@@ -78,6 +78,26 @@ void Axis::reframe(Range range) {
   check_length(std::abs(stretch_.origin + window_.begin * stretch_.scale) + window_.size() * stretch_.scale);
 }
 
+Axis Axis::reduced(int by, int lacking) const {
+  const auto in_reduced = [&](Range range) {
+    return range.size() == 0 ? Range{} : covering(double(range.begin + lacking) / by, double(range.end + lacking) / by);
+  };
+  Axis axis = *this;
+  axis.stretch_ = {(stretch_.origin + lacking) / by, stretch_.scale / by, in_reduced(stretch_.inputs)};
+  axis.visible_ = in_reduced(visible_);
+  return axis;
+}
+
+std::optional<Axis> Axis::after_resize(int source_length, int length) const {
+  const auto whole = image::Stretch::of(source_length, length);
+  const bool is_same = stretch_.origin == 0 && stretch_.scale == whole.scale && stretch_.inputs == whole.inputs;
+  if (!is_same || resized_ != length || visible_ != whole.inputs) return std::nullopt;
+  Axis axis = *this;
+  axis.stretch_ = image::Stretch::of(length, length);
+  axis.visible_ = {0, length};
+  return axis;
+}
+
 Range Axis::resized_picture(image::Resample resample) const {
   if (visible_.size() == 0) return shown_.within({window_.begin, window_.begin});
   // Farther than this from what is visible, a filter finds only fill.

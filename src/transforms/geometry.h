@@ -45,6 +45,12 @@ class Axis {
   void flip() { reversed_ = !reversed_; }
   void reframe(image::Range range);
 
+  // For a source that is `by` times smaller, and starts `lacking` of today's pixels earlier.
+  [[nodiscard]] Axis reduced(int by, int lacking) const;
+  // For a source that has been resized already, if this resizes all of `source_length` to `length`.
+  [[nodiscard]] std::optional<Axis> after_resize(int source_length, int length) const;
+
+  [[nodiscard]] double scale() const { return stretch_.scale; }
   [[nodiscard]] int length() const { return window_.size(); }
   // The source's pixels that no crop has cut off.
   [[nodiscard]] image::Range visible() const { return visible_; }

@@ -109,6 +109,11 @@ void Picture::flatten() {
   replace_image(make_layer(size(), 3, resampled_image()));
 }
 
+void Picture::note_usual_size() {
+  if (const auto* source = std::get_if<FromFile>(&image->content))
+    image = make_layer(image->size, 3, FromFile{source->file, 1, size()});
+}
+
 void Picture::move_labels(const Matrix& matrix) {
   keep_if([&](Instance& instance) { return instance.follow(matrix, conventions_->wanted); },
           losses.cropped_out);

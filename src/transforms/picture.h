@@ -68,6 +68,8 @@ class Picture {
   void flip(Step::Kind kind) { geometry_.add({kind, {}}); }
   void reframe(const Step& step, std::optional<image::Rgb> fill = std::nullopt);
   void flatten();
+  // For a file that has only had a fixed resize, whose result the pixel cache may keep.
+  void note_usual_size();
 
   // `matrix` is for the labels, which are not clipped.
   void warp(const image::Matrix& matrix, const image::Warp& warp, image::Size size);

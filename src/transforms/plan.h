@@ -12,7 +12,7 @@
 
 namespace onecopy::pipeline {
 
-struct ImageFile;
+class ImageFile;
 struct Layer;
 using LayerPtr = std::shared_ptr<const Layer>;
 
@@ -21,6 +21,9 @@ inline constexpr uint8_t kIgnoredLabel = 255;
 
 struct FromFile {
   std::shared_ptr<ImageFile> file;
+  int reduction = 1;
+  // The size that a fixed resize gives it in every epoch, if the transforms start with one.
+  std::optional<image::Size> usual_size = {};
 };
 
 struct FromPixels {

@@ -24,7 +24,10 @@ void ParamSampler::run_from_start(const Pointers& transforms) {
   if (!starts_fixed) context.load(picture());
   for (const Transform* transform : transforms) {
     transform->apply(*this);
-    if (starts_fixed && done_.empty()) context.load(picture());
+    if (starts_fixed && done_.empty()) {
+      for (Picture& each : pictures) each.note_usual_size();
+      context.load(picture());
+    }
     done_.push_back(transform);
   }
 }

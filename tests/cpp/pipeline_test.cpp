@@ -3,6 +3,7 @@
 #include "encoded_image.h"
 #include "engine/engine.h"
 #include "engine/samples.h"
+#include "io/folder_storage.h"
 #include "scratch_file.h"
 #include "transforms/colors.h"
 #include "transforms/control.h"
@@ -39,7 +40,7 @@ class EngineTest : public ::testing::Test {
     Part& part = recipe_->parts.emplace_back();
     part.dataset.source =
         std::make_shared<Source>(store, Source::Tables{store::kRootTable, {}, true}, std::nullopt, "records");
-    part.dataset.image_folder = "/proc/self/fd";
+    part.dataset.origin.storage = std::make_shared<io::FolderStorage>("/proc/self/fd");
     part.wanted.masks = recipe_->conventions.wanted.masks = MaskForm::kBits;
     recipe_->transforms = {
         RandomExpand{{1, 2}, 0.5},           RandomIouCrop{{0.1}, 0.3},
@@ -157,10 +158,10 @@ TEST(SlabPoolTest, KeepsThePagesOfRecentBatchesOnly) {
   constexpr size_t kLarge = size_t{16} << 20;
   const auto pool = std::make_shared<SlabPool>(1);
   const auto ends_after_small_batches = [&](int count) {
-    std::fill_n(pool->take(kLarge)->data(), kLarge, 1);
+    std::fill_n(pool->take(kLarge).get(), kLarge, 1);
     for (int i = 0; i < count; ++i) pool->take(kSmall);
     const auto slab = pool->take(kSmall);
-    return std::pair<int, int>(slab->data()[kSmall - 1], slab->data()[kLarge - 1]);
+    return std::pair<int, int>(slab.get()[kSmall - 1], slab.get()[kLarge - 1]);
   };
   EXPECT_EQ(ends_after_small_batches(SlabPool::kUsesPerTrim), std::pair(1, 1));
   // A page that was freed reads as zeros.

@@ -1,6 +1,7 @@
 """Where stores live: keys, building once, eviction, and the handles that stores pickle as."""
 
-from onecopy._cache import eviction
+from onecopy._cache import entry_sets, eviction
+from onecopy._cache.budgets import Budget, default_limit
 from onecopy._cache.building import build_once
 from onecopy._cache.folder import CacheFolder, cache_folder
 from onecopy._cache.publishing import Write, publish
@@ -9,6 +10,7 @@ from onecopy._cache.sources import Source, key_of
 from onecopy._cache.store_file import StoreFile, open_cached, open_regular
 
 __all__ = [
+    "Budget",
     "CacheFolder",
     "Scan",
     "ScannedFiles",
@@ -17,6 +19,8 @@ __all__ = [
     "Write",
     "build_once",
     "cache_folder",
+    "default_limit",
+    "entry_sets",
     "eviction",
     "key_of",
     "open_cached",

@@ -13,7 +13,7 @@ def add_dataset_arguments(parser: argparse.ArgumentParser) -> None:
         "images",
         nargs="?",
         metavar="IMAGES",
-        help="the folder that file names are relative to, if the format does not say",
+        help="the folder, URL or archives that file names are relative to, if the format does not say",
     )
     add_dataset_options(parser)
 

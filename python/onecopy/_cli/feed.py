@@ -48,6 +48,10 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="(default: one for each core, up to 16)")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
     parser.add_argument("--on-error", choices=["raise", "skip"], default="raise", help="(default: raise)")
+    parser.add_argument(
+        "--cache-pixels", nargs="?", const=True, default=False, metavar="SIZE", help="decode once a machine"
+    )
+    parser.add_argument("--reduced-decoding", action="store_true", help="decode large JPEGs smaller")
     parser.add_argument("--preview", metavar="OUT.png", help="draw the first batch, with its labels")
     parser.set_defaults(run=_run)
 
@@ -56,6 +60,7 @@ def _pipeline(dataset: Any, options: argparse.Namespace) -> Any:
     from onecopy import vision
 
     given = {name: getattr(options, name) for name in ("batch_size", "seed", "threads", "on_error")}
+    given |= {name: on for name in ("cache_pixels", "reduced_decoding") if (on := getattr(options, name))}
     given |= {"world_size": 1, "output": "numpy", "drop_last": False}
     if options.recipe:
         task = {"task": options.task} if options.task else {}
@@ -78,10 +83,10 @@ def _run(options: argparse.Namespace) -> None:
     dataset = vision._Source(contents)
     opening = time.perf_counter() - started
     if not dataset:
-        raise InputError(f"{options.annotations}: it has no images, so there is nothing to load.")
+        raise InputError(f"{contents.name}: it has no images, so there is nothing to load.")
     pipeline = _pipeline(dataset, options)
     if not pipeline:
-        raise InputError(f"{options.annotations}: none of its images is left to load. Try `onecopy check`.")
+        raise InputError(f"{contents.name}: none of its images is left to load. Try `onecopy check`.")
     print(
         f"Dataset   {len(dataset):,} images, {len(dataset.categories)} categories, opened in {opening:.3f} s"
     )
@@ -107,6 +112,9 @@ def _run(options: argparse.Namespace) -> None:
     setting = f"threads: {pipeline._share.capacity.threads}, {_core.simd_level()}"
     print(f"Speed     {images / seconds:,.0f} images/s ({setting})")
     print(f"CPU time  {1000 * cpu_seconds / images:.2f} ms per image")
+    if cache := pipeline.stats().get("pixel_cache"):
+        used = f"{format_size(cache['bytes'])} of {format_size(cache['budget'])}"
+        print(f"Pixels    {cache['hit_rate']:.0%} came from the cache, which has {used}")
     print(
         f"Memory    {private} private, {peak} resident at peak; "
         f"annotations {format_size(dataset._store.size)}, once per machine"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Collection
 
 from PIL import Image
@@ -11,17 +10,18 @@ from PIL import Image
 from onecopy import _core
 from onecopy._diagnose.contact_sheet import TILE_SIDE, Shape, draw_labels, with_caption
 from onecopy._errors import Error
-from onecopy._formats import Contents, locate
+from onecopy._formats import Contents
 
 _MAX_BLANK_SIDE = 8192
 
 
-def _decoded(path: str, labelled_size: tuple[int, int] | None, applies_exif: bool) -> Image.Image | None:
+def _decoded(name: bytes, labelled_size: tuple[int, int] | None, contents: Contents) -> Image.Image | None:
     """Turned the other way, if only that fits the annotations."""
+    applies_exif, storage = contents.applies_exif, contents.files()
     try:
-        image = Image.fromarray(_core.decode_file(os.fsencode(path), applies_exif, False)[0])
+        image = Image.fromarray(_core.decode_file(name, applies_exif, False, storage)[0])
         if image.size != labelled_size == image.size[::-1]:
-            return Image.fromarray(_core.decode_file(os.fsencode(path), not applies_exif, False)[0])
+            return Image.fromarray(_core.decode_file(name, not applies_exif, False, storage)[0])
         return image
     except Error:
         return None
@@ -46,9 +46,9 @@ def draw_record(
     contents: Contents, records: _core.Records, row: int, caption: str, flagged_places: Collection[str]
 ) -> Image.Image:
     """Grey where the image cannot be read."""
-    record, folder = records.image(row), contents.image_folder or ""
+    record = records.image(row)
     size = record.get("size") if record else None
-    image = _decoded(locate(folder, record["file_name"]), size, contents.applies_exif) if record else None
+    image = _decoded(record["file_name"], size, contents) if record else None
     if image is None:
         caption += " unreadable"
         image = Image.new(
@@ -61,9 +61,9 @@ def draw_record(
     if record and "label" in record:
         caption += f" ({contents.class_name(record['label'])})"
     if record and "label_map" in record:
-        path = os.fsencode(locate(folder, record["label_map"]))
+        colors = contents.label_colors or {}
         try:
-            label_map = _core.decode_label_map(path, contents.applies_exif, contents.label_colors or {})
+            label_map = _core.decode_label_map(record["label_map"], contents.applies_exif, colors, contents.files())
         except Error:
             caption += " unreadable mask"
     return with_caption(draw_labels(image, shapes, label_map, contents.class_name), caption)

@@ -11,6 +11,7 @@ from onecopy import _core
 from onecopy._cache import StoreFile, open_regular
 from onecopy._errors import InputError, MissingFileError
 from onecopy._formats.contents import CocoTables, Contents, Request, absolute, locate
+from onecopy._storage import is_url, open_remote_json, shown
 from onecopy._store import member_table, open_json, store_of
 
 # Every reader of a file asks for all of these, so that the file is one store. An index on a field that no
@@ -43,10 +44,10 @@ def detects(path: str) -> bool:
 
 def open_store(path: str) -> StoreFile:
     """Of any JSON file whose root is an object."""
-    store = open_json(path, INDEXES)
+    store = (open_remote_json if is_url(path) else open_json)(path, INDEXES)
     if not store.root.is_dict:
         hint = " If these are results, pass them to loadRes or LVISResults." if store.root.is_list else ""
-        raise InputError(f'{path}: $: expected an object with "images" and "annotations".{hint}')
+        raise InputError(f'{shown(path)}: $: expected an object with "images" and "annotations".{hint}')
     return store
 
 
@@ -207,10 +208,13 @@ def find_image_folder(contents: Contents, path: str) -> str:
 
 def read(request: Request) -> Contents:
     request.refuse_split()
+    name, has_images = shown(request.path), request.images is not None or request.storage is not None
+    if is_url(request.path) and request.needs_images and not has_images:
+        raise InputError(f"{name}: after a URL, give the folder, URL or archives that have its images.")
     store = open_store(request.path)
     if request.needs_images:
-        require_category_ids(listed_categories(store, request.path), request.path)
-    contents = contents_of(store, request.path, None if request.images is None else absolute(request.images))
-    if request.images is None and request.needs_images:
+        require_category_ids(listed_categories(store, name), name)
+    contents = contents_of(store, name, None if request.images is None else absolute(request.images))
+    if request.needs_images and not has_images:
         return dataclasses.replace(contents, image_folder=find_image_folder(contents, request.path))
-    return contents
+    return contents.with_storage(request.storage)

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from onecopy import _core
 from onecopy._cache import StoreFile
 from onecopy._errors import InputError
+from onecopy._storage import Storage, is_url, shown
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +18,7 @@ class Request:
     path: str  # a file or a folder
     format_name: str | None = None  # of a line of the table. None detects it
     images: str | None = None  # None leaves it to the format
+    storage: Storage | None = None  # of the images, in place of a folder
     split: str | None = None  # None is the training split, or all there is
     applies_exif: bool = True
     needs_images: bool = True  # if not, a format that would have to search for them does not
@@ -28,7 +30,7 @@ class Request:
     def refuse_split(self) -> None:
         """For a data set that is one split."""
         if self.split not in (None, "train"):
-            raise InputError(f"{self.path}: it has no splits. Give the path of {self.split!r} itself.")
+            raise InputError(f"{shown(self.path)}: it has no splits. Give the path of {self.split!r} itself.")
 
 
 class CocoTables(NamedTuple):
@@ -55,9 +57,19 @@ class Contents:
     label_colors: dict[tuple[int, int, int], int] | None = None  # the label of each colour of an RGB mask
     ids_are_labels: bool = False  # any category id from 0 on is a label, whether it is listed or not
     keypoint_shift: float = 0.0  # from a keypoint's coordinates to those of boxes
-    # These two are the request's.
+    # These three are the request's.
     name: str = "the dataset"
     applies_exif: bool = True
+    storage: Storage | None = None  # which has the images, where no local folder does
+
+    def with_storage(self, storage: Storage | None) -> "Contents":
+        return self if storage is None else replace(self, storage=storage, image_folder=storage.name)
+
+    def files(self) -> _core.Storage:
+        """Reads the files that records name."""
+        if self.storage is not None:
+            return self.storage.native()
+        return _core.Storage.folder(os.fsencode((self.image_folder or "").rstrip("/")))
 
     @property
     def image_table(self) -> _core.Table:
@@ -90,8 +102,6 @@ class Contents:
             self.coco_tables is None,
             None if self.ids_are_labels else labels,
             os.fsencode(self.name),
-            os.fsencode((self.image_folder or "").rstrip("/")),
-            self.applies_exif,
             self.has_label_maps,
             self.label_colors or {},
         )
@@ -120,4 +130,4 @@ def locate(folder: str, name: str | bytes) -> str:
 
 def absolute(path: str) -> str:
     """Unlike os.path.abspath, it keeps `..`, which may follow a link."""
-    return os.path.join(os.getcwd(), path)
+    return path if is_url(path) else os.path.join(os.getcwd(), path)

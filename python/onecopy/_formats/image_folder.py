@@ -2,8 +2,8 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from onecopy._errors import Error, InputError, file_error
 from onecopy._formats.contents import Contents, Request, absolute
@@ -12,11 +12,11 @@ from onecopy._formats.splits import UnknownSplitError
 from onecopy._store import store_of
 
 # torchvision's list, so that positions in the dataset are its own.
-_ENDINGS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+ENDINGS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 _SPLITS = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 # Where these are, the folders are the parts of some other format, and not classes.
-_NO_CLASSES = frozenset({"images", "labels", "annotations", "masks", "jpegimages"})
-_LABEL_ENDINGS = (".json", ".xml")
+NO_CLASSES = frozenset({"images", "labels", "annotations", "masks", "jpegimages"})
+LABEL_ENDINGS = (".json", ".xml")
 _CLASSES_LOOKED_AT = 8
 
 
@@ -26,7 +26,7 @@ class _Listing(NamedTuple):
 
     @property
     def images(self) -> list[str]:
-        return [name for name in self.files if name.lower().endswith(_ENDINGS)]
+        return [name for name in self.files if name.lower().endswith(ENDINGS)]
 
 
 def _listing(folder: str) -> _Listing:
@@ -61,7 +61,7 @@ def _split_folders(root: str) -> list[str]:
 
 def _is_class(root: str, name: str) -> bool:
     for _, listing in _walk(root, name, ()):
-        if any(file.lower().endswith(_LABEL_ENDINGS) for file in listing.files):
+        if any(file.lower().endswith(LABEL_ENDINGS) for file in listing.files):
             return False
         if listing.images:
             return True
@@ -73,7 +73,7 @@ def detects(path: str) -> bool:
         splits = _split_folders(path)
         root = os.path.join(path, _chosen_split(splits, None) or splits[0]) if splits else path
         classes = _listing(root).folders
-        if len(classes) < 2 or not _NO_CLASSES.isdisjoint(map(str.lower, classes)):
+        if len(classes) < 2 or not NO_CLASSES.isdisjoint(map(str.lower, classes)):
             return False
         return all(_is_class(root, name) for name in classes[:_CLASSES_LOOKED_AT])
     except Error:
@@ -86,37 +86,38 @@ def _chosen_split(splits: list[str], wanted: str | None) -> str | None:
     return next((name for name in (wanted, *aliases) if name in splits), None)
 
 
+def contents_of(name: str, classes: list[str], images: Iterable[tuple[str, int]], loose: list[str]) -> Contents:
+    """`images` has each one's name and label, in order. Those in `loose` are in no class."""
+    store = store_of(
+        {"id": row, "file_name": stored_name(image), "label": label} for row, (image, label) in enumerate(images)
+    )
+    if not len(store.root):
+        raise InputError(
+            f"{name}: expected a folder of images for each class, found none. Put them as in cat/1.jpg, or "
+            "list them in vision.Records."
+        )
+    return Contents(
+        format_name="Image folder",
+        store=store,
+        image_folder=None,
+        categories=[{"id": label, "name": each} for label, each in enumerate(classes)],
+        ids_are_labels=True,
+        notes=[f"{len(loose)} images, such as {loose[0]}, have no class and go unused."] if loose else [],
+        name=name,
+    )
+
+
 def read_classes(path: str) -> Contents:
     """Every folder in `path` is a class."""
     root = absolute(path).rstrip("/")
     top = _listing(root + "/")
-
-    def records() -> Iterator[dict[str, Any]]:
-        row = 0
-        for label, name in enumerate(top.folders):
-            for folder, listing in sorted(_walk(root, name, (os.path.realpath(root),))):
-                for image in listing.images:
-                    yield {"id": row, "file_name": stored_name(f"{folder}/{image}"), "label": label}
-                    row += 1
-
-    store = store_of(records())
-    if not len(store.root):
-        raise InputError(
-            f"{path}: expected a folder of images for each class, found none. Put them as in cat/1.jpg, or "
-            "list them in vision.Records."
-        )
-    notes = []
-    if loose := top.images:
-        notes.append(f"{len(loose)} images, such as {loose[0]}, have no class and go unused.")
-    return Contents(
-        format_name="Image folder",
-        store=store,
-        image_folder=root or "/",
-        categories=[{"id": label, "name": name} for label, name in enumerate(top.folders)],
-        ids_are_labels=True,
-        notes=notes,
-        name=path,
+    images = (
+        (f"{folder}/{image}", label)
+        for label, name in enumerate(top.folders)
+        for folder, listing in sorted(_walk(root, name, (os.path.realpath(root),)))
+        for image in listing.images
     )
+    return dataclasses.replace(contents_of(path, top.folders, images, top.images), image_folder=root or "/")
 
 
 def read(request: Request) -> Contents:

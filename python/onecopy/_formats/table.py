@@ -12,6 +12,7 @@ from onecopy._cache import StoreFile
 from onecopy._errors import Error, InputError, MissingFileError
 from onecopy._formats.contents import Contents, Request, absolute
 from onecopy._formats.splits import UnknownSplitError, usual_split_name
+from onecopy._storage import is_url, names_archives, open_storage, shown
 
 _TRAINING_FOLDERS = ("train", "training", "train_data", "v1.0-trainval")
 _SHOWN_FILES = 3
@@ -41,6 +42,7 @@ class Format(NamedTuple):
     task: Task = Task.DETECTION
     has_split_folders: bool = False  # each split is a whole data set, in a folder of its own
     takes_classes: bool = False  # whether a request's `classes` can replace the data set's
+    takes_storage: bool = False  # whether its images may lie in archives or at a URL
 
     @property
     def reader(self) -> Reader:
@@ -50,7 +52,7 @@ class Format(NamedTuple):
 
 # The first that detects a path reads it.
 FORMATS = (
-    Format("coco", "a COCO, LVIS or CocoVID file"),
+    Format("coco", "a COCO, LVIS or CocoVID file", takes_storage=True),
     Format("openmmlab", "an OpenMMLab info pickle"),
     Format("nuscenes", "a folder of nuScenes or Lyft tables", Task.CAMERAS, has_split_folders=True),
     Format("kitti", "a KITTI folder", has_split_folders=True),
@@ -58,6 +60,7 @@ FORMATS = (
     Format("yolo", "a YOLO data.yaml, obj.data or folder", takes_classes=True),
     Format("semantic", "a folder of images and masks", Task.SEGMENTATION, takes_classes=True),
     Format("image_folder", "a folder of images for each class", Task.CLASSIFICATION),
+    Format("packed_classes", "an archive or a bucket with a folder for each class", Task.CLASSIFICATION),
 )
 
 
@@ -82,7 +85,7 @@ class Detected(NamedTuple):
         request = self.request
         contents = self.format.reader.read(request)
         if contents.store.origin is None:
-            options = dataclasses.asdict(request)
+            options = dataclasses.asdict(dataclasses.replace(request, storage=None))
             for key in ("path", "images", "masks", "classes"):
                 if isinstance(options[key], str):
                     options[key] = absolute(options[key])
@@ -94,7 +97,7 @@ class Detected(NamedTuple):
                 "split."
             )
         return dataclasses.replace(
-            contents, name=request.path, applies_exif=request.applies_exif, notes=notes
+            contents, name=shown(request.path), applies_exif=request.applies_exif, notes=notes
         )
 
     def _of_split(self, split: str) -> "Detected":
@@ -169,6 +172,10 @@ def _unknown_format(path: str) -> Exception:
 def _candidates(request: Request) -> list[Detected]:
     if request.format_name is not None:
         return [Detected(format_named(request.format_name), request)]
+    if names_archives(request.path) or is_url(request.path):
+        is_file = request.path.startswith("http") or os.path.splitext(shown(request.path))[1] in (".json", ".gz")
+        name = "coco" if is_file and not names_archives(request.path) else "packed_classes"
+        return [Detected(format_named(name), request)]
     for format in FORMATS:
         if format.reader.detects(request.path):
             return [Detected(format, request)]
@@ -180,6 +187,8 @@ def _candidates(request: Request) -> list[Detected]:
 
 def detect_all(request: Request) -> list[Detected]:
     """The data set at the path. Where each split has a folder and none was asked for, every one of them."""
+    if request.images is not None and (storage := open_storage(request.images)):
+        request = dataclasses.replace(request, images=None, storage=storage)
     if request.images is not None and not os.path.isdir(request.images):
         raise MissingFileError(
             f"{request.images}: expected a folder of images, found no such folder. Give the annotation file "
@@ -187,8 +196,13 @@ def detect_all(request: Request) -> list[Detected]:
         )
     found = _candidates(request)
     format = found[0].format
+    if request.storage is not None and not format.takes_storage:
+        raise InputError(
+            f"{shown(request.path)}: this is {format.description}, whose images must be in a local folder. "
+            f"Unpack or download {request.storage.name}."
+        )
     if request.classes is not None and not format.takes_classes:
-        raise InputError(f"{request.path}: this is {format.description}, with classes of its own. Give none.")
+        raise InputError(f"{shown(request.path)}: this is {format.description}, with classes of its own. Give none.")
     return found
 
 

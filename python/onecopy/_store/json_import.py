@@ -18,16 +18,23 @@ def _absolute(path: str) -> str:
     return os.path.join(os.getcwd(), path)
 
 
+def import_json_into(
+    descriptor: int, target: bytes, name: str, files: str | dict[str, str], indexed: dict[str, list[str]]
+) -> None:
+    """Writes the store of one file, or of an object with these files as its members."""
+    paths = [files] if isinstance(files, str) else files.values()
+    source = os.fsencode(files) if isinstance(files, str) else {k: os.fsencode(v) for k, v in files.items()}
+    threads, title = min(usable_cores(), _MAX_THREADS), f"Importing {os.path.basename(name)}"
+    with progress_bar(title, sum(map(os.path.getsize, paths)), delay=0.5) as show:
+        _core.import_json(source, descriptor, target, indexed, threads, _core.CHUNK_BYTES, show)
+
+
 def _imported(name: str, members: dict[str, str] | None, indexed: dict[str, list[str]]) -> StoreFile:
     """Of the file `name`, or else of an object with these files as its members."""
     paths = list(members.values()) if members else [name]
-    source = {key: os.fsencode(path) for key, path in members.items()} if members else os.fsencode(name)
 
     def write(descriptor: int, target: bytes) -> None:
-        threads = min(usable_cores(), _MAX_THREADS)
-        title = f"Importing {os.path.basename(name)}"
-        with progress_bar(title, sum(map(os.path.getsize, paths)), delay=0.5) as show:
-            _core.import_json(source, descriptor, target, indexed, threads, _core.CHUNK_BYTES, show)
+        import_json_into(descriptor, target, name, members or name, indexed)
 
     folder = cache_folder()
     options = ["json", list(members or ()), indexed, _core.CHUNK_BYTES]

@@ -55,7 +55,8 @@ class Batch(Generic[Array]):
         labels: For each image, int64 (K,). For classification, int64 (N,).
         soft_labels: For classification with MixUp, CutMix or Mosaic, float32 (N, classes): each class's
             weight. `labels` then has the heaviest.
-        masks: For each image, bool (K, height, width), at its size before padding.
+        masks: For each image, bool (K, height, width), at its size before padding. With masks="packed",
+            uint8 (K, height, width / 8 rounded up), as `numpy.packbits` packs rows: see `unpacked_masks`.
         polygons: For each image and instance, a list of NumPy arrays of x0, y0, x1, y1 and so on.
         instance_maps: With masks="overlap", int32 (N, H, W), divided by `mask_ratio`: the position of the
             instance at each pixel, counted from 1, or 0.
@@ -109,6 +110,10 @@ class Batch(Generic[Array]):
             name: mapped(value, move) for name in FOR_MODELS if (value := getattr(self, name)) is not None
         }
         return replace(self, **moved)  # type: ignore[return-value]
+
+    def unpacked_masks(self) -> "list[torch.Tensor]":
+        """For each image, bool (K, height, width), on the device that `masks` are on."""
+        return _model_inputs.unpacked_masks(vars(self))
 
     def to_torchvision(self) -> tuple[list["torch.Tensor"], list[dict[str, Any]]]:
         """The arguments of torchvision's detectors, as in `model(*batch.to_torchvision())`."""

@@ -121,6 +121,10 @@ class Datasets:
         return self._rows is None
 
     @property
+    def is_remote(self) -> bool:
+        return any(part._contents.storage and part._contents.storage.is_remote for part in self.parts)
+
+    @property
     def first_rows(self) -> list[int]:
         return self._first_rows[:-1]
 

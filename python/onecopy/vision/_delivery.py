@@ -60,7 +60,9 @@ def _convert(fields: Fields, names: tuple[str, ...], convert: Callable[[Any], An
 class Delivery:
     """`send` may run on another thread than `receive`, and a batch ahead of it."""
 
-    def __init__(self, output: str, device: Any) -> None:
+    def __init__(self, output: str, device: Any, normalizes: bool = False) -> None:
+        if normalizes and device is None:
+            raise InputError("normalize_on_device needs device=. Pass that too, or leave it out.")
         self._torch: Any = None
         self._device: Any = None
         self._stream: Any = None
@@ -109,19 +111,31 @@ class Delivery:
     def copies(self) -> bool:
         return self._device is not None and self._device.type != "cpu"
 
-    def send(self, fields: Fields) -> None:
+    @property
+    def gpu(self) -> int | None:
+        """Of one that is bound."""
+        return None if self._stream is None else int(self._device.index)
+
+    def send(self, fields: Fields, recipe: Recipe) -> None:
         if self._torch:
             _convert(fields, (*FOR_MODELS, *_ARRAYS, "indices"), self._torch.from_numpy)
         if self._stream is not None:
-            with self._torch.cuda.device(self._device), self._torch.cuda.stream(self._stream):
-                _convert(
-                    fields,
-                    FOR_MODELS,
-                    lambda tensor: tensor.pin_memory().to(self._device, non_blocking=True),
-                )
-                fields["copied"] = self._stream.record_event()
-        elif self.copies:
+            return self._send_to_gpu(fields, recipe)
+        if self.copies:
             _convert(fields, FOR_MODELS, lambda tensor: tensor.to(self._device))
+        recipe.normalize_on_device(fields)
+
+    def _send_to_gpu(self, fields: Fields, recipe: Recipe) -> None:
+        on_host = dict(fields)
+        with self._torch.cuda.device(self._device), self._torch.cuda.stream(self._stream):
+            # The pool's memory is pinned already, so pin_memory() copies only the small arrays.
+            _convert(fields, FOR_MODELS, lambda tensor: tensor.pin_memory().to(self._device, non_blocking=True))
+            has_left_host = self._stream.record_event()
+            recipe.normalize_on_device(fields)
+            fields["copied"] = self._stream.record_event()
+        # Only then may the pool have its memory back. This thread is a step ahead, and can wait.
+        has_left_host.synchronize()
+        del on_host
 
     def receive(self, fields: Fields) -> None:
         if self._stream is None:

@@ -8,8 +8,9 @@ from typing import Any, Literal, Protocol
 from onecopy._datasets.reference_frames import ReferenceSampler
 from onecopy._errors import ArgumentTypeError, InputError, checked_choice, checked_integer
 from onecopy._formats import Contents, Request, Task, coco, detect, read_coco_object
+from onecopy._storage import Location, shown
 from onecopy.vision._arguments import applies_exif
-from onecopy.vision._source import Classes, Path, Source, checked_classes, existing_folder
+from onecopy.vision._source import Classes, Path, Source, checked_classes, folder_or_storage
 
 
 class CocoObject(Protocol):
@@ -26,10 +27,11 @@ class Detection(Source):
     the i-th image's record, with its instances under "annotations".
 
     Args:
-        annotations: A JSON file, a `data.yaml` or `obj.data`, or a data set's folder. Or a `COCO`, `LVIS`
-            or `CocoVID` object, which is read with the edits made to it so far.
+        annotations: A JSON file or its URL, a `data.yaml` or `obj.data`, or a data set's folder. Or a `COCO`,
+            `LVIS` or `CocoVID` object, which is read with the edits made to it so far.
         images: The folder that file names are relative to. Leave it out where the format says where the
-            images are, or where they lie beside a JSON file, as in COCO's own layout.
+            images are, or where they lie beside a JSON file, as in COCO's own layout. With a JSON file or an
+            object it may also be a URL, a zip, a tar, or a list or pattern of shards.
         split: Such as "val", where the data set has splits. The default is the one for training.
         classes: For YOLO and Pascal VOC, in place of the data set's own list: the names in the order of
             their labels, or a file with one on each line.
@@ -49,7 +51,7 @@ class Detection(Source):
     def __init__(
         self,
         annotations: Path | CocoObject,
-        images: Path | None = None,
+        images: Location | None = None,
         *,
         split: str | None = None,
         classes: Classes | None = None,
@@ -57,31 +59,38 @@ class Detection(Source):
     ) -> None:
         is_upright = applies_exif(exif)
         fix = "Give the annotation file first, and then the folder that its file names are relative to."
-        folder = None if images is None else existing_folder(images, fix)
+        folder, storage = (None, None) if images is None else folder_or_storage(images, fix)
         if isinstance(annotations, str | bytes | os.PathLike):
             request = Request(
                 path=os.fsdecode(annotations),
                 images=folder,
+                storage=storage,
                 split=split,
                 classes=checked_classes(classes),
                 applies_exif=is_upright,
             )
             contents = self._read(request)
-        elif folder is None or split is not None or classes is not None:
+        elif images is None or split is not None or classes is not None:
             raise ArgumentTypeError(
                 f"annotations is a {type(annotations).__name__} and no path, so give images, and neither "
                 "split nor classes. For a list of records, use vision.Records."
             )
         else:
             self._is_of_a_file = False
-            contents = dataclasses.replace(read_coco_object(annotations, folder), applies_exif=is_upright)
+            contents = read_coco_object(annotations, folder or "/").with_storage(storage)
+            contents = dataclasses.replace(contents, applies_exif=is_upright)
         super().__init__(contents)
 
     def _read(self, request: Request) -> Contents:
         found = detect(request)
+        if found.format.name == "packed_classes":
+            raise InputError(
+                f"{shown(request.path)}: expected annotations, found an archive or a folder in a bucket. Give a "
+                "COCO file first and this after it, or unpack it."
+            )
         if found.format.task is not Task.DETECTION:
             raise InputError(
-                f"{request.path}: this is {found.format.description}, with no 2-D boxes. Read it with "
+                f"{shown(request.path)}: this is {found.format.description}, with no 2-D boxes. Read it with "
                 f"vision.{found.format.task.value}."
             )
         return found.read()
@@ -117,7 +126,7 @@ class Video(Detection):
 
     Args:
         annotations: A CocoVID file, or a `CocoVID` object, which is read with the edits made to it so far.
-        images: The folder that file names are relative to. Leave it out if they lie beside the file.
+        images: The folder, URL or archives with the images. Leave it out if they lie beside the file.
         references: How many reference frames a sample has.
         frame_range: How far from the key frame they may be: one number for both sides, or a pair such as
             (-9, 0).
@@ -132,7 +141,7 @@ class Video(Detection):
     def __init__(
         self,
         annotations: Path | CocoObject,
-        images: Path | None = None,
+        images: Location | None = None,
         *,
         references: int = 2,
         frame_range: int | tuple[int, int] = 9,
@@ -156,7 +165,7 @@ class Video(Detection):
         found = detect(request)
         if found.format.name != "coco":
             raise InputError(
-                f"{request.path}: this is {found.format.description}, with no videos. Give a CocoVID file."
+                f"{shown(request.path)}: this is {found.format.description}, with no videos. Give a CocoVID file."
             )
         return found.read()
 

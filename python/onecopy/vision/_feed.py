@@ -18,6 +18,7 @@ from onecopy.vision._recipe import Recipe
 # images' work.
 _READERS_PER_THREAD = 16
 _MAX_READERS = 128
+_MORE_FOR_REMOTE = 3
 
 
 @dataclass
@@ -40,13 +41,21 @@ class Made:
 class Capacity:
     """How much is under way at once, and the memory for it."""
 
-    def __init__(self, threads: int, images_per_batch: int) -> None:
+    def __init__(self, threads: int, images_per_batch: int, is_remote: bool = False) -> None:
         self.threads = threads
         self.readers = min(_READERS_PER_THREAD * threads, _MAX_READERS)
+        if is_remote:
+            self.readers *= _MORE_FOR_REMOTE
         # Two batches ahead, or more if it takes more to give every thread two images.
         self.depth = max(2, -(-2 * threads // images_per_batch))
         self.window = self.depth + 1 + -(-self.readers // images_per_batch)
-        self.pool = _core.SlabPool(self.depth + 2)
+        self._pools: dict[int | None, _core.SlabPool] = {}
+
+    def pool(self, gpu: int | None) -> _core.SlabPool:
+        """Pinned for that GPU, if there is one."""
+        if gpu not in self._pools:
+            self._pools[gpu] = _core.SlabPool(self.depth + 2, gpu)
+        return self._pools[gpu]
 
 
 class Feed:
@@ -63,7 +72,7 @@ class Feed:
     ) -> None:
         self._plan, self._step, self._plan_after = plan, step, plan_after
         self._window, self._datasets, self._delivery = capacity.window, datasets, delivery
-        self._engine = _core.Engine(capacity.threads, capacity.readers, capacity.depth, capacity.pool)
+        self._engine = _core.Engine(capacity.threads, capacity.readers, capacity.depth, capacity.pool(delivery.gpu))
         self._submitted: collections.deque[tuple[Plan, int, Positions]] = collections.deque()
         self._submit()
 
@@ -89,7 +98,7 @@ class Feed:
         plan, step, positions = self._submitted.popleft()
         fields = fields_of(native, plan.recipe, self._datasets) if native["rows"] else None
         if fields:
-            self._delivery.send(fields)
+            self._delivery.send(fields, plan.recipe)
         return Made(plan, step, positions, native, fields)
 
 

@@ -3,9 +3,10 @@
 import dataclasses
 from typing import Literal
 
-from onecopy._formats import image_folder
+from onecopy._formats import image_folder, packed_classes
+from onecopy._storage import Location
 from onecopy.vision._arguments import applies_exif
-from onecopy.vision._source import Path, Source, existing_folder
+from onecopy.vision._source import Source, folder_or_storage
 
 
 class ImageFolder(Source):
@@ -15,14 +16,16 @@ class ImageFolder(Source):
     and folders are left out. `dataset[i]` has the i-th image's "file_name" and "label".
 
     Args:
-        root: The folder that has a folder for each class, as in `root/cat/1.jpg`.
+        root: The folder that has a folder for each class, as in `root/cat/1.jpg`. Or a bucket's URL, a zip,
+            a tar, or a list or pattern of shards.
         exif: "apply" turns each image upright by its EXIF orientation, and "ignore" leaves it as stored.
 
     Raises:
         onecopy.Error: If a folder cannot be listed, or no class has an image.
     """
 
-    def __init__(self, root: Path, *, exif: Literal["apply", "ignore"] = "apply") -> None:
+    def __init__(self, root: Location, *, exif: Literal["apply", "ignore"] = "apply") -> None:
         is_upright = applies_exif(exif)
-        folder = existing_folder(root, "Give the one that has a folder for each class.")
-        super().__init__(dataclasses.replace(image_folder.read_classes(folder), applies_exif=is_upright))
+        folder, storage = folder_or_storage(root, "Give the one that has a folder for each class.")
+        contents = packed_classes.read_classes(storage) if storage else image_folder.read_classes(folder or "")
+        super().__init__(dataclasses.replace(contents, applies_exif=is_upright))

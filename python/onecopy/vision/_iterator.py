@@ -9,6 +9,7 @@ from onecopy.vision._batch import Batch
 from onecopy.vision._delivery import Delivery
 from onecopy.vision._epoch import Epoch, ListedEpoch
 from onecopy.vision._feed import Feed, Made, OneAhead, Plan
+from onecopy.vision._origins import Origins
 from onecopy.vision._position import Position
 from onecopy.vision._stats import Stats
 
@@ -18,6 +19,7 @@ class _Pipeline(Protocol):
 
     _stats: Stats
     _delivery: Delivery
+    _origins: Origins
     _then: Callable[[Batch[Any]], Any] | None
     _endless: bool
     _skips: bool
@@ -54,6 +56,7 @@ class BatchIterator(Iterator[Any]):
         assert made.fields
         self._delivery.receive(made.fields)
         self._stats.count_batch(len(made.native["rows"]), made.native["totals"], made.native["examples"])
+        self._pipeline._origins.keep_up()
         batch: Batch[Any] = Batch(**made.fields)
         arrived = time.perf_counter()
         seconds["wait"] += arrived - started

@@ -20,12 +20,31 @@ def imported(module: str) -> Any:
         raise MissingLibraryError(f"this form of a batch needs {module}: {error}. Install it.") from None
 
 
+def _unpacked(masks: Any, sizes: Any) -> Any:
+    if isinstance(masks, list):
+        return [_unpacked(*each) for each in zip(masks, sizes, strict=True)]
+    torch = imported("torch")
+    masks = torch.as_tensor(masks)
+    if masks.dtype == torch.bool:
+        return masks
+    bits = masks.new_tensor([128, 64, 32, 16, 8, 4, 2, 1])
+    return (masks[..., None] & bits).bool().flatten(-2)[..., : int(sizes[1])].contiguous()
+
+
+def unpacked_masks(batch: Fields) -> list[Any]:
+    if batch["masks"] is None:
+        raise InputError('this batch has no masks. Pass masks="packed" to the pipeline.')
+    return list(_unpacked(batch["masks"], batch["sizes"]))
+
+
 def _samples(batch: Fields) -> Iterator[SimpleNamespace]:
     if batch["images"].ndim != 4 or len(batch["boxes"]) != len(batch["image_ids"]):
         raise InputError(
             "detectors take single images with their boxes. Use this batch's fields as they are."
         )
     tensor = imported("torch").as_tensor
+    if batch["masks"] is not None:
+        batch = {**batch, "masks": unpacked_masks(batch)}
     for i, (height, width) in enumerate(batch["sizes"].tolist()):
         fields = {name: batch[name] for name in _TENSORS}
         yield SimpleNamespace(

@@ -28,7 +28,7 @@ class Options(TypedDict, total=False):
     endless: bool
     exactly_once: bool
     first_label: int
-    masks: Literal["bits", "polygons", "overlap"] | None
+    masks: Literal["bits", "packed", "polygons", "overlap"] | None
     mask_ratio: int
     keypoints: bool | Sequence[str]
     oriented_boxes: bool
@@ -41,3 +41,7 @@ class Options(TypedDict, total=False):
     threads: int | None
     device: torch.device | str | int | None
     on_error: Literal["raise", "skip"]
+    cache_pixels: bool | int | str
+    cache_downloads: bool | int | str
+    reduced_decoding: bool
+    normalize_on_device: bool

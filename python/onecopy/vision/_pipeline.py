@@ -18,6 +18,7 @@ from onecopy.vision._feed import Capacity, Feed, Plan
 from onecopy.vision._iterator import BatchIterator
 from onecopy.vision._labels import report_validation, wanted_labels
 from onecopy.vision._order import OrderOptions, OwnOrder, chosen_samples
+from onecopy.vision._origins import Origins
 from onecopy.vision._position import Position
 from onecopy.vision._ranks import rank_and_world_size
 from onecopy.vision._recipe import Settings
@@ -81,6 +82,7 @@ class Pipeline(Generic[Item]):
         exactly_once: For evaluation: repeat no sample to even out the ranks.
         first_label: The label of the first category. torchvision's detectors need 1.
         masks: "bits" gives `batch.masks`, "polygons" `batch.polygons`, and "overlap" `batch.instance_maps`.
+            "packed" gives `batch.masks` with eight pixels in a byte.
         mask_ratio: How many times smaller than the images `batch.instance_maps` are.
         keypoints: True gives `batch.keypoints`. Pass their names if the categories do not list them.
         oriented_boxes: True gives `batch.oriented_boxes`.
@@ -95,6 +97,12 @@ class Pipeline(Generic[Item]):
         device: Where to copy each batch, one step ahead.
         then: A function of a batch, whose result the iterator gives instead.
         on_error: With "skip", a bad image or annotation is left out, counted in `stats()` and warned of.
+        cache_pixels: True, or a size such as "20G": keep decoded images in the machine's cache, for all ranks
+            and later runs. Batches are the same with and without it.
+        cache_downloads: The same for the files that come from a URL.
+        reduced_decoding: Decode a large JPEG at 1/2, 1/4 or 1/8 where the output needs no more. That changes
+            its pixels a little.
+        normalize_on_device: Copy uint8 pixels to `device`, and apply `Normalize` there.
 
     Raises:
         onecopy.Error: If an argument is wrong, or a record is and `on_error` is "raise". A bad image file
@@ -171,6 +179,10 @@ class Pipeline(Generic[Item]):
         device: torch.device | str | int | None = None,
         then: Callable[[Batch[Any]], Any] | None = None,
         on_error: str = "raise",
+        cache_pixels: bool | int | str = False,
+        cache_downloads: bool | int | str = False,
+        reduced_decoding: bool = False,
+        normalize_on_device: bool = False,
     ) -> None:
         self._arguments = {name: value for name, value in locals().items() if name != "self"}
         self.dataset, self._datasets = dataset, Datasets(dataset)
@@ -178,7 +190,7 @@ class Pipeline(Generic[Item]):
             raise ArgumentTypeError(f"then must be a function of a batch, not {then!r}.")
         self._then, self._endless = then, bool(endless)
         self._skips = checked_choice("on_error", on_error, "raise", "skip") == "skip"
-        self._delivery = Delivery(output, device)
+        self._delivery = Delivery(output, device, bool(normalize_on_device))
         self._threads = None if threads is None else checked_integer("threads", threads, 1, 1024)
         self._options = OrderOptions.checked(self._arguments)
         wanted = wanted_labels(
@@ -191,6 +203,7 @@ class Pipeline(Generic[Item]):
             oriented_boxes=oriented_boxes,
             outline_points=self._outline_points,
         )
+        self._origins = Origins(self._datasets.parts, cache_pixels, cache_downloads, bool(reduced_decoding))
         self._settings = Settings(
             datasets=self._datasets,
             wanted=wanted,
@@ -199,6 +212,9 @@ class Pipeline(Generic[Item]):
             channels_last=bool(channels_last),
             seed=self._options.seed,
             skips_bad_records=self._skips,
+            origins=self._origins,
+            packs_masks=masks == "packed",
+            normalizes_on_device=bool(normalize_on_device),
         )
         self._recipe = None
         if not callable(transforms) or isinstance(transforms, type) or is_albumentations(transforms):
@@ -253,7 +269,8 @@ class Pipeline(Generic[Item]):
             order = SamplerOrder(given["sampler"], False, self._datasets, self._options, rank, world_size)
         else:
             order = OwnOrder(self._samples, self._options, rank, world_size)
-        capacity = Capacity(self._thread_count(), self._options.batch_size * (self._datasets.views or 1))
+        images = self._options.batch_size * (self._datasets.views or 1)
+        capacity = Capacity(self._thread_count(), images, self._datasets.is_remote)
         return _Share(world_size, order, capacity, is_settled=found is not None)
 
     @property
@@ -322,8 +339,11 @@ class Pipeline(Generic[Item]):
         self._is_fresh, self._redirected = False, self._waiting
 
     def stats(self) -> dict[str, Any]:
-        """Counts over all epochs, the `seconds` of each stage, and which of them is the `bottleneck`."""
-        return self._stats.report()
+        """Counts over all epochs, the `seconds` of each stage, and which of them is the `bottleneck`.
+
+        With `cache_pixels`, "pixel_cache" has its `hits`, `misses`, `hit_rate`, `bytes` and `budget`.
+        """
+        return self._stats.report() | self._origins.report(self._stats.counts["images"], self._stats.decoded)
 
     def __getstate__(self) -> dict[str, Any]:
         """For launchers that spawn their ranks. Each works out its own share."""

@@ -11,6 +11,7 @@ from onecopy._errors import Error, InputError
 from onecopy.vision._arguments import checked_size
 from onecopy.vision._datasets import Datasets
 from onecopy.vision._labels import Wanted
+from onecopy.vision._origins import Origins
 from onecopy.vision._transforms import FunctionStep, Normalize, Pad, RandomErasing, Step, Transform, listed
 
 # Each partner is rendered anew, and each step may nest the rendering one level deeper.
@@ -87,6 +88,22 @@ class Recipe:
     functions: list[FunctionStep]
     mixes: bool
     first_label: int
+    normalizes_on_device: bool
+
+    def normalize_on_device(self, fields: dict[str, Any]) -> None:
+        """If it was left for now, when the fields are tensors. The arithmetic is the native threads'."""
+        if not (self.normalize and self.normalizes_on_device):
+            return
+        import torch
+
+        pixels = fields["images"]
+        figures = [self.normalize._mean, [1 / each for each in self.normalize._std]]
+        mean, factor = torch.tensor(figures, dtype=torch.float32, device=pixels.device)[..., None, None]
+        images = (pixels - mean).mul_(factor).to(getattr(torch, self.normalize._dtype))
+        for place in np.ndindex(images.shape[:-3]):
+            height, width = fields["sizes"][place].tolist()
+            images[place][:, height:] = images[place][:, :, width:] = 0
+        fields["images"] = images
 
     def images(self, made: dict[str, Any]) -> Any:
         pixels = made["bytes"].view(self.dtype)
@@ -117,12 +134,16 @@ class Settings:
     channels_last: bool
     seed: int
     skips_bad_records: bool
+    origins: Origins
+    packs_masks: bool
+    normalizes_on_device: bool
 
     def recipe(self, transforms: Any) -> Recipe:
         build = _Build(self.datasets, self.wanted.first_label)
         natives: list[_core.Transform] = []
         last: dict[type, Any] = {}
-        for step in listed(transforms):
+        steps = listed(transforms)
+        for step in steps:
             if isinstance(step, Normalize | Pad):
                 kind = Normalize if isinstance(step, Normalize) else Pad
                 if kind in last:
@@ -133,7 +154,9 @@ class Settings:
             natives += build.steps([step])
             if last and not isinstance(step, RandomErasing):
                 raise InputError(f"{step!r} comes after Normalize or Pad. Put those two last.")
-        floats = last.get(Normalize)
+            if build.is_normalised and self.normalizes_on_device:
+                raise InputError(f"{step!r} needs normalised pixels. Leave it out, or normalize_on_device.")
+        floats = None if self.normalizes_on_device else last.get(Normalize)
         dtype = floats._dtype if floats else "uint8"
         pixel_format = _core.Format(
             depth=np.dtype(dtype).itemsize,
@@ -142,9 +165,10 @@ class Settings:
             mean=floats._mean if floats else (0, 0, 0),
             factor=[1 / each for each in floats._std] if floats else (1, 1, 1),
         )
-        parts = zip(self.datasets.parts, self.wanted.of_parts, self.datasets.label_tables, strict=True)
+        origins = self.origins.natives(repr(steps[0]) if natives and natives[0].is_fixed_resize else None)
+        parts = zip(self.datasets.parts, origins, self.wanted.of_parts, self.datasets.label_tables, strict=True)
         native = _core.Recipe(
-            parts=[(part._native, wanted, labels) for part, wanted, labels in parts],
+            parts=[(part._native, origin, wanted, labels) for part, origin, wanted, labels in parts],
             wanted=self.wanted.of_all,
             transforms=natives,
             mixes=build.mixes,
@@ -154,14 +178,16 @@ class Settings:
             pad_multiple=checked_size("multiple", last[Pad]._multiple if Pad in last else 1),
             seed=self.seed,
             skips_bad_records=self.skips_bad_records,
+            packs_masks=self.packs_masks,
         )
         return Recipe(
             native,
             dtype,
             self.channels_last,
             self.bgr,
-            floats,
+            last.get(Normalize),
             build.functions,
             build.mixes,
             self.wanted.first_label,
+            self.normalizes_on_device,
         )

@@ -8,8 +8,9 @@ from onecopy._datasets.kitti import KITTI
 from onecopy._errors import ArgumentTypeError
 from onecopy._formats import kitti
 from onecopy._formats import records as record_forms
+from onecopy._storage import Location
 from onecopy.vision._arguments import applies_exif
-from onecopy.vision._source import Path, Source, existing_folder
+from onecopy.vision._source import Source, folder_or_storage
 
 
 class Records(Source):
@@ -25,7 +26,8 @@ class Records(Source):
 
     Args:
         records: A `SharedList`, any other iterable of dicts, or a `KITTI` object.
-        images: The folder that relative paths start from.
+        images: The folder that relative paths start from. Or a URL, a zip, a tar, or a list or pattern of
+            shards.
         categories: The name of each label, or a dict that may list its "keypoints" too.
         exif: "apply" turns each image upright by its EXIF orientation, and "ignore" leaves it as stored.
 
@@ -39,7 +41,7 @@ class Records(Source):
     def __init__(
         self,
         records: Iterable[Mapping[str, Any]],
-        images: Path = ".",
+        images: Location = ".",
         *,
         categories: Iterable[str | Mapping[str, Any]] = (),
         exif: Literal["apply", "ignore"] = "apply",
@@ -49,9 +51,9 @@ class Records(Source):
                 f"records must be a list of dicts, not {type(records).__name__}. For a file, use Detection."
             )
         is_upright = applies_exif(exif)
-        folder = existing_folder(images, "Give the folder that the records' paths are relative to.")
+        folder, storage = folder_or_storage(images, "Give the folder that the records' paths are relative to.")
         listed = list(categories)
         if not listed and isinstance(records, KITTI):
             listed = list(kitti.TYPES)
-        contents = record_forms.read_records(records, folder, listed)
+        contents = record_forms.read_records(records, folder or "/", listed).with_storage(storage)
         super().__init__(dataclasses.replace(contents, applies_exif=is_upright))

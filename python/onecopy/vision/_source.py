@@ -6,8 +6,9 @@ from typing import Any, SupportsIndex, overload
 
 from onecopy import _core
 from onecopy._cache import StoreFile
-from onecopy._errors import ArgumentTypeError, MissingFileError, warn
+from onecopy._errors import ArgumentTypeError, InputError, MissingFileError, warn
 from onecopy._formats import Contents, records
+from onecopy._storage import Location, Storage, is_url, names_archives, open_storage, shown
 from onecopy._store import read_as_a_list_would
 
 Path = str | os.PathLike[str]
@@ -16,9 +17,18 @@ Classes = Path | Iterable[str] | Iterable[Sequence[int]]
 
 def existing_folder(path: Path, fix: str) -> str:
     folder = os.fsdecode(path)
+    if is_url(folder) or names_archives(folder):
+        raise InputError(f"{shown(folder)}: this dataset reads only local folders. Unpack or download it.")
     if not os.path.isdir(folder or "."):
         raise MissingFileError(f"{folder}: there is no such folder. {fix}")
     return folder or "."
+
+
+def folder_or_storage(images: Location, fix: str) -> tuple[str, None] | tuple[None, Storage]:
+    if storage := open_storage(images):
+        return None, storage
+    assert isinstance(images, str | bytes | os.PathLike)
+    return existing_folder(images, fix), None
 
 
 def checked_classes(classes: Classes | None) -> str | list[Any] | None:

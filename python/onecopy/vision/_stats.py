@@ -17,6 +17,7 @@ class Stats:
 
     name: str
     has_warned_of_records: bool = False
+    decoded: int = 0  # images that did not come from the pixel cache
     counts: dict[str, int] = field(
         default_factory=lambda: dict.fromkeys(("images", "batches", "skipped", "bad_images", *_COUNTED), 0)
     )
@@ -47,6 +48,7 @@ class Stats:
                 self._warn_of_first(name, examples.get(name))
             self.counts[name] += totals[name]
         self.counts["images"] += images
+        self.decoded += totals["decoded"]
         self.counts["batches"] += 1
         for stage in _STAGES:
             self.seconds[stage] += totals[stage]

@@ -70,8 +70,10 @@ void add_instances(Batch& batch, nb::dict& made) {
   if (wanted.masks == MaskForm::kBits) {
     made["masks"] = for_each_frame(batch, [&](const Frame& frame) {
       const auto [width, height] = frame.planned().size();
-      return array_over(reinterpret_cast<bool*>(frame.masks),
-                        {frame.labels.labels.size(), size_t(height), size_t(width)}, batch.memory());
+      const bool is_packed = batch.recipe().packs_masks;
+      const auto shape = {frame.labels.labels.size(), size_t(height), mask_row_bytes(width, is_packed)};
+      return is_packed ? array_over(frame.masks, shape, batch.memory())
+                       : array_over(reinterpret_cast<bool*>(frame.masks), shape, batch.memory());
     });
   }
   if (wanted.masks == MaskForm::kOverlap) {
@@ -116,6 +118,7 @@ nb::dict totals_of(const Batch& batch) {
   add("too_small", [](const Frame& frame) { return frame.planned().losses.too_small; });
   add("bad_annotations", [](const Frame& frame) { return frame.remarks.bad_annotations; });
   add("damaged_images", [](const Frame& frame) { return frame.remarks.damage.empty() ? 0 : 1; });
+  add("decoded", [](const Frame& frame) { return frame.remarks.was_decoded ? 1 : 0; });
   add("decode", [](const Frame& frame) { return frame.seconds.decode; });
   add("transform", [](const Frame& frame) { return frame.seconds.transform; });
   add("labels", [](const Frame& frame) { return frame.seconds.labels; });

@@ -8,6 +8,8 @@
 #include "bindings/pipeline/batches.h"
 #include "bindings/pipeline/records.h"
 #include "bindings/pipeline/sizes.h"
+#include "bindings/python_calls.h"
+#include "bindings/storage.h"
 #include "engine/engine.h"
 
 namespace onecopy::bindings {
@@ -17,9 +19,28 @@ using namespace nb::literals;
 using namespace pipeline;
 using image::Size;
 
+// python/onecopy/vision/_pinned.py owns the memory, until it is told to free it.
+SlabPool::Pinned pinned_for(int gpu) {
+  const auto call = [](const char* name, auto... numbers) {
+    return call_python(python_function("onecopy.vision._pinned", name), nb::int_(numbers)...);
+  };
+  return [=](size_t size) -> std::shared_ptr<uint8_t> {
+    void* address = nullptr;
+    run_with_gil(Fault::kSystem, [&] { address = PyLong_AsVoidPtr(call("allocate", size, gpu).ptr()); });
+    if (address == nullptr) return nullptr;
+    return {static_cast<uint8_t*>(address), [call, home = HomeProcess()](uint8_t* memory) {
+              try {
+                if (home.is_current()) run_with_gil(Fault::kSystem, [&] { call("free", reinterpret_cast<uintptr_t>(memory)); });
+              } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): Python is exiting
+              }
+            }};
+  };
+}
+
 // Python holds these two through plain structs, so that threads never own a Python object.
 struct Pool {
-  explicit Pool(size_t max_idle) : slabs(std::make_shared<SlabPool>(max_idle)) {}
+  Pool(size_t max_idle, std::optional<int> gpu)
+      : slabs(std::make_shared<SlabPool>(max_idle, gpu ? pinned_for(*gpu) : nullptr)) {}
   std::shared_ptr<SlabPool> slabs;
 };
 
@@ -48,11 +69,11 @@ void bind_sampling(nb::module_& module) {
 }
 
 // `labels` has the recipe's label for each of a dataset's own, or is empty.
-using GivenPart = std::tuple<const Records*, WantedLabels, std::vector<uint32_t>>;
+using GivenPart = std::tuple<const Records*, ImageOrigin, WantedLabels, std::vector<uint32_t>>;
 
 void init_recipe(HeldRecipe* self, const std::vector<GivenPart>& parts, WantedLabels wanted,
                  Transforms transforms, bool mixes, bool reads_masks, bool is_opencv,
-                 const image::Format& format, Size pad_multiple, uint64_t seed, bool skips_bad_records) {
+                 const image::Format& format, Size pad_multiple, uint64_t seed, bool skips_bad_records, bool packs_masks) {
   Recipe recipe{
       {},
       {std::move(wanted), is_opencv ? image::Interpolation::kOpenCv : image::Interpolation::kPillow},
@@ -61,10 +82,11 @@ void init_recipe(HeldRecipe* self, const std::vector<GivenPart>& parts, WantedLa
       format,
       pad_multiple,
       seed,
-      skips_bad_records};
+      skips_bad_records, packs_masks};
   size_t first_row = 0;
-  for (const auto& [records, own_wanted, labels] : parts) {
+  for (const auto& [records, origin, own_wanted, labels] : parts) {
     recipe.parts.push_back({records->dataset, own_wanted, uint32_t(first_row), labels});
+    recipe.parts.back().dataset.origin = origin;
     recipe.parts.back().wanted.reads_masks = reads_masks;
     first_row += records->source().size();
   }
@@ -119,10 +141,19 @@ void bind_engine(nb::module_& module) {
             new (self) image::Format{image::Depth(depth), channels_last, bgr, mean, factor};
           },
           "depth"_a, "channels_last"_a, "bgr"_a, "mean"_a, "factor"_a);
+  nb::class_<ImageOrigin>(module, "ImageOrigin")
+      .def(
+          "__init__",
+          [](ImageOrigin* self, const HeldStorage& held, bool applies_exif, bool reduces, const HeldCacheSet* decoded,
+             const HeldCacheSet* resized) {
+            new (self) ImageOrigin{held.storage, applies_exif, reduces, decoded != nullptr ? decoded->set : nullptr,
+                                   resized != nullptr ? resized->set : nullptr};
+          },
+          "storage"_a, "applies_exif"_a, "reduces"_a, "decoded"_a.none(), "resized"_a.none());
   nb::class_<HeldRecipe>(module, "Recipe")
       .def("__init__", init_recipe, "parts"_a, "wanted"_a, "transforms"_a, "mixes"_a, "reads_masks"_a,
-           "is_opencv"_a, "format"_a, "pad_multiple"_a, "seed"_a, "skips_bad_records"_a);
-  nb::class_<Pool>(module, "SlabPool").def(nb::init<size_t>());
+           "is_opencv"_a, "format"_a, "pad_multiple"_a, "seed"_a, "skips_bad_records"_a, "packs_masks"_a);
+  nb::class_<Pool>(module, "SlabPool").def(nb::init<size_t, std::optional<int>>(), "max_idle"_a, "gpu"_a.none());
   module.attr("WINDOW_LENGTH") = Window::kLength;
   nb::class_<HeldEngine>(module, "Engine")
       .def(nb::init<int, int, size_t, const Pool&>())

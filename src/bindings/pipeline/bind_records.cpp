@@ -11,7 +11,6 @@
 #include "bindings/pipeline/records.h"
 #include "engine/samples.h"
 #include "image/rle.h"
-#include "io/locate.h"
 
 namespace onecopy::bindings {
 namespace {
@@ -30,14 +29,12 @@ Source::Labels labels_of(const std::optional<nb::dict>& by_spelling) {
 }
 
 void init_records(Records* self, const Table& images, std::optional<uint32_t> annotations, bool is_canonical,
-                  const std::optional<nb::dict>& labels, const nb::bytes& name, const nb::bytes& folder,
-                  bool apply_exif, bool has_label_maps, const nb::dict& label_colors) {
+                  const std::optional<nb::dict>& labels, const nb::bytes& name, bool has_label_maps, const nb::dict& label_colors) {
   const Source::Tables tables{uint32_t(images.number()), annotations, is_canonical};
   Dataset dataset{.source = std::make_shared<Source>(images.decoder()->store(), tables, labels_of(labels),
                                                      to_string(name)),
                   .views = {},
-                  .image_folder = to_string(folder),
-                  .apply_exif = apply_exif,
+                  .origin = {},
                   .has_label_maps = has_label_maps,
                   .label_colors = to_label_colors(label_colors)};
   new (self) Records{images.decoder(), std::move(dataset)};
@@ -215,9 +212,6 @@ void bind_results(nb::module_& module) {
 void bind_records(nb::module_& module) {
   bind_results(module);
   module.def("decode_counts", image::decode_counts);
-  module.def("locate", [](const nb::bytes& folder, const nb::bytes& name) {
-    return to_bytes(as_bytes(io::locate(to_string(folder), to_string(name))));
-  });
   nb::enum_<MaskForm>(module, "MaskForm")
       .value("NONE", MaskForm::kNone)
       .value("BITS", MaskForm::kBits)
@@ -229,7 +223,7 @@ void bind_records(nb::module_& module) {
            "inspects"_a = false, "outline_points"_a = 0, "mask_ratio"_a = 1);
   nb::class_<Records>(module, "Records")
       .def("__init__", init_records, "images"_a, "annotations"_a.none(), "is_canonical"_a, "labels"_a.none(),
-           "name"_a, "folder"_a, "apply_exif"_a, "has_label_maps"_a, "label_colors"_a)
+           "name"_a, "has_label_maps"_a, "label_colors"_a)
       .def("record", record_at)
       .def("image", image_at)
       .def("annotations", annotations_at)

@@ -50,6 +50,7 @@ void bind_transforms(nb::module_& module) {
 
   using MaybeTransforms = std::optional<Transforms>;
   nb::class_<Transform> type(module, "Transform");
+  type.def_prop_ro("is_fixed_resize", &Transform::is_fixed_resize);
   bind_kind<Resize, Size, Size, bool, Resample>(type, "resize");
   bind_kind<ResizeShortestEdge, std::vector<int>, std::optional<int>, Rounding, Resample>(
       type, "resize_shortest_edge");

@@ -5,12 +5,22 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <system_error>
 #include <utility>
 
 #include "os/error.h"
+#include "os/posix/status.h"
 
 namespace onecopy {
+namespace {
+
+int flags_of(File::Mode mode) {
+  if (mode == File::kRead) return O_RDONLY;
+  return O_WRONLY | O_CREAT | O_NOFOLLOW | (mode == File::kAppend ? O_APPEND : O_EXCL);
+}
+
+}  // namespace
 
 void fail_with_errno(const std::string& name, const char* action) {
   const int code = errno;
@@ -20,8 +30,12 @@ void fail_with_errno(const std::string& name, const char* action) {
 
 void remove_file(const std::string& path) noexcept { ::unlink(path.c_str()); }
 
-File::File(std::string path)
-    : name_(std::move(path)), descriptor_(::open(name_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+void replace_file(const std::string& from, const std::string& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) fail_with_errno(to, "write it");
+}
+
+File::File(std::string path, Mode mode)
+    : name_(std::move(path)), descriptor_(::open(name_.c_str(), flags_of(mode) | O_CLOEXEC | O_NONBLOCK, 0600)) {
   if (descriptor_ < 0) fail_with_errno(name_, "open it");
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
@@ -37,10 +51,10 @@ File::File(int descriptor, std::string name)
 
 File::~File() { ::close(descriptor_); }
 
-uint64_t File::size() const {
+FileStatus File::status() const {
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0) fail_with_errno(name_, "read its size");
-  return status.st_size;
+  return to_status(status);
 }
 
 size_t File::read_at(uint64_t offset, std::span<uint8_t> into) const {
@@ -68,5 +82,15 @@ void File::write_at(uint64_t offset, Bytes bytes) const {
     }
   }
 }
+
+void File::append(Bytes bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail_with_errno(name_, "write it");
+    if (count > 0) bytes = bytes.subspan(count);
+  }
+}
+
+void File::prefetch() const noexcept { ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_WILLNEED); }
 
 }  // namespace onecopy

@@ -2,12 +2,13 @@
 
 #include <dirent.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <memory>
 
-#include "os/file.h"
+#include "os/posix/status.h"
 
 namespace onecopy {
 namespace {
@@ -15,15 +16,6 @@ namespace {
 struct CloseFolder {
   void operator()(DIR* folder) const { ::closedir(folder); }
 };
-
-int64_t nanoseconds_of(const timespec& time) {
-  return int64_t(uint64_t(time.tv_sec) * 1'000'000'000 + uint64_t(time.tv_nsec));
-}
-
-FileStatus::Kind kind_of(mode_t mode) {
-  if (S_ISREG(mode)) return FileStatus::Kind::kFile;
-  return S_ISDIR(mode) ? FileStatus::Kind::kFolder : FileStatus::Kind::kOther;
-}
 
 bool is_folder(DIR* parent, const dirent& entry) {
   if (entry.d_type != DT_LNK && entry.d_type != DT_UNKNOWN) return entry.d_type == DT_DIR;
@@ -51,12 +43,13 @@ std::vector<FolderEntry> list_folder(const std::string& path) {
 FileStatus status_of(const std::string& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0) return {};
-  return {.kind = kind_of(status.st_mode),
-          .device = status.st_dev,
-          .inode = status.st_ino,
-          .size = status.st_size,
-          .modified = nanoseconds_of(status.st_mtim),
-          .changed = nanoseconds_of(status.st_ctim)};
+  return to_status(status);
+}
+
+DiskSpace disk_space(const std::string& path) {
+  struct statvfs disk{};
+  if (::statvfs(path.c_str(), &disk) != 0) fail_with_errno(path, "measure its disk");
+  return {uint64_t{disk.f_blocks} * disk.f_frsize, uint64_t{disk.f_bavail} * disk.f_frsize};
 }
 
 bool is_readable_file(const std::string& path) {

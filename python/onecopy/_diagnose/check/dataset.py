@@ -6,6 +6,7 @@ from onecopy._diagnose.check.kitti import check_other_kitti_files
 from onecopy._diagnose.check.records import check_records
 from onecopy._diagnose.check.scenes import check_scenes
 from onecopy._formats import Contents, Detected, UnreadableSplit, coco
+from onecopy._storage import shown
 
 Counts = dict[str, int]
 
@@ -28,7 +29,7 @@ def check_contents(contents: Contents, tally: Tally) -> Counts:
 
 def check_dataset(found: Detected, tally: Tally) -> dict[str, Counts]:
     """Returns how much of what each split has."""
-    path = found.request.path
+    path = shown(found.request.path)
     if found.format.name == "nuscenes":
         return {path: check_scenes(path, found.request.images, tally)}
     checked = {}

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from onecopy import _core
 from onecopy._diagnose.check.kinds import Tally
-from onecopy._errors import Error, MissingFileError
+from onecopy._errors import Error, FileError, MissingFileError
 from onecopy._formats import Contents
 from onecopy._images import FORMAT_BY_SUFFIX
 from onecopy._os.resources import usable_cores
@@ -32,6 +32,10 @@ class ImageFile(NamedTuple):
     size: tuple[Any, Any] | None  # the annotations'
     place: dict[str, Any]
     mask: str | None = None
+    storage: _core.Storage | None = None  # if there is one, both paths are names in it
+
+    def shown(self, name: str) -> str:
+        return os.fsdecode(self.storage.path_of(os.fsencode(name))) if self.storage else name
 
 
 class _Verdict(NamedTuple):
@@ -45,9 +49,10 @@ def _unreadable(path: str, error: Exception) -> tuple[str, str]:
     return "damaged-file", f"{path}: {str(error).removeprefix(f'{path}: ')}"
 
 
-def _mask_faults(path: str, image_size: Size, contents: Contents) -> Iterator[tuple[str, str]]:
+def _mask_faults(file: ImageFile, name: str, image_size: Size, contents: Contents) -> Iterator[tuple[str, str]]:
+    path, colors = file.shown(name), contents.label_colors or {}
     try:
-        labels = _core.decode_label_map(os.fsencode(path), contents.applies_exif, contents.label_colors or {})
+        labels = _core.decode_label_map(os.fsencode(name), contents.applies_exif, colors, file.storage)
     except Error as error:
         yield _unreadable(path, error)
         return
@@ -67,10 +72,12 @@ def _mask_faults(path: str, image_size: Size, contents: Contents) -> Iterator[tu
 def _judge(file: ImageFile | None, contents: Contents | None) -> _Verdict:
     if file is None:
         return _Verdict(_NOT_DECODED, [])
-    path = file.path
+    path = file.shown(file.path)
     try:
-        kind, width, height, orientation, damage = _core.inspect_image(os.fsencode(path))
+        kind, width, height, orientation, damage = _core.inspect_image(os.fsencode(file.path), file.storage)
     except (Error, ValueError) as error:
+        if contents and contents.storage and type(error) is FileError:  # no fault of this image
+            raise
         return _Verdict(_FAILED, [_unreadable(path, error)])
     faults = []
     if damage:
@@ -87,7 +94,7 @@ def _judge(file: ImageFile | None, contents: Contents | None) -> _Verdict:
             detail += f". They agree with --exif {'ignore' if is_turned else 'apply'}"
         faults.append(("wrong-size", detail))
     if file.mask is not None and contents is not None:
-        faults += _mask_faults(file.mask, size, contents)
+        faults += _mask_faults(file, file.mask, size, contents)
     return _Verdict(size, faults)
 
 

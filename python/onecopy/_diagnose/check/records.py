@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,22 +11,24 @@ import numpy as np
 from onecopy import _core
 from onecopy._diagnose.check.images import ImageFile, check_images
 from onecopy._diagnose.check.kinds import MAX_PLACES, Tally
-from onecopy._formats import Contents, coco, locate
+from onecopy._formats import Contents, coco
 from onecopy._os.resources import usable_cores
 
 
-def _image_files(contents: Contents, records: _core.Records, folder: str) -> Iterator[ImageFile | None]:
+def _image_files(contents: Contents, records: _core.Records) -> Iterator[ImageFile | None]:
     """None for a record that names no file, which the validator reports."""
+    storage = contents.files()
     for row in range(len(contents)):
         if (image := records.image(row)) is None:
             yield None
             continue
-        path = locate(folder, image["file_name"])
+        path = os.fsdecode(storage.path_of(image["file_name"]))
         yield ImageFile(
-            path=path,
+            path=os.fsdecode(image["file_name"]),
             size=image.get("size"),
             place={"place": image["place"] if contents.coco_tables else path, "image_id": image["id"]},
-            mask=locate(folder, image["label_map"]) if "label_map" in image else None,
+            mask=os.fsdecode(image["label_map"]) if "label_map" in image else None,
+            storage=storage,
         )
 
 
@@ -56,7 +59,7 @@ def check_records(contents: Contents, tally: Tally) -> int:
     sizes = np.zeros((0, 2), np.int32)
     if contents.image_folder is not None:
         sizes = check_images(
-            _image_files(contents, records, contents.image_folder), len(contents), tally, contents
+            _image_files(contents, records), len(contents), tally, contents
         )
     validation, by_kind = records.validate_for_check(
         contents.labels_to_inspect(), sizes, MAX_PLACES, usable_cores()

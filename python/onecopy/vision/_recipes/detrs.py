@@ -81,6 +81,7 @@ def rf_detr(dataset: Dataset, *, train: bool = True, resolution: int = 512, **op
     """RF-DETR's: normalised float32 RGB squares.
 
     In training they are 160 pixels larger than `resolution`, since its model resizes each batch for itself.
+    Like RF-DETR, it then decodes large JPEGs at a reduced size, unless masks are wanted.
     """
     resolution = checked_side("resolution", resolution)
     transforms: list[Step] = [t.Resize(resolution)]
@@ -91,4 +92,5 @@ def rf_detr(dataset: Dataset, *, train: bool = True, resolution: int = 512, **op
         ]
         transforms = [t.RandomApply(crop), t.Resize(resolution + 160), t.RandomFlip()]
     transforms.append(t.Normalize(IMAGENET_MEAN, IMAGENET_STD))
-    return pipeline_of(dataset, transforms, train, _own_options(train), options)
+    own = {**_own_options(train), "reduced_decoding": train and options.get("masks") is None}
+    return pipeline_of(dataset, transforms, train, own, options)

@@ -1,0 +1,174 @@
+"""Zips and tars, local or remote, whose members are read in place."""
+
+import fnmatch
+import glob
+import io
+import os
+import re
+import secrets
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from onecopy import _core
+from onecopy._cache import StoreFile, build_once, cache_folder, key_of, open_regular
+from onecopy._errors import InputError, MissingFileError, file_error
+from onecopy._progress import progress_bar
+from onecopy._storage import remote
+from onecopy._storage.urls import is_url, shown
+from onecopy._store import writer_of
+
+_ENDING = re.compile(r"\.(?:zip|tar|tgz|tar\.(?:gz|bz2|xz|zst))(?=$|/)", re.IGNORECASE)
+_RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
+_MAX_SHARDS = 100_000
+_REMOTE_BUFFER_BYTES = 4 << 20
+_SIDE_BY_SIDE = 16
+# File times tick coarsely, so a file this young could change again and keep its times.
+_SETTLE_SECONDS = 0.05
+
+
+class Shard(NamedTuple):
+    location: str
+    size: int
+    tag: str  # which each read checks
+    version: str  # changes with its content; empty if nothing tells
+
+    @classmethod
+    def at(cls, location: str) -> "Shard":
+        if is_url(location):
+            size, tag = remote.head(location)
+            return cls(location, size, tag, tag)
+        try:
+            if abs(time.time() - os.stat(location).st_ctime) < _SETTLE_SECONDS:
+                time.sleep(_SETTLE_SECONDS)
+            status = os.stat(location)
+        except OSError as error:
+            raise file_error(location, "open it", error, "Check the path.") from None
+        tag = f"{status.st_size} {status.st_mtime_ns}"
+        return cls(os.path.realpath(location), status.st_size, tag, f"{tag} {status.st_ino} {status.st_ctime_ns}")
+
+    def open(self) -> IO[bytes]:
+        if is_url(self.location):
+            file = remote.RemoteFile(self.location, remote.Head(self.size, self.tag))
+            return io.BufferedReader(file, _REMOTE_BUFFER_BYTES)
+        try:
+            return open(open_regular(Path(self.location)), "rb")
+        except OSError as error:
+            raise file_error(self.location, "open it", error, "Check the path and its permissions.") from None
+
+    def native(self) -> tuple[bytes, bytes, bool, str, int]:
+        version = int(key_of(shown(self.location), self.version)[:16], 16) if self.version else 0
+        names = os.fsencode(self.location), os.fsencode(shown(self.location))
+        return *names, is_url(self.location), self.tag, version
+
+
+@dataclass(frozen=True)
+class Archives:
+    index: StoreFile  # a list of members, and last the folder that they all lie in
+    shards: tuple[Shard, ...]
+    name: str
+    prefixes: tuple[bytes, ...]  # under which a name is looked for, in turn
+
+    @property
+    def is_remote(self) -> bool:
+        return any(is_url(shard.location) for shard in self.shards)
+
+    @property
+    def identity(self) -> object:
+        return [[shown(shard.location) for shard in self.shards], os.fsdecode(self.prefixes[0])]
+
+    def native(self) -> _core.Storage:
+        shards = [shard.native() for shard in self.shards]
+        return _core.Storage.archives(self.index.root, shards, list(self.prefixes), os.fsencode(self.name))
+
+    def names(self) -> list[str]:
+        table = self.index.root
+        names = [table.value(row)["name"] for row in range(len(table) - 1)]
+        for prefix in self.prefixes:
+            if found := [os.fsdecode(name[len(prefix) :]) for name in names if name.startswith(prefix)]:
+                return found
+        return []
+
+
+def _split_at_ending(location: str) -> tuple[str, str]:
+    """Into an archive and a folder within it, as for data.zip/train."""
+    path, mark, query = location.partition("?") if is_url(location) else (location, "", "")
+    for ending in _ENDING.finditer(path):
+        if not os.path.isdir(path[: ending.end()]):
+            return path[: ending.end()] + mark + query, path[ending.end() :].strip("/")
+    return "", ""
+
+
+def names_archives(location: str) -> bool:
+    return bool(_split_at_ending(location)[0])
+
+
+def _expanded(location: str) -> list[str]:
+    """Its shards, if it has a range such as {000..099} or a wildcard."""
+    if os.path.exists(location):
+        return [location]
+    if found := _RANGE.search(location):
+        numbers = range(int(found[1]), int(found[2]) + 1)
+        if not 0 < numbers.stop - numbers.start <= _MAX_SHARDS:
+            raise InputError(f"{shown(location)}: {found[0]} must count up, over at most {_MAX_SHARDS:,} shards.")
+        before, after = location[: found.start()], location[found.end() :]
+        return [f"{before}{number:0{len(found[1])}}{after}" for number in numbers]
+    if "*" not in shown(location):
+        return [location]
+    if is_url(location):
+        folder = location[: location.index("*")].rpartition("/")[0]
+        names = remote.names_under(folder)
+        matches = fnmatch.filter((f"{folder}/{name}" for name in names), location)
+    else:
+        matches = glob.glob(location)
+    if not matches:
+        raise MissingFileError(f"{shown(location)}: no file matches it. Check the path.")
+    return sorted(matches)
+
+
+def _rows(shards: Sequence[Shard], name: str) -> Iterator[dict[str, Any]]:
+    from onecopy._storage.archive_index import is_clutter, members_of  # zipfile and tarfile are slow to import
+
+    shard_with: dict[bytes, int] = {}
+    tops: set[bytes] = set()
+    done = 0
+    title, total = f"Indexing {os.path.basename(name)}", sum(shard.size for shard in shards)
+    with progress_bar(title, total, delay=0.5) as show:
+        for number, shard in enumerate(shards):
+            with shard.open() as file:
+                members = members_of(file, shard.size, shown(shard.location), lambda at: show(done + at))  # noqa: B023
+            done += shard.size
+            for member in members:
+                if (first := shard_with.setdefault(member.name, number)) != number:
+                    if is_clutter(member.name):
+                        continue
+                    raise InputError(
+                        f"{shown(shards[first].location)} and {shown(shard.location)} both have a member "
+                        f"{os.fsdecode(member.name)}. Give each file a name of its own, or leave one out."
+                    )
+                if not is_clutter(member.name):
+                    tops.add(member.name[: member.name.find(b"/") + 1])
+                yield {"key": zlib.crc32(member.name), "shard": number, **member._asdict()}
+    yield {"top": tops.pop() if len(tops) == 1 else b""}
+
+
+def open_archives(locations: Sequence[str]) -> Archives:
+    """The index is built once a machine."""
+    name = shown(locations[0]) + (f" and {len(locations) - 1} more" if len(locations) > 1 else "")
+    split = [_split_at_ending(location) for location in locations]
+    inner = {folder for _, folder in split}
+    if len(inner) > 1:
+        raise InputError(f"{name}: these name different folders within their archives. Name the same in each.")
+    listed = [each for (archive, _), given in zip(split, locations, strict=True) for each in _expanded(archive or given)]
+    with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
+        shards = tuple(dict.fromkeys(pool.map(Shard.at, listed)))
+    versions = [(shard.location, shard.version or secrets.token_hex()) for shard in shards]
+    write = writer_of(_rows(shards, name), is_dict=False, indexed=["key"])
+    index = build_once(cache_folder(), name, ["archives", versions], [], write)
+    top = index.root.value(len(index.root) - 1)["top"]
+    folder = os.fsencode(f"{inner.pop()}/".lstrip("/"))
+    return Archives(index, shards, name, tuple(dict.fromkeys([top + folder, folder])))

@@ -1,0 +1,159 @@
+#include "render/image_file.h"
+
+#include "os/error.h"
+
+namespace onecopy::pipeline {
+namespace {
+
+using Description = decltype(io::EntryLabel::description);
+
+Description describe(const image::ImageInfo& header, const ImageFile::Form& form) {
+  return {header.size.width, header.size.height, header.orientation, header.can_reduce ? 1 : 0,
+          form.size.width,   form.size.height,   form.reduction,     form.filter};
+}
+
+image::ImageInfo header_in(const Description& numbers) {
+  return {image::checked_size(numbers[0], numbers[1]), numbers[2], "", numbers[3] != 0};
+}
+
+bool read_rows(const io::CacheEntry* entry, image::Size size, image::Range rows, image::Image& out) {
+  if (entry == nullptr || entry->size() != size.pixels() * 3) return false;
+  out.resize(size);
+  const size_t row_bytes = size_t(size.width) * 3;
+  return entry->read(rows.begin * row_bytes, rows.end * row_bytes, out.row(0));
+}
+
+}  // namespace
+
+// An image's first form goes by the image's name, so that open() finds it before any form is chosen.
+struct ImageFile::Slot {
+  const io::CacheSet* set = nullptr;  // null if it cannot be cached
+  std::string key;
+  std::unique_ptr<io::CacheEntry> entry;
+};
+
+ImageFile::Slot ImageFile::slot_of(const Form& form) const {
+  const io::CacheSet* set = (form.filter == 0 ? origin_.decoded : origin_.resized).get();
+  if (set == nullptr || version_ == io::kNoVersion) return {};
+  const Description wanted = describe(header_, form);
+  auto first = set->open(name_);
+  if (!first || first->label().version != version_) return {set, name_, nullptr};
+  if (first->label().description == wanted) return {set, name_, std::move(first)};
+  const std::string key = name_ + '\0' + std::string(as_text(bytes_of(wanted)));
+  auto other = set->open(key);
+  return {set, key, other && other->label().version == version_ ? std::move(other) : nullptr};
+}
+
+bool ImageFile::accepts(const Slot& slot, const Form& form) const {
+  return slot.set != nullptr && damage_.empty() && slot.set->accepts(slot.key, form.size.pixels() * 3);
+}
+
+void ImageFile::keep(const Slot& slot, const Form& form, const image::Image& pixels) const {
+  if (slot.set != nullptr && version_ != io::kNoVersion)
+    slot.set->write(slot.key, {version_, describe(header_, form)}, {pixels.row(0), pixels.bytes()});
+}
+
+bool ImageFile::open_cached() {
+  std::optional<io::Version> current;
+  for (const auto& set : {origin_.resized.get(), origin_.decoded.get()}) {
+    const auto entry = set != nullptr ? set->open(name_) : nullptr;
+    if (!entry) continue;
+    if (!current) current = origin_.storage->version_of(name_);
+    if (entry->label().version != *current) continue;
+    entry->prefetch();
+    header_ = header_in(entry->label().description);
+    version_ = *current;
+    return true;
+  }
+  return false;
+}
+
+void ImageFile::open(std::string name, Buffer spare) {
+  name_ = std::move(name);
+  path_ = origin_.storage->path_of(name_);
+  content_ = std::move(spare);
+  if (open_cached()) return;
+  version_ = origin_.storage->read(name_, content_, image::check_file_size);
+  has_content_ = true;
+  header_ = image::probe(content_.bytes());
+}
+
+Bytes ImageFile::content() {
+  if (!has_content_) {
+    version_ = origin_.storage->read(name_, content_, image::check_file_size);
+    const image::ImageInfo now = image::probe(content_.bytes());
+    if (describe(now, {}) != describe(header_, {})) fail(Fault::kBadImage, "it changed while it was in use");
+    has_content_ = true;
+  }
+  was_decoded_ = true;
+  return content_.bytes();
+}
+
+Buffer ImageFile::take_content() {
+  has_content_ = false;
+  return std::move(content_);
+}
+
+image::ImageInfo ImageFile::info(int reduction) const {
+  image::ImageInfo info = header_.reduced(reduction);
+  if (!origin_.applies_exif) info.orientation = 1;
+  return info;
+}
+
+int ImageFile::reduction_for(double scale) const {
+  int reduction = 1;
+  while (origin_.reduces && header_.can_reduce && reduction < 8 && 2 * reduction <= scale) reduction *= 2;
+  return reduction;
+}
+
+void ImageFile::note_damage(const image::Decoder& decoder) {
+  if (!decoder.warning().empty()) damage_ = path_ + ": " + decoder.warning();
+}
+
+// A part of a damaged file may decode where the whole does not, or to other pixels. So none is ever cached.
+bool ImageFile::decode_sound(image::Decoder& decoder, int reduction, image::Image& out) {
+  const Bytes file = content();
+  try {
+    decoder.decode_into(file, info(reduction), out);
+  } catch (const Error&) {
+    return false;
+  }
+  return decoder.warning().empty();
+}
+
+bool ImageFile::through_cache(image::Decoder& decoder, int reduction, image::Range rows, image::Image& out) {
+  const Form form = decoded_form(reduction);
+  const Slot slot = slot_of(form);
+  if (read_rows(slot.entry.get(), form.size, rows, out)) return true;
+  if (!accepts(slot, form) || !decode_sound(decoder, reduction, out)) return false;
+  keep(slot, form, out);
+  return true;
+}
+
+image::View ImageFile::decode(image::Decoder& decoder, int reduction, image::Rect region, image::Image& whole) {
+  if (through_cache(decoder, reduction, region.y, whole)) return whole.view().part(region);
+  const image::View pixels = decoder.decode(content(), info(reduction), region);
+  note_damage(decoder);
+  return pixels;
+}
+
+void ImageFile::decode_into(image::Decoder& decoder, image::Image& out) {
+  if (through_cache(decoder, 1, {0, info().upright_size().height}, out)) return;
+  decoder.decode_into(content(), info(), out);
+  note_damage(decoder);
+}
+
+bool ImageFile::read_resized(const Form& form, image::Range rows, image::Image& out) {
+  return read_rows(slot_of(form).entry.get(), form.size, rows, out);
+}
+
+bool ImageFile::wants_resized(const Form& form) const {
+  // Where another pipeline has cached it as decoded, that copy is enough.
+  return !slot_of(decoded_form(form.reduction)).entry && accepts(slot_of(form), form);
+}
+
+void ImageFile::keep_resized(const Form& form, const image::Image& pixels) const {
+  keep(slot_of(form), form, pixels);
+}
+
+}  // namespace onecopy::pipeline
