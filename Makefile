@@ -12,7 +12,7 @@ GPU_PYTHON ?= 3.12
 DEVICE ?= cuda
 
 .PHONY: demo five-failures test test-python test-cpp test-threads test-arm test-frameworks test-gpu gpu-kit \
-	lint format wheel fuzz benchmark build-packages
+	lint format wheel fuzz benchmark build-packages s3-server
 
 demo: .venv/onecopy.stamp
 ifeq ($(ANNOTATIONS)$(IMAGES),)
@@ -29,8 +29,13 @@ five-failures: .venv/onecopy.stamp .venv/test.stamp build/frameworks/mmtrack.sta
 test: test-cpp test-python
 
 test-python: .venv/onecopy.stamp .venv/test.stamp
-	scripts/apt-install iproute2 strace
+	scripts/apt-install iproute2 openssl strace
+	if command -v micromamba >/dev/null; then $(MAKE) s3-server; fi
 	$(BIN)/pytest
+
+s3-server:
+	test -x build/s3-server/bin/weed || micromamba create --quiet --yes --prefix "$(CURDIR)/build/s3-server" \
+		--channel conda-forge seaweedfs
 
 test-frameworks: $(FRAMEWORKS:%=build/frameworks/%.stamp)
 	set -e; for name in $(FRAMEWORKS); do build/frameworks/$$name/bin/python -m pytest tests/frameworks/$$name; done
@@ -81,7 +86,7 @@ wheel: .venv/wheel.stamp | build-packages
 fuzz: .venv/onecopy.stamp .venv/test.stamp
 	scripts/fuzz $(FUZZ_SECONDS) $(TARGETS)
 
-benchmark: .venv/onecopy.stamp .venv/test.stamp .venv/benchmark.stamp
+benchmark: .venv/onecopy.stamp .venv/test.stamp .venv/benchmark.stamp s3-server
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 build-packages:

@@ -73,7 +73,5 @@ def _row(title: str, root: str) -> Row:
     return row
 
 
-def measure(annotations: str, folder: str, scratch: str) -> list[Row]:
-    root = Path(scratch, "trainers")
-    write_sets(annotations, folder, root)
+def measure(root: Path) -> list[Row]:
     return [_row(title, str(root)) for title in _JOBS]

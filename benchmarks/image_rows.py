@@ -19,7 +19,7 @@ from torch_peers import LIBRARIES, run_data_loader
 
 _ROUNDS = 3
 _TARGETS = {"detection": (4, 1.5), "imagenet": (2, 1.3)}
-_THREADED = {"SPDL with FFmpeg": run_spdl, "SPDL with OpenCV": run_spdl, "DALI": run_dali}
+THREADED = {"SPDL with FFmpeg": run_spdl, "SPDL with OpenCV": run_spdl, "DALI": run_dali}
 
 
 def run_pipeline(
@@ -52,7 +52,7 @@ def time_decoding(job_arguments: list[Any]) -> dict[str, Any]:
     files = [Path(path).read_bytes() for path in Job(*job_arguments).paths]
     seconds = []
     for decode in (
-        _core.inspect_image,
+        lambda file: _core.decode_bytes(np.frombuffer(file, np.uint8), False, False),
         lambda file: cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_COLOR_RGB),
     ):
         started = time.thread_time()
@@ -73,13 +73,13 @@ def watch_memory(annotations: str, folder: str) -> dict[str, Any]:
     return {"peaks": peaks}
 
 
-def _run_peer(name: str, job: list[Any], output: str = "") -> dict[str, Any]:
-    if name not in _THREADED:
+def run_peer(name: str, job: list[Any], output: str = "") -> dict[str, Any]:
+    if name not in THREADED:
         return in_fresh_process(run_data_loader, name, job, output)
     python = framework_python("peers")
     finds_ffmpeg = {"LD_LIBRARY_PATH": str(Path(python).parents[1] / "lib")}
     return in_fresh_process(
-        _THREADED[name], name.split()[-1], job, output, python=python, environment=finds_ffmpeg
+        THREADED[name], name.split()[-1], job, output, python=python, environment=finds_ffmpeg
     )
 
 
@@ -89,8 +89,8 @@ def _check_outputs(job: list[Any], scratch: str) -> None:
     for interpolation in ("pillow", "opencv"):
         in_fresh_process(run_pipeline, interpolation, job, path)
         ours[interpolation] = dict(np.load(path))
-    for name in [*LIBRARIES, *_THREADED]:
-        _run_peer(name, job, path)
+    for name in [*LIBRARIES, *THREADED]:
+        run_peer(name, job, path)
         theirs, own = np.load(path), ours["opencv" if "OpenCV" in name else "pillow"]
         require_equal(f"the shapes of onecopy and {name}", own["images"].shape, theirs["images"].shape)
         levels = np.abs(own["images"].astype(np.float32) - theirs["images"]) * (
@@ -121,7 +121,7 @@ def _job_rows(name: str, annotations: str, folder: str, scratch: str, slow_libra
             "one": in_fresh_process(run_pipeline, "pillow", job, "", 1),
             "two": in_fresh_process(run_pipeline, "pillow", job, "", 2) if usable_cores() > 2 else None,
             "decoding": in_fresh_process(time_decoding, job) if name == "detection" else None,
-            **{peer: _run_peer(peer, job) for peer in [*LIBRARIES, *_THREADED]},
+            **{peer: run_peer(peer, job) for peer in [*LIBRARIES, *THREADED]},
         }
         for _ in range(_ROUNDS)
     ]
@@ -137,7 +137,7 @@ def _job_rows(name: str, annotations: str, folder: str, scratch: str, slow_libra
             {f"DataLoader with {each}": median(each) for each in LIBRARIES},
             _TARGETS[name][0],
         ),
-        lead_row("the same", rate, {each: median(each) for each in _THREADED}, _TARGETS[name][1]),
+        lead_row("the same", rate, {each: median(each) for each in THREADED}, _TARGETS[name][1]),
         Row(
             "two threads against one",
             f"{median('two'):.0f} against {median('one'):.0f}",

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import annotations_rows
 import augment_rows
+import cache_rows
 import coco_rows
 import diagnose_rows
 import framework_rows
 import image_rows
 import inherited_rows
+import large_photo_rows
 import loader_rows
 import mask_rows
 import nuscenes_rows
@@ -20,12 +22,14 @@ import resize_rows
 import startup_rows
 import step_rows
 import stock_rows
+import storage_rows
 import tenfold_rows
 import video_rows
 import yolo_rows
 from harness import print_table
 
 _IMAGES_PER_EPOCH = 800
+_DISTINCT_FILES = 5000
 
 
 def _repeat_photos(annotations: Path, target: Path, count: int = _IMAGES_PER_EPOCH) -> str:
@@ -42,6 +46,21 @@ def _repeat_photos(annotations: Path, target: Path, count: int = _IMAGES_PER_EPO
     images = [{**image, "id": new_id} for new_id, image in enumerate(originals)]
     target.write_text(json.dumps({**coco, "images": images, "annotations": boxes}))
     return str(target)
+
+
+def _measure_on_distinct_files(options: argparse.Namespace, photos: tuple[str, str], scratch: str) -> None:
+    """There are so many that no processor's cache holds them, and that a mosaic's start counts for little."""
+    longer = _repeat_photos(Path(options.photos[0]), Path(scratch, "longer.json"), _DISTINCT_FILES)
+    files = cache_rows.write_distinct_files(longer, photos[1], Path(scratch, "distinct"))
+    augment_rows.write_sets(*files, trainer_sets := Path(scratch, "trainers"))
+    if options.recipes:
+        print_table(augment_rows.measure(trainer_sets))
+        print_table(step_rows.measure(*photos))
+    if options.pixels:
+        rows = [*cache_rows.detection_rows(files, photos), cache_rows.memory_row(files)]
+        print_table([*rows, cache_rows.ultralytics_row(trainer_sets), *large_photo_rows.measure(photos[1], scratch)])
+    if options.storage:
+        print_table([*storage_rows.archive_rows(files, scratch), storage_rows.s3_row(files, scratch)])
 
 
 def main() -> None:
@@ -65,6 +84,8 @@ def main() -> None:
     parser.add_argument("--yolo", type=os.path.abspath, help="a COCO file to rewrite as YOLO; needs --photos")
     parser.add_argument("--pipeline", action="store_true", help="measure the image pipeline; needs --photos")
     parser.add_argument("--recipes", action="store_true", help="beside the trainers' loaders; needs --photos")
+    parser.add_argument("--pixels", action="store_true", help="the pixel cache and large photos; needs --photos")
+    parser.add_argument("--storage", action="store_true", help="archives and S3; needs --photos")
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
     parser.add_argument("--stock", action="store_true", help="the frameworks' own loaders; needs --photos")
     parser.add_argument(
@@ -73,7 +94,7 @@ def main() -> None:
     options = parser.parse_args()
     if not any(vars(options).values()):
         parser.error("give one or more of the options")
-    for name in ("diagnostics", "pipeline", "recipes", "stock", "yolo"):
+    for name in ("diagnostics", "pipeline", "pixels", "recipes", "stock", "storage", "yolo"):
         if getattr(options, name) and not options.photos:
             parser.error(f"--{name} needs --photos")
     if options.tenfold and not options.annotations:
@@ -104,11 +125,8 @@ def main() -> None:
                         *image_rows.measure_memory(*photos),
                     ]
                 )
-            if options.recipes:
-                # No run ends this epoch, at whose start a mosaic has to gather its partners.
-                longer = _repeat_photos(Path(options.photos[0]), Path(scratch, "longer.json"), 5000)
-                print_table(augment_rows.measure(longer, photos[1], scratch))
-                print_table(step_rows.measure(*photos))
+            if options.recipes or options.pixels or options.storage:
+                _measure_on_distinct_files(options, photos, scratch)
             if options.yolo:
                 print_table(yolo_rows.measure(options.yolo, options.photos[1], scratch))
             if options.stock:

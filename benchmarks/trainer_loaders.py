@@ -3,10 +3,12 @@
 Both give a stream of (images, number of boxes). Each runs in its framework's environment.
 """
 
+import collections
 import itertools
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,22 +29,26 @@ def _for_ever(batches: Iterable[Any]) -> Iterator[Any]:
     return itertools.chain.from_iterable(itertools.repeat(batches))
 
 
-def _ultralytics(task: str, root: str) -> Stream:
+def _ultralytics(task: str, root: str, cache: str | bool = False) -> Stream:
     from ultralytics.cfg import get_cfg
     from ultralytics.data import build_dataloader, build_yolo_dataset
     from ultralytics.data.utils import check_det_dataset
 
     data = check_det_dataset(f"{root}/{task}/data.yaml")
-    dataset = build_yolo_dataset(get_cfg(overrides={"task": task}), data["train"], 16, data)
+    dataset = build_yolo_dataset(get_cfg(overrides={"task": task, "cache": cache}), data["train"], 16, data)
     # It is there only because that package is installed, and the recipe has no such step.
     steps = dataset.transforms.transforms
     steps[:] = [step for step in steps if type(step).__name__ != "Albumentations"]
     return ((batch["img"], len(batch["cls"])) for batch in _for_ever(build_dataloader(dataset, 16, 8)))
 
 
-def _our_ultralytics(task: Any, root: str) -> Stream:
+def _our_ultralytics(task: Any, root: str, caches: bool = False) -> Stream:
     dataset = vision.Detection(f"{root}/{task}/data.yaml")
-    batches = vision.recipes.ultralytics(dataset, task=task, batch_size=16, then=vision.Batch.to_ultralytics)
+    options: Any = {"batch_size": 16, "then": vision.Batch.to_ultralytics, "cache_pixels": caches}
+    batches = vision.recipes.ultralytics(dataset, task=task, epochs=10_000, **options)
+    if caches:
+        collections.deque(batches, maxlen=0)
+        os.sync()
     return ((batch["img"], len(batch["cls"])) for batch in _for_ever(batches))
 
 
@@ -129,6 +135,7 @@ def _our_timm(_: str, root: str) -> Stream:
 
 _LOADERS: dict[str, tuple[Callable[[str, str], Stream], Callable[[str, str], Stream]]] = {
     "ultralytics": (_ultralytics, _our_ultralytics),
+    "cached ultralytics": (partial(_ultralytics, cache="ram"), partial(_our_ultralytics, caches=True)),
     "mmdet": (_mmdet, _our_mmdet),
     "rt_detr": (_rt_detr, _our_rt_detr),
     "timm": (_timm, _our_timm),

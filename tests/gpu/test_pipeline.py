@@ -95,3 +95,27 @@ def test_training_has_the_losses_of_batches_that_the_program_copies(files, devic
     )
     assert ours == copied
     assert sum(ours[-4:]) < sum(ours[:4])
+
+
+@pytest.mark.usefixtures("cuda")
+def test_images_are_written_straight_into_pinned_memory(files, monkeypatch):
+    was_pinned, pin = [], torch.Tensor.pin_memory
+
+    def noting(tensor):
+        if tensor.ndim == 4:
+            was_pinned.append(tensor.is_pinned())
+        return pin(tensor)
+
+    monkeypatch.setattr(torch.Tensor, "pin_memory", noting)
+    assert len(list(vision.Pipeline(vision.Detection(*files), batch_size=8, device="cuda"))) == 4
+    assert was_pinned == [True] * 4
+
+
+def test_normalising_on_the_device_gives_the_threads_numbers(files, device):
+    steps = [vision.Normalize((123.7, 116.3, 103.5), 57.3), vision.Pad(32)]
+    early, late = (
+        vision.Pipeline(vision.Detection(*files), steps, batch_size=8, device=device, normalize_on_device=on)
+        for on in (False, True)
+    )
+    for expected, found in zip(early, late, strict=True):
+        assert torch.equal(found.images, expected.images)

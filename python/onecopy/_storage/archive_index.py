@@ -49,7 +49,7 @@ def _zip_members(file: IO[bytes], shown: str) -> Iterator[Member]:
 def _tar_entries(file: IO[bytes], start: int, end: int, shown: str) -> Iterator[tarfile.TarInfo]:
     file.seek(start)
     with tarfile.TarFile(fileobj=file, encoding="utf-8", errors="surrogateescape") as archive:
-        while archive.offset < end and (info := archive.next()):
+        while info := archive.next():
             if info.offset_data + info.size > end or info.size < 0:
                 raise InputError(f"{shown}: it ends within its member {info.name}. Download it again.")
             archive.members.clear()  # type: ignore[attr-defined]

@@ -1,6 +1,7 @@
 """Zips and tars, local or remote, whose members are read in place."""
 
 import fnmatch
+import functools
 import glob
 import io
 import os
@@ -9,7 +10,6 @@ import secrets
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -19,6 +19,7 @@ from onecopy._cache import StoreFile, build_once, cache_folder, key_of, open_reg
 from onecopy._errors import InputError, MissingFileError, file_error
 from onecopy._progress import progress_bar
 from onecopy._storage import remote
+from onecopy._storage.threads import side_by_side
 from onecopy._storage.urls import is_url, shown
 from onecopy._store import writer_of
 
@@ -26,7 +27,6 @@ _ENDING = re.compile(r"\.(?:zip|tar|tgz|tar\.(?:gz|bz2|xz|zst))(?=$|/)", re.IGNO
 _RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
 _MAX_SHARDS = 100_000
 _REMOTE_BUFFER_BYTES = 4 << 20
-_SIDE_BY_SIDE = 16
 # File times tick coarsely, so a file this young could change again and keep its times.
 _SETTLE_SECONDS = 0.05
 
@@ -164,8 +164,7 @@ def open_archives(locations: Sequence[str]) -> Archives:
     if len(inner) > 1:
         raise InputError(f"{name}: these name different folders within their archives. Name the same in each.")
     listed = [each for (archive, _), given in zip(split, locations, strict=True) for each in _expanded(archive or given)]
-    with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
-        shards = tuple(dict.fromkeys(pool.map(Shard.at, listed)))
+    shards = tuple(dict.fromkeys(side_by_side([functools.partial(Shard.at, each) for each in listed])))
     versions = [(shard.location, shard.version or secrets.token_hex()) for shard in shards]
     write = writer_of(_rows(shards, name), is_dict=False, indexed=["key"])
     index = build_once(cache_folder(), name, ["archives", versions], [], write)

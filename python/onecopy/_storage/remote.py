@@ -5,12 +5,14 @@ import functools
 import io
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
 from onecopy._errors import Error, FileError, MissingFileError, MissingLibraryError
+from onecopy._storage.threads import side_by_side
 from onecopy._storage.urls import Url, parsed, shown
 
 Result = TypeVar("Result")
@@ -20,9 +22,9 @@ _STATUS = re.compile(r"status code: (\d{3}(?: [A-Z][a-z]+)*)")
 _CODE = re.compile(r"<Code>([A-Za-z]{1,40})</Code>")
 # By a word in obstore's message, which is never shown: it quotes the whole URL.
 _CAUSES = {
-    "certificate": "the server's certificate is not trusted. Name its authority in SSL_CERT_FILE",
+    "InvalidCertificate": "the server's certificate is not trusted. Name its authority in SSL_CERT_FILE",
     "dns error": "the host is not known. Check its name",
-    "NotPartial": "the server sends no parts of files. Download the archive",
+    "NotSupported": "the server sends no parts of files. Download the archive",
     "BadScheme": "the endpoint is plain HTTP. If that is meant, set AWS_ALLOW_HTTP=true",
     "MissingContentLength": "the server does not say how long it is. Download it",
     "InvalidPath": "that name is not allowed in a URL. Correct it",
@@ -41,8 +43,8 @@ def _retry_seconds() -> float:
 
 
 @functools.lru_cache(maxsize=64)
-def _client(url: Url, pid: int) -> Any:
-    """For a bucket or a host. A forked child must not share its parent's connections."""
+def _client(url: Url) -> Any:
+    """For a bucket or a host."""
     try:
         from obstore import store
     except ImportError:
@@ -76,15 +78,29 @@ def _scrubbed(error: Exception, name: str, action: str) -> Error:
         cause = f"{answer}. Check the {'credentials' if is_refused else 'URL and the server'}"
     else:
         unknown = f"the request failed ({type(error).__name__}). Check the endpoint and the credentials"
-        cause = next((cause for word, cause in _CAUSES.items() if word in text), unknown)
+        cause = next((cause for word, cause in _CAUSES.items() if word in f"{error!r}"), unknown)
     return FileError(f"{name}: cannot {action}: {cause}.")
 
 
-def _request(location: str, name: str, action: str, send: Callable[[Any, str], Result]) -> Result:
+@functools.cache
+def _home_process() -> int:
+    return os.getpid()
+
+
+def _refuse_after_fork(location: str) -> None:
+    """A child lacks obstore's threads and shares their epoll: a request hangs it, and can crash the parent."""
+    if _home_process() != os.getpid():
+        raise FileError(
+            f"{shown(location)}: a process that was forked after the first request cannot send any. Start it "
+            "with spawn, or open the dataset after the fork."
+        )
+
+
+def _with_client(location: str, name: str, action: str, use: Callable[[Any, str], Result]) -> Result:
     url = parsed(location)
     path = "/".join(filter(None, [unquote(url.path) if url.is_web else url.path, name]))
     try:
-        return send(_client(url._replace(path=""), os.getpid()), path)
+        return use(_client(url._replace(path="")), path)
     except Error:
         raise
     except Exception as error:
@@ -92,9 +108,15 @@ def _request(location: str, name: str, action: str, send: Callable[[Any, str], R
     raise failure  # out here, so that it does not hold on to the original
 
 
+def _request(location: str, name: str, action: str, send: Callable[[Any, str], Result]) -> Result:
+    _refuse_after_fork(location)
+    request = functools.partial(_with_client, location, name, action, send)
+    return side_by_side([request])[0] if threading.get_ident() == threading.main_thread().ident else request()
+
+
 def require_client(location: str) -> None:
     """Raises now what every request would. It sends none."""
-    _request(location, "", "open it", lambda client, path: None)
+    _with_client(location, "", "open it", lambda client, path: None)
 
 
 def _head_in(metadata: Any) -> Head:

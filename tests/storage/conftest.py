@@ -1,0 +1,32 @@
+import runpy
+from types import SimpleNamespace
+
+import pytest
+
+from onecopy._storage import remote
+from support import ROOT
+
+s3 = SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks/s3_server.py")))
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    if not s3.WEED.exists():
+        pytest.skip("`make s3-server` installs the S3 server, with micromamba")
+    running = s3.S3Server(tmp_path_factory.mktemp("s3"))
+    yield running
+    running.kill()
+
+
+@pytest.fixture(autouse=True)
+def fresh_clients():
+    """They read the environment once."""
+    remote._client.cache_clear()
+
+
+@pytest.fixture
+def proxy(server, monkeypatch):
+    with s3.proxy_to(server.port) as running:
+        for name, value in s3.environment(running.port).items():
+            monkeypatch.setenv(name, value)
+        yield running

@@ -1,0 +1,238 @@
+"""Images in zips and tars, beside the same images as loose files."""
+
+import io
+import os
+import pickle
+import shutil
+import subprocess
+import tarfile
+import zipfile
+
+import pytest
+import torchvision
+
+import onecopy
+from children import run_onecopy, run_python
+from onecopy import vision
+from sample_coco import noise
+from sample_photos import draw_photos, epoch, pipeline_of
+from support import flip_byte
+
+STEPS = [vision.RandomResizedCrop(32)]
+
+
+@pytest.fixture
+def coco(tmp_path):
+    return draw_photos(tmp_path / "train", side=60)
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def write_zip(path, files, compression=zipfile.ZIP_STORED, **options):
+    with zipfile.ZipFile(path, "w", compression) as archive:
+        for name, content in files.items():
+            with archive.open(name, "w", **options) as member:
+                member.write(content)
+    return path
+
+
+def write_tar(path, files, mode="w", **options):
+    with tarfile.open(path, mode, **options) as archive:
+        for name, content in files.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            archive.addfile(info, io.BytesIO(content))
+    return path
+
+
+def renamed(files, pattern):
+    return {pattern.format(name): content for name, content in files.items()}
+
+
+def with_long_extras(path, files):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in files.items():
+            info = zipfile.ZipInfo(name)
+            info.extra = b"\xfe\xca\x00\x02" + bytes(512)
+            archive.writestr(info, content)
+    return path
+
+
+def shards(folder, files):
+    items = list(files.items())
+    return [write_tar(folder / f"part-{i:02}.tar", dict(items[i::3])) for i in range(3)]
+
+
+def by_tar_command(folder):
+    subprocess.run(["tar", "-cf", "all.tar", "./train"], cwd=folder, check=True)
+    return folder / "all.tar"
+
+
+MACOS = {"__MACOSX/train/._0.jpg": b"fork", ".DS_Store": b""}
+PACKINGS = {
+    "zip": lambda at, files: write_zip(at / "a.zip", files),
+    "deflated": lambda at, files: write_zip(at / "a.ZIP", files, zipfile.ZIP_DEFLATED),
+    "zip64": lambda at, files: write_zip(at / "a.zip", files, force_zip64=True),
+    "long extras": lambda at, files: with_long_extras(at / "a.zip", files),
+    "from macOS": lambda at, files: write_zip(at / "a.zip", renamed(files, "train/{}") | MACOS),
+    "from Windows": lambda at, files: write_zip(at / "a.zip", renamed(files, "train\\{}")),
+    "a folder within": lambda at, files: write_zip(at / "a.zip", renamed(files, "x/val/{}") | {"x/y": b""}) / "val",
+    "tar": lambda at, files: write_tar(at / "a.tar", files),
+    "long names": lambda at, files: write_tar(at / "a.tar", renamed(files, "é" * 120 + "/{}")),
+    "GNU": lambda at, files: write_tar(at / "a.tar", renamed(files, "x" * 200 + "/{}"), format=tarfile.GNU_FORMAT),
+    "the tar command": lambda at, files: by_tar_command(at),
+    "a list": shards,
+    "a wildcard": lambda at, files: shards(at, files) and at / "part-*.tar",
+    "a range": lambda at, files: shards(at, files) and at / "part-{00..02}.tar",
+}
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+def test_batches_are_those_of_loose_files(coco, tmp_path, packing):
+    packed = vision.Detection(coco, PACKINGS[packing](tmp_path, files_in(coco.parent)))
+    expected = epoch(pipeline_of(vision.Detection(coco, coco.parent), STEPS))
+    shutil.rmtree(coco.parent)
+    for hits in (0, 12):
+        pipeline = pipeline_of(pickle.loads(pickle.dumps(packed)), STEPS, cache_pixels=True)
+        assert (epoch(pipeline), pipeline.stats()["pixel_cache"]["hits"]) == (expected, hits)
+
+
+def test_a_run_on_loose_files_resumes_on_shards(coco, tmp_path):
+    loose = pipeline_of(vision.Detection(coco, coco.parent), STEPS)
+    batches = iter(loose)
+    next(batches)
+    packed = pipeline_of(vision.Detection(coco, shards(tmp_path, files_in(coco.parent))), STEPS)
+    packed.load_state_dict(loose.state_dict())
+    assert epoch(packed) == epoch(batches) != []
+
+
+def test_names_may_include_the_top_folder_as_those_of_lvis_do(coco, tmp_path):
+    archive = write_zip(tmp_path / "a.zip", renamed(files_in(coco.parent), "train/{}"))
+    records = [{"file_name": name} for name in ("train/0.jpg", "./0.jpg", "train\\0.jpg")]
+    (batch,) = pipeline_of(vision.Records(records, archive))
+    assert batch.paths == [f"{archive}/train/0.jpg"] * 3
+
+
+@pytest.fixture
+def classes(tmp_path):
+    for i, name in enumerate(["b/2.png", "b/10.png", "b/in/1.png", "b/in-2/0.png", "a b/é.png", "a/x.PNG"]):
+        (tmp_path / "classes" / name).parent.mkdir(parents=True, exist_ok=True)
+        noise(9, 8, i).save(tmp_path / "classes" / name, "PNG")
+    return tmp_path / "classes"
+
+
+def as_imagenet(path, classes):
+    inner = {f"{each.name}.tar": write_tar(path, files_in(each)).read_bytes() for each in classes.iterdir()}
+    return write_tar(path, inner)
+
+
+@pytest.mark.parametrize("pack", [lambda path, classes: write_tar(path, files_in(classes)), as_imagenet])
+def test_classes_and_their_order_are_torchvisions(classes, tmp_path, pack):
+    ours, theirs = vision.ImageFolder(pack(tmp_path / "a.tar", classes)), torchvision.datasets.ImageFolder(classes)
+    assert [(f"{classes}/{each['file_name']}", each["label"]) for each in ours] == theirs.samples
+    assert epoch(pipeline_of(ours)) == epoch(pipeline_of(vision.ImageFolder(classes)))
+
+
+def test_links_within_a_tar_lead_to_their_files(classes, tmp_path):
+    os.link(classes / "b/2.png", classes / "a/hard.png")
+    os.symlink("../b/10.png", classes / "a/soft.png")
+    subprocess.run(["tar", "-cf", "a.tar", "classes"], cwd=tmp_path, check=True)
+    assert epoch(pipeline_of(vision.ImageFolder(tmp_path / "a.tar"))) == epoch(pipeline_of(vision.ImageFolder(classes)))
+
+
+def test_the_index_is_built_once_and_again_for_a_new_archive(coco, tmp_path):
+    files = files_in(coco.parent)
+    archive = write_zip(tmp_path / "a.zip", files)
+    code = """
+        import sys
+        from onecopy import vision
+        from onecopy._storage import archive_index
+        listed, members_of = [], archive_index.members_of
+        archive_index.members_of = lambda *given: listed.append(1) or members_of(*given)
+        print(len(vision.Detection(*sys.argv[1:])), len(listed))
+    """
+    assert [run_python(code, coco, archive) for _ in range(2)] == ["12 1", "12 0"]
+    opened = vision.Detection(coco, archive)
+    write_zip(archive, dict(reversed(files.items())))
+    with pytest.raises(onecopy.FileError, match="it changed after the dataset was opened"):
+        epoch(pipeline_of(opened, on_error="skip"))
+    assert len(epoch(pipeline_of(vision.Detection(coco, archive)))) == 3
+
+
+def test_member_names_never_become_paths(coco, tmp_path, cache):
+    content, before = (coco.parent / "0.jpg").read_bytes(), set(tmp_path.rglob("*"))
+    names = ["../outside.jpg", f"{tmp_path}/absolute.jpg"]
+    archive = write_tar(tmp_path / "a.tar", dict.fromkeys(names, content))
+    assert epoch(pipeline_of(vision.Records([{"file_name": name} for name in names], archive), cache_pixels=True))
+    assert set(tmp_path.rglob("*")) == before | {archive}
+    assert not list(cache.root.parent.rglob("*.jpg"))
+    with pytest.raises(onecopy.MissingFileError, match="it has no member"):
+        epoch(pipeline_of(vision.Records([{"file_name": str(coco.parent / "0.jpg")}], archive)))
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_damaged_member_is_named_and_can_be_skipped(coco, tmp_path, compression):
+    archive = write_zip(tmp_path / "a.zip", files_in(coco.parent), compression)
+    flip_byte(archive, 900)
+    with pytest.raises(onecopy.ImageError, match=r"a\.zip/0\.jpg: the archive is damaged there"):
+        epoch(pipeline_of(vision.Detection(coco, archive)))
+    with pytest.warns(RuntimeWarning, match="skipped"):
+        assert sum(map(len, pipeline_of(vision.Detection(coco, archive), on_error="skip"))) == 11
+    assert "a.zip/0.jpg" in run_onecopy("check", coco, archive).stdout.replace("\n", "").replace(" ", "")
+
+
+def cut(path, size):
+    os.truncate(path, size if size > 0 else path.stat().st_size + size)
+    return path
+
+
+def second_header(path):
+    with tarfile.open(path) as archive:
+        return archive.getmembers()[1].offset
+
+
+def with_bad_header(path):
+    flip_byte(path, second_header(path) + 3)
+    return path
+
+
+REFUSED = {
+    "expected a whole zip": lambda at, files: cut(write_zip(at / "a.zip", files), -30),
+    "ends within its member 0.jpg": lambda at, files: cut(write_tar(at / "a.tar", files), 700),
+    "cut off at byte": lambda at, files: cut(write_tar(at / "a.tar", files), second_header(at / "a.tar")),
+    "damaged or cut off": lambda at, files: with_bad_header(write_tar(at / "a.tar", files)),
+    r"compressed as a whole \(gzip": lambda at, files: write_tar(at / "a.tar.gz", files, "w:gz"),
+    "not with Deflate": lambda at, files: write_zip(at / "a.zip", files, zipfile.ZIP_BZIP2),
+    "both have a member 0.jpg": lambda at, files: [write_tar(at / name, files) for name in ("a.tar", "b.tar")],
+    "no file matches": lambda at, files: at / "*.tar",
+    r"part-3\.tar: cannot open it": lambda at, files: at / "part-{3..4}.tar",
+    "must count up": lambda at, files: at / "part-{0..999999999999}.tar",
+    "an empty list": lambda at, files: [],
+    "expected a whole tar": lambda at, files: [at / "train/coco.json"],
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_what_cannot_be_read_in_place_is_refused_at_once(coco, tmp_path, message):
+    with pytest.raises(onecopy.Error, match=message):
+        vision.Detection(coco, REFUSED[message](tmp_path, files_in(coco.parent)))
+
+
+def test_the_commands_read_archives(coco, classes, tmp_path):
+    archive = write_zip(tmp_path / "a.zip", files_in(coco.parent))
+    assert "12 images and 12 boxes" in run_onecopy("feed", coco, archive).stdout
+    assert "6 images" in run_onecopy("check", write_tar(tmp_path / "b.tar", files_in(classes))).stdout
+    for images, name in ((archive, "packed.png"), (coco.parent, "loose.png")):
+        assert run_onecopy("show", coco, images, "--out", tmp_path / name).returncode == 0
+    assert (tmp_path / "packed.png").read_bytes() == (tmp_path / "loose.png").read_bytes()
+
+
+def test_labels_in_an_archive_are_not_taken_for_classes(tmp_path):
+    archive = write_zip(tmp_path / "yolo.zip", {"images/a.jpg": b"", "labels/a.txt": b""})
+    assert "or unpack it" in run_onecopy("feed", archive).stderr
+    with pytest.raises(onecopy.InputError, match="expected annotations, found an archive"):
+        vision.Detection(archive)
+    with pytest.raises(onecopy.InputError, match="reads only local folders"):
+        vision.Segmentation(archive)
