@@ -37,7 +37,9 @@ def write_distinct_files(annotations: str, folder: str, root: Path) -> tuple[str
 def _detection(annotations: str, images: str, **options: Any) -> vision.Pipeline:
     steps = [vision.ResizeShortestEdge(SIZE, max_size=MAX_SIZE), vision.RandomFlip()]
     dataset = vision.Detection(annotations, images)
-    return vision.Pipeline(dataset, steps, batch_size=BATCH_SIZES["detection"], shuffle=True, output="numpy", **options)
+    return vision.Pipeline(
+        dataset, steps, batch_size=BATCH_SIZES["detection"], shuffle=True, output="numpy", **options
+    )
 
 
 def time_epoch(annotations: str, images: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -73,7 +75,9 @@ def median(runs: list[dict[str, Any]], name: str, figure: str = "rate") -> float
 
 def share_row(name: str, rate: float, other: str, other_rate: float, target: float) -> Row:
     share = rate / other_rate
-    return Row(name, f"{rate:,.0f}", f"{other} {other_rate:,.0f}", f"{share:.0%}", f"{target:.0%}", share >= target)
+    return Row(
+        name, f"{rate:,.0f}", f"{other} {other_rate:,.0f}", f"{share:.0%}", f"{target:.0%}", share >= target
+    )
 
 
 def _detection_round(files: tuple[str, str], few: tuple[str, str]) -> dict[str, Any]:
@@ -81,7 +85,11 @@ def _detection_round(files: tuple[str, str], few: tuple[str, str]) -> dict[str, 
     runs = {"plain": in_fresh_process(time_epoch, *files, {})}
     for name in ("first", "warm"):
         runs[name] = in_fresh_process(time_epoch, *files, {"cache_pixels": True})
-        require_equal(f"the batches of the {name} epoch and the uncached ones", runs[name]["digest"], runs["plain"]["digest"])
+        require_equal(
+            f"the batches of the {name} epoch and the uncached ones",
+            runs[name]["digest"],
+            runs["plain"]["digest"],
+        )
         os.sync()
     require_equal("the hit rates", [runs["first"]["hit_rate"], runs["warm"]["hit_rate"]], [0, 1])
     # The same photos, in shorter epochs. That can only flatter the peers.
@@ -96,7 +104,12 @@ def detection_rows(files: tuple[str, str], few: tuple[str, str]) -> list[Row]:
     figures = f"{cpu:.2f} ms", f"decoding alone {alone:.2f} ms", f"{cpu / alone:.2f}x"
     return [
         Row("detection, warm: CPU time per image", *figures, "0.45x", cpu / alone <= 0.45),
-        lead_row("the same, images/s", warm, {f"DataLoader with {each}": median(runs, each) for each in LIBRARIES}, 13),
+        lead_row(
+            "the same, images/s",
+            warm,
+            {f"DataLoader with {each}": median(runs, each) for each in LIBRARIES},
+            13,
+        ),
         lead_row("the same", warm, {each: median(runs, each) for each in THREADED}, 8),
         share_row("the first epoch, images/s", median(runs, "first"), "uncached", median(runs, "plain"), 0.8),
     ]
@@ -116,7 +129,14 @@ def memory_row(files: tuple[str, str]) -> Row:
     raw = sum(3 * record["width"] * record["height"] for record in vision.Detection(*files))
     copies = (cached + added) / raw
     ours = f"{cached / MIB:,.0f} MiB of files, and {added / MIB:,.0f} more in the ranks"
-    return Row("memory, 8 ranks", ours, f"one copy {raw / MIB:,.0f} MiB", f"{copies:.2f} copies", "1.05", copies <= 1.05)
+    return Row(
+        "memory, 8 ranks",
+        ours,
+        f"one copy {raw / MIB:,.0f} MiB",
+        f"{copies:.2f} copies",
+        "1.05",
+        copies <= 1.05,
+    )
 
 
 def ultralytics_row(trainer_sets: Path) -> Row:
@@ -124,13 +144,21 @@ def ultralytics_row(trainer_sets: Path) -> Row:
     python = framework_python("libraries")
     runs = [
         {
-            name: in_fresh_process(time_loader, "cached ultralytics", "detect", str(trainer_sets), name == "ours", python=python)
+            name: in_fresh_process(
+                time_loader, "cached ultralytics", "detect", str(trainer_sets), name == "ours", python=python
+            )
             for name in ("ours", "theirs")
         }
         for _ in range(ROUNDS)
     ]
-    require_equal("the mean pixel values", abs(median(runs, "ours", "level") / median(runs, "theirs", "level") - 1) < 0.15, True)
-    row = lead_row("the ultralytics recipe, warm", median(runs, "ours"), {"its cache=ram": median(runs, "theirs")}, 7)
+    require_equal(
+        "the mean pixel values",
+        abs(median(runs, "ours", "level") / median(runs, "theirs", "level") - 1) < 0.15,
+        True,
+    )
+    row = lead_row(
+        "the ultralytics recipe, warm", median(runs, "ours"), {"its cache=ram": median(runs, "theirs")}, 7
+    )
     row.ours += f" ({median(runs, 'ours', 'cpu'):.2f} ms)"
     row.peers += f" ({median(runs, 'theirs', 'cpu'):.1f} ms)"
     return row

@@ -20,10 +20,14 @@ _PHOTOS, _FULL, _TILE, _SMALL = 24, (4000, 3000), (800, 600), (640, 480)
 def _write_photos(folder: str, root: Path) -> None:
     """Each is 25 real photos side by side."""
     root.mkdir()
-    tiles = itertools.cycle([Image.open(path).convert("RGB").resize(_TILE) for path in sorted(Path(folder).glob("*.jpg"))])
+    tiles = itertools.cycle(
+        [Image.open(path).convert("RGB").resize(_TILE) for path in sorted(Path(folder).glob("*.jpg"))]
+    )
     for number in range(_PHOTOS):
         photo = Image.new("RGB", _FULL)
-        for corner in itertools.product(*(range(0, full, side) for full, side in zip(_FULL, _TILE, strict=True))):
+        for corner in itertools.product(
+            *(range(0, full, side) for full, side in zip(_FULL, _TILE, strict=True))
+        ):
             photo.paste(next(tiles), (corner[0], corner[1]))
         photo.save(root / f"{number}.jpg", quality=92)
 
@@ -45,7 +49,13 @@ def time_photos(root: str) -> dict[str, Any]:
 
     def ours(repeats: int = 1, **options: Any) -> vision.Pipeline:
         dataset = vision.Records([{"file_name": str(path)} for path in paths] * repeats)
-        options = {"reduced_decoding": True, "threads": 1, "output": "numpy", "channels_last": True, **options}
+        options = {
+            "reduced_decoding": True,
+            "threads": 1,
+            "output": "numpy",
+            "channels_last": True,
+            **options,
+        }
         return vision.Pipeline(dataset, [vision.ResizeLongestEdge(640)], batch_size=4, **options)
 
     def pixels(pipeline: vision.Pipeline) -> Any:
@@ -54,9 +64,13 @@ def time_photos(root: str) -> dict[str, Any]:
     reduced, full = pixels(ours(cache_pixels=True)), pixels(ours(reduced_decoding=False))
     require_equal("onecopy's pixels and Pillow's", np.abs(reduced[0] - _by_pillow(paths[0])).max() <= 1, True)
     like_opencv = pixels(ours(interpolation="opencv"))[0]
-    require_equal("onecopy's pixels and OpenCV's", np.abs(like_opencv - _by_opencv(paths[0])).max() <= 1, True)
+    require_equal(
+        "onecopy's pixels and OpenCV's", np.abs(like_opencv - _by_opencv(paths[0])).max() <= 1, True
+    )
     errors = np.abs(reduced - full)
-    results: dict[str, Any] = {"error": {"mean": errors.mean(), "rare": np.quantile(errors[:4], 0.999), "most": int(errors.max())}}
+    results: dict[str, Any] = {
+        "error": {"mean": errors.mean(), "rare": np.quantile(errors[:4], 0.999), "most": int(errors.max())}
+    }
     uncached, cached = ours(), ours(20, cache_pixels=True)
     runs: dict[str, Callable[[], int]] = {
         "ours": lambda: sum(map(len, uncached)),
@@ -76,11 +90,25 @@ def measure(folder: str, scratch: str) -> list[Row]:
     empty_the_pixel_cache()
     runs = [in_fresh_process(time_photos, str(root)) for _ in range(ROUNDS)]
     cpu = {name: median(runs, name, "cpu") for name in ("ours", "cached", "Pillow", "OpenCV")}
-    best, peers = min(cpu["Pillow"], cpu["OpenCV"]), f"Pillow {cpu['Pillow']:.1f} ms, OpenCV {cpu['OpenCV']:.1f} ms"
-    error = "{mean:.2f} on average, {rare:.0f} at the 99.9th percentile, {most} at most".format(**runs[0]["error"])
+    best, peers = (
+        min(cpu["Pillow"], cpu["OpenCV"]),
+        f"Pillow {cpu['Pillow']:.1f} ms, OpenCV {cpu['OpenCV']:.1f} ms",
+    )
+    error = "{mean:.2f} on average, {rare:.0f} at the 99.9th percentile, {most} at most".format(
+        **runs[0]["error"]
+    )
     lead, cached_lead = best / cpu["ours"], best / cpu["cached"]
     return [
-        Row("12 megapixels to 640, CPU time", f"{cpu['ours']:.1f} ms", peers, f"{lead:.2f}x", "ahead", lead > 1),
-        Row("the same, cached", f"{cpu['cached']:.2f} ms", "", f"{cached_lead:.0f}x", "20x", cached_lead >= 20),
+        Row(
+            "12 megapixels to 640, CPU time",
+            f"{cpu['ours']:.1f} ms",
+            peers,
+            f"{lead:.2f}x",
+            "ahead",
+            lead > 1,
+        ),
+        Row(
+            "the same, cached", f"{cpu['cached']:.2f} ms", "", f"{cached_lead:.0f}x", "20x", cached_lead >= 20
+        ),
         Row("pixel values from the full decode", error, "", "", "", True),
     ]

@@ -58,7 +58,9 @@ def _measure_on_distinct_files(options: argparse.Namespace, photos: tuple[str, s
         print_table(step_rows.measure(*photos))
     if options.pixels:
         rows = [*cache_rows.detection_rows(files, photos), cache_rows.memory_row(files)]
-        print_table([*rows, cache_rows.ultralytics_row(trainer_sets), *large_photo_rows.measure(photos[1], scratch)])
+        print_table(
+            [*rows, cache_rows.ultralytics_row(trainer_sets), *large_photo_rows.measure(photos[1], scratch)]
+        )
     if options.storage:
         print_table([*storage_rows.archive_rows(files, scratch), storage_rows.s3_row(files, scratch)])
 
@@ -84,7 +86,9 @@ def main() -> None:
     parser.add_argument("--yolo", type=os.path.abspath, help="a COCO file to rewrite as YOLO; needs --photos")
     parser.add_argument("--pipeline", action="store_true", help="measure the image pipeline; needs --photos")
     parser.add_argument("--recipes", action="store_true", help="beside the trainers' loaders; needs --photos")
-    parser.add_argument("--pixels", action="store_true", help="the pixel cache and large photos; needs --photos")
+    parser.add_argument(
+        "--pixels", action="store_true", help="the pixel cache and large photos; needs --photos"
+    )
     parser.add_argument("--storage", action="store_true", help="archives and S3; needs --photos")
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
     parser.add_argument("--stock", action="store_true", help="the frameworks' own loaders; needs --photos")

@@ -20,7 +20,9 @@ _BUSY = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n"
 
 def _free_ports(count: int) -> list[int]:
     with contextlib.ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+        return [
+            held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
+        ]
 
 
 class S3Server:
@@ -28,10 +30,16 @@ class S3Server:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        names = [f"{part}.port{grpc}" for part in ("master", "volume", "filer", "s3") for grpc in ("", ".grpc")]
+        names = [
+            f"{part}.port{grpc}" for part in ("master", "volume", "filer", "s3") for grpc in ("", ".grpc")
+        ]
         self._ports = dict(zip(names, _free_ports(len(names)), strict=True))
         self.port = self._ports["s3.port"]
-        user = {"name": "tester", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
+        user = {
+            "name": "tester",
+            "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+            "actions": ["Admin"],
+        }
         (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
         self.start()
 
@@ -102,7 +110,10 @@ class _Connection(socketserver.BaseRequestHandler):
 
     def handle(self) -> None:
         self._cuts = False
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.server.upstream)) as far:
+        with (
+            contextlib.suppress(OSError),
+            socket.create_connection(("127.0.0.1", self.server.upstream)) as far,
+        ):
             for each in (far, self.request):
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=self._answer, args=(far,), daemon=True).start()

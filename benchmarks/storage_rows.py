@@ -20,7 +20,11 @@ _DELAY_SECONDS = 0.03
 
 
 def _write_archives(folder: Path, root: Path) -> dict[str, str]:
-    paths = {"a zip": root / "stored.zip", "a deflated zip": root / "deflated.zip", "a tar": root / "images.tar"}
+    paths = {
+        "a zip": root / "stored.zip",
+        "a deflated zip": root / "deflated.zip",
+        "a tar": root / "images.tar",
+    }
     for name, method in (("a zip", zipfile.ZIP_STORED), ("a deflated zip", zipfile.ZIP_DEFLATED)):
         with zipfile.ZipFile(paths[name], "w", method, compresslevel=1) as archive:
             for path in folder.iterdir():
@@ -34,11 +38,17 @@ def archive_rows(files: tuple[str, str], scratch: str) -> list[Row]:
     archives = _write_archives(Path(files[1]), Path(scratch))
     os.sync()
     places = {"loose": files[1], **archives}
-    runs = [{name: in_fresh_process(time_epoch, files[0], place, {}) for name, place in places.items()} for _ in range(ROUNDS)]
+    runs = [
+        {name: in_fresh_process(time_epoch, files[0], place, {}) for name, place in places.items()}
+        for _ in range(ROUNDS)
+    ]
     require_equal("the batches", len({run["digest"] for run in runs[0].values()}), 1)
     for path in archives.values():
         os.remove(path)
-    return [share_row(f"from {name}, images/s", median(runs, name), "loose files", median(runs, "loose"), 0.95) for name in archives]
+    return [
+        share_row(f"from {name}, images/s", median(runs, name), "loose files", median(runs, "loose"), 0.95)
+        for name in archives
+    ]
 
 
 def _from_s3(annotations: str, server: s3_server.S3Server, port: int) -> dict[str, Any]:
@@ -52,7 +62,9 @@ def _from_s3(annotations: str, server: s3_server.S3Server, port: int) -> dict[st
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
-        run = in_fresh_process(time_epoch, annotations, "s3://data/images", {}, environment=s3_server.environment(port))
+        run = in_fresh_process(
+            time_epoch, annotations, "s3://data/images", {}, environment=s3_server.environment(port)
+        )
     finally:
         is_done.set()
         watcher.join()
@@ -75,13 +87,20 @@ def s3_row(files: tuple[str, str], scratch: str) -> Row:
         with s3_server.proxy_to(server.port) as proxy:
             proxy.delay = _DELAY_SECONDS
             runs = [
-                {"local": in_fresh_process(time_epoch, *files, {}), "s3": _from_s3(files[0], server, proxy.port)}
+                {
+                    "local": in_fresh_process(time_epoch, *files, {}),
+                    "s3": _from_s3(files[0], server, proxy.port),
+                }
                 for _ in range(ROUNDS)
             ]
     finally:
         server.kill()
     require_equal("the batches", runs[0]["s3"]["digest"], runs[0]["local"]["digest"])
-    row = share_row("from S3 with 30 ms on every request", median(runs, "s3"), "local", median(runs, "local"), 0.8)
-    row.ours += f" ({median(runs, 's3', 'cpu'):.2f} ms; {median(runs, 's3', 'on_the_clock'):,.0f} on the clock)"
+    row = share_row(
+        "from S3 with 30 ms on every request", median(runs, "s3"), "local", median(runs, "local"), 0.8
+    )
+    row.ours += (
+        f" ({median(runs, 's3', 'cpu'):.2f} ms; {median(runs, 's3', 'on_the_clock'):,.0f} on the clock)"
+    )
     row.peers += f" ({median(runs, 'local', 'cpu'):.2f} ms)"
     return row

@@ -28,7 +28,9 @@ def draw_photos(folder, count=12, side=300):
         width, height, exif = side + 13 * (i % 7), side - 11 * (i % 5), Image.Exif()
         name = f"{i}.png" if i % 5 == 4 else f"{i}.jpg"
         exif[0x0112] = orientation = 1 if i % 5 == 4 else 1 + i % 8
-        photo(width, height, i).save(folder / name, exif=exif, subsampling=i % 3, progressive=i % 4 == 1, quality=92)
+        photo(width, height, i).save(
+            folder / name, exif=exif, subsampling=i % 3, progressive=i % 4 == 1, quality=92
+        )
         upright = (height, width) if orientation >= 5 else (width, height)
         images.append({"id": i, "file_name": name, "width": upright[0], "height": upright[1]})
         outline = (np.array([0.1, 0.2, 0.7, 0.25, 0.4, 0.8]) * side).tolist()
@@ -40,7 +42,9 @@ def draw_photos(folder, count=12, side=300):
 
 
 def pipeline_of(dataset, transforms=(), **options):
-    return vision.Pipeline(dataset, transforms, **{"batch_size": 4, "shuffle": True, "output": "numpy", **options})
+    return vision.Pipeline(
+        dataset, transforms, **{"batch_size": 4, "shuffle": True, "output": "numpy", **options}
+    )
 
 
 def epoch(pipeline):

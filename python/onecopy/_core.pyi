@@ -186,14 +186,23 @@ class Storage:
     def remote(url: bytes, shown: bytes, /) -> Storage: ...
     @staticmethod
     def archives(
-        index: Table, shards: list[tuple[bytes, bytes, bool, str, int]], prefixes: list[bytes], shown: bytes, /
+        index: Table,
+        shards: list[tuple[bytes, bytes, bool, str, int]],
+        prefixes: list[bytes],
+        shown: bytes,
+        /,
     ) -> Storage: ...
     def cached(self, cache: CacheSet, /) -> Storage: ...
     def path_of(self, name: bytes, /) -> bytes: ...
 
 class ImageOrigin:
     def __init__(
-        self, storage: Storage, applies_exif: bool, reduces: bool, decoded: CacheSet | None, resized: CacheSet | None
+        self,
+        storage: Storage,
+        applies_exif: bool,
+        reduces: bool,
+        decoded: CacheSet | None,
+        resized: CacheSet | None,
     ) -> None: ...
 
 class Records:
@@ -429,7 +438,9 @@ def is_within_pixel_limit(pixels: int, /) -> bool: ...
 def decode_bytes(content: NDArray[np.uint8], apply_exif: bool, bgr: bool, /) -> tuple[NDArray[np.uint8], str]:
     """The pixels, and the decoder's warning, which may be empty."""
 
-def decode_file(name: bytes, apply_exif: bool, bgr: bool, storage: Storage | None = None, /) -> tuple[NDArray[np.uint8], str]: ...
+def decode_file(
+    name: bytes, apply_exif: bool, bgr: bool, storage: Storage | None = None, /
+) -> tuple[NDArray[np.uint8], str]: ...
 def decode_label_map(
     name: bytes, apply_exif: bool, colors: dict[tuple[int, int, int], int], storage: Storage | None = None, /
 ) -> NDArray[np.uint8]: ...

@@ -62,7 +62,8 @@ std::tuple<nb::object, std::string> decoded(Bytes content, const std::optional<N
           decoder->warning()};
 }
 
-nb::object decode_label_map(const nb::bytes& path, bool apply_exif, const nb::dict& labels_by_color, const HeldStorage* storage) {
+nb::object decode_label_map(const nb::bytes& path, bool apply_exif, const nb::dict& labels_by_color,
+                            const HeldStorage* storage) {
   const NamedFile named{to_string(path), storage};
   const LabelColors colors = to_label_colors(labels_by_color);
   const auto decoder = std::make_shared<image::Decoder>();
@@ -103,7 +104,8 @@ void resize_array(const nb::ndarray<const uint8_t, nb::ndim<3>>& source,
 }
 
 // The format, the stored width and height, the orientation and the decoder's warning, after decoding it all.
-std::tuple<std::string, int, int, int, std::string> inspect_image(const nb::bytes& path, const HeldStorage* storage) {
+std::tuple<std::string, int, int, int, std::string> inspect_image(const nb::bytes& path,
+                                                                  const HeldStorage* storage) {
   const NamedFile named{to_string(path), storage};
   const WithoutGil released;
   static thread_local image::Decoder decoder;
@@ -128,10 +130,14 @@ void bind_image(nb::module_& module) {
   module.def("decode_bytes", [](const Content& content, bool apply_exif, bool bgr) {
     return decoded({content.data(), content.size()}, std::nullopt, apply_exif, bgr);
   });
-  module.def("decode_file", [](const nb::bytes& path, bool apply_exif, bool bgr, const HeldStorage* storage) {
-    return decoded({}, NamedFile{to_string(path), storage}, apply_exif, bgr);
-  }, "name"_a, "apply_exif"_a, "bgr"_a, "storage"_a = nb::none());
-  module.def("decode_label_map", decode_label_map, "name"_a, "apply_exif"_a, "labels_by_color"_a, "storage"_a = nb::none());
+  module.def(
+      "decode_file",
+      [](const nb::bytes& path, bool apply_exif, bool bgr, const HeldStorage* storage) {
+        return decoded({}, NamedFile{to_string(path), storage}, apply_exif, bgr);
+      },
+      "name"_a, "apply_exif"_a, "bgr"_a, "storage"_a = nb::none());
+  module.def("decode_label_map", decode_label_map, "name"_a, "apply_exif"_a, "labels_by_color"_a,
+             "storage"_a = nb::none());
 }
 
 }  // namespace onecopy::bindings

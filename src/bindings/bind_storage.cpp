@@ -23,8 +23,8 @@ class PythonFetcher : public io::Fetcher {
     return tag;
   }
 
-  std::string get(const std::string& url, const std::string& name, std::optional<io::Span> span, Buffer& content,
-                  io::SizeCheck check_size) const override {
+  std::string get(const std::string& url, const std::string& name, std::optional<io::Span> span,
+                  Buffer& content, io::SizeCheck check_size) const override {
     std::string tag;
     run_with_gil(Fault::kStorage, [&] {
       const nb::object wanted = span ? nb::object(nb::make_tuple(span->offset, span->size)) : nb::none();
@@ -42,7 +42,8 @@ class PythonFetcher : public io::Fetcher {
 
  private:
   template <typename... More>
-  static nb::object call(const char* function, const std::string& url, const std::string& name, const More&... more) {
+  static nb::object call(const char* function, const std::string& url, const std::string& name,
+                         const More&... more) {
     try {
       return call_python(python_function("onecopy._storage.remote", function), to_bytes(as_bytes(url)),
                          to_bytes(as_bytes(name)), more...);
@@ -57,8 +58,8 @@ class PythonFetcher : public io::Fetcher {
 // Its location, how it is shown, whether it is remote, its tag and its version.
 using GivenShard = std::tuple<nb::bytes, nb::bytes, bool, std::string, io::Version>;
 
-HeldStorage archives(const Table& index, const std::vector<GivenShard>& given, const std::vector<nb::bytes>& prefixes,
-                     const nb::bytes& shown) {
+HeldStorage archives(const Table& index, const std::vector<GivenShard>& given,
+                     const std::vector<nb::bytes>& prefixes, const nb::bytes& shown) {
   const auto fetcher = std::make_shared<PythonFetcher>();
   std::vector<io::Shard> shards;
   shards.reserve(given.size());
@@ -81,11 +82,12 @@ void bind_caches(nb::module_& module) {
       .value("CANNOT_WRITE", Refusal::kCannotWrite);
   nb::class_<HeldBudget>(module, "CacheBudget")
       .def("__init__",
-           [](HeldBudget* self, const nb::bytes& root, std::set<std::string> own, uint64_t own_limit, uint64_t total_limit) {
-             new (self) HeldBudget{std::make_shared<io::CacheBudget>(to_string(root), std::move(own), own_limit, total_limit)};
+           [](HeldBudget* self, const nb::bytes& root, std::set<std::string> own, uint64_t own_limit,
+              uint64_t total_limit) {
+             new (self) HeldBudget{
+                 std::make_shared<io::CacheBudget>(to_string(root), std::move(own), own_limit, total_limit)};
            })
-      .def("take_refusal",
-           [](const HeldBudget& self) { return self.budget->take_refusal(); })
+      .def("take_refusal", [](const HeldBudget& self) { return self.budget->take_refusal(); })
       .def("try_again", [](const HeldBudget& self) { self.budget->try_again(); });
   nb::class_<HeldCacheSet>(module, "CacheSet")
       .def("__init__", [](HeldCacheSet* self, const HeldBudget& held, const std::string& name) {
@@ -102,7 +104,9 @@ void bind_storage(nb::module_& module) {
   });
   nb::class_<HeldStorage>(module, "Storage")
       .def_static("folder",
-                  [](const nb::bytes& path) { return HeldStorage{std::make_shared<io::FolderStorage>(to_string(path))}; })
+                  [](const nb::bytes& path) {
+                    return HeldStorage{std::make_shared<io::FolderStorage>(to_string(path))};
+                  })
       .def_static("remote",
                   [](const nb::bytes& url, const nb::bytes& shown) {
                     return HeldStorage{std::make_shared<io::RemoteStorage>(std::make_shared<PythonFetcher>(),

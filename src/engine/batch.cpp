@@ -112,7 +112,8 @@ void Batch::plan_alike(std::span<Frame* const> together, size_t sample, Renderer
     for (size_t i = 0; i < together.size(); ++i) {
       const auto [width, height] = pictures[i].size();
       if (recipe_->conventions.wanted.masks == MaskForm::kBits)
-        together[i]->mask_bytes = pictures[i].boxes().size() * height * mask_row_bytes(width, recipe_->packs_masks);
+        together[i]->mask_bytes =
+            pictures[i].boxes().size() * height * mask_row_bytes(width, recipe_->packs_masks);
       together[i]->picture = std::move(pictures[i]);
     }
     first.seconds.decode = renderer.decode_seconds;
@@ -159,7 +160,8 @@ void Batch::take_memory(SlabPool& pool) {
 }
 
 void Batch::render(size_t frame, Renderer& renderer) noexcept {
-  const MaskMemory masks{frames[frame].masks, instance_map(frame), size_t(instance_map_size().width), recipe_->packs_masks};
+  const MaskMemory masks{frames[frame].masks, instance_map(frame), size_t(instance_map_size().width),
+                         recipe_->packs_masks};
   frames[frame].render(*recipe_, renderer, {pixels(frame), label_map(frame), masks, padded_});
 }
 

@@ -40,7 +40,10 @@ std::array<uint8_t, 256> labels_by_value(LabelRule rule, const Part& part) {
 }  // namespace
 
 Input::Input(std::shared_ptr<const Recipe> recipe, uint32_t row)
-    : recipe_(std::move(recipe)), part_(recipe_->part_with(row)), row_(row - part_.first_row), image_(std::make_shared<ImageFile>(part_.dataset.origin)) {}
+    : recipe_(std::move(recipe)),
+      part_(recipe_->part_with(row)),
+      row_(row - part_.first_row),
+      image_(std::make_shared<ImageFile>(part_.dataset.origin)) {}
 
 Error Input::current_error(const std::string& path) const {
   const Source& source = *part_.dataset.source;
@@ -54,7 +57,9 @@ Error Input::current_error(const std::string& path) const {
       if (recipe_->skips_bad_records) fail(Fault::kBadImage, error.what());
       throw;
     } catch (const Error& error) {
-      if (error.fault() == Fault::kBadInput || error.fault() == Fault::kDamagedStore || error.fault() == Fault::kStorage) throw;
+      if (error.fault() == Fault::kBadInput || error.fault() == Fault::kDamagedStore ||
+          error.fault() == Fault::kStorage)
+        throw;
       const std::string problem =
           error.fault() == Fault::kBadImage ? concat(path, ": ", error.what(), ".") : error.what();
       fail(error.fault() == Fault::kMissingFile ? Fault::kMissingFile : Fault::kBadImage, problem,
@@ -101,8 +106,8 @@ void Input::read_once(Buffer spare) {
       dataset.origin.storage->read(mask_name, label_map_.content, image::check_file_size);
       label_map_.info = image::probe(label_map_.content.bytes());
       if (!dataset.origin.applies_exif) label_map_.info.orientation = 1;
-      require_size("the mask has ", label_map_.info.upright_size(), image_->header(), dataset.origin.applies_exif,
-                   "Turn one of them");
+      require_size("the mask has ", label_map_.info.upright_size(), image_->header(),
+                   dataset.origin.applies_exif, "Turn one of them");
     });
   }
 }
@@ -137,7 +142,8 @@ LayerPtr Input::decode_label_map(Renderer& renderer) {
   const Buffer file = std::move(label_map_.content);
   const image::View stored =
       renderer.decoder.decode_label_map(file.bytes(), label_map_.info, part_.dataset.label_colors);
-  if (!renderer.decoder.warning().empty()) label_map_.damage = label_map_.path + ": " + renderer.decoder.warning();
+  if (!renderer.decoder.warning().empty())
+    label_map_.damage = label_map_.path + ": " + renderer.decoder.warning();
   const auto labels = std::make_shared<image::Image>();
   labels->resize(stored.size, 1);
   const std::array<uint8_t, 256> label_of = labels_by_value(label_rule_, part_);

@@ -24,7 +24,7 @@ class Input {
   struct Remarks {
     size_t bad_annotations = 0;  // that were skipped
     std::string first_bad_annotation;
-    std::string damage;  // of a file that was decoded all the same
+    std::string damage;        // of a file that was decoded all the same
     bool was_decoded = false;  // and not found in the pixel cache
   };
 

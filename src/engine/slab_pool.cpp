@@ -22,7 +22,8 @@ void SlabPool::Slab::count_use(size_t used) {
 void SlabPool::enlarge(Slab& slab, size_t size) const {
   // Batches vary in size. Pages that are never written cost nothing, unless they are pinned.
   slab.size = size + size / (pinned_ ? 4 : 2);
-  if (slab.size > kHugePage) slab.size = in_whole_huge_pages(slab.size);  // which the kernel aligns, and moves whole
+  if (slab.size > kHugePage)
+    slab.size = in_whole_huge_pages(slab.size);  // which the kernel aligns, and moves whole
   if (slab.memory) return slab.memory->grow(slab.size);
   slab.pinned = nullptr;
   if (pinned_) slab.pinned = pinned_(slab.size);

@@ -17,7 +17,8 @@ class SlabPool : public std::enable_shared_from_this<SlabPool> {
   // Gives memory that a GPU can copy from directly, or null if there is none.
   using Pinned = std::function<std::shared_ptr<uint8_t>(size_t size)>;
 
-  explicit SlabPool(size_t max_idle, Pinned pinned = nullptr) : max_idle_(max_idle), pinned_(std::move(pinned)) {}
+  explicit SlabPool(size_t max_idle, Pinned pinned = nullptr)
+      : max_idle_(max_idle), pinned_(std::move(pinned)) {}
 
   // After each run of this many uses, a slab frees the pages that none of them needed. Otherwise every
   // slab would grow to the largest batch of the whole training.

@@ -125,8 +125,7 @@ View Decoder::decode(Bytes file, const ImageInfo& info, Rect region) {
 void Decoder::decode_into(Bytes file, const ImageInfo& info, Image& out) {
   warning_.clear();
   const bool is_upright = info.orientation == 1;
-  Decoded stored =
-      decode_rgb(file, info, Rect::of(info.size), is_upright ? out : stored_);
+  Decoded stored = decode_rgb(file, info, Rect::of(info.size), is_upright ? out : stored_);
   warning_ = std::move(stored.warning);
   if (!is_upright) turn_upright(stored.pixels, info.orientation, out);
 }

@@ -75,8 +75,7 @@ class JpegReader {
     if (!stays_grey) info_.out_color_space = is_cmyk ? JCS_CMYK : JCS_RGB;
     // Colour is interpolated between neighbours, so a cut changes the pixels next to it.
     constexpr int kMargin = 8;
-    const Range columns =
-        Range{region.x.begin - kMargin, region.x.end + kMargin}.within({0, width_});
+    const Range columns = Range{region.x.begin - kMargin, region.x.end + kMargin}.within({0, width_});
     JDIMENSION left = columns.begin;
     JDIMENSION width = columns.size();
     const JDIMENSION top = region.y.begin;
@@ -210,7 +209,7 @@ class JpegReader {
   std::jmp_buf jump_{};
   Message message_{};  // of the error
   Message warning_{};  // the first one
-  int width_ = 0;  // as decoded
+  int width_ = 0;      // as decoded
   bool has_header_ = false;
   bool has_run_out_ = false;  // of data, somewhere
 };

@@ -39,7 +39,8 @@ void read_zip_data(const Shard& shard, Span data, size_t name_bytes, Buffer& con
   read_span(shard, {data.offset, kZipHeaderBytes + name_bytes + kUsualExtraBytes + data.size}, content);
   if (content.size() < kZipHeaderBytes || !as_text(content.bytes()).starts_with("PK\3\4"))
     fail(Fault::kBadImage, "the archive is damaged there: it has no header");
-  const size_t start = kZipHeaderBytes + load<uint16_t>(content.data() + 26) + load<uint16_t>(content.data() + 28);
+  const size_t start =
+      kZipHeaderBytes + load<uint16_t>(content.data() + 26) + load<uint16_t>(content.data() + 28);
   if (start + data.size > content.size()) return read_span(shard, {data.offset + start, data.size}, content);
   std::memmove(content.data(), content.data() + start, data.size);
   content.resize(data.size);
@@ -89,11 +90,16 @@ std::optional<ArchiveStorage::Member> ArchiveStorage::find(const std::string& na
     const std::string wanted = prefix + normal_name(name);
     const auto key = int64_t(crc32_z(0, as_bytes(wanted).data(), wanted.size()));
     for (const uint32_t row : index_.find(store::KeyDigest::of_integer(key))) {
-      const auto [found, shard, offset, stored, size, method, crc] = members_of(
-          store::Value(store_->row(store::kRootTable, row)), "name", "shard", "offset", "stored", "size", "method", "crc");
+      const auto [found, shard, offset, stored, size, method, crc] =
+          members_of(store::Value(store_->row(store::kRootTable, row)), "name", "shard", "offset", "stored",
+                     "size", "method", "crc");
       if (!found || found->bytes() != wanted) continue;
-      return Member{wanted, &shards_.at(number(shard)), {uint64_t(number(offset)), uint64_t(number(stored))},
-                    uint64_t(number(size)), number(method), uint32_t(number(crc))};
+      return Member{wanted,
+                    &shards_.at(number(shard)),
+                    {uint64_t(number(offset)), uint64_t(number(stored))},
+                    uint64_t(number(size)),
+                    number(method),
+                    uint32_t(number(crc))};
     }
   }
   return std::nullopt;
@@ -111,7 +117,8 @@ Version ArchiveStorage::version_of(const std::string& name) const {
 
 Version ArchiveStorage::read(const std::string& name, Buffer& content, SizeCheck check_size) const {
   const auto member = find(name);
-  if (!member) fail(Fault::kMissingFile, shown_, ": it has no member ", prefixes_.front(), normal_name(name), ".");
+  if (!member)
+    fail(Fault::kMissingFile, shown_, ": it has no member ", prefixes_.front(), normal_name(name), ".");
   check_size(std::max(member->size, member->stored.size));
   if (member->method == kTar) {
     read_span(*member->shard, member->stored, content);

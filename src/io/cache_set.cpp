@@ -113,7 +113,8 @@ void CacheSet::write(const std::string& key, const EntryLabel& label, Bytes cont
     if (more != 0 && !budget_->reserve(folder_, more)) return remove_file(part);
     std::vector<uint64_t> hashes(block_count(content.size()));
     for (size_t block = 0; block < hashes.size(); ++block)
-      hashes[block] = store::hash64(content.subspan(block * kBlock, std::min(kBlock, content.size() - block * kBlock)));
+      hashes[block] =
+          store::hash64(content.subspan(block * kBlock, std::min(kBlock, content.size() - block * kBlock)));
     CacheEntry::Header header{0, content.size(), label};
     header.check = check_of(key, bytes_of(header), hashes);
     Buffer front;

@@ -2,8 +2,8 @@
 // Nothing here throws: what cannot be trusted is not there.
 //
 // An entry is written under another name and renamed. It is never flushed to disk, so after a power cut it
-// may hold anything, and each read checks the blocks that it gives. Reads are copies, since a mapped file that
-// shrinks would raise SIGBUS.
+// may hold anything, and each read checks the blocks that it gives. Reads are copies, since a mapped file
+// that shrinks would raise SIGBUS.
 #pragma once
 
 #include <array>

@@ -11,7 +11,9 @@ class CachedStorage : public Storage {
       : source_(std::move(source)), cache_(std::move(cache)) {}
 
   [[nodiscard]] std::string path_of(const std::string& name) const override { return source_->path_of(name); }
-  [[nodiscard]] Version version_of(const std::string& name) const override { return source_->version_of(name); }
+  [[nodiscard]] Version version_of(const std::string& name) const override {
+    return source_->version_of(name);
+  }
 
   Version read(const std::string& name, Buffer& content, SizeCheck check_size) const override {
     if (const auto entry = cache_->open(name); entry && entry->label().version == version_of(name)) {

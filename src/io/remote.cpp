@@ -5,7 +5,9 @@
 namespace onecopy::io {
 namespace {
 
-Version version_of_tag(const std::string& tag) { return tag.empty() ? kNoVersion : store::hash64(as_bytes(tag)); }
+Version version_of_tag(const std::string& tag) {
+  return tag.empty() ? kNoVersion : store::hash64(as_bytes(tag));
+}
 
 }  // namespace
 

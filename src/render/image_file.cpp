@@ -130,7 +130,8 @@ bool ImageFile::through_cache(image::Decoder& decoder, int reduction, image::Ran
   return true;
 }
 
-image::View ImageFile::decode(image::Decoder& decoder, int reduction, image::Rect region, image::Image& whole) {
+image::View ImageFile::decode(image::Decoder& decoder, int reduction, image::Rect region,
+                              image::Image& whole) {
   if (through_cache(decoder, reduction, region.y, whole)) return whole.view().part(region);
   const image::View pixels = decoder.decode(content(), info(reduction), region);
   note_damage(decoder);

@@ -45,7 +45,8 @@ std::vector<uint32_t> cells_of(const Layer& mask, Rect reach, int ratio, size_t 
 
 // From zeros and ones. One multiplication gathers eight of them in its highest byte.
 void pack(const uint8_t* pixels, size_t count, uint8_t* bits) {
-  for (size_t at = 0; at + 8 <= count; at += 8) bits[at / 8] = load<uint64_t>(pixels + at) * 0x8040201008040201 >> 56;
+  for (size_t at = 0; at + 8 <= count; at += 8)
+    bits[at / 8] = load<uint64_t>(pixels + at) * 0x8040201008040201 >> 56;
   for (size_t at = count - count % 8; at < count; ++at) bits[at / 8] |= pixels[at] << (7 - at % 8);
 }
 

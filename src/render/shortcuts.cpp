@@ -31,7 +31,8 @@ std::optional<Resampled> Renderer::shortcut(const Resampled& layer) {
   if (auto rest = after_cached_resize(layer, *source, reduction)) return rest;
   if (reduction == 1) return std::nullopt;
   const image::Size size = source->file->info(reduction).upright_size();
-  return from_reduced(layer, *source->file, reduction, make_layer(size, 3, FromFile{source->file, reduction}));
+  return from_reduced(layer, *source->file, reduction,
+                      make_layer(size, 3, FromFile{source->file, reduction}));
 }
 
 std::optional<Resampled> Renderer::after_cached_resize(const Resampled& layer, const FromFile& source,
@@ -47,8 +48,10 @@ std::optional<Resampled> Renderer::after_cached_resize(const Resampled& layer, c
   ImageFile& file = *source.file;
   const ImageFile::Form form{size, reduction, 1 + 2 * int(layer.resample) + int(layer.interpolation)};
   Stopwatch stopwatch;
-  const bool is_cached = file.read_resized(form, y->copied(layer.resample).value_or(image::Range{}), *resized_);
-  const bool is_decoded = !is_cached && file.wants_resized(form) && file.decode_sound(decoder, reduction, *decoded_);
+  const bool is_cached =
+      file.read_resized(form, y->copied(layer.resample).value_or(image::Range{}), *resized_);
+  const bool is_decoded =
+      !is_cached && file.wants_resized(form) && file.decode_sound(decoder, reduction, *decoded_);
   decode_seconds += stopwatch.lap();
   if (!is_cached && !is_decoded) return std::nullopt;
   if (is_decoded) {

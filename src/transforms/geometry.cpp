@@ -80,7 +80,8 @@ void Axis::reframe(Range range) {
 
 Axis Axis::reduced(int by, int lacking) const {
   const auto in_reduced = [&](Range range) {
-    return range.size() == 0 ? Range{} : covering(double(range.begin + lacking) / by, double(range.end + lacking) / by);
+    return range.size() == 0 ? Range{}
+                             : covering(double(range.begin + lacking) / by, double(range.end + lacking) / by);
   };
   Axis axis = *this;
   axis.stretch_ = {(stretch_.origin + lacking) / by, stretch_.scale / by, in_reduced(stretch_.inputs)};
@@ -90,7 +91,8 @@ Axis Axis::reduced(int by, int lacking) const {
 
 std::optional<Axis> Axis::after_resize(int source_length, int length) const {
   const auto whole = image::Stretch::of(source_length, length);
-  const bool is_same = stretch_.origin == 0 && stretch_.scale == whole.scale && stretch_.inputs == whole.inputs;
+  const bool is_same =
+      stretch_.origin == 0 && stretch_.scale == whole.scale && stretch_.inputs == whole.inputs;
   if (!is_same || resized_ != length || visible_ != whole.inputs) return std::nullopt;
   Axis axis = *this;
   axis.stretch_ = image::Stretch::of(length, length);

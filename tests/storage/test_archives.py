@@ -27,7 +27,11 @@ def coco(tmp_path):
 
 
 def files_in(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}
+    return {
+        str(path.relative_to(folder)): path.read_bytes()
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+    }
 
 
 def write_zip(path, files, compression=zipfile.ZIP_STORED, **options):
@@ -78,10 +82,14 @@ PACKINGS = {
     "long extras": lambda at, files: with_long_extras(at / "a.zip", files),
     "from macOS": lambda at, files: write_zip(at / "a.zip", renamed(files, "train/{}") | MACOS),
     "from Windows": lambda at, files: write_zip(at / "a.zip", renamed(files, "train\\{}")),
-    "a folder within": lambda at, files: write_zip(at / "a.zip", renamed(files, "x/val/{}") | {"x/y": b""}) / "val",
+    "a folder within": lambda at, files: (
+        write_zip(at / "a.zip", renamed(files, "x/val/{}") | {"x/y": b""}) / "val"
+    ),
     "tar": lambda at, files: write_tar(at / "a.tar", files),
     "long names": lambda at, files: write_tar(at / "a.tar", renamed(files, "é" * 120 + "/{}")),
-    "GNU": lambda at, files: write_tar(at / "a.tar", renamed(files, "x" * 200 + "/{}"), format=tarfile.GNU_FORMAT),
+    "GNU": lambda at, files: write_tar(
+        at / "a.tar", renamed(files, "x" * 200 + "/{}"), format=tarfile.GNU_FORMAT
+    ),
     "the tar command": lambda at, files: by_tar_command(at),
     "a list": shards,
     "a wildcard": lambda at, files: shards(at, files) and at / "part-*.tar",
@@ -130,7 +138,10 @@ def as_imagenet(path, classes):
 
 @pytest.mark.parametrize("pack", [lambda path, classes: write_tar(path, files_in(classes)), as_imagenet])
 def test_classes_and_their_order_are_torchvisions(classes, tmp_path, pack):
-    ours, theirs = vision.ImageFolder(pack(tmp_path / "a.tar", classes)), torchvision.datasets.ImageFolder(classes)
+    ours, theirs = (
+        vision.ImageFolder(pack(tmp_path / "a.tar", classes)),
+        torchvision.datasets.ImageFolder(classes),
+    )
     assert [(f"{classes}/{each['file_name']}", each["label"]) for each in ours] == theirs.samples
     assert epoch(pipeline_of(ours)) == epoch(pipeline_of(vision.ImageFolder(classes)))
 
@@ -139,7 +150,9 @@ def test_links_within_a_tar_lead_to_their_files(classes, tmp_path):
     os.link(classes / "b/2.png", classes / "a/hard.png")
     os.symlink("../b/10.png", classes / "a/soft.png")
     subprocess.run(["tar", "-cf", "a.tar", "classes"], cwd=tmp_path, check=True)
-    assert epoch(pipeline_of(vision.ImageFolder(tmp_path / "a.tar"))) == epoch(pipeline_of(vision.ImageFolder(classes)))
+    assert epoch(pipeline_of(vision.ImageFolder(tmp_path / "a.tar"))) == epoch(
+        pipeline_of(vision.ImageFolder(classes))
+    )
 
 
 def test_the_index_is_built_once_and_again_for_a_new_archive(coco, tmp_path):
@@ -165,7 +178,9 @@ def test_member_names_never_become_paths(coco, tmp_path, cache):
     content, before = (coco.parent / "0.jpg").read_bytes(), set(tmp_path.rglob("*"))
     names = ["../outside.jpg", f"{tmp_path}/absolute.jpg"]
     archive = write_tar(tmp_path / "a.tar", dict.fromkeys(names, content))
-    assert epoch(pipeline_of(vision.Records([{"file_name": name} for name in names], archive), cache_pixels=True))
+    assert epoch(
+        pipeline_of(vision.Records([{"file_name": name} for name in names], archive), cache_pixels=True)
+    )
     assert set(tmp_path.rglob("*")) == before | {archive}
     assert not list(cache.root.parent.rglob("*.jpg"))
     with pytest.raises(onecopy.MissingFileError, match="it has no member"):
@@ -205,7 +220,9 @@ REFUSED = {
     "damaged or cut off": lambda at, files: with_bad_header(write_tar(at / "a.tar", files)),
     r"compressed as a whole \(gzip": lambda at, files: write_tar(at / "a.tar.gz", files, "w:gz"),
     "not with Deflate": lambda at, files: write_zip(at / "a.zip", files, zipfile.ZIP_BZIP2),
-    "both have a member 0.jpg": lambda at, files: [write_tar(at / name, files) for name in ("a.tar", "b.tar")],
+    "both have a member 0.jpg": lambda at, files: [
+        write_tar(at / name, files) for name in ("a.tar", "b.tar")
+    ],
     "no file matches": lambda at, files: at / "*.tar",
     r"part-3\.tar: cannot open it": lambda at, files: at / "part-{3..4}.tar",
     "must count up": lambda at, files: at / "part-{0..999999999999}.tar",

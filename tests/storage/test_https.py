@@ -27,7 +27,9 @@ class Files(http.server.BaseHTTPRequestHandler):
     def do_HEAD(self):
         name, _, query = self.path.partition("?")
         path = self.server.folder / urllib.parse.unquote(name).lstrip("/")
-        has_password = self.headers["Authorization"] == "Basic " + base64.b64encode(f"me:{TOKEN}".encode()).decode()
+        has_password = (
+            self.headers["Authorization"] == "Basic " + base64.b64encode(f"me:{TOKEN}".encode()).decode()
+        )
         if not has_password and (query != f"token={TOKEN}" or self.command != "GET"):
             return self.send_error(403, None, self.path)
         if not path.is_file():
@@ -37,7 +39,9 @@ class Files(http.server.BaseHTTPRequestHandler):
         self.send_response(206 if span else 200)
         if span:
             content = whole[int(span[1]) : int(span[2]) + 1]
-            self.send_header("Content-Range", f"bytes {span[1]}-{int(span[1]) + len(content) - 1}/{len(whole)}")
+            self.send_header(
+                "Content-Range", f"bytes {span[1]}-{int(span[1]) + len(content) - 1}/{len(whole)}"
+            )
         self.send_header("Content-Length", len(content))
         self.send_header("Last-Modified", email.utils.formatdate(path.stat().st_mtime, usegmt=True))
         self.end_headers()
@@ -83,10 +87,18 @@ def test_batches_are_those_of_local_files_and_no_secret_shows(web, tmp_path, cac
         pipeline = pipeline_of(dataset, cache_downloads=True)
         assert epoch(pipeline) == epoch(pipeline_of(vision.Detection(tmp_path / "my photos/coco.json")))
     assert pipeline.stats()["images"] == 8
-    commands = [["cache", "list"], ["check", *urls], ["check", "--json", *urls], ["feed", *urls], ["import", urls[0]]]
+    commands = [
+        ["cache", "list"],
+        ["check", *urls],
+        ["check", "--json", *urls],
+        ["feed", *urls],
+        ["import", urls[0]],
+    ]
     outputs = [run_onecopy(*command) for command in commands]
     assert all(web.host in each.stdout for each in outputs[:3])
-    assert TOKEN not in repr([dataset, next(iter(pipeline)).paths, [(each.stdout, each.stderr) for each in outputs]])
+    assert TOKEN not in repr(
+        [dataset, next(iter(pipeline)).paths, [(each.stdout, each.stderr) for each in outputs]]
+    )
     assert not any(TOKEN.encode() in path.read_bytes() for path in cache.root.rglob("*") if path.is_file())
 
 
@@ -99,7 +111,9 @@ def failure(url):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_failure_names_the_url_without_its_secret(web, form, monkeypatch):
-    assert f"https://{web.host}/none/0.jpg: cannot read it: there is no such" in failure(form.format(host=web.host, path="none"))
+    assert f"https://{web.host}/none/0.jpg: cannot read it: there is no such" in failure(
+        form.format(host=web.host, path="none")
+    )
     assert "403 Forbidden" in failure(form.replace(TOKEN, TOKEN + "x").format(host=web.host, path="none"))
     web.sends_parts = False
     assert "the server sends no parts of files" in failure(form.format(host=web.host, path="photos.zip"))
@@ -113,6 +127,8 @@ def test_an_unknown_certificate_is_refused(web, monkeypatch):
     assert "certificate is not trusted" in failure(FORMS[0].format(host=web.host, path="my%20photos"))
 
 
-@pytest.mark.parametrize("url", ["ftp://127.0.0.1/a", f"s3://me:{TOKEN}@data/a", f"s3://data/a?key={TOKEN}", "s3://"])
+@pytest.mark.parametrize(
+    "url", ["ftp://127.0.0.1/a", f"s3://me:{TOKEN}@data/a", f"s3://data/a?key={TOKEN}", "s3://"]
+)
 def test_a_url_of_another_form_is_refused_before_any_request(url):
     assert "expected" in failure(url)

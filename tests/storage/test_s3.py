@@ -115,7 +115,7 @@ def test_a_wrong_key_is_not_shown(url, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
     with pytest.raises(onecopy.FileError, match=r"403 Forbidden.*Check the credentials") as raised:
         vision.ImageFolder(url)
-    assert "secret" not in "".join(traceback.format_exception(raised.value)).replace("wrong-secret\")", "")
+    assert "secret" not in "".join(traceback.format_exception(raised.value)).replace('wrong-secret")', "")
 
 
 @pytest.mark.parametrize("option", ["cache_downloads", "cache_pixels"])

@@ -36,13 +36,16 @@ CHILD = """
     dataset = vision.Detection(*sys.argv[1:3])
     cached = pipeline_of(dataset, cache_pixels=True, threads=2)
 """
-COMPARE = CHILD + """
+COMPARE = (
+    CHILD
+    + """
     plain = pipeline_of(dataset)
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         print(all(epoch(cached) == epoch(plain) for _ in range(2)), cached.stats()["pixel_cache"]["hits"])
     print(*(each.message for each in said))
 """
+)
 
 
 @pytest.fixture
@@ -75,7 +78,9 @@ def test_batches_are_the_same_while_it_fills_and_afterwards(photos, name, interp
 
 
 @pytest.mark.parametrize("train", [True, False])
-@pytest.mark.parametrize("name", ["ultralytics", "yolox", "rtmdet", "rt_detr", "rf_detr", "yolov3", "mask_rcnn"])
+@pytest.mark.parametrize(
+    "name", ["ultralytics", "yolox", "rtmdet", "rt_detr", "rf_detr", "yolov3", "mask_rcnn"]
+)
 def test_recipes_give_the_same_batches(tmp_path, name, train):
     dataset = vision.Detection(draw_photos(tmp_path, 5, side=700), tmp_path)
     recipe = getattr(vision.recipes, name)
@@ -100,7 +105,9 @@ def test_a_fixed_resize_is_cached_at_its_size(photos, cache):
 
 def test_images_as_stored_are_kept_apart_from_upright_ones(files):
     records = [{"file_name": f"{i}.jpg"} for i in (1, 2, 3)]
-    assert [hits_of_an_epoch(vision.Records(records, files[1], exif=exif)) for exif in ("apply", "ignore")] == [0, 0]
+    assert [
+        hits_of_an_epoch(vision.Records(records, files[1], exif=exif)) for exif in ("apply", "ignore")
+    ] == [0, 0]
 
 
 def test_an_image_that_is_replaced_is_decoded_again_even_with_its_old_size_and_time(tmp_path):
@@ -127,7 +134,10 @@ def test_a_damaged_image_behaves_as_without_the_cache(files, cut):
     path.write_bytes(path.read_bytes()[:-cut])
     settle()
     dataset = vision.Detection(*files)
-    plain, cached = (pipeline_of(dataset, [vision.RandomResizedCrop(64, scale=(0.6, 1))], on_error="skip", cache_pixels=on) for on in (0, True))
+    plain, cached = (
+        pipeline_of(dataset, [vision.RandomResizedCrop(64, scale=(0.6, 1))], on_error="skip", cache_pixels=on)
+        for on in (0, True)
+    )
     assert [epoch(cached) for _ in range(6)] == [epoch(plain) for _ in range(6)]
     for count in ("skipped", "damaged_images"):
         assert cached.stats()[count] == plain.stats()[count]
@@ -162,12 +172,15 @@ def test_a_damaged_entry_is_made_anew_by_the_next_process(photos, files, cache, 
 
 
 def test_entries_may_shrink_and_vanish_while_another_process_reads_them(files, cache):
-    code = CHILD + """
+    code = (
+        CHILD
+        + """
     expected = epoch(pipeline_of(dataset))
     for _ in range(150):
         cached.set_epoch(0)
         assert epoch(cached) == expected
     """
+    )
     reader, harmed = start_python(code, *files), 0
     while reader.poll() is None:
         for path in entries(cache)[harmed % 3 :: 5]:
@@ -199,13 +212,16 @@ def test_a_writer_killed_in_mid_image_leaves_nothing_wrong(tmp_path, cache):
     def parts():
         return list(cache.root.glob("pixels/*/" + "?" * 32 + ".part"))
 
-    code = CHILD + """
+    code = (
+        CHILD
+        + """
     import os, glob
     while True:
         epoch(cached)
         for path in glob.glob(sys.argv[3] + "/pixels/*/" + "?" * 32):
             os.remove(path)
     """
+    )
     while not parts():
         writer = start_python(code, *files, cache.root)
         wait_until(parts)
@@ -219,12 +235,15 @@ def test_a_writer_killed_in_mid_image_leaves_nothing_wrong(tmp_path, cache):
 
 
 def test_ranks_that_meet_the_same_images_at_once_keep_one_copy(files, photos, cache):
-    code = CHILD + """
+    code = (
+        CHILD
+        + """
     expected = epoch(pipeline_of(dataset))
     print("ready", flush=True)
     sys.stdin.read()
     assert epoch(cached) == expected
     """
+    )
     ranks = [start_python(code, *files) for _ in range(4)]
     for rank in ranks:
         assert rank.stdout.readline() == "ready\n"

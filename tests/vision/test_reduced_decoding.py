@@ -10,7 +10,9 @@ from sample_photos import draw_photos, photo, pipeline_of
 
 def both(dataset, steps, **options):
     """Each batch in full, and reduced."""
-    return zip(*(pipeline_of(dataset, steps, reduced_decoding=on, **options) for on in (False, True)), strict=True)
+    return zip(
+        *(pipeline_of(dataset, steps, reduced_decoding=on, **options) for on in (False, True)), strict=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -57,7 +59,9 @@ def test_nothing_is_reduced_that_the_output_needs_or_that_is_no_jpeg(tmp_path, n
     np.testing.assert_array_equal(full.images, reduced.images)
 
 
-@pytest.mark.parametrize(("options", "is_reduced"), [({}, True), ({"masks": "bits"}, False), ({"train": False}, False)])
+@pytest.mark.parametrize(
+    ("options", "is_reduced"), [({}, True), ({"masks": "bits"}, False), ({"train": False}, False)]
+)
 def test_rf_detr_reduces_where_its_trainer_does(tmp_path, options, is_reduced):
     dataset = vision.Detection(draw_photos(tmp_path, 3, side=900), tmp_path)
     own, full = (

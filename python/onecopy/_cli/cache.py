@@ -12,11 +12,17 @@ from onecopy._terminal import printable
 
 
 def add_parser(commands: Any) -> None:
-    parser = commands.add_parser("cache", help="list or remove the stores, pixels and downloads on this machine")
+    parser = commands.add_parser(
+        "cache", help="list or remove the stores, pixels and downloads on this machine"
+    )
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    actions.add_parser("list", help="show every store, and every data set's pixels and downloads").set_defaults(run=_list)
+    actions.add_parser(
+        "list", help="show every store, and every data set's pixels and downloads"
+    ).set_defaults(run=_list)
     prune = actions.add_parser("prune", help="remove outdated stores, then the oldest past the size limit")
-    prune.add_argument("--max-size", metavar="SIZE", help="for each kind, such as 5G (default: its own limit)")
+    prune.add_argument(
+        "--max-size", metavar="SIZE", help="for each kind, such as 5G (default: its own limit)"
+    )
     prune.set_defaults(run=_prune)
     clear = actions.add_parser("clear", help="remove all that is not in use")
     clear.add_argument("--only", choices=["stores", *entry_sets.KINDS], help="and keep the other kinds")

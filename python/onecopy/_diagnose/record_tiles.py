@@ -63,7 +63,9 @@ def draw_record(
     if record and "label_map" in record:
         colors = contents.label_colors or {}
         try:
-            label_map = _core.decode_label_map(record["label_map"], contents.applies_exif, colors, contents.files())
+            label_map = _core.decode_label_map(
+                record["label_map"], contents.applies_exif, colors, contents.files()
+            )
         except Error:
             caption += " unreadable mask"
     return with_caption(draw_labels(image, shapes, label_map, contents.class_name), caption)

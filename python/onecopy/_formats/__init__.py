@@ -1,6 +1,15 @@
 """Reads every format as the canonical record of docs/records.md. `table.py` lists the formats."""
 
-from onecopy._formats import coco, image_folder, kitti, kitti_text, openmmlab, packed_classes, records, scene_tables
+from onecopy._formats import (
+    coco,
+    image_folder,
+    kitti,
+    kitti_text,
+    openmmlab,
+    packed_classes,
+    records,
+    scene_tables,
+)
 from onecopy._formats.coco_objects import read_coco_object
 from onecopy._formats.contents import Contents, Request, absolute, locate, spelling
 from onecopy._formats.table import Detected, Task, UnreadableSplit, detect, detect_all

@@ -86,10 +86,13 @@ def _chosen_split(splits: list[str], wanted: str | None) -> str | None:
     return next((name for name in (wanted, *aliases) if name in splits), None)
 
 
-def contents_of(name: str, classes: list[str], images: Iterable[tuple[str, int]], loose: list[str]) -> Contents:
+def contents_of(
+    name: str, classes: list[str], images: Iterable[tuple[str, int]], loose: list[str]
+) -> Contents:
     """`images` has each one's name and label, in order. Those in `loose` are in no class."""
     store = store_of(
-        {"id": row, "file_name": stored_name(image), "label": label} for row, (image, label) in enumerate(images)
+        {"id": row, "file_name": stored_name(image), "label": label}
+        for row, (image, label) in enumerate(images)
     )
     if not len(store.root):
         raise InputError(

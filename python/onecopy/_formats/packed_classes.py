@@ -20,7 +20,9 @@ def _contents_of(storage: Storage, names: list[str]) -> Contents:
     classes = sorted({name.partition("/")[0] for name in names if "/" in name})
     labels = {name: label for label, name in enumerate(classes)}
     images = [name for name in names if name.lower().endswith(image_folder.ENDINGS)]
-    placed = sorted((labels[name.partition("/")[0]], *name.rpartition("/"), name) for name in images if "/" in name)
+    placed = sorted(
+        (labels[name.partition("/")[0]], *name.rpartition("/"), name) for name in images if "/" in name
+    )
     loose = sorted(name for name in images if "/" not in name)
     listed = ((name, label) for label, *_, name in placed)
     return image_folder.contents_of(storage.name, classes, listed, loose).with_storage(storage)

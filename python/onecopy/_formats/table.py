@@ -173,7 +173,10 @@ def _candidates(request: Request) -> list[Detected]:
     if request.format_name is not None:
         return [Detected(format_named(request.format_name), request)]
     if names_archives(request.path) or is_url(request.path):
-        is_file = request.path.startswith("http") or os.path.splitext(shown(request.path))[1] in (".json", ".gz")
+        is_file = request.path.startswith("http") or os.path.splitext(shown(request.path))[1] in (
+            ".json",
+            ".gz",
+        )
         name = "coco" if is_file and not names_archives(request.path) else "packed_classes"
         return [Detected(format_named(name), request)]
     for format in FORMATS:
@@ -202,7 +205,9 @@ def detect_all(request: Request) -> list[Detected]:
             f"Unpack or download {request.storage.name}."
         )
     if request.classes is not None and not format.takes_classes:
-        raise InputError(f"{shown(request.path)}: this is {format.description}, with classes of its own. Give none.")
+        raise InputError(
+            f"{shown(request.path)}: this is {format.description}, with classes of its own. Give none."
+        )
     return found
 
 

@@ -37,13 +37,20 @@ def _zip_members(file: IO[bytes], shown: str) -> Iterator[Member]:
     for info in zipfile.ZipFile(file).infolist():
         if info.filename.endswith(("/", "\\")):
             continue
-        if info.flag_bits & _ENCRYPTED or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        if info.flag_bits & _ENCRYPTED or info.compress_type not in (
+            zipfile.ZIP_STORED,
+            zipfile.ZIP_DEFLATED,
+        ):
             problem = "encrypted" if info.flag_bits & _ENCRYPTED else "compressed, and not with Deflate"
-            raise InputError(f"{shown}: its member {info.filename} is {problem}. Pack it anew, as with zip -0.")
+            raise InputError(
+                f"{shown}: its member {info.filename} is {problem}. Pack it anew, as with zip -0."
+            )
         # Without the flag, most tools write the system's own bytes, which zipfile has read as cp437.
         is_text = info.flag_bits & _UTF8_NAME or info.filename != info.orig_filename
         name = _normal(info.filename.encode("utf-8" if is_text else "cp437"))
-        yield Member(name, info.header_offset, info.compress_size, info.file_size, info.compress_type, info.CRC)
+        yield Member(
+            name, info.header_offset, info.compress_size, info.file_size, info.compress_type, info.CRC
+        )
 
 
 def _tar_entries(file: IO[bytes], start: int, end: int, shown: str) -> Iterator[tarfile.TarInfo]:
@@ -57,7 +64,9 @@ def _tar_entries(file: IO[bytes], start: int, end: int, shown: str) -> Iterator[
         # tarfile takes a damaged header for the end.
         file.seek(archive.offset)
         if archive.offset >= end or file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            raise InputError(f"{shown}: it is damaged or cut off at byte {archive.offset:,}. Download it again.")
+            raise InputError(
+                f"{shown}: it is damaged or cut off at byte {archive.offset:,}. Download it again."
+            )
 
 
 def _tar_members(

@@ -49,7 +49,9 @@ class Shard(NamedTuple):
         except OSError as error:
             raise file_error(location, "open it", error, "Check the path.") from None
         tag = f"{status.st_size} {status.st_mtime_ns}"
-        return cls(os.path.realpath(location), status.st_size, tag, f"{tag} {status.st_ino} {status.st_ctime_ns}")
+        return cls(
+            os.path.realpath(location), status.st_size, tag, f"{tag} {status.st_ino} {status.st_ctime_ns}"
+        )
 
     def open(self) -> IO[bytes]:
         if is_url(self.location):
@@ -114,7 +116,9 @@ def _expanded(location: str) -> list[str]:
     if found := _RANGE.search(location):
         numbers = range(int(found[1]), int(found[2]) + 1)
         if not 0 < numbers.stop - numbers.start <= _MAX_SHARDS:
-            raise InputError(f"{shown(location)}: {found[0]} must count up, over at most {_MAX_SHARDS:,} shards.")
+            raise InputError(
+                f"{shown(location)}: {found[0]} must count up, over at most {_MAX_SHARDS:,} shards."
+            )
         before, after = location[: found.start()], location[found.end() :]
         return [f"{before}{number:0{len(found[1])}}{after}" for number in numbers]
     if "*" not in shown(location):
@@ -131,7 +135,10 @@ def _expanded(location: str) -> list[str]:
 
 
 def _rows(shards: Sequence[Shard], name: str) -> Iterator[dict[str, Any]]:
-    from onecopy._storage.archive_index import is_clutter, members_of  # zipfile and tarfile are slow to import
+    from onecopy._storage.archive_index import (  # zipfile and tarfile are slow to import
+        is_clutter,
+        members_of,
+    )
 
     shard_with: dict[bytes, int] = {}
     tops: set[bytes] = set()
@@ -162,8 +169,14 @@ def open_archives(locations: Sequence[str]) -> Archives:
     split = [_split_at_ending(location) for location in locations]
     inner = {folder for _, folder in split}
     if len(inner) > 1:
-        raise InputError(f"{name}: these name different folders within their archives. Name the same in each.")
-    listed = [each for (archive, _), given in zip(split, locations, strict=True) for each in _expanded(archive or given)]
+        raise InputError(
+            f"{name}: these name different folders within their archives. Name the same in each."
+        )
+    listed = [
+        each
+        for (archive, _), given in zip(split, locations, strict=True)
+        for each in _expanded(archive or given)
+    ]
     shards = tuple(dict.fromkeys(side_by_side([functools.partial(Shard.at, each) for each in listed])))
     versions = [(shard.location, shard.version or secrets.token_hex()) for shard in shards]
     write = writer_of(_rows(shards, name), is_dict=False, indexed=["key"])

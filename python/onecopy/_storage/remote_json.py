@@ -36,6 +36,8 @@ def open_remote_json(url: str, indexed: dict[str, list[str]]) -> StoreFile:
             except Error as error:
                 raise type(error)(str(error).replace(path, name)) from None
 
-    store = build_once(folder, name, ["remote json", url, expected.tag or secrets.token_hex(), indexed], [], write)
+    store = build_once(
+        folder, name, ["remote json", url, expected.tag or secrets.token_hex(), indexed], [], write
+    )
     store.origin = open_remote_json, (url, indexed)
     return store

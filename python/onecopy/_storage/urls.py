@@ -43,7 +43,9 @@ def shown(location: str) -> str:
 def parsed(location: str) -> Url:
     url = _split(location)
     if url is None or url.scheme not in _SCHEMES or not url.host:
-        raise InputError(f"{shown(location)}: expected a path, or a URL with s3://, gs://, az:// or https://.")
+        raise InputError(
+            f"{shown(location)}: expected a path, or a URL with s3://, gs://, az:// or https://."
+        )
     if not url.is_web and (url.credentials or url.query):
         raise InputError(
             f"{shown(location)}: expected only a bucket and a path. Put credentials and options into the "

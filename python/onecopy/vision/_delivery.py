@@ -129,7 +129,9 @@ class Delivery:
         on_host = dict(fields)
         with self._torch.cuda.device(self._device), self._torch.cuda.stream(self._stream):
             # The pool's memory is pinned already, so pin_memory() copies only the small arrays.
-            _convert(fields, FOR_MODELS, lambda tensor: tensor.pin_memory().to(self._device, non_blocking=True))
+            _convert(
+                fields, FOR_MODELS, lambda tensor: tensor.pin_memory().to(self._device, non_blocking=True)
+            )
             has_left_host = self._stream.record_event()
             recipe.normalize_on_device(fields)
             fields["copied"] = self._stream.record_event()

@@ -72,7 +72,9 @@ class Feed:
     ) -> None:
         self._plan, self._step, self._plan_after = plan, step, plan_after
         self._window, self._datasets, self._delivery = capacity.window, datasets, delivery
-        self._engine = _core.Engine(capacity.threads, capacity.readers, capacity.depth, capacity.pool(delivery.gpu))
+        self._engine = _core.Engine(
+            capacity.threads, capacity.readers, capacity.depth, capacity.pool(delivery.gpu)
+        )
         self._submitted: collections.deque[tuple[Plan, int, Positions]] = collections.deque()
         self._submit()
 

@@ -27,5 +27,7 @@ class ImageFolder(Source):
     def __init__(self, root: Location, *, exif: Literal["apply", "ignore"] = "apply") -> None:
         is_upright = applies_exif(exif)
         folder, storage = folder_or_storage(root, "Give the one that has a folder for each class.")
-        contents = packed_classes.read_classes(storage) if storage else image_folder.read_classes(folder or "")
+        contents = (
+            packed_classes.read_classes(storage) if storage else image_folder.read_classes(folder or "")
+        )
         super().__init__(dataclasses.replace(contents, applies_exif=is_upright))

@@ -89,7 +89,9 @@ def wanted_labels(
     oriented_boxes: bool,
     outline_points: int,
 ) -> Wanted:
-    form = "none" if masks is None else checked_choice("masks", masks, "bits", "packed", "polygons", "overlap")
+    form = (
+        "none" if masks is None else checked_choice("masks", masks, "bits", "packed", "polygons", "overlap")
+    )
     first_label = checked_integer("first_label", first_label, 0)
     if checked_integer("mask_ratio", mask_ratio, 1, 64) != 1 and form != "overlap":
         raise InputError("mask_ratio is for masks='overlap'. Pass that too, or leave it out.")

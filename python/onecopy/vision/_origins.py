@@ -23,7 +23,9 @@ def _budget(kind: entry_sets.Kind, given: CacheSize | None) -> Budget | None:
     elif hasattr(given, "__index__"):
         size = checked_integer(name, given, 0, 2**62)
     else:
-        raise ArgumentTypeError(f"{name} must be True, a size such as '20G' or a number of bytes, not {given!r}.")
+        raise ArgumentTypeError(
+            f"{name} must be True, a size such as '20G' or a number of bytes, not {given!r}."
+        )
     folder = cache_folder() if size != 0 else None
     return Budget(folder, kind, size and min(size, 2**62)) if folder else None
 
@@ -44,7 +46,9 @@ def _home(part: Source) -> tuple[object, str]:
 
 
 class Origins:
-    def __init__(self, parts: list[Source], cache_pixels: CacheSize, cache_downloads: CacheSize, reduces: bool) -> None:
+    def __init__(
+        self, parts: list[Source], cache_pixels: CacheSize, cache_downloads: CacheSize, reduces: bool
+    ) -> None:
         self._parts, self._reduces = parts, reduces
         self._pixels, self._downloads = _budget("pixels", cache_pixels), _budget("downloads", cache_downloads)
 

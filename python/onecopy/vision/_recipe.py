@@ -166,7 +166,9 @@ class Settings:
             factor=[1 / each for each in floats._std] if floats else (1, 1, 1),
         )
         origins = self.origins.natives(repr(steps[0]) if natives and natives[0].is_fixed_resize else None)
-        parts = zip(self.datasets.parts, origins, self.wanted.of_parts, self.datasets.label_tables, strict=True)
+        parts = zip(
+            self.datasets.parts, origins, self.wanted.of_parts, self.datasets.label_tables, strict=True
+        )
         native = _core.Recipe(
             parts=[(part._native, origin, wanted, labels) for part, origin, wanted, labels in parts],
             wanted=self.wanted.of_all,

@@ -51,7 +51,9 @@ class Records(Source):
                 f"records must be a list of dicts, not {type(records).__name__}. For a file, use Detection."
             )
         is_upright = applies_exif(exif)
-        folder, storage = folder_or_storage(images, "Give the folder that the records' paths are relative to.")
+        folder, storage = folder_or_storage(
+            images, "Give the folder that the records' paths are relative to."
+        )
         listed = list(categories)
         if not listed and isinstance(records, KITTI):
             listed = list(kitti.TYPES)

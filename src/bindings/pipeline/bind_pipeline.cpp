@@ -30,7 +30,8 @@ SlabPool::Pinned pinned_for(int gpu) {
     if (address == nullptr) return nullptr;
     return {static_cast<uint8_t*>(address), [call, home = HomeProcess()](uint8_t* memory) {
               try {
-                if (home.is_current()) run_with_gil(Fault::kSystem, [&] { call("free", reinterpret_cast<uintptr_t>(memory)); });
+                if (home.is_current())
+                  run_with_gil(Fault::kSystem, [&] { call("free", reinterpret_cast<uintptr_t>(memory)); });
               } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): Python is exiting
               }
             }};
@@ -73,7 +74,8 @@ using GivenPart = std::tuple<const Records*, ImageOrigin, WantedLabels, std::vec
 
 void init_recipe(HeldRecipe* self, const std::vector<GivenPart>& parts, WantedLabels wanted,
                  Transforms transforms, bool mixes, bool reads_masks, bool is_opencv,
-                 const image::Format& format, Size pad_multiple, uint64_t seed, bool skips_bad_records, bool packs_masks) {
+                 const image::Format& format, Size pad_multiple, uint64_t seed, bool skips_bad_records,
+                 bool packs_masks) {
   Recipe recipe{
       {},
       {std::move(wanted), is_opencv ? image::Interpolation::kOpenCv : image::Interpolation::kPillow},
@@ -82,7 +84,8 @@ void init_recipe(HeldRecipe* self, const std::vector<GivenPart>& parts, WantedLa
       format,
       pad_multiple,
       seed,
-      skips_bad_records, packs_masks};
+      skips_bad_records,
+      packs_masks};
   size_t first_row = 0;
   for (const auto& [records, origin, own_wanted, labels] : parts) {
     recipe.parts.push_back({records->dataset, own_wanted, uint32_t(first_row), labels});
@@ -144,16 +147,18 @@ void bind_engine(nb::module_& module) {
   nb::class_<ImageOrigin>(module, "ImageOrigin")
       .def(
           "__init__",
-          [](ImageOrigin* self, const HeldStorage& held, bool applies_exif, bool reduces, const HeldCacheSet* decoded,
-             const HeldCacheSet* resized) {
-            new (self) ImageOrigin{held.storage, applies_exif, reduces, decoded != nullptr ? decoded->set : nullptr,
-                                   resized != nullptr ? resized->set : nullptr};
+          [](ImageOrigin* self, const HeldStorage& held, bool applies_exif, bool reduces,
+             const HeldCacheSet* decoded, const HeldCacheSet* resized) {
+            new (self)
+                ImageOrigin{held.storage, applies_exif, reduces, decoded != nullptr ? decoded->set : nullptr,
+                            resized != nullptr ? resized->set : nullptr};
           },
           "storage"_a, "applies_exif"_a, "reduces"_a, "decoded"_a.none(), "resized"_a.none());
   nb::class_<HeldRecipe>(module, "Recipe")
       .def("__init__", init_recipe, "parts"_a, "wanted"_a, "transforms"_a, "mixes"_a, "reads_masks"_a,
            "is_opencv"_a, "format"_a, "pad_multiple"_a, "seed"_a, "skips_bad_records"_a, "packs_masks"_a);
-  nb::class_<Pool>(module, "SlabPool").def(nb::init<size_t, std::optional<int>>(), "max_idle"_a, "gpu"_a.none());
+  nb::class_<Pool>(module, "SlabPool")
+      .def(nb::init<size_t, std::optional<int>>(), "max_idle"_a, "gpu"_a.none());
   module.attr("WINDOW_LENGTH") = Window::kLength;
   nb::class_<HeldEngine>(module, "Engine")
       .def(nb::init<int, int, size_t, const Pool&>())

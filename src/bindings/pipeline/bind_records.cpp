@@ -29,7 +29,8 @@ Source::Labels labels_of(const std::optional<nb::dict>& by_spelling) {
 }
 
 void init_records(Records* self, const Table& images, std::optional<uint32_t> annotations, bool is_canonical,
-                  const std::optional<nb::dict>& labels, const nb::bytes& name, bool has_label_maps, const nb::dict& label_colors) {
+                  const std::optional<nb::dict>& labels, const nb::bytes& name, bool has_label_maps,
+                  const nb::dict& label_colors) {
   const Source::Tables tables{uint32_t(images.number()), annotations, is_canonical};
   Dataset dataset{.source = std::make_shared<Source>(images.decoder()->store(), tables, labels_of(labels),
                                                      to_string(name)),

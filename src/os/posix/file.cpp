@@ -35,7 +35,8 @@ void replace_file(const std::string& from, const std::string& to) {
 }
 
 File::File(std::string path, Mode mode)
-    : name_(std::move(path)), descriptor_(::open(name_.c_str(), flags_of(mode) | O_CLOEXEC | O_NONBLOCK, 0600)) {
+    : name_(std::move(path)),
+      descriptor_(::open(name_.c_str(), flags_of(mode) | O_CLOEXEC | O_NONBLOCK, 0600)) {
   if (descriptor_ < 0) fail_with_errno(name_, "open it");
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {

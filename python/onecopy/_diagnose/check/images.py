@@ -49,7 +49,9 @@ def _unreadable(path: str, error: Exception) -> tuple[str, str]:
     return "damaged-file", f"{path}: {str(error).removeprefix(f'{path}: ')}"
 
 
-def _mask_faults(file: ImageFile, name: str, image_size: Size, contents: Contents) -> Iterator[tuple[str, str]]:
+def _mask_faults(
+    file: ImageFile, name: str, image_size: Size, contents: Contents
+) -> Iterator[tuple[str, str]]:
     path, colors = file.shown(name), contents.label_colors or {}
     try:
         labels = _core.decode_label_map(os.fsencode(name), contents.applies_exif, colors, file.storage)

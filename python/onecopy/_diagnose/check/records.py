@@ -58,9 +58,7 @@ def check_records(contents: Contents, tally: Tally) -> int:
     records = contents.records()
     sizes = np.zeros((0, 2), np.int32)
     if contents.image_folder is not None:
-        sizes = check_images(
-            _image_files(contents, records), len(contents), tally, contents
-        )
+        sizes = check_images(_image_files(contents, records), len(contents), tally, contents)
     validation, by_kind = records.validate_for_check(
         contents.labels_to_inspect(), sizes, MAX_PLACES, usable_cores()
     )
