@@ -7,6 +7,7 @@ import os
 
 RUN = "ONECOPY_RUN"
 QUIET = "ONECOPY_QUIET"
+FAST = "ONECOPY_FAST"
 
 
 def run_name() -> str | None:
@@ -16,5 +17,13 @@ def run_name() -> str | None:
     return name if name.isascii() and pid.isdigit() and token.isalnum() and len(token) == 8 else None
 
 
+def is_on(variable: str) -> bool:
+    return os.environ.get(variable, "0") not in ("", "0")
+
+
 def is_quiet() -> bool:
-    return os.environ.get(QUIET, "0") not in ("", "0")
+    return is_on(QUIET)
+
+
+def is_fast() -> bool:
+    return is_on(FAST)

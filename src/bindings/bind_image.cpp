@@ -126,6 +126,10 @@ void bind_image(nb::module_& module) {
   module.def("is_within_pixel_limit", is_within_pixel_limit);
   module.def("simd_level", simd_level);
   module.def("inspect_image", inspect_image, "name"_a, "storage"_a = nb::none());
+  module.def("upright_size", [](const nb::bytes& path) {
+    const Size size = probe_file(to_string(path)).upright_size();
+    return std::tuple(size.height, size.width);
+  });
   module.def("resize", resize_array);
   module.def("decode_bytes", [](const Content& content, bool apply_exif, bool bgr) {
     return decoded({content.data(), content.size()}, std::nullopt, apply_exif, bgr);

@@ -162,7 +162,9 @@ void Batch::take_memory(SlabPool& pool) {
 void Batch::render(size_t frame, Renderer& renderer) noexcept {
   const MaskMemory masks{frames[frame].masks, instance_map(frame), size_t(instance_map_size().width),
                          recipe_->packs_masks};
-  frames[frame].render(*recipe_, renderer, {pixels(frame), label_map(frame), masks, padded_});
+  const bool is_unpadded = recipe_->is_ragged && !frames[frame].error;
+  const image::Size size = is_unpadded ? frames[frame].planned().size() : padded_;
+  frames[frame].render(*recipe_, renderer, {pixels(frame), label_map(frame), masks, size});
 }
 
 void Batch::set_failures_aside() {

@@ -29,18 +29,15 @@ HWY_INLINE void find_places(const WarpRow row, size_t first, size_t count, Place
   }
 }
 
-// `work` makes a number of pixels, which is whole vectors, as planes.
+// `work` makes a number of pixels, which is whole vectors, and writes the wanted ones.
 template <typename Work>
 HWY_INLINE void warp_in_chunks(const WarpRow& row, size_t count, uint8_t* out, Work work) {
   Places places;
-  alignas(kMaxVectorBytes) uint8_t levels[3][kChunk];
-  const Row planes = {levels[0], levels[1], levels[2]};
   for (size_t first = 0; first < count; first += kChunk) {
     const size_t wanted = std::min(kChunk, count - first);
     const size_t whole = hwy::RoundUpTo(wanted, kBytes);
     find_places(row, first, whole, places);
-    work(places, whole, planes);
-    join(planes, wanted, out + first * 3);
+    work(places, whole, wanted, out + first * 3);
   }
 }
 
@@ -68,11 +65,21 @@ HWY_INLINE void add_taps(const uint64_t* pairs, WordVec left_weight, WordVec rig
                                  hn::MulHigh(hn::And(right, words(0xff00)), right_weight)));
 }
 
+// Each store has 12 bytes that count, and 4 that the next one overwrites.
+HWY_INLINE void without_fourth_bytes(const uint8_t* pixels, size_t count, uint8_t* rgb) {
+  const hn::Full128<uint8_t> d;
+  alignas(16) static constexpr uint8_t kKept[16] = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0};
+  size_t at = 0;
+  for (; at + 6 <= count; at += 4)
+    hn::StoreU(hn::TableLookupBytes(hn::Load(d, pixels + at * 4), hn::Load(d, kKept)), d, rgb + at * 3);
+  for (; at < count; ++at) std::memcpy(rgb + at * 3, pixels + at * 4, 3);
+}
+
 inline void warp_bilinear(const WarpRow& row, size_t count, uint8_t* out) {
   const uint8_t* top = row.source.data;
   const uint8_t* bottom = top + row.source.stride;
   const uint16_t bias = warp_bias(row);
-  warp_in_chunks(row, count, out, [=](const Places& places, size_t pixels, const Row& planes) HWY_ATTR {
+  warp_in_chunks(row, count, out, [=](const Places& places, size_t pixels, size_t wanted, uint8_t* rgb) HWY_ATTR {
     alignas(kMaxVectorBytes) uint64_t pairs[2][kChunk];
     alignas(kMaxVectorBytes) uint8_t mixed[kChunk * 4];
 #pragma GCC unroll 4
@@ -93,12 +100,7 @@ inline void warp_bilinear(const WarpRow& row, size_t count, uint8_t* out) {
       add_taps(pairs[1] + at, only_below, both, red_blue, green);
       hn::Store(high_bytes_of(red_blue, green), d, mixed + at * 4);
     }
-    for (size_t at = 0; at < pixels; at += kBytes) {
-      ByteVec channels[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-      hn::LoadInterleaved4(d, mixed + at * 4, channels[0], channels[1], channels[2], channels[3]);
-#pragma GCC unroll 3
-      for (size_t channel = 0; channel < 3; ++channel) hn::Store(channels[channel], d, planes[channel] + at);
-    }
+    without_fourth_bytes(mixed, wanted, rgb);
   });
 }
 
@@ -112,7 +114,8 @@ HWY_INLINE void cubic_weights(const float* fractions, float a, FloatVec (&weight
 }
 
 inline void warp_bicubic(const WarpRow& row, size_t count, uint8_t* out) {
-  warp_in_chunks(row, count, out, [row](const Places& places, size_t pixels, const Row& planes) HWY_ATTR {
+  warp_in_chunks(row, count, out, [row](const Places& places, size_t pixels, size_t wanted, uint8_t* rgb) HWY_ATTR {
+    alignas(kMaxVectorBytes) uint8_t planes[3][kChunk];
     // The 4 taps of a row are 12 bytes, which are fetched as 3 ints.
     alignas(kMaxVectorBytes) int32_t taps[4][3][kChunk];
     for (size_t j = 0; j < 4; ++j) {
@@ -143,5 +146,6 @@ inline void warp_bicubic(const WarpRow& row, size_t count, uint8_t* out) {
         store_as_bytes(to_ints(sum), planes[channel] + at);
       }
     }
+    join({planes[0], planes[1], planes[2]}, wanted, rgb);
   });
 }

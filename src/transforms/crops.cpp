@@ -56,6 +56,15 @@ void RandomSizeCrop::apply(ParamSampler& sampler) const {
   sampler.reframe(Step::kReframe, anywhere_in(image, part, sampler.random));
 }
 
+void RelativeCrop::apply(ParamSampler& sampler) const {
+  const auto side = [&](int length, Interval share) {
+    return std::clamp(int(half_up(length * sampler.random.uniform(share))), 1, length);
+  };
+  const Size image = sampler.size();
+  const Size part{side(image.width, width), side(image.height, height)};
+  sampler.reframe(Step::kReframe, anywhere_in(image, part, sampler.random));
+}
+
 void BalancedCrop::apply(ParamSampler& sampler) const {
   const Picture& picture = sampler.picture();
   const auto draw = [&] { return anywhere_in(picture.size(), fitted(size, picture.size()), sampler.random); };

@@ -60,4 +60,11 @@ struct RandomExpand {
   void apply(ParamSampler& sampler) const;
 };
 
+// Each side is a share of the image's.
+struct RelativeCrop {
+  Interval height;
+  Interval width;
+  void apply(ParamSampler& sampler) const;
+};
+
 }  // namespace onecopy::pipeline

@@ -47,7 +47,13 @@ LayerPtr Picture::mask_of(const Instance& instance) const {
   return make_layer(image->size, 1, std::move(shapes));
 }
 
+void Picture::flip(Step::Kind kind) {
+  geometry_.add({kind, {}});
+  was_flipped = true;
+}
+
 void Picture::resize(const Step& step, Resample resample) {
+  latest_scale = {double(step.rect.x.size()) / size().width, double(step.rect.y.size()) / size().height};
   if (step.rect.size() != size()) {
     if (resample_ && resample_ != resample) flatten();
     resample_ = resample;

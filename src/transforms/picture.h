@@ -65,7 +65,7 @@ class Picture {
   [[nodiscard]] LayerPtr mask_of(const Instance& instance) const;
 
   void resize(const Step& step, image::Resample resample);
-  void flip(Step::Kind kind) { geometry_.add({kind, {}}); }
+  void flip(Step::Kind kind);
   void reframe(const Step& step, std::optional<image::Rgb> fill = std::nullopt);
   void flatten();
   // For a file that has only had a fixed resize, whose result the pixel cache may keep.
@@ -89,6 +89,9 @@ class Picture {
   std::vector<Instance> instances;
   std::vector<WeightedLabel> labels;
   Losses losses;
+  // For the frameworks' metadata: the factors of the latest resize, and whether any step flipped it.
+  std::array<double, 2> latest_scale{1, 1};
+  bool was_flipped = false;
 
   // These act on the finished image.
   std::optional<image::Distortion> distortion;

@@ -106,15 +106,30 @@ void BatchLetterbox::apply(ParamSampler& sampler) const {
 }
 
 void LargeScaleJitter::apply(ParamSampler& sampler) const {
+  ScaleInto{size, scale}.apply(sampler);
+  FixedSizeCrop{size, fill}.apply(sampler);
+}
+
+void ScaleInto::apply(ParamSampler& sampler) const {
   const double sampled = sampler.random.uniform(scale);
   const auto [width, height] = sampler.size();
   const double factor = std::min(size.height * sampled / height, size.width * sampled / width);
   sampler.resize(half_even(width * factor), half_even(height * factor), Resample::kBilinear);
+}
+
+void FixedSizeCrop::apply(ParamSampler& sampler) const {
   const Size image = sampler.size();
   const double share = sampler.random.unit();  // one for both axes
   const auto start = [&](int spare) { return int(half_even(std::max(spare, 0) * share)); };
-  sampler.reframe(Step::kReframe,
-                  Rect::of(size, start(image.width - size.width), start(image.height - size.height)), fill);
+  const Rect part = Rect::of(size, start(image.width - size.width), start(image.height - size.height));
+  sampler.reframe(Step::kReframe, fill ? part : part.within(Rect::of(image)), fill);
+}
+
+void FillUp::apply(ParamSampler& sampler) const {
+  Size size{std::max(sampler.size().width, least.width), std::max(sampler.size().height, least.height)};
+  if (is_square) size.width = size.height = std::max(size.width, size.height);
+  for (int* side : {&size.width, &size.height}) *side = (*side + multiple - 1) / multiple * multiple;
+  sampler.reframe(Step::kPad, Rect::of(size), fill);
 }
 
 }  // namespace onecopy::pipeline

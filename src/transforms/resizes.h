@@ -83,4 +83,26 @@ struct LargeScaleJitter {
   void apply(ParamSampler& sampler) const;
 };
 
+// The two halves of LargeScaleJitter, which detectron2 has as steps of their own.
+struct ScaleInto {
+  image::Size size;
+  Interval scale;
+  void apply(ParamSampler& sampler) const;
+};
+
+struct FixedSizeCrop {
+  image::Size size;
+  std::optional<image::Rgb> fill;  // without one, a smaller image stays smaller
+  void apply(ParamSampler& sampler) const;
+};
+
+// Fills up at the right and bottom: to `least`, then to a square if need be, then to a multiple.
+struct FillUp {
+  image::Size least;
+  bool is_square;
+  int multiple;
+  image::Rgb fill;
+  void apply(ParamSampler& sampler) const;
+};
+
 }  // namespace onecopy::pipeline

@@ -47,10 +47,12 @@ def make_parser(command: str = "") -> argparse.ArgumentParser:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    if len(arguments) > 1 and arguments[0] == "run" and not arguments[1].startswith("-"):
+    if len(arguments) > 1 and arguments[0] == "run":
         from onecopy._cli import run
 
-        run.exec_command(arguments[1:], [])  # there is nothing to parse
+        if not arguments[1].startswith("-"):
+            run.exec_command(arguments[1:], [])  # there is nothing to parse
+        arguments = ["run", *run.with_cache_size(arguments[1:])]
     options = make_parser(*arguments[:1]).parse_args(arguments)
     return options.run(options) or 0
 

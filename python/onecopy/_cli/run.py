@@ -24,6 +24,15 @@ def add_parser(commands: Any) -> None:
 
     parser = commands.add_parser("run", help="run a command, with onecopy in every Python process beneath it")
     parser.add_argument(
+        "--fast", action="store_true", default=None, help="run the loaders that onecopy knows on its native threads"
+    )
+    parser.add_argument(
+        "--cache-pixels", nargs="?", const="auto", metavar="SIZE", help="with --fast: decode each image once a machine"
+    )
+    parser.add_argument(
+        "--reduced-decoding", action="store_true", default=None, help="with --fast: decode large JPEGs smaller"
+    )
+    parser.add_argument(
         "--without", action="append", default=[], metavar="PART", help=f"leave out: {', '.join(PARTS)}"
     )
     parser.add_argument(
@@ -41,7 +50,20 @@ def add_parser(commands: Any) -> None:
     parser.set_defaults(run=run)
 
 
+def with_cache_size(arguments: list[str]) -> list[str]:
+    """argparse would take the command after a bare --cache-pixels for its size."""
+    at = 0
+    while at < len(arguments) - 1 and arguments[at].startswith("--") and arguments[at] != "--":
+        flag, following = arguments[at : at + 2]
+        if flag == "--cache-pixels" and following != "auto" and not following[:1].isdigit():
+            return [*arguments[:at], "--cache-pixels=auto", *arguments[at + 1 :]]
+        at += 2 if flag in ("--cache-pixels", "--without", "--recycle", "--stall-timeout") else 1
+    return arguments
+
+
 def run(options: argparse.Namespace) -> None:
+    flags = "--fast", "--cache-pixels", "--reduced-decoding"
+    settings.choose_fast(options.fast, options.cache_pixels, options.reduced_decoding, flags)
     parts = checked_parts(",".join(options.without))
     settings.choose(options.quiet, options.recycle, options.stall_timeout, ("--recycle", "--stall-timeout"))
     command = options.command

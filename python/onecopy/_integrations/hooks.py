@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 
 import onecopy._run.at_exit  # noqa: F401 (now, so that the program's exit handlers come before the summary)
-from onecopy._environment import run_name
+from onecopy._environment import is_fast, run_name
 from onecopy._integrations.parts import PARTS, WITHOUT_VARIABLE, checked_parts, parts_left_out
 from onecopy._integrations.watcher import when_imported
 
@@ -47,6 +47,9 @@ def install(
     quiet: bool | None = None,
     recycle: str | int | None = None,
     stall_timeout: float | None = None,
+    fast: bool | None = None,
+    cache_pixels: bool | int | str | None = None,
+    reduced_decoding: bool | None = None,
 ) -> None:
     """Do what `onecopy run` does, in this process and in those that it starts.
 
@@ -59,6 +62,10 @@ def install(
         recycle: When a worker is replaced to free memory: "auto" (when memory is about to run out), "never",
             or past a size of private memory, in bytes or as in "2G".
         stall_timeout: Seconds after which a worker that makes no progress is replaced.
+        fast: Whether the loaders that onecopy knows run on its native threads. Their samples then have the
+            same distribution, but other random numbers.
+        cache_pixels: With `fast`: True, or a size such as "20G", to decode each image once a machine.
+        reduced_decoding: With `fast`: whether large JPEGs are decoded smaller, where the output needs no more.
 
     None keeps a setting as the environment has it.
 
@@ -66,9 +73,10 @@ def install(
         InputError: For an unknown part, or a wrong size or number of seconds.
     """
     parts = checked_parts(without)
-    if any(setting is not None for setting in (quiet, recycle, stall_timeout)):
+    if any(each is not None for each in (quiet, recycle, stall_timeout, fast, cache_pixels, reduced_decoding)):
         from onecopy._run import settings
 
+        settings.choose_fast(fast, cache_pixels, reduced_decoding, ("fast=True", "cache_pixels", "reduced_decoding"))
         settings.choose(quiet, recycle, stall_timeout, ("recycle", "stall_timeout"))
     prepare_environment(parts)
     left_out = parts_left_out()
@@ -81,6 +89,9 @@ def install(
             continue
         for library, module, function in hooks:
             when_imported(library, _hook(module, function))
+    if is_fast():
+        when_imported("torch", _hook("fast_loaders", "hook_torch"))
+        when_imported("ultralytics.data.base", _hook("fast_loaders", "hook_ultralytics"))
 
 
 def keep_our_loader_in_accelerate() -> None:

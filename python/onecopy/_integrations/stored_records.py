@@ -44,6 +44,11 @@ class StoredRecords(Proxy, Sequence[Any]):
     def of(cls, records: Iterable[Any]) -> "StoredRecords":
         return cls(store_of(map(storable, records)))
 
+    @property
+    def identity(self) -> object:
+        """Equal for equal records."""
+        return self.store.identity, self._rows
+
     def __len__(self) -> int:
         return len(self._rows)
 

@@ -73,8 +73,28 @@ def left_alone(what: str, why: str, *, at_once: bool = True) -> None:
         _said.add(subject)
 
 
+def left_slow(dataset: str, why: str) -> None:
+    """`why` follows "because"."""
+    if (subject := f"slow {dataset} {why}") not in _said:
+        event_log.record(summary.LEFT_ALONE, f"the transforms of {dataset}", why)
+        say_once(subject, f"the loader of {dataset} runs without --fast, because {why}.")
+        _said.add(subject)
+
+
+def left_some(what: str, example: str) -> None:
+    """For what may happen again and again, each time for another reason. Only the first is told."""
+    if (subject := f"some {what}") not in _said:
+        event_log.record(summary.LEFT_ALONE, subject, "the native threads cannot make them")
+        say_once(subject, f"left {subject} to the framework's own code. The first reason: {example.rstrip('.')}.")
+        _said.add(subject)
+
+
 def restarted(*, to_free_memory: bool = False) -> None:
     event_log.record(summary.RECYCLE if to_free_memory else summary.RESTART)
+
+
+def drew_other_numbers() -> None:
+    event_log.record(summary.FAST)
 
 
 def not_reproducible(why: str) -> None:

@@ -5,10 +5,12 @@
 
 import os
 
-from onecopy._environment import QUIET, RUN, run_name
+from onecopy._environment import FAST, QUIET, RUN, is_fast, is_on, run_name
 
 RECYCLE = "ONECOPY_RECYCLE"
 STALL_TIMEOUT = "ONECOPY_STALL_TIMEOUT"
+CACHE_PIXELS = "ONECOPY_CACHE_PIXELS"
+REDUCED_DECODING = "ONECOPY_REDUCED_DECODING"
 
 NEVER = 2**62  # as a limit in bytes
 _OF_LAUNCHER = "l"  # no hexadecimal digit
@@ -69,6 +71,40 @@ def choose(
     if stall_timeout is not None:
         chosen[STALL_TIMEOUT] = str(_seconds_in(str(stall_timeout), names[1]))
     os.environ.update(chosen)
+
+
+def _cache_size(text: str, name: str) -> bool | int:
+    from onecopy._errors import checked_size
+
+    return text == "auto" or checked_size(f"{name}, unless it is auto,", text)
+
+
+def choose_fast(
+    fast: bool | None, cache_pixels: bool | int | str | None, reduces: bool | None, names: tuple[str, str, str]
+) -> None:
+    """None keeps a setting as it is. `names` are what the caller knows the three as."""
+    chosen = {name: str(int(bool(on))) for name, on in ((FAST, fast), (REDUCED_DECODING, reduces)) if on is not None}
+    if cache_pixels is not None:
+        chosen[CACHE_PIXELS] = "auto" if cache_pixels is True else str(cache_pixels or 0)
+        _cache_size(chosen[CACHE_PIXELS], names[1])
+    if (cache_pixels or reduces) and not (is_fast() if fast is None else fast):
+        from onecopy._errors import InputError
+
+        raise InputError(f"{names[1] if cache_pixels else names[2]} needs {names[0]}. Give that too.")
+    os.environ.update(chosen)
+
+
+def pixel_cache() -> bool | int | None:
+    """As `Pipeline` takes it. None if the user has not said."""
+    try:
+        return _cache_size(text, CACHE_PIXELS) if (text := os.environ.get(CACHE_PIXELS)) else None
+    except ValueError as error:
+        _ignore(error)
+        return None
+
+
+def reduces_decoding() -> bool:
+    return is_on(REDUCED_DECODING)
 
 
 def check_inherited() -> None:

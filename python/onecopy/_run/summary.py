@@ -10,6 +10,7 @@ RESTART = "restart"
 RECYCLE = "recycle"
 NOT_REPRODUCIBLE = "not reproducible"
 NOT_CHECKED = "not checked"
+FAST = "fast"
 SHOWN = "shown"  # a summary that was printed
 _MAX_LISTED = 8
 
@@ -39,6 +40,8 @@ def lines_of(events: list[Event]) -> list[str]:
         lines.append(
             "reproducible: yes, unless the dataset or its transforms kept state of their own in a worker"
         )
+    elif texts[FAST]:
+        lines.append("reproducible: among runs with --fast, whose random numbers are not those of a plain run")
     else:
         lines.append("reproducible: as much as without onecopy")
     return ["onecopy summary", *(f"  {line}" for line in lines)]

@@ -9,6 +9,7 @@ from typing import Any
 
 from onecopy import _core
 from onecopy._errors import InputError
+from onecopy._os.resources import cores_of_rank
 from onecopy.vision._datasets import Datasets
 from onecopy.vision._delivery import Delivery, Fields, fields_of
 from onecopy.vision._epoch import Epoch, Positions
@@ -19,6 +20,11 @@ from onecopy.vision._recipe import Recipe
 _READERS_PER_THREAD = 16
 _MAX_READERS = 128
 _MORE_FOR_REMOTE = 3
+_MAX_DEFAULT_THREADS = 16
+
+
+def default_threads() -> int:
+    return min(cores_of_rank(), _MAX_DEFAULT_THREADS)
 
 
 @dataclass

@@ -161,7 +161,7 @@ def for_detr(batch: Fields) -> tuple[Any, Any, list[dict[str, Any]]]:
     return images, is_padding, targets
 
 
-def _rotated_boxes(corners: Any, size: tuple[int, int]) -> Any:
+def rotated_boxes(corners: Any, size: tuple[int, int]) -> Any:
     """Centre, longer side, shorter side and an angle from -45 to 135 degrees, of rectangles."""
     torch = imported("torch")
     edges = corners[:, 1:3] - corners[:, :2]
@@ -194,7 +194,7 @@ def for_ultralytics(batch: Fields) -> dict[str, Any]:
         "ratio_pad": tuple(((y[1], x[0]), (x[2], y[2])) for x, y, _ in batch["matrices"].tolist()),
     }
     if batch["oriented_boxes"] is not None:
-        made["bboxes"] = _rotated_boxes(joined("oriented_boxes"), (height, width))
+        made["bboxes"] = rotated_boxes(joined("oriented_boxes"), (height, width))
     if batch["keypoints"] is not None:
         made["keypoints"] = joined("keypoints") / made["cls"].new_tensor([width, height, 1])
     if batch["instance_maps"] is not None:

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from onecopy import _core
 from onecopy._errors import ArgumentTypeError, InputError, checked_choice, checked_integer
-from onecopy._os.resources import cores_of_rank
 from onecopy.vision._arguments import is_opencv
 from onecopy.vision._batch import Batch
 from onecopy.vision._datasets import Datasets
 from onecopy.vision._delivery import Delivery
 from onecopy.vision._epoch import Epoch
-from onecopy.vision._feed import Capacity, Feed, Plan
+from onecopy.vision._feed import Capacity, Feed, Plan, default_threads
 from onecopy.vision._iterator import BatchIterator
 from onecopy.vision._labels import report_validation, wanted_labels
 from onecopy.vision._order import OrderOptions, OwnOrder, chosen_samples
@@ -39,8 +38,6 @@ if TYPE_CHECKING:
     Item = typing_extensions.TypeVar("Item", default=Any)
 else:
     Item = TypeVar("Item")
-
-_MAX_DEFAULT_THREADS = 16
 
 
 @dataclass
@@ -234,7 +231,7 @@ class Pipeline(Generic[Item]):
         self._is_fresh = True  # nobody has said where to start, or taken a batch
 
     def _thread_count(self) -> int:
-        return self._threads or min(cores_of_rank(), _MAX_DEFAULT_THREADS)
+        return self._threads or default_threads()
 
     def _validated(self, part: Source, wanted: _core.WantedLabels) -> _core.Samples:
         given = self._arguments

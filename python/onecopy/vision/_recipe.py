@@ -137,6 +137,7 @@ class Settings:
     origins: Origins
     packs_masks: bool
     normalizes_on_device: bool
+    is_ragged: bool = False  # see Recipe in src/engine/recipe.h
 
     def recipe(self, transforms: Any) -> Recipe:
         build = _Build(self.datasets, self.wanted.first_label)
@@ -181,6 +182,7 @@ class Settings:
             seed=self.seed,
             skips_bad_records=self.skips_bad_records,
             packs_masks=self.packs_masks,
+            is_ragged=self.is_ragged,
         )
         return Recipe(
             native,

@@ -52,17 +52,23 @@ void add_geometry(const Batch& batch, nb::dict& made) {
   std::vector<int64_t> sizes;
   std::vector<int64_t> original_sizes;
   std::vector<double> matrices;
+  std::vector<std::array<double, 2>> scales;
+  std::vector<uint8_t> flips;
   for (const Frame& frame : batch.frames) {
     const Picture& picture = frame.planned();
     sizes.insert(sizes.end(), {picture.size().height, picture.size().width});
     original_sizes.insert(original_sizes.end(),
                           {picture.original_size().height, picture.original_size().width});
     std::ranges::copy(picture.matrix().m, std::back_inserter(matrices));
+    scales.push_back(picture.latest_scale);
+    flips.push_back(picture.was_flipped ? 1 : 0);
   }
   const size_t count = batch.frames.size();
   made["sizes"] = array_of<int64_t>(std::move(sizes), {count, 2});
   made["original_sizes"] = array_of<int64_t>(std::move(original_sizes), {count, 2});
   made["matrices"] = array_of<double>(std::move(matrices), {count, 3, 3});
+  made["scales"] = array_of<double>(std::move(scales), {count, 2});
+  made["flips"] = array_of<bool>(std::move(flips), {count});
 }
 
 void add_instances(Batch& batch, nb::dict& made) {

@@ -61,6 +61,10 @@ void bind_transforms(nb::module_& module) {
   bind_kind<Letterbox, Size, Rgb, bool, bool, Resample>(type, "letterbox");
   bind_kind<BatchLetterbox, int, int, Rgb>(type, "batch_letterbox");
   bind_kind<LargeScaleJitter, Size, Interval, Rgb>(type, "large_scale_jitter");
+  bind_kind<ScaleInto, Size, Interval>(type, "scale_into");
+  bind_kind<FixedSizeCrop, Size, std::optional<Rgb>>(type, "fixed_size_crop");
+  bind_kind<FillUp, Size, bool, int, Rgb>(type, "fill_up");
+  bind_kind<RelativeCrop, Interval, Interval>(type, "relative_crop");
 
   bind_kind<RandomCrop, Size, Size>(type, "random_crop");
   bind_kind<RandomSizeCrop, int, int, bool>(type, "random_size_crop");

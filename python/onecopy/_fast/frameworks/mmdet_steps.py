@@ -1,0 +1,224 @@
+"""The transforms of mmdetection 3. Its sizes are width and height, and its colours BGR."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from onecopy import _core
+from onecopy._fast.obstacles import full_name, require, require_values
+from onecopy._fast.tested_code import require_tested
+from onecopy._fast.translation import Step, Table
+from onecopy.vision._parts import transforms as t
+
+_OWN = "mmdet.datasets.transforms.transforms"
+
+
+@dataclass
+class Progress:
+    """What the steps so far have done."""
+
+    steps: list[Step] = field(default_factory=list)  # of the outermost list
+    is_random: bool = False
+    is_float: bool = False
+    has_masks: bool = False
+    has_resize: bool = False
+    needs_boxes: bool = False  # a sample without any is thrown away
+    flip_direction: str | None = None
+    mixed_size: tuple[int, int] | None = None  # while the image is a mosaic's canvas
+    depth: int = 0  # within steps that hold others
+
+
+TABLE = Table[Progress]()
+
+
+def _colour(value: Any) -> list[int]:
+    return [int(each) for each in (value[::-1] if isinstance(value, list | tuple) else [value] * 3)]
+
+
+def _size(scale: Any) -> tuple[int, int]:
+    width, height = (scale, scale) if isinstance(scale, int) else scale
+    return height, width
+
+
+def _checked_resize(step: Any, so_far: Progress) -> Any:
+    require(full_name(type(step)) == f"{_OWN}.Resize", step, "a resize of another class")
+    require_tested(step)
+    require_values(step, backend="cv2", interpolation="bilinear", clip_object_border=True)
+    so_far.has_resize, so_far.mixed_size = True, None
+    return step
+
+
+@TABLE.entry(f"{_OWN}.Resize")
+def _resize(step: Any, so_far: Progress) -> list[Step]:
+    require(_checked_resize(step, so_far).scale, step, "a scale_factor")
+    return [t.Resize(_size(step.scale), keep_ratio=step.keep_ratio)]
+
+
+@TABLE.entry("mmcv.transforms.processing.RandomResize")
+def _random_resize(step: Any, so_far: Progress) -> list[Step]:
+    so_far.is_random, keeps_ratio = True, _checked_resize(step.resize, so_far).keep_ratio
+    if step.ratio_range is not None:
+        require(keeps_ratio, step, "a ratio_range without keep_ratio")
+        return [t.Native("random_resize", _size(step.scale), tuple(step.ratio_range))]
+    heights, widths = zip(*map(_size, step.scale), strict=True)
+    return [t.Resize((min(heights), min(widths)), up_to=(max(heights), max(widths)), keep_ratio=keeps_ratio)]
+
+
+@TABLE.entry("mmcv.transforms.processing.RandomChoiceResize")
+def _choice_resize(step: Any, so_far: Progress) -> list[Step]:
+    so_far.is_random, keeps_ratio = True, _checked_resize(step.resize, so_far).keep_ratio
+    return [t.RandomChoice([t.Resize(_size(scale), keep_ratio=keeps_ratio) for scale in step.scales])]
+
+
+@TABLE.entry("mmcv.transforms.wrappers.RandomChoice")
+def _choice(step: Any, so_far: Progress) -> list[Step]:
+    so_far.is_random = True
+    so_far.depth += 1
+    choices = [TABLE.translate([each], so_far) for each in step.transforms]
+    so_far.depth -= 1
+    return [t.RandomChoice(choices, weights=step.prob)]
+
+
+@TABLE.entry("mmcv.transforms.wrappers.Compose")
+def _compose(step: Any, so_far: Progress) -> list[Step]:
+    return TABLE.translate(step.transforms, so_far)
+
+
+@TABLE.entry(f"{_OWN}.RandomFlip")
+def _flip(step: Any, so_far: Progress) -> list[Step]:
+    require(step.direction in ("horizontal", "vertical"), step, f"direction={step.direction!r}")
+    require(not so_far.flip_direction, step, "another flip before it")
+    so_far.is_random, so_far.flip_direction = so_far.is_random or 0 < step.prob < 1, step.direction
+    return [(t.RandomFlip if step.direction == "horizontal" else t.RandomVerticalFlip)(step.prob)]
+
+
+@TABLE.entry(f"{_OWN}.Pad")
+def _pad(step: Any, so_far: Progress) -> list[Step]:
+    require_values(step, padding_mode="constant")
+    fill = step.pad_val.get("img", 0)
+    require(not isinstance(fill, float), step, "a pad_val that fills only one channel")
+    require(not step.pad_val.get("masks", 0), step, "a pad_val for masks")
+    least = _size(step.size) if step.size else (1, 1)
+    return [t.Native("fill_up", least, step.pad_to_square, step.size_divisor or 1, _colour(fill))]
+
+
+@TABLE.entry(f"{_OWN}.RandomCrop")
+def _crop(step: Any, so_far: Progress) -> list[Step]:
+    require_values(step, bbox_clip_border=True)
+    require(not (step.recompute_bbox and so_far.has_masks), step, "recompute_bbox=True")
+    so_far.is_random, so_far.mixed_size = True, None
+    first, second = step.crop_size
+    crop: Step
+    if step.crop_type == "absolute":
+        crop = t.RandomCrop(_size(step.crop_size))
+    elif step.crop_type == "absolute_range":
+        crop = t.Native("random_size_crop", first, second, False)
+    elif step.crop_type == "relative":
+        crop = t.Native("relative_crop", (second, second), (first, first))
+    else:
+        crop = t.Native("relative_crop", (first, 1), (second, 1))
+    if step.allow_negative_crop:
+        return [crop]
+    require(not so_far.depth, step, "allow_negative_crop=False, within another step")
+    # mmdetection takes another image. Drawing the steps again needs no other decode.
+    so_far.needs_boxes = True
+    fitted = 1 if so_far.steps and repr(so_far.steps[0]).startswith("resize_longest_edge") else 0
+    so_far.steps[fitted:] = [t.UntilBoxes([*so_far.steps[fitted:], crop])]
+    return []
+
+
+@TABLE.entry(f"{_OWN}.Expand")
+def _expand(step: Any, so_far: Progress) -> list[Step]:
+    so_far.is_random = True
+    return [t.RandomExpand(tuple(step.ratio_range), fill=_colour(step.mean), prob=step.prob)]
+
+
+@TABLE.entry(f"{_OWN}.MinIoURandomCrop")
+def _iou_crop(step: Any, so_far: Progress) -> list[Step]:
+    require_values(step, bbox_clip_border=True)
+    so_far.is_random = True
+    return [t.RandomIoUCrop(step.min_ious, min_size=step.min_crop_size)]
+
+
+@TABLE.entry(f"{_OWN}.PhotoMetricDistortion")
+def _distortion(step: Any, so_far: Progress) -> list[Step]:
+    require(not so_far.depth, step, "another step around it")
+    so_far.is_random = so_far.is_float = True
+    return [
+        t.PhotometricDistortion(
+            brightness=step.brightness_delta,
+            contrast=(step.contrast_lower, step.contrast_upper),
+            saturation=(step.saturation_lower, step.saturation_upper),
+            hue=step.hue_delta,
+        )
+    ]
+
+
+@TABLE.entry(f"{_OWN}.YOLOXHSVRandomAug")
+def _hsv(step: Any, so_far: Progress) -> list[Step]:
+    require(not so_far.is_float, step, "float pixels before it")
+    so_far.is_random = True
+    return [t.Native("add_to_hsv", (step.hue_delta, step.saturation_delta, step.value_delta))]
+
+
+def _side_for_mixing(step: Any, scale: Any, so_far: Progress) -> int:
+    require_values(step, bbox_clip_border=True)
+    require(scale[0] == scale[1], step, f"img_scale={scale}, which is no square")
+    require(not so_far.has_masks, step, "masks to mix")
+    require(not so_far.is_float, step, "float pixels before it")
+    require(not so_far.depth, step, "another step around it")
+    so_far.is_random = True
+    return int(scale[0])
+
+
+def _fitted(side: int) -> Step:
+    return t.Native("resize_longest_edge", side, True, _core.Resample.BILINEAR)
+
+
+@TABLE.entry(f"{_OWN}.Mosaic", f"{_OWN}.CachedMosaic")
+def _mosaic(step: Any, so_far: Progress) -> list[Step]:
+    side = _side_for_mixing(step, step.img_scale, so_far)
+    require(not so_far.steps, step, "other steps before it")
+    steps = [_fitted(side), t.Mosaic(side, center=tuple(step.center_ratio_range), fill=_colour(step.pad_val))]
+    so_far.mixed_size = (2 * side, 2 * side) if step.prob == 1 else None
+    return steps if step.prob == 1 else [t.RandomApply(steps, step.prob)]
+
+
+@TABLE.entry(f"{_OWN}.RandomAffine")
+def _affine(step: Any, so_far: Progress) -> list[Step]:
+    require_values(step, bbox_clip_border=True)
+    require(not so_far.has_masks, step, "masks to warp")
+    size, so_far.mixed_size, so_far.is_random = so_far.mixed_size, None, True
+    require(size or not any(step.border), step, "a border, and no mosaic just before it")
+    return [
+        t.YoloxAffine(
+            step.max_rotate_degree,
+            translate=step.max_translate_ratio,
+            scale=tuple(step.scaling_ratio_range),
+            shear=step.max_shear_degree,
+            size=size and (size[0] + 2 * step.border[1], size[1] + 2 * step.border[0]),
+            fill=_colour(step.border_val),
+        )
+    ]
+
+
+@TABLE.entry(f"{_OWN}.MixUp", f"{_OWN}.CachedMixUp")
+def _mix_up(step: Any, so_far: Progress) -> list[Step]:
+    side, is_cached = _side_for_mixing(step, step.dynamic_scale, so_far), hasattr(step, "results_cache")
+    partner = [
+        *(so_far.steps if is_cached else ()),
+        _fitted(side),
+        t.Native("fill_up", (side, side), False, 1, _colour(step.pad_val)),
+        t.Native("random_rescale", tuple(step.ratio_range)),
+        t.RandomFlip(1 - step.flip_ratio),  # it flips when its draw is above the ratio
+    ]
+    return [t.YoloxMixUp(None, partner=partner, fill=_colour(step.pad_val), prob=step.prob if is_cached else 1)]
+
+
+@TABLE.entry("mmdet.datasets.transforms.loading.FilterAnnotations")
+def _filter(step: Any, so_far: Progress) -> list[Step]:
+    require_values(step, by_box=True, by_mask=False)
+    width, height = step.min_gt_bbox_wh
+    require(width == height, step, f"min_gt_bbox_wh={step.min_gt_bbox_wh}")
+    so_far.needs_boxes |= step.keep_empty
+    return [t.FilterBoxes(math.nextafter(width, math.inf))]

@@ -1,0 +1,153 @@
+"""mmtracking's videos, as SELSA loads them. Its own code picks the frames, moves the boxes and packs them."""
+
+import functools
+import os
+import random
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from onecopy._fast.obstacles import Obstacle, full_name, require, require_values
+from onecopy._fast.tested_code import is_tested_function, require_tested
+from onecopy._fast.translation import Conventions, Frame, NotNative, Order, Step, Translation
+from onecopy._formats import records
+from onecopy.vision._parts import transforms as t
+
+_PIPELINES = "mmtrack.datasets.pipelines"
+# These read or move pixels, and come in this order. Only SeqLoadAnnotations may be left out.
+_FIRST_STEPS = (
+    "loading.LoadMultiImagesFromFile",
+    "loading.SeqLoadAnnotations",
+    "transforms.SeqResize",
+    "transforms.SeqRandomFlip",
+    "transforms.SeqNormalize",
+    "transforms.SeqPad",
+)
+# These run as they are, with a placeholder for each image.
+_PACKING = ("VideoCollect", "ConcatVideoReferences", "SeqDefaultFormatBundle", "MultiImagesToTensor", "ToList")
+_SUPPLYING = ("ref_img_sampling", "get_ann_info")
+_PLACEHOLDER = np.zeros((1, 1, 3), np.float32)
+
+
+def _replaced(packed: Any, image: Any) -> Any:
+    """`packed` is a placeholder within any lists and DataContainers."""
+    if isinstance(packed, list):
+        return [_replaced(packed[0], image)]
+    if isinstance(packed, torch.Tensor):
+        return image.view(*packed.shape[:-2], *image.shape[-2:])
+    packed._data = _replaced(packed.data, image)
+    return packed
+
+
+def _with_images(sample: dict[str, Any], images: Any) -> dict[str, Any]:
+    for name, image in (("img", images[0]), ("ref_img", images[1:])):
+        if name in sample:
+            sample[name] = _replaced(sample[name], image)
+    return sample
+
+
+class MmTrack(Translation):
+    def __init__(self, dataset: Any) -> None:
+        super().__init__(dataset)
+        require_tested(dataset, supplying=_SUPPLYING)
+        require_tested(dataset.pipeline)
+        require_values(dataset, proposals=None)
+        require(dataset.ref_img_sampler, dataset, "no ref_img_sampler")
+        steps = list(dataset.pipeline.transforms)
+        first = [steps.pop(0) if steps and full_name(type(steps[0])) == f"{_PIPELINES}.{name}" else None for name in _FIRST_STEPS]
+        load, self._labels, self._resize, self._flip, self._normalize, self._pad = first
+        known = [f"{_PIPELINES}.formatting.{name}" for name in _PACKING]
+        for step in steps:
+            if full_name(type(step)) not in known:
+                raise Obstacle(f"it has the step {full_name(type(step))}, which onecopy does not know there")
+        if any(step is None for step in first[:1] + first[2:]):
+            raise Obstacle("it lacks one of the steps of SELSA's pipeline")
+        for step in filter(None, [*first, *steps]):
+            require_tested(step)
+        self._packing = steps
+        self._check_arguments(load)
+        self.is_random = bool(self._flip.flip_ratio) or "uniform" in dataset.ref_img_sampler.get("method", "uniform")
+        self.pixel_step = 1 / float(min(self._normalize.std))
+        self.conventions = Conventions(applies_exif=True, is_opencv=True, bgr=not self._normalize.to_rgb, is_ragged=False)
+        self._ids = np.sort(np.array(list(dataset.coco.imgs)))
+
+    def _check_arguments(self, load: Any) -> None:
+        require_values(load, to_float32=False, color_type="color", channel_order="bgr", file_client_args={"backend": "disk"})
+        if self._labels:
+            require_values(self._labels, with_mask=False, with_seg=False)
+        require_values(self._resize, ratio_range=None, backend="cv2", interpolation="bilinear", override=False)
+        require(len(self._resize.img_scale) == 1, self._resize, "several scales")
+        require_values(self._flip, share_params=True, direction="horizontal")
+        require(self._pad.size_divisor and not self._pad.pad_to_square, self._pad, "no size_divisor")
+        require(not self._pad.pad_val.get("img", 0), self._pad, f"pad_val={self._pad.pad_val}")
+
+    def holder(self) -> object:
+        file = os.stat(self.dataset.ann_file)
+        return self.dataset.img_prefix, self._ids, file.st_ino, file.st_size, file.st_ctime_ns
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self.dataset.img_prefix or "", name)
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        for image_id in self._ids.tolist():
+            path = self._path(self.dataset.coco.imgs[image_id]["file_name"])
+            yield {"id": image_id, "file_name": records.stored_name(path), "label": 0}
+
+    def steps(self, variant: Hashable) -> list[Step]:
+        width, height = self._resize.img_scale[0]
+        return [
+            t.Resize((height, width), keep_ratio=self._resize.keep_ratio),
+            *([t.RandomFlip(1)] if variant else []),
+            t.Normalize(self._normalize.mean.tolist(), self._normalize.std.tolist()),
+            t.Pad(self._pad.size_divisor),
+        ]
+
+    def order(self, index: int) -> Order:
+        infos = self.dataset.ref_img_sampling(self.dataset.data_infos[index], **self.dataset.ref_img_sampler)
+        rows = np.searchsorted(self._ids, [info["id"] for info in infos]).tolist()
+        return Order(rows, random.random() < (self._flip.flip_ratio or 0), infos)
+
+    def _padded(self, frame: Frame) -> list[int]:
+        return [side + -side % self._pad.size_divisor for side in frame.size]
+
+    def _results(self, info: dict[str, Any], frame: Frame, is_flipped: bool) -> dict[str, Any]:
+        """What the steps up to SeqPad would leave of one frame."""
+        if not frame["paths"].endswith(path := self._path(info["filename"])):
+            raise NotNative(f"the program has changed the name of {frame['paths']}")
+        results: dict[str, Any] = self.dataset.prepare_results(info)
+        if self._labels:
+            [results] = self._labels([results])
+        results |= {
+            "img": _PLACEHOLDER,
+            "filename": path,
+            "ori_filename": info["filename"],
+            "ori_shape": (*frame.original_size, 3),
+            "img_shape": (*frame.size, 3),
+            "pad_shape": (*self._padded(frame), 3),
+            "scale_factor": np.tile(frame["scales"], 2).astype(np.float32),
+            "flip": is_flipped,
+            "flip_direction": "horizontal" if is_flipped else None,
+            "img_norm_cfg": {name: getattr(self._normalize, name) for name in ("mean", "std", "to_rgb")},
+        }
+        self._resize._resize_bboxes(results)
+        for name in results["bbox_fields"] if is_flipped else ():
+            results[name] = self._flip.bbox_flip(results[name], results["img_shape"], "horizontal")
+        return results
+
+    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool) -> Any:
+        packed: Any = [self._results(*each, bool(order.variant)) for each in zip(order.note, frames, strict=True)]
+        for step in self._packing:
+            packed = step(packed)
+        if not has_images:
+            return packed
+        height, width = self._padded(frames[0])
+        return _with_images(packed, torch.from_numpy(np.stack([each.image[:, :height, :width] for each in frames])))
+
+    def stacks(self, collate_fn: Any, batch_size: int) -> bool:
+        function = collate_fn.func if isinstance(collate_fn, functools.partial) else collate_fn
+        return batch_size == 1 and is_tested_function(function, "mmcv.parallel.collate.collate")
+
+    def with_images(self, batch: Any, images: Any) -> Any:
+        return _with_images(batch, images)

@@ -1,0 +1,255 @@
+"""torchvision's transforms, v1 and v2, and those of timm, for images without boxes."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import torch
+
+from onecopy._fast.obstacles import require, require_values
+from onecopy._fast.tested_code import require_tested, require_tested_function
+from onecopy._fast.translation import Step, Table
+from onecopy.vision._parts import transforms as t
+
+_V1, _V2 = "torchvision.transforms.transforms", "torchvision.transforms.v2"
+_PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
+_TIMM_OPERATIONS = (
+    *("AutoContrast", "Equalize", "Invert", "Rotate", "PosterizeIncreasing", "SolarizeIncreasing", "SolarizeAdd"),
+    *("ColorIncreasing", "ContrastIncreasing", "BrightnessIncreasing", "SharpnessIncreasing"),
+    *("ShearX", "ShearY", "TranslateXRel", "TranslateYRel"),
+)
+
+
+@dataclass
+class Progress:
+    """What an image is, after the steps so far."""
+
+    form: Literal["Pillow image", "uint8 array", "uint8 tensor", "float tensor"] = "Pillow image"
+    is_wrapped: bool = False  # as a tv_tensors.Image
+    is_random: bool = False
+    depth: int = 0  # within steps that run only sometimes
+    # A float is (level - mean) / std.
+    mean: list[float] = field(default_factory=lambda: [0.0] * 3)
+    std: list[float] = field(default_factory=lambda: [255.0] * 3)
+    erasing: list[Step] = field(default_factory=list)  # of floats
+
+    def last_steps(self) -> list[Step]:
+        return [t.Normalize(self.mean, self.std), *self.erasing] if self.form == "float tensor" else []
+
+    def takes(self, step: Any, *forms: str) -> None:
+        require(self.form in forms and not self.erasing, step, f"a {self.form} before it")
+
+    def becomes(self, step: Any, form: Any) -> list[Step]:
+        require(not self.depth, step, "a RandomApply around it")
+        self.form = form
+        return []
+
+
+TABLE = Table[Progress]()
+
+
+def _both(name: str, module: str) -> tuple[str, str]:
+    return f"{_V1}.{name}", f"{_V2}.{module}.{name}"
+
+
+def _filter_of(step: Any, given: Any) -> str:
+    name = _PILLOW_FILTERS.get(given) if isinstance(given, int) else getattr(given, "value", given)
+    require(name in _PILLOW_FILTERS.values(), step, f"the interpolation {given}")
+    return str(name)
+
+
+def _resampling(step: Any, so_far: Progress) -> str:
+    name = _filter_of(step, step.interpolation)
+    is_like_pillow = getattr(step, "antialias", None) is True and name == "bilinear"
+    so_far.takes(step, "Pillow image", *["uint8 tensor"] * is_like_pillow)
+    return name
+
+
+def _fill_of(step: Any) -> Any:
+    require(not isinstance(step.fill, dict), step, "a fill for each type")
+    return step.fill or 0
+
+
+@TABLE.entry(*_both("Compose", "_container"))
+def _compose(step: Any, so_far: Progress) -> list[Step]:
+    return TABLE.translate(step.transforms, so_far)
+
+
+@TABLE.entry(*_both("RandomApply", "_container"))
+def _random_apply(step: Any, so_far: Progress) -> list[Step]:
+    so_far.is_random = True
+    so_far.depth += 1
+    steps = TABLE.translate(step.transforms, so_far)
+    so_far.depth -= 1
+    return [t.RandomApply(steps, step.p)]
+
+
+@TABLE.entry(*_both("Resize", "_geometry"))
+def _resize(step: Any, so_far: Progress) -> list[Step]:
+    resample = _resampling(step, so_far)
+    require(step.size is not None, step, "only a max_size")
+    sides = [step.size] if isinstance(step.size, int) else list(step.size)
+    if len(sides) == 2:
+        return [t.Resize((sides[0], sides[1]), resample=resample)]
+    return [t.ResizeShortestEdge(sides, max_size=step.max_size, round_down=True, resample=resample)]
+
+
+@TABLE.entry(*_both("CenterCrop", "_geometry"))
+def _center_crop(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "Pillow image", "uint8 tensor")
+    return [t.CenterCrop(tuple(step.size))]
+
+
+@TABLE.entry(*_both("RandomCrop", "_geometry"))
+def _random_crop(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "Pillow image", "uint8 tensor")
+    require_values(step, padding=None, pad_if_needed=False)
+    so_far.is_random = True
+    return [t.RandomCrop(tuple(step.size))]
+
+
+@TABLE.entry(*_both("RandomResizedCrop", "_geometry"))
+def _resized_crop(step: Any, so_far: Progress) -> list[Step]:
+    so_far.is_random, resample = True, _resampling(step, so_far)
+    return [t.RandomResizedCrop(tuple(step.size), scale=tuple(step.scale), ratio=tuple(step.ratio), resample=resample)]
+
+
+@TABLE.entry(*_both("RandomHorizontalFlip", "_geometry"), *_both("RandomVerticalFlip", "_geometry"))
+def _flip(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "Pillow image", "uint8 tensor", "float tensor")
+    so_far.is_random = True
+    return [(t.RandomFlip if "Horizontal" in type(step).__name__ else t.RandomVerticalFlip)(step.p)]
+
+
+@TABLE.entry(*_both("ColorJitter", "_color"))
+def _color_jitter(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "Pillow image")
+    so_far.is_random = True
+    ranges = step.brightness, step.contrast, step.saturation, step.hue
+    return [t.ColorJitter(*(tuple(each) if each else 0 for each in ranges))]
+
+
+@TABLE.entry("torchvision.transforms.autoaugment.RandAugment", f"{_V2}._auto_augment.RandAugment")
+def _rand_augment(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "Pillow image")
+    require_values(step, num_magnitude_bins=31)
+    so_far.is_random, resample = True, _filter_of(step, step.interpolation)
+    return [t.RandAugment(step.num_ops, step.magnitude, fill=_fill_of(step), resample=resample)]
+
+
+@TABLE.entry("torchvision.transforms.autoaugment.TrivialAugmentWide", f"{_V2}._auto_augment.TrivialAugmentWide")
+def _trivial_augment(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "Pillow image")
+    require_values(step, num_magnitude_bins=31)
+    so_far.is_random = True
+    return [t.TrivialAugment(fill=_fill_of(step), resample=_filter_of(step, step.interpolation))]
+
+
+@TABLE.entry(*_both("ToTensor", "_deprecated"), "timm.data.transforms.MaybeToTensor")
+def _to_tensor(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "Pillow image")
+    return so_far.becomes(step, "float tensor")
+
+
+@TABLE.entry(*_both("PILToTensor", "_type_conversion"), "timm.data.transforms.MaybePILToTensor")
+def _pil_to_tensor(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "Pillow image")
+    return so_far.becomes(step, "uint8 tensor")
+
+
+@TABLE.entry("timm.data.transforms.ToNumpy")
+def _to_numpy(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "Pillow image")
+    return so_far.becomes(step, "uint8 array")
+
+
+@TABLE.entry(f"{_V2}._type_conversion.ToImage")
+def _to_image(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "Pillow image", "uint8 tensor")
+    so_far.is_wrapped = True
+    return so_far.becomes(step, "uint8 tensor")
+
+
+@TABLE.entry(f"{_V2}._type_conversion.ToPureTensor")
+def _to_pure_tensor(step: Any, so_far: Progress) -> list[Step]:
+    so_far.is_wrapped = False
+    return so_far.becomes(step, so_far.form)
+
+
+@TABLE.entry(*_both("ConvertImageDtype", "_misc"), f"{_V2}._misc.ToDtype")
+def _to_dtype(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "uint8 tensor")
+    require(step.dtype in (torch.float32, torch.uint8), step, f"dtype={step.dtype}")
+    if not getattr(step, "scale", True):
+        so_far.std = [1.0] * 3
+    return so_far.becomes(step, "float tensor" if step.dtype == torch.float32 else "uint8 tensor")
+
+
+@TABLE.entry(*_both("Normalize", "_misc"))
+def _normalize(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "float tensor")
+    mean, std = (torch.as_tensor(each, dtype=torch.float64).expand(3).tolist() for each in (step.mean, step.std))
+    so_far.mean = [level + added * unit for level, added, unit in zip(so_far.mean, mean, so_far.std, strict=True)]
+    so_far.std = [unit * each for unit, each in zip(so_far.std, std, strict=True)]
+    return so_far.becomes(step, "float tensor")
+
+
+@TABLE.entry(*_both("RandomErasing", "_augment"))
+def _erasing(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "float tensor")
+    is_noise = step.value in (None, "random")
+    require(is_noise or step.value in (0, [0.0]), step, f"value={step.value!r}")
+    fill: Any = "noise" if is_noise else 0
+    so_far.is_random = True
+    so_far.erasing = [t.RandomErasing(step.p, scale=tuple(step.scale), ratio=tuple(step.ratio), fill=fill)]
+    return so_far.becomes(step, "float tensor")
+
+
+def _timm_filters(step: Any, given: Any) -> list[str]:
+    return [_filter_of(step, each) for each in (given if isinstance(given, list | tuple) else [given])]
+
+
+@TABLE.entry("timm.data.transforms.RandomResizedCropAndInterpolation")
+def _timm_crop(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "Pillow image")
+    so_far.is_random = True
+    size, ranges = tuple(step.size), {"scale": tuple(step.scale), "ratio": tuple(step.ratio)}
+    crops = [t.RandomResizedCrop(size, **ranges, resample=each) for each in _timm_filters(step, step.interpolation)]
+    return [t.RandomChoice(crops)]
+
+
+@TABLE.entry("timm.data.auto_augment.RandAugment")
+def _timm_rand_augment(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "Pillow image")
+    require_values(step, choice_weights=None)
+    require(tuple(each.name for each in step.ops) == _TIMM_OPERATIONS, step, "another list than that of inc1")
+    first = step.ops[0]
+    for each in step.ops:
+        require_tested(each)
+        require_tested_function(each.aug_fn)
+        require_tested_function(each.level_fn)
+        require_values(each, prob=0.5, magnitude_max=None, magnitude=first.magnitude, hparams=first.hparams)
+    require(math.isfinite(first.magnitude_std), step, "a uniform magnitude")
+    require(first.hparams.get("translate_pct", 0.45) == 0.45, step, "a translate_pct of its own")
+    so_far.is_random = True
+    return [
+        t.RandAugment(
+            step.num_layers,
+            first.magnitude,
+            style="timm",
+            magnitude_std=first.magnitude_std,
+            fill=first.kwargs["fillcolor"],
+            resample=_timm_filters(step, first.kwargs["resample"]),
+        )
+    ]
+
+
+@TABLE.entry("timm.data.random_erasing.RandomErasing")
+def _timm_erasing(step: Any, so_far: Progress) -> list[Step]:
+    so_far.takes(step, "float tensor")
+    require_values(step, min_count=1, max_count=1, rand_color=False)
+    ratio: Any = tuple(map(math.exp, step.log_aspect_ratio))
+    fill: Any = "noise" if step.per_pixel else 0
+    so_far.is_random = True
+    so_far.erasing = [t.RandomErasing(step.probability, scale=(step.min_area, step.max_area), ratio=ratio, fill=fill)]
+    return so_far.becomes(step, "float tensor")

@@ -1,0 +1,47 @@
+"""Decides whether a loader is taken over, and says so."""
+
+from typing import Any
+
+from torch.utils.data import get_worker_info
+
+from onecopy._errors import Error
+from onecopy._fast.iterator import NativeIterator
+from onecopy._fast.job import Job, samples_of
+from onecopy._fast.native_dataset import StoreIdentity
+from onecopy._fast.obstacles import Obstacle
+from onecopy._fast.trial import require_alike
+from onecopy._run import notices
+from onecopy.vision._parts import default_threads
+
+
+def _job_of(loader: Any, identity_in_store: StoreIdentity, wants_cache: bool) -> Job:
+    try:
+        job = Job.of(loader, identity_in_store, wants_cache)
+        require_alike(job)
+    except Obstacle:
+        raise
+    except Exception as error:  # the program's own loader may well work
+        detail = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        raise Obstacle(f"translating it failed ({detail.rstrip('.')})") from None
+    return job
+
+
+def iterator_for(loader: Any, identity_in_store: StoreIdentity, wants_cache: bool) -> NativeIterator | None:
+    """None leaves the loader to torch."""
+    if get_worker_info() is not None:
+        return None
+    name = type(samples_of(loader)).__name__
+    try:
+        job = _job_of(loader, identity_in_store, wants_cache)
+    except Obstacle as obstacle:
+        notices.left_slow(name, str(obstacle))
+        return None
+    cache = ", with the machine's pixel cache" if job.parts[0].caches else ""
+    notices.replaced(
+        f"the transforms of {name}",
+        f"the {len(job.dataset):,} samples of {name} come from {default_threads()} native threads{cache}.",
+        subject=repr([part.key for part in job.parts]),
+    )
+    if any(part.translation.is_random for part in job.parts):
+        notices.drew_other_numbers()
+    return NativeIterator(loader, job)

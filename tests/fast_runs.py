@@ -1,0 +1,92 @@
+"""For the tests of `--fast`: the same loader, with and without it."""
+
+import contextlib
+import itertools
+import os
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+import torch
+
+from onecopy._fast import trial
+from onecopy._fast.iterator import NativeIterator
+from onecopy._fast.likeness import difference
+from onecopy._integrations.libraries import fast_loaders
+from onecopy._run import notices
+from sampled import assert_sampled_alike
+
+SAMPLES = int(os.environ.get("FAST_SAMPLES", 2000))
+
+
+@contextlib.contextmanager
+def fast(**environment):
+    """Only this one hook, and only for now. Gives the list of what it says."""
+    said, loader = [], torch.utils.data.DataLoader
+    with (
+        patch.object(loader, "_get_iterator", loader._get_iterator),
+        patch.dict(os.environ, {"ONECOPY_FAST": "1", **environment}),
+        patch.object(notices, "say_once", lambda subject, message: said.append(message)),
+        patch.object(notices, "_said", set()),
+        patch.object(trial, "_passed", set()),
+    ):
+        fast_loaders.hook_torch(torch)
+        yield said
+
+
+@contextlib.contextmanager
+def taken_over(**environment):
+    with fast(**environment) as said:
+        yield said
+    assert said, "no loader was started"
+    assert all("native threads" in line and "cannot" not in line and "left" not in line for line in said), said
+
+
+def obstacle(make_loader):
+    """The one line that says why it runs as it would have."""
+    with fast() as said:
+        loader = make_loader()
+        assert not isinstance(getattr(loader, "iterator", None) or iter(loader), NativeIterator)
+    [line] = said
+    return line
+
+
+def summary(image, boxes=(), labels=(), more=()):
+    """What the distributions are compared by. Boxes are corners, or anything else of four numbers."""
+    boxes, labels = np.reshape(np.asarray(boxes, float), (-1, 4)), np.asarray(labels).ravel()
+    means = boxes.mean(0) if len(boxes) else np.zeros(4)
+    shares = [(labels == label).sum() / max(len(labels), 1) for label in (0, 1, 2)]
+    pixels = np.asarray(image)[:, ::5, ::5].astype(np.float32)
+    colours = [*pixels.mean((1, 2)), pixels.std(), pixels[..., : pixels.shape[2] // 2].mean()]
+    return np.round([len(boxes), *means, *(means[2:] - means[:2]), *image.shape[1:], *shares, *colours, *more], 3)
+
+
+def summaries(loader, summaries_of_batch, count=SAMPLES):
+    batches = itertools.chain.from_iterable(itertools.repeat(loader))
+    return list(itertools.islice(itertools.chain.from_iterable(map(summaries_of_batch, batches)), count))
+
+
+def check_distribution(make_loader, summaries_of_batch, mistakes=()):
+    """`make_loader` takes changes to its arguments. Each of `mistakes` is such a change, which must show."""
+    theirs = summaries(make_loader(), summaries_of_batch)
+    with taken_over():
+        assert_sampled_alike(summaries(make_loader(), summaries_of_batch), theirs)
+    for mistake in mistakes:
+        with taken_over():
+            wrong = summaries(make_loader(**mistake), summaries_of_batch)
+        if SAMPLES >= 2000:
+            with pytest.raises(AssertionError):
+                assert_sampled_alike(wrong, theirs)
+
+
+def check_evaluation(make_loader, images_of, pixel_step=1):
+    """Every batch, and every pixel to within one value."""
+    theirs = list(make_loader())
+    with taken_over():
+        ours = list(make_loader())
+    assert len(ours) == len(theirs) > 0
+    for own, expected in zip(ours, theirs, strict=True):
+        assert difference(own, expected, pixel_step) is None
+        for pair in zip(images_of(own), images_of(expected), strict=True):
+            assert (pair[0].float() - pair[1]).abs().max() <= 1.01 * pixel_step
+            assert pair[0].is_contiguous()

@@ -1,0 +1,191 @@
+"""`--fast` beside mmdetection's own loaders, from its stock configs, and under its own tools/train.py."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import mmdet
+import pytest
+from mmdet.datasets import CocoDataset
+from mmdet.datasets.transforms import RandomFlip
+from mmengine import Config
+from mmengine.registry import DATASETS, init_default_scope
+from mmengine.runner import Runner
+from mmengine.utils.dl_utils import set_multi_processing
+
+from children import ONECOPY
+from fast_runs import check_distribution, check_evaluation, obstacle, summary, taken_over
+from support import DATA, needs_data
+
+pytestmark = [needs_data, pytest.mark.timeout(600)]
+MIM = Path(mmdet.__file__).with_name(".mim")
+CONFIGS = {
+    "Faster R-CNN": "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py",
+    "Mask R-CNN": "mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py",
+    "YOLOv3": "yolo/yolov3_d53_8xb8-ms-608-273e_coco.py",
+    "YOLOX": "yolox/yolox_s_8xb8-300e_coco.py",
+    "RTMDet": "rtmdet/rtmdet_s_8xb32-300e_coco.py",
+    "DINO": "dino/dino-4scale_r50_8xb2-12e_coco.py",
+}
+init_default_scope("mmdet")
+set_multi_processing(opencv_num_threads=0)
+
+
+def loader_of(name, kind="train", change=None, wrap=None):
+    config = Config.fromfile(MIM / "configs" / CONFIGS[name])
+    options = config[f"{kind}_dataloader"]
+    options.update(num_workers=2, batch_size=min(options.batch_size, 4), pin_memory=False)
+    options.dataset.get("dataset", options.dataset).update(data_root=f"{DATA}/coco/")
+    if change:
+        change(options.dataset, config)
+    if wrap:
+        options.dataset = {**wrap, "dataset": options.dataset}
+    return Runner.build_dataloader(options, seed=1)
+
+
+def setting(step, **arguments):
+    return lambda dataset, _: next(each for each in dataset.pipeline if each.type == step).update(arguments)
+
+
+def summaries_of(batch):
+    for image, data in zip(batch["inputs"], batch["data_samples"], strict=True):
+        own = data.gt_instances
+        more = [len(data.ignored_instances), data.get("flip", 0), *data.get("scale_factor", ()), *data.img_shape]
+        more += [own.masks.masks[:, ::4, ::4].sum()] if "masks" in own else []
+        yield summary(image, own.bboxes.tensor, own.labels, more)
+
+
+MISTAKES = {
+    "Faster R-CNN": setting("RandomFlip", prob=0.35),
+    "YOLOv3": setting("Expand", ratio_range=(1, 4)),
+    "YOLOX": setting("RandomAffine", scaling_ratio_range=(0.5, 1.5)),
+    "RTMDet": setting("RandomResize", ratio_range=(0.1, 2.0)),
+}
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_training_samples_are_distributed_alike(name):
+    mistakes = [{"change": MISTAKES[name]}] if name in MISTAKES else []
+    check_distribution(lambda **changes: loader_of(name, **changes), summaries_of, mistakes)
+
+
+SWITCHES = {
+    "YOLOX": lambda dataset, _: dataset.update(skip_type_keys=["Mosaic", "RandomAffine", "MixUp"]),
+    "RTMDet": lambda dataset, config: dataset.update(pipeline=config.train_pipeline_stage2),
+}
+
+
+@pytest.mark.parametrize("name", SWITCHES)
+def test_the_last_epochs_samples_are_distributed_alike(name):
+    check_distribution(lambda: loader_of(name, change=SWITCHES[name]), summaries_of)
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_validation_batches_are_equal(name):
+    check_evaluation(lambda: loader_of(name, "val"), lambda batch: batch["inputs"])
+
+
+@pytest.mark.parametrize("wrap", [{"type": "RepeatDataset", "times": 2}, {"type": "ClassBalancedDataset", "oversample_thr": 0.1}])
+def test_wrappers_give_the_same_images_in_the_same_order(wrap):
+    def ids():
+        return [[data.img_id for data in batch["data_samples"]] for batch in loader_of("Faster R-CNN", change=setting("Resize", scale=(32, 32)), wrap=wrap)]
+
+    expected = ids()
+    with taken_over():
+        assert ids() == expected
+
+
+@DATASETS.register_module()
+class OnlyRecords(CocoDataset):
+    def load_data_list(self):
+        return super().load_data_list()[:9]
+
+
+@DATASETS.register_module()
+class OwnLoading(CocoDataset):
+    def prepare_data(self, index):
+        return super().prepare_data(index)
+
+
+def test_a_dataset_of_ones_own_works_where_it_only_supplies_records():
+    def of_class(name):
+        return loader_of("Faster R-CNN", "val", lambda dataset, _: dataset.update(type=name))
+
+    with taken_over():
+        assert len(list(of_class("OnlyRecords"))) == 9
+    assert "OwnLoading.prepare_data is overridden" in obstacle(lambda: of_class("OwnLoading"))
+
+
+def test_what_is_in_the_way_is_named(monkeypatch):
+    def with_step(dataset, _):
+        dataset.pipeline.insert(2, {"type": "RandomShift"})
+
+    assert "transforms.RandomShift, which" in obstacle(lambda: loader_of("Faster R-CNN", change=with_step))
+    assert "its Resize has backend='pillow'" in obstacle(lambda: loader_of("Faster R-CNN", change=setting("Resize", backend="pillow")))
+    monkeypatch.setattr(RandomFlip, "_flip", lambda self, results: None)
+    assert "RandomFlip._flip is overridden or patched" in obstacle(lambda: loader_of("Faster R-CNN"))
+
+
+SMALL_MODELS = {
+    "YOLOX": """
+model = dict(backbone=dict(widen_factor=0.0625), neck=dict(in_channels=[16, 32, 64], out_channels=16),
+             bbox_head=dict(in_channels=16, feat_channels=16))
+custom_hooks = [dict(type="YOLOXModeSwitchHook", num_last_epochs=0)]
+train_dataloader = dict(dataset=dict(dataset=dict(data_root=ROOT, indices=8)))
+""",
+    "RTMDet": """
+model = dict(backbone=dict(widen_factor=0.0625, init_cfg=None, norm_cfg=BN),
+             neck=dict(in_channels=[16, 32, 64], out_channels=16, norm_cfg=BN),
+             bbox_head=dict(in_channels=16, feat_channels=16, norm_cfg=BN))
+custom_hooks = [dict(type="PipelineSwitchHook", switch_epoch=1, switch_pipeline={{_base_.train_pipeline_stage2}})]
+train_dataloader = dict(dataset=dict(data_root=ROOT, indices=8))
+""",
+}
+AROUND = """
+_base_ = "{config}"
+ROOT, BN = "{root}/", dict(type="BN")
+{model}
+train_dataloader.update(batch_size=4, num_workers=2)
+val_dataloader = dict(num_workers=2, dataset=dict(data_root=ROOT, indices=8))
+val_evaluator = dict(ann_file=ROOT + "annotations/instances_val2017.json")
+train_cfg = dict(max_epochs=2, val_interval=2, dynamic_intervals=None)
+param_scheduler = None
+custom_imports = dict(imports=["watching"])
+custom_hooks.append(dict(type="Watching"))
+default_hooks = dict(checkpoint=dict(interval=1))
+"""
+WATCHING = """
+import json
+from mmengine.hooks import Hook
+from mmengine.registry import HOOKS
+
+@HOOKS.register_module()
+class Watching(Hook):
+    def before_train_iter(self, runner, batch_idx, data_batch):
+        seen = [[data.img_id, len(data.gt_instances)] for data in data_batch["data_samples"]]
+        print("SEEN", json.dumps([runner.epoch, seen]))
+"""
+
+
+@pytest.mark.parametrize("name", SMALL_MODELS)
+def test_entry_point_trains_switches_validates_and_resumes(tmp_path, name):
+    text = AROUND.format(config=MIM / "configs" / CONFIGS[name], root=DATA / "coco", model=SMALL_MODELS[name])
+    (tmp_path / "config.py").write_text(text)
+    (tmp_path / "watching.py").write_text(WATCHING)
+
+    def train(*more):
+        command = [*ONECOPY, "run", "--fast", sys.executable, MIM / "tools/train.py", "config.py", "--work-dir", ".", "--cfg-options", "randomness.seed=1", *more]
+        result = subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(tmp_path)}, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        assert (result.stderr.count("native threads"), "without --fast" in result.stderr) == (2, False), result.stderr
+        return [json.loads(line[5:]) for line in result.stdout.splitlines() if line.startswith("SEEN")]
+
+    steps, resumed = train(), train("--resume", "epoch_1.pth")
+    assert [epoch for epoch, _ in steps] == [0, 0, 1, 1]
+    assert [[each[0] for each in seen] for _, seen in resumed] == [[each[0] for each in seen] for _, seen in steps[2:]]
+    with open(DATA / "coco/annotations/instances_train2017.json") as file:
+        owners = [annotation["image_id"] for annotation in json.load(file)["annotations"]]
+    has_partners = [any(count > owners.count(image_id) for image_id, count in seen) for _, seen in steps]
+    assert (any(has_partners[:2]), any(has_partners[2:])) == (True, False)

@@ -1,0 +1,56 @@
+"""`--fast` beside mmtracking's own loader, from SELSA's stock config."""
+
+import json
+from pathlib import Path
+
+import mmtrack
+import pytest
+from mmcv import Config
+from mmtrack.datasets import build_dataloader, build_dataset
+
+from fast_runs import check_distribution, check_evaluation, summary
+from sample_videos import write_frames, write_videos
+
+
+@pytest.fixture
+def loader_of(tmp_path):
+    path = write_videos(tmp_path, [24, 3])
+    content = json.loads(path.read_text())
+    for annotation in content["annotations"]:
+        annotation["bbox"][1] += annotation["id"] / 8
+    path.write_text(json.dumps(content))
+    write_frames(path)
+    own = {"ann_file": str(path), "img_prefix": str(tmp_path), "classes": ("a", "b")}
+
+    def make(is_training=True, batch_size=1, flip_ratio=0.5):
+        config = Config.fromfile(Path(mmtrack.__file__).with_name(".mim") / "configs/_base_/datasets/imagenet_vid_fgfa_style.py")
+        sets = config.data.train if is_training else [config.data.val]
+        for step in (step for each in sets for step in each.pipeline):
+            if step.type == "SeqResize":
+                step.img_scale = (100, 60)
+            if step.type == "SeqRandomFlip" and is_training:
+                step.flip_ratio = flip_ratio
+        sets = [{**each, **own} for each in sets]
+        if batch_size > 1:  # mmtracking itself cannot stack the fewer references at a video's ends
+            sets = sets[1:]
+        dataset = build_dataset(sets if is_training else sets[0])
+        return build_dataloader(dataset, batch_size, 0, dist=False, shuffle=is_training, seed=0)
+
+    return make
+
+
+def summaries_of(batch):
+    own = {name: value.data[0] for name, value in batch.items()}
+    for at, image in enumerate(own["img"]):
+        key, references = own["img_metas"][at], own["ref_img_metas"][at]
+        more = [key["flip"], len(references), references[0].get("frame_id", 0) - key.get("frame_id", 0), own["ref_img"][at][-1, :, :, :9].mean(), own["ref_gt_bboxes"][at].sum()]
+        yield summary(image, own["gt_bboxes"][at], own["gt_labels"][at], more)
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_training_samples_are_distributed_alike(loader_of, batch_size):
+    check_distribution(lambda **changes: loader_of(batch_size=batch_size, **changes), summaries_of, [{"flip_ratio": 0.3}])
+
+
+def test_validation_batches_are_equal(loader_of):
+    check_evaluation(lambda: loader_of(False), lambda batch: batch["img"] + batch.get("ref_img", []), 1 / 57.12)

@@ -1,0 +1,278 @@
+"""`--fast` on torchvision's ImageFolder, and what is the same for every framework."""
+
+import functools
+import os
+import random
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from torch.utils.data import ConcatDataset, DataLoader, DistributedSampler, Subset
+from torchvision import transforms as v1
+from torchvision.datasets import ImageFolder
+from torchvision.transforms import v2
+
+import onecopy
+from children import run_hooked, run_onecopy, run_python
+from fast_runs import check_distribution, check_evaluation, fast, obstacle, summary, taken_over
+from onecopy._fast.frameworks import classification
+from onecopy._fast.likeness import difference
+from sample_photos import photo, settle
+
+NORMAL = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+BILINEAR = v1.InterpolationMode.BILINEAR
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("classes")
+    for i in range(30):
+        (folder / str(i % 3)).mkdir(exist_ok=True)
+        photo(70 + 3 * i, 110 - i, i).point(lambda level, i=i: level * (i + 15) // 45).save(folder / f"{i % 3}/{i}.jpg")
+    settle()
+    return folder
+
+
+def loader_of(root, steps, **options):
+    return DataLoader(ImageFolder(root, v1.Compose(steps)), **{"batch_size": 8, **options})
+
+
+def training(t, scale=0.08, flip=0.5, jitter=0.4, erasing=0.25):
+    steps = [t.RandomResizedCrop(40, (scale, 1)), t.RandomHorizontalFlip(flip), t.ColorJitter(jitter, 0.3, 0.2, 0.05)]
+    floats = [t.ToTensor()] if t is v1 else [t.ToImage(), t.ToDtype(torch.float32, scale=True)]
+    return [*steps, *floats, t.Normalize(*NORMAL), t.RandomErasing(erasing, value="random")]
+
+
+TRAINING = {
+    "v1": functools.partial(training, v1),
+    "v2": functools.partial(training, v2),
+    **{
+        f"{name}'s policies": lambda t=t: [
+            t.Resize((50, 60)),
+            t.RandomCrop(44),
+            t.RandomApply([t.RandomVerticalFlip(), t.RandAugment()]),
+            t.TrivialAugmentWide(interpolation=BILINEAR),
+            t.PILToTensor(),
+            t.ConvertImageDtype(torch.float32),
+            t.RandomErasing(),
+        ]
+        for name, t in (("v1", v1), ("v2", v2))
+    },
+}
+
+
+@pytest.mark.parametrize("name", TRAINING)
+def test_training_samples_are_distributed_alike(root, name):
+    def summaries(batch):
+        return [summary(image, labels=[label], more=[image.max()]) for image, label in zip(*batch, strict=True)]
+
+    torch.manual_seed(0)
+    mistakes = [{"jitter": 0.8}, {"erasing": 0.5}] if name == "v1" else []
+    check_distribution(lambda **changes: loader_of(root, TRAINING[name](**changes), shuffle=True), summaries, mistakes)
+
+
+@pytest.mark.filterwarnings("ignore:The transform `ToTensor")
+@pytest.mark.parametrize("t", [v1, v2])
+def test_validation_batches_are_equal(root, t):
+    steps = t.Compose([t.Resize(48, v1.InterpolationMode.BICUBIC), t.CenterCrop(40), t.ToTensor(), t.Normalize(*NORMAL)])
+    dataset = ImageFolder(root, steps, target_transform=lambda label: f"class {label}")
+    check_evaluation(lambda: DataLoader(dataset, 8), lambda batch: batch[0], 1 / 255 / 0.224)
+
+
+@pytest.mark.parametrize("last", [[], [v2.ToPureTensor()]])
+def test_a_collate_of_ones_own_gets_the_same_samples(root, last):
+    steps = [v2.ToImage(), v2.Resize(30, antialias=True), *last]
+    theirs = list(loader_of(root, steps, collate_fn=list))
+    with taken_over():
+        ours = list(loader_of(root, steps, collate_fn=list))
+    assert difference(ours, theirs, 2) is None  # torch's own resize is a value from Pillow's
+
+
+PLAIN = [v1.Resize((8, 8)), v1.PILToTensor()]
+RANDOM = [v1.RandomResizedCrop(8), v1.PILToTensor()]
+
+
+def order_of(root, make_loader):
+    """Of three epochs, and what the program draws afterwards."""
+    torch.manual_seed(1)
+    random.seed(1)
+    dataset = ImageFolder(root, v1.Compose(PLAIN))
+    dataset.samples = [(path, index) for index, (path, _) in enumerate(dataset.samples)]
+    loader, batches = make_loader(dataset), []
+    for epoch in range(3):
+        getattr(loader.sampler, "set_epoch", int)(epoch)
+        batches += [(labels.tolist(), torch.rand(()).item()) for _, labels in loader]
+    return batches, len(loader), random.random()
+
+
+ORDERS = {
+    "shuffled": lambda dataset: DataLoader(dataset, 4, shuffle=True),
+    "workers": lambda dataset: DataLoader(dataset, 4, shuffle=True, drop_last=True, num_workers=1),
+    "persistent": lambda dataset: DataLoader(dataset, 4, shuffle=True, num_workers=1, persistent_workers=True),
+    "a rank": lambda dataset: DataLoader(dataset, 4, sampler=DistributedSampler(dataset, 2, 1)),
+    "listed": lambda dataset: DataLoader(dataset, batch_sampler=[[3, 3, -1], [0], np.array([5, 6])]),
+    "wrapped": lambda dataset: DataLoader(ConcatDataset([Subset(dataset, [4, 2, 9]), dataset]), 4, shuffle=True),
+}
+
+
+@pytest.mark.parametrize("name", ORDERS)
+def test_the_order_and_the_programs_random_numbers_are_the_plain_runs(root, name):
+    expected = order_of(root, ORDERS[name])
+    with taken_over():
+        assert order_of(root, ORDERS[name]) == expected
+
+
+def test_a_seed_gives_the_same_batches_and_each_epoch_and_rank_others(root):
+    def epochs(**environment):
+        torch.manual_seed(0)
+        with taken_over(**environment):
+            loader = loader_of(root, RANDOM, num_workers=1, persistent_workers=True)
+            return [torch.cat([images for images, _ in loader]).numpy().tobytes() for _ in range(2)]
+
+    assert epochs() == epochs() == epochs(ONECOPY_CACHE_PIXELS="auto")
+    assert len({*epochs(), *epochs(RANK="1", WORLD_SIZE="2")}) == 4
+
+
+def test_changes_between_epochs_count(root):
+    with taken_over():
+        loader = loader_of(root, list(PLAIN), batch_size=1)
+        first = list(loader)
+        loader.dataset.samples.reverse()
+        assert torch.equal(next(iter(loader))[0], first[-1][0])
+        loader.dataset.transform.transforms[0].size = (5, 6)
+        assert next(iter(loader))[0].shape == (1, 3, 5, 6)
+
+
+class OnlyFindsFiles(ImageFolder):
+    def find_classes(self, directory):
+        return ["2"], {"2": 7}
+
+
+class LoadsItself(ImageFolder):
+    def __getitem__(self, index):
+        return super().__getitem__(index)[0], index
+
+
+class Stronger(v1.RandomHorizontalFlip):
+    pass
+
+
+def test_a_subclass_that_only_supplies_records_is_taken_over(root):
+    with taken_over():
+        assert [labels.tolist() for _, labels in DataLoader(OnlyFindsFiles(root, v1.Compose(PLAIN)), 10)] == [[7] * 10]
+
+
+def hooked(step):
+    step.register_forward_hook(lambda *_: None)
+    return step
+
+
+def with_own_forward(step):
+    step.forward = lambda image: image
+    return step
+
+
+OBSTACLES = {
+    "the step torchvision.transforms.transforms.GaussianBlur": lambda root: loader_of(root, [v1.GaussianBlur(3), *PLAIN]),
+    "<lambda>, which onecopy does not know": lambda root: loader_of(root, [lambda image: image, *PLAIN]),
+    "Stronger, which onecopy does not know": lambda root: loader_of(root, [Stronger(), *PLAIN]),
+    "LoadsItself.__getitem__ is overridden or patched": lambda root: DataLoader(LoadsItself(root, v1.Compose(PLAIN))),
+    "its RandomCrop has padding=4": lambda root: loader_of(root, [v1.RandomCrop(8, 4), *PLAIN]),
+    "its ColorJitter has a uint8 tensor before it": lambda root: loader_of(root, [*PLAIN, v1.ColorJitter(0.1)]),
+    "its ImageFolder has the loader decode_image": lambda root: DataLoader(ImageFolder(root, PLAIN[0], loader=torchvision.io.decode_image)),
+    "its Resize has a forward hook": lambda root: loader_of(root, [hooked(v1.Resize(8)), *PLAIN]),
+    "forward is patched on its Resize": lambda root: loader_of(root, [with_own_forward(v1.Resize(8)), *PLAIN]),
+    "batch_size=None": lambda root: loader_of(root, PLAIN, batch_size=None),
+    "its dataset, builtins.list, loads in a way": lambda root: DataLoader([1, 2]),
+}
+
+
+@pytest.mark.parametrize("words", OBSTACLES)
+def test_one_line_names_what_is_in_the_way(root, words):
+    assert words in obstacle(lambda: OBSTACLES[words](root))
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "words"),
+    [
+        (v1.RandomResizedCrop, "get_params", "RandomResizedCrop.get_params is overridden or patched"),
+        (v1.functional, "resized_crop", "resized_crop in torchvision.transforms.transforms is overridden"),
+        (torchvision.datasets.folder, "pil_loader", "has the loader default_loader"),
+    ],
+)
+def test_a_patch_is_noticed_even_where_it_wraps_the_original(root, monkeypatch, owner, name, words):
+    with taken_over():
+        iter(loader_of(root, RANDOM))
+    stock = getattr(owner, name)
+    patched = functools.wraps(stock)(lambda *given, **options: stock(*given, **options))
+    monkeypatch.setattr(owner, name, staticmethod(patched) if isinstance(owner, type) else patched)
+    assert words in obstacle(lambda: loader_of(root, RANDOM))
+
+
+@pytest.mark.parametrize(("old", "new", "is_noticed"), [("< self.p:", "> self.p:", True), ("< self.p:", "<  self.p:  # same", False)])
+def test_another_release_counts_by_its_code(root, tmp_path, monkeypatch, old, new, is_noticed):
+    file = tmp_path / "transforms.py"
+    with open(v1.transforms.__file__) as source:
+        file.write_text("\n\n" + source.read().replace(old, new))
+    release = {"__name__": v1.transforms.__name__, "__package__": v1.__name__}
+    exec(compile(file.read_text(), str(file), "exec"), release)
+    monkeypatch.setattr(v1.RandomHorizontalFlip, "forward", release["RandomHorizontalFlip"].forward)
+    with fast() as said:
+        iter(loader_of(root, [v1.RandomHorizontalFlip(), *PLAIN]))
+    assert ("RandomHorizontalFlip.forward is not the code that onecopy was tested with" in said[0]) == is_noticed
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [(lambda images: images.float(), "batch[0] is torch.float32"), (lambda images: images.flip(1), "has other values")],
+)
+def test_a_translation_that_comes_out_otherwise_steps_aside(root, monkeypatch, change, words):
+    monkeypatch.setattr(classification._Folder, "with_images", lambda self, batch, images: [change(images), batch[1]])
+    assert words in obstacle(lambda: loader_of(root, PLAIN))
+
+
+def test_a_bad_image_is_left_to_the_framework_whose_error_it_raises(root, tmp_path):
+    shutil.copytree(root, tmp_path / "copy")
+    os.truncate(tmp_path / "copy/0/12.jpg", 900)
+    with fast() as said:
+        batches = iter(loader_of(tmp_path / "copy", PLAIN))
+        with pytest.raises(OSError, match="truncated") as raised:
+            next(batches)
+        assert not isinstance(raised.value, onecopy.Error)
+        assert len(list(batches)) == 3
+    assert "left some samples of ImageFolder to the framework's own code" in said[1]
+    assert "12.jpg" in said[1]
+
+
+PROGRAM = """
+    import os, sys, torch
+    from torchvision import datasets, transforms as t
+    {start}
+    dataset = datasets.ImageFolder(sys.argv[1], t.Compose([t.RandomResizedCrop(8), t.ToTensor()]))
+    batches = iter(torch.utils.data.DataLoader(dataset, 8, num_workers=1))
+    print(type(batches).__name__, len(list(batches)))
+"""
+
+
+@pytest.mark.parametrize("flags", [["--cache-pixels"], ["--cache-pixels", "1G", "--reduced-decoding"]])
+def test_entry_point_with_the_flags(root, flags):
+    output, said = run_hooked(PROGRAM.format(start=""), root, flags=["--fast", *flags])
+    assert output == "NativeIterator 4"
+    assert any("the 30 samples of ImageFolder come from" in line and "pixel cache" in line for line in said)
+    assert str(root) in run_onecopy("cache", "list").stdout.partition("PIXELS")[2]
+
+
+def test_entry_point_from_a_program_and_without_the_flag(root):
+    assert run_python(PROGRAM.format(start="import onecopy; onecopy.install(fast=True)"), root) == "NativeIterator 4"
+    assert run_hooked(PROGRAM.format(start=""), root)[0] == "_MultiProcessingDataLoaderIter 4"
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [(["--cache-pixels"], "--cache-pixels needs --fast"), (["--fast", "--cache-pixels=lots"], "must be a size")],
+)
+def test_entry_point_refuses_wrong_flags(flags, words):
+    result = run_onecopy("run", *flags, "true")
+    assert (result.returncode, words in result.stderr) == (1, True)
