@@ -39,15 +39,20 @@ def taken_over(**environment):
     with fast(**environment) as said:
         yield said
     assert said, "no loader was started"
-    assert all("native threads" in line and "cannot" not in line and "left" not in line for line in said), said
+    assert all("native threads" in line and "cannot" not in line and "left" not in line for line in said), (
+        said
+    )
 
 
 def obstacle(make_loader):
     """The one line that says why it runs as it would have."""
     with fast() as said:
-        loader = make_loader()
-        assert not isinstance(getattr(loader, "iterator", None) or iter(loader), NativeIterator)
+        batches = iter(make_loader())
+        assert not isinstance(batches, NativeIterator)
+        if not said:  # its iterator starts late
+            next(batches)
     [line] = said
+    assert "runs without --fast" in line
     return line
 
 
@@ -58,7 +63,9 @@ def summary(image, boxes=(), labels=(), more=()):
     shares = [(labels == label).sum() / max(len(labels), 1) for label in (0, 1, 2)]
     pixels = np.asarray(image)[:, ::5, ::5].astype(np.float32)
     colours = [*pixels.mean((1, 2)), pixels.std(), pixels[..., : pixels.shape[2] // 2].mean()]
-    return np.round([len(boxes), *means, *(means[2:] - means[:2]), *image.shape[1:], *shares, *colours, *more], 3)
+    return np.round(
+        [len(boxes), *means, *(means[2:] - means[:2]), *image.shape[1:], *shares, *colours, *more], 3
+    )
 
 
 def summaries(loader, summaries_of_batch, count=SAMPLES):
@@ -79,14 +86,15 @@ def check_distribution(make_loader, summaries_of_batch, mistakes=()):
                 assert_sampled_alike(wrong, theirs)
 
 
-def check_evaluation(make_loader, images_of, pixel_step=1):
+def check_evaluation(make_loader, images_of, pixel_step=1, comparable=lambda batch: batch):
     """Every batch, and every pixel to within one value."""
     theirs = list(make_loader())
     with taken_over():
         ours = list(make_loader())
     assert len(ours) == len(theirs) > 0
     for own, expected in zip(ours, theirs, strict=True):
-        assert difference(own, expected, pixel_step) is None
+        found = difference(comparable(own), comparable(expected), pixel_step)
+        assert not found, found
         for pair in zip(images_of(own), images_of(expected), strict=True):
             assert (pair[0].float() - pair[1]).abs().max() <= 1.01 * pixel_step
             assert pair[0].is_contiguous()

@@ -51,7 +51,7 @@ struct Recipe {
   uint64_t seed = 0;
   bool skips_bad_records = false;
   bool packs_masks = false;  // bit masks, eight pixels to a byte
-  bool is_ragged = false;  // each image lies unpadded at the start of its place in the batch
+  bool is_ragged = false;    // each image lies unpadded at the start of its place in the batch
 };
 
 }  // namespace onecopy::pipeline

@@ -79,29 +79,30 @@ inline void warp_bilinear(const WarpRow& row, size_t count, uint8_t* out) {
   const uint8_t* top = row.source.data;
   const uint8_t* bottom = top + row.source.stride;
   const uint16_t bias = warp_bias(row);
-  warp_in_chunks(row, count, out, [=](const Places& places, size_t pixels, size_t wanted, uint8_t* rgb) HWY_ATTR {
-    alignas(kMaxVectorBytes) uint64_t pairs[2][kChunk];
-    alignas(kMaxVectorBytes) uint8_t mixed[kChunk * 4];
+  warp_in_chunks(row, count, out,
+                 [=](const Places& places, size_t pixels, size_t wanted, uint8_t* rgb) HWY_ATTR {
+                   alignas(kMaxVectorBytes) uint64_t pairs[2][kChunk];
+                   alignas(kMaxVectorBytes) uint8_t mixed[kChunk * 4];
 #pragma GCC unroll 4
-    for (size_t at = 0; at < pixels; ++at) {
-      pairs[0][at] = load<uint64_t>(top + places.offsets[at]);
-      pairs[1][at] = load<uint64_t>(bottom + places.offsets[at]);
-    }
-    const ByteTag d;
-    for (size_t at = 0; at < pixels; at += kInts) {
-      const WordVec right = fraction_words(places.fractions[0] + at);
-      const WordVec below = fraction_words(places.fractions[1] + at);
-      const WordVec both = hn::MulHigh(right, below);
-      const WordVec only_below = hn::Sub(below, both);
-      WordVec red_blue = words(bias);
-      WordVec green = red_blue;
-      add_taps(pairs[0] + at, hn::SaturatedSub(hn::Not(right), only_below), hn::Sub(right, both), red_blue,
-               green);
-      add_taps(pairs[1] + at, only_below, both, red_blue, green);
-      hn::Store(high_bytes_of(red_blue, green), d, mixed + at * 4);
-    }
-    without_fourth_bytes(mixed, wanted, rgb);
-  });
+                   for (size_t at = 0; at < pixels; ++at) {
+                     pairs[0][at] = load<uint64_t>(top + places.offsets[at]);
+                     pairs[1][at] = load<uint64_t>(bottom + places.offsets[at]);
+                   }
+                   const ByteTag d;
+                   for (size_t at = 0; at < pixels; at += kInts) {
+                     const WordVec right = fraction_words(places.fractions[0] + at);
+                     const WordVec below = fraction_words(places.fractions[1] + at);
+                     const WordVec both = hn::MulHigh(right, below);
+                     const WordVec only_below = hn::Sub(below, both);
+                     WordVec red_blue = words(bias);
+                     WordVec green = red_blue;
+                     add_taps(pairs[0] + at, hn::SaturatedSub(hn::Not(right), only_below),
+                              hn::Sub(right, both), red_blue, green);
+                     add_taps(pairs[1] + at, only_below, both, red_blue, green);
+                     hn::Store(high_bytes_of(red_blue, green), d, mixed + at * 4);
+                   }
+                   without_fourth_bytes(mixed, wanted, rgb);
+                 });
 }
 
 HWY_INLINE void cubic_weights(const float* fractions, float a, FloatVec (&weights)[4]) {
@@ -114,38 +115,39 @@ HWY_INLINE void cubic_weights(const float* fractions, float a, FloatVec (&weight
 }
 
 inline void warp_bicubic(const WarpRow& row, size_t count, uint8_t* out) {
-  warp_in_chunks(row, count, out, [row](const Places& places, size_t pixels, size_t wanted, uint8_t* rgb) HWY_ATTR {
-    alignas(kMaxVectorBytes) uint8_t planes[3][kChunk];
-    // The 4 taps of a row are 12 bytes, which are fetched as 3 ints.
-    alignas(kMaxVectorBytes) int32_t taps[4][3][kChunk];
-    for (size_t j = 0; j < 4; ++j) {
-      for (size_t at = 0; at < pixels; ++at) {
-        const uint8_t* left = row.source.row(int(j)) + (places.offsets[at] - row.source.stride - 3);
-        for (size_t third = 0; third < 3; ++third) taps[j][third][at] = load<int32_t>(left + third * 4);
-      }
-    }
-    for (size_t at = 0; at < pixels; at += kInts) {
-      FloatVec across[4];
-      FloatVec down[4];
-      cubic_weights(places.fractions[0] + at, row.cubic_a, across);
-      cubic_weights(places.fractions[1] + at, row.cubic_a, down);
-#pragma GCC unroll 3
-      for (size_t channel = 0; channel < 3; ++channel) {
-        FloatVec sum = floats(cubic_bias(row));
+  warp_in_chunks(
+      row, count, out, [row](const Places& places, size_t pixels, size_t wanted, uint8_t* rgb) HWY_ATTR {
+        alignas(kMaxVectorBytes) uint8_t planes[3][kChunk];
+        // The 4 taps of a row are 12 bytes, which are fetched as 3 ints.
+        alignas(kMaxVectorBytes) int32_t taps[4][3][kChunk];
         for (size_t j = 0; j < 4; ++j) {
-          FloatVec line = floats(0);
-#pragma GCC unroll 4
-          for (size_t k = 0; k < 4; ++k) {
-            const size_t byte = 3 * k + channel;
-            const IntVec four = hn::Load(IntTag(), taps[j][byte / 4] + at);
-            const IntVec level = hn::And(hn::ShiftRightSame(four, int(byte % 4 * 8)), ints(0xff));
-            line = hn::Add(line, hn::Mul(to_floats(level), across[k]));
+          for (size_t at = 0; at < pixels; ++at) {
+            const uint8_t* left = row.source.row(int(j)) + (places.offsets[at] - row.source.stride - 3);
+            for (size_t third = 0; third < 3; ++third) taps[j][third][at] = load<int32_t>(left + third * 4);
           }
-          sum = hn::Add(sum, hn::Mul(line, down[j]));
         }
-        store_as_bytes(to_ints(sum), planes[channel] + at);
-      }
-    }
-    join({planes[0], planes[1], planes[2]}, wanted, rgb);
-  });
+        for (size_t at = 0; at < pixels; at += kInts) {
+          FloatVec across[4];
+          FloatVec down[4];
+          cubic_weights(places.fractions[0] + at, row.cubic_a, across);
+          cubic_weights(places.fractions[1] + at, row.cubic_a, down);
+#pragma GCC unroll 3
+          for (size_t channel = 0; channel < 3; ++channel) {
+            FloatVec sum = floats(cubic_bias(row));
+            for (size_t j = 0; j < 4; ++j) {
+              FloatVec line = floats(0);
+#pragma GCC unroll 4
+              for (size_t k = 0; k < 4; ++k) {
+                const size_t byte = 3 * k + channel;
+                const IntVec four = hn::Load(IntTag(), taps[j][byte / 4] + at);
+                const IntVec level = hn::And(hn::ShiftRightSame(four, int(byte % 4 * 8)), ints(0xff));
+                line = hn::Add(line, hn::Mul(to_floats(level), across[k]));
+              }
+              sum = hn::Add(sum, hn::Mul(line, down[j]));
+            }
+            store_as_bytes(to_ints(sum), planes[channel] + at);
+          }
+        }
+        join({planes[0], planes[1], planes[2]}, wanted, rgb);
+      });
 }

@@ -105,6 +105,13 @@ std::optional<ArchiveStorage::Member> ArchiveStorage::find(const std::string& na
   return std::nullopt;
 }
 
+// The usual cause of a missing member is a folder too many, or too few.
+std::string ArchiveStorage::example() const {
+  const size_t rows = store_->row_count(store::kRootTable);
+  const auto [name] = members_of(store::Value(store_->row(store::kRootTable, (rows - 1) / 2)), "name");
+  return name ? " (one that it has is " + name->bytes().value_or("") + ")" : "";
+}
+
 std::string ArchiveStorage::path_of(const std::string& name) const {
   const auto member = find(name);
   return member ? member->shard->shown + '/' + member->name : shown_ + '/' + normal_name(name);
@@ -117,8 +124,10 @@ Version ArchiveStorage::version_of(const std::string& name) const {
 
 Version ArchiveStorage::read(const std::string& name, Buffer& content, SizeCheck check_size) const {
   const auto member = find(name);
-  if (!member)
-    fail(Fault::kMissingFile, shown_, ": it has no member ", prefixes_.front(), normal_name(name), ".");
+  if (!member) {
+    fail(Fault::kMissingFile, shown_, ": it has no member ", prefixes_.front(), normal_name(name), example(),
+         ".");
+  }
   check_size(std::max(member->size, member->stored.size));
   if (member->method == kTar) {
     read_span(*member->shard, member->stored, content);

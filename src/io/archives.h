@@ -32,6 +32,7 @@ class ArchiveStorage : public Storage {
   struct Member;
 
   [[nodiscard]] std::optional<Member> find(const std::string& name) const;
+  [[nodiscard]] std::string example() const;
 
   std::shared_ptr<const store::Store> store_;
   store::Index index_;

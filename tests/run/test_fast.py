@@ -30,7 +30,9 @@ def root(tmp_path_factory):
     folder = tmp_path_factory.mktemp("classes")
     for i in range(30):
         (folder / str(i % 3)).mkdir(exist_ok=True)
-        photo(70 + 3 * i, 110 - i, i).point(lambda level, i=i: level * (i + 15) // 45).save(folder / f"{i % 3}/{i}.jpg")
+        photo(70 + 3 * i, 110 - i, i).point(lambda level, i=i: level * (i + 15) // 45).save(
+            folder / f"{i % 3}/{i}.jpg"
+        )
     settle()
     return folder
 
@@ -40,7 +42,11 @@ def loader_of(root, steps, **options):
 
 
 def training(t, scale=0.08, flip=0.5, jitter=0.4, erasing=0.25):
-    steps = [t.RandomResizedCrop(40, (scale, 1)), t.RandomHorizontalFlip(flip), t.ColorJitter(jitter, 0.3, 0.2, 0.05)]
+    steps = [
+        t.RandomResizedCrop(40, (scale, 1)),
+        t.RandomHorizontalFlip(flip),
+        t.ColorJitter(jitter, 0.3, 0.2, 0.05),
+    ]
     floats = [t.ToTensor()] if t is v1 else [t.ToImage(), t.ToDtype(torch.float32, scale=True)]
     return [*steps, *floats, t.Normalize(*NORMAL), t.RandomErasing(erasing, value="random")]
 
@@ -66,17 +72,23 @@ TRAINING = {
 @pytest.mark.parametrize("name", TRAINING)
 def test_training_samples_are_distributed_alike(root, name):
     def summaries(batch):
-        return [summary(image, labels=[label], more=[image.max()]) for image, label in zip(*batch, strict=True)]
+        return [
+            summary(image, labels=[label], more=[image.max()]) for image, label in zip(*batch, strict=True)
+        ]
 
     torch.manual_seed(0)
     mistakes = [{"jitter": 0.8}, {"erasing": 0.5}] if name == "v1" else []
-    check_distribution(lambda **changes: loader_of(root, TRAINING[name](**changes), shuffle=True), summaries, mistakes)
+    check_distribution(
+        lambda **changes: loader_of(root, TRAINING[name](**changes), shuffle=True), summaries, mistakes
+    )
 
 
 @pytest.mark.filterwarnings("ignore:The transform `ToTensor")
 @pytest.mark.parametrize("t", [v1, v2])
 def test_validation_batches_are_equal(root, t):
-    steps = t.Compose([t.Resize(48, v1.InterpolationMode.BICUBIC), t.CenterCrop(40), t.ToTensor(), t.Normalize(*NORMAL)])
+    steps = t.Compose(
+        [t.Resize(48, v1.InterpolationMode.BICUBIC), t.CenterCrop(40), t.ToTensor(), t.Normalize(*NORMAL)]
+    )
     dataset = ImageFolder(root, steps, target_transform=lambda label: f"class {label}")
     check_evaluation(lambda: DataLoader(dataset, 8), lambda batch: batch[0], 1 / 255 / 0.224)
 
@@ -110,10 +122,14 @@ def order_of(root, make_loader):
 ORDERS = {
     "shuffled": lambda dataset: DataLoader(dataset, 4, shuffle=True),
     "workers": lambda dataset: DataLoader(dataset, 4, shuffle=True, drop_last=True, num_workers=1),
-    "persistent": lambda dataset: DataLoader(dataset, 4, shuffle=True, num_workers=1, persistent_workers=True),
+    "persistent": lambda dataset: DataLoader(
+        dataset, 4, shuffle=True, num_workers=1, persistent_workers=True
+    ),
     "a rank": lambda dataset: DataLoader(dataset, 4, sampler=DistributedSampler(dataset, 2, 1)),
     "listed": lambda dataset: DataLoader(dataset, batch_sampler=[[3, 3, -1], [0], np.array([5, 6])]),
-    "wrapped": lambda dataset: DataLoader(ConcatDataset([Subset(dataset, [4, 2, 9]), dataset]), 4, shuffle=True),
+    "wrapped": lambda dataset: DataLoader(
+        ConcatDataset([Subset(dataset, [4, 2, 9]), dataset]), 4, shuffle=True
+    ),
 }
 
 
@@ -161,7 +177,9 @@ class Stronger(v1.RandomHorizontalFlip):
 
 def test_a_subclass_that_only_supplies_records_is_taken_over(root):
     with taken_over():
-        assert [labels.tolist() for _, labels in DataLoader(OnlyFindsFiles(root, v1.Compose(PLAIN)), 10)] == [[7] * 10]
+        assert [labels.tolist() for _, labels in DataLoader(OnlyFindsFiles(root, v1.Compose(PLAIN)), 10)] == [
+            [7] * 10
+        ]
 
 
 def hooked(step):
@@ -175,15 +193,25 @@ def with_own_forward(step):
 
 
 OBSTACLES = {
-    "the step torchvision.transforms.transforms.GaussianBlur": lambda root: loader_of(root, [v1.GaussianBlur(3), *PLAIN]),
+    "the step torchvision.transforms.transforms.GaussianBlur": lambda root: loader_of(
+        root, [v1.GaussianBlur(3), *PLAIN]
+    ),
     "<lambda>, which onecopy does not know": lambda root: loader_of(root, [lambda image: image, *PLAIN]),
     "Stronger, which onecopy does not know": lambda root: loader_of(root, [Stronger(), *PLAIN]),
-    "LoadsItself.__getitem__ is overridden or patched": lambda root: DataLoader(LoadsItself(root, v1.Compose(PLAIN))),
+    "LoadsItself.__getitem__ is overridden or patched": lambda root: DataLoader(
+        LoadsItself(root, v1.Compose(PLAIN))
+    ),
     "its RandomCrop has padding=4": lambda root: loader_of(root, [v1.RandomCrop(8, 4), *PLAIN]),
-    "its ColorJitter has a uint8 tensor before it": lambda root: loader_of(root, [*PLAIN, v1.ColorJitter(0.1)]),
-    "its ImageFolder has the loader decode_image": lambda root: DataLoader(ImageFolder(root, PLAIN[0], loader=torchvision.io.decode_image)),
+    "its ColorJitter has a uint8 tensor before it": lambda root: loader_of(
+        root, [*PLAIN, v1.ColorJitter(0.1)]
+    ),
+    "its ImageFolder has the loader decode_image": lambda root: DataLoader(
+        ImageFolder(root, PLAIN[0], loader=torchvision.io.decode_image)
+    ),
     "its Resize has a forward hook": lambda root: loader_of(root, [hooked(v1.Resize(8)), *PLAIN]),
-    "forward is patched on its Resize": lambda root: loader_of(root, [with_own_forward(v1.Resize(8)), *PLAIN]),
+    "forward is patched on its Resize": lambda root: loader_of(
+        root, [with_own_forward(v1.Resize(8)), *PLAIN]
+    ),
     "batch_size=None": lambda root: loader_of(root, PLAIN, batch_size=None),
     "its dataset, builtins.list, loads in a way": lambda root: DataLoader([1, 2]),
 }
@@ -211,7 +239,10 @@ def test_a_patch_is_noticed_even_where_it_wraps_the_original(root, monkeypatch, 
     assert words in obstacle(lambda: loader_of(root, RANDOM))
 
 
-@pytest.mark.parametrize(("old", "new", "is_noticed"), [("< self.p:", "> self.p:", True), ("< self.p:", "<  self.p:  # same", False)])
+@pytest.mark.parametrize(
+    ("old", "new", "is_noticed"),
+    [("< self.p:", "> self.p:", True), ("< self.p:", "<  self.p:  # same", False)],
+)
 def test_another_release_counts_by_its_code(root, tmp_path, monkeypatch, old, new, is_noticed):
     file = tmp_path / "transforms.py"
     with open(v1.transforms.__file__) as source:
@@ -221,15 +252,22 @@ def test_another_release_counts_by_its_code(root, tmp_path, monkeypatch, old, ne
     monkeypatch.setattr(v1.RandomHorizontalFlip, "forward", release["RandomHorizontalFlip"].forward)
     with fast() as said:
         iter(loader_of(root, [v1.RandomHorizontalFlip(), *PLAIN]))
-    assert ("RandomHorizontalFlip.forward is not the code that onecopy was tested with" in said[0]) == is_noticed
+    assert (
+        "RandomHorizontalFlip.forward is not the code that onecopy was tested with" in said[0]
+    ) == is_noticed
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
-    [(lambda images: images.float(), "batch[0] is torch.float32"), (lambda images: images.flip(1), "has other values")],
+    [
+        (lambda images: images.float(), "batch[0] is torch.float32"),
+        (lambda images: images.flip(1), "has other values"),
+    ],
 )
 def test_a_translation_that_comes_out_otherwise_steps_aside(root, monkeypatch, change, words):
-    monkeypatch.setattr(classification._Folder, "with_images", lambda self, batch, images: [change(images), batch[1]])
+    monkeypatch.setattr(
+        classification._Folder, "with_images", lambda self, batch, images: [change(images), batch[1]]
+    )
     assert words in obstacle(lambda: loader_of(root, PLAIN))
 
 
@@ -265,13 +303,19 @@ def test_entry_point_with_the_flags(root, flags):
 
 
 def test_entry_point_from_a_program_and_without_the_flag(root):
-    assert run_python(PROGRAM.format(start="import onecopy; onecopy.install(fast=True)"), root) == "NativeIterator 4"
+    assert (
+        run_python(PROGRAM.format(start="import onecopy; onecopy.install(fast=True)"), root)
+        == "NativeIterator 4"
+    )
     assert run_hooked(PROGRAM.format(start=""), root)[0] == "_MultiProcessingDataLoaderIter 4"
 
 
 @pytest.mark.parametrize(
     ("flags", "words"),
-    [(["--cache-pixels"], "--cache-pixels needs --fast"), (["--fast", "--cache-pixels=lots"], "must be a size")],
+    [
+        (["--cache-pixels"], "--cache-pixels needs --fast"),
+        (["--fast", "--cache-pixels=lots"], "must be a size"),
+    ],
 )
 def test_entry_point_refuses_wrong_flags(flags, words):
     result = run_onecopy("run", *flags, "true")

@@ -183,7 +183,7 @@ def test_member_names_never_become_paths(coco, tmp_path, cache):
     )
     assert set(tmp_path.rglob("*")) == before | {archive}
     assert not list(cache.root.parent.rglob("*.jpg"))
-    with pytest.raises(onecopy.MissingFileError, match="it has no member"):
+    with pytest.raises(onecopy.MissingFileError, match=r"it has no member .* \(one that it has is "):
         epoch(pipeline_of(vision.Records([{"file_name": str(coco.parent / "0.jpg")}], archive)))
 
 
@@ -213,7 +213,17 @@ def with_bad_header(path):
     return path
 
 
+def as_last_part(path):
+    """Each member's entry says which part of a split zip it starts in."""
+    content = bytearray(path.read_bytes())
+    content[content.rindex(b"PK\1\2") + 34] = 1
+    path.write_bytes(content)
+    return path
+
+
 REFUSED = {
+    "the last part of a split zip": lambda at, files: as_last_part(write_zip(at / "a.zip", files)),
+    "has no such folder": lambda at, files: write_zip(at / "a.zip", files) / "val",
     "expected a whole zip": lambda at, files: cut(write_zip(at / "a.zip", files), -30),
     "ends within its member 0.jpg": lambda at, files: cut(write_tar(at / "a.tar", files), 700),
     "cut off at byte": lambda at, files: cut(write_tar(at / "a.tar", files), second_header(at / "a.tar")),
@@ -251,5 +261,7 @@ def test_labels_in_an_archive_are_not_taken_for_classes(tmp_path):
     assert "or unpack it" in run_onecopy("feed", archive).stderr
     with pytest.raises(onecopy.InputError, match="expected annotations, found an archive"):
         vision.Detection(archive)
+    with pytest.raises(onecopy.InputError, match="annotations are not read from an archive"):
+        vision.Detection(archive / "a.json", archive)
     with pytest.raises(onecopy.InputError, match="reads only local folders"):
         vision.Segmentation(archive)

@@ -325,7 +325,7 @@ def test_a_pipeline_with_a_cache_pickles(photos):
     assert second.stats()["pixel_cache"]["hit_rate"] == 1
 
 
-@pytest.mark.parametrize("size", ["ram", -1, 0.5, [1]])
+@pytest.mark.parametrize("size", ["ram", -1, 40, 0.5, [1]])
 def test_a_size_that_is_none_is_refused(photos, size):
     with pytest.raises(onecopy.Error, match="cache_pixels must be"):
         pipeline_of(photos, cache_pixels=size)

@@ -24,13 +24,23 @@ def add_parser(commands: Any) -> None:
 
     parser = commands.add_parser("run", help="run a command, with onecopy in every Python process beneath it")
     parser.add_argument(
-        "--fast", action="store_true", default=None, help="run the loaders that onecopy knows on its native threads"
+        "--fast",
+        action="store_true",
+        default=None,
+        help="run the loaders that onecopy knows on its native threads",
     )
     parser.add_argument(
-        "--cache-pixels", nargs="?", const="auto", metavar="SIZE", help="with --fast: decode each image once a machine"
+        "--cache-pixels",
+        nargs="?",
+        const="auto",
+        metavar="SIZE",
+        help="with --fast: decode each image once a machine",
     )
     parser.add_argument(
-        "--reduced-decoding", action="store_true", default=None, help="with --fast: decode large JPEGs smaller"
+        "--reduced-decoding",
+        action="store_true",
+        default=None,
+        help="with --fast: decode large JPEGs smaller",
     )
     parser.add_argument(
         "--without", action="append", default=[], metavar="PART", help=f"leave out: {', '.join(PARTS)}"

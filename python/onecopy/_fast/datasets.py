@@ -30,8 +30,14 @@ def _aligned_index(dataset: Any, index: int) -> int:
 # By a base class: the attribute with the inner dataset, and its index for one of the wrapper's.
 _WRAPPERS: dict[str, tuple[str, Callable[[Any, int], int]]] = {
     "torch.utils.data.dataset.Subset": ("dataset", lambda subset, index: int(subset.indices[index])),
-    "mmengine.dataset.dataset_wrapper.RepeatDataset": ("dataset", lambda own, index: own._get_ori_dataset_idx(index)),
-    "mmengine.dataset.dataset_wrapper.ClassBalancedDataset": ("dataset", lambda own, index: own._get_ori_dataset_idx(index)),
+    "mmengine.dataset.dataset_wrapper.RepeatDataset": (
+        "dataset",
+        lambda own, index: own._get_ori_dataset_idx(index),
+    ),
+    "mmengine.dataset.dataset_wrapper.ClassBalancedDataset": (
+        "dataset",
+        lambda own, index: own._get_ori_dataset_idx(index),
+    ),
     "rfdetr.training.module_data.GradAccumAlignedDataset": ("_dataset", _aligned_index),
 }
 _CONCAT = "torch.utils.data.dataset.ConcatDataset"

@@ -17,7 +17,9 @@ class NativeIterator(_BaseDataLoaderIter):
 
     def _start(self) -> None:
         job = self._job
-        self._stream.start(self._sampler_iter if job.stream is None else job.batches_of_stream(self._drop_last))
+        self._stream.start(
+            self._sampler_iter if job.stream is None else job.batches_of_stream(self._drop_last)
+        )
         if self._num_workers:  # as torch does, so that a sampler draws its seed at the same moment
             self._stream.submit()
 

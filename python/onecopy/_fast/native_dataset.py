@@ -52,7 +52,9 @@ class NativeDataset:
         name = type(self.translation.dataset).__name__
         contents = Contents(
             format_name="Records",
-            store=records.cached_store(f"the records of {name}, for --fast", self.key, self.translation.records()),
+            store=records.cached_store(
+                f"the records of {name}, for --fast", self.key, self.translation.records()
+            ),
             image_folder=os.getcwd(),
             categories=[],
             ids_are_labels=True,

@@ -104,9 +104,14 @@ class Stream:
                         break
                 positions = Positions.around(run.first, run.end, self._keys, self._keys_start)
                 if self._engine is None:
-                    self._engine = _core.Engine(capacity.threads, capacity.readers, capacity.depth, capacity.pool(None))
+                    self._engine = _core.Engine(
+                        capacity.threads, capacity.readers, capacity.depth, capacity.pool(None)
+                    )
                 self._engine.submit(run.recipe.native, self._epoch, **vars(positions), keeps_draws=False)
-                self._keys, self._keys_start = self._keys[positions.start - self._keys_start :], positions.start
+                self._keys, self._keys_start = (
+                    self._keys[positions.start - self._keys_start :],
+                    positions.start,
+                )
 
     def _frames(self, run: _Run) -> tuple[list[list[Frame] | str], Any]:
         """For each sample its frames, or why it has none. And all the images, if they are one array."""
@@ -159,4 +164,6 @@ class Stream:
                 return translation.with_images(job.collate_fn(samples), torch.from_numpy(images))
         if strictly:
             return [self._sample(*each, True) for each in zip(wanted, frames, strict=True)]
-        return job.collate_fn([self._sample_or_own(*each) for each in zip(batch.indices, wanted, frames, strict=True)])
+        return job.collate_fn(
+            [self._sample_or_own(*each) for each in zip(batch.indices, wanted, frames, strict=True)]
+        )

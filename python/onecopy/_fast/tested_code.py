@@ -20,7 +20,18 @@ from onecopy._fast.obstacles import Obstacle
 
 LISTED = Path(__file__).with_suffix(".txt")
 LIBRARIES = frozenset(
-    {"detectron2", "fvcore", "mmcv", "mmdet", "mmengine", "mmtrack", "rfdetr", "timm", "torchvision", "ultralytics"}
+    {
+        "detectron2",
+        "fvcore",
+        "mmcv",
+        "mmdet",
+        "mmengine",
+        "mmtrack",
+        "rfdetr",
+        "timm",
+        "torchvision",
+        "ultralytics",
+    }
 )
 _FOUNDATIONS = sys.stdlib_module_names | {"PIL", "cv2", "iopath", "numpy", "onecopy", "pycocotools", "torch"}
 # The methods by which libraries run a step or ask a dataset for a sample.
@@ -148,7 +159,10 @@ def require_tested_function(function: Any) -> None:
 
 def is_tested_function(function: object, name: str) -> bool:
     """Whether it is the library's function of that full name, as it was tested."""
-    if not isinstance(function, types.FunctionType) or f"{_module_of(function)}.{function.__qualname__}" != name:
+    if (
+        not isinstance(function, types.FunctionType)
+        or f"{_module_of(function)}.{function.__qualname__}" != name
+    ):
         return False
     try:
         require_tested_function(function)
@@ -169,7 +183,12 @@ def require_tested(thing: object, *more_entries: str, supplying: Collection[str]
             functions = list(_functions_in(member))
             if functions and name in vars(thing):
                 raise Obstacle(f"{name} is patched on its {kind.__name__}")
-            if callable(member) and not functions and not isinstance(member, type) and base.__module__ != "builtins":
+            if (
+                callable(member)
+                and not functions
+                and not isinstance(member, type)
+                and base.__module__ != "builtins"
+            ):
                 raise Obstacle(f"{kind.__name__}.{name} is patched, with a {type(member).__name__}")
             for function in functions:
                 _check(name, function, f"{kind.__name__}.{name}", 0)

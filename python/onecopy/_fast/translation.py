@@ -116,6 +116,10 @@ class Translation(abc.ABC):
     def order(self, index: int) -> Order:
         return Order([index])
 
+    def comparable(self, batch: Any) -> Any:
+        """A batch or a list of samples, without what may differ and mean the same."""
+        return batch
+
     def stacks(self, collate_fn: Any, batch_size: int) -> bool:
         """Whether that function is known to stack the images, so that `with_images` can spare the copy."""
         return False

@@ -22,6 +22,7 @@ def _try(job: Job, stream: Stream, index: int) -> None:
         theirs = [job.dataset[index]]
         if job.stacks[number]:
             theirs = job.collate_fn(theirs)
+    ours, theirs = map(part.translation.comparable, (ours, theirs))
     if found := difference(ours, theirs, part.translation.pixel_step if part.is_exact else None):
         raise Obstacle(f"ours of sample {index} differs from its own: batch{found}")
 

@@ -199,6 +199,10 @@ def detect_all(request: Request) -> list[Detected]:
         )
     found = _candidates(request)
     format = found[0].format
+    if request.storage is not None and names_archives(request.path):
+        raise InputError(
+            f"{shown(request.path)}: annotations are not read from an archive. Unpack that file."
+        )
     if request.storage is not None and not format.takes_storage:
         raise InputError(
             f"{shown(request.path)}: this is {format.description}, whose images must be in a local folder. "

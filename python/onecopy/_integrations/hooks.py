@@ -73,10 +73,14 @@ def install(
         InputError: For an unknown part, or a wrong size or number of seconds.
     """
     parts = checked_parts(without)
-    if any(each is not None for each in (quiet, recycle, stall_timeout, fast, cache_pixels, reduced_decoding)):
+    if any(
+        each is not None for each in (quiet, recycle, stall_timeout, fast, cache_pixels, reduced_decoding)
+    ):
         from onecopy._run import settings
 
-        settings.choose_fast(fast, cache_pixels, reduced_decoding, ("fast=True", "cache_pixels", "reduced_decoding"))
+        settings.choose_fast(
+            fast, cache_pixels, reduced_decoding, ("fast=True", "cache_pixels", "reduced_decoding")
+        )
         settings.choose(quiet, recycle, stall_timeout, ("recycle", "stall_timeout"))
     prepare_environment(parts)
     left_out = parts_left_out()

@@ -85,7 +85,9 @@ def left_some(what: str, example: str) -> None:
     """For what may happen again and again, each time for another reason. Only the first is told."""
     if (subject := f"some {what}") not in _said:
         event_log.record(summary.LEFT_ALONE, subject, "the native threads cannot make them")
-        say_once(subject, f"left {subject} to the framework's own code. The first reason: {example.rstrip('.')}.")
+        say_once(
+            subject, f"left {subject} to the framework's own code. The first reason: {example.rstrip('.')}."
+        )
         _said.add(subject)
 
 

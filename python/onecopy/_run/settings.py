@@ -80,10 +80,15 @@ def _cache_size(text: str, name: str) -> bool | int:
 
 
 def choose_fast(
-    fast: bool | None, cache_pixels: bool | int | str | None, reduces: bool | None, names: tuple[str, str, str]
+    fast: bool | None,
+    cache_pixels: bool | int | str | None,
+    reduces: bool | None,
+    names: tuple[str, str, str],
 ) -> None:
     """None keeps a setting as it is. `names` are what the caller knows the three as."""
-    chosen = {name: str(int(bool(on))) for name, on in ((FAST, fast), (REDUCED_DECODING, reduces)) if on is not None}
+    chosen = {
+        name: str(int(bool(on))) for name, on in ((FAST, fast), (REDUCED_DECODING, reduces)) if on is not None
+    }
     if cache_pixels is not None:
         chosen[CACHE_PIXELS] = "auto" if cache_pixels is True else str(cache_pixels or 0)
         _cache_size(chosen[CACHE_PIXELS], names[1])

@@ -41,7 +41,9 @@ def lines_of(events: list[Event]) -> list[str]:
             "reproducible: yes, unless the dataset or its transforms kept state of their own in a worker"
         )
     elif texts[FAST]:
-        lines.append("reproducible: among runs with --fast, whose random numbers are not those of a plain run")
+        lines.append(
+            "reproducible: among runs with --fast, whose random numbers are not those of a plain run"
+        )
     else:
         lines.append("reproducible: as much as without onecopy")
     return ["onecopy summary", *(f"  {line}" for line in lines)]

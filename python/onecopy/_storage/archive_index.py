@@ -35,6 +35,10 @@ def is_clutter(name: bytes) -> bool:
 
 def _zip_members(file: IO[bytes], shown: str) -> Iterator[Member]:
     for info in zipfile.ZipFile(file).infolist():
+        if info.volume:
+            raise InputError(
+                f"{shown}: it is the last part of a split zip. Join the parts, as with zip -s 0."
+            )
         if info.filename.endswith(("/", "\\")):
             continue
         if info.flag_bits & _ENCRYPTED or info.compress_type not in (

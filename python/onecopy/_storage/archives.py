@@ -183,4 +183,8 @@ def open_archives(locations: Sequence[str]) -> Archives:
     index = build_once(cache_folder(), name, ["archives", versions], [], write)
     top = index.root.value(len(index.root) - 1)["top"]
     folder = os.fsencode(f"{inner.pop()}/".lstrip("/"))
-    return Archives(index, shards, name, tuple(dict.fromkeys([top + folder, folder])))
+    prefixes = tuple(dict.fromkeys([top + folder, folder]))
+    members = (index.root.value(row)["name"] for row in range(len(index.root) - 1))
+    if folder and not any(member.startswith(prefixes) for member in members):
+        raise MissingFileError(f"{name}: the archive has no such folder. Name one that it has, or none.")
+    return Archives(index, shards, name, prefixes)

@@ -20,6 +20,14 @@ def _is_torchs(dataset: object, name: str) -> bool:
     return type(dataset) is getattr(sys.modules.get("torch.utils.data"), name, None)
 
 
+def _named(thing: object) -> str:
+    """torchvision has classes of the same names as ours."""
+    package = type(thing).__module__.partition(".")[0]
+    return (
+        type(thing).__name__ if package in ("builtins", "__main__") else f"{package}'s {type(thing).__name__}"
+    )
+
+
 def checked_indices(what: str, indices: Any, length: int) -> NDArray[np.int64]:
     found = np.asarray(indices)
     if found.ndim != 1 or (found.size and found.dtype.kind not in "iu"):
@@ -96,8 +104,8 @@ class Datasets:
         if type(dataset) not in (list, tuple) or not dataset:
             raise ArgumentTypeError(
                 "dataset must be a vision.Detection, Segmentation, Records, ImageFolder, Video or Cameras, "
-                f"a list of them, or torch's Subset or ConcatDataset of them, not {type(dataset).__name__}. "
-                "Wrap it in one of those."
+                f"a list of them, or torch's Subset or ConcatDataset of them, not {_named(dataset)}. "
+                "Open the same files with one of those."
             )
         return np.concatenate([self._flattened(each) for each in dataset])
 

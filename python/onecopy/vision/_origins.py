@@ -8,7 +8,7 @@ import PIL
 import onecopy
 from onecopy import _core
 from onecopy._cache import Budget, cache_folder, entry_sets, key_of
-from onecopy._errors import ArgumentTypeError, checked_integer, checked_size
+from onecopy._errors import ArgumentTypeError, InputError, checked_integer, checked_size
 from onecopy.vision._source import Source
 
 CacheSize = bool | int | str
@@ -24,8 +24,10 @@ def _budget(kind: entry_sets.Kind, given: CacheSize | None) -> Budget | None:
         size = checked_integer(name, given, 0, 2**62)
     else:
         raise ArgumentTypeError(
-            f"{name} must be True, a size such as '20G' or a number of bytes, not {given!r}."
+            f"{name} must be True, a size such as '20G' or a whole number of bytes, not {given!r}."
         )
+    if size and size < 2**20:  # the unit was forgotten
+        raise InputError(f"{name} must be True, or at least 1M, not {given!r}. Give a unit, as in '20G'.")
     folder = cache_folder() if size != 0 else None
     return Budget(folder, kind, size and min(size, 2**62)) if folder else None
 

@@ -156,7 +156,9 @@ class Settings:
             if last and not isinstance(step, RandomErasing):
                 raise InputError(f"{step!r} comes after Normalize or Pad. Put those two last.")
             if build.is_normalised and self.normalizes_on_device:
-                raise InputError(f"{step!r} needs normalised pixels. Leave it out, or normalize_on_device.")
+                raise InputError(
+                    f"{step!r} needs normalised pixels. Leave out either it or normalize_on_device=."
+                )
         floats = None if self.normalizes_on_device else last.get(Normalize)
         dtype = floats._dtype if floats else "uint8"
         pixel_format = _core.Format(

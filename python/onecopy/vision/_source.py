@@ -19,6 +19,8 @@ def existing_folder(path: Path, fix: str) -> str:
     folder = os.fsdecode(path)
     if is_url(folder) or names_archives(folder):
         raise InputError(f"{shown(folder)}: this dataset reads only local folders. Unpack or download it.")
+    if os.path.isfile(folder):
+        fix += " The name of an archive must end in .zip or .tar."
     if not os.path.isdir(folder or "."):
         raise MissingFileError(f"{folder}: there is no such folder. {fix}")
     return folder or "."

@@ -85,7 +85,8 @@ void init_recipe(HeldRecipe* self, const std::vector<GivenPart>& parts, WantedLa
       pad_multiple,
       seed,
       skips_bad_records,
-      packs_masks, is_ragged};
+      packs_masks,
+      is_ragged};
   size_t first_row = 0;
   for (const auto& [records, origin, own_wanted, labels] : parts) {
     recipe.parts.push_back({records->dataset, own_wanted, uint32_t(first_row), labels});
@@ -156,7 +157,8 @@ void bind_engine(nb::module_& module) {
           "storage"_a, "applies_exif"_a, "reduces"_a, "decoded"_a.none(), "resized"_a.none());
   nb::class_<HeldRecipe>(module, "Recipe")
       .def("__init__", init_recipe, "parts"_a, "wanted"_a, "transforms"_a, "mixes"_a, "reads_masks"_a,
-           "is_opencv"_a, "format"_a, "pad_multiple"_a, "seed"_a, "skips_bad_records"_a, "packs_masks"_a, "is_ragged"_a);
+           "is_opencv"_a, "format"_a, "pad_multiple"_a, "seed"_a, "skips_bad_records"_a, "packs_masks"_a,
+           "is_ragged"_a);
   nb::class_<Pool>(module, "SlabPool")
       .def(nb::init<size_t, std::optional<int>>(), "max_idle"_a, "gpu"_a.none());
   module.attr("WINDOW_LENGTH") = Window::kLength;

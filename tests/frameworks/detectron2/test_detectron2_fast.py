@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 from detectron2 import model_zoo
 from detectron2.config import instantiate
-from detectron2.data import DatasetCatalog, DatasetMapper, build_detection_test_loader, build_detection_train_loader, detection_utils
+from detectron2.data import (
+    DatasetCatalog,
+    DatasetMapper,
+    build_detection_test_loader,
+    build_detection_train_loader,
+    detection_utils,
+)
 from detectron2.data import transforms as augmentations
 from detectron2.data.datasets import register_coco_instances
 from detectron2.data.datasets.builtin_meta import _get_builtin_metadata
@@ -18,12 +24,27 @@ np.int, np.bool = int, bool  # detectron2 0.6 still names them
 MASK_RCNN = "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_1x.yaml"
 for kind, metadata in (("instances", {}), ("person_keypoints", _get_builtin_metadata("coco_person"))):
     if f"fast {kind}" not in DatasetCatalog:
-        register_coco_instances(f"fast {kind}", metadata, f"{DATA}/coco/annotations/{kind}_train2017.json", f"{DATA}/coco/train2017")
+        register_coco_instances(
+            f"fast {kind}",
+            metadata,
+            f"{DATA}/coco/annotations/{kind}_train2017.json",
+            f"{DATA}/coco/train2017",
+        )
 
 
 def config_of(file=MASK_RCNN, kind="instances", settings=()):
     cfg = model_zoo.get_config(file)
-    cfg.merge_from_list(["DATASETS.TRAIN", (f"fast {kind}",), "SOLVER.IMS_PER_BATCH", 2, "DATALOADER.NUM_WORKERS", 2, *settings])
+    cfg.merge_from_list(
+        [
+            "DATASETS.TRAIN",
+            (f"fast {kind}",),
+            "SOLVER.IMS_PER_BATCH",
+            2,
+            "DATALOADER.NUM_WORKERS",
+            2,
+            *settings,
+        ]
+    )
     return cfg
 
 
@@ -32,7 +53,9 @@ def summaries_of(batch):
         own, more = sample["instances"], [sample["height"], sample["width"]]
         if own.has("gt_masks"):
             is_bits = isinstance(own.gt_masks, BitMasks)
-            more.append(own.gt_masks.tensor[:, ::4, ::4].sum() if is_bits else own.gt_masks.area().sum().round())
+            more.append(
+                own.gt_masks.tensor[:, ::4, ::4].sum() if is_bits else own.gt_masks.area().sum().round()
+            )
         if own.has("gt_keypoints"):
             more += own.gt_keypoints.tensor[:, 5:7].sum(0).ravel().round().tolist()
         yield summary(sample["image"], own.gt_boxes.tensor, own.gt_classes, more)
@@ -42,16 +65,42 @@ SMALL = ["INPUT.MIN_SIZE_TRAIN", (200, 260), "INPUT.MIN_SIZE_TRAIN_SAMPLING", "r
 CONFIGS = {
     "Mask R-CNN": {},
     "bit masks, as PointRend": {"settings": [*SMALL, "INPUT.MASK_FORMAT", "bitmask"]},
-    "repeat factors, as LVIS": {"settings": [*SMALL, "DATALOADER.SAMPLER_TRAIN", "RepeatFactorTrainingSampler", "DATALOADER.REPEAT_THRESHOLD", 0.1]},
-    "crops": {"settings": [*SMALL, "INPUT.CROP.ENABLED", True, "INPUT.CROP.SIZE", [0.5, 0.7], "DATALOADER.ASPECT_RATIO_GROUPING", False]},
-    "keypoints": {"file": "COCO-Keypoints/keypoint_rcnn_R_50_FPN_1x.yaml", "kind": "person_keypoints", "settings": SMALL},
+    "repeat factors, as LVIS": {
+        "settings": [
+            *SMALL,
+            "DATALOADER.SAMPLER_TRAIN",
+            "RepeatFactorTrainingSampler",
+            "DATALOADER.REPEAT_THRESHOLD",
+            0.1,
+        ]
+    },
+    "crops": {
+        "settings": [
+            *SMALL,
+            "INPUT.CROP.ENABLED",
+            True,
+            "INPUT.CROP.SIZE",
+            [0.5, 0.7],
+            "DATALOADER.ASPECT_RATIO_GROUPING",
+            False,
+        ]
+    },
+    "keypoints": {
+        "file": "COCO-Keypoints/keypoint_rcnn_R_50_FPN_1x.yaml",
+        "kind": "person_keypoints",
+        "settings": SMALL,
+    },
 }
 
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_training_samples_are_distributed_alike(name):
     mistakes = [{"settings": ["INPUT.MIN_SIZE_TRAIN", (640, 800)]}] if name == "Mask R-CNN" else []
-    check_distribution(lambda **changes: build_detection_train_loader(config_of(**CONFIGS[name], **changes)), summaries_of, mistakes)
+    check_distribution(
+        lambda **changes: build_detection_train_loader(config_of(**CONFIGS[name], **changes)),
+        summaries_of,
+        mistakes,
+    )
 
 
 def test_a_lazy_config_with_large_scale_jitter_is_distributed_alike():
@@ -71,14 +120,21 @@ def test_other_augmentations_are_distributed_alike():
         augmentations.Resize((100, 120)),
         augmentations.RandomFlip(0.3, horizontal=False, vertical=True),
     ]
-    check_distribution(lambda: build_detection_train_loader(config_of(), mapper=DatasetMapper(config_of(), augmentations=steps)), summaries_of)
+    check_distribution(
+        lambda: build_detection_train_loader(
+            config_of(), mapper=DatasetMapper(config_of(), augmentations=steps)
+        ),
+        summaries_of,
+    )
 
 
 def test_the_images_come_in_the_samplers_order():
     def ids():
         np.random.seed(0)
         batches = build_detection_train_loader(config_of(settings=SMALL))
-        return [[sample["image_id"] for sample in batch] for batch, _ in zip(batches, range(40), strict=False)]
+        return [
+            [sample["image_id"] for sample in batch] for batch, _ in zip(batches, range(40), strict=False)
+        ]
 
     expected = ids()
     with taken_over():
@@ -86,7 +142,9 @@ def test_the_images_come_in_the_samplers_order():
 
 
 def test_validation_batches_are_equal():
-    check_evaluation(lambda: build_detection_test_loader(config_of(), "fast instances"), lambda batch: [batch[0]["image"]])
+    check_evaluation(
+        lambda: build_detection_test_loader(config_of(), "fast instances"), lambda batch: [batch[0]["image"]]
+    )
 
 
 def test_what_is_in_the_way_is_named(monkeypatch):
@@ -94,6 +152,10 @@ def test_what_is_in_the_way_is_named(monkeypatch):
         return obstacle(lambda: build_detection_test_loader(config_of(), "fast instances", mapper=mapper))
 
     assert "the mapper dict" in with_mapper(dict)
-    assert "RandomBrightness, which" in with_mapper(DatasetMapper(config_of(), False, augmentations=[augmentations.RandomBrightness(1, 2)]))
+    assert "RandomBrightness, which" in with_mapper(
+        DatasetMapper(config_of(), False, augmentations=[augmentations.RandomBrightness(1, 2)])
+    )
     monkeypatch.setattr(detection_utils, "read_image", lambda name, format: np.zeros((8, 8, 3), np.uint8))
-    assert "read_image in detectron2.data.dataset_mapper is overridden or patched" in with_mapper(DatasetMapper(config_of(), False))
+    assert "read_image in detectron2.data.dataset_mapper is overridden or patched" in with_mapper(
+        DatasetMapper(config_of(), False)
+    )

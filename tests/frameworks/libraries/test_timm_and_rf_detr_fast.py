@@ -22,7 +22,14 @@ def timm_loader(tmp_path):
         shutil.copyfile(path, tmp_path / f"{at % 3}/{path.name}")
 
     def make(**options):
-        return create_loader(create_dataset("", str(tmp_path)), (3, 64, 64), 10, num_workers=2, device=torch.device("cpu"), **options)
+        return create_loader(
+            create_dataset("", str(tmp_path)),
+            (3, 64, 64),
+            10,
+            num_workers=2,
+            device=torch.device("cpu"),
+            **options,
+        )
 
     return make
 
@@ -31,8 +38,22 @@ def timm_loader(tmp_path):
     ("options", "mistakes"),
     [
         ({"interpolation": "random"}, [{"color_jitter": 0.8}]),
-        ({"auto_augment": "rand-m9-mstd0.5-inc1", "re_prob": 0.25, "re_mode": "pixel", "use_prefetcher": False}, []),
-        ({"collate_fn": FastCollateMixup(0.8, 1, mode="elem", num_classes=3), "use_multi_epochs_loader": True}, []),
+        (
+            {
+                "auto_augment": "rand-m9-mstd0.5-inc1",
+                "re_prob": 0.25,
+                "re_mode": "pixel",
+                "use_prefetcher": False,
+            },
+            [],
+        ),
+        (
+            {
+                "collate_fn": FastCollateMixup(0.8, 1, mode="elem", num_classes=3),
+                "use_multi_epochs_loader": True,
+            },
+            [],
+        ),
     ],
     ids=["its defaults", "DeiT's", "mixing"],
 )
@@ -40,7 +61,9 @@ def test_timms_samples_are_distributed_alike(timm_loader, options, mistakes):
     def summaries(batch):
         return [summary(image, more=label.ravel()) for image, label in zip(*batch, strict=True)]
 
-    check_distribution(lambda **changes: timm_loader(is_training=True, **options, **changes), summaries, mistakes)
+    check_distribution(
+        lambda **changes: timm_loader(is_training=True, **options, **changes), summaries, mistakes
+    )
 
 
 @pytest.mark.parametrize("use_prefetcher", [True, False])
@@ -50,21 +73,34 @@ def test_timms_validation_batches_are_equal(timm_loader, use_prefetcher):
 
 
 def test_another_policy_of_timms_is_named(timm_loader):
-    assert "its RandAugment has another list" in obstacle(lambda: timm_loader(is_training=True, auto_augment="rand-m9").loader)
+    assert "its RandAugment has another list" in obstacle(
+        lambda: timm_loader(is_training=True, auto_augment="rand-m9").loader
+    )
 
 
 def rf_detr_loader(split, resolution=128):
-    steps = make_coco_transforms_square_div_64(split, resolution, multi_scale=True, skip_random_resize=True, num_windows=2)
-    dataset = CocoDetection(DATA / "coco/train2017", DATA / "coco/annotations/instances_train2017.json", steps, remap_category_ids=True)
+    steps = make_coco_transforms_square_div_64(
+        split, resolution, multi_scale=True, skip_random_resize=True, num_windows=2
+    )
+    dataset = CocoDetection(
+        DATA / "coco/train2017",
+        DATA / "coco/annotations/instances_train2017.json",
+        steps,
+        remap_category_ids=True,
+    )
     if split == "train":
         dataset = GradAccumAlignedDataset(dataset, 16)
-    return torch.utils.data.DataLoader(dataset, 4, shuffle=split == "train", collate_fn=collate_fn, num_workers=2)
+    return torch.utils.data.DataLoader(
+        dataset, 4, shuffle=split == "train", collate_fn=collate_fn, num_workers=2
+    )
 
 
 def test_rf_detrs_samples_are_distributed_alike():
     def summaries(batch):
         pairs = zip(batch[0].tensors, batch[1], strict=True)
-        return [summary(image, own["boxes"], own["labels"], [own["area"].sum().round()]) for image, own in pairs]
+        return [
+            summary(image, own["boxes"], own["labels"], [own["area"].sum().round()]) for image, own in pairs
+        ]
 
     check_distribution(lambda **changes: rf_detr_loader("train", **changes), summaries, [{"resolution": 160}])
 

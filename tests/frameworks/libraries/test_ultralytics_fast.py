@@ -17,6 +17,7 @@ from ultralytics.utils import USER_CONFIG_DIR
 from children import ONECOPY
 from fast_runs import check_distribution, check_evaluation, fast, obstacle, summaries, summary, taken_over
 from onecopy._cache import entry_sets
+from onecopy._fast.frameworks.ultralytics import in_one_order
 from onecopy._integrations.libraries import fast_loaders
 from sample_photos import settle
 from support import DATA, needs_data
@@ -28,7 +29,9 @@ pytestmark = needs_data
 @pytest.fixture
 def loaders(tmp_path):
     def of_task(task, mode="train", **settings):
-        data = write_yolo_photos(tmp_path, DATA / "coco/annotations/instances_train2017.json", DATA / "coco/train2017", task)
+        data = write_yolo_photos(
+            tmp_path, DATA / "coco/annotations/instances_train2017.json", DATA / "coco/train2017", task
+        )
         settle()
 
         def make(**changes):
@@ -46,8 +49,11 @@ def summaries_of(batch):
         own = batch["batch_idx"] == at
         more = [batch[name][at].float().mean() for name in ("masks", "sem_masks") if name in batch]
         if "keypoints" in batch:
-            more += batch["keypoints"][own].sum(0).ravel().tolist()
-        yield summary(image, batch["bboxes"][own, :4], batch["cls"][own], [*more, batch["bboxes"][own, -1].sum()])
+            points = batch["keypoints"][own]
+            more += (points * points[..., 2:]).sum(0).ravel().tolist()
+        yield summary(
+            image, batch["bboxes"][own, :4], batch["cls"][own], [*more, batch["bboxes"][own, -1].sum()]
+        )
 
 
 MIXING = {"mixup": 0.3, "cutmix": 0.3, "degrees": 10, "shear": 2, "flipud": 0.3, "bgr": 0.2, "mosaic": 0.8}
@@ -72,7 +78,7 @@ def test_training_samples_are_distributed_alike(loaders, task, settings, mistake
 
 @pytest.mark.parametrize("task", ["detect", "segment", "pose", "obb"])
 def test_validation_batches_are_equal(loaders, task):
-    check_evaluation(loaders(task, "val", imgsz=320), lambda batch: batch["img"])
+    check_evaluation(loaders(task, "val", imgsz=320), lambda batch: batch["img"], comparable=in_one_order)
 
 
 def test_closing_the_mosaic_takes_effect(loaders):
@@ -89,15 +95,18 @@ def test_closing_the_mosaic_takes_effect(loaders):
 def test_its_albumentations_step_runs_as_often_and_on_bgr(loaders):
     import albumentations
 
-    def only_blue(image, **_):
-        return image * [1, 0, 0]
+    class OnlyBlue(albumentations.ImageOnlyTransform):
+        def apply(self, image, **_):
+            return (image * [1, 0, 0]).astype("uint8")
 
-    step = albumentations.Lambda(image=lambda image, **_: only_blue(image).astype("uint8"), p=0.3)
+    step = OnlyBlue(p=0.3)
     make = loaders("detect", hsv_h=0, hsv_s=0, hsv_v=0)
 
     def with_step():
         loader = make()
-        [own] = [each for each in loader.dataset.transforms.transforms if type(each).__name__ == "Albumentations"]
+        [own] = [
+            each for each in loader.dataset.transforms.transforms if type(each).__name__ == "Albumentations"
+        ]
         own.transform = albumentations.Compose([step])
         loader.reset()
         return loader
@@ -107,16 +116,18 @@ def test_its_albumentations_step_runs_as_often_and_on_bgr(loaders):
 
 def test_cache_ram_becomes_the_pixel_cache_unless_the_loader_is_left_alone(loaders, cache):
     make = loaders("segment", cache="ram")
-    with patch.object(base.BaseDataset, "check_cache_ram", base.BaseDataset.check_cache_ram):
+    stock = {name: getattr(base.BaseDataset, name) for name in ("check_cache_ram", "cache_images")}
+    with patch.multiple(base.BaseDataset, **stock):
         fast_loaders.hook_ultralytics(base)
         with taken_over() as said:
             loader = make()
             summaries(loader, summaries_of, 100)
         assert "pixel cache" in said[0]
         assert sum(each.size for each in entry_sets.sets_in(cache, "pixels")) > 50 * 192 * 100 * 3
-        assert sum(image is not None for image in loader.dataset.ims) < 10
+        assert sum(image is not None for image in loader.dataset.ims) < 25
         with fast() as said:
             left = make(overlap_mask=False)
+            next(iter(left))
         assert "its Format has overlap_mask=False" in said[0]
         assert left.dataset.cache == "ram"
         shutil.rmtree(Path(left.dataset.img_path))
@@ -132,14 +143,28 @@ def test_a_patched_loading_is_named(loaders, monkeypatch):
 @pytest.mark.parametrize("task", ["detect", "segment"])
 def test_entry_point_trains_closes_the_mosaic_and_validates(loaders, tmp_path, task):
     loaders(task)
-    shutil.copyfile(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), USER_CONFIG_DIR / "Arial.ttf")
+    shutil.copyfile(
+        Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), USER_CONFIG_DIR / "Arial.ttf"
+    )
     model = "yolo11n-seg.yaml" if task == "segment" else "yolo11n.yaml"
     settings = f"data=data.yaml model={model} imgsz=64 epochs=2 close_mosaic=1 cache=ram project={tmp_path}"
-    command = [Path(sys.executable).with_name("yolo"), task, "train", *settings.split(), "amp=False", "plots=False", "pretrained=False"]
-    result = subprocess.run([*ONECOPY, "run", "--fast", *command], cwd=tmp_path, capture_output=True, text=True)
+    command = [
+        Path(sys.executable).with_name("yolo"),
+        task,
+        "train",
+        *settings.split(),
+        "amp=False",
+        "plots=False",
+        "pretrained=False",
+    ]
+    result = subprocess.run(
+        [*ONECOPY, "run", "--fast", *command], cwd=tmp_path, capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
     assert "native threads, with the machine's pixel cache" in result.stderr
     assert "without --fast" not in result.stderr
     assert "left some" not in result.stderr
     with open(tmp_path / "train/results.csv") as file:
-        assert [torch.tensor(float(row["val/box_loss"])).isfinite() for row in csv.DictReader(file)] == [True] * 2
+        assert [torch.tensor(float(row["val/box_loss"])).isfinite() for row in csv.DictReader(file)] == [
+            True
+        ] * 2

@@ -52,7 +52,12 @@ def setting(step, **arguments):
 def summaries_of(batch):
     for image, data in zip(batch["inputs"], batch["data_samples"], strict=True):
         own = data.gt_instances
-        more = [len(data.ignored_instances), data.get("flip", 0), *data.get("scale_factor", ()), *data.img_shape]
+        more = [
+            len(data.ignored_instances),
+            data.get("flip", 0),
+            *data.get("scale_factor", ()),
+            *data.img_shape,
+        ]
         more += [own.masks.masks[:, ::4, ::4].sum()] if "masks" in own else []
         yield summary(image, own.bboxes.tensor, own.labels, more)
 
@@ -87,10 +92,15 @@ def test_validation_batches_are_equal(name):
     check_evaluation(lambda: loader_of(name, "val"), lambda batch: batch["inputs"])
 
 
-@pytest.mark.parametrize("wrap", [{"type": "RepeatDataset", "times": 2}, {"type": "ClassBalancedDataset", "oversample_thr": 0.1}])
+@pytest.mark.parametrize(
+    "wrap", [{"type": "RepeatDataset", "times": 2}, {"type": "ClassBalancedDataset", "oversample_thr": 0.1}]
+)
 def test_wrappers_give_the_same_images_in_the_same_order(wrap):
     def ids():
-        return [[data.img_id for data in batch["data_samples"]] for batch in loader_of("Faster R-CNN", change=setting("Resize", scale=(32, 32)), wrap=wrap)]
+        return [
+            [data.img_id for data in batch["data_samples"]]
+            for batch in loader_of("Faster R-CNN", change=setting("Resize", scale=(32, 32)), wrap=wrap)
+        ]
 
     expected = ids()
     with taken_over():
@@ -123,7 +133,9 @@ def test_what_is_in_the_way_is_named(monkeypatch):
         dataset.pipeline.insert(2, {"type": "RandomShift"})
 
     assert "transforms.RandomShift, which" in obstacle(lambda: loader_of("Faster R-CNN", change=with_step))
-    assert "its Resize has backend='pillow'" in obstacle(lambda: loader_of("Faster R-CNN", change=setting("Resize", backend="pillow")))
+    assert "its Resize has backend='pillow'" in obstacle(
+        lambda: loader_of("Faster R-CNN", change=setting("Resize", backend="pillow"))
+    )
     monkeypatch.setattr(RandomFlip, "_flip", lambda self, results: None)
     assert "RandomFlip._flip is overridden or patched" in obstacle(lambda: loader_of("Faster R-CNN"))
 
@@ -176,15 +188,37 @@ def test_entry_point_trains_switches_validates_and_resumes(tmp_path, name):
     (tmp_path / "watching.py").write_text(WATCHING)
 
     def train(*more):
-        command = [*ONECOPY, "run", "--fast", sys.executable, MIM / "tools/train.py", "config.py", "--work-dir", ".", "--cfg-options", "randomness.seed=1", *more]
-        result = subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(tmp_path)}, capture_output=True, text=True)
+        command = [
+            *ONECOPY,
+            "run",
+            "--fast",
+            sys.executable,
+            MIM / "tools/train.py",
+            "config.py",
+            "--work-dir",
+            ".",
+            "--cfg-options",
+            "randomness.seed=1",
+            *more,
+        ]
+        result = subprocess.run(
+            command,
+            cwd=tmp_path,
+            env={**os.environ, "PYTHONPATH": str(tmp_path)},
+            capture_output=True,
+            text=True,
+        )
         assert result.returncode == 0, result.stderr
-        assert (result.stderr.count("native threads"), "without --fast" in result.stderr) == (2, False), result.stderr
+        assert (result.stderr.count("native threads"), "without --fast" in result.stderr) == (2, False), (
+            result.stderr
+        )
         return [json.loads(line[5:]) for line in result.stdout.splitlines() if line.startswith("SEEN")]
 
     steps, resumed = train(), train("--resume", "epoch_1.pth")
     assert [epoch for epoch, _ in steps] == [0, 0, 1, 1]
-    assert [[each[0] for each in seen] for _, seen in resumed] == [[each[0] for each in seen] for _, seen in steps[2:]]
+    assert [[each[0] for each in seen] for _, seen in resumed] == [
+        [each[0] for each in seen] for _, seen in steps[2:]
+    ]
     with open(DATA / "coco/annotations/instances_train2017.json") as file:
         owners = [annotation["image_id"] for annotation in json.load(file)["annotations"]]
     has_partners = [any(count > owners.count(image_id) for image_id, count in seen) for _, seen in steps]

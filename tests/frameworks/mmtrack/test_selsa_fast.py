@@ -23,13 +23,18 @@ def loader_of(tmp_path):
     own = {"ann_file": str(path), "img_prefix": str(tmp_path), "classes": ("a", "b")}
 
     def make(is_training=True, batch_size=1, flip_ratio=0.5):
-        config = Config.fromfile(Path(mmtrack.__file__).with_name(".mim") / "configs/_base_/datasets/imagenet_vid_fgfa_style.py")
+        config = Config.fromfile(
+            Path(mmtrack.__file__).with_name(".mim") / "configs/_base_/datasets/imagenet_vid_fgfa_style.py"
+        )
         sets = config.data.train if is_training else [config.data.val]
         for step in (step for each in sets for step in each.pipeline):
             if step.type == "SeqResize":
                 step.img_scale = (100, 60)
             if step.type == "SeqRandomFlip" and is_training:
                 step.flip_ratio = flip_ratio
+        if not is_training:
+            images = [{**image, "is_vid_train_frame": False} for image in content["images"]]
+            path.write_text(json.dumps({**content, "images": images}))
         sets = [{**each, **own} for each in sets]
         if batch_size > 1:  # mmtracking itself cannot stack the fewer references at a video's ends
             sets = sets[1:]
@@ -43,14 +48,36 @@ def summaries_of(batch):
     own = {name: value.data[0] for name, value in batch.items()}
     for at, image in enumerate(own["img"]):
         key, references = own["img_metas"][at], own["ref_img_metas"][at]
-        more = [key["flip"], len(references), references[0].get("frame_id", 0) - key.get("frame_id", 0), own["ref_img"][at][-1, :, :, :9].mean(), own["ref_gt_bboxes"][at].sum()]
+        more = [
+            key["flip"],
+            len(references),
+            references[0].get("frame_id", 0) - key.get("frame_id", 0),
+            own["ref_img"][at][-1, :, :, :9].mean(),
+            own["ref_gt_bboxes"][at].sum(),
+        ]
         yield summary(image, own["gt_bboxes"][at], own["gt_labels"][at], more)
 
 
 @pytest.mark.parametrize("batch_size", [1, 2])
 def test_training_samples_are_distributed_alike(loader_of, batch_size):
-    check_distribution(lambda **changes: loader_of(batch_size=batch_size, **changes), summaries_of, [{"flip_ratio": 0.3}])
+    check_distribution(
+        lambda **changes: loader_of(batch_size=batch_size, **changes), summaries_of, [{"flip_ratio": 0.3}]
+    )
+
+
+def without_leftovers(batch):
+    """A reference has these two if the same process has had it as a key frame before."""
+    for container in batch.get("ref_img_metas", []):
+        for metadata in container.data[0][0]:
+            for name in ("frame_stride", "num_left_ref_imgs"):
+                metadata.pop(name, None)
+    return batch
 
 
 def test_validation_batches_are_equal(loader_of):
-    check_evaluation(lambda: loader_of(False), lambda batch: batch["img"] + batch.get("ref_img", []), 1 / 57.12)
+    check_evaluation(
+        lambda: loader_of(False),
+        lambda batch: batch["img"] + batch.get("ref_img", []),
+        1 / 57.12,
+        without_leftovers,
+    )

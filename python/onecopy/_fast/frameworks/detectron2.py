@@ -80,7 +80,9 @@ def _resize_scale(step: Any, own: "Detectron2") -> list[Step]:
 @TABLE.entry(f"{_AUGMENTATIONS}.FixedSizeCrop")
 def _fixed_size_crop(step: Any, own: "Detectron2") -> list[Step]:
     own.is_random = True
-    return [t.Native("fixed_size_crop", tuple(step.crop_size), [int(step.pad_value)] * 3 if step.pad else None)]
+    return [
+        t.Native("fixed_size_crop", tuple(step.crop_size), [int(step.pad_value)] * 3 if step.pad else None)
+    ]
 
 
 class Detectron2(Translation):
@@ -98,13 +100,21 @@ class Detectron2(Translation):
         require_values(mapper, proposal_topk=None)
         require(mapper.image_format in ("BGR", "RGB"), mapper, f"image_format={mapper.image_format!r}")
         self._steps = TABLE.translate([mapper.augmentations], self)
-        has_masks, has_keypoints = (mapper.is_train and on for on in (mapper.use_instance_mask, mapper.use_keypoint))
-        require(not has_keypoints or mapper.keypoint_hflip_indices is not None, mapper, "no keypoint_hflip_indices")
+        has_masks, has_keypoints = (
+            mapper.is_train and on for on in (mapper.use_instance_mask, mapper.use_keypoint)
+        )
+        require(
+            not has_keypoints or mapper.keypoint_hflip_indices is not None,
+            mapper,
+            "no keypoint_hflip_indices",
+        )
         self.conventions = Conventions(
             applies_exif=True,
             is_opencv=False,
             bgr=mapper.image_format == "BGR",
-            masks={"polygon": "polygons", "bitmask": "bits"}[mapper.instance_mask_format] if has_masks else "none",
+            masks={"polygon": "polygons", "bitmask": "bits"}[mapper.instance_mask_format]
+            if has_masks
+            else "none",
             mirror=mirror_of(mapper.keypoint_hflip_indices) if has_keypoints else (),
         )
 
@@ -146,7 +156,10 @@ class Detectron2(Translation):
     def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool) -> Any:
         [frame], record = frames, dict(self._records[index])
         annotations = record.pop("annotations", None)
-        sample = {name: value if type(value) in (str, int) else copy.deepcopy(value) for name, value in record.items()}
+        sample = {
+            name: value if type(value) in (str, int) else copy.deepcopy(value)
+            for name, value in record.items()
+        }
         height, width = frame.original_size
         sample.setdefault("width", width)
         sample.setdefault("height", height)

@@ -30,10 +30,17 @@ def _listed_steps(dataset: Any) -> tuple[Any, list[Any]]:
     if hasattr(dataset, "pipeline_types"):  # MultiImageMixDataset
         require_tested(dataset, supplying=["full_init"])
         named = zip(dataset.pipeline, dataset.pipeline_types, strict=True)
-        inner, outer = dataset.dataset, [step for step, name in named if name not in (dataset._skip_type_keys or ())]
+        inner, outer = (
+            dataset.dataset,
+            [step for step, name in named if name not in (dataset._skip_type_keys or ())],
+        )
         require(hasattr(inner, "serialize_data"), dataset, f"a {type(inner).__name__} in it")
     require_tested(inner, supplying=["full_init"])
-    require(type(inner.pipeline).__name__ == "Compose", inner, f"a pipeline that is a {type(inner.pipeline).__name__}")
+    require(
+        type(inner.pipeline).__name__ == "Compose",
+        inner,
+        f"a pipeline that is a {type(inner.pipeline).__name__}",
+    )
     require_tested(inner.pipeline)
     return inner, [*inner.pipeline.transforms, *outer]
 
@@ -57,8 +64,14 @@ class MmDet(Translation):
         inner, steps = _listed_steps(dataset)
         super().__init__(inner)
         load, self._pack = _taken(steps, 0, _LOAD_IMAGE), _taken(steps, -1, _PACK)
-        require_values(load, color_type="color", imdecode_backend="cv2", file_client_args=None, backend_args=None)
-        require(_UNKNOWN_METADATA.isdisjoint(self._pack.meta_keys), self._pack, f"meta_keys={self._pack.meta_keys}")
+        require_values(
+            load, color_type="color", imdecode_backend="cv2", file_client_args=None, backend_args=None
+        )
+        require(
+            _UNKNOWN_METADATA.isdisjoint(self._pack.meta_keys),
+            self._pack,
+            f"meta_keys={self._pack.meta_keys}",
+        )
         names = [full_name(type(step)) for step in steps]
         # In evaluation it comes last, so that the labels stay in the file's coordinates.
         self._late = _taken(steps, -1, _LOAD_LABELS) if names[1:][-1:] == [_LOAD_LABELS] else None
@@ -67,7 +80,9 @@ class MmDet(Translation):
             require_values(early, with_bbox=True, with_label=True, with_seg=False, box_type="hbox")
             require(early.poly2mask or not early.with_mask, early, "poly2mask=False")
         self._has_labels = early is not None
-        self._so_far = so_far = Progress(is_float=load.to_float32, has_masks=early is not None and early.with_mask)
+        self._so_far = so_far = Progress(
+            is_float=load.to_float32, has_masks=early is not None and early.with_mask
+        )
         for step in steps:
             translated = TABLE.translate([step], so_far)
             so_far.steps += translated
@@ -81,7 +96,10 @@ class MmDet(Translation):
 
     def records(self) -> Iterator[dict[str, Any]]:
         infos = map(self.dataset.get_data_info, range(len(self.dataset)))
-        kept = ({name: info[name] for name in ("img_path", "img_id", "instances") if name in info} for info in infos)
+        kept = (
+            {name: info[name] for name in ("img_path", "img_id", "instances") if name in info}
+            for info in infos
+        )
         return records.canonical_records(kept, [])
 
     def steps(self, variant: Hashable) -> list[Step]:
@@ -115,7 +133,9 @@ class MmDet(Translation):
         crowds = frame["crowds"]
         if self._so_far.needs_boxes and not len(crowds):
             raise NotNative(f"its steps leave no box in {results['img_path']}")
-        data = DetDataSample(metainfo={name: results[name] for name in self._pack.meta_keys if name in results})
+        data = DetDataSample(
+            metainfo={name: results[name] for name in self._pack.meta_keys if name in results}
+        )
         # Crowds usually come last, and a slice copies no masks.
         count = len(crowds) - int(crowds.sum())
         parts = (~crowds, crowds) if crowds[:count].any() else (slice(count), slice(count, None))

@@ -212,7 +212,9 @@ def _mix_up(step: Any, so_far: Progress) -> list[Step]:
         t.Native("random_rescale", tuple(step.ratio_range)),
         t.RandomFlip(1 - step.flip_ratio),  # it flips when its draw is above the ratio
     ]
-    return [t.YoloxMixUp(None, partner=partner, fill=_colour(step.pad_val), prob=step.prob if is_cached else 1)]
+    return [
+        t.YoloxMixUp(None, partner=partner, fill=_colour(step.pad_val), prob=step.prob if is_cached else 1)
+    ]
 
 
 @TABLE.entry("mmdet.datasets.transforms.loading.FilterAnnotations")

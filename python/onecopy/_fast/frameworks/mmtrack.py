@@ -26,7 +26,13 @@ _FIRST_STEPS = (
     "transforms.SeqPad",
 )
 # These run as they are, with a placeholder for each image.
-_PACKING = ("VideoCollect", "ConcatVideoReferences", "SeqDefaultFormatBundle", "MultiImagesToTensor", "ToList")
+_PACKING = (
+    "VideoCollect",
+    "ConcatVideoReferences",
+    "SeqDefaultFormatBundle",
+    "MultiImagesToTensor",
+    "ToList",
+)
 _SUPPLYING = ("ref_img_sampling", "get_ann_info")
 _PLACEHOLDER = np.zeros((1, 1, 3), np.float32)
 
@@ -56,7 +62,10 @@ class MmTrack(Translation):
         require_values(dataset, proposals=None)
         require(dataset.ref_img_sampler, dataset, "no ref_img_sampler")
         steps = list(dataset.pipeline.transforms)
-        first = [steps.pop(0) if steps and full_name(type(steps[0])) == f"{_PIPELINES}.{name}" else None for name in _FIRST_STEPS]
+        first = [
+            steps.pop(0) if steps and full_name(type(steps[0])) == f"{_PIPELINES}.{name}" else None
+            for name in _FIRST_STEPS
+        ]
         load, self._labels, self._resize, self._flip, self._normalize, self._pad = first
         known = [f"{_PIPELINES}.formatting.{name}" for name in _PACKING]
         for step in steps:
@@ -68,16 +77,28 @@ class MmTrack(Translation):
             require_tested(step)
         self._packing = steps
         self._check_arguments(load)
-        self.is_random = bool(self._flip.flip_ratio) or "uniform" in dataset.ref_img_sampler.get("method", "uniform")
+        self.is_random = bool(self._flip.flip_ratio) or "uniform" in dataset.ref_img_sampler.get(
+            "method", "uniform"
+        )
         self.pixel_step = 1 / float(min(self._normalize.std))
-        self.conventions = Conventions(applies_exif=True, is_opencv=True, bgr=not self._normalize.to_rgb, is_ragged=False)
+        self.conventions = Conventions(
+            applies_exif=True, is_opencv=True, bgr=not self._normalize.to_rgb, is_ragged=False
+        )
         self._ids = np.sort(np.array(list(dataset.coco.imgs)))
 
     def _check_arguments(self, load: Any) -> None:
-        require_values(load, to_float32=False, color_type="color", channel_order="bgr", file_client_args={"backend": "disk"})
+        require_values(
+            load,
+            to_float32=False,
+            color_type="color",
+            channel_order="bgr",
+            file_client_args={"backend": "disk"},
+        )
         if self._labels:
             require_values(self._labels, with_mask=False, with_seg=False)
-        require_values(self._resize, ratio_range=None, backend="cv2", interpolation="bilinear", override=False)
+        require_values(
+            self._resize, ratio_range=None, backend="cv2", interpolation="bilinear", override=False
+        )
         require(len(self._resize.img_scale) == 1, self._resize, "several scales")
         require_values(self._flip, share_params=True, direction="horizontal")
         require(self._pad.size_divisor and not self._pad.pad_to_square, self._pad, "no size_divisor")
@@ -107,7 +128,7 @@ class MmTrack(Translation):
     def order(self, index: int) -> Order:
         infos = self.dataset.ref_img_sampling(self.dataset.data_infos[index], **self.dataset.ref_img_sampler)
         rows = np.searchsorted(self._ids, [info["id"] for info in infos]).tolist()
-        return Order(rows, random.random() < (self._flip.flip_ratio or 0), infos)
+        return Order(rows, random.random() < (self._flip.flip_ratio or 0), list(map(dict, infos)))
 
     def _padded(self, frame: Frame) -> list[int]:
         return [side + -side % self._pad.size_divisor for side in frame.size]
@@ -137,13 +158,17 @@ class MmTrack(Translation):
         return results
 
     def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool) -> Any:
-        packed: Any = [self._results(*each, bool(order.variant)) for each in zip(order.note, frames, strict=True)]
+        packed: Any = [
+            self._results(*each, bool(order.variant)) for each in zip(order.note, frames, strict=True)
+        ]
         for step in self._packing:
             packed = step(packed)
         if not has_images:
             return packed
         height, width = self._padded(frames[0])
-        return _with_images(packed, torch.from_numpy(np.stack([each.image[:, :height, :width] for each in frames])))
+        return _with_images(
+            packed, torch.from_numpy(np.stack([each.image[:, :height, :width] for each in frames]))
+        )
 
     def stacks(self, collate_fn: Any, batch_size: int) -> bool:
         function = collate_fn.func if isinstance(collate_fn, functools.partial) else collate_fn

@@ -54,7 +54,9 @@ def _shortest_edge(step: Any, own: "RfDetr") -> list[Step]:
     own.so_far.takes(step, "Pillow image")
     require_values(step, max_size=None)
     own.is_random |= len(step.sizes) > 1
-    return [t.Native("resize_shortest_edge", step.sizes, None, _core.Rounding.RF_DETR, _core.Resample.BILINEAR)]
+    return [
+        t.Native("resize_shortest_edge", step.sizes, None, _core.Rounding.RF_DETR, _core.Resample.BILINEAR)
+    ]
 
 
 @TABLE.entry(f"{_OWN}.RandomSizedCrop")
@@ -95,7 +97,9 @@ class RfDetr(Translation):
         self._steps = [*TABLE.translate([dataset._transforms], self), *self.so_far.last_steps()]
         require(self.has_shares, dataset, "no Normalize")
         self.pixel_step = 1 / min(self.so_far.std)
-        self.conventions = Conventions(applies_exif=True, is_opencv=False, reduces=dataset._draft_size is not None)
+        self.conventions = Conventions(
+            applies_exif=True, is_opencv=False, reduces=dataset._draft_size is not None
+        )
 
     def _record(self, index: int) -> dict[str, Any]:
         image_id = self.dataset.ids[index]
@@ -127,7 +131,8 @@ class RfDetr(Translation):
         areas = np.array([each["area"] * scale for each in kept], np.float32) if is_whole else sides.prod(1)
         classes = [each["category_id"] if labels is None else labels[each["category_id"]] for each in kept]
         target = {
-            "boxes": np.hstack([corners[:, :2] + sides / 2, sides]) / np.array([width, height] * 2, np.float32),
+            "boxes": np.hstack([corners[:, :2] + sides / 2, sides])
+            / np.array([width, height] * 2, np.float32),
             "labels": np.array(classes, np.int64),
             "image_id": np.array([image_id]),
             "area": areas,

@@ -14,7 +14,15 @@ from onecopy.vision._parts import transforms as t
 _V1, _V2 = "torchvision.transforms.transforms", "torchvision.transforms.v2"
 _PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 _TIMM_OPERATIONS = (
-    *("AutoContrast", "Equalize", "Invert", "Rotate", "PosterizeIncreasing", "SolarizeIncreasing", "SolarizeAdd"),
+    *(
+        "AutoContrast",
+        "Equalize",
+        "Invert",
+        "Rotate",
+        "PosterizeIncreasing",
+        "SolarizeIncreasing",
+        "SolarizeAdd",
+    ),
     *("ColorIncreasing", "ContrastIncreasing", "BrightnessIncreasing", "SharpnessIncreasing"),
     *("ShearX", "ShearY", "TranslateXRel", "TranslateYRel"),
 )
@@ -111,7 +119,11 @@ def _random_crop(step: Any, so_far: Progress) -> list[Step]:
 @TABLE.entry(*_both("RandomResizedCrop", "_geometry"))
 def _resized_crop(step: Any, so_far: Progress) -> list[Step]:
     so_far.is_random, resample = True, _resampling(step, so_far)
-    return [t.RandomResizedCrop(tuple(step.size), scale=tuple(step.scale), ratio=tuple(step.ratio), resample=resample)]
+    return [
+        t.RandomResizedCrop(
+            tuple(step.size), scale=tuple(step.scale), ratio=tuple(step.ratio), resample=resample
+        )
+    ]
 
 
 @TABLE.entry(*_both("RandomHorizontalFlip", "_geometry"), *_both("RandomVerticalFlip", "_geometry"))
@@ -137,7 +149,9 @@ def _rand_augment(step: Any, so_far: Progress) -> list[Step]:
     return [t.RandAugment(step.num_ops, step.magnitude, fill=_fill_of(step), resample=resample)]
 
 
-@TABLE.entry("torchvision.transforms.autoaugment.TrivialAugmentWide", f"{_V2}._auto_augment.TrivialAugmentWide")
+@TABLE.entry(
+    "torchvision.transforms.autoaugment.TrivialAugmentWide", f"{_V2}._auto_augment.TrivialAugmentWide"
+)
 def _trivial_augment(step: Any, so_far: Progress) -> list[Step]:
     so_far.takes(step, "Pillow image")
     require_values(step, num_magnitude_bins=31)
@@ -188,8 +202,13 @@ def _to_dtype(step: Any, so_far: Progress) -> list[Step]:
 @TABLE.entry(*_both("Normalize", "_misc"))
 def _normalize(step: Any, so_far: Progress) -> list[Step]:
     so_far.takes(step, "float tensor")
-    mean, std = (torch.as_tensor(each, dtype=torch.float64).expand(3).tolist() for each in (step.mean, step.std))
-    so_far.mean = [level + added * unit for level, added, unit in zip(so_far.mean, mean, so_far.std, strict=True)]
+    mean, std = (
+        torch.as_tensor(each, dtype=torch.float64).expand(3).tolist() for each in (step.mean, step.std)
+    )
+    so_far.mean = [
+        level + added * unit for level, added, unit in zip(so_far.mean, mean, so_far.std, strict=True)
+    ]
+    so_far.is_wrapped &= type(step).__module__ != _V1
     so_far.std = [unit * each for unit, each in zip(so_far.std, std, strict=True)]
     return so_far.becomes(step, "float tensor")
 
@@ -214,7 +233,9 @@ def _timm_crop(step: Any, so_far: Progress) -> list[Step]:
     so_far.takes(step, "Pillow image")
     so_far.is_random = True
     size, ranges = tuple(step.size), {"scale": tuple(step.scale), "ratio": tuple(step.ratio)}
-    crops = [t.RandomResizedCrop(size, **ranges, resample=each) for each in _timm_filters(step, step.interpolation)]
+    crops = [
+        t.RandomResizedCrop(size, **ranges, resample=each) for each in _timm_filters(step, step.interpolation)
+    ]
     return [t.RandomChoice(crops)]
 
 
@@ -251,5 +272,7 @@ def _timm_erasing(step: Any, so_far: Progress) -> list[Step]:
     ratio: Any = tuple(map(math.exp, step.log_aspect_ratio))
     fill: Any = "noise" if step.per_pixel else 0
     so_far.is_random = True
-    so_far.erasing = [t.RandomErasing(step.probability, scale=(step.min_area, step.max_area), ratio=ratio, fill=fill)]
+    so_far.erasing = [
+        t.RandomErasing(step.probability, scale=(step.min_area, step.max_area), ratio=ratio, fill=fill)
+    ]
     return so_far.becomes(step, "float tensor")

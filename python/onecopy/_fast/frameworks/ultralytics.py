@@ -19,7 +19,11 @@ from onecopy.vision._parts import rotated_boxes
 from onecopy.vision._parts import transforms as t
 
 _OUTLINE_POINTS = 1000
-_LABEL_KEYS = frozenset({"im_file", "shape", "cls", "bboxes", "segments", "keypoints", "normalized", "bbox_format"})
+_LABEL_KEYS = frozenset(
+    {"im_file", "shape", "cls", "bboxes", "segments", "keypoints", "normalized", "bbox_format"}
+)
+# Added to each visibility, since Ultralytics keeps the place of a hidden keypoint and the threads do not.
+_LIFT = np.array([0, 0, 1], np.float32)
 _PLACEHOLDER = torch.zeros(0, dtype=torch.uint8)
 
 
@@ -32,9 +36,25 @@ def _annotations(label: dict[str, Any], height: int, width: int, are_oriented: b
         points = (outline * sides).ravel().tolist()
         annotation |= {"oriented_box": points} if are_oriented else {"segmentation": [points]}
     if label["keypoints"] is not None:
-        for annotation, points in zip(found, label["keypoints"] * [width, height, 1], strict=True):
+        for annotation, points in zip(found, label["keypoints"] * [width, height, 1] + _LIFT, strict=True):
             annotation["keypoints"] = points.ravel().tolist()
     return found
+
+
+def in_one_order(batch: Any) -> Any:
+    """Instances are sorted by their masks' areas, and NumPy puts equal ones in any order."""
+    if isinstance(batch, list):
+        return list(map(in_one_order, batch))
+    if "masks" not in batch:
+        return batch
+    order = np.argsort(
+        (
+            batch["bboxes"].double() @ torch.tensor([1, 0.7, 0.3, 0.1]).double() + 4 * batch["batch_idx"]
+        ).numpy()
+    )
+    is_covered = batch["masks"].clamp(max=1)
+    ordered = {name: batch[name][order] for name in ("bboxes", "cls")}
+    return {**batch, **ordered, "masks": is_covered, "sem_masks": batch["sem_masks"] * is_covered}
 
 
 class Ultralytics(Translation):
@@ -94,7 +114,12 @@ class Ultralytics(Translation):
     def _metadata(self, index: int, frame: Frame) -> dict[str, Any]:
         sides, longest = frame.original_size, self.dataset.imgsz
         ratios = tuple(min(math.ceil(side * (longest / max(sides))), longest) / side for side in sides)
-        found = {"im_file": self.dataset.im_files[index], "ori_shape": sides, "resized_shape": frame.size, "ratio_pad": ratios}
+        found = {
+            "im_file": self.dataset.im_files[index],
+            "ori_shape": sides,
+            "resized_shape": frame.size,
+            "ratio_pad": ratios,
+        }
         if self._so_far.is_letterboxed:
             found["ratio_pad"] = ratios, tuple(map(round, frame["matrices"][:2, 2].tolist()))
         if self.dataset.rect:
@@ -108,10 +133,13 @@ class Ultralytics(Translation):
         boxes /= np.array([width, height, width, height], np.float32)
         found = {"cls": classes[:, None], "bboxes": boxes, "batch_idx": np.zeros_like(classes)}
         if self.conventions.mirror:
-            found["keypoints"] = frame["keypoints"] / np.array([width, height, 1], np.float32)
+            found["keypoints"] = np.maximum(frame["keypoints"] - _LIFT, 0) / np.array(
+                [width, height, 1], np.float32
+            )
         if self._format.return_mask:
             instances = frame["instance_maps"]
-            found["masks"] = instances[None].astype(np.uint8) if len(classes) < 256 else instances[None]
+            dtype = np.float32 if not len(classes) else np.uint8 if len(classes) < 256 else np.int32
+            found["masks"] = instances[None].astype(dtype)
             # Its own loader gives the background the last instance's class.
             found["sem_masks"] = np.concatenate([classes[-1:].sum(keepdims=True), classes]).take(instances)
         tensors = {name: torch.from_numpy(array) for name, array in found.items()}
@@ -123,6 +151,9 @@ class Ultralytics(Translation):
         [frame] = frames
         image = torch.from_numpy(frame.image) if has_images else _PLACEHOLDER
         return {**self._metadata(index, frame), "img": image, **self._labels(frame)}
+
+    def comparable(self, batch: Any) -> Any:
+        return in_one_order(batch)
 
     def stacks(self, collate_fn: Any, batch_size: int) -> bool:
         return is_tested_function(collate_fn, "ultralytics.data.dataset.YOLODataset.collate_fn")

@@ -63,7 +63,9 @@ def _copy_paste(step: Any, so_far: Progress) -> list[Step]:
 def _perspective(step: Any, so_far: Progress) -> list[Step]:
     require(step.size and step.size[0] == step.size[1], step, f"size={step.size}")
     so_far.is_random = True
-    scale = step.scale if isinstance(step.scale, tuple | list) else (max(1 - step.scale, 0.001), 1 + step.scale)
+    scale = (
+        step.scale if isinstance(step.scale, tuple | list) else (max(1 - step.scale, 0.001), 1 + step.scale)
+    )
     return [
         t.UltralyticsAffine(
             step.degrees,
@@ -102,9 +104,13 @@ def _albumentations(step: Any, so_far: Progress) -> list[Step]:
     steps = []
     for transform in compose.transforms:
         if chance := transform.p:
+            is_pixel_only = "ImageOnlyTransform" in [kind.__name__ for kind in type(transform).__mro__]
+            require(is_pixel_only, step, f"a {type(transform).__name__}, which may move pixels")
             certain = copy.deepcopy(transform)
             certain.p = 1
-            steps.append(t.RandomApply([_swapped_channels(), type(compose)([certain]), _swapped_channels()], chance))
+            steps.append(
+                t.RandomApply([_swapped_channels(), type(compose)([certain]), _swapped_channels()], chance)
+            )
     return steps if step.p * compose.p == 1 else [t.RandomApply(steps, step.p * compose.p)]
 
 

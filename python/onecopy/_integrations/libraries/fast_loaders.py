@@ -11,7 +11,7 @@ from onecopy._integrations.watcher import require
 
 # On a dataset of Ultralytics that asked for cache=ram, and has yet to fill it.
 _WANTS_RAM = "_onecopy_wants_ram"
-_fill_ram_cache: list[Callable[[Any], None]] = []
+_fill_ram_cache: list[Callable[[Any], object]] = []
 
 
 def _identity_in_store(holder: Any) -> object:
@@ -46,20 +46,19 @@ def hook_ultralytics(library: Any) -> None:
     """Puts off cache=ram until it is known whether the machine's pixel cache takes its place."""
     base = library.BaseDataset
     require(base, "check_cache_ram", "cache_images")
-    stock_check = base.check_cache_ram
+    stock_check, stock_fill = base.check_cache_ram, base.cache_images
 
     @functools.wraps(stock_check)
     def check_cache_ram(self: Any, *arguments: Any, **options: Any) -> Any:
         if not is_fast():
             return stock_check(self, *arguments, **options)
         setattr(self, _WANTS_RAM, True)
-        self.cache = None  # as it is left when the memory is too small
-        return False
+        return True
 
-    def fill(dataset: Any) -> None:
-        dataset.cache = "ram"
-        if stock_check(dataset):
-            dataset.cache_images()
+    @functools.wraps(stock_fill)
+    def cache_images(self: Any) -> None:
+        if _WANTS_RAM not in vars(self):
+            stock_fill(self)
 
-    _fill_ram_cache.append(fill)
-    base.check_cache_ram = check_cache_ram
+    _fill_ram_cache[:] = [lambda dataset: stock_check(dataset) and stock_fill(dataset)]
+    base.check_cache_ram, base.cache_images = check_cache_ram, cache_images

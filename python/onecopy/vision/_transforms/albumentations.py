@@ -42,6 +42,8 @@ class Albumentations:
         library = sys.modules["albumentations"]
         if not isinstance(compose, library.Compose):
             raise InputError(f"{type(compose).__name__} is one step of Albumentations. Put it in a Compose.")
+        if any(type(step).__name__.startswith("ToTensor") for step in compose.transforms):
+            raise InputError("the Compose has ToTensorV2. Leave that out: batches are tensors already.")
         if not hasattr(compose, "set_random_seed"):
             raise InputError(
                 f"Albumentations {library.__version__} draws from generators that all threads share. "

@@ -37,8 +37,8 @@ def _check_function(step: Step) -> None:
         raise ArgumentTypeError(f"{step!r} {problem}.")
     if type(step).__module__.startswith(("torchvision.", "torch.")):
         raise ArgumentTypeError(
-            f"{step!r} {problem}. Use ours of that name, or call it on sample.image in a function of your "
-            "own."
+            f"{step!r} {problem}. List ours in its place, or call it on sample.image in a function of your "
+            "own. Batches are tensors already, and Normalize makes them floats."
         )
     try:
         inspect.signature(step).bind(None, None)
