@@ -11,10 +11,12 @@ import augment_rows
 import cache_rows
 import coco_rows
 import diagnose_rows
+import fast_rows
 import framework_rows
 import image_rows
 import inherited_rows
 import large_photo_rows
+import learning_rows
 import loader_rows
 import mask_rows
 import nuscenes_rows
@@ -61,6 +63,8 @@ def _measure_on_distinct_files(options: argparse.Namespace, photos: tuple[str, s
         print_table(
             [*rows, cache_rows.ultralytics_row(trainer_sets), *large_photo_rows.measure(photos[1], scratch)]
         )
+    if options.fast:
+        print_table(fast_rows.measure(trainer_sets))
     if options.storage:
         print_table([*storage_rows.archive_rows(files, scratch), storage_rows.s3_row(files, scratch)])
 
@@ -90,6 +94,8 @@ def main() -> None:
         "--pixels", action="store_true", help="the pixel cache and large photos; needs --photos"
     )
     parser.add_argument("--storage", action="store_true", help="archives and S3; needs --photos")
+    parser.add_argument("--fast", action="store_true", help="`onecopy run --fast`; needs --photos")
+    parser.add_argument("--learning", action="store_true", help="train small models, plain and with --fast")
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
     parser.add_argument("--stock", action="store_true", help="the frameworks' own loaders; needs --photos")
     parser.add_argument(
@@ -98,7 +104,7 @@ def main() -> None:
     options = parser.parse_args()
     if not any(vars(options).values()):
         parser.error("give one or more of the options")
-    for name in ("diagnostics", "pipeline", "pixels", "recipes", "stock", "storage", "yolo"):
+    for name in ("diagnostics", "fast", "pipeline", "pixels", "recipes", "stock", "storage", "yolo"):
         if getattr(options, name) and not options.photos:
             parser.error(f"--{name} needs --photos")
     if options.tenfold and not options.annotations:
@@ -129,7 +135,7 @@ def main() -> None:
                         *image_rows.measure_memory(*photos),
                     ]
                 )
-            if options.recipes or options.pixels or options.storage:
+            if options.recipes or options.pixels or options.fast or options.storage:
                 _measure_on_distinct_files(options, photos, scratch)
             if options.yolo:
                 print_table(yolo_rows.measure(options.yolo, options.photos[1], scratch))
@@ -137,6 +143,8 @@ def main() -> None:
                 print_table(stock_rows.measure(photos))
             if options.diagnostics:
                 print_table(diagnose_rows.measure(options.diagnostics[0], options.diagnostics[1], photos))
+        if options.learning:
+            print_table(learning_rows.measure(scratch))
         if options.run:
             print_table([*startup_rows.measure(), *inherited_rows.measure()])
         if options.loader:

@@ -101,7 +101,7 @@ def time_trainer(annotations: str, folder: str) -> dict[str, Any]:
     torch.set_num_threads(1)
     dataset, resize = vision.Detection(annotations, folder), vision.Resize(640)
     options: Any = {"batch_size": _BATCH_SIZE, "threads": max(usable_cores() - 1, 1), "endless": True}
-    lists = {"none": [resize], **{name: [resize, function] for name, function in _FUNCTIONS.items()}}
+    lists: Any = {"none": [resize], **{name: [resize, function] for name, function in _FUNCTIONS.items()}}
     streams = {name: iter(vision.Pipeline(dataset, steps, **options)) for name, steps in lists.items()}
     rounds = [{name: _step_seconds(batches) for name, batches in streams.items()} for _ in range(150)]
     return {name: 1000 * statistics.median(each[name] for each in rounds) for name in streams}

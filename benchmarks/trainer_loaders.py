@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from harness import tree_cpu_seconds
@@ -29,7 +30,7 @@ def _for_ever(batches: Iterable[Any]) -> Iterator[Any]:
     return itertools.chain.from_iterable(itertools.repeat(batches))
 
 
-def _ultralytics(task: str, root: str, cache: str | bool = False) -> Stream:
+def _ultralytics(task: str, root: str, cache: str | bool = False, is_whole: bool = False) -> Stream:
     from ultralytics.cfg import get_cfg
     from ultralytics.data import build_dataloader, build_yolo_dataset
     from ultralytics.data.utils import check_det_dataset
@@ -38,7 +39,7 @@ def _ultralytics(task: str, root: str, cache: str | bool = False) -> Stream:
     dataset = build_yolo_dataset(get_cfg(overrides={"task": task, "cache": cache}), data["train"], 16, data)
     # It is there only because that package is installed, and the recipe has no such step.
     steps = dataset.transforms.transforms
-    steps[:] = [step for step in steps if type(step).__name__ != "Albumentations"]
+    steps[:] = [step for step in steps if type(step).__name__ != "Albumentations" or is_whole]
     return ((batch["img"], len(batch["cls"])) for batch in _for_ever(build_dataloader(dataset, 16, 8)))
 
 
@@ -133,6 +134,41 @@ def _our_timm(_: str, root: str) -> Stream:
     return ((batch.images, 0) for batch in _for_ever(batches))
 
 
+def _detectron2(_: str, root: str) -> Stream:
+    from detectron2 import model_zoo
+    from detectron2.data import build_detection_train_loader
+    from detectron2.data.datasets import register_coco_instances
+
+    vars(np)["int"] = int  # detectron2 0.6 prints no class table without it
+    register_coco_instances("train", {}, *_coco(root))
+    cfg = model_zoo.get_config("COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_1x.yaml")
+    cfg.DATASETS.TRAIN, cfg.DATALOADER.NUM_WORKERS, cfg.SOLVER.IMS_PER_BATCH = ("train",), usable_cores(), 2
+    for batch in build_detection_train_loader(cfg):
+        yield [each["image"] for each in batch], sum(len(each["instances"]) for each in batch)
+
+
+def _imagenet(_: str, root: str) -> Stream:
+    """The transforms of torchvision's references/classification/presets.py, at its defaults."""
+    from torchvision import datasets, transforms
+
+    steps = [
+        transforms.RandomResizedCrop(224),
+        transforms.RandomHorizontalFlip(),
+        transforms.PILToTensor(),
+        transforms.ConvertImageDtype(torch.float32),
+        transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    ]
+    dataset = datasets.ImageFolder(f"{root}/classes", transforms.Compose(steps))
+    loader = torch.utils.data.DataLoader(dataset, 32, shuffle=True, num_workers=usable_cores())
+    return ((images, 0) for images, _ in _for_ever(loader))
+
+
+_UNMODIFIED: dict[str, Callable[[str, str], Stream]] = {
+    "detectron2": _detectron2,
+    "imagenet": _imagenet,
+    "mmdet": _mmdet,
+    "ultralytics": partial(_ultralytics, is_whole=True),
+}
 _LOADERS: dict[str, tuple[Callable[[str, str], Stream], Callable[[str, str], Stream]]] = {
     "ultralytics": (_ultralytics, _our_ultralytics),
     "cached ultralytics": (partial(_ultralytics, cache="ram"), partial(_our_ultralytics, caches=True)),
@@ -143,22 +179,36 @@ _LOADERS: dict[str, tuple[Callable[[str, str], Stream], Callable[[str, str], Str
 
 
 def time_loader(trainer: str, variant: str, root: str, is_ours: bool) -> dict[str, Any]:
+    return _timed(partial(_LOADERS[trainer][is_ours], variant, root), 0)
+
+
+def time_unmodified(trainer: str, variant: str, root: str, skipped: int) -> dict[str, Any]:
+    """Whether `--fast` is on is up to the environment. The first `skipped` samples fill the pixel cache."""
+    return _timed(partial(_UNMODIFIED[trainer], variant, root), skipped)
+
+
+def _timed(make: Callable[[], Stream], skipped: int) -> dict[str, Any]:
     """Also the mean pixel value and the boxes of a sample, which tell whether two loaders do the same job."""
     os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "NO_ALBUMENTATIONS_UPDATE": "1"}
     torch.set_num_threads(1)
-    stream = iter(_LOADERS[trainer][is_ours](variant, root))
+    stream = iter(make())
+    while skipped > 0:
+        skipped -= len(next(stream)[0])
+    os.sync()
     levels, boxes = list[float](), 0
     while len(levels) < _WARM_UP:
         images, count = next(stream)
         levels += [float(image[:, ::8, ::8].float().mean()) for image in images]
         boxes += count
     started, cpu_started, done = time.perf_counter(), tree_cpu_seconds(), 0
+    thread_started = time.thread_time()
     while (seconds := time.perf_counter() - started) < _SECONDS or done < 2 * _WARM_UP:
         images, count = next(stream)
         done, boxes = done + len(images), boxes + count
     return {
         "rate": done / seconds,
         "cpu": 1000 * (tree_cpu_seconds() - cpu_started) / done,
+        "own thread": 1000 * (time.thread_time() - thread_started) / done,
         "level": sum(levels) / len(levels),
         "boxes": boxes / (len(levels) + done),
     }

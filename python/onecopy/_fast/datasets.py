@@ -48,6 +48,12 @@ class Translated(NamedTuple):
     locate: Callable[[int], tuple[int, int]]  # from an index to a part's number, and the index in that
 
 
+def _alone(dataset: Any, module: str, kind: str) -> Translated:
+    part = getattr(importlib.import_module(f"{__package__}.frameworks.{module}"), kind)(dataset)
+    indices = range(len(dataset))
+    return Translated([part], lambda index: (0, indices[index]))
+
+
 def _concatenated(dataset: Any) -> Translated:
     inner = list(map(translated, dataset.datasets))
     ends, firsts = list(dataset.cumulative_sizes), [0]
@@ -66,9 +72,7 @@ def translated(dataset: Any) -> Translated:
     for name in map(full_name, type(dataset).__mro__):
         if name in _TRANSLATIONS:
             module, kind = _TRANSLATIONS[name]
-            part = getattr(importlib.import_module(f"{__package__}.frameworks.{module}"), kind)(dataset)
-            length = len(dataset)
-            return Translated([part], lambda index: (0, range(length)[index]))
+            return _alone(dataset, module, kind)
         if name == _CONCAT or name in _WRAPPERS:
             require_tested(dataset, supplying=["full_init"])
             return _concatenated(dataset) if name == _CONCAT else _wrapped(dataset, *_WRAPPERS[name])

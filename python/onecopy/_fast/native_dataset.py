@@ -44,7 +44,8 @@ class NativeDataset:
         reduces = rules.reduces or settings.reduces_decoding()
         self.is_exact = not translation.is_random and not reduces
         place = self.key, os.getcwd(), self.caches, reduces
-        self.datasets, self.origins = _opened[place] = _opened.pop(place, None) or self._open(reduces)
+        _opened[place] = _opened.pop(place) if place in _opened else self._open(reduces)
+        self.datasets, self.origins = _opened[place]
         if len(_opened) > _KEPT:
             del _opened[next(iter(_opened))]
 

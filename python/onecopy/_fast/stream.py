@@ -1,4 +1,4 @@
-"""Keeps the native threads supplied with a sampler's batches, and makes the framework's own of what they give."""
+"""Feeds a sampler's batches to the native threads, and makes the framework's own of what they give."""
 
 import collections
 import contextlib
@@ -20,13 +20,13 @@ from onecopy.vision._parts import Capacity, Positions, Recipe, default_threads, 
 
 class _Wanted(NamedTuple):
     part: int
-    index: int  # in that part
+    own_index: int  # in that part
     order: Order
 
 
 @dataclass
 class _Run:
-    """Samples of one batch that follow each other and share a recipe, so that the threads make them together."""
+    """Samples of a batch that follow each other and share a recipe. The threads make them together."""
 
     recipe: Recipe
     samples: list[_Wanted]
@@ -133,7 +133,9 @@ class Stream:
     def _sample(self, wanted: _Wanted, frames: list[Frame] | str, has_images: bool) -> Any:
         if isinstance(frames, str):
             raise NotNative(frames)
-        return self._job.parts[wanted.part].translation.sample(wanted.index, wanted.order, frames, has_images)
+        return self._job.parts[wanted.part].translation.sample(
+            wanted.own_index, wanted.order, frames, has_images
+        )
 
     def _sample_or_own(self, index: Any, wanted: _Wanted, frames: list[Frame] | str) -> Any:
         """The framework's own code may get over what ours does not, and else raises what it always would."""

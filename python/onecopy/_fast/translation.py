@@ -100,7 +100,7 @@ class Translation(abc.ABC):
 
     @abc.abstractmethod
     def holder(self) -> object:
-        """The object that holds the records, or an iterator of such. While it pickles to the same bytes, they are the same."""
+        """What holds the records, or an iterator of such. While its pickle stays the same, so do they."""
 
     @abc.abstractmethod
     def records(self) -> Iterable[dict[str, Any]]:

@@ -65,7 +65,7 @@ def install(
         fast: Whether the loaders that onecopy knows run on its native threads. Their samples then have the
             same distribution, but other random numbers.
         cache_pixels: With `fast`: True, or a size such as "20G", to decode each image once a machine.
-        reduced_decoding: With `fast`: whether large JPEGs are decoded smaller, where the output needs no more.
+        reduced_decoding: With `fast`: whether large JPEGs are decoded smaller, where that is enough.
 
     None keeps a setting as the environment has it.
 

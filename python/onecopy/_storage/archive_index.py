@@ -101,8 +101,8 @@ def _tar_members(
             yield files[target]._replace(name=name)
         elif not is_clutter(name):
             raise InputError(
-                f"{shown}: its member {name.decode(errors='replace')} is a link to no file in it. Pack it anew, "
-                "with tar --dereference."
+                f"{shown}: its member {name.decode(errors='replace')} is a link to no file in it. Pack it "
+                "anew, with tar --dereference."
             )
 
 
@@ -113,8 +113,8 @@ def members_of(file: IO[bytes], size: int, shown: str, show: Callable[[int], Non
     for magic, kind in _COMPRESSED.items():
         if start.startswith(magic) and not is_tar:
             raise InputError(
-                f"{shown}: it is compressed as a whole ({kind}), so no member can be read alone. Decompress it "
-                "to a plain tar."
+                f"{shown}: it is compressed as a whole ({kind}), so no member can be read alone. "
+                "Decompress it to a plain tar."
             )
     is_zip = not is_tar and (start.startswith(b"PK") or shown.lower().endswith(".zip"))
     try:

@@ -88,7 +88,7 @@ def _home_process() -> int:
 
 
 def _refuse_after_fork(location: str) -> None:
-    """A child lacks obstore's threads and shares their epoll: a request hangs it, and can crash the parent."""
+    """A child lacks obstore's threads but shares their epoll: a request hangs, and can crash the parent."""
     if _home_process() != os.getpid():
         raise FileError(
             f"{shown(location)}: a process that was forked after the first request cannot send any. Start it "

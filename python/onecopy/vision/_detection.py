@@ -85,8 +85,8 @@ class Detection(Source):
         found = detect(request)
         if found.format.name == "packed_classes":
             raise InputError(
-                f"{shown(request.path)}: expected annotations, found an archive or a folder in a bucket. Give a "
-                "COCO file first and this after it, or unpack it."
+                f"{shown(request.path)}: expected annotations, found an archive or a folder in a bucket. "
+                "Give a COCO file first and this after it, or unpack it."
             )
         if found.format.task is not Task.DETECTION:
             raise InputError(
@@ -165,7 +165,8 @@ class Video(Detection):
         found = detect(request)
         if found.format.name != "coco":
             raise InputError(
-                f"{shown(request.path)}: this is {found.format.description}, with no videos. Give a CocoVID file."
+                f"{shown(request.path)}: this is {found.format.description}, with no videos. Give a CocoVID "
+                "file."
             )
         return found.read()
 

@@ -65,7 +65,7 @@ class Origins:
         return files
 
     def natives(self, first_resize: str | None) -> list[_core.ImageOrigin]:
-        """For each part. `first_resize` describes the fixed resize that the transforms start with, if they do."""
+        """For each part. `first_resize` is the fixed resize that the transforms start with, if they do."""
         forms = ["", f", after {first_resize}"] if first_resize else [""]
         decoders = onecopy.__version__, _core.JPEG_LIBRARY, PIL.__version__
         keys: list[list[str]] = []

@@ -82,14 +82,16 @@ def test_validation_batches_are_equal(loaders, task):
 
 
 def test_closing_the_mosaic_takes_effect(loaders):
-    def closed(make):
+    make = loaders("detect")
+
+    def closed():
         loader = make()
         next(iter(loader))
         loader.dataset.close_mosaic(hyp=get_cfg())
         loader.reset()
         return loader
 
-    check_distribution(lambda make=loaders("detect"): closed(make), summaries_of)
+    check_distribution(closed, summaries_of)
 
 
 def test_its_albumentations_step_runs_as_often_and_on_bgr(loaders):

@@ -151,7 +151,8 @@ train_dataloader = dict(dataset=dict(dataset=dict(data_root=ROOT, indices=8)))
 model = dict(backbone=dict(widen_factor=0.0625, init_cfg=None, norm_cfg=BN),
              neck=dict(in_channels=[16, 32, 64], out_channels=16, norm_cfg=BN),
              bbox_head=dict(in_channels=16, feat_channels=16, norm_cfg=BN))
-custom_hooks = [dict(type="PipelineSwitchHook", switch_epoch=1, switch_pipeline={{_base_.train_pipeline_stage2}})]
+custom_hooks = [dict(type="PipelineSwitchHook", switch_epoch=1,
+                     switch_pipeline={{_base_.train_pipeline_stage2}})]
 train_dataloader = dict(dataset=dict(data_root=ROOT, indices=8))
 """,
 }

@@ -62,7 +62,7 @@ class MmTrack(Translation):
         require_values(dataset, proposals=None)
         require(dataset.ref_img_sampler, dataset, "no ref_img_sampler")
         steps = list(dataset.pipeline.transforms)
-        first = [
+        first: list[Any] = [
             steps.pop(0) if steps and full_name(type(steps[0])) == f"{_PIPELINES}.{name}" else None
             for name in _FIRST_STEPS
         ]

@@ -95,7 +95,7 @@ def _cut_mix(step: Any, so_far: Progress) -> list[Step]:
 
 @TABLE.entry(f"{_OWN}.Albumentations")
 def _albumentations(step: Any, so_far: Progress) -> list[Step]:
-    """Its transforms run as they are, on BGR. The threads draw each one's chance, so that few take the GIL."""
+    """Its transforms run as they are, on BGR. The threads draw each chance, so that few take the GIL."""
     if (compose := step.transform) is None:
         return []
     require(not step.contains_spatial, step, "a transform that moves pixels")
