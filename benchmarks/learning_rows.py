@@ -18,7 +18,8 @@ _SEEDS = (0, 1, 2)
 _SIZES = {"train": 480, "val": 200}
 _DETECTOR = """
 nc: 3
-backbone: [[-1, 1, Conv, [8, 3, 2]], [-1, 1, Conv, [16, 3, 2]], [-1, 1, Conv, [32, 3, 2]], [-1, 1, Conv, [32, 3, 1]]]
+backbone: [[-1, 1, Conv, [8, 3, 2]], [-1, 1, Conv, [16, 3, 2]],
+           [-1, 1, Conv, [32, 3, 2]], [-1, 1, Conv, [32, 3, 1]]]
 head: [[[-1], 1, Detect, [nc]]]
 """
 _DETECTOR_SETTINGS = (

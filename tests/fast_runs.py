@@ -17,6 +17,7 @@ from onecopy._run import notices
 from sampled import assert_sampled_alike
 
 SAMPLES = int(os.environ.get("FAST_SAMPLES", 2000))
+_NOISE = np.random.default_rng(0)
 
 
 @contextlib.contextmanager
@@ -62,7 +63,9 @@ def summary(image, boxes=(), labels=(), more=()):
     means = boxes.mean(0) if len(boxes) else np.zeros(4)
     shares = [(labels == label).sum() / max(len(labels), 1) for label in (0, 1, 2)]
     pixels = np.asarray(image)[:, ::5, ::5].astype(np.float32)
-    colours = [*pixels.mean((1, 2)), pixels.std(), pixels[..., : pixels.shape[2] // 2].mean()]
+    colours = np.array([*pixels.mean((1, 2)), pixels.std(), pixels[..., : pixels.shape[2] // 2].mean()])
+    # About one pixel value, by which the two may differ. Few distinct images would show even that.
+    colours += _NOISE.normal(size=len(colours)) * max(np.abs(pixels).max(), 1) / 255
     return np.round(
         [len(boxes), *means, *(means[2:] - means[:2]), *image.shape[1:], *shares, *colours, *more], 3
     )

@@ -31,7 +31,11 @@ def assert_sampled_alike(ours, theirs):
     for column, (a, b) in enumerate(zip(np.array(ours, float).T, np.array(theirs, float).T)):  # noqa: B905
         points = np.concatenate([a, b])
         shares = [np.searchsorted(np.sort(each), points, "right") / len(each) for each in (a, b)]
-        assert np.abs(shares[0] - shares[1]).max() < 2.2 * (1 / len(a) + 1 / len(b)) ** 0.5, column
+        assert np.abs(shares[0] - shares[1]).max() < 2.2 * (1 / len(a) + 1 / len(b)) ** 0.5, (
+            column,
+            a.mean(),
+            b.mean(),
+        )
 
 
 def nested(draws):

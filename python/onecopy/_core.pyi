@@ -203,6 +203,7 @@ class ImageOrigin:
         reduces: bool,
         decoded: CacheSet | None,
         resized: CacheSet | None,
+        takes_only_usual: bool,
     ) -> None: ...
 
 class Records:

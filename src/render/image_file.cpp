@@ -7,13 +7,24 @@ namespace {
 
 using Description = decltype(io::EntryLabel::description);
 
-Description describe(const image::ImageInfo& header, const ImageFile::Form& form) {
-  return {header.size.width, header.size.height, header.orientation, header.can_reduce ? 1 : 0,
+constexpr int kCanReduce = 1;
+constexpr int kIsUsual = 2;
+
+// Libraries agree on these files. They differ on how to bring deeper pixels to 8 bits.
+bool is_usual(const image::ImageInfo& header, Bytes content) {
+  constexpr size_t kPngDepthOffset = 24;
+  if (header.format == "PNG") return content.size() > kPngDepthOffset && content[kPngDepthOffset] <= 8;
+  return header.format == "JPEG" || header.format == "WEBP" || header.format == "BMP";
+}
+
+Description describe(const image::ImageInfo& header, bool is_usual, const ImageFile::Form& form) {
+  const int flags = (header.can_reduce ? kCanReduce : 0) | (is_usual ? kIsUsual : 0);
+  return {header.size.width, header.size.height, header.orientation, flags,
           form.size.width,   form.size.height,   form.reduction,     form.filter};
 }
 
 image::ImageInfo header_in(const Description& numbers) {
-  return {image::checked_size(numbers[0], numbers[1]), numbers[2], "", numbers[3] != 0};
+  return {image::checked_size(numbers[0], numbers[1]), numbers[2], "", (numbers[3] & kCanReduce) != 0};
 }
 
 bool read_rows(const io::CacheEntry* entry, image::Size size, image::Range rows, image::Image& out) {
@@ -35,7 +46,7 @@ struct ImageFile::Slot {
 ImageFile::Slot ImageFile::slot_of(const Form& form) const {
   const io::CacheSet* set = (form.filter == 0 ? origin_.decoded : origin_.resized).get();
   if (set == nullptr || version_ == io::kNoVersion) return {};
-  const Description wanted = describe(header_, form);
+  const Description wanted = describe(header_, is_usual_, form);
   auto first = set->open(name_);
   if (!first || first->label().version != version_) return {set, name_, nullptr};
   if (first->label().description == wanted) return {set, name_, std::move(first)};
@@ -50,7 +61,8 @@ bool ImageFile::accepts(const Slot& slot, const Form& form) const {
 
 void ImageFile::keep(const Slot& slot, const Form& form, const image::Image& pixels) const {
   if (slot.set != nullptr && version_ != io::kNoVersion)
-    slot.set->write(slot.key, {version_, describe(header_, form)}, {pixels.row(0), pixels.bytes()});
+    slot.set->write(slot.key, {version_, describe(header_, is_usual_, form)},
+                    {pixels.row(0), pixels.bytes()});
 }
 
 bool ImageFile::open_cached() {
@@ -62,6 +74,7 @@ bool ImageFile::open_cached() {
     if (entry->label().version != *current) continue;
     entry->prefetch();
     header_ = header_in(entry->label().description);
+    is_usual_ = (entry->label().description[3] & kIsUsual) != 0;
     version_ = *current;
     return true;
   }
@@ -72,17 +85,21 @@ void ImageFile::open(std::string name, Buffer spare) {
   name_ = std::move(name);
   path_ = origin_.storage->path_of(name_);
   content_ = std::move(spare);
-  if (open_cached()) return;
-  version_ = origin_.storage->read(name_, content_, image::check_file_size);
-  has_content_ = true;
-  header_ = image::probe(content_.bytes());
+  if (!open_cached()) {
+    version_ = origin_.storage->read(name_, content_, image::check_file_size);
+    has_content_ = true;
+    header_ = image::probe(content_.bytes());
+    is_usual_ = is_usual(header_, content_.bytes());
+  }
+  if (origin_.takes_only_usual && !is_usual_) fail(Fault::kBadImage, "it is no 8-bit JPEG, PNG, WebP or BMP");
 }
 
 Bytes ImageFile::content() {
   if (!has_content_) {
     version_ = origin_.storage->read(name_, content_, image::check_file_size);
     const image::ImageInfo now = image::probe(content_.bytes());
-    if (describe(now, {}) != describe(header_, {})) fail(Fault::kBadImage, "it changed while it was in use");
+    if (describe(now, is_usual(now, content_.bytes()), {}) != describe(header_, is_usual_, {}))
+      fail(Fault::kBadImage, "it changed while it was in use");
     has_content_ = true;
   }
   was_decoded_ = true;

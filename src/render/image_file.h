@@ -16,6 +16,7 @@ struct ImageOrigin {
   // Either may be null. The second is for what the transforms' first resize makes.
   std::shared_ptr<const io::CacheSet> decoded = {};
   std::shared_ptr<const io::CacheSet> resized = {};
+  bool takes_only_usual = false;  // refuses the files of which other libraries may make other pixels
 };
 
 // One image, from its file or from the pixel cache. Both give the same pixels. For one thread at a time.
@@ -77,6 +78,7 @@ class ImageFile {
   image::ImageInfo header_;
   io::Version version_ = io::kNoVersion;
   Buffer content_;
+  bool is_usual_ = false;
   bool has_content_ = false;
   bool was_decoded_ = false;
   std::string damage_;

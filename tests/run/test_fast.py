@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 import torchvision
+from PIL import Image
 from torch.utils.data import ConcatDataset, DataLoader, DistributedSampler, Subset
 from torchvision import transforms as v1
 from torchvision.datasets import ImageFolder
@@ -182,6 +183,41 @@ def test_a_subclass_that_only_supplies_records_is_taken_over(root):
         ]
 
 
+class Preset:
+    """As in torchvision's references."""
+
+    def __init__(self):
+        self.transforms = v1.Compose(PLAIN)
+
+    def __call__(self, img):
+        return self.transforms(img)
+
+
+class DoesMore(Preset):
+    def __call__(self, img):
+        return self.transforms(img) + 1
+
+
+def test_a_wrapper_counts_as_its_steps_only_if_it_does_nothing_else(root):
+    check_evaluation(lambda: DataLoader(ImageFolder(root, Preset()), 8), lambda batch: batch[0])
+    assert "DoesMore, which onecopy" in obstacle(lambda: DataLoader(ImageFolder(root, DoesMore())))
+
+
+def test_a_file_of_16_bits_is_left_to_the_framework_even_where_it_is_cached(root, tmp_path):
+    shutil.copytree(root, tmp_path / "copy")
+    Image.fromarray(np.full((9, 9), 200, np.uint16)).save(tmp_path / "copy/0/13.png")
+    settle()
+    list(
+        onecopy.vision.Pipeline(
+            onecopy.vision.ImageFolder(tmp_path / "copy", exif="ignore"), cache_pixels=True
+        )
+    )
+    for size in ("0", "auto"):
+        with fast(ONECOPY_CACHE_PIXELS=size) as said:
+            assert next(iter(loader_of(tmp_path / "copy", PLAIN)))[0][2].unique().tolist() == [200]
+        assert said[1].endswith("13.png: it is no 8-bit JPEG, PNG, WebP or BMP.")
+
+
 def hooked(step):
     step.register_forward_hook(lambda *_: None)
     return step
@@ -298,7 +334,10 @@ PROGRAM = """
 def test_entry_point_with_the_flags(root, flags):
     output, said = run_hooked(PROGRAM.format(start=""), root, flags=["--fast", *flags])
     assert output == "NativeIterator 4"
-    assert any("the 30 samples of ImageFolder come from" in line and "pixel cache" in line for line in said)
+    assert any(
+        "the loader of ImageFolder (30 samples) runs on native threads" in line and "pixel cache" in line
+        for line in said
+    )
     assert str(root) in run_onecopy("cache", "list").stdout.partition("PIXELS")[2]
 
 

@@ -63,7 +63,7 @@ class NativeDataset:
             applies_exif=self.translation.conventions.applies_exif,
         )
         datasets = Datasets(Source(contents))
-        return datasets, Origins(datasets.parts, self.caches, False, reduces)
+        return datasets, Origins(datasets.parts, self.caches, False, reduces, takes_only_usual=True)
 
     def recipe(self, variant: Hashable, seed: int) -> Recipe:
         rules = self.translation.conventions

@@ -118,7 +118,8 @@ class Stream:
         assert self._engine
         made, native = self._engine.next(), self._job.parts[run.samples[0].part]
         native.origins.keep_up()
-        problem = str(made["failures"][0]) if made["failures"] else made["examples"].get("damaged_images")
+        problem = str(made["failures"][0]).partition(" This is image id")[0] if made["failures"] else None
+        problem = made.get("examples", {}).get("damaged_images", problem)
         if not made["rows"] or made["totals"]["damaged_images"]:
             return [str(problem)] * len(run.samples), None
         images = _images_of(made, run.recipe, native.translation.conventions.is_ragged)

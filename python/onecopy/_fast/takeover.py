@@ -1,8 +1,9 @@
 """Decides whether a loader is taken over, and says so."""
 
+from collections.abc import Sized
 from typing import Any
 
-from torch.utils.data import get_worker_info
+from torch.utils.data import IterableDataset, get_worker_info
 
 from onecopy._errors import Error
 from onecopy._fast.iterator import NativeIterator
@@ -30,7 +31,10 @@ def iterator_for(loader: Any, identity_in_store: StoreIdentity, wants_cache: boo
     """None leaves the loader to torch."""
     if get_worker_info() is not None:
         return None
-    name = type(samples_of(loader)).__name__
+    dataset = samples_of(loader)
+    # Its length is what tells the loader for training from the one for validation.
+    is_sized = isinstance(dataset, Sized) and not isinstance(dataset, IterableDataset)
+    name = type(dataset).__name__ + (f" ({len(dataset):,} samples)" if is_sized else "")
     try:
         job = _job_of(loader, identity_in_store, wants_cache)
     except Obstacle as obstacle:
@@ -39,7 +43,7 @@ def iterator_for(loader: Any, identity_in_store: StoreIdentity, wants_cache: boo
     cache = ", with the machine's pixel cache" if job.parts[0].caches else ""
     notices.replaced(
         f"the transforms of {name}",
-        f"the {len(job.dataset):,} samples of {name} come from {default_threads()} native threads{cache}.",
+        f"the loader of {name} runs on native threads ({default_threads()} a rank){cache}.",
         subject=repr([part.key for part in job.parts]),
     )
     if any(part.translation.is_random for part in job.parts):

@@ -171,6 +171,20 @@ def is_tested_function(function: object, name: str) -> bool:
     return True
 
 
+def _passing_on(self: Any, image: Any) -> Any:
+    return self.step(image)
+
+
+def passed_on_to(step: object) -> Any:
+    """The step within one whose call is only `return self.inner(image)`, as in torchvision's presets."""
+    call = inspect.getattr_static(type(step), "__call__", None)
+    if not isinstance(call, types.FunctionType) or call.__code__.co_code != _passing_on.__code__.co_code:
+        return None
+    [name] = call.__code__.co_names
+    is_plain = not hasattr(type(step), name) and type(step).__getattribute__ is object.__getattribute__
+    return getattr(step, "__dict__", {}).get(name) if is_plain else None
+
+
 def require_tested(thing: object, *more_entries: str, supplying: Collection[str] = ()) -> None:
     """Of a step or a dataset. The methods in `supplying` only give records, so they may be anybody's."""
     kind, pending, seen = type(thing), [*_ENTRIES, *more_entries], set(supplying)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from onecopy._fast.obstacles import Obstacle, full_name
-from onecopy._fast.tested_code import require_tested
+from onecopy._fast.tested_code import passed_on_to, require_tested
 
 Step = Any  # one of onecopy.vision's
 Context = TypeVar("Context")
@@ -29,6 +29,9 @@ class Table(Generic[Context]):
     def translate(self, steps: Iterable[Any], context: Context) -> list[Step]:
         translated = []
         for step in steps:
+            if (inner := passed_on_to(step)) is not None:
+                translated += self.translate([inner], context)
+                continue
             if (translator := self._entries.get(full_name(type(step)))) is None:
                 name = getattr(step, "__qualname__", None) or full_name(type(step))
                 raise Obstacle(f"it has the step {name}, which onecopy does not know")

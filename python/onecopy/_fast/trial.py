@@ -24,7 +24,7 @@ def _try(job: Job, stream: Stream, index: int) -> None:
             theirs = job.collate_fn(theirs)
     ours, theirs = map(part.translation.comparable, (ours, theirs))
     if found := difference(ours, theirs, part.translation.pixel_step if part.is_exact else None):
-        raise Obstacle(f"ours of sample {index} differs from its own: batch{found}")
+        raise Obstacle(f"the native threads would not match it: for dataset[{index}], batch{found}")
 
 
 def require_alike(job: Job) -> None:

@@ -49,9 +49,14 @@ def _home(part: Source) -> tuple[object, str]:
 
 class Origins:
     def __init__(
-        self, parts: list[Source], cache_pixels: CacheSize, cache_downloads: CacheSize, reduces: bool
+        self,
+        parts: list[Source],
+        cache_pixels: CacheSize,
+        cache_downloads: CacheSize,
+        reduces: bool,
+        takes_only_usual: bool = False,
     ) -> None:
-        self._parts, self._reduces = parts, reduces
+        self._parts, self._reduces, self._takes_only_usual = parts, reduces, takes_only_usual
         self._pixels, self._downloads = _budget("pixels", cache_pixels), _budget("downloads", cache_downloads)
 
     def _files(self) -> list[_core.Storage]:
@@ -82,6 +87,7 @@ class Origins:
                 reduces=self._reduces,
                 decoded=sets.get(own[0]),
                 resized=sets.get(own[1]) if first_resize else None,
+                takes_only_usual=self._takes_only_usual,
             )
             for part, files, own in zip(self._parts, self._files(), keys, strict=True)
         ]

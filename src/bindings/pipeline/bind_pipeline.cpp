@@ -149,12 +149,16 @@ void bind_engine(nb::module_& module) {
       .def(
           "__init__",
           [](ImageOrigin* self, const HeldStorage& held, bool applies_exif, bool reduces,
-             const HeldCacheSet* decoded, const HeldCacheSet* resized) {
-            new (self)
-                ImageOrigin{held.storage, applies_exif, reduces, decoded != nullptr ? decoded->set : nullptr,
-                            resized != nullptr ? resized->set : nullptr};
+             const HeldCacheSet* decoded, const HeldCacheSet* resized, bool takes_only_usual) {
+            new (self) ImageOrigin{held.storage,
+                                   applies_exif,
+                                   reduces,
+                                   decoded != nullptr ? decoded->set : nullptr,
+                                   resized != nullptr ? resized->set : nullptr,
+                                   takes_only_usual};
           },
-          "storage"_a, "applies_exif"_a, "reduces"_a, "decoded"_a.none(), "resized"_a.none());
+          "storage"_a, "applies_exif"_a, "reduces"_a, "decoded"_a.none(), "resized"_a.none(),
+          "takes_only_usual"_a);
   nb::class_<HeldRecipe>(module, "Recipe")
       .def("__init__", init_recipe, "parts"_a, "wanted"_a, "transforms"_a, "mixes"_a, "reads_masks"_a,
            "is_opencv"_a, "format"_a, "pad_multiple"_a, "seed"_a, "skips_bad_records"_a, "packs_masks"_a,

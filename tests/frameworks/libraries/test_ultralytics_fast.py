@@ -62,7 +62,7 @@ MIXING = {"mixup": 0.3, "cutmix": 0.3, "degrees": 10, "shear": 2, "flipud": 0.3,
 @pytest.mark.parametrize(
     ("task", "settings", "mistakes"),
     [
-        ("detect", {}, [{"scale": 0.3}, {"hsv_v": 0.8}, {"mosaic": 0.7}]),
+        ("detect", {}, [{"scale": 0.1}, {"hsv_v": 0.8}, {"mosaic": 0.5}]),
         ("detect", MIXING, []),
         ("detect", {"rect": True}, []),
         ("segment", {"copy_paste": 0.5}, [{"copy_paste": 0}]),
@@ -163,7 +163,7 @@ def test_entry_point_trains_closes_the_mosaic_and_validates(loaders, tmp_path, t
         [*ONECOPY, "run", "--fast", *command], cwd=tmp_path, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
-    assert "native threads, with the machine's pixel cache" in result.stderr
+    assert "a rank), with the machine's pixel cache" in result.stderr
     assert "without --fast" not in result.stderr
     assert "left some" not in result.stderr
     with open(tmp_path / "train/results.csv") as file:

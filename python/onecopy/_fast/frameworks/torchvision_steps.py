@@ -68,8 +68,10 @@ def _filter_of(step: Any, given: Any) -> str:
 
 def _resampling(step: Any, so_far: Progress) -> str:
     name = _filter_of(step, step.interpolation)
-    is_like_pillow = getattr(step, "antialias", None) is True and name == "bilinear"
-    so_far.takes(step, "Pillow image", *["uint8 tensor"] * is_like_pillow)
+    so_far.takes(step, "Pillow image", "uint8 tensor")
+    antialias = getattr(step, "antialias", None)
+    is_like_pillow = so_far.form == "Pillow image" or (antialias is True and name == "bilinear")
+    require(is_like_pillow, step, f"a tensor to resize, with {name} and antialias={antialias}")
     return name
 
 
