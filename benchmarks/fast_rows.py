@@ -6,7 +6,7 @@ import secrets
 from pathlib import Path
 from typing import Any
 
-from cache_rows import ROUNDS, empty_the_pixel_cache, median
+from cache_rows import empty_the_pixel_cache, median
 from harness import Row, framework_python, in_fresh_process, require_equal
 from trainer_loaders import time_unmodified
 
@@ -22,6 +22,7 @@ _JOBS = {
     "Ultralytics segmentation": ("libraries", "ultralytics", "segment", 5, 10),
     "torchvision's ImageNet recipe": ("libraries", "imagenet", "", 2.5, 8),
 }
+_ROUNDS = 2
 _MOST_OF_OWN_THREAD = 0.5  # ms a sample
 
 
@@ -40,7 +41,7 @@ def _rows(title: str, root: Path) -> list[Row]:
             time_unmodified, *arguments, python=framework_python(environment), environment=modes[mode]
         )
 
-    runs = [{mode: run(mode) for mode in modes} for _ in range(ROUNDS)]
+    runs = [{mode: run(mode) for mode in modes} for _ in range(_ROUNDS)]
     rows, plain = [], median(runs, "plain")
     for mode, target in zip(("--fast", "warm"), targets, strict=True):
         for figure in ("level", "boxes"):

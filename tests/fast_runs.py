@@ -71,14 +71,19 @@ def summary(image, boxes=(), labels=(), more=()):
     )
 
 
-def summaries(loader, summaries_of_batch, count=SAMPLES):
+def summaries(loader, summaries_of_batch, count=SAMPLES, skipped=0):
     batches = itertools.chain.from_iterable(itertools.repeat(loader))
-    return list(itertools.islice(itertools.chain.from_iterable(map(summaries_of_batch, batches)), count))
+    return list(
+        itertools.islice(
+            itertools.chain.from_iterable(map(summaries_of_batch, batches)), skipped, skipped + count
+        )
+    )
 
 
 def check_distribution(make_loader, summaries_of_batch, mistakes=()):
     """`make_loader` takes changes to its arguments. Each of `mistakes` is such a change, which must show."""
-    theirs = summaries(make_loader(), summaries_of_batch)
+    # A worker that takes partners from its recent images has few at first.
+    theirs = summaries(make_loader(), summaries_of_batch, skipped=SAMPLES // 10)
     with taken_over():
         assert_sampled_alike(summaries(make_loader(), summaries_of_batch), theirs)
     for mistake in mistakes:

@@ -52,10 +52,12 @@ def summaries_of(batch):
             key["flip"],
             len(references),
             references[0].get("frame_id", 0) - key.get("frame_id", 0),
-            own["ref_img"][at][-1, :, :, :9].mean(),
             own["ref_gt_bboxes"][at].sum(),
         ]
-        yield summary(image, own["gt_bboxes"][at], own["gt_labels"][at], more)
+        yield [
+            *summary(image, own["gt_bboxes"][at], own["gt_labels"][at], more),
+            *summary(own["ref_img"][at][-1]),
+        ]
 
 
 @pytest.mark.parametrize("batch_size", [1, 2])
