@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch.utils.data import _utils
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
@@ -26,6 +27,13 @@ class NativeIterator(_BaseDataLoaderIter):
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
         super()._reset(loader, first_iter)
         self._start()
+
+    def __next__(self) -> Any:
+        if torch.autograd._profiler_enabled():  # its span costs a fifth of this thread's work, even unwatched
+            return super().__next__()
+        batch = self._next_data()
+        self._num_yielded += 1
+        return batch
 
     def _next_data(self) -> Any:
         batch = self._stream.take()

@@ -50,6 +50,8 @@ def difference(ours: Any, theirs: Any, pixel_step: float | None, place: str = ""
             found = (difference(own, other, pixel_step, place + step) for step, own, other in parts)
             return next(filter(None, found), None)
         problem = parts
-    elif pixel_step and not (math.isclose(ours, theirs) if isinstance(theirs, float) else ours == theirs):
+    elif (pixel_step or isinstance(theirs, set)) and not (
+        math.isclose(ours, theirs) if isinstance(theirs, float) else ours == theirs
+    ):
         problem = f"is {ours!r:.40}, and not {theirs!r:.40}"
     return problem and f"{place} {problem}"

@@ -42,11 +42,11 @@ class _Batch:
 
 def _images_of(made: dict[str, Any], recipe: Recipe, is_ragged: bool) -> Any:
     """One array if they have one size, and else a list."""
-    sizes = made["sizes"]
-    if not is_ragged or (sizes == made["padded"]).all():
+    sizes = made["sizes"].tolist()
+    if not is_ragged or sizes.count(list(made["padded"])) == len(sizes):
         return recipe.images(made)
     places = made["bytes"].view(recipe.dtype).reshape(len(sizes), -1)
-    return [place[: 3 * h * w].reshape(3, h, w) for place, (h, w) in zip(places, sizes.tolist(), strict=True)]
+    return [place[: 3 * h * w].reshape(3, h, w) for place, (h, w) in zip(places, sizes, strict=True)]
 
 
 class Stream:
@@ -85,11 +85,12 @@ class Stream:
             return True
         for (part, variant), group in itertools.groupby(wanted, lambda each: (each.part, each.order.variant)):
             samples = list(group)
-            rows = np.array([row for each in samples for row in each.order.rows], np.uint64)
+            rows = [row for each in samples for row in each.order.rows]
             first = self._keys_start + len(self._keys)
             # Each place has its own random numbers, on every rank.
-            places = np.arange(first, first + len(rows)) * self._world_size + self._rank
-            self._keys = np.concatenate([self._keys, places.astype(np.uint64) << np.uint64(32) | rows])
+            places = itertools.count(first * self._world_size + self._rank, self._world_size)
+            keys = [place % 2**32 << 32 | row for place, row in zip(places, rows, strict=False)]
+            self._keys = np.concatenate([self._keys, np.array(keys, np.uint64)])
             batch.runs.append(_Run(self._recipe(part, variant), samples, first, first + len(rows)))
         return True
 

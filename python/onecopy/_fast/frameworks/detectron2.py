@@ -10,7 +10,16 @@ from detectron2.structures import BitMasks, Boxes, Instances, Keypoints, Polygon
 from onecopy import _core
 from onecopy._fast.obstacles import Obstacle, full_name, require, require_values
 from onecopy._fast.tested_code import require_tested
-from onecopy._fast.translation import Conventions, Frame, Order, Step, Table, Translation, mirror_of
+from onecopy._fast.translation import (
+    Conventions,
+    Frame,
+    Order,
+    Step,
+    Table,
+    Translation,
+    assembled,
+    mirror_of,
+)
 from onecopy._formats import records
 from onecopy.vision._parts import transforms as t
 
@@ -136,18 +145,18 @@ class Detectron2(Translation):
         return self._steps
 
     def _instances(self, annotations: list[dict[str, Any]], frame: Frame) -> Any:
-        instances = Instances(frame.size)
-        instances.gt_boxes = Boxes(torch.from_numpy(frame["boxes"]))
-        instances.gt_classes = torch.from_numpy(frame["labels"])
-        # As in detectron2, an image without instances has neither field.
+        boxes = assembled(Boxes, tensor=torch.from_numpy(frame["boxes"]))
+        fields = {"gt_boxes": boxes, "gt_classes": torch.from_numpy(frame["labels"])}
+        instances = assembled(Instances, _image_size=frame.size, _fields=fields)
+        # As in detectron2, an image without instances has neither masks nor keypoints.
         if not any(each.get("iscrowd", 0) == 0 for each in annotations):
             return instances
         if self.conventions.masks == "bits":
-            instances.gt_masks = BitMasks(torch.from_numpy(frame["masks"]))
+            fields["gt_masks"] = BitMasks(torch.from_numpy(frame["masks"]))
         elif self.conventions.masks == "polygons":
-            instances.gt_masks = PolygonMasks(frame["polygons"])
+            fields["gt_masks"] = assembled(PolygonMasks, polygons=frame["polygons"])
         if self.conventions.mirror:
-            instances.gt_keypoints = Keypoints(torch.from_numpy(frame["keypoints"]))
+            fields["gt_keypoints"] = Keypoints(torch.from_numpy(frame["keypoints"]))
         if self.mapper.recompute_boxes:
             instances.gt_boxes = instances.gt_masks.get_bounding_boxes()
             return instances[instances.gt_boxes.nonempty(1e-5)]

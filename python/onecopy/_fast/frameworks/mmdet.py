@@ -13,7 +13,7 @@ from mmengine.structures import InstanceData
 from onecopy._fast.frameworks.mmdet_steps import TABLE, Progress
 from onecopy._fast.obstacles import Obstacle, full_name, require, require_values
 from onecopy._fast.tested_code import require_tested
-from onecopy._fast.translation import Conventions, Frame, NotNative, Order, Step, Translation
+from onecopy._fast.translation import Conventions, Frame, NotNative, Order, Step, Translation, assembled
 from onecopy._formats import records
 from onecopy.vision._parts import transforms as t
 
@@ -53,10 +53,9 @@ def _taken(steps: list[Any], at: int, name: str) -> Any:
     return steps.pop(at)
 
 
-def _bitmaps(masks: Any, size: tuple[int, int]) -> Any:
-    bitmaps = BitmapMasks([], *size)  # given any, it would copy them
-    bitmaps.masks = masks.view(np.uint8)
-    return bitmaps
+def _element(kind: Any, metadata: dict[str, Any], **fields: Any) -> Any:
+    """One of mmengine's BaseDataElements."""
+    return assembled(kind, _metainfo_fields=set(metadata), _data_fields=set(fields), **metadata, **fields)
 
 
 class MmDet(Translation):
@@ -106,12 +105,14 @@ class MmDet(Translation):
         return [*self._so_far.steps, *([t.Normalize()] if self._so_far.is_float else [])]
 
     def _instances(self, frame: Frame, chosen: Any) -> Any:
-        instances = InstanceData()
-        instances.bboxes = HorizontalBoxes(torch.from_numpy(frame["boxes"][chosen]), clone=False)
-        instances.labels = torch.from_numpy(frame["labels"][chosen])
+        fields = {
+            "bboxes": assembled(HorizontalBoxes, tensor=torch.from_numpy(frame["boxes"][chosen])),
+            "labels": torch.from_numpy(frame["labels"][chosen]),
+        }
         if self._so_far.has_masks:
-            instances.masks = _bitmaps(frame["masks"][chosen], frame.size)
-        return instances
+            (height, width), masks = frame.size, frame["masks"][chosen].view(np.uint8)
+            fields["masks"] = assembled(BitmapMasks, masks=masks, height=height, width=width)
+        return _element(InstanceData, {}, **fields)
 
     def _results(self, index: int, frame: Frame) -> dict[str, Any]:
         """What PackDetInputs would be given, but for the image and the labels."""
@@ -130,14 +131,16 @@ class MmDet(Translation):
         if not self._has_labels:
             data = self._pack(self._late(results) if self._late else results)["data_samples"]
             return {"inputs": torch.from_numpy(frame.image), "data_samples": data}
-        crowds = frame["crowds"]
-        if self._so_far.needs_boxes and not len(crowds):
+        crowds = frame["crowds"].tolist()
+        if self._so_far.needs_boxes and not crowds:
             raise NotNative(f"its steps leave no box in {results['img_path']}")
-        data = DetDataSample(
-            metainfo={name: results[name] for name in self._pack.meta_keys if name in results}
-        )
         # Crowds usually come last, and a slice copies no masks.
-        count = len(crowds) - int(crowds.sum())
-        parts = (~crowds, crowds) if crowds[:count].any() else (slice(count), slice(count, None))
-        data.gt_instances, data.ignored_instances = (self._instances(frame, chosen) for chosen in parts)
+        count = crowds.count(False)
+        parts: Any = slice(count), slice(count, None)
+        if any(crowds[:count]):
+            parts = ~frame["crowds"], frame["crowds"]
+        wanted, ignored = (self._instances(frame, chosen) for chosen in parts)
+        metadata = {name: results[name] for name in self._pack.meta_keys if name in results}
+        data = _element(DetDataSample, metadata, _gt_instances=wanted, _ignored_instances=ignored)
+        data._data_fields.update(("gt_instances", "ignored_instances"))
         return {"inputs": torch.from_numpy(frame.image), "data_samples": data}
