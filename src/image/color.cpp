@@ -70,7 +70,8 @@ uint8_t mean_grey(const Surface& pixels) {
     kernels().to_grey(planes, count, grey);
     sum += std::accumulate(grey, grey + count, uint32_t{0});
   });
-  return uint8_t((2 * sum + pixels.size.pixels()) / (2 * pixels.size.pixels()));
+  const size_t count = pixels.size.pixels();
+  return count == 0 ? 0 : uint8_t((sum + count / 2) / count);
 }
 
 // The outermost pixels stay as they are.

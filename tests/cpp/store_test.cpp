@@ -40,7 +40,8 @@ size_t count_instances(const std::string& file) {
   size_t count = 0;
   pipeline::PipelineSink sink(false);
   pipeline::Validation validation = pipeline::validate(source, {}, sink, 1);
-  for (const uint32_t row : pipeline::select_samples(source, {}, validation.images, sink, false, 0.5).rows) {
+  for (const auto key : pipeline::select_samples(source, {}, validation.images, sink, false, 0.5).keys) {
+    const uint32_t row = pipeline::row_of(key);
     count += source.annotations_of(row).size();
     for (Cursor record : source.annotation_records(source.image_id(row))) record.skip();
   }

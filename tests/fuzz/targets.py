@@ -101,7 +101,7 @@ def read_store(content):
         for row in range(len(root)):
             root.find(root.key(row))
         with contextlib.suppress(onecopy.Error):
-            records = _core.Records(root.sibling(2), 3, False, {b"7": 0}, b"store", b"", True, False, {})
+            records = _core.Records(root.sibling(2), 3, False, {b"7": 0}, b"store", False, {})
             wanted = _core.WantedLabels(crowds=True, masks=_core.MaskForm.BITS, mirrors=[[0]], inspects=True)
             records.validate_for_pipeline(wanted, True, True, 0.5, 1)
     return root.whole()

@@ -221,7 +221,17 @@ def as_last_part(path):
     return path
 
 
+def with_wrong_length(path, field):
+    """The first entry's name or comment then takes in all the others."""
+    content = bytearray(path.read_bytes())
+    content[content.index(b"PK\1\2") + field + 1] = 0xFF
+    path.write_bytes(content)
+    return path
+
+
 REFUSED = {
+    "list of members is damaged": lambda at, files: with_wrong_length(write_zip(at / "a.zip", files), 32),
+    "members is damaged. Download": lambda at, files: with_wrong_length(write_zip(at / "a.zip", files), 28),
     "the last part of a split zip": lambda at, files: as_last_part(write_zip(at / "a.zip", files)),
     "has no such folder": lambda at, files: write_zip(at / "a.zip", files) / "val",
     "expected a whole zip": lambda at, files: cut(write_zip(at / "a.zip", files), -30),

@@ -29,7 +29,7 @@ class NativeIterator(_BaseDataLoaderIter):
         self._start()
 
     def __next__(self) -> Any:
-        if torch.autograd._profiler_enabled():  # its span costs a fifth of this thread's work, even unwatched
+        if torch._C._autograd._profiler_enabled():  # its span alone costs a fifth of this thread's work
             return super().__next__()
         batch = self._next_data()
         self._num_yielded += 1

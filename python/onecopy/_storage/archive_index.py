@@ -1,6 +1,7 @@
 """Lists where each member's bytes lie in a zip or a tar. src/io/archives.cpp reads them from there."""
 
 import posixpath
+import re
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ _TAR = -1  # in place of a zip's method
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
 _COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 _MAX_LINKS = 16
+_ZIP_ENTRY = re.compile(rb"PK\x01\x02.{42}", re.DOTALL)
 
 
 class Member(NamedTuple):
@@ -35,6 +37,9 @@ def is_clutter(name: bytes) -> bool:
 
 def _zip_members(file: IO[bytes], shown: str) -> Iterator[Member]:
     for info in zipfile.ZipFile(file).infolist():
+        # After one wrong length, zipfile silently takes the entries that follow for part of this one.
+        if _ZIP_ENTRY.search(info.orig_filename.encode() + info.extra + info.comment):
+            raise InputError(f"{shown}: its list of members is damaged. Download it again.")
         if info.volume:
             raise InputError(
                 f"{shown}: it is the last part of a split zip. Join the parts, as with zip -s 0."

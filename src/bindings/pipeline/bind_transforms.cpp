@@ -51,7 +51,9 @@ void bind_transforms(nb::module_& module) {
   using MaybeTransforms = std::optional<Transforms>;
   nb::class_<Transform> type(module, "Transform");
   type.def_prop_ro("is_fixed_resize", &Transform::is_fixed_resize);
-  bind_kind<Resize, Size, Size, bool, Resample>(type, "resize");
+  type.def_static("resize", [](Size low, Size high, bool keeps_ratio, Resample resample) {
+    return Transform(Resize{{low, high}, keeps_ratio, resample});
+  });
   bind_kind<ResizeShortestEdge, std::vector<int>, std::optional<int>, Rounding, Resample>(
       type, "resize_shortest_edge");
   bind_kind<ResizeLongestEdge, int, bool, Resample>(type, "resize_longest_edge");
