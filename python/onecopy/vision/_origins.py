@@ -3,8 +3,6 @@
 import os
 from typing import Any
 
-import PIL
-
 import onecopy
 from onecopy import _core
 from onecopy._cache import Budget, cache_folder, entry_sets, key_of
@@ -71,6 +69,8 @@ class Origins:
 
     def natives(self, first_resize: str | None) -> list[_core.ImageOrigin]:
         """For each part. `first_resize` is the fixed resize that the transforms start with, if they do."""
+        import PIL  # not at the top: importing onecopy loads no image library
+
         forms = ["", f", after {first_resize}"] if first_resize else [""]
         decoders = onecopy.__version__, _core.JPEG_LIBRARY, PIL.__version__
         keys: list[list[str]] = []
