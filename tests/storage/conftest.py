@@ -1,3 +1,4 @@
+import gc
 import runpy
 from types import SimpleNamespace
 
@@ -14,7 +15,11 @@ def server(tmp_path_factory):
     if not s3.WEED.exists():
         pytest.skip("`make s3-server` installs the S3 server, with micromamba")
     running = s3.S3Server(tmp_path_factory.mktemp("s3"))
-    yield running
+    # A failed pipeline's threads may fetch between two tests. With no endpoint they would ask the cloud.
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in s3.environment(running.port).items():
+            patch.setenv(name, value)
+        yield running
     running.kill()
 
 
@@ -29,4 +34,6 @@ def proxy(server, monkeypatch):
     with s3.proxy_to(server.port) as running:
         for name, value in s3.environment(running.port).items():
             monkeypatch.setenv(name, value)
+        remote._client.cache_clear()
         yield running
+        gc.collect()  # ends the pipelines that a traceback still holds
