@@ -205,7 +205,8 @@ def test_entry_point_trains_switches_validates_and_resumes(tmp_path, name):
         result = subprocess.run(
             command,
             cwd=tmp_path,
-            env={**os.environ, "PYTHONPATH": str(tmp_path)},
+            # On busy cores, OpenMP's waiting threads stretch the model's backward pass to minutes.
+            env={**os.environ, "PYTHONPATH": str(tmp_path), "OMP_NUM_THREADS": "1"},
             capture_output=True,
             text=True,
         )
