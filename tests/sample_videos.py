@@ -40,3 +40,14 @@ def write_frames(path):
         (path.parent / image["file_name"]).parent.mkdir(exist_ok=True)
         noise(image["width"], image["height"], image["id"]).save(path.parent / image["file_name"], "PNG")
     return path
+
+
+def write_moving_boxes(folder):
+    """Two videos with their frames, in which each annotation has a box of its own."""
+    path = write_videos(folder, [24, 3])
+    content = json.loads(path.read_text())
+    for annotation in content["annotations"]:
+        annotation["bbox"][1] += annotation["id"] / 8
+    path.write_text(json.dumps(content))
+    write_frames(path)
+    return path

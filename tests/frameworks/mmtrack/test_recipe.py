@@ -1,6 +1,5 @@
 """vision.recipes.selsa beside mmtracking's own pipeline, given the frames and the flip that we drew."""
 
-import json
 from pathlib import Path
 from unittest.mock import patch
 
@@ -9,17 +8,12 @@ from mmcv import Config
 from mmtrack.datasets import build_dataset
 
 from onecopy import vision
-from sample_videos import write_frames, write_videos
+from sample_videos import write_moving_boxes
 from sampled import distance, with_params
 
 
 def test_selsa_equals_the_configs_own_pipeline(tmp_path):
-    path = write_videos(tmp_path, [24, 3])
-    content = json.loads(path.read_text())
-    for annotation in content["annotations"]:
-        annotation["bbox"][1] += annotation["id"] / 8
-    path.write_text(json.dumps(content))
-    write_frames(path)
+    path = write_moving_boxes(tmp_path)
     config = Config.fromfile(
         Path(mmtrack.__file__).with_name(".mim") / "configs/_base_/datasets/imagenet_vid_fgfa_style.py"
     )

@@ -9,17 +9,12 @@ from mmcv import Config
 from mmtrack.datasets import build_dataloader, build_dataset
 
 from fast_runs import check_distribution, check_evaluation, summary
-from sample_videos import write_frames, write_videos
+from sample_videos import write_moving_boxes
 
 
 @pytest.fixture
 def loader_of(tmp_path):
-    path = write_videos(tmp_path, [24, 3])
-    content = json.loads(path.read_text())
-    for annotation in content["annotations"]:
-        annotation["bbox"][1] += annotation["id"] / 8
-    path.write_text(json.dumps(content))
-    write_frames(path)
+    path = write_moving_boxes(tmp_path)
     own = {"ann_file": str(path), "img_prefix": str(tmp_path), "classes": ("a", "b")}
 
     def make(is_training=True, batch_size=1, flip_ratio=0.5):
@@ -33,6 +28,7 @@ def loader_of(tmp_path):
             if step.type == "SeqRandomFlip" and is_training:
                 step.flip_ratio = flip_ratio
         if not is_training:
+            content = json.loads(path.read_text())
             images = [{**image, "is_vid_train_frame": False} for image in content["images"]]
             path.write_text(json.dumps({**content, "images": images}))
         sets = [{**each, **own} for each in sets]
