@@ -4,6 +4,8 @@ project(onecopy LANGUAGES CXX)
 option(ONECOPY_PYTHON "Build the Python extension" ON)
 option(ONECOPY_TESTS "Build the C++ tests" OFF)
 option(ONECOPY_UNIFIED "Compile each folder as one file" OFF)
+option(ONECOPY_STATIC "Link the C++ runtime in, for a wheel" OFF)
+set(ONECOPY_WINDOWS_PYTHON "" CACHE PATH "For a cross-build: the folder of the Windows Python")
 set(ONECOPY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -17,15 +19,26 @@ include(cmake/Dependencies.cmake)
 include(cmake/Sources.cmake)
 
 # Reading a record crosses several source files for each value.
-include(CheckIPOSupported)
-check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE)
+if(NOT MINGW)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE)
+endif()
 
 if(ONECOPY_SANITIZE)
   add_compile_options(-fsanitize=${ONECOPY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ONECOPY_SANITIZE})
 endif()
 
-onecopy_sources(core_sources src/os/posix src/os/linux src/store src/json src/io src/image src/yolo
+# ONECOPY_OS=posix gives Linux the layer that macOS gets, so that it can be tested.
+if(WIN32)
+  set(os_folders src/os/windows)
+elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT "$ENV{ONECOPY_OS}" STREQUAL "posix")
+  set(os_folders src/os/posix src/os/linux)
+else()
+  set(os_folders src/os/posix src/os/portable)
+endif()
+
+onecopy_sources(core_sources ${os_folders} src/store src/json src/io src/image src/yolo
   src/records src/transforms src/render src/engine)
 add_library(onecopy_core STATIC ${core_sources})
 target_include_directories(onecopy_core PUBLIC src)
@@ -34,14 +47,25 @@ target_compile_options(onecopy_core PUBLIC -Wall -Wextra -ffp-contract=off)
 target_link_libraries(onecopy_core PUBLIC ${ONECOPY_LIBRARIES})
 
 if(ONECOPY_PYTHON)
-  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  include(cmake/Python.cmake)
   find_package(nanobind CONFIG REQUIRED)
   onecopy_sources(binding_sources src/bindings src/bindings/store src/bindings/edits src/bindings/inherited
     src/bindings/pipeline)
   # Not the stable ABI: making records is the hot path, and needs the list and string macros.
   nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
   target_link_libraries(_core PRIVATE onecopy_core)
-  target_compile_options(_core PRIVATE -fno-plt)
+  if(WIN32)
+    set_target_properties(_core PROPERTIES SUFFIX .pyd)
+  else()
+    target_compile_options(_core PRIVATE -fno-plt)
+  endif()
+  if(ONECOPY_STATIC AND WIN32)
+    target_link_options(_core PRIVATE -static -s)
+  elseif(ONECOPY_STATIC)
+    # torch and Pillow load their own copies of these libraries, which must never be taken for ours.
+    file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit__core; local: *; };")
+    target_link_options(_core PRIVATE -static-libstdc++ "LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map")
+  endif()
   set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _core LIBRARY DESTINATION onecopy)
   # Python runs it at every start. It does nothing unless `onecopy run` has set ONECOPY_RUN.
@@ -54,6 +78,8 @@ if(ONECOPY_TESTS)
   onecopy_sources(test_sources tests/cpp)
   add_executable(onecopy_tests ${test_sources})
   target_link_libraries(onecopy_tests PRIVATE onecopy_core GTest::gtest_main)
-  # Their users compile these by themselves. This only tells clang-tidy how.
-  add_library(preloaded OBJECT EXCLUDE_FROM_ALL examples/five_failures/small_shm.cpp benchmarks/slow_storage.cpp)
+  # These are compiled elsewhere. This only tells clang-tidy how.
+  add_library(preloaded OBJECT EXCLUDE_FROM_ALL examples/five_failures/small_shm.cpp benchmarks/slow_storage.cpp
+    src/os/portable/portable.cpp)
+  target_include_directories(preloaded PRIVATE src)
 endif()

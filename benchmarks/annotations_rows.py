@@ -24,7 +24,7 @@ from harness import (
     require_equal,
 )
 from onecopy import vision
-from onecopy._os.resources import read_figures
+from onecopy._os.linux.cgroups import read_figures
 
 _REPEATS = 5
 

@@ -24,8 +24,8 @@ import torch
 
 import onecopy
 from harness import MIB
+from onecopy._os.linux.cgroups import read_figures
 from onecopy._os.memory import private_memory
-from onecopy._os.resources import read_figures
 
 _HANG_SECONDS = 60
 _SIZE = 100_000

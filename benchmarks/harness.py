@@ -15,7 +15,7 @@ import psutil
 
 from onecopy._cache import eviction
 from onecopy._cache.folder import cache_folder
-from onecopy._os.resources import read_figures
+from onecopy._os.linux.cgroups import read_figures
 
 MIB = 2**20
 _MEMORY_CAP = 12 * 2**30

@@ -11,8 +11,8 @@ import psutil
 
 from framework_rows import next_result
 from harness import MIB, Row, framework_python, require_equal
-from onecopy._os.memory import mapping_totals
-from onecopy._os.resources import read_figures
+from onecopy._os.linux.cgroups import read_figures
+from onecopy._os.linux.memory import mapping_totals
 from stock_loader import MMDET
 
 PIPELINES = {

@@ -9,8 +9,8 @@ from typing import Any
 
 import onecopy
 from harness import MIB, Row, framework_python, in_forked_child, in_fresh_process, opening_rows
+from onecopy._os.linux.cgroups import read_figures
 from onecopy._os.memory import private_memory
-from onecopy._os.resources import read_figures
 from summed_memory import Pass, memory_row
 
 _SELSA: dict[str, Any] = {"num_ref_imgs": 2, "frame_range": 9, "method": "bilateral_uniform"}

@@ -28,7 +28,7 @@ onecopy_require(ZLIB_FOUND zlib zlib1g-dev zlib)
 find_path(XXHASH_INCLUDE xxhash.h)
 onecopy_require(XXHASH_INCLUDE xxHash libxxhash-dev xxhash)
 find_path(SPNG_INCLUDE spng.h)
-find_library(SPNG_LIBRARY spng)
+find_library(SPNG_LIBRARY NAMES spng spng_static)
 onecopy_require(SPNG_INCLUDE libspng libspng-dev)
 find_path(HWY_INCLUDE hwy/highway.h)
 find_library(HWY_LIBRARY hwy)
@@ -38,5 +38,9 @@ find_library(WEBP_LIBRARY webp)
 onecopy_require(WEBP_INCLUDE libwebp libwebp-dev libwebp)
 include_directories(SYSTEM ${WEBP_INCLUDE} ${XXHASH_INCLUDE} ${SPNG_INCLUDE} ${HWY_INCLUDE})
 
-set(ONECOPY_LIBRARIES simdjson::simdjson JPEG::JPEG ZLIB::ZLIB ${SPNG_LIBRARY} ${WEBP_LIBRARY}
+if(SPNG_LIBRARY MATCHES "spng_static")
+  add_compile_definitions(SPNG_STATIC)
+endif()
+
+set(ONECOPY_LIBRARIES simdjson::simdjson JPEG::JPEG ${SPNG_LIBRARY} ZLIB::ZLIB ${WEBP_LIBRARY}
     ${HWY_LIBRARY} Threads::Threads)

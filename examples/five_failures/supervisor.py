@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from onecopy._os.resources import cgroup_folders, read_figures
+from onecopy._os.linux.cgroups import cgroup_folders, read_figures
 
 _MAX_SECONDS = 300
 _GRACE_SECONDS = 10  # for orphans to say why they end

@@ -24,4 +24,6 @@ def write(text: str) -> None:
             print(text, file=stream, flush=True)
         elif not files.is_broken_pipe(stream.fileno()):
             # What a failed write leaves in Python's buffer would make the exit status 120.
-            os.write(stream.fileno(), f"{text}\n".encode(stream.encoding, "backslashreplace"))
+            # Unlike os.write, a file object knows how to write to a Windows console.
+            with open(stream.fileno(), "wb", buffering=0, closefd=False) as file:
+                file.write(f"{text}{os.linesep}".encode(stream.encoding, "backslashreplace"))

@@ -103,13 +103,28 @@ void resize_array(const nb::ndarray<const uint8_t, nb::ndim<3>>& source,
          Target::whole(target.data(), {.channels_last = true, .channels = channels}, to));
 }
 
+struct Scratch {
+  image::Decoder decoder;
+  Buffer file;
+};
+
+// Python's thread keeps it. MinGW frees a thread_local's memory before it runs its destructor.
+Scratch& scratch_of_this_thread() {
+  const nb::handle state = PyThreadState_GetDict();
+  const nb::str key("onecopy.scratch");
+  if (!nb::borrow<nb::dict>(state).contains(key)) {
+    state[key] = nb::capsule(std::make_unique<Scratch>().release(),
+                             [](void* scratch) noexcept { delete static_cast<Scratch*>(scratch); });
+  }
+  return *static_cast<Scratch*>(nb::borrow<nb::capsule>(state[key]).data());
+}
+
 // The format, the stored width and height, the orientation and the decoder's warning, after decoding it all.
 std::tuple<std::string, int, int, int, std::string> inspect_image(const nb::bytes& path,
                                                                   const HeldStorage* storage) {
   const NamedFile named{to_string(path), storage};
+  auto& [decoder, file] = scratch_of_this_thread();
   const WithoutGil released;
-  static thread_local image::Decoder decoder;
-  static thread_local Buffer file;
   named.read(file);
   const ImageInfo info = probe(file.bytes());
   decoder.decode(file.bytes(), {info.size, 1});

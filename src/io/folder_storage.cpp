@@ -29,7 +29,7 @@ Version version_in(const FileStatus& status) {
 
 std::string locate(const std::string& folder, std::string name) {
   const auto joined = [&] {
-    if (name.starts_with('/')) return name;
+    if (is_absolute(name)) return name;
     return folder.ends_with('/') ? folder + name : folder + '/' + name;
   };
   if (name.find('\\') != std::string::npos && !is_readable_file(joined()))

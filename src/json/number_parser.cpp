@@ -2,8 +2,10 @@
 
 #include <array>
 #include <charconv>
-#include <clocale>
-#include <cstdlib>
+#include <cmath>
+#include <limits>
+#include <locale>
+#include <sstream>
 #include <string>
 
 #include "json/chunk.h"
@@ -27,9 +29,11 @@ const uint8_t* read_digits(const uint8_t* at, uint64_t& value) {
 double to_double(std::string_view text) {
   double value = 0;
   if (std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc()) return value;
-  // Out of range. strtod gives what Python gives: infinity, zero or a subnormal.
-  static const locale_t c_locale = newlocale(LC_ALL_MASK, "C", nullptr);
-  return strtod_l(std::string(text).c_str(), nullptr, c_locale);
+  // Out of range. Python gives infinity, zero or a subnormal. A stream gives the largest double for the first.
+  std::istringstream stream{std::string(text)};
+  stream.imbue(std::locale::classic());
+  stream >> value;
+  return std::abs(value) > 1 ? std::copysign(std::numeric_limits<double>::infinity(), value) : value;
 }
 
 void encode_long_integer(std::string_view text, store::Encoder& encoder) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace onecopy {
 
@@ -36,7 +37,8 @@ class File {
   File& operator=(const File&) = delete;
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
-  [[nodiscard]] int descriptor() const noexcept { return descriptor_; }
+  // A descriptor, or on Windows a handle.
+  [[nodiscard]] intptr_t native() const noexcept { return native_; }
   [[nodiscard]] FileStatus status() const;
   [[nodiscard]] uint64_t size() const { return status().size; }
 
@@ -50,16 +52,19 @@ class File {
 
  private:
   std::string name_;
-  int descriptor_;
+  intptr_t native_;
 };
 
-// In one step: a reader finds the old file or the new one.
+// In one step: a reader finds the old file or the new one. Windows refuses while the old one is open.
 void replace_file(const std::string& from, const std::string& to);
 
 // Does nothing if it cannot.
 void remove_file(const std::string& path) noexcept;
 
-// Throws for the current errno: "<name>: cannot <action>: <reason>."
-[[noreturn]] void fail_with_errno(const std::string& name, const char* action);
+// Whether it starts with a slash, or on Windows with a backslash or a drive.
+bool is_absolute(std::string_view path) noexcept;
+
+// Throws for the system call that failed last: "<name>: cannot <action>: <reason>."
+[[noreturn]] void fail_with_last_error(const std::string& name, const char* action);
 
 }  // namespace onecopy

@@ -22,9 +22,9 @@ class Mapping {
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
 
-  // For private memory. It may move, and keeps the pages that it has.
+  // For private memory, whose content may be lost. On Linux it keeps the pages that it has.
   void grow(size_t size);
-  // For private memory. Frees the pages from `offset` on, a multiple of the page size. They read as zeros.
+  // For private memory. Frees the pages from `offset` on, a multiple of the page size.
   void release_from(size_t offset) noexcept;
 
   [[nodiscard]] uint8_t* data() const noexcept { return data_; }
@@ -35,6 +35,8 @@ class Mapping {
   size_t size_;
 };
 
+// Whether the next two do anything. Only Linux has them.
+bool can_discard_pages() noexcept;
 // Frees the pages of a shared mapping, for every process that has it. They read as zeros afterwards.
 void discard_pages(uint8_t* data, size_t size) noexcept;
 // Undoes the writes to a copy-on-write mapping, which then shows its file again.

@@ -16,8 +16,9 @@ class HomeProcess {
   int64_t id_ = current_process_id();
 };
 
-// This process gets SIGKILL when the thread that forked it ends, so that must be a main thread.
-void die_with_parent_thread();
+// This process is killed when its parent ends. On Linux that is when the thread that forked it ends, so that
+// must be a main thread. On Windows it does nothing: there the parent sees to it, with a job object.
+void die_with_parent();
 
 // Makes malloc serve large blocks from its heap too, and keep up to `bytes` of it once freed.
 // Otherwise every large tensor is fresh pages, which cost more than filling them.

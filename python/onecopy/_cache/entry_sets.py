@@ -58,7 +58,7 @@ class EntrySet:
             if not locks.try_exclusive(tally.fileno()):
                 return
             excess = os.fstat(tally.fileno()).st_size - self._pages_found()
-            tally.truncate(max(os.fstat(tally.fileno()).st_size - excess, 0))
+            files.set_size(tally.fileno(), max(os.fstat(tally.fileno()).st_size - excess, 0))
 
     def _pages_found(self) -> int:
         pages = 0

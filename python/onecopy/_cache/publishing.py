@@ -26,7 +26,7 @@ def _unfinished_file(folder: CacheFolder | None) -> Iterator[tuple[int, Path]]:
         # The process id and the lock tell an abandoned file from one under way.
         path = folder.root / f"{os.getpid()}-{secrets.token_hex(8)}.unfinished"
         try:
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o400)
+            descriptor = files.open_descriptor(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o400)
         except OSError as error:
             raise file_error(folder.root, "write a store there", error, _NO_ROOM) from None
     try:
@@ -53,8 +53,7 @@ def publish(folder: CacheFolder | None, write: Write) -> StoreFile:
         mark_verified(descriptor)
         for _ in range(3):
             try:
-                # Unlike a rename, a link never displaces a file that others have mapped.
-                os.link(unfinished, path)
+                files.add_name(unfinished, path)
             except FileExistsError:
                 if existing := open_cached(folder, identity):
                     return existing
@@ -63,4 +62,4 @@ def publish(folder: CacheFolder | None, write: Write) -> StoreFile:
                 with contextlib.suppress(OSError):
                     os.rename(unfinished, path)
             break
-        return share_in_process(StoreFile(files.reopen(descriptor), path, folder))
+        return share_in_process(StoreFile(files.reopen(descriptor, path), path, folder))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from onecopy import _core
 from onecopy._cache.folder import CacheFolder, read_json, write_json
 from onecopy._errors import file_error
+from onecopy._os.files import change_time
 from onecopy._os.resources import usable_cores
 
 # File times tick coarsely, so a file this young could change again and keep its stamp.
@@ -20,8 +21,8 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def _stamp(status: os.stat_result) -> list[int]:
-    return [status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+def _stamp(path: str, status: os.stat_result) -> list[int]:
+    return [status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, change_time(path, status)]
 
 
 def _listing_digest(root: str) -> str:
@@ -36,7 +37,7 @@ def _listing_digest(root: str) -> str:
         subfolders.sort()
         for name in sorted(names) + subfolders:
             path = os.path.join(folder, name)
-            stamp = _stamp(os.stat(path))[2:] if os.path.isfile(path) else None
+            stamp = _stamp(path, os.stat(path))[2:] if os.path.isfile(path) else None
             digest.update(ascii((path, stamp)).encode())
     return digest.hexdigest()[:32]
 
@@ -57,12 +58,12 @@ class Source:
                 return cls(path, _listing_digest(path), [])
         except OSError as error:
             raise file_error(path, "open it", error, "Check the path.") from None
-        stamp = _stamp(status)
+        stamp = _stamp(path, status)
         stamp_file = folder.stamp(key_of(os.path.realpath(path))) if folder else None
         match read_json(stamp_file) if stamp_file else None:
             case {"stamp": remembered, "digest": str(digest)} if remembered == stamp:
                 return cls(path, digest, stamp)
-        is_settled = time.time_ns() - status.st_ctime_ns > _SETTLE_NANOSECONDS
+        is_settled = time.time_ns() - stamp[-1] > _SETTLE_NANOSECONDS
         digest = _core.hash_file(os.fsencode(path), usable_cores()).hex()
         if stamp_file and is_settled:
             write_json(stamp_file, {"stamp": stamp, "digest": digest})

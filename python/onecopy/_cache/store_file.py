@@ -54,7 +54,7 @@ class StoreFile:
                 locks.hold_shared(descriptor)
             # A mapping keeps its descriptor's lock alive. So it gets a descriptor of its own, unless it is
             # all that will be left to mark the file as in use.
-            mapped = files.reopen(descriptor) if keeps_descriptor else os.dup(descriptor)
+            mapped = files.reopen(descriptor, name) if keeps_descriptor else os.dup(descriptor)
             with open(mapped, "rb", buffering=0) as second:
                 self.root = _core.open_store(second.fileno(), os.fsencode(name), is_disposable=bool(folder))
         except BaseException:
@@ -105,8 +105,8 @@ class StoreFile:
     def __reduce__(self) -> tuple[object, ...]:
         store = self if self.origin else _pinned.setdefault(self.identity, self)
         _known[store.identity] = store
-        descriptor = _NO_DESCRIPTOR if store.is_found_by_name() else store.descriptor
-        return restore_store, (store.identity, os.getpid(), descriptor, store.origin)
+        number = _NO_DESCRIPTOR if store.is_found_by_name() else files.number_for_others(store.descriptor)
+        return restore_store, (store.identity, os.getpid(), number, store.origin)
 
     def __deepcopy__(self, memo: object) -> "StoreFile":
         return self
@@ -127,7 +127,7 @@ def mark_verified(descriptor: int) -> None:
     does a restart, which may have lost pages that were never flushed.
     """
     with contextlib.suppress(OSError):
-        os.utime(descriptor, (time.time(), boot_time()))
+        files.set_times(descriptor, time.time(), boot_time())
 
 
 _cached: weakref.WeakValueDictionary[tuple[int, int], StoreFile] = weakref.WeakValueDictionary()
@@ -165,11 +165,10 @@ def open_cached(folder: CacheFolder, identity: str) -> StoreFile | None:
 
 
 def _from_sender(pid: int, descriptor: int) -> StoreFile | None:
-    path = files.descriptor_path(descriptor, pid)
     # By now the number may be another process's, and the descriptor anything at all.
     with contextlib.suppress(OSError, Error):
-        if path.is_file():
-            store = StoreFile(open_regular(path), path.resolve())
+        if found := files.open_in_process(pid, descriptor):
+            store = StoreFile(*found)
             if not store.root.has_pickles or files.is_own(os.fstat(store.descriptor)):
                 return store
     return None

@@ -3,14 +3,10 @@
 import os
 import sys
 
+from onecopy._os.commands import find_program, site_folders
+
 _START_FILE = "onecopy_run.pth"
 _HAS_HOOKS = "import sys; sys.exit('onecopy._integrations.hooks' not in sys.modules)"
-
-
-def find_program(name: str) -> str | None:
-    """As shutil.which does, which takes 10 ms to import."""
-    paths = [name] if os.sep in name else (os.path.join(folder, name) for folder in os.get_exec_path())
-    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
 
 def python_of(program: str) -> str:
@@ -29,9 +25,7 @@ def _is_seen_to_have_onecopy(python: str) -> bool:
     if folder == os.path.dirname(sys.executable) and os.path.samefile(python, sys.executable):
         places = sys.path
     else:
-        library = os.path.join(os.path.dirname(folder), "lib")
-        versions = os.listdir(library) if os.path.isdir(library) else []
-        places = [f"{library}/{name}/site-packages" for name in versions if name.startswith("python3")]
+        places = site_folders(python)
     return any(os.path.exists(os.path.join(place, _START_FILE)) for place in places)
 
 

@@ -5,12 +5,12 @@ It should add no time that anyone notices, so the usual way through imports neit
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]  # signal imports enum
 import os
 import sys
 
 from onecopy._cli import interpreters
 from onecopy._integrations import PARTS, checked_parts, prepare_environment
+from onecopy._os import commands
 from onecopy._run import settings
 
 TYPE_CHECKING = False
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(parsers: Any) -> None:
     import argparse
 
-    parser = commands.add_parser("run", help="run a command, with onecopy in every Python process beneath it")
+    parser = parsers.add_parser("run", help="run a command, with onecopy in every Python process beneath it")
     parser.add_argument(
         "--fast",
         action="store_true",
@@ -84,7 +84,7 @@ def run(options: argparse.Namespace) -> None:
 
 def _warn_if_python_lacks_us(name: str) -> None:
     try:
-        program = interpreters.find_program(name)
+        program = commands.find_program(name)
         if not program or interpreters.has_onecopy(python := interpreters.python_of(program)):
             return
     except OSError:  # running the command says more
@@ -112,14 +112,16 @@ def exec_command(command: list[str], without: list[str]) -> None:
     settings.check_inherited()
     prepare_environment(without)
     _warn_if_python_lacks_us(command[0])
-    # Python ignores these, and a program inherits that.
-    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
-        _signal.signal(number, _signal.SIG_DFL)
     try:
-        os.execvp(command[0], command)
+        status = commands.become(command)
     except OSError as error:
         from onecopy._terminal import printable
 
         message = f"onecopy: cannot run {command[0]}: {error.strerror}. {_advice_for(command[0])}"
         print(printable(message), file=sys.stderr)
         raise SystemExit(127 if isinstance(error, FileNotFoundError) else 126) from None
+    if settings.is_first_process():
+        from onecopy._run import event_log
+
+        event_log.remove_run_markers()
+    raise SystemExit(status)

@@ -19,6 +19,7 @@ from onecopy._diagnose import growth_page, growth_summary
 from onecopy._diagnose.findings import conclude, wrapped
 from onecopy._diagnose.processes import Tree
 from onecopy._errors import FileError, InputError, file_error
+from onecopy._os.commands import exit_status, start
 from onecopy._os.memory import Budget, tightest_budget
 
 # Reading a process's proportional memory takes time in proportion to its size.
@@ -105,7 +106,7 @@ def _start(command: list[str], is_live: bool, as_json: bool) -> "subprocess.Pope
             "env": {"PYTHONUNBUFFERED": "1", **os.environ},
         }
     try:
-        child = subprocess.Popen(command, **output)
+        child = start(command, **output)
     except OSError as error:
         raise file_error(command[0], "run it", error, "Give a process id, or a command after --.") from None
     signal.signal(signal.SIGTERM, lambda number, _: child.send_signal(number))
@@ -141,6 +142,4 @@ def run(options: argparse.Namespace) -> int:
     status = conclude(facts, _lines(facts), findings, otherwise, options.json)
     if options.report:
         _write_report(options.report, growth_page.page(tree, facts, findings))
-    if exit_code < 0:  # as a shell reports a signal
-        return 128 - exit_code
-    return exit_code or status
+    return exit_status(exit_code) or status

@@ -49,6 +49,22 @@ _SYMPTOMS = [
         f"{_RUN}, which needs no /dev/shm, or give the container --shm-size=8g.",
     ),
     _Symptom(
+        "commit-limit",
+        ("1455", "paging file is too small"),
+        "Windows has promised all the memory that it has, with its paging file. Every loader worker there "
+        "is a new Python that loads torch's DLLs and gets a copy of the dataset",
+        "Start the job with `onecopy run --fast`, which needs no workers where it knows the transforms, and "
+        "otherwise sends the dataset once. Or use fewer workers, or a larger paging file.",
+        r"(winerror|error( code)?)\W+1455\b|paging file is too small",
+    ),
+    _Symptom(
+        "no-main-guard",
+        ("finished its bootstrapping phase", "a spawned worker imports the main script"),
+        "a spawned worker imports the main script, and so began the training again. Windows and macOS always "
+        "spawn",
+        'Put the training code under `if __name__ == "__main__":`.',
+    ),
+    _Symptom(
         "truncated-pickle",
         ("pickle data was truncated",),
         "a process was killed, nearly always for lack of memory, while it sent the whole dataset to a "

@@ -31,7 +31,7 @@ def _cache_facts() -> dict[str, Any] | None:
 def inspect() -> dict[str, Any]:
     budget = memory.tightest_budget()
     soft_limit, hard_limit = open_file_limits()
-    shared_memory = memory.shared_memory_space()
+    shared_memory = memory.shared_memory_space() if memory.HAS_SHM_FOLDER else None
     return {
         "shm": shared_memory._asdict() if shared_memory else None,
         "memory": {"owner": budget.owner, "limit": budget.limit, "left": budget.left},
@@ -53,7 +53,7 @@ def describe(facts: dict[str, Any]) -> dict[str, str]:
     cache_text = "none"
     if cache:
         cache_text = f"{cache['folder']} ({cache['file_system']}, {format_size(cache.get('free', 0))} free)"
-    return {
+    rows = {
         "Memory": f"{left} left of {budget['owner']} {limit} ({cgroup})",
         "OOM kills": f"{facts['out_of_memory_kills']:,} so far",
         "/dev/shm": f"{format_size(shm['free'])} free of {format_size(shm['total'])}" if shm else "none",
@@ -63,6 +63,10 @@ def describe(facts: dict[str, Any]) -> dict[str, str]:
         "Cache": cache_text,
         "SIMD": facts["simd"],
     }
+    if not memory.HAS_SHM_FOLDER:  # nor cgroups, nor an OOM killer
+        rows["Memory"] = f"{left} left of {budget['owner']} {limit}"
+        del rows["OOM kills"], rows["/dev/shm"]
+    return rows
 
 
 def judge(facts: dict[str, Any], processes: int) -> list[Finding]:
@@ -72,7 +76,7 @@ def judge(facts: dict[str, Any], processes: int) -> list[Finding]:
     def add(severity: str, kind: str, message: str, fix: str) -> None:
         found.append(Finding(severity, kind, message, fix))
 
-    if (free := (facts["shm"] or {}).get("free", 0)) < _GIB:
+    if memory.HAS_SHM_FOLDER and (free := (facts["shm"] or {}).get("free", 0)) < _GIB:
         message = f"/dev/shm has {format_size(free)} free, and torch's loader sends every batch through it"
         fix = (
             "Start the job with `onecopy run`, which needs no /dev/shm, or give the container --shm-size=8g."

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from onecopy._errors import file_error
+from onecopy._os.files import with_slashes
 
 # A look for the kind of a folder reads this many of its entries, and goes into this many folders.
 _SAMPLED_ENTRIES, _SAMPLED_FOLDERS = 500, 20
@@ -86,10 +87,10 @@ def subfolder(folder: str, *names: str) -> str | None:
 
 
 def normal_path(path: str) -> str:
-    """Absolute and without `..`. Links stay as they are named, unless a `..` follows one."""
+    """Absolute, with slashes and without `..`. Links stay as they are named, unless a `..` follows one."""
     tidy = os.path.abspath(path)
-    is_same = ".." not in path.split(os.sep) or os.path.realpath(tidy) == os.path.realpath(path)
-    return tidy if is_same else os.path.realpath(path)
+    is_same = ".." not in with_slashes(path).split("/") or os.path.realpath(tidy) == os.path.realpath(path)
+    return with_slashes(tidy if is_same else os.path.realpath(path))
 
 
 def left_out_note(paths: list[str], kind: str, reason: str) -> list[str]:

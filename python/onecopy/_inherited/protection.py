@@ -49,7 +49,7 @@ def protect(roots: dict[str, Any]) -> Protection:
     """Call it in the process that workers are forked from, never in the trainer: it changes the type of
     the lists that it finds, in place."""
     paths: dict[int, str] = {}
-    if "t" in sys.abiflags:
+    if "t" in getattr(sys, "abiflags", ""):
         notices.left_alone("the dataset's lists", "this is a free-threaded Python", at_once=False)
         return Protection(paths)
     try:

@@ -5,6 +5,8 @@
 
 import os
 
+from onecopy._os import process_facts
+
 # torchrun, DeepSpeed, Open MPI, MPICH and Intel MPI, MVAPICH, Horovod.
 _SIZES = (
     "LOCAL_WORLD_SIZE",
@@ -16,14 +18,13 @@ _SIZES = (
 )
 # The innermost launcher comes first: srun may start mpirun's daemon, and either may start torchrun.
 _RANKS = (
-    b"LOCAL_RANK",
-    b"HOROVOD_LOCAL_RANK",
-    b"OMPI_COMM_WORLD_LOCAL_RANK",
-    b"MPI_LOCALRANKID",
-    b"MV2_COMM_WORLD_LOCAL_RANK",
-    b"SLURM_LOCALID",
+    "LOCAL_RANK",
+    "HOROVOD_LOCAL_RANK",
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "MPI_LOCALRANKID",
+    "MV2_COMM_WORLD_LOCAL_RANK",
+    "SLURM_LOCALID",
 )
-_PARENT, _START_TIME = 1, 19  # among the fields of /proc/PID/stat that follow the name
 
 
 def number_in_environment(name: str) -> int:
@@ -48,30 +49,16 @@ def announced_ranks() -> int:
     return max(_slurm_tasks(), *map(number_in_environment, _SIZES))
 
 
-def _read(pid: int, name: str) -> bytes:
-    """Empty for a process that has ended, or is another user's."""
-    try:
-        with open(f"/proc/{pid}/{name}", "rb") as file:
-            return file.read()
-    except OSError:
-        return b""
-
-
-def _stat_field(pid: int, position: int) -> int:
-    fields = _read(pid, "stat").rpartition(b")")[2].split()
-    return int(fields[position]) if len(fields) > position else 0
-
-
 def _local_rank_of(pid: int) -> int | None:
     """From the environment that it was started with."""
-    environment = dict(entry.partition(b"=")[::2] for entry in _read(pid, "environ").split(b"\0"))
-    return next((int(environment[name]) for name in _RANKS if environment.get(name, b"").isdigit()), None)
+    environment = process_facts.environment_of(pid)
+    return next((int(environment[name]) for name in _RANKS if environment.get(name, "").isdecimal()), None)
 
 
 def _launcher() -> int:
     """The nearest of this process and its ancestors that was given no rank. Lightning's is rank 0 itself."""
     pid = os.getpid()
-    while _local_rank_of(pid) is not None and (parent := _stat_field(pid, _PARENT)):
+    while _local_rank_of(pid) is not None and (parent := process_facts.parent_of(pid)):
         pid = parent
     return pid
 
@@ -80,12 +67,12 @@ def launcher_of_ranks() -> tuple[int, int] | None:
     """The id and start time of the process that started this one, if it says that it started several."""
     if announced_ranks() <= 1 or (pid := _launcher()) == os.getpid():
         return None
-    return pid, _stat_field(pid, _START_TIME)
+    return pid, process_facts.start_time_of(pid)
 
 
-def _command_of(pid: int) -> bytes:
+def _command_of(pid: int) -> str:
     """Without digits: processes that multiprocessing spawned differ in the numbers of their pipes."""
-    return _read(pid, "cmdline").translate(None, b"0123456789")
+    return "".join(each for each in process_facts.command_of(pid) if not each.isdigit())
 
 
 def running_ranks() -> dict[int, int]:

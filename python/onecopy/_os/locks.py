@@ -4,19 +4,24 @@ Locks only save work here. Every caller must be right even if they are granted t
 """
 
 import _thread
-import fcntl
 import os
-from collections.abc import Callable
+import sys
 from pathlib import Path
 
 from onecopy._os import files
+from onecopy._os.descriptors import read_at
+
+if sys.platform == "win32":
+    from onecopy._os.windows.locks import *
+else:
+    from onecopy._os.posix.locks import *
 
 _TIMEOUT_SECONDS = 2.0
 _HOLDER_BYTES = 31
 _hanging_devices: set[int] = set()
 
 
-def _flock(descriptor: int, operation: int) -> bool:
+def _lock(descriptor: int, operation: int) -> bool:
     device = os.fstat(descriptor).st_dev
     if device in _hanging_devices:
         return True
@@ -27,7 +32,7 @@ def _flock(descriptor: int, operation: int) -> bool:
     def ask() -> None:
         nonlocal refused
         try:
-            fcntl.flock(descriptor, operation | fcntl.LOCK_NB)
+            lock_without_waiting(descriptor, operation)
         except OSError as error:
             refused = isinstance(error, BlockingIOError)
         answered.release()
@@ -41,34 +46,30 @@ def _flock(descriptor: int, operation: int) -> bool:
     return not refused
 
 
-def open_lock_file(path: Path) -> int:
-    """Made if need be, for this user alone. A link there is refused, since the holder writes to the file."""
-    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-
-
 def write_holder(lock: int) -> None:
     """Record this process's id in a lock file that it holds."""
-    os.pwrite(lock, str(os.getpid()).ljust(_HOLDER_BYTES).encode(), 0)
+    os.lseek(lock, 0, os.SEEK_SET)
+    os.write(lock, str(os.getpid()).ljust(_HOLDER_BYTES).encode())
 
 
 def read_holder(lock: int) -> int | None:
-    pid = os.pread(lock, _HOLDER_BYTES, 0).strip()
+    pid = read_at(lock, 0, _HOLDER_BYTES).strip()
     return int(pid) if pid.isdigit() else None
 
 
 def try_exclusive(descriptor: int) -> bool:
     """False only if somebody else is known to hold the file."""
-    return _flock(descriptor, fcntl.LOCK_EX)
+    return _lock(descriptor, EXCLUSIVE)
 
 
 def hold_shared(descriptor: int) -> None:
     """Mark the file as in use until every copy of the descriptor is closed."""
-    _flock(descriptor, fcntl.LOCK_SH)
+    _lock(descriptor, SHARED)
 
 
 def release(descriptor: int) -> None:
     """Unlock now, even if a forked child still has a copy of the descriptor."""
-    _flock(descriptor, fcntl.LOCK_UN)
+    _lock(descriptor, UNLOCKED)
 
 
 def is_held(path: Path) -> bool:
@@ -79,9 +80,5 @@ def is_held(path: Path) -> bool:
     try:
         return not try_exclusive(descriptor)
     finally:
+        unlock_before_closing(descriptor)
         os.close(descriptor)
-
-
-def hold_across_forks(acquire: Callable[[], object], release: Callable[[], object]) -> None:
-    """For a lock between threads, which a child would otherwise inherit from a thread that it lacks."""
-    os.register_at_fork(before=acquire, after_in_parent=release, after_in_child=release)

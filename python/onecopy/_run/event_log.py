@@ -34,7 +34,7 @@ def _path(run: str) -> Path | None:
 def _open() -> int | None:
     if (run := run_name()) and (path := _path(run)):
         with contextlib.suppress(OSError):
-            return os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+            return files.open_descriptor(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
     return None
 
 
@@ -81,7 +81,7 @@ def _events_in(content: bytes) -> list[Event]:
     return events
 
 
-def _remove_run_markers() -> None:
+def remove_run_markers() -> None:
     if (run := run_name()) and (path := _path(run)):
         for marker in path.parent.glob(f"{run}-*{path.suffix}"):
             files.remove(marker)
@@ -101,4 +101,4 @@ def leaving() -> Iterator[list[Event]]:
         yield written + _unwritten
         locks.release(descriptor)
     if is_last and settings.ends_with_last_process():
-        _remove_run_markers()
+        remove_run_markers()

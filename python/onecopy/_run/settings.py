@@ -28,10 +28,13 @@ def start_run() -> None:
         os.environ[RUN] = f"{os.getpid()}-{os.urandom(4).hex()}"
 
 
+def is_first_process() -> bool:
+    return (run_name() or "").partition("-")[0] == str(os.getpid())
+
+
 def ends_with_last_process() -> bool:
     """False where a script may start another program in this run. A launcher's next job is another run."""
-    pid, _, token = (run_name() or "").partition("-")
-    return pid == str(os.getpid()) or token.startswith(_OF_LAUNCHER)
+    return is_first_process() or (run_name() or "").partition("-")[2].startswith(_OF_LAUNCHER)
 
 
 def _bytes_in(text: str, name: str) -> int | None:

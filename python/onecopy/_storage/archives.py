@@ -17,6 +17,7 @@ from typing import IO, Any, NamedTuple
 from onecopy import _core
 from onecopy._cache import StoreFile, build_once, cache_folder, key_of, open_regular
 from onecopy._errors import InputError, MissingFileError, file_error
+from onecopy._os.files import change_time, with_slashes
 from onecopy._progress import progress_bar
 from onecopy._storage import remote
 from onecopy._storage.threads import side_by_side
@@ -43,15 +44,14 @@ class Shard(NamedTuple):
             size, tag = remote.head(location)
             return cls(location, size, tag, tag)
         try:
-            if abs(time.time() - os.stat(location).st_ctime) < _SETTLE_SECONDS:
+            if abs(time.time() - change_time(location, os.stat(location)) / 1e9) < _SETTLE_SECONDS:
                 time.sleep(_SETTLE_SECONDS)
             status = os.stat(location)
         except OSError as error:
             raise file_error(location, "open it", error, "Check the path.") from None
         tag = f"{status.st_size} {status.st_mtime_ns}"
-        return cls(
-            os.path.realpath(location), status.st_size, tag, f"{tag} {status.st_ino} {status.st_ctime_ns}"
-        )
+        stamp = f"{tag} {status.st_ino} {change_time(location, status)}"
+        return cls(os.path.realpath(location), status.st_size, tag, stamp)
 
     def open(self) -> IO[bytes]:
         if is_url(self.location):
@@ -98,7 +98,7 @@ class Archives:
 
 def _split_at_ending(location: str) -> tuple[str, str]:
     """Into an archive and a folder within it, as for data.zip/train."""
-    path, mark, query = location.partition("?") if is_url(location) else (location, "", "")
+    path, mark, query = location.partition("?") if is_url(location) else (with_slashes(location), "", "")
     for ending in _ENDING.finditer(path):
         if not os.path.isdir(path[: ending.end()]):
             return path[: ending.end()] + mark + query, path[ending.end() :].strip("/")

@@ -7,7 +7,7 @@
 
 namespace onecopy {
 
-void die_with_parent_thread() { ::prctl(PR_SET_PDEATHSIG, SIGKILL); }
+void die_with_parent() { ::prctl(PR_SET_PDEATHSIG, SIGKILL); }
 
 void keep_freed_memory([[maybe_unused]] int bytes) {
 #ifdef __GLIBC__

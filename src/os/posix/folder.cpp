@@ -28,7 +28,7 @@ bool is_folder(DIR* parent, const dirent& entry) {
 
 std::vector<FolderEntry> list_folder(const std::string& path) {
   const std::unique_ptr<DIR, CloseFolder> folder(::opendir(path.c_str()));
-  if (!folder) fail_with_errno(path, "list it");
+  if (!folder) fail_with_last_error(path, "list it");
   std::vector<FolderEntry> entries;
   while (true) {
     errno = 0;
@@ -36,7 +36,7 @@ std::vector<FolderEntry> list_folder(const std::string& path) {
     if (entry == nullptr) break;
     if (entry->d_name[0] != '.') entries.push_back({entry->d_name, is_folder(folder.get(), *entry)});
   }
-  if (errno != 0) fail_with_errno(path, "list it");
+  if (errno != 0) fail_with_last_error(path, "list it");
   return entries;
 }
 
@@ -48,7 +48,7 @@ FileStatus status_of(const std::string& path) {
 
 DiskSpace disk_space(const std::string& path) {
   struct statvfs disk{};
-  if (::statvfs(path.c_str(), &disk) != 0) fail_with_errno(path, "measure its disk");
+  if (::statvfs(path.c_str(), &disk) != 0) fail_with_last_error(path, "measure its disk");
   return {uint64_t{disk.f_blocks} * disk.f_frsize, uint64_t{disk.f_bavail} * disk.f_frsize};
 }
 

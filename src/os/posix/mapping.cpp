@@ -10,8 +10,8 @@ Mapping::Mapping(const File& file, Access access) : size_(file.size()) {
   if (size_ == 0) return;
   void* address =
       ::mmap(nullptr, size_, access == kReadOnly ? PROT_READ : PROT_READ | PROT_WRITE,
-             access == kCopyOnWrite ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED, file.descriptor(), 0);
-  if (address == MAP_FAILED) fail_with_errno(file.name(), "map it");
+             access == kCopyOnWrite ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED, int(file.native()), 0);
+  if (address == MAP_FAILED) fail_with_last_error(file.name(), "map it");
   data_ = static_cast<uint8_t*>(address);
 }
 

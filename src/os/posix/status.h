@@ -11,13 +11,20 @@ inline FileStatus to_status(const struct stat& status) {
   const auto nanoseconds_of = [](const timespec& time) {
     return int64_t(uint64_t(time.tv_sec) * 1'000'000'000 + uint64_t(time.tv_nsec));
   };
+#ifdef __APPLE__
+  const timespec& modified = status.st_mtimespec;
+  const timespec& changed = status.st_ctimespec;
+#else
+  const timespec& modified = status.st_mtim;
+  const timespec& changed = status.st_ctim;
+#endif
   const Kind other = S_ISDIR(status.st_mode) ? Kind::kFolder : Kind::kOther;
   return {.kind = S_ISREG(status.st_mode) ? Kind::kFile : other,
-          .device = status.st_dev,
+          .device = uint64_t(status.st_dev),
           .inode = status.st_ino,
           .size = status.st_size,
-          .modified = nanoseconds_of(status.st_mtim),
-          .changed = nanoseconds_of(status.st_ctim)};
+          .modified = nanoseconds_of(modified),
+          .changed = nanoseconds_of(changed)};
 }
 
 }  // namespace onecopy

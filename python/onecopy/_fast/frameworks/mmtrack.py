@@ -13,6 +13,7 @@ from onecopy._fast.obstacles import Obstacle, full_name, require, require_values
 from onecopy._fast.tested_code import is_tested_function, require_tested
 from onecopy._fast.translation import Conventions, Frame, NotNative, Order, Step, Translation
 from onecopy._formats import records
+from onecopy._os.files import change_time
 from onecopy.vision._parts import transforms as t
 
 _PIPELINES = "mmtrack.datasets.pipelines"
@@ -106,7 +107,13 @@ class MmTrack(Translation):
 
     def holder(self) -> object:
         file = os.stat(self.dataset.ann_file)
-        return self.dataset.img_prefix, self._ids, file.st_ino, file.st_size, file.st_ctime_ns
+        return (
+            self.dataset.img_prefix,
+            self._ids,
+            file.st_ino,
+            file.st_size,
+            change_time(self.dataset.ann_file, file),
+        )
 
     def _path(self, name: str) -> str:
         return os.path.join(self.dataset.img_prefix or "", name)

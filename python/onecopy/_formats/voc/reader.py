@@ -13,6 +13,7 @@ from onecopy._formats.splits import WHOLE, choose_split, usual_split_name
 from onecopy._formats.voc.layout import Split, find_splits, roots_in
 from onecopy._formats.voc.split_records import class_names_in, records_of
 from onecopy._images import SUFFIXES
+from onecopy._os.files import change_time
 from onecopy._store import writer_of
 
 _READER_VERSION = 1  # a new one makes new stores
@@ -38,8 +39,9 @@ def _scan(split: Split, xml_folders: list[str]) -> Scan:
         except OSError:
             digest.update(ascii(path).encode())
             continue
-        digest.update(ascii((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
-        last_change = max(last_change, status.st_ctime_ns)
+        changed = change_time(path, status)
+        digest.update(ascii((path, status.st_size, status.st_mtime_ns, changed)).encode())
+        last_change = max(last_change, changed)
     # The records have only the images' names.
     digest.update(ascii(files_under(split.images, SUFFIXES) if split.images else []).encode())
     return Scan(digest.hexdigest(), last_change)

@@ -11,6 +11,7 @@ from onecopy._formats.text_files import first_text
 from onecopy._formats.yolo.description import Description
 from onecopy._formats.yolo.paths import label_folder_of, with_folder_renamed
 from onecopy._images import SUFFIXES
+from onecopy._os.files import with_slashes
 
 _LABEL_ROW = re.compile(r"\s*\d[\d.e+]*([ \t]+[-+]?[\d.][-+\d.eE]*){4}")
 _SAMPLED_LABELS = 50
@@ -48,7 +49,7 @@ def _class_list(folder: str, images: str, labels: list[str]) -> str | None:
     places = [folder, *labels, *split_folders(labels[0]).values(), images]
     for each in (images, *labels):
         root, found, _ = f"{each}/".rpartition("/images/" if each == images else "/labels/")
-        if found and each.count("/") - root.count("/") <= 2:  # as in images/train
+        if found and with_slashes(each).count("/") - root.count("/") <= 2:  # as in images/train
             places += [root, os.path.join(root, "labels")]
     # A split's own folder, as Roboflow and CVAT write it, has the names beside it.
     for parent, name in map(os.path.split, list(places)):

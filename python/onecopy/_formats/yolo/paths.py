@@ -8,6 +8,7 @@ from onecopy._errors import MissingFileError
 from onecopy._formats.folders import normal_path
 from onecopy._formats.splits import usual_split_name
 from onecopy._formats.text_files import MAX_LIST_BYTES, numbered_lines, read_text
+from onecopy._os.files import with_slashes
 
 # Roboflow writes the first before its paths, and CVAT the second, though the files are right there.
 _CUSTOMARY_PREFIXES = (["."], [".."], ["data"])
@@ -25,12 +26,12 @@ def _locate(entry: str, roots: Sequence[str]) -> Located | None:
     """The last of the roots is the description's own folder."""
     if "\0" in entry:
         return None
-    with_slashes = os.path.expanduser(entry.replace("\\", "/"))
-    for spelling in dict.fromkeys([entry, with_slashes]):
+    slashed = os.path.expanduser(entry.replace("\\", "/"))
+    for spelling in dict.fromkeys([entry, slashed]):
         for root in roots:
             if os.path.exists(path := os.path.join(root, spelling)):
                 return Located(normal_path(path), root, is_guess=False)
-    parts = [part for part in with_slashes.split("/") if part]
+    parts = [part for part in slashed.split("/") if part]
     # Without its split's name, `valid/images` would be taken for the images of another split.
     named_splits = [position for position, part in enumerate(parts) if usual_split_name(part)]
     last_start = named_splits[-1] if named_splits else len(parts) - 1
@@ -39,8 +40,8 @@ def _locate(entry: str, roots: Sequence[str]) -> Located | None:
             if os.path.exists(path := os.path.join(root, *parts[start:])):
                 return Located(normal_path(path), root, is_guess=parts[:start] not in _CUSTOMARY_PREFIXES)
     # Darknet's own paths are relative to where it runs.
-    if os.path.exists(with_slashes) and not usual_split_name(parts[0] if parts else ""):
-        return Located(normal_path(with_slashes), os.getcwd(), is_guess=True)
+    if os.path.exists(slashed) and not usual_split_name(parts[0] if parts else ""):
+        return Located(normal_path(slashed), os.getcwd(), is_guess=True)
     return None
 
 
@@ -68,14 +69,14 @@ def listed_images(list_file: str, roots: Sequence[str]) -> list[str]:
             elif folder := _locate(written, roots):
                 folders[written] = folder.path
             else:
-                folders[written] = os.path.normpath(os.path.join(roots[0], written))
+                folders[written] = with_slashes(os.path.normpath(os.path.join(roots[0], written)))
         paths.append(f"{folders[written]}/{name}")
     return paths
 
 
 def with_folder_renamed(path: str, old_names: Sequence[str], new_names: Sequence[str]) -> str | None:
     """The folder that has one of the new names in place of the last of the old ones, if it is there."""
-    parts = path.split("/")
+    parts = with_slashes(path).split("/")
     positions = [position for position, part in enumerate(parts) if part.lower() in old_names]
     if not positions:
         return None

@@ -19,7 +19,9 @@ _KNOWN_ITERATORS = {
     "torch.utils.data.dataloader": "_MultiProcessingDataLoaderIter",
     "torchdata.stateful_dataloader.stateful_dataloader": "_StatefulMultiProcessingDataLoaderIter",
 }
-_STOCK_CONTEXTS = (contexts.ForkContext, contexts.SpawnContext, contexts.ForkServerContext)
+_STOCK_CONTEXTS = [
+    type(multiprocessing.get_context(name)) for name in multiprocessing.get_all_start_methods()
+]
 
 
 def _name_of(loader: Any) -> str:

@@ -1,4 +1,4 @@
-"""Sends a job to spawned workers: pickled once, into a memfd that they all map."""
+"""Sends a job to spawned workers: pickled once, into a file in memory that they all map."""
 
 import collections
 import io
@@ -7,6 +7,7 @@ import os
 import pickle
 import sys
 import types
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -19,29 +20,41 @@ from onecopy._loader.spawn import main_module
 from onecopy._loader.spawn.record_sharing import RecordSharing
 from onecopy._loader.transport import LARGE_BUFFER, ByValuePickler, Reducers, storages
 from onecopy._object_graph import Walk
-from onecopy._os.descriptors import duplicate, off_standard_streams, opened_path, reopen_for_reading
+from onecopy._os import children
+from onecopy._os.descriptors import duplicate, off_standard_streams, opened_path, read_at
 from onecopy._os.files import memory_file
-from onecopy._os.memory import shared_memory_space
+from onecopy._os.memory import HAS_SHM_FOLDER, shared_memory_space
 from onecopy._run import notices
 from onecopy._store import as_handles
 
 _PAGE = 4096
+_READ_BYTES = 1 << 18
 
 
 class SpawnPayload(NamedTuple):
-    """Plain data. The workers inherit its descriptors, and it refers to them by their positions in the "
-    "list."""
+    """Plain data. The workers inherit its descriptors, and it refers to them by their positions in the
+    list."""
 
     preparation: dict[str, Any]
     extents: list[tuple[int, int]]  # in the first file: of each large buffer, then of the pickle
     descriptors: list[int]
     resource_tracker: int | None
     is_like_torch: bool
+    handles: list[int]  # of Windows' locks and pipes, which workers inherit under the same numbers
 
     def close(self) -> None:
-        for descriptor in self.descriptors:
-            os.close(descriptor)
+        _named_storages.pop(self.descriptors[0], None)
+        _close(self.descriptors, self.handles)
 
+
+def _close(descriptors: list[int], handles: list[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
+    for handle in handles:
+        children.close_handle(handle)
+
+
+_named_storages: dict[int, list[storages.Storage]] = {}  # what each payload keeps alive, by its first file
 
 _inherited: list[int] = []  # in a worker, its payload's descriptors
 
@@ -53,6 +66,13 @@ class _Inherited(NamedTuple):
         return duplicate(_inherited[self.position])
 
 
+class _InheritedHandle(NamedTuple):
+    handle: int
+
+    def detach(self) -> int:
+        return children.duplicate_handle(self.handle)
+
+
 class _Spawning:
     """What multiprocessing's own objects ask for, to be pickled as part of starting a process."""
 
@@ -60,15 +80,43 @@ class _Spawning:
 
     def __init__(self) -> None:
         self.descriptors: list[int] = []
+        self.handles: list[int] = []
+        self.named_storages: list[storages.Storage] = []
 
-    def duplicate_for_child(self, descriptor: int) -> int:
+    def add(self, descriptor: int) -> int:
         self.descriptors.append(duplicate(descriptor))
         return len(self.descriptors) - 1
+
+    def duplicate_for_child(self, number: int) -> int:
+        if (handle := children.handle_for_children(number)) is None:
+            return self.add(number)
+        self.handles.append(handle)
+        return handle
+
+
+class _Reader(io.RawIOBase):
+    """With a position of its own: an inherited descriptor shares its position with other workers."""
+
+    def __init__(self, descriptor: int, offset: int) -> None:
+        self._descriptor, self._offset = descriptor, offset
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        content = read_at(self._descriptor, self._offset, min(len(buffer), _READ_BYTES))
+        buffer[: len(content)] = content
+        self._offset += len(content)
+        return len(content)
+
+
+def _open_named_storage(*name: object) -> storages.Storage:
+    return storages.Untyped._new_shared_filename_cpu(*name)
 
 
 def _open_inherited_store(position: int, origin: Any) -> StoreFile:
     descriptor = _Inherited(position).detach()
-    store = StoreFile(descriptor, opened_path(descriptor))
+    store = StoreFile(descriptor, opened_path(descriptor) or Path("a store in memory"))
     store.origin = origin
     return store
 
@@ -94,18 +142,28 @@ class _JobPickler(ByValuePickler):
         if not _fits_in_shared_memory(storage):
             notices.say_once(
                 "tensors copied",
-                "/dev/shm has no room for a dataset's tensors, so spawned workers get private copies, and do "
-                "not see the trainer's later writes to them.",
+                f"{'/dev/shm' if HAS_SHM_FOLDER else 'memory'} has no room for a dataset's tensors, so "
+                "spawned workers get private copies, and do not see the trainer's later writes to them.",
             )
             return False
         return True
 
+    def _shared(self, storage: storages.Storage) -> Any:
+        if torch.multiprocessing.get_sharing_strategy() != "file_system" or not storage.nbytes():
+            return torch.multiprocessing.reductions.reduce_storage(storage)
+        # torch counts one reader for each pickle, and would remove the name after the first worker.
+        self.spawning.named_storages.append(storage)
+        return _open_named_storage, storage._share_filename_cpu_()
+
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
         if kind is StoreFile and not value.is_found_by_name():
-            return _open_inherited_store, (self.spawning.duplicate_for_child(value.descriptor), value.origin)
+            return _open_inherited_store, (self.spawning.add(value.descriptor), value.origin)
         if kind is storages.Untyped and self._is_to_be_shared(value):
-            return torch.multiprocessing.reductions.reduce_storage(value)
+            return self._shared(value)
+        if (handle := children.single_use_handle(value)) is not None:
+            self.spawning.handles.append(handle)
+            return _InheritedHandle, (handle,)
         is_definition = kind is types.FunctionType or issubclass(kind, type)
         if (
             is_definition
@@ -131,9 +189,11 @@ def _refusal(job: Job, recent: collections.deque[object], cause: Exception) -> A
             best, where = lateness[id(value)], path
             if best == len(recent) - 1:
                 break
+    can_fork = "fork" in multiprocessing.get_all_start_methods()
+    last_ways = ", leave it out in __getstate__, or pass multiprocessing_context='fork'"
     return ArgumentTypeError(
         f"{where} cannot be sent to a spawned worker: {cause}. Create it in the worker (on first use, or in "
-        "worker_init_fn), leave it out in __getstate__, or pass multiprocessing_context='fork'."
+        f"worker_init_fn){last_ways if can_fork else ', or leave it out in __getstate__'}."
     )
 
 
@@ -193,14 +253,16 @@ def write_payload(job: Job, *, is_like_torch: bool = False) -> SpawnPayload:
                 extents = _write(job, file, state, sharing)
         # We never start a tracker. If the user's objects did, workers must not each start another.
         tracker = getattr(sys.modules.get("multiprocessing.resource_tracker"), "_resource_tracker", None)
-        inherited = spawning.duplicate_for_child(tracker._fd) if tracker and tracker._fd is not None else None
+        inherited = spawning.add(tracker._fd) if tracker and tracker._fd is not None else None
     except BaseException:
-        for descriptor in spawning.descriptors:
-            os.close(descriptor)
+        _close(spawning.descriptors, spawning.handles)
         raise
     finally:
         multiprocessing.context.set_spawning_popen(None)
-    return SpawnPayload(state["preparation"], extents, spawning.descriptors, inherited, is_like_torch)
+    _named_storages[descriptor] = spawning.named_storages
+    return SpawnPayload(
+        state["preparation"], extents, spawning.descriptors, inherited, is_like_torch, spawning.handles
+    )
 
 
 def load_payload(payload: SpawnPayload) -> Any:
@@ -212,7 +274,5 @@ def load_payload(payload: SpawnPayload) -> Any:
     main_module.prepare(payload.preparation)
     memory = _core.map_writable(_inherited[0], is_shared=False)
     *buffers, _ = (memory.data[start : start + size] for start, size in payload.extents)
-    # Read through a descriptor of our own: the inherited one shares its position with other workers.
-    with io.BufferedReader(reopen_for_reading(_inherited[0])) as file:
-        file.seek(payload.extents[-1][0])
+    with io.BufferedReader(_Reader(_inherited[0], payload.extents[-1][0]), _READ_BYTES) as file:
         return _JobUnpickler(file, buffers=buffers).load()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from onecopy._errors import LoaderError
 from onecopy._os.memory import out_of_memory_kills, tightest_budget
+from onecopy._os.processes import KILL, crash_name
 from onecopy._sizes import format_size
 
 # What a death takes from a budget of retries. A crash says much about what the worker was doing. A signal
@@ -27,9 +28,11 @@ class ExitClassifier:
         self._kills_explained = out_of_memory_kills()
 
     def classify(self, exit_code: int, private_memory: int = 0, stack: str = "") -> ExitCause:
+        if crash := crash_name(exit_code):
+            return ExitCause(f"was ended by {crash}", _CRASH_COST, stack=stack)
         if exit_code >= 0:
             return ExitCause(f"exited with status {exit_code}", _CRASH_COST)
-        if -exit_code == signal.SIGKILL and out_of_memory_kills() > self._kills_explained:
+        if -exit_code == KILL and out_of_memory_kills() > self._kills_explained:
             self._kills_explained += 1
             last = f"; it last had {format_size(private_memory)} of its own" if private_memory else ""
             description = f"was killed by the out-of-memory killer ({tightest_budget()}{last})"

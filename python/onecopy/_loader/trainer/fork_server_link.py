@@ -3,7 +3,6 @@
 import contextlib
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import time
@@ -33,7 +32,7 @@ _TIMEOUT_SECONDS = 5.0
 
 
 @contextlib.contextmanager
-def _signals_blocked() -> Iterator[None]:
+def signals_blocked() -> Iterator[None]:
     """A child inherits the mask, so no signal can reach it even while it starts."""
     mask = processes.blocked_signals()
     try:
@@ -70,7 +69,7 @@ class ForkServerLink:
             self.send(SpawnedStart(setup, job))
 
     def _fork(self, theirs: int, setup: ForkServerSetup, job: Job) -> None:
-        with _signals_blocked():
+        with signals_blocked():
             self._pid = processes.fork()
             if self._pid == 0:
                 self.control.close()
@@ -80,7 +79,7 @@ class ForkServerLink:
         flags = util._args_from_interpreter_flags()  # type: ignore[attr-defined]
         numbers = " ".join(map(str, descriptors))
         command = [spawn.get_executable(), *flags, "-c", _SPAWN, numbers, *map(str, sys.path)]
-        with _signals_blocked():
+        with signals_blocked():
             self._spawned = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=descriptors)
         self._pid = self._spawned.pid
 
@@ -129,13 +128,13 @@ class ForkServerLink:
         if self._status_pipe is not None:
             with contextlib.suppress(OSError, EOFError), open(self._status_pipe, "rb"):
                 if not connection.wait([self._status_pipe], 0):
-                    os.kill(self._pid, signal.SIGKILL)
+                    os.kill(self._pid, processes.KILL)
                 return int(forkserver.read_signed(self._status_pipe))
-            return -signal.SIGKILL
+            return -processes.KILL
         try:
             if (exit_code := processes.exit_code_if_ended(self._pid)) is not None:
                 return exit_code
-            os.kill(self._pid, signal.SIGKILL)
+            os.kill(self._pid, processes.KILL)
             return processes.wait_for_exit(self._pid)
         except ChildProcessError:  # the program reaps children by itself
             return 0

@@ -3,7 +3,6 @@
 import copy
 import itertools
 import os
-import signal
 import time
 from collections.abc import Sequence
 from multiprocessing.process import BaseProcess
@@ -13,10 +12,12 @@ from onecopy._errors import LoaderError
 from onecopy._loader.protocol import ForkFailed, Job, WorkerEnded, WorkerStarted
 from onecopy._loader.spawn import SpawnPayload
 from onecopy._loader.trainer.fork_server_link import ForkServerLink
+from onecopy._loader.trainer.spawner import Spawner
 from onecopy._loader.trainer.worker_link import WorkerLink
 from onecopy._loader.transport import Channel
 from onecopy._loader.worker import WorkerMain
 from onecopy._os.polling import Poller
+from onecopy._os.processes import FORKS_AFTER_IMPORTS, KILL
 
 POLL_SECONDS = 0.1
 
@@ -37,7 +38,7 @@ def identity_of(process: Any) -> BaseProcess:
 class WorkerGroup(Generic[_Request, _Reply]):
     def __init__(self, main: WorkerMain, job: Job | SpawnPayload, start_method: str) -> None:
         self._main, self._job, self._start_method = main, job, start_method
-        self._fork_server: ForkServerLink | None = None
+        self._fork_server: ForkServerLink | Spawner | None = None
         self._links: dict[int, WorkerLink[_Request, _Reply]] = {}
         self._tokens = itertools.count()
         self._owner_pid = os.getpid()
@@ -49,14 +50,19 @@ class WorkerGroup(Generic[_Request, _Reply]):
         """Not once it is closed, nor in a forked child."""
         return not self._is_closed and self._owner_pid == os.getpid()
 
+    def _new_parent(self) -> ForkServerLink | Spawner:
+        if type(self._job) is SpawnPayload and self._start_method == "spawn" and not FORKS_AFTER_IMPORTS:
+            return Spawner(self._main, self._job)
+        return ForkServerLink(self._main, self._job, self._start_method)
+
     def start(self, identity: BaseProcess) -> WorkerLink[_Request, _Reply]:
-        self._fork_server = self._fork_server or ForkServerLink(self._main, self._job, self._start_method)
+        self._fork_server = self._fork_server or self._new_parent()
         link: WorkerLink[_Request, _Reply] = WorkerLink(self._fork_server, next(self._tokens), identity)
         self._links[link.token] = link
         return link
 
     def remove(self, link: WorkerLink[_Request, _Reply]) -> None:
-        link.signal(signal.SIGKILL)
+        link.signal(KILL)
         del self._links[link.token]
         link.close()
 
@@ -96,7 +102,7 @@ class WorkerGroup(Generic[_Request, _Reply]):
             self.fork_server_exit_code = fork_server.stop(has_workers=False)
             for link in self._links.values():
                 if link.exit_code is None:
-                    link.exit_code = -signal.SIGKILL  # they die with it
+                    link.exit_code = -KILL  # they die with it
 
     def wait_for_events(self, seconds: float) -> None:
         if self._fork_server:
@@ -124,7 +130,7 @@ class WorkerGroup(Generic[_Request, _Reply]):
                 self._fork_server.stop(has_workers=has_started or self._start_method == "fork")
             for link in self._links.values():
                 if link.exit_code is None:
-                    link.exit_code = -signal.SIGKILL
+                    link.exit_code = -KILL
                 link.close()
             self._links, self._fork_server = {}, None
             if type(self._job) is SpawnPayload:  # isinstance would ask a weak proxy, which may be dead

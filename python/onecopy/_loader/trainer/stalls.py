@@ -1,6 +1,5 @@
 """Notices workers that have a batch to make and make no progress."""
 
-import signal
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ from onecopy._errors import warn
 from onecopy._loader.trainer.exit_causes import stall_cause
 from onecopy._loader.trainer.worker_link import WorkerLink
 from onecopy._loader.transport import PHASE, Phase
+from onecopy._os.processes import KILL
 
 _LONG_STALL_SECONDS = 60.0
 EXIT_SECONDS = 5.0  # what torch gives a worker to finish whatever file it is writing
@@ -29,10 +29,10 @@ class StallWatch:
             limit = max(limit, _LONG_STALL_SECONDS)  # imports are slow, and say nothing of samples
         advice = _FORK_ADVICE if self._forks else ""
         if (link.planned_exit or link.channel.is_at_end) and seconds > EXIT_SECONDS:
-            link.signal(signal.SIGKILL)  # it is done, but a thread of the dataset's keeps it from exiting
+            link.signal(KILL)  # it is done, but a thread of the dataset's keeps it from exiting
         elif limit and seconds > limit:
             link.stall = stall_cause(seconds, link.stack() + advice)
-            link.signal(signal.SIGKILL)
+            link.signal(KILL)
         elif seconds > _LONG_STALL_SECONDS and not link.was_reported:
             link.was_reported = True
             warn(

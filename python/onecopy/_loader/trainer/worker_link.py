@@ -1,7 +1,6 @@
 """The trainer's handle on one worker process."""
 
-import os
-import signal
+import socket
 import time
 from multiprocessing.process import BaseProcess
 from typing import Generic, TypeVar
@@ -17,6 +16,7 @@ from onecopy._loader.protocol import (
 )
 from onecopy._loader.trainer.exit_causes import ExitCause
 from onecopy._loader.trainer.fork_server_link import ForkServerLink
+from onecopy._loader.trainer.spawner import Spawner
 from onecopy._loader.transport import (
     OFFSET,
     PHASE,
@@ -29,7 +29,7 @@ from onecopy._loader.transport import (
     StatusPage,
     receive_batch,
 )
-from onecopy._os.processes import STACK_DUMP_SIGNAL
+from onecopy._os.processes import KILL, STACK_DUMP_SIGNAL
 
 # A longer pause between two looks at a worker is the trainer's own: a step, or a suspended job.
 _LONGEST_LOOK_SECONDS = 0.5
@@ -39,8 +39,8 @@ _Reply = TypeVar("_Reply")
 
 
 class WorkerLink(Generic[_Request, _Reply]):
-    def __init__(self, fork_server: ForkServerLink, token: int, process: BaseProcess) -> None:
-        self._fork_server, self.token = fork_server, token
+    def __init__(self, parent: ForkServerLink | Spawner, token: int, process: BaseProcess) -> None:
+        self._parent, self.token = parent, token
         self.channel: Channel[_Request | ReleasedSlabs, WorkerEvent | BatchMessage]
         self.channel, theirs = Channel.pair()
         self.status = StatusPage()
@@ -53,9 +53,9 @@ class WorkerLink(Generic[_Request, _Reply]):
         self._seen: object = None
         self._stalled_for, self._looked_at = 0.0, time.monotonic()
         try:
-            fork_server.send(StartWorker(token, process), [theirs, self.status.descriptor])
+            parent.send(StartWorker(token, process), [theirs, self.status.descriptor])
         finally:
-            os.close(theirs)
+            socket.close(theirs)
 
     def post(self, *messages: _Request) -> None:
         """The slabs that have come back go with them."""
@@ -103,11 +103,11 @@ class WorkerLink(Generic[_Request, _Reply]):
     def signal(self, number: int) -> None:
         # Through its parent, which alone knows that the pid is still this worker's.
         if self.exit_code is None:
-            self._fork_server.send(SignalWorker(self.token, int(number)))
+            self._parent.send(SignalWorker(self.token, int(number)))
 
     def abandon(self) -> None:
         """Kill it, and read nothing more of what it sent."""
-        self.signal(signal.SIGKILL)
+        self.signal(KILL)
         self.channel.hang_up()
         self.planned_exit = None
 

@@ -1,17 +1,14 @@
 """Messages and descriptors over a socket pair. A message that was cut short is never seen."""
 
 import collections
-import contextlib
 import os
 import pickle
-import socket
 import struct
 import threading
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 from onecopy._os import sockets
-from onecopy._os.descriptors import off_standard_streams
 from onecopy._os.polling import Poller
 
 _HEAD = struct.Struct("<QI")  # bytes, descriptors
@@ -27,8 +24,7 @@ def _frame(message: object, descriptors: int = 0) -> bytes:
 
 class Channel(Generic[_Sent, _Received]):
     def __init__(self, descriptor: int) -> None:
-        self._socket = socket.socket(fileno=descriptor)
-        self._socket.setblocking(True)  # whatever socket.setdefaulttimeout says
+        self._socket = sockets.LocalSocket(descriptor)
         self.descriptor = descriptor
         self.is_at_end = False
         self._inbox = bytearray()
@@ -39,13 +35,13 @@ class Channel(Generic[_Sent, _Received]):
 
     @classmethod
     def pair(cls) -> tuple["Channel[_Sent, _Received]", int]:
-        """One end, and the descriptor of the other."""
-        ours, theirs = socket.socketpair()
-        return cls(off_standard_streams(ours.detach())), off_standard_streams(theirs.detach())
+        """One end, and the descriptor of the other, which `socket.close` closes."""
+        ours, theirs = sockets.socket_pair()
+        return cls(ours), theirs
 
     def send(self, message: _Sent, descriptors: Sequence[int] = ()) -> None:
         """Waits for room. Raises ConnectionError if the other end is gone, and TooManyDescriptors."""
-        sockets.send_all(self._socket, _frame(message, len(descriptors)), descriptors)
+        self._socket.send_all(_frame(message, len(descriptors)), descriptors)
 
     def post(self, *messages: _Sent) -> None:
         """Never waits: what does not fit goes with later calls to flush. Any thread may call it, and so
@@ -65,7 +61,7 @@ class Channel(Generic[_Sent, _Received]):
             try:
                 while self._posted:
                     self._outbox += self._posted.popleft()
-                del self._outbox[: sockets.send_without_waiting(self._socket, self._outbox)]
+                del self._outbox[: self._socket.send_without_waiting(self._outbox)]
             except BlockingIOError:
                 return
             except OSError:  # one end is closed, which reading will show
@@ -84,7 +80,7 @@ class Channel(Generic[_Sent, _Received]):
         return bool(poller.wait(seconds))
 
     def _read(self, wait: bool) -> bool:
-        data = sockets.receive(self._socket, self._descriptors, wait)
+        data = self._socket.receive(self._descriptors, wait)
         if data is None:
             return False
         self._inbox += data
@@ -111,8 +107,7 @@ class Channel(Generic[_Sent, _Received]):
         return message
 
     def finish_sending(self) -> None:
-        with contextlib.suppress(OSError):
-            self._socket.shutdown(socket.SHUT_WR)
+        self._socket.finish_sending()
 
     def close(self) -> None:
         """Let go of this process's copy, as a forked child must."""
@@ -124,6 +119,5 @@ class Channel(Generic[_Sent, _Received]):
 
     def hang_up(self) -> None:
         """End the conversation, even if forked children still hold copies of this end."""
-        with contextlib.suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.hang_up()
         self.close()

@@ -1,4 +1,4 @@
-"""Slabs: pooled memfds, in which a batch's large buffers cross from a worker without a copy.
+"""Slabs: pooled files in memory, in which a batch's large buffers cross from a worker without a copy.
 
 Each buffer has a slab of its own. The worker writes it and hands it over to the trainer, which releases
 it when the last tensor over it dies. Neither side keeps a descriptor for it.
@@ -19,7 +19,7 @@ from onecopy import _core
 from onecopy._loader.transport.pickling import LARGE_BUFFER
 from onecopy._os import processes
 from onecopy._os.descriptors import max_file_size, off_standard_streams
-from onecopy._os.files import memory_file
+from onecopy._os.files import memory_file, set_size
 
 MAX_BUFFERS = 64  # for one batch; the rest are copied
 # A slab that was not used for so many batches loses its pages, and then itself.
@@ -64,7 +64,7 @@ class _Slab:
 
     def empty_from(self, size: int) -> None:
         start = (size + mmap.PAGESIZE - 1) // mmap.PAGESIZE * mmap.PAGESIZE
-        if start < self.filled:
+        if start < self.filled and _core.CAN_DISCARD_PAGES:
             _core.discard_pages(self.memory[start:])
             self.filled = start
 
@@ -97,7 +97,7 @@ class SlabWriter:
         except OSError:
             return None
         try:
-            os.ftruncate(descriptor, capacity)
+            set_size(descriptor, capacity)
             slab = _Slab(self._made, _core.map_writable(descriptor, is_shared=True))
         except OSError:
             os.close(descriptor)
@@ -131,7 +131,7 @@ class SlabWriter:
         return window
 
     def hand_over(self, buffer: memoryview) -> SlabRef | None:
-        """None if the system gives no memfd for it."""
+        """None if the system gives no shared memory for it."""
         slab = self._local.get(_address(buffer))
         if slab is None:
             if (slab := self._take(buffer.nbytes)) is None:
@@ -189,7 +189,8 @@ processes.call_before_fork(_count_fork)
 
 class _Mappings(NamedTuple):
     shared: Memory
-    private: Memory  # copy-on-write, so that a forked child's writes stay its own
+    # Copy-on-write, so that a forked child's writes stay its own. None where such writes cannot be undone.
+    private: Memory | None
 
 
 class SlabReader:
@@ -208,7 +209,7 @@ class SlabReader:
             for number, descriptor in zip(new, descriptors, strict=True):
                 self._slabs[number] = _Mappings(
                     _core.map_writable(descriptor, is_shared=True),
-                    _core.map_writable(descriptor, is_shared=False),
+                    _core.map_writable(descriptor, is_shared=False) if _core.CAN_DISCARD_PAGES else None,
                 )
         finally:
             for descriptor in descriptors:
@@ -223,8 +224,8 @@ class SlabReader:
             del self._slabs[number]
         elif self._is_closed:
             _core.discard_pages(self._slabs.pop(number).shared)
-        elif is_private:
-            _core.discard_copies(self._slabs[number].private)
+        elif is_private and (private := self._slabs[number].private) is not None:
+            _core.discard_copies(private)
         self._in_use.discard(number)
         self._released.append((number, is_reusable))
         if self.on_release:
@@ -232,11 +233,12 @@ class SlabReader:
 
     def view(self, ref: SlabRef, *, is_private: bool) -> Memory:
         mappings = self._slabs[ref.slab]
-        if len(_live_views) >= _MAX_LIVE_VIEWS:
+        memory = mappings.private if is_private else mappings.shared
+        if memory is None or len(_live_views) >= _MAX_LIVE_VIEWS:
             copied = mappings.shared[: ref.size].copy()
             self._released.append((ref.slab, True))
             return copied
-        window, forks = _window(mappings.private if is_private else mappings.shared, ref.size), _forks
+        window, forks = _window(memory, ref.size), _forks
 
         def release(reference: object) -> None:
             del _live_views[id(reference)]

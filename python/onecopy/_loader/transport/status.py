@@ -7,8 +7,8 @@ from typing import Protocol
 
 from onecopy import _core
 from onecopy._os.descriptors import off_standard_streams, read_at
-from onecopy._os.files import memory_file
-from onecopy._os.processes import STACK_DUMP_SIGNAL
+from onecopy._os.files import memory_file, set_size
+from onecopy._os.processes import print_stack_on_request
 
 _PAGE = 4096
 _LOADER_FOLDER = os.path.dirname(os.path.dirname(__file__))
@@ -39,7 +39,7 @@ class StatusPage:
     def __init__(self, descriptor: int | None = None) -> None:
         if descriptor is None:
             descriptor = off_standard_streams(memory_file("onecopy-status"))
-            os.ftruncate(descriptor, _PAGE)
+            set_size(descriptor, _PAGE)
         self.descriptor = descriptor
         self.cells: StatusCells = _core.map_writable(descriptor, is_shared=True).data.cast("q")
         self._read_to = _PAGE
@@ -48,7 +48,7 @@ class StatusPage:
         """In the worker: print the stack here when asked."""
         os.lseek(self.descriptor, _PAGE, os.SEEK_SET)
         faulthandler.disable()  # the trainer's
-        faulthandler.register(STACK_DUMP_SIGNAL, self.descriptor)
+        print_stack_on_request(self.descriptor)
 
     def take_crash_dumps(self) -> None:
         """And on a crash, unless the worker's own code has asked for them."""

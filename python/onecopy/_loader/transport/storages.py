@@ -4,7 +4,7 @@ import functools
 import os
 import socket
 import weakref
-from multiprocessing.connection import Connection
+from multiprocessing.connection import _ConnectionBase
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from onecopy._os.files import memory_file
+from onecopy._os.files import memory_file, set_size
 
 Storage = Any  # its class and private methods differ between releases of torch
 
@@ -44,14 +44,14 @@ def is_strided(tensor: torch.Tensor) -> bool:
 
 def is_sent_by_handle(value: object) -> bool:
     """Of the things that multiprocessing pickles in a way of its own, those that refer to their sender."""
-    return isinstance(value, Connection | socket.socket) or (torch.is_tensor(value) and value.is_cuda)
+    return isinstance(value, _ConnectionBase | socket.socket) or (torch.is_tensor(value) and value.is_cuda)
 
 
 def in_memory_file(size: int) -> Storage:
     """To torch this is shared memory, but it is not in /dev/shm."""
     descriptor = memory_file("onecopy-tensor")
     try:
-        os.ftruncate(descriptor, size)
+        set_size(descriptor, size)
         return Untyped._new_shared_fd_cpu(descriptor, size)
     finally:
         os.close(descriptor)

@@ -10,6 +10,7 @@ from onecopy._loader.worker.fork_server import (
 )
 from onecopy._loader.worker.memory_guard import MemoryGuard, memory_policy
 from onecopy._loader.worker.open_files import file_positions, give_own_positions, rewind_files
+from onecopy._loader.worker.spawned import run_spawned_worker
 from onecopy._loader.worker.trainer_link import TrainerLink, unsendable_error
 
 __all__ = [
@@ -25,5 +26,6 @@ __all__ = [
     "rewind_files",
     "run_fork_server",
     "run_spawned_fork_server",
+    "run_spawned_worker",
     "unsendable_error",
 ]

@@ -33,8 +33,7 @@ from onecopy._loader.spawn import SpawnPayload, load_payload
 from onecopy._loader.transport import Channel
 from onecopy._loader.worker.trainer_link import TrainerLink
 from onecopy._os import processes
-from onecopy._os.descriptors import wake_up_pipe
-from onecopy._os.polling import Poller
+from onecopy._os.polling import Poller, WakeUp
 
 # What a worker runs. Its first argument gives the job, and may raise.
 WorkerMain = Callable[[Callable[[], Any], TrainerLink[Any, Any]], None]
@@ -63,11 +62,11 @@ class _ForkServer:
         self._trainer = None if os.getppid() == trainer else psutil.Process(trainer)
         self._pid, self._parent = os.getpid(), os.getppid()
         self._workers: dict[int, int] = {}  # token to pid
-        self._wake_up, self._waker = wake_up_pipe()
+        self._wake_up = WakeUp()
         self.sentinel, self._alive = os.pipe()
-        self._child_handler = signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
-        processes.unblock(signal.SIGCHLD)
+        self._child_handler = signal.signal(processes.CHILD_ENDED, lambda *_: None)
+        signal.set_wakeup_fd(self._wake_up.writer, warn_on_full_buffer=False)
+        processes.unblock(processes.CHILD_ENDED)
 
     def _has_trainer(self) -> bool:
         """The trainer's other children may hold its end of the socket, so its death may show only here."""
@@ -78,14 +77,14 @@ class _ForkServer:
         return False
 
     def _become_worker(self) -> None:
-        _core.die_with_parent_thread()
+        _core.die_with_parent()
         if os.getppid() != self._pid:
             os._exit(1)
         signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, self._child_handler or signal.SIG_DFL)
+        signal.signal(processes.CHILD_ENDED, self._child_handler or signal.SIG_DFL)
         self._control.close()
-        for descriptor in (self._wake_up, self._waker, self._alive):
-            os.close(descriptor)
+        self._wake_up.close()
+        os.close(self._alive)
 
     def _fork(self, token: int, descriptors: list[int]) -> bool:
         """True in the new worker."""
@@ -111,11 +110,10 @@ class _ForkServer:
 
     def _wait(self) -> None:
         poller = Poller()
-        poller.watch(self._wake_up)
+        poller.watch(self._wake_up.descriptor)
         self._control.add_to(poller)
         poller.wait(0.2)
-        with contextlib.suppress(BlockingIOError):
-            os.read(self._wake_up, 4096)
+        self._wake_up.clear()
         self._control.flush()
 
     def serve(self) -> tuple[StartWorker, list[int]]:
@@ -130,7 +128,7 @@ class _ForkServer:
             self._reap()
             self._wait()
         for pid in self._workers.values():
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, processes.KILL)
         for pid in self._workers.values():
             processes.wait_for_exit(pid)
         os._exit(0)
@@ -142,6 +140,12 @@ def _run_worker(
     socket, status_file = descriptors
     with contextlib.suppress(ConnectionError):  # the trainer has hung up
         setup.main(load, TrainerLink(socket, status_file, setup.blocked_signals, sweep))
+
+
+def bootstrap(process: Any, parent_sentinel: int, *arguments: object) -> int:
+    """Runs a worker as multiprocessing would, which gives it its name and resets its queues and locks."""
+    process._target, process._args, process._kwargs = _run_worker, arguments, {}
+    return int(process._bootstrap(parent_sentinel=parent_sentinel))
 
 
 def run_fork_server(control: _Control, setup: ForkServerSetup, job: Job | SpawnPayload) -> NoReturn:
@@ -158,13 +162,10 @@ def run_fork_server(control: _Control, setup: ForkServerSetup, job: Job | SpawnP
         server = _ForkServer(control, setup.trainer)
         start, descriptors = server.serve()
         is_spawned_worker = setup.start_method == "spawn"
-        # As multiprocessing starts a process, which gives it its name and resets its queues and locks.
         if sys.version_info >= (3, 13) and not is_spawned_worker:
             atexit._clear()
             atexit.register(util._exit_function)
-        process: Any = start.process  # for its private attributes
-        process._target, process._args, process._kwargs = _run_worker, (setup, load, descriptors, sweep), {}
-        code = process._bootstrap(parent_sentinel=server.sentinel)
+        code = bootstrap(start.process, server.sentinel, setup, load, descriptors, sweep)
         if sys.version_info >= (3, 13) and not is_spawned_worker:
             atexit._run_exitfuncs()
     except BaseException:

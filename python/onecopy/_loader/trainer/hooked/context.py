@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import queue
 import signal
 import weakref
@@ -15,7 +14,8 @@ from onecopy._errors import LoaderError
 from onecopy._loader.protocol import HookedJob, loop_arguments
 from onecopy._loader.trainer import identity_of
 from onecopy._loader.trainer.hooked.supervisor import Supervisor, WorkerSlot
-from onecopy._os.processes import open_exit_sentinel
+from onecopy._os.memory import HAS_SHM_FOLDER
+from onecopy._os.processes import KILL, ExitSentinel
 from onecopy._run import notices
 
 
@@ -86,7 +86,7 @@ class _Popen:
     def __init__(self, worker_id: int) -> None:
         self._worker_id = worker_id
         self.supervisor: Supervisor | None = None
-        self.sentinel = -1
+        self._sentinel = ExitSentinel()
         self._code_if_never_launched: int | None = None
         self._expected_to_end: object = None  # a link whose end the program expects
 
@@ -103,20 +103,15 @@ class _Popen:
     def returncode(self) -> int | None:
         return self.poll()
 
-    def follow(self) -> None:
-        """Gives `sentinel` a descriptor that is readable once the present process has ended."""
-        descriptor = open_exit_sentinel(self.pid or 0)
-        if descriptor is None:
-            return
-        with contextlib.suppress(OSError):
-            if self.sentinel < 0:
-                self.sentinel = descriptor
-                weakref.finalize(self, os.close, descriptor)
-            else:
-                os.dup2(descriptor, self.sentinel, inheritable=False)
-                os.close(descriptor)
+    @property
+    def sentinel(self) -> int:
+        return self._sentinel.number
 
-    def poll(self, flag: int = os.WNOHANG) -> int | None:
+    def follow(self) -> None:
+        """Makes `sentinel` stand for the present process."""
+        self._sentinel.follow(self.pid or 0)
+
+    def poll(self, flag: int = 0) -> int | None:
         """A worker that will be replaced counts as alive, or torch would give up."""
         if not self.supervisor:
             return self._code_if_never_launched
@@ -147,7 +142,7 @@ class _Popen:
         self._signal(signal.SIGTERM)
 
     def kill(self) -> None:
-        self._signal(signal.SIGKILL)
+        self._signal(KILL)
 
     def interrupt(self) -> None:
         self._signal(signal.SIGINT)
@@ -235,10 +230,12 @@ class Context:
             popen.supervisor = self.supervisor
             popen.follow()
             process._popen, process._sentinel = popen, popen.sentinel
+        transport = (
+            "their batches do not go through /dev/shm" if HAS_SHM_FOLDER else "the dataset is sent once"
+        )
         notices.replaced(
             f"the workers of {self._loader_name}",
-            f"replaced the workers of {self._loader_name}: their batches do not go through /dev/shm, and one "
-            "that dies is replaced.",
+            f"replaced the workers of {self._loader_name}: {transport}, and one that dies is replaced.",
         )
 
     def _step_aside(self, waiting: list[_DeferredStart]) -> None:

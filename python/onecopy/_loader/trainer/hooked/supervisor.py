@@ -5,10 +5,8 @@ dies of the same Ctrl-C as its trainer, stays dead. torch's pinning thread may c
 thread calls the rest.
 """
 
-import contextlib
 import functools
 import itertools
-import os
 import pickle
 import queue
 import threading
@@ -46,7 +44,7 @@ from onecopy._loader.trainer.hooked.reports import Reports
 from onecopy._loader.transport import DONE, MEMORY, PHASE, REQUEST, Phase, ReceivedBatch, dumps
 from onecopy._loader.worker import file_positions, memory_policy, rewind_files
 from onecopy._loader.worker.hooked import run_hooked_worker
-from onecopy._os.descriptors import off_standard_streams, wake_up_pipe
+from onecopy._os.polling import WakeUp
 from onecopy._run import settings
 
 
@@ -92,7 +90,7 @@ class Supervisor:
         self._group: WorkerGroup[HookedRequest, ItemReply] = WorkerGroup(
             run_hooked_worker, job_or_payload, start_method
         )
-        self._wake_up, self._waker = map(off_standard_streams, wake_up_pipe())
+        self._wake_up = WakeUp()
         self.slots: list[WorkerSlot] = []
         try:
             for worker_id, identity in enumerate(identities):
@@ -119,12 +117,7 @@ class Supervisor:
         if self._group.is_usable:
             with self._lock:
                 self._group.close()
-                os.close(self._wake_up)
-                os.close(self._waker)
-
-    def _wake(self) -> None:
-        with contextlib.suppress(BlockingIOError):
-            os.write(self._waker, b"\0")
+                self._wake_up.close()
 
     def put(self, worker_id: int, item: object) -> None:
         if type(item) is tuple:
@@ -142,12 +135,12 @@ class Supervisor:
             if slot.is_stopping or slot.journal.add(message):
                 slot.link.post(message)
             if slot.link.channel.has_backlog or slot.link.exit_code is not None:
-                self._wake()
+                self._wake_up.set()
 
     def put_result(self, item: object) -> None:
         if self._group.is_usable:
             self._results.append(item)
-            self._wake()
+            self._wake_up.set()
 
     def set_done(self) -> None:
         if not self._group.is_usable:
@@ -171,12 +164,11 @@ class Supervisor:
                 if time.monotonic() - looked_at >= POLL_SECONDS:
                     looked_at = time.monotonic()
                     self._look_for_stalls()
-                poller = self._group.poller([self._wake_up])
+                poller = self._group.poller([self._wake_up.descriptor])
             if (left := deadline - time.monotonic()) <= 0:
                 raise queue.Empty
-            if self._wake_up in poller.wait(min(left, POLL_SECONDS)):
-                with contextlib.suppress(BlockingIOError):
-                    os.read(self._wake_up, 4096)
+            if self._wake_up.descriptor in poller.wait(min(left, POLL_SECONDS)):
+                self._wake_up.clear()
 
     def _read_one(self) -> bool:
         """Batches are opened one at a time, as they are asked for."""

@@ -1,0 +1,1 @@
+"""What Linux does better than `posix`: memfds, /proc and cgroups."""
