@@ -10,9 +10,10 @@ FUZZ_SECONDS ?= 600
 FRAMEWORKS ?= mmtrack mmdet detectron2 trainers libraries
 GPU_PYTHON ?= 3.12
 DEVICE ?= cuda
+WHEELS := build/wheels/tools/bin/python scripts/wheels/build.py
 
 .PHONY: demo five-failures test test-python test-cpp test-threads test-arm test-frameworks test-gpu gpu-kit \
-	lint format wheel fuzz benchmark build-packages s3-server
+	test-posix test-wheel test-windows lint format wheel wheels windows-wheels fuzz benchmark build-packages s3-server
 
 demo: .venv/onecopy.stamp
 ifeq ($(ANNOTATIONS)$(IMAGES),)
@@ -53,8 +54,20 @@ test-cpp test-threads: build-packages
 test-arm:
 	scripts/test-arm
 
+# With the layer that macOS gets.
+test-posix: .venv/test.stamp | build-packages
+	scripts/test-posix $(ARGS)
+
+test-windows: build/wheels/tools.stamp .venv/onecopy.stamp
+	$(WHEELS) --windows --dist build/windows/dist 3.11
+	scripts/test-windows $(ARGS)
+
+test-wheel: build/wheels/tools.stamp
+	$(WHEELS) --dist build/wheels/dist 3.10
+	scripts/test-old-system 3.10 build/wheels/dist/onecopy-*-cp310-*.whl
+
 # On a machine with a network. test-gpu then needs only what this leaves in build/gpu-kit.
-gpu-kit: | build-packages
+gpu-kit: build/wheels/tools.stamp
 	scripts/gpu-kit $(GPU_PYTHON)
 
 test-gpu:
@@ -68,11 +81,16 @@ lint: .venv/onecopy.stamp .venv/test.stamp .venv/lint.stamp
 	$(BIN)/python scripts/check-includes
 	$(BIN)/pytest --quiet tests/lint
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/windows python/onecopy
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/macos python/onecopy
 	clang-format-19 --dry-run --Werror $(CPP_FILES)
 	cmake -S . -B build/lint -G Ninja -DONECOPY_TESTS=ON -DONECOPY_UNIFIED=ON \
 		-DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" -Dnanobind_DIR="$$($(BIN)/python -m nanobind --cmake_dir)"
 	sed -n 's/.*"file": "\(.*\)".*/\1/p' build/lint/compile_commands.json | grep -v /nanobind/ | \
 		xargs -d '\n' -P "$$(nproc)" -n 1 clang-tidy-19 -p build/lint --quiet
+	scripts/apt-install g++-mingw-w64-x86-64-posix
+	clang-tidy-19 --quiet src/os/windows/*.cpp -- -std=c++20 -Isrc --target=x86_64-w64-mingw32 \
+		$(addprefix -isystem /usr/lib/gcc/x86_64-w64-mingw32/*-posix/include/,c++ c++/x86_64-w64-mingw32)
 
 format: .venv/lint.stamp
 	scripts/apt-install clang-format-19
@@ -80,8 +98,16 @@ format: .venv/lint.stamp
 	$(BIN)/ruff format
 	clang-format-19 -i $(CPP_FILES)
 
-wheel: .venv/wheel.stamp | build-packages
-	$(BIN)/python scripts/build-wheel
+# For Python 3.10 to 3.14, or for those in VERSIONS.
+wheels: build/wheels/tools.stamp
+	$(WHEELS) $(VERSIONS)
+
+windows-wheels: build/wheels/tools.stamp
+	$(WHEELS) --windows $(VERSIONS)
+
+# For the version of PYTHON alone.
+wheel: build/wheels/tools.stamp
+	$(WHEELS) $$($(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 
 fuzz: .venv/onecopy.stamp .venv/test.stamp
 	scripts/fuzz $(FUZZ_SECONDS) $(TARGETS)
@@ -100,10 +126,14 @@ $(BIN)/pip: | build-packages
 	$(BIN)/python -m compileall -q python  # as pip does for a wheel: every Python beneath a run imports these
 	touch $@
 
-# The last three ask for an older NumPy or the OpenCV that needs a desktop, and work without them.
-.venv/test.stamp: requirements/test.txt | $(BIN)/pip
+.venv/test.stamp: requirements/test.txt requirements/test.alone.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --requirement $<
-	$(BIN)/pip install --quiet --no-deps lvis==0.5.3 lyft-dataset-sdk==0.0.8 nuscenes-devkit==1.2.0
+	$(BIN)/pip install --quiet --no-deps --requirement requirements/test.alone.txt
+	touch $@
+
+build/wheels/tools.stamp: requirements/wheel.txt | build-packages
+	$(PYTHON) -m venv build/wheels/tools
+	build/wheels/tools/bin/pip install --quiet --requirement $<
 	touch $@
 
 .venv/%.stamp: requirements/%.txt | $(BIN)/pip

@@ -5,20 +5,25 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 import traceback
 import warnings
+from pathlib import Path
 
+import cloudpickle
 import pytest
 
 from support import ROOT
+from systems import WINDOWS
 
+SECONDS = 800 if WINDOWS else 170  # for one program
 ONECOPY = [sys.executable, "-m", "onecopy"]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
 private_mounts = ["unshare", "--map-root-user", "--mount"]
 needs_mounts = pytest.mark.skipif(
-    f"__import__('subprocess').run({[*private_mounts, 'true']}, capture_output=True).returncode",
+    WINDOWS or f"__import__('subprocess').run({[*private_mounts, 'true']}, capture_output=True).returncode",
     reason="this system gives no private mount namespace",
 )
 
@@ -34,7 +39,7 @@ def start_python(code, *arguments, env=None, prefix=(), **options):
 
 def communicated(process):
     try:
-        output, errors = process.communicate(timeout=170)
+        output, errors = process.communicate(timeout=SECONDS)
     finally:
         process.kill()
     assert process.returncode == 0, errors
@@ -59,11 +64,22 @@ def run_hooked(code, *arguments, flags=(), **options):
 
 def run_onecopy(*arguments):
     command = [*ONECOPY, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+    return subprocess.run(command, capture_output=True, text=True, timeout=SECONDS)
+
+
+def _in_new_process(function, arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "call")
+        path.write_bytes(pickle.dumps(sys.path) + cloudpickle.dumps((function, arguments)))
+        if status := subprocess.call([sys.executable, ROOT / "tests/by_value.py", path]):
+            raise ChildProcessError(f"the child ended with {status}")
+        return pickle.loads(path.read_bytes())
 
 
 def in_child(function, *arguments, user=None):
     """What it returns in a forked process, as that user. Or a ChildProcessError, with how it ended."""
+    if WINDOWS:
+        return _in_new_process(function, arguments)
     reader, writer = os.pipe()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)

@@ -7,10 +7,16 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from onecopy._cache.folder import cache_folder
+from systems import WINDOWS
 
 # The default before Python 3.14. Tests of the others name them, and pay seconds for each start.
-if multiprocessing.get_all_start_methods()[0] != "fork":
+if "fork" in multiprocessing.get_all_start_methods()[1:]:
     multiprocessing.set_start_method("fork")
+
+if WINDOWS:
+    import by_value
+
+    by_value.install()
 
 settings.register_profile(
     "quick",

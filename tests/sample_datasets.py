@@ -2,7 +2,10 @@
 
 import os
 import random
+import signal
+import sys
 import time
+import types
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +35,11 @@ def descendants(process=None):
         except psutil.NoSuchProcess:
             continue
     return found
+
+
+def lowest_free_descriptor():
+    os.close(descriptor := os.open(os.devnull, os.O_RDONLY))
+    return descriptor
 
 
 class Calls(Dataset):
@@ -114,9 +122,18 @@ def signal_at(number, *places, once_in=None):
 
     def hook(index):
         if index in places and (once_in is None or is_first_time(once_in / f"seen {index}")):
+            if sys.platform == "win32" and number == signal.SIGSEGV:
+                crash()
             os.kill(os.getpid(), number)
 
     return hook
+
+
+def crash():
+    """Reads from address 8. Through ctypes, Windows would make an exception of that."""
+    np.asarray(
+        types.SimpleNamespace(__array_interface__={"data": (8, True), "typestr": "u1", "shape": (9,)})
+    ).sum()
 
 
 def log_to(path):

@@ -8,7 +8,6 @@ import pytest
 
 from children import ONECOPY, needs_mounts, private_mounts, run_onecopy
 from onecopy._diagnose import logs, machine
-from onecopy._os import resources
 from sample_coco import write_coco
 from support import ROOT
 
@@ -65,7 +64,7 @@ def test_cgroup_files_of_both_versions_are_read(tmp_path, monkeypatch, version, 
         folder.mkdir(exist_ok=True)
         for name, text in {**files, "memory.stat": "inactive_file 1000"}.items():
             (folder / name).write_text(text)
-    monkeypatch.setattr(resources, "_CGROUPS", str(tmp_path))
+    monkeypatch.setattr("onecopy._os.linux.cgroups._CGROUPS", str(tmp_path))
     facts = machine.inspect()
     assert facts["memory"] == {"owner": "the cgroup's", "limit": 9000, "left": 5000}
     assert (facts["cgroup_version"], facts["out_of_memory_kills"], facts["cores"]["usable"]) == (
@@ -135,7 +134,7 @@ def test_limits_of_slurm_and_kubernetes_are_read(tmp_path, monkeypatch, files, l
         folder.mkdir(exist_ok=True)
         for name, text in {**files, "memory.current": "5000"}.items():
             (folder / name).write_text(text)
-    monkeypatch.setattr(resources, "_CGROUPS", str(tmp_path))
+    monkeypatch.setattr("onecopy._os.linux.cgroups._CGROUPS", str(tmp_path))
     facts = machine.inspect()
     assert facts["memory"]["limit"] == limit
     assert ("group-kill" in [finding.kind for finding in machine.judge(facts, 0)]) == kills_group

@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import re
 import subprocess
 import sys
@@ -10,8 +9,8 @@ import pytest
 
 from children import ONECOPY, run_onecopy, start_python
 from onecopy._diagnose import growth_summary, processes
-from onecopy._os import memory
 from onecopy._os.memory import Budget
+from systems import needs_linux, needs_posix, needs_root
 
 # Its workers take a step whenever they are told to, so that nothing here depends on time.
 JOB = """
@@ -48,6 +47,7 @@ def watched_job():
     return job, pids, facts, findings
 
 
+@needs_linux("smaps")
 def test_workers_that_copy_are_told_from_those_that_leak():
     job, pids, facts, findings = watched_job()
     assert {row["pid"]: (row["role"], row["verdict"]) for row in facts["processes"]} == {
@@ -61,7 +61,10 @@ def test_workers_that_copy_are_told_from_those_that_leak():
     assert "3 workers" in growth_summary.table(facts, 50, 2)[2]
 
 
+@needs_linux("smaps")
 def test_growth_counts_from_a_baseline_where_every_page_looks_private(monkeypatch):
+    from onecopy._os.linux import memory
+
     real = memory._mappings
 
     def as_in_gvisor(pid, name="smaps"):
@@ -99,6 +102,7 @@ def test_command_keeps_its_output_and_status_and_its_text_stays_text_in_the_repo
     assert "http" not in page
 
 
+@needs_posix("sh")
 def test_processes_that_end_while_they_are_read_give_a_partial_answer():
     result = run_onecopy(
         "top",
@@ -115,7 +119,7 @@ def test_processes_that_end_while_they_are_read_give_a_partial_answer():
     assert run_onecopy("top", "--", "true").returncode == 0
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="needs to become another user")
+@needs_root
 def test_another_users_process_is_listed_without_its_memory():
     code = """
         import os, sys
@@ -129,8 +133,9 @@ def test_another_users_process_is_listed_without_its_memory():
     assert json.loads(output)["findings"][0]["kind"] == "unreadable"
 
 
+@needs_posix("pseudo-terminals")
 def test_it_is_live_on_a_narrow_terminal():
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     command = [*ONECOPY, "top", "--interval", "0.05", "--", "sh", "-c", "echo mine; sleep 1"]
     top = subprocess.Popen(
         command, stdout=theirs, stderr=theirs, env={**os.environ, "COLUMNS": "24", "TERM": "xterm"}

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from systems import WINDOWS
+
 
 def parts(value, path="batch"):
     """Every container and leaf, with the way to it."""
@@ -75,7 +77,7 @@ def aliasing(batch, **bystanders):
 
 def lies_in_dev_shm(batch):
     tensors = [value for _, value in parts(batch) if isinstance(value, torch.Tensor) and not value.is_sparse]
-    for line in Path("/proc/self/maps").read_text().splitlines():
+    for line in [] if WINDOWS else Path("/proc/self/maps").read_text().splitlines():
         if " /dev/shm/" in line:
             start, end = (int(address, 16) for address in line.split()[0].split("-"))
             if any(start <= tensor.data_ptr() < end for tensor in tensors):

@@ -15,23 +15,30 @@ import signal
 import sys
 import tempfile
 import warnings
+from pathlib import Path
 
 import numpy as np
 import torch
 
 import onecopy
-from children import in_child
+from children import SECONDS, in_child
 from differential import journal
 from differential.programs import generate, simplifications
 from differential.training import train
+from systems import WINDOWS
 
 SECONDS_FOR_A_RUN = {"fork": 45, "forkserver": 300, "spawn": 300}  # past which it counts as hung
 
 
 def _run_here(program, is_hooked, folder, output):
-    os.dup2(output.fileno(), 2)
-    faulthandler.register(signal.SIGALRM, chain=True)
-    signal.alarm(SECONDS_FOR_A_RUN[program.start_method])
+    with open(output, "w") as file:
+        os.dup2(file.fileno(), 2)
+    warnings.simplefilter("ignore")
+    if WINDOWS:
+        faulthandler.dump_traceback_later(SECONDS, exit=True)
+    else:  # a thread of faulthandler's would not outlast a fork
+        faulthandler.register(signal.SIGALRM, chain=True)
+        signal.alarm(SECONDS_FOR_A_RUN[program.start_method])
     journal.start(folder)
     if is_hooked:
         onecopy.install()
@@ -40,13 +47,13 @@ def _run_here(program, is_hooked, folder, output):
 
 def run(program, *, is_hooked):
     """The journal. A run that fails raises ChildProcessError, with what it printed."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as other:
+        output = Path(other, "output")
         try:
             in_child(_run_here, program, is_hooked, folder, output)
         except ChildProcessError as error:
-            output.seek(0)
             how = "under the hooks" if is_hooked else "plain"
-            raise ChildProcessError(f"{how}, {error}:\n{output.read()[-3000:]}") from None
+            raise ChildProcessError(f"{how}, {error}:\n{output.read_text()[-3000:]}") from None
         return journal.read(folder)
 
 

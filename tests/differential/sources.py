@@ -12,6 +12,7 @@ from torch.utils.data import Dataset, IterableDataset, default_collate, get_work
 
 from differential.journal import note, own_role
 from differential.layouts import LARGE, LAYOUTS, Box, Pair
+from systems import WINDOWS
 
 
 class TwoPartError(Exception):
@@ -205,10 +206,12 @@ def look_around(worker_id):
     process = multiprocessing.current_process()
     note("init", worker_id, process.name, process.daemon, process._identity, draws())
     note("torch", torch.get_num_threads(), torch.initial_seed(), torch.is_grad_enabled())
-    for number in (signal.SIGINT, signal.SIGUSR1, signal.SIGPIPE, signal.SIGHUP):
+    for number in [
+        each for each in signal.Signals if each.name[3:] in ("INT", "USR1", "PIPE", "HUP", "BREAK")
+    ]:
         handler = signal.getsignal(number)
         note(number.name, getattr(handler, "__name__", handler))
-    note("blocked", signal.pthread_sigmask(signal.SIG_BLOCK, []))
+    note("blocked", None if WINDOWS else signal.pthread_sigmask(signal.SIG_BLOCK, []))
     at_exit = {"role": f"exit of {own_role()}"}
     multiprocessing.util.Finalize(None, note, ["finalizer"], at_exit, exitpriority=0)
     atexit.register(note, "atexit", **at_exit)

@@ -16,6 +16,7 @@ from differential.programs import generate
 from differential.samplers import SAMPLERS
 from differential.sources import COLLATES, ERRORS, INDEXED, INITS, STREAMS
 from support import ROOT
+from systems import needs_fork
 
 SCALE = int(os.environ.get("DIFFERENTIAL_SCALE", "1"))
 UNDISTURBED, KILLED = 40, 20
@@ -30,10 +31,12 @@ def judge(programs, *flags):
         pytest.fail(f"cd tests && {' '.join(command)}\n\n{result.stdout}{result.stderr}", pytrace=False)
 
 
+@needs_fork
 def test_undisturbed_programs_get_torchs_calls_batches_and_draws():
     judge(UNDISTURBED)
 
 
+@needs_fork
 def test_killed_workers_change_no_batch_and_no_draw():
     judge(KILLED, "--kills")
 
@@ -55,6 +58,7 @@ def test_the_programs_make_every_choice():
         assert {getattr(program, field) for program in programs} >= set(table)
 
 
+@needs_fork
 def test_the_judge_sees_a_loader_that_differs():
     code = """
         import random, torch, onecopy

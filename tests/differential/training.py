@@ -6,9 +6,9 @@ import itertools
 import os
 import random
 import signal
-from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 
 from children import wait_until
@@ -18,6 +18,7 @@ from differential.loaders import LOADERS, torch_iterator
 from differential.programs import BETWEEN_EPOCHS
 from differential.samplers import SAMPLERS
 from differential.sources import COLLATES, INDEXED, INITS, STREAMS, draws
+from systems import KILL, WINDOWS
 
 
 def make_loader(program):
@@ -37,11 +38,14 @@ def make_loader(program):
     return LOADERS[program.loader]((INDEXED | STREAMS)[program.dataset](program), **options), sampler
 
 
+USER_SIGNAL = signal.SIGBREAK if WINDOWS else signal.SIGUSR1
+
+
 def has_ended(pid):
     """Whether or not its parent has collected it."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] in "ZX"
-    except (FileNotFoundError, ProcessLookupError):
+        return psutil.Process(pid).status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
+    except psutil.NoSuchProcess:
         return True
 
 
@@ -119,8 +123,8 @@ class Trainer:
                 continue
             worker = self.workers[number % len(self.workers)]
             if worker.is_alive():
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid := worker.pid, signal.SIGKILL)
+                with contextlib.suppress(OSError):
+                    os.kill(pid := worker.pid, KILL)
                     note(epoch, step, role=KILLS)
                 if waits:
                     wait_until(lambda pid=pid: has_ended(pid))
@@ -130,7 +134,7 @@ def train(program):
     random.seed(1)
     np.random.seed(2)
     torch.manual_seed(3)
-    signal.signal(signal.SIGUSR1, on_signal)
+    signal.signal(USER_SIGNAL, on_signal)
     Trainer(program).run()
     gc.collect()
-    note("at the end", draws(), signal.getsignal(signal.SIGUSR1).__name__, torch.get_num_threads())
+    note("at the end", draws(), signal.getsignal(USER_SIGNAL).__name__, torch.get_num_threads())

@@ -1,12 +1,12 @@
 import contextlib
 import gzip
 import os
-import pty
 import signal
 
 import pytest
 
 from children import finish, start_python, wait_until
+from systems import needs_posix, needs_signals
 
 OPEN = "import sys; from onecopy._store.json_import import open_json; print(len(open_json(sys.argv[1]).root))"
 
@@ -22,8 +22,9 @@ def slow_file(tmp_path):
     return path
 
 
+@needs_posix("pseudo-terminals")
 def test_progress_shows_on_a_terminal_once_per_machine(slow_file):
-    terminals = [pty.openpty() for _ in range(3)]
+    terminals = [os.openpty() for _ in range(3)]
     processes = [
         start_python(OPEN, slow_file, stderr=screen, env={"TERM": "xterm"}) for _, screen in terminals
     ]
@@ -44,6 +45,7 @@ def test_progress_shows_on_a_terminal_once_per_machine(slow_file):
     assert sorted(b"Importing [bold]slow.json.gz" in text for text in shown) == [False, False, True]
 
 
+@needs_signals
 def test_ctrl_c_stops_an_import_and_leaves_no_store(slow_file, cache):
     process = start_python(OPEN, slow_file)
     wait_until(

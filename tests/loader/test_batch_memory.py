@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import resource
 import socket
 import time
 
@@ -15,6 +14,7 @@ import onecopy
 from children import in_child, wait_until
 from onecopy._os.memory import private_memory
 from sample_datasets import Calls, descendants, is_first_time
+from systems import needs_fork, needs_linux, needs_posix, needs_root
 
 LARGE = 100_000
 
@@ -35,9 +35,6 @@ def slab_sizes():
 
 def slab_bytes(but=()):
     return sum(size for inode, size in slab_sizes().items() if inode not in but)
-
-
-needs_map_files = pytest.mark.skipif(os.geteuid() != 0, reason="only root may stat /proc/self/map_files")
 
 
 @pytest.mark.parametrize("wrap", [lambda tensor: tensor, tv_tensors.Image], ids=["tensor", "subclass"])
@@ -92,6 +89,7 @@ def test_numpy_view_outlasts_the_move_of_its_tensor(size):
     assert [set(view.tolist()) for view in views] == [{index} for index in range(30)]
 
 
+@needs_fork
 def test_array_in_a_batch_is_private_to_the_trainer():
     batches = iter(unbatched(20, lambda index: np.full(LARGE, index)))
     first = next(batches)
@@ -103,7 +101,10 @@ def test_array_in_a_batch_is_private_to_the_trainer():
 
 
 @pytest.mark.parametrize("limit", [3 << 20, 1 << 20])
+@needs_posix("ulimit")
 def test_batches_arrive_under_a_file_size_limit(limit):
+    import resource
+
     def total():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
         dataset = Calls(6, lambda index: torch.full((600_000,), float(index)))
@@ -112,7 +113,10 @@ def test_batches_arrive_under_a_file_size_limit(limit):
     assert in_child(total) == list(range(6))
 
 
+@needs_linux("that quota")
 def test_batches_arrive_while_others_use_up_the_users_descriptors_in_flight():
+    import resource
+
     def load():
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
         unread, _other_end = socket.socketpair()
@@ -124,7 +128,8 @@ def test_batches_arrive_while_others_use_up_the_users_descriptors_in_flight():
     assert in_child(load, user=54321 if os.geteuid() == 0 else None) == [{index} for index in range(8)]
 
 
-@needs_map_files
+@needs_root
+@needs_linux("a way to empty shared pages")
 def test_slabs_follow_the_size_of_the_batches_and_are_emptied_between_epochs():
     earlier = slab_sizes()  # which other tests have left, and may go at any time
     loader = unbatched(
@@ -136,6 +141,7 @@ def test_slabs_follow_the_size_of_the_batches_and_are_emptied_between_epochs():
     wait_until(lambda: not slab_bytes(but=earlier), 20)
 
 
+@needs_linux("malloc_trim")
 def test_waiting_worker_gives_back_what_it_has_freed():
     before = set(descendants())
     loader = unbatched(2, lambda _: int(np.ones(200 << 20, np.uint8)[::4096].sum()), persistent_workers=True)

@@ -26,6 +26,9 @@ from children import in_child
 from onecopy import _core
 from onecopy._inherited import protect, search
 from onecopy._run import notices
+from systems import needs_fork
+
+pytestmark = needs_fork
 
 Pair = collections.namedtuple("Pair", "path boxes")
 

@@ -1,17 +1,23 @@
 import os
 import signal
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
 
 import onecopy
 from children import start_python, wait_until
-from sample_datasets import Drawing, descendants, fail_at, sleep_for_ever_at
+from sample_datasets import Drawing, descendants, fail_at, lowest_free_descriptor, sleep_for_ever_at
+from systems import IS_LINUX, WINDOWS, needs_posix
 
 
 def held():
     """This process's children, descriptors and mappings of ours."""
+    if WINDOWS:  # where each of our files lasts until nothing has it open or mapped
+        files = set(Path(tempfile.gettempdir()).glob("onecopy-*"))
+        return set(descendants()), lowest_free_descriptor(), files
     with open("/proc/self/maps") as maps:
         return (
             set(psutil.Process().children(recursive=True)),
@@ -34,6 +40,8 @@ def test_nothing_is_left_once_the_loader_is_dropped(persistent, ending):
 
     before = held()
     use()
+    if WINDOWS:  # threads read what was left in the sockets
+        wait_until(lambda: held()[2] <= before[2], 10)
     after = held()
     assert after[:2] == before[:2]
     assert after[2] <= before[2]
@@ -68,12 +76,13 @@ def is_gone(process):
     ("method", "moment"), [("fork", "running"), ("spawn", "running"), ("spawn", "starting")]
 )
 @pytest.mark.parametrize("how", ["ctrl-c", "sigkill"])
+@needs_posix("process groups; tests/platforms kills a trainer there")
 def test_interrupted_or_killed_trainer_leaves_nothing(tmp_path, cache, method, moment, how):
     shared_before = set(os.listdir("/dev/shm"))
     trainer = start_python(TRAINER, method, moment, start_new_session=True, env={"TMPDIR": str(tmp_path)})
     trainer.stdout.readline()
     family = descendants(psutil.Process(trainer.pid))
-    assert len(family) == (3 if moment == "running" else 1)
+    assert len(family) == (1 + 2 * (moment == "running") if IS_LINUX or method == "fork" else 2)
     if how == "ctrl-c":
         os.killpg(trainer.pid, signal.SIGINT)
     else:

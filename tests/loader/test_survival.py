@@ -1,6 +1,5 @@
 """Real workers, killed by real signals."""
 
-import ctypes
 import os
 import signal
 import subprocess
@@ -17,13 +16,14 @@ import onecopy
 from children import run_python
 from onecopy._loader.trainer import stalls
 from onecopy._loader.worker import memory_guard
-from onecopy._os.resources import cgroup_folders
+from onecopy._os.linux.cgroups import cgroup_folders
 from sample_datasets import (
     Calls,
     Drawing,
     DrawingMany,
     StatefulStream,
     Stream,
+    crash,
     descendants,
     indices_of,
     log_to,
@@ -31,6 +31,7 @@ from sample_datasets import (
     sleep_for_ever_at,
 )
 from support import ROOT, exact
+from systems import CRASHED, KILL, KILLED, WINDOWS, needs_fork, needs_linux, needs_signals
 
 
 def run(dataset, epochs=1, **options):
@@ -44,19 +45,19 @@ def run(dataset, epochs=1, **options):
 
 
 @pytest.mark.parametrize("kind", [Drawing, DrawingMany, Stream, StatefulStream])
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV])
+@pytest.mark.parametrize("number", [KILL, signal.SIGSEGV])
 def test_killed_worker_loses_no_sample_repeats_none_and_changes_none(tmp_path, kind, number):
     batches, messages, loader = run(kind(40, signal_at(number, 0, 17, 39, once_in=tmp_path)))
     assert exact(batches) == exact(run(kind(40))[0])
     assert len(messages) == loader.stats()["restarts"] == 3
-    assert all(f"was killed by {number.name}" in message for message in messages)
+    assert all((KILLED if number == KILL else CRASHED) in message for message in messages)
 
 
 @pytest.mark.parametrize("kind", [Drawing, Stream])
 @pytest.mark.parametrize("seeding", ["batch", "worker"])
 def test_persistent_worker_killed_in_a_later_epoch(tmp_path, kind, seeding):
     seen = []
-    kill = signal_at(signal.SIGKILL, 16, once_in=tmp_path)
+    kill = signal_at(KILL, 16, once_in=tmp_path)
     options = {"epochs": 3, "persistent_workers": True, "seeding": seeding}
     batches, messages, _ = run(
         kind(40, lambda i: seen.append(i) or (seen.count(16) == 2 and kill(i))), **options
@@ -68,12 +69,12 @@ def test_persistent_worker_killed_in_a_later_epoch(tmp_path, kind, seeding):
 
 
 def test_spawned_worker_is_replaced(tmp_path):
-    dataset = Drawing(20, signal_at(signal.SIGKILL, 7, once_in=tmp_path))
+    dataset = Drawing(20, signal_at(KILL, 7, once_in=tmp_path))
     assert exact(run(dataset, multiprocessing_context="spawn")[0]) == exact(run(Drawing(20))[0])
 
 
 def test_replacement_has_the_dataset_as_it_was_when_iteration_began(tmp_path):
-    kill = signal_at(signal.SIGKILL, 20, once_in=tmp_path)
+    kill = signal_at(KILL, 20, once_in=tmp_path)
     dataset = Calls(30, lambda index: kill(index) or dataset.value)
     dataset.value = "then"
     batches = iter(onecopy.DataLoader(dataset, None, num_workers=1))
@@ -83,7 +84,7 @@ def test_replacement_has_the_dataset_as_it_was_when_iteration_began(tmp_path):
 
 
 def test_stream_with_a_state_is_restored_not_replayed(tmp_path):
-    log, kill = log_to(tmp_path / "log"), signal_at(signal.SIGKILL, 50, once_in=tmp_path)
+    log, kill = log_to(tmp_path / "log"), signal_at(KILL, 50, once_in=tmp_path)
     run(StatefulStream(60, lambda index: log(index) or kill(index)), num_workers=1)
     assert [int(line) for line in (tmp_path / "log").read_text().split()] == [*range(51), *range(48, 60)]
 
@@ -93,21 +94,19 @@ def test_stream_that_replays_differently_is_reported(tmp_path):
         def share(self):
             return [*range(10), *range(os.getpid(), os.getpid() + 10)]
 
-    _, messages, _ = run(
-        Unrepeatable(0, signal_at(signal.SIGKILL, 9, once_in=tmp_path)), num_workers=1, batch_size=1
-    )
+    _, messages, _ = run(Unrepeatable(0, signal_at(KILL, 9, once_in=tmp_path)), num_workers=1, batch_size=1)
     assert any("got other data than the first time" in message for message in messages)
 
 
 def crash_at_13(index):
     if index == 13:
-        ctypes.string_at(0)
+        crash()
 
 
 @pytest.mark.filterwarnings("ignore:onecopy")
 @pytest.mark.parametrize("kind", [Drawing, DrawingMany])
 @pytest.mark.parametrize(
-    "hook", [crash_at_13, signal_at(signal.SIGKILL, 13), lambda index: index == 13 and os._exit(3)]
+    "hook", [crash_at_13, signal_at(KILL, 13), lambda index: index == 13 and os._exit(3)]
 )
 def test_sample_that_kills_a_fresh_worker_is_blamed_at_its_turn(kind, hook):
     batches = iter(onecopy.DataLoader(kind(24, hook), batch_size=4, num_workers=2))
@@ -134,18 +133,18 @@ def test_sample_is_not_blamed_for_what_it_does_only_in_company():
 @pytest.mark.parametrize("dataset", [Drawing(4), Stream(40, crash_at_13)], ids=["starting", "streaming"])
 def test_worker_that_always_dies_is_an_error_not_a_loop(dataset):
     start = (lambda _: os.abort()) if isinstance(dataset, Drawing) else None
-    with pytest.raises(RuntimeError, match=r"keeps dying .* SIG(ABRT|SEGV)"):
+    with pytest.raises(RuntimeError, match=r"keeps dying .* (SIGABRT|SIGSEGV|status 3|0xC0000)"):
         run(dataset, worker_init_fn=start)
 
 
 def test_stalled_worker_is_replaced(tmp_path):
     batches, [message], _ = run(Drawing(12, sleep_for_ever_at(4, tmp_path)), stall_timeout=1)
     assert exact(batches) == exact(run(Drawing(12))[0])
-    assert all(
-        part in message for part in ("stalled", "index 4", "in hook", "multiprocessing_context='spawn'")
-    )
+    assert all(part in message for part in ("stalled", "index 4", "in hook"))
+    assert ("multiprocessing_context='spawn'" in message) != WINDOWS
 
 
+@needs_signals
 def test_stopped_worker_is_replaced(tmp_path):
     batches, _, _ = run(Drawing(12, signal_at(signal.SIGSTOP, 4, once_in=tmp_path)), stall_timeout=1)
     assert indices_of(batches) == list(range(12))
@@ -156,6 +155,7 @@ def test_sample_that_always_stalls_is_named():
         run(Drawing(12, sleep_for_ever_at(4)), stall_timeout=0.5)
 
 
+@needs_fork
 def test_without_stall_timeout_a_long_stall_only_shows_the_stack(monkeypatch):
     monkeypatch.setattr(stalls, "_LONG_STALL_SECONDS", 0.7)
     batches, [message], loader = run(Drawing(6, lambda index: time.sleep(2 * (index == 4))))
@@ -163,6 +163,7 @@ def test_without_stall_timeout_a_long_stall_only_shows_the_stack(monkeypatch):
     assert all(part in message for part in ("no progress", "index 4", "<lambda>", "spawn"))
 
 
+@needs_fork
 def test_killed_fork_server_is_replaced():
     before = set(descendants())
     batches = iter(onecopy.DataLoader(Drawing(50), num_workers=2))
@@ -199,6 +200,7 @@ def test_worker_that_a_thread_keeps_from_exiting_is_still_recycled():
     assert loader.stats()["recycles"] >= 1
 
 
+@needs_fork
 def test_plain_list_cannot_grow_a_worker_past_the_limit():
     # In a fresh heap: in the holes that other tests leave, one batch's records would span far more pages.
     code = """
@@ -269,6 +271,7 @@ IN_CGROUP = """
 """
 
 
+@needs_linux("cgroups")
 def test_real_out_of_memory_kills_shrink_the_pool_then_raise(small_cgroup):
     code = """
     hungry = Calls(40, lambda i: hold(0 if kept else 250, i))
@@ -287,6 +290,7 @@ def test_real_out_of_memory_kills_shrink_the_pool_then_raise(small_cgroup):
     assert "index 5 kills workers" in blamed
 
 
+@needs_linux("cgroups")
 def test_default_memory_limit_keeps_leaking_workers_within_the_cgroup(small_cgroup):
     code = "    report(DataLoader(Calls(200, lambda i: hold(5, i)), None, num_workers=2))"
     output = run_python(IN_CGROUP + code, small_cgroup)
@@ -298,6 +302,7 @@ def test_default_memory_limit_keeps_leaking_workers_within_the_cgroup(small_cgro
 @pytest.mark.parametrize(
     "arguments", [["kills", "--count", "100"], ["soak", "--count", "10000"]], ids=" ".join
 )
+@needs_linux("the /proc that the benchmarks read")
 def test_endurance_in_short(arguments):
     result = subprocess.run(
         [sys.executable, ROOT / "benchmarks/endurance.py", *arguments], capture_output=True, text=True

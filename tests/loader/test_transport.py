@@ -1,5 +1,6 @@
 import collections
 import dataclasses
+import gc
 import os
 import shutil
 import threading
@@ -13,8 +14,9 @@ from torchvision import tv_tensors
 import onecopy
 from children import run_python
 from onecopy._loader.transport import slabs
-from sample_datasets import Calls
+from sample_datasets import Calls, lowest_free_descriptor
 from support import exact
+from systems import IS_LINUX, WINDOWS, needs_fork, needs_linux
 
 LARGE = 100_000
 Pair = collections.namedtuple("Pair", "left right")
@@ -39,6 +41,8 @@ def filled(count, size=LARGE, **options):
 
 
 def mapped_slabs():
+    if not IS_LINUX:  # there the files have no such name
+        return sum(len(each._slabs) for each in gc.get_objects() if type(each) is slabs.SlabReader)
     with open("/proc/self/maps") as maps:
         return len({line.split()[4] for line in maps if "onecopy-batch" in line})
 
@@ -94,6 +98,7 @@ def test_batch_that_cannot_be_pickled_is_an_error_not_a_hang():
         through_a_worker(threading.Lock())
 
 
+@needs_linux("/proc, which names a mapping")
 def test_default_collate_writes_straight_into_the_slab():
     def collate(samples):
         batch = torch.utils.data.default_collate(samples)
@@ -107,7 +112,7 @@ def test_kept_batches_stay_valid_and_hold_no_descriptor():
     kept, descriptors = [], set()
     for batch in filled(slabs._MAX_LIVE_VIEWS + 200, size=10_000):
         kept.append(batch)
-        descriptors.add(psutil.Process().num_fds())
+        descriptors.add(lowest_free_descriptor() if WINDOWS else psutil.Process().num_fds())
     assert len(descriptors) == 1
     assert mapped_slabs() <= slabs._MAX_LIVE_VIEWS
     assert all((batch == index).all() for index, batch in enumerate(kept))
@@ -153,6 +158,7 @@ def test_batch_that_the_worker_keeps_is_not_overwritten():
     assert seen == list(range(20))
 
 
+@needs_fork
 def test_batch_that_a_forked_child_has_is_never_rewritten():
     batches = iter(filled(50))
     first = next(batches)
@@ -171,6 +177,7 @@ def test_batch_that_a_forked_child_has_is_never_rewritten():
     ("module", "method"),
     [("onecopy", "fork"), ("onecopy", "spawn"), ("onecopy", "forkserver"), ("torch.utils.data", "fork")],
 )
+@needs_linux("/dev/shm")
 def test_no_process_touches_dev_shm_where_torchs_do(tmp_path, module, method):
     code = f"""
         import sys, torch, {module}

@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import resource
 import shutil
 import signal
 import threading
@@ -18,16 +17,17 @@ from onecopy._cache.folder import cache_folder, read_json
 from onecopy._store.json_import import open_json
 from sample_coco import draw_coco
 from support import exact
+from systems import needs_fork, needs_root, needs_signals
 
 DOCUMENT = {"images": [{"id": i, "name": f"{i:040}"} for i in range(30_000)]}
 ALICE, MALLORY = 61001, 61002
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become other users")
 
 
 def read(path):
     return open_json(str(path), {"images": ["id"]}).root.whole()
 
 
+@needs_fork
 def test_a_kill_before_any_line_of_an_import_leaves_nothing_wrong(tmp_path):
     # In a fresh interpreter, which forks far more quickly than pytest's.
     code = """
@@ -62,7 +62,10 @@ def test_a_kill_before_any_line_of_an_import_leaves_nothing_wrong(tmp_path):
     assert int(run_python(code, draw_coco(tmp_path, 2))) > 100
 
 
+@needs_signals
 def test_a_kill_in_any_write_of_an_import_leaves_nothing_wrong(tmp_path, cache):
+    import resource
+
     (path := tmp_path / "a.json").write_text(json.dumps(DOCUMENT))
     size = in_child(lambda: open_json(str(path), {"images": ["id"]}).size)
 
@@ -112,7 +115,7 @@ def test_training_goes_on_when_the_cache_and_the_source_go(tmp_path, cache, harm
     path = draw_coco(tmp_path, 12)
     dataset = vision.Detection(path, tmp_path)
     pipeline = vision.Pipeline(dataset, output="numpy")
-    context = "spawn" if harm == "delete" else "fork"
+    context = "spawn" if harm == "delete" else None
     loader = onecopy.DataLoader(dataset, batch_size=None, num_workers=1, multiprocessing_context=context)
     expected = list(dataset), [exact(vars(batch)) for batch in pipeline]
     batches = iter(pipeline)
@@ -211,6 +214,7 @@ def test_files_that_another_user_slipped_into_the_cache_are_not_used(open_folder
     assert (rows_as(ALICE, open_folder, "b")[0], victim.read_text()) == (["b"], "precious")
 
 
+@needs_fork
 def test_forks_amid_the_pipelines_threads_all_work(tmp_path):
     code = """
         import os, signal, sys, warnings

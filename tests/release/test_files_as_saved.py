@@ -13,6 +13,7 @@ from onecopy import vision
 from sample_scenes import VERSION, write_scenes
 from sample_videos import write_frames, write_videos
 from support import DATA, needs_data
+from systems import needs_root
 
 NOBODY = 65534
 LABEL = "Car 0.00 0 -1.58 5.01 3.33 14.12 20.12 1.65 1.67 3.64 -0.65 1.71 46.70 -1.59\n"
@@ -110,7 +111,7 @@ def test_the_result_is_that_of_the_clean_files(tmp_path, name):
     assert read_everything(CHANGES[name](root) or root) == expected
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+@needs_root
 def test_a_read_only_folder_is_read_and_left_as_it_was(open_folder):
     root = write_everything(open_folder / "data")
     expected, listing = read_everything(root), sorted(root.rglob("*"))

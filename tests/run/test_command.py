@@ -10,10 +10,12 @@ import pytest
 import onecopy
 from children import ONECOPY, communicated, run_hooked, run_onecopy, run_python, start_python
 from sample_coco import write_coco
+from systems import WINDOWS, needs_posix
 
 OPEN_COCO = "import sys; from pycocotools.coco import COCO; print(type(COCO(sys.argv[1]).imgs) is not dict)"
 
 
+@needs_posix("exec; tests/platforms has the test for it")
 def test_exit_status_arguments_and_signals_are_the_commands_own():
     result = run_onecopy("run", "sh", "-c", 'printf "%s|" "$@"; exit 7', "sh", "--without", "a b", "$HOME")
     assert (result.returncode, result.stdout) == (7, "--without|a b|$HOME|")
@@ -42,9 +44,11 @@ def test_wrong_commands_are_explained(arguments, status, message):
 
 def test_python_without_onecopy_runs_with_a_warning(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
-    result = run_onecopy("run", tmp_path / "bin/python", "-c", "print(1)")
+    result = run_onecopy("run", tmp_path / ("Scripts/python" if WINDOWS else "bin/python"), "-c", "print(1)")
     assert result.stdout == "1\n"
     assert "does not have onecopy" in result.stderr
+    if WINDOWS:
+        return
     script = tmp_path / "train"
     script.write_text(f"#!{tmp_path}/bin/python\n")
     script.chmod(0o700)
@@ -57,6 +61,7 @@ def test_no_library_is_imported_and_the_users_sitecustomize_runs(tmp_path):
     assert run_hooked(code, env={"PYTHONPATH": str(tmp_path)})[0].splitlines()[-2:] == ["mine", "set()"]
 
 
+@needs_posix("exec; tests/platforms has the test for it")
 def test_start_imports_nothing_slow_and_asks_no_other_python():
     # The finder of an editable install imports importlib.util, once it is asked for our package.
     plain = run_python("import importlib.util, sys; print(*sys.modules)").split()
@@ -78,6 +83,7 @@ def test_each_name_may_be_the_first_that_is_used(name):
     assert (run_python(code), name in dir(onecopy)) == ("True", True)
 
 
+@needs_posix("sh")
 def test_it_reaches_processes_beneath_a_script_and_says_so_once(tmp_path):
     script = 'for rank in 0 1 2; do PYTHONPATH=. "$0" -c "$1" "$2" & done; wait'
     result = run_onecopy(

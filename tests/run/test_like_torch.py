@@ -1,5 +1,6 @@
 """What a program can see of torch's workers, apart from the batches, is the same under the hooks."""
 
+import contextlib
 import gc
 import multiprocessing
 import os
@@ -17,8 +18,9 @@ from torch.utils.data import DataLoader
 from torch.utils.data._utils import worker as torch_worker
 
 import onecopy
-from children import ONECOPY, in_child, run_python
+from children import ONECOPY, in_child, run_python, wait_until
 from sample_datasets import Calls
+from systems import KILL, WINDOWS, needs_fork, needs_posix, needs_signals
 
 
 def same_under_the_hooks(function):
@@ -27,6 +29,7 @@ def same_under_the_hooks(function):
     return expected
 
 
+@needs_signals
 def test_signal_handlers_run_in_the_trainer_and_its_workers_only(tmp_path):
     def roles():
         os.setpgid(0, 0)
@@ -48,6 +51,7 @@ def test_signal_handlers_run_in_the_trainer_and_its_workers_only(tmp_path):
 
 
 @pytest.mark.parametrize("make", [DataLoader, onecopy.DataLoader], ids=["torch", "onecopy"])
+@needs_signals
 def test_iterator_goes_on_after_a_signal_handler_has_raised(make):
     def rest():
         signal.signal(signal.SIGALRM, signal.default_int_handler)
@@ -66,14 +70,14 @@ def test_workers_are_the_programs_children_and_end_when_told():
         next(batches), next(batches)
         workers = batches._workers
         seen = [set(multiprocessing.active_children()) == set(workers), [w.is_alive() for w in workers]]
-        seen.append([psutil.Process(w.pid).name() for w in workers])
+        seen.append([psutil.Process(w.pid).cmdline()[0] for w in workers])
         workers[0].terminate()
         seen.append(len(multiprocessing.connection.wait([workers[0].sentinel], 30)))
         workers[0].join()
         batches._shutdown_workers()
         return [*seen, [w.exitcode for w in workers], psutil.Process().children(recursive=True)]
 
-    assert same_under_the_hooks(observe)[-2:] == [[0, 0], []]
+    assert same_under_the_hooks(observe)[-2:] == [[-signal.SIGTERM if WINDOWS else 0, 0], []]
 
 
 @pytest.mark.parametrize("make", [DataLoader, onecopy.DataLoader], ids=["torch", "onecopy"])
@@ -105,13 +109,12 @@ def test_worker_loop_of_the_programs_own_is_left_to_torch(capfd):
     assert "in the place of torch's loop" in capfd.readouterr().err
 
 
-def test_batches_pass_through_torchs_pinning_thread_and_a_worker_is_replaced_there(monkeypatch):
-    if not torch.cuda.is_available():
-        answers = {"is_available": True, "current_accelerator": None, "current_device_index": 0}
-        for name, answer in {**answers, "set_device_index": None}.items():
-            monkeypatch.setattr(torch.accelerator, name, lambda *_, answer=answer, **__: answer)
-
+def test_batches_pass_through_torchs_pinning_thread_and_a_worker_is_replaced_there():
     def epochs():
+        if not torch.cuda.is_available():
+            answers = {"is_available": True, "current_accelerator": None, "current_device_index": 0}
+            for name, answer in {**answers, "set_device_index": None}.items():
+                setattr(torch.accelerator, name, lambda *_, answer=answer, **__: answer)
         onecopy.install()
         loader = DataLoader(
             Calls(20, Pinnable), None, num_workers=2, pin_memory=True, persistent_workers=True
@@ -121,11 +124,13 @@ def test_batches_pass_through_torchs_pinning_thread_and_a_worker_is_replaced_the
             for batch in loader:
                 found.append(batch)
                 if len(found) % 7 == 0:
-                    os.kill(loader._iterator._workers[0].pid, signal.SIGKILL)
+                    with contextlib.suppress(OSError):  # Windows refuses for one that is dead already
+                        os.kill(loader._iterator._workers[0].pid, KILL)
         loader._iterator._shutdown_workers()
-        return found, threading.active_count(), psutil.Process().children()
+        wait_until(lambda: threading.active_count() == 1, 10)
+        return found, psutil.Process().children()
 
-    assert in_child(epochs) == ([(index, False) for index in range(20)] * 2, 1, [])
+    assert in_child(epochs) == ([(index, False) for index in range(20)] * 2, [])
 
 
 class Pinnable:
@@ -159,6 +164,7 @@ SPAWNED = """
 
 
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
+@needs_posix("sh, to close it with")
 def test_started_afresh_even_with_standard_input_closed(tmp_path, method):
     (tmp_path / "train.py").write_text(textwrap.dedent(SPAWNED))
     plain, ours = (
@@ -193,6 +199,7 @@ def test_persistent_workers_end_when_a_cycle_that_holds_their_loader_is_collecte
     assert same_under_the_hooks(children_left) == ([[0], [1], [2], [3]], [])
 
 
+@needs_fork
 def test_forked_worker_copies_no_big_list_unless_that_is_turned_off():
     # In a new process: in pytest's fragmented heap, any worker's allocations dirty megabytes of old pages.
     code = """

@@ -16,7 +16,8 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 import onecopy
 from children import in_child, run_hooked
 from onecopy._loader.trainer.hooked import journal
-from sample_datasets import Calls, Drawing, indices_of, is_first_time, signal_at, sleep_for_ever_at
+from sample_datasets import Calls, Drawing, crash, indices_of, is_first_time, signal_at, sleep_for_ever_at
+from systems import KILL, KILLED, WINDOWS, needs_fork, needs_signals
 
 module_generator = random.Random()
 
@@ -62,15 +63,18 @@ def test_generators_of_the_dataset_go_on_where_they_were(tmp_path, make):
     def epoch(hook):
         return list(make(OwnGenerators(20, hook), None, num_workers=2, worker_init_fn=seed_generators))
 
-    found, said = hooked(lambda: epoch(signal_at(signal.SIGKILL, 6, 7, 14, once_in=tmp_path)))
+    found, said = hooked(lambda: epoch(signal_at(KILL, 6, 7, 14, once_in=tmp_path)))
     assert found == plain(lambda: epoch(int))
-    assert (said.count("was killed by SIGKILL"), "other data" in said) == (3, False)
+    assert (said.count(KILLED), "other data" in said) == (3, False)
 
 
 def test_generator_that_cannot_be_found_does_not_start_again(tmp_path):
-    libc, kill = ctypes.CDLL(None), signal_at(signal.SIGKILL, 10, 20, once_in=tmp_path)
-    dataset = Calls(30, lambda index: kill(index) or libc.rand())
-    options = {"num_workers": 1, "worker_init_fn": lambda _: libc.srand(torch.initial_seed() % 2**31)}
+    def libc():
+        return ctypes.CDLL("ucrtbase" if WINDOWS else None)
+
+    kill = signal_at(KILL, 10, 20, once_in=tmp_path)
+    dataset = Calls(30, lambda index: kill(index) or libc().rand())
+    options = {"num_workers": 1, "worker_init_fn": lambda _: libc().srand(torch.initial_seed() % 2**31)}
     found, said = hooked(lambda: list(DataLoader(dataset, None, **options)))
     assert len(set(found)) == 30
     assert "got other data" in said
@@ -89,30 +93,31 @@ class Counting(IterableDataset):
 
 
 @pytest.mark.parametrize("budget", [journal._MAX_REPLAY_SECONDS, 0], ids=["read again", "only begun"])
-def test_stream_killed_between_epochs_keeps_what_earlier_ones_did(monkeypatch, budget):
+def test_stream_killed_between_epochs_keeps_what_earlier_ones_did(budget):
     def epochs(kills):
+        journal._MAX_REPLAY_SECONDS = budget
         loader, found = DataLoader(Counting(), None, num_workers=2, persistent_workers=True), []
         for epoch in range(4):
             found.append(list(loader))
             if kills and epoch == 2:
-                os.kill(loader._iterator._workers[1].pid, signal.SIGKILL)
+                os.kill(loader._iterator._workers[1].pid, KILL)
                 loader._iterator._workers[1].join()
         return found
 
-    monkeypatch.setattr(journal, "_MAX_REPLAY_SECONDS", budget)
     found, said = hooked(lambda: epochs(True))
     assert found == plain(lambda: epochs(False))
     assert ("could not be checked" in said) == (budget == 0)
 
 
 @pytest.mark.parametrize("make", [DataLoader, onecopy.DataLoader], ids=["torch", "onecopy"])
+@needs_fork
 def test_stream_over_a_file_that_was_opened_before_the_fork_is_read_again(tmp_path, make):
     class Lines(IterableDataset):
         def __init__(self):
             self.file = open(tmp_path / "lines")  # noqa: SIM115
 
         def __iter__(self):
-            kill = signal_at(signal.SIGKILL, 5, 300, once_in=tmp_path)
+            kill = signal_at(KILL, 5, 300, once_in=tmp_path)
             return (kill(int(line)) or int(line) for line in self.file)
 
     (tmp_path / "lines").write_text("".join(f"{index:099d}\n" for index in range(600)))
@@ -123,7 +128,7 @@ def test_stream_over_a_file_that_was_opened_before_the_fork_is_read_again(tmp_pa
 def test_sample_that_always_crashes_ends_in_torchs_error_with_its_indices():
     def epoch():
         with pytest.raises(RuntimeError, match="exited unexpectedly") as caught:
-            list(DataLoader(Drawing(12, lambda index: index == 7 and ctypes.string_at(0)), 2, num_workers=2))
+            list(DataLoader(Drawing(12, lambda index: index == 7 and crash()), 2, num_workers=2))
         return str(caught.value.__cause__)
 
     assert "keeps dying while loading the indices [6, 7]" in hooked(epoch)[0]
@@ -135,6 +140,7 @@ def test_stalled_worker_is_replaced_after_the_runs_timeout(tmp_path):
     assert (found, "stalled" in said, "in hook" in said) == (list(range(8)), True, True)
 
 
+@needs_signals
 def test_suspended_job_has_not_stalled():
     def epoch():
         os.setpgid(0, 0)
@@ -170,20 +176,22 @@ def test_recycling_keeps_the_draws_and_says_when_a_transform_loses_its_state():
     assert hooked(lambda: epoch(True)) == (plain(lambda: epoch(True)), "")
 
 
+@needs_fork
 def test_killed_fork_server_costs_no_batch():
     def epoch(kills):
         batches = iter(DataLoader(Calls(30, lambda _: (random.random(), os.getppid())), None, num_workers=2))
         found = [next(batches) for _ in range(5)]
         if kills:
-            os.kill(found[0][1], signal.SIGKILL)
+            os.kill(found[0][1], KILL)
         return [draw for draw, _ in [*found, *batches]]
 
     assert hooked(lambda: epoch(True))[0] == plain(lambda: epoch(False))
 
 
+@needs_fork
 def test_fork_server_that_is_killed_before_it_has_started_a_worker_is_replaced(tmp_path):
     def epoch(dies):
-        os.register_at_fork(after_in_child=lambda: dies() and os.kill(os.getpid(), signal.SIGKILL))
+        os.register_at_fork(after_in_child=lambda: dies() and os.kill(os.getpid(), KILL))
         batches = iter(DataLoader(Calls(6, lambda _: (random.random(), os.getppid())), None, num_workers=2))
         draws, parents = zip(*batches, strict=True)
         return draws, os.getpid() in parents
@@ -197,7 +205,7 @@ def test_summary_counts_restarts_and_says_whether_the_run_is_reproducible(tmp_pa
         import os, signal, sys, time, torch
         from sample_datasets import Calls, Stream, signal_at
         sys.stderr = sys.stdout
-        kill = signal_at(signal.SIGKILL, 5, once_in=__import__("pathlib").Path(sys.argv[1]))
+        kill = signal_at(9, 5, once_in=__import__("pathlib").Path(sys.argv[1]))
         value = time.time if sys.argv[2] == "clock" else torch.initial_seed
         dataset = Stream(9, kill) if sys.argv[2] == "stream" else Calls(9, lambda i: kill(i) or value())
         list(torch.utils.data.DataLoader(dataset, 9 if sys.argv[2] == "stream" else 1, num_workers=2))

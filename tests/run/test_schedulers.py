@@ -9,6 +9,7 @@ import pytest
 
 from children import TORCHRUN
 from onecopy._os import launchers, resources
+from systems import needs_fork, needs_linux
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def reports(folder, *command):
     return [json.loads(path.read_text()) for path in sorted(folder.glob("report?"))]
 
 
-@pytest.mark.parametrize("launch", ["as Lightning", "spawn", "fork"])
+@pytest.mark.parametrize("launch", ["as Lightning", "spawn", pytest.param("fork", marks=needs_fork)])
 def test_ranks_are_counted_where_no_launcher_says(tmp_path, launch):
     assert [ranks for ranks, _ in reports(tmp_path, sys.executable, "rank.py", launch, "3")] == [3, 3, 3]
 
@@ -91,9 +92,10 @@ def test_torchruns_ranks_share_its_cores(tmp_path):
         (lambda rank: range(2 * rank, 2 * rank + 2), 2),
     ],
 )
+@needs_linux("cgroups and sched_getaffinity")
 def test_bound_cores_are_not_divided_again(tmp_path, monkeypatch, cores_of, share):
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "8")
-    monkeypatch.setattr(resources, "_CGROUPS", str(tmp_path))
+    monkeypatch.setattr("onecopy._os.linux.cgroups._CGROUPS", str(tmp_path))
     monkeypatch.setattr(launchers, "running_ranks", lambda: {rank: rank for rank in range(8)})
     monkeypatch.setattr(os, "cpu_count", lambda: 96)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(cores_of(pid)))

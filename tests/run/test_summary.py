@@ -1,7 +1,6 @@
 """The summary that a run ends with, and the settings of a run."""
 
 import os
-import signal
 import sys
 import textwrap
 
@@ -11,6 +10,7 @@ import onecopy
 from children import ONECOPY, TORCHRUN, communicated, finish, run_onecopy, run_python, start_python
 from onecopy._run import settings
 from sample_coco import write_coco
+from systems import KILL, needs_fork, needs_posix, needs_signals
 
 TITLE = "onecopy summary"
 RUN = [*ONECOPY, "run"]
@@ -45,7 +45,10 @@ def test_nothing_is_said_or_kept_when_no_hook_did_anything(cache):
     assert (result.returncode, result.stderr, list(cache.root.iterdir())) == (0, "", [])
 
 
-@pytest.mark.parametrize("setup", ["", "import signal; signal.signal(signal.SIGPIPE, signal.SIG_DFL)\n"])
+@pytest.mark.parametrize(
+    "setup",
+    ["", pytest.param("import signal; signal.signal(signal.SIGPIPE, signal.SIG_DFL)\n", marks=needs_signals)],
+)
 def test_standard_error_that_nobody_reads_does_not_change_the_status(coco, setup):
     reader, writer = os.pipe()
     os.close(reader)
@@ -54,6 +57,7 @@ def test_standard_error_that_nobody_reads_does_not_change_the_status(coco, setup
     finish(process)
 
 
+@needs_posix("bash")
 def test_programs_of_a_script_repeat_it_only_if_it_has_changed(coco):
     script = '"$0" -c "$1" "$3" & "$0" -c "$1" "$3"; wait; "$0" -c "$1$2" "$3"; true'
     summary_in(run_onecopy("run", "bash", "-c", script, sys.executable, OPEN_COCO, "", coco).stderr)
@@ -97,7 +101,9 @@ RANKS = """
 """
 
 
-@pytest.mark.parametrize(("launch", "ranks"), [("torchrun", 2), ("mp.spawn", 2), ("fork", 1)])
+@pytest.mark.parametrize(
+    ("launch", "ranks"), [("torchrun", 2), ("mp.spawn", 2), pytest.param("fork", 1, marks=needs_fork)]
+)
 def test_it_counts_all_the_ranks_of_a_machine(tmp_path, coco, launch, ranks):
     (tmp_path / "train.py").write_text(textwrap.dedent(RANKS))
     torchrun = [*TORCHRUN, "--nproc-per-node=2", "--standalone", "--local-addr=127.0.0.1"]
@@ -109,6 +115,7 @@ def test_it_counts_all_the_ranks_of_a_machine(tmp_path, coco, launch, ranks):
     )
 
 
+@needs_fork
 def test_it_is_the_trainers_and_never_a_workers():
     code = """
         import os, signal, sys, torch
@@ -119,12 +126,12 @@ def test_it_is_the_trainers_and_never_a_workers():
         from onecopy._run import notices
         notices.restarted()
         if sys.argv[1:]:
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), 9)
     """
     assert "1 after a death" in summary_in(communicated(start_python(code, prefix=RUN))[1])
     killed = start_python(code, "kill", prefix=RUN)
     errors = killed.communicate(timeout=170)[1]
-    assert (killed.returncode, TITLE in errors) == (-signal.SIGKILL, False)
+    assert (killed.returncode, TITLE in errors) == (-KILL, False)
 
 
 def test_hook_that_fails_is_named_in_it(coco):

@@ -25,7 +25,7 @@ LOADERS = """
 
     def fragile(i):
         if i == 3 and len(sys.argv) > 1 and is_first_time(sys.argv[1]):
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), 9)
         return i
 
     print([int(batch) for _, batch in zip(range(12), Endless(Calls(5, fragile), num_workers=2))])

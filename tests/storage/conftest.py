@@ -6,6 +6,10 @@ import pytest
 
 from onecopy._storage import remote
 from support import ROOT
+from systems import WINDOWS
+
+# obstore imports bcryptprimitives.dll, which Windows has and Wine 8 lacks.
+collect_ignore = ["test_https.py", "test_s3.py"] if WINDOWS else []
 
 s3 = SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks/s3_server.py")))
 

@@ -43,11 +43,11 @@ def test_source_changed_with_same_size_and_time_is_not_served_stale(tmp_path, mo
     monkeypatch.setattr(sources, "_SETTLE_NANOSECONDS", settle)
     path = tmp_path / "source"
     for content in ("one", "two", "six"):
-        before = path.stat().st_ctime_ns if path.exists() else 0
+        before = files.change_time(path, path.stat()) if path.exists() else 0
         while (
             not path.exists()
             or path.read_text() != content
-            or (settle == 0 and path.stat().st_ctime_ns == before)
+            or (settle == 0 and files.change_time(path, path.stat()) == before)
         ):
             path.write_text(content)
             os.utime(path, (1000, 1000))
@@ -153,7 +153,7 @@ def test_network_mounts_are_never_mapped(tmp_path, monkeypatch):
     SharedList(numbers()).save(remote / "saved")
     escaped = str(remote).replace(" ", r"\040")
     (tmp_path / "mounts").write_text(f"/dev/a / ext4 rw 0 0\nserver:/home {escaped} nfs4 rw 0 0\n")
-    monkeypatch.setattr(files, "_MOUNTS", tmp_path / "mounts")
+    monkeypatch.setattr("onecopy._os.linux.files._MOUNTS", tmp_path / "mounts")
     monkeypatch.setattr(folder, "_candidates", lambda: [remote / "cache", local])
     with pytest.warns(RuntimeWarning, match=f"network file system.*so it is in {local}"):
         rows = SharedList.open(remote / "saved")
@@ -163,7 +163,7 @@ def test_network_mounts_are_never_mapped(tmp_path, monkeypatch):
 
 def test_a_chosen_folder_and_a_root_mount_are_used_whatever_serves_them(tmp_path, monkeypatch, recwarn):
     (tmp_path / "mounts").write_text(f"none / 9p rw 0 0\nnone {tmp_path}/volume 9p rw 0 0\n")
-    monkeypatch.setattr(files, "_MOUNTS", tmp_path / "mounts")
+    monkeypatch.setattr("onecopy._os.linux.files._MOUNTS", tmp_path / "mounts")
     monkeypatch.setenv("ONECOPY_CACHE", str(tmp_path / "volume"))
     assert folder.cache_folder().root.parent == tmp_path / "volume"
     monkeypatch.delenv("ONECOPY_CACHE")

@@ -3,7 +3,6 @@
 import os
 import pickle
 import shutil
-import signal
 import time
 
 import pytest
@@ -225,7 +224,7 @@ def test_a_writer_killed_in_mid_image_leaves_nothing_wrong(tmp_path, cache):
     while not parts():
         writer = start_python(code, *files, cache.root)
         wait_until(parts)
-        writer.send_signal(signal.SIGKILL)
+        writer.kill()
         writer.communicate()
     assert run_python(COMPARE, *files).startswith("True")
     for part in parts():
