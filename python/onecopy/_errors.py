@@ -97,9 +97,14 @@ class DamagedStoreError(Error):
     __module__ = "onecopy"
 
 
+def reason_of(error: OSError) -> str:
+    """Windows ends its reasons with a full stop, and leaves a gap for the file's name."""
+    return str(error.strerror).rstrip(".").replace("%1", "it")
+
+
 def file_error(path: object, action: str, cause: OSError, fix: str) -> FileError:
     kind = MissingFileError if isinstance(cause, FileNotFoundError) else FileError
-    return kind(f"{path}: cannot {action}: {cause.strerror}. {fix}")
+    return kind(f"{path}: cannot {action}: {reason_of(cause)}. {fix}")
 
 
 def warn(message: str) -> None:

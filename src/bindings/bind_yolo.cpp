@@ -77,8 +77,9 @@ nb::list unpaired_labels(const yolo::Listing& listing) {
   return paths;
 }
 
+// An empty name stands for every folder, on every drive.
 bool has_labels_under(const yolo::Listing& listing, const nb::bytes& folder) {
-  const std::string prefix = to_string(folder) + "/";
+  const std::string prefix = folder.size() == 0 ? "" : to_string(folder) + "/";
   return std::ranges::any_of(listing.samples, [&](const yolo::Sample& sample) {
     return !sample.label.empty() && sample.image.starts_with(prefix);
   });

@@ -1,10 +1,10 @@
 #include "image/limits.h"
 
 #include <charconv>
-#include <cstdlib>
 #include <limits>
 
 #include "os/error.h"
+#include "os/process.h"
 
 namespace onecopy::image {
 namespace {
@@ -15,9 +15,8 @@ constexpr int64_t kHighestLimit = std::numeric_limits<int32_t>::max();
 
 // Asked only about images past the default, so a program may set the variable at any time before those.
 int64_t raised_limit() {
-  const char* value = std::getenv(kLimitVariable);
-  if (value == nullptr || *value == 0) return kMaxPixels;
-  const std::string_view text = value;
+  const std::string text = environment_variable(kLimitVariable);
+  if (text.empty()) return kMaxPixels;
   int64_t limit = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), limit);
   if (error != std::errc() || *end != 0) {

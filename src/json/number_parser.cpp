@@ -29,7 +29,7 @@ const uint8_t* read_digits(const uint8_t* at, uint64_t& value) {
 double to_double(std::string_view text) {
   double value = 0;
   if (std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc()) return value;
-  // Out of range. Python gives infinity, zero or a subnormal. A stream gives the largest double for the first.
+  // Out of range. Python gives infinity, zero or a subnormal, where a stream gives the largest double.
   std::istringstream stream{std::string(text)};
   stream.imbue(std::locale::classic());
   stream >> value;

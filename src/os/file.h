@@ -55,7 +55,7 @@ class File {
   intptr_t native_;
 };
 
-// In one step: a reader finds the old file or the new one. Windows refuses while the old one is open.
+// A reader finds the old file or the new one. On Windows it may find none, if the old one is open.
 void replace_file(const std::string& from, const std::string& to);
 
 // Does nothing if it cannot.

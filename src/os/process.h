@@ -1,10 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace onecopy {
 
 int64_t current_process_id() noexcept;
+
+// As it is now, whoever has set it. Empty if it is not set.
+std::string environment_variable(const char* name);
 
 // Remembers which process made it. A forked child has none of its parent's threads, and may have
 // inherited their locks while held, so it must leave such objects alone.

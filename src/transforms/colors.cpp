@@ -2,6 +2,7 @@
 
 #include "image/paint.h"
 #include "transforms/crops.h"
+#include "transforms/portable_math.h"
 #include "transforms/rounding.h"
 
 namespace onecopy::pipeline {
@@ -22,8 +23,8 @@ std::optional<image::Rect> part_to_erase(ParamSampler& sampler, const RandomEras
   const image::Size size = sampler.size();
   for (int attempt = 0; attempt < 10; ++attempt) {
     const double area = double(size.pixels()) * sampler.random.uniform(erasing.scale);
-    const double aspect =
-        std::exp(sampler.random.uniform({std::log(erasing.ratio[0]), std::log(erasing.ratio[1])}));
+    const double aspect = portable::exp(
+        sampler.random.uniform({portable::log(erasing.ratio[0]), portable::log(erasing.ratio[1])}));
     const double height = half_even(std::sqrt(area * aspect));
     const double width = half_even(std::sqrt(area / aspect));
     if (width < size.width && height < size.height)

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "transforms/polygons.h"
+#include "transforms/portable_math.h"
 #include "transforms/rounding.h"
 
 namespace onecopy::pipeline {
@@ -90,7 +91,8 @@ void RandomResizedCrop::apply(ParamSampler& sampler) const {
   const auto part = [&] {
     for (int attempt = 0; attempt < 10; ++attempt) {
       const double area = double(image.pixels()) * sampler.random.uniform(scale);
-      const double aspect = std::exp(sampler.random.uniform({std::log(ratio[0]), std::log(ratio[1])}));
+      const double aspect =
+          portable::exp(sampler.random.uniform({portable::log(ratio[0]), portable::log(ratio[1])}));
       const double width = half_even(std::sqrt(area * aspect));
       const double height = half_even(std::sqrt(area / aspect));
       if (width > 0 && width <= image.width && height > 0 && height <= image.height) {

@@ -90,9 +90,11 @@ Polygon convex_hull(Polygon points) {
 
 // The rectangle around `points` that has a side parallel to a line, and its area.
 std::pair<Corners, double> rectangle_along(Point from, Point to, Polygon points) {
-  const double length = std::hypot(to[0] - from[0], to[1] - from[1]);
-  const double cos = (to[0] - from[0]) / length;
-  const double sin = (to[1] - from[1]) / length;
+  const double across = to[0] - from[0];
+  const double down = to[1] - from[1];
+  const double length = std::sqrt(across * across + down * down);  // std::hypot differs between systems
+  const double cos = across / length;
+  const double sin = down / length;
   std::ranges::transform(points, points.begin(), image::Matrix::linear(cos, sin, -sin, cos));
   const Box box = extent_of(points);
   const auto back = image::Matrix::linear(cos, -sin, sin, cos);

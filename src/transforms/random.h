@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "store/hash.h"
+#include "transforms/portable_math.h"
 
 namespace onecopy::pipeline {
 
@@ -34,13 +35,13 @@ class Random {
   int up_to(int high) { return int(below(uint64_t(high) + 1)); }
   bool coin() { return below(2) == 0; }
   double normal() {
-    const double radius = std::sqrt(-2 * std::log(1 - unit()));
-    return radius * std::cos(2 * std::numbers::pi * unit());
+    const double radius = std::sqrt(-2 * portable::log(1 - unit()));
+    return radius * portable::cos(2 * std::numbers::pi * unit());
   }
   // Of the symmetric beta distribution. In logarithms, since a small alpha gives gammas under any double.
   double beta(double alpha) {
     const double first = log_gamma_draw(alpha);
-    return 1 / (1 + std::exp(log_gamma_draw(alpha) - first));
+    return 1 / (1 + portable::exp(log_gamma_draw(alpha) - first));
   }
   uint64_t next() { return store::mix(state_ += 0x9e3779b97f4a7c15); }
   template <typename Items>
@@ -54,9 +55,10 @@ class Random {
     const double d = shape + 2.0 / 3;
     while (true) {
       const double x = normal();
-      const double v = std::pow(1 + x / std::sqrt(9 * d), 3);
-      if (v > 0 && std::log(1 - unit()) < x * x / 2 + d - d * v + d * std::log(v))
-        return std::log(d * v) + std::log(1 - unit()) / shape;
+      const double root = 1 + x / std::sqrt(9 * d);
+      const double v = root * root * root;
+      if (v > 0 && portable::log(1 - unit()) < x * x / 2 + d - d * v + d * portable::log(v))
+        return portable::log(d * v) + portable::log(1 - unit()) / shape;
     }
   }
 

@@ -1,6 +1,7 @@
 #include "transforms/warps.h"
 
 #include "transforms/polygons.h"
+#include "transforms/portable_math.h"
 
 namespace onecopy::pipeline {
 namespace {
@@ -43,8 +44,8 @@ void warp(Picture& picture, const RandomAffine& affine, const Matrix& matrix, do
 }  // namespace
 
 Matrix rotation(double degrees) {
-  const double cos = std::cos(radians(degrees));
-  const double sin = std::sin(radians(degrees));
+  const double cos = portable::cos(radians(degrees));
+  const double sin = portable::sin(radians(degrees));
   return Matrix::linear(cos, sin, -sin, cos);
 }
 
@@ -77,11 +78,12 @@ void RandomAffine::apply(ParamSampler& sampler) const {
   const image::Size from = sampler.size();
   const image::Size to = size.value_or(from);
   const double pivot = manner == kYolox ? 0 : 0.5;
-  const Matrix matrix = Matrix::shift((pivot + shifts[0]) * to.width, (pivot + shifts[1]) * to.height) *
-                        Matrix::linear(1, std::tan(radians(shears[0])), std::tan(radians(shears[1])), 1) *
-                        rotation(manner == kYolox ? -angle : angle) * Matrix::linear(factor, 0, 0, factor) *
-                        Matrix{{1, 0, 0, 0, 1, 0, tilts[0], tilts[1], 1}} *
-                        Matrix::shift(-pivot * from.width, -pivot * from.height);
+  const Matrix matrix =
+      Matrix::shift((pivot + shifts[0]) * to.width, (pivot + shifts[1]) * to.height) *
+      Matrix::linear(1, portable::tan(radians(shears[0])), portable::tan(radians(shears[1])), 1) *
+      rotation(manner == kYolox ? -angle : angle) * Matrix::linear(factor, 0, 0, factor) *
+      Matrix{{1, 0, 0, 0, 1, 0, tilts[0], tilts[1], 1}} *
+      Matrix::shift(-pivot * from.width, -pivot * from.height);
   for (Picture& picture : sampler.pictures) warp(picture, *this, matrix, factor);
 }
 

@@ -31,7 +31,7 @@ class EngineTest : public ::testing::Test {
       const std::string bytes = i % 4 == 0 ? as_png(pixels) : as_jpeg(pixels);
       files_.push_back(scratch_file(std::string_view(bytes).substr(0, bytes.size() - (i % 4 == 2 ? 50 : 0))));
       images += concat(i == 0 ? "" : ",", R"({"id": )", i, R"(, "file_name": ")",
-                       i % 4 == 3 ? -1 : files_.back()->descriptor(),
+                       i % 4 == 3 ? -1 : files_.back()->native(),
                        R"(", "annotations": [{"bbox": [1, 2, 15, 16], "category_id": 3,
                        "segmentation": [[1, 2, 16, 4.5, 9, 18]]}]})");
     }

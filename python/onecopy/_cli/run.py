@@ -115,9 +115,10 @@ def exec_command(command: list[str], without: list[str]) -> None:
     try:
         status = commands.become(command)
     except OSError as error:
+        from onecopy._errors import reason_of
         from onecopy._terminal import printable
 
-        message = f"onecopy: cannot run {command[0]}: {error.strerror}. {_advice_for(command[0])}"
+        message = f"onecopy: cannot run {command[0]}: {reason_of(error)}. {_advice_for(command[0])}"
         print(printable(message), file=sys.stderr)
         raise SystemExit(127 if isinstance(error, FileNotFoundError) else 126) from None
     if settings.is_first_process():

@@ -93,6 +93,11 @@ def normal_path(path: str) -> str:
     return with_slashes(tidy if is_same else os.path.realpath(path))
 
 
+def is_within(path: str, folder: str) -> bool:
+    """By their names alone, whichever slashes those have."""
+    return with_slashes(path).startswith(with_slashes(os.path.join(folder, "")))
+
+
 def left_out_note(paths: list[str], kind: str, reason: str) -> list[str]:
     """A note for the files that are in no record, if there are any."""
     if not paths:

@@ -20,6 +20,11 @@ def _call() -> None:
 atexit.register(_call)
 
 
+def cancel() -> None:
+    """For a worker, which may outlive a killed trainer by a moment, and must not speak for it."""
+    _by_process.pop(os.getpid(), None)
+
+
 def call_last(function: "Callable[[], None]") -> None:
     """In this process only, and not in its forks."""
     _by_process[os.getpid()] = function

@@ -36,7 +36,8 @@ def _home(part: Source) -> tuple[object, str]:
         return storage.identity, storage.name
     images = [part._native.image(row) for row in (0, -1)] if part._length else []
     names = [os.fsdecode(image["file_name"]) for image in images if image]
-    if names and all(map(os.path.isabs, names)):
+    is_on_one_drive = len({os.path.splitdrive(name)[0].lower() for name in names}) == 1
+    if is_on_one_drive and all(map(os.path.isabs, names)):
         folder = os.path.commonpath([os.path.dirname(name) for name in names])
         # Its relative names, if it has any, still start from the image folder. An entry's version has the
         # file's inode, so one name for two files is a miss and never a wrong image.

@@ -23,7 +23,7 @@ OVERLAPPED position(uint64_t offset) {
 HANDLE handle_of_python(int descriptor) {
   using Lookup = HANDLE (*)(int);
   static const auto lookup = reinterpret_cast<Lookup>(
-      reinterpret_cast<void*>(::GetProcAddress(::GetModuleHandleW(L"ucrtbase.dll"), "_get_osfhandle")));
+      reinterpret_cast<void (*)()>(::GetProcAddress(::GetModuleHandleW(L"ucrtbase.dll"), "_get_osfhandle")));
   return lookup(descriptor);
 }
 
@@ -44,8 +44,14 @@ void remove_file(const std::string& path) noexcept { ::DeleteFileW(win32::long_p
 void replace_file(const std::string& from, const std::string& to) {
   const std::wstring source = win32::long_path(from);
   const std::wstring target = win32::long_path(to);
-  if (::MoveFileExW(source.c_str(), target.c_str(), MOVEFILE_REPLACE_EXISTING) == 0)
+  if (::MoveFileExW(source.c_str(), target.c_str(), MOVEFILE_REPLACE_EXISTING) != 0) return;
+  // Windows does not replace a file that is open, but it does rename one, and deletes it once it is closed.
+  const std::wstring aside = source + L"-" + std::to_wstring(::GetCurrentThreadId()) + L".part";
+  if (::MoveFileExW(target.c_str(), aside.c_str(), MOVEFILE_REPLACE_EXISTING) != 0)
+    ::DeleteFileW(aside.c_str());
+  if (::MoveFileExW(source.c_str(), target.c_str(), 0) == 0 && ::GetLastError() != ERROR_ALREADY_EXISTS)
     fail_with_last_error(to, "write it");
+  ::DeleteFileW(source.c_str());  // which is still there if another writer came between
 }
 
 File::File(std::string path, Mode mode) : name_(std::move(path)) {

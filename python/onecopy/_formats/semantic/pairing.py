@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from onecopy._errors import InputError
-from onecopy._formats.folders import extension_of, files_under, without_extension
+from onecopy._formats.folders import extension_of, files_under, is_within, without_extension
 from onecopy._formats.semantic.layout import Split
 from onecopy._images import SUFFIXES
 
@@ -44,10 +44,10 @@ class Pairs(NamedTuple):
 def _files_outside(folder: str, other: str) -> list[str]:
     """Either folder may be within the other."""
     names = files_under(folder, SUFFIXES)
-    if not other.startswith(os.path.join(folder, "")):
+    if not is_within(other, folder):
         return names
-    prefix = os.path.join(os.path.relpath(other, folder), "")
-    return [name for name in names if not name.startswith(prefix)]
+    inner = os.path.relpath(other, folder)
+    return [name for name in names if not is_within(name, inner)]
 
 
 def _by_stem(masks: list[str], ending: str) -> dict[str, str]:

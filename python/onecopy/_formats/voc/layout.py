@@ -11,6 +11,7 @@ from onecopy._formats.image_sets import image_sets
 from onecopy._formats.splits import WHOLE, split_folders
 from onecopy._formats.text_files import first_text
 from onecopy._images import SUFFIXES
+from onecopy._os.files import with_slashes
 
 _XML_FOLDER = re.compile(r".*annot.*|anns?|labels?|.*xmls?", re.IGNORECASE)
 _IMAGE_FOLDERS = ("JPEGImages", "images", "image", "imgs", "img", "PNGImages")
@@ -83,10 +84,9 @@ def _splits_of(root: str, images: str | None) -> dict[str, Split]:
 
 
 def roots_in(folder: str) -> list[str]:
-    """The folder itself if it is a set, the set whose XML files it has, or else the years in its "
-    "VOCdevkit."""
+    """The folder itself if it is a set, the set whose XML files it has, or else its VOCdevkit's years."""
     parent = os.path.dirname(folder)
-    if image_sets(parent, "Main") and _xml_folder(parent) == folder:
+    if image_sets(parent, "Main") and with_slashes(_xml_folder(parent) or "") == with_slashes(folder):
         return [parent]
     if _splits_of(folder, None):
         return [folder]

@@ -25,8 +25,7 @@ class _Images:
             self._by_name[os.path.basename(path)].append(path)
 
     def of(self, stem: str, written_name: str) -> str:
-        """The XML file's own name counts first, since <filename> is seldom corrected when files are "
-        "renamed."""
+        """The XML file's own name counts first, since renaming a file seldom corrects <filename>."""
         if paths := self._by_stem.get(stem):
             return next((path for path in paths if os.path.basename(path) == written_name), paths[0])
         paths = self._by_name.get(written_name, [])

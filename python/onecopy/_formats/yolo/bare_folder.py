@@ -5,7 +5,14 @@ import os
 import re
 
 from onecopy._formats.class_lists import find_class_list, read_categories
-from onecopy._formats.folders import entries_of, extension_of, left_out_note, some_files_under, subfolder
+from onecopy._formats.folders import (
+    entries_of,
+    extension_of,
+    is_within,
+    left_out_note,
+    some_files_under,
+    subfolder,
+)
 from onecopy._formats.splits import WHOLE, split_folders, usual_split_name
 from onecopy._formats.text_files import first_text
 from onecopy._formats.yolo.description import Description
@@ -48,7 +55,7 @@ def _image_folder(folder: str) -> str:
 def _class_list(folder: str, images: str, labels: list[str]) -> str | None:
     places = [folder, *labels, *split_folders(labels[0]).values(), images]
     for each in (images, *labels):
-        root, found, _ = f"{each}/".rpartition("/images/" if each == images else "/labels/")
+        root, found, _ = with_slashes(f"{each}/").rpartition("/images/" if each == images else "/labels/")
         if found and with_slashes(each).count("/") - root.count("/") <= 2:  # as in images/train
             places += [root, os.path.join(root, "labels")]
     # A split's own folder, as Roboflow and CVAT write it, has the names beside it.
@@ -64,7 +71,7 @@ def describe_folder(folder: str, images: str | None, *, finds_classes: bool) -> 
     mirror = None
     if images is None:
         images = _image_folder(folder)
-    elif not images.startswith(os.path.join(folder, "")):
+    elif not is_within(images, folder):
         mirror = images, subfolder(folder, "labels") or folder
     class_list = _class_list(folder, images, _label_folders(folder)) if finds_classes else None
     # Beside train/ and valid/, a folder without images is no split.

@@ -85,7 +85,10 @@ class SlabWriter:
             for slab in self._local.values()
             if size <= len(slab.memory) <= 8 * max(size, LARGE_BUFFER) and slab.is_free
         )
-        return min(fitting, key=lambda slab: abs(slab.filled - size), default=None)
+        if _core.CAN_DISCARD_PAGES:  # equals take turns, or the idle ones would lose their pages too soon
+            return min(fitting, key=lambda slab: abs(slab.filled - size), default=None)
+        # Of equals the latest, so that the others fall idle and are freed.
+        return min(fitting, key=lambda slab: (abs(slab.filled - size), -slab.last_used), default=None)
 
     def _make(self, size: int) -> _Slab | None:
         # Powers of two let batches of varying size reuse slabs.

@@ -34,6 +34,7 @@ from onecopy._loader.transport import Channel
 from onecopy._loader.worker.trainer_link import TrainerLink
 from onecopy._os import processes
 from onecopy._os.polling import Poller, WakeUp
+from onecopy._run import at_exit
 
 # What a worker runs. Its first argument gives the job, and may raise.
 WorkerMain = Callable[[Callable[[], Any], TrainerLink[Any, Any]], None]
@@ -145,7 +146,9 @@ def _run_worker(
 def bootstrap(process: Any, parent_sentinel: int, *arguments: object) -> int:
     """Runs a worker as multiprocessing would, which gives it its name and resets its queues and locks."""
     process._target, process._args, process._kwargs = _run_worker, arguments, {}
-    return int(process._bootstrap(parent_sentinel=parent_sentinel))
+    code = int(process._bootstrap(parent_sentinel=parent_sentinel))
+    at_exit.cancel()
+    return code
 
 
 def run_fork_server(control: _Control, setup: ForkServerSetup, job: Job | SpawnPayload) -> NoReturn:

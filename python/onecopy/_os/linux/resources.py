@@ -25,3 +25,8 @@ def within_quota(cores: int) -> int:
 
 def boot_time() -> int:
     return read_figures(Path("/proc/stat")).get("btime", 0)
+
+
+def seconds_waited_for_a_core() -> float | None:
+    nanoseconds = read_number(Path("/proc/thread-self/schedstat"), 1)
+    return None if nanoseconds is None else nanoseconds / 1e9

@@ -17,7 +17,9 @@ assert sys.platform != "win32"
 KILL = int(signal.SIGKILL)
 CHILD_ENDED = int(signal.SIGCHLD)
 # Asks a process for its stack. Nothing else is likely to use it.
-STACK_DUMP_SIGNAL = signal.SIGRTMIN + 9 if IS_LINUX else int(signal.SIGXCPU)
+STACK_DUMP_SIGNAL = int(signal.SIGXCPU)
+if sys.platform == "linux" and IS_LINUX:
+    STACK_DUMP_SIGNAL = signal.SIGRTMIN + 9
 # macOS's own libraries, which torch loads, may crash in a fork that calls no exec.
 FORKS_AFTER_IMPORTS = IS_LINUX
 
@@ -40,7 +42,7 @@ class ExitSentinel:
     def follow(self, pid: int) -> None:
         """From now on it is ready once that process has ended."""
         with contextlib.suppress(OSError, AttributeError):  # it takes Linux 5.3
-            descriptor = os.pidfd_open(pid) if IS_LINUX else _pipe_that_ends_with(pid)
+            descriptor = _descriptor_that_ends_with(pid)
             if self.number < 0:
                 self.number = descriptor
                 weakref.finalize(self, os.close, descriptor)
@@ -49,7 +51,9 @@ class ExitSentinel:
                 os.close(descriptor)
 
 
-def _pipe_that_ends_with(pid: int) -> int:
+def _descriptor_that_ends_with(pid: int) -> int:
+    if sys.platform == "linux" and IS_LINUX:
+        return os.pidfd_open(pid)
     reader, writer = os.pipe()
 
     def watch() -> None:

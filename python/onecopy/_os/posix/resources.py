@@ -25,3 +25,8 @@ def boot_time() -> int:
     import psutil
 
     return int(psutil.boot_time())
+
+
+def seconds_waited_for_a_core() -> float | None:
+    """By this thread, so far. None if the system does not tell."""
+    return None

@@ -21,7 +21,9 @@ _NO_SIGPIPE = 0x1022  # macOS's SO_NOSIGPIPE, which Python does not name
 # Plain integers, since combining enum flags is slow.
 _NO_WAIT, _TRUNCATED = int(socket.MSG_DONTWAIT), int(socket.MSG_CTRUNC)
 _NO_SIGNAL = 0 if sys.platform == "darwin" else int(socket.MSG_NOSIGNAL)
-_CLOSE_ON_EXEC = int(socket.MSG_CMSG_CLOEXEC) if IS_LINUX else 0
+_CLOSE_ON_EXEC = 0
+if sys.platform == "linux" and IS_LINUX:
+    _CLOSE_ON_EXEC = int(socket.MSG_CMSG_CLOEXEC)
 
 
 class TooManyDescriptors(Exception):

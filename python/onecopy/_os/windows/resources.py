@@ -33,3 +33,7 @@ def host_name() -> str:
 def boot_time() -> int:
     """Rounded, since the two clocks drift apart. If it does change, stores are only verified once more."""
     return int(time.time() - api.GetTickCount() / 1000) // 20 * 20
+
+
+def seconds_waited_for_a_core() -> float | None:
+    return None

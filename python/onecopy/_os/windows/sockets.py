@@ -21,6 +21,8 @@ assert sys.platform == "win32"
 
 _HEAD = struct.Struct("<QI")  # bytes, handles
 _BUFFER_BYTES = 1 << 18
+# Longer than a worker may take to exit. The socket of one that was killed as it started may never end.
+_SILENCE_SECONDS = 6
 
 
 class TooManyDescriptors(Exception):
@@ -128,9 +130,12 @@ class LocalSocket:
     def _discard_rest(self) -> None:
         descriptors: collections.deque[int] = collections.deque()
         with contextlib.suppress(OSError), self._socket:
-            while self._receive(descriptors, wait=True) or descriptors:
+            while select.select([self._socket], [], [], _SILENCE_SECONDS)[0]:
+                has_ended = self._receive(descriptors, wait=False) == b""
                 while descriptors:
                     os.close(descriptors.pop())
+                if has_ended:
+                    return
 
     def hang_up(self) -> None:
         """The handles in what was not read are this process's already, so it is read to its end."""
