@@ -68,7 +68,7 @@ if(ONECOPY_PYTHON)
   endif()
   set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _core LIBRARY DESTINATION onecopy)
-  # Python runs it at every start. It does nothing unless `onecopy run` has set ONECOPY_RUN.
+  # Python runs it at every start. It does nothing outside `onecopy run` and `onecopy profile`.
   install(FILES python/onecopy_run.pth DESTINATION .)
 endif()
 

@@ -1,4 +1,4 @@
-"""Measures onecopy beside its peers, and prints the tables of docs/benchmarks.md."""
+"""Measures onecopy beside its peers, and prints each figure with its target."""
 
 import argparse
 import json
@@ -20,6 +20,7 @@ import learning_rows
 import loader_rows
 import mask_rows
 import nuscenes_rows
+import profile_rows
 import resize_rows
 import startup_rows
 import step_rows
@@ -99,7 +100,9 @@ def main() -> None:
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
     parser.add_argument("--stock", action="store_true", help="the frameworks' own loaders; needs --photos")
     parser.add_argument(
-        "--run", action="store_true", help="start-up under `onecopy run`, and inherited lists"
+        "--run",
+        action="store_true",
+        help="start-up under `onecopy run`, inherited lists, and `onecopy profile`",
     )
     options = parser.parse_args()
     if not any(vars(options).values()):
@@ -146,7 +149,7 @@ def main() -> None:
         if options.learning:
             print_table(learning_rows.measure(scratch))
         if options.run:
-            print_table([*startup_rows.measure(), *inherited_rows.measure()])
+            print_table([*startup_rows.measure(), *inherited_rows.measure(), *profile_rows.measure()])
         if options.loader:
             print_table(loader_rows.measure(photos))
 

@@ -30,7 +30,8 @@ def add_parser(commands: Any) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.log is not None:
         otherwise = (
-            "No failure of data loading shows in this log. To watch a run, use `onecopy top -- COMMAND`."
+            "This log has none of the lines that onecopy knows, and no traceback through torch's loader. To "
+            "watch a run, use `onecopy top -- COMMAND`."
         )
         return conclude({}, [], logs.read_log(options.log), otherwise, options.json)
     ranks = checked_integer("--ranks", options.ranks, 1)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "run": "run",
     "doctor": "doctor",
+    "profile": "profile",
     "top": "top",
     "check": "check",
     "show": "show",

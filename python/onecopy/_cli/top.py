@@ -10,15 +10,15 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import psutil
 
+from onecopy._cli.reports import check_report_path, write_report
 from onecopy._diagnose import growth_page, growth_summary
 from onecopy._diagnose.findings import conclude, wrapped
 from onecopy._diagnose.processes import Tree
-from onecopy._errors import FileError, InputError, file_error
+from onecopy._errors import InputError, file_error
 from onecopy._os.commands import exit_status, start
 from onecopy._os.memory import Budget, tightest_budget
 
@@ -48,6 +48,7 @@ def _lines(facts: dict[str, Any]) -> list[str]:
     return [
         *growth_summary.table(facts, max(width, 20), max(4, height - 14)),
         wrapped(growth_summary.outlook(facts)),
+        *map(wrapped, growth_summary.waiting_lines(facts)),
     ]
 
 
@@ -114,18 +115,10 @@ def _start(command: list[str], is_live: bool, as_json: bool) -> "subprocess.Pope
     return child
 
 
-def _write_report(path: str, text: str) -> None:
-    try:
-        Path(path).write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise file_error(path, "write the report", error, "Give another path.") from None
-
-
 def run(options: argparse.Namespace) -> int:
     if any(value is not None and not value > 0 for value in (options.seconds, options.interval)):
         raise InputError("--seconds and --interval must be more than 0.")
-    if options.report and not os.access(os.path.dirname(options.report) or ".", os.W_OK):
-        raise FileError(f"{options.report}: cannot write the report there. Give another path.")
+    check_report_path(options.report)
     is_live = sys.stdout.isatty() and not options.json and os.environ.get("TERM") != "dumb"
     is_pid = len(options.target) == 1 and options.target[0].isdecimal()
     child = None if is_pid else _start(options.target, is_live, options.json)
@@ -138,8 +131,11 @@ def run(options: argparse.Namespace) -> int:
         budget = _watch(tree, pid, options, show)
         exit_code = child.wait() if child else 0
     facts, findings = growth_summary.summarise(tree, budget)
-    otherwise = "Nothing: no process grew steadily. Slow growth takes some minutes to show."
+    otherwise = (
+        "No process grew steadily, though slow growth takes some minutes to show. To see whether the trainer "
+        "waits for data, and why, use `onecopy profile -- COMMAND`."
+    )
     status = conclude(facts, _lines(facts), findings, otherwise, options.json)
     if options.report:
-        _write_report(options.report, growth_page.page(tree, facts, findings))
+        write_report(options.report, growth_page.page(tree, facts, findings))
     return exit_status(exit_code) or status

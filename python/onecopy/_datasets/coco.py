@@ -45,7 +45,7 @@ class COCO(StoredDataset, _Original):  # type: ignore[misc]
     Raises:
         onecopy.Error: If the file cannot be read, is not JSON, or has a record without its id.
 
-    Example:
+    Examples:
         >>> coco = onecopy.COCO("annotations/instances_val2017.json")
         >>> annotations = coco.loadAnns(coco.getAnnIds(imgIds=139))
     """

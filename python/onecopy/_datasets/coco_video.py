@@ -25,7 +25,7 @@ class CocoVID(COCO):
     Raises:
         onecopy.Error: If the file cannot be read, is not JSON, or has a record without its id.
 
-    Example:
+    Examples:
         >>> vid = onecopy.CocoVID("imagenet_vid_train.json")
         >>> frames = vid.load_imgs(vid.get_img_ids_from_vid(1))
     """

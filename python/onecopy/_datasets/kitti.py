@@ -68,7 +68,7 @@ class KITTI(Sequence[Record]):
     Raises:
         onecopy.Error: If a line is malformed, or a frame lacks its label or calibration file.
 
-    Example:
+    Examples:
         >>> kitti = onecopy.KITTI("kitti/training", frames="kitti/ImageSets/val.txt")
         >>> types = [each["type"] for each in kitti[0]["objects"]]
     """

@@ -29,7 +29,7 @@ class LVIS(StoredDataset, _Original):  # type: ignore[misc]
     Raises:
         onecopy.Error: If the file cannot be read, is not JSON, or lacks one of those lists.
 
-    Example:
+    Examples:
         >>> lvis = onecopy.LVIS("lvis_v1_val.json")
         >>> annotations = lvis.load_anns(lvis.get_ann_ids(img_ids=[139]))
     """

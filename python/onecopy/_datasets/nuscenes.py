@@ -56,7 +56,7 @@ class NuScenes(StoredScenes, _Original):  # type: ignore[misc]
     Raises:
         onecopy.Error: If a table is missing or cannot be read, or a token refers to no record.
 
-    Example:
+    Examples:
         >>> nusc = onecopy.NuScenes("v1.0-mini", "data/nuscenes")
         >>> points = nusc.load_points(nusc.sample[0]["data"]["LIDAR_TOP"])
     """

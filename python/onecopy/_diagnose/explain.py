@@ -131,7 +131,7 @@ def explain(dataset: object) -> Explanation:
     Returns:
         A report to print, or to show in a notebook. Its `to_json()` has every figure.
 
-    Example:
+    Examples:
         >>> print(onecopy.explain(dataset))
     """
     return Explanation(Weigher(dataset))

@@ -11,7 +11,7 @@ from onecopy._terminal import printable
 
 _WIDTH, _HEIGHT, _LEFT, _MARGIN = 860, 240, 80, 28
 _COLOURS = {None: "#6b7785", "copies": "#d9822b", "leaks": "#c0392b"}
-_STYLE = """
+STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 880px; margin: 2em auto; padding: 0 1em; color: #222 }
 svg { width: 100% } svg text { font-size: 12px; fill: #555 } code { overflow-wrap: anywhere }
 table { border-collapse: collapse; width: 100% }
@@ -21,7 +21,7 @@ tr { border-bottom: 1px solid #ddd } .error { color: #c0392b } .ended { color: #
 """
 
 
-def _chart(title: str, processes: list[Process], figure: str) -> str:
+def chart(title: str, processes: list[Process], figure: str) -> str:
     samples = [sample for process in processes for sample in process.samples]
     end = max((sample.seconds for sample in samples), default=0) or 1
     top = 1.05 * max((getattr(sample, figure) for sample in samples), default=0) or 1
@@ -55,7 +55,7 @@ def _chart(title: str, processes: list[Process], figure: str) -> str:
     return f'<h2>{title}</h2><svg viewBox="{box}" role="img" aria-label="{title}">{"".join(parts)}</svg>'
 
 
-def _row(texts: list[str], tag: str = "td", style: str = "") -> str:
+def table_row(texts: list[str], tag: str = "td", style: str = "") -> str:
     cells = "".join(f"<{tag}>{escape(text[:200])}</{tag}>" for text in texts)
     return f'<tr class="{style}">{cells}</tr>'
 
@@ -67,7 +67,7 @@ def page(tree: Tree, facts: dict[str, Any], findings: list[Finding]) -> str:
         for f in in_order(findings)
     )
     rows = "".join(
-        _row(growth_summary.cells(row), style="" if row["is_alive"] else "ended")
+        table_row(growth_summary.cells(row), style="" if row["is_alive"] else "ended")
         for row in facts["processes"]
     )
     legend = ", ".join(
@@ -76,10 +76,11 @@ def page(tree: Tree, facts: dict[str, Any], findings: list[Finding]) -> str:
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width">'
-        f"<title>Memory of {command}</title><style>{_STYLE}</style><h1>Memory over time</h1>"
+        f"<title>Memory of {command}</title><style>{STYLE}</style><h1>Memory over time</h1>"
         f"<p><code>{command}</code></p><p>{escape(growth_summary.outlook(facts))}</p>"
         f"<h2>Findings</h2><ul>{items or '<li>Nothing grew steadily.</li>'}</ul>"
-        f"{_chart('All processes (PSS)', [tree.total], 'proportional')}"
-        f"{_chart('Private memory of each', tree.processes(), 'private')}<p>{legend}</p>"
-        f"<h2>Processes, as last seen</h2><table>{_row(growth_summary.HEADINGS, 'th')}{rows}</table></html>\n"
+        f"{chart('All processes (PSS)', [tree.total], 'proportional')}"
+        f"{chart('Private memory of each', tree.processes(), 'private')}<p>{legend}</p>"
+        "<h2>Processes, as last seen</h2>"
+        f"<table>{table_row(growth_summary.HEADINGS, 'th')}{rows}</table></html>\n"
     )

@@ -10,6 +10,7 @@ from onecopy._sizes import format_size
 from onecopy._terminal import printable
 
 _DAY_MINUTES = 24 * 60
+_NOTABLE_WAIT = 0.1
 _VERDICTS = {
     "copies": (
         "workers are copying the pages that they inherited, as reading Python objects makes them do",
@@ -35,6 +36,7 @@ def _facts_of(process: Process) -> dict[str, Any]:
         **{figure: latest.get(figure) for figure in ("private", "proportional", "shared")},
         "growth_per_minute": round(rate(process, "charged")),
         "verdict": verdict(process),
+        "waiting": process.waiting,
     }
 
 
@@ -85,6 +87,14 @@ def summarise(tree: Tree, budget: Budget) -> tuple[dict[str, Any], list[Finding]
         )
         fix = "Go by the memory that is left, or watch the job outside the sandbox (such as gVisor)."
         findings.append(Finding("warning", "sharing-hidden", message, fix, forks))
+    if slow := [row for row in rows if (row["waiting"] or 0) >= _NOTABLE_WAIT]:
+        places = [
+            {"place": f"{row['role']}, pid {row['pid']}", "detail": f"{row['waiting']:.0%}"} for row in slow
+        ]
+        fix = "`onecopy profile -- COMMAND` says why, and what would help."
+        findings.append(
+            Finding("warning", "waits-for-data", "the trainer waits for data", fix, len(slow), places)
+        )
     facts = {
         "processes": rows,
         "total": _facts_of(tree.total),
@@ -114,6 +124,15 @@ def outlook(facts: dict[str, Any]) -> str:
         f"Peak {format_size(facts['peak'])}. {format_size(limit['left'])} left of {limit['owner']} "
         f"{format_size(limit['bytes'])}: {end}."
     )
+
+
+def waiting_lines(facts: dict[str, Any]) -> list[str]:
+    """One, for a job under `onecopy run`."""
+    shares = sorted(row["waiting"] for row in facts["processes"] if row["waiting"] is not None)
+    if not shares:
+        return []
+    spread = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (shares[0], shares[-1])))
+    return [f"Waiting for data: {spread} of the time, lately."]
 
 
 def table(facts: dict[str, Any], width: int, height: int) -> list[str]:

@@ -16,8 +16,10 @@ from onecopy._errors import FileError
 _MAX_LINE = 1 << 16
 _RUN = "Start the job with `onecopy run`"
 _SHARE = (
-    f"{_RUN}, or pass your dataset to onecopy.share(), so that the machine has one copy of the annotations."
+    "If memory is the cause, start the job with `onecopy run`, or pass your dataset to onecopy.share(), so "
+    "that the machine has one copy of the annotations."
 )
+_CONFIRM = "`onecopy doctor`, run where the job ran, counts the kernel's kills."
 
 
 class _Symptom(NamedTuple):
@@ -26,6 +28,7 @@ class _Symptom(NamedTuple):
     cause: str
     fix: str
     pattern: str = ""  # which the line must match too
+    severity: str = "error"
 
 
 # A line counts as the first that it matches. docs/troubleshooting.md has a section for each.
@@ -45,7 +48,8 @@ _SYMPTOMS = [
             "unable to write to file </torch_",
             "unable to allocate shared memory",
         ),
-        "/dev/shm is full. torch's loader sends every batch through it, and a container has only 64 MiB",
+        "most likely /dev/shm is full. torch's loader sends every batch through it, and a container has "
+        "64 MiB",
         f"{_RUN}, which needs no /dev/shm, or give the container --shm-size=8g.",
     ),
     _Symptom(
@@ -67,8 +71,8 @@ _SYMPTOMS = [
     _Symptom(
         "truncated-pickle",
         ("pickle data was truncated",),
-        "a process was killed, nearly always for lack of memory, while it sent the whole dataset to a "
-        "spawned worker. The worker got half of it. No file is corrupt",
+        "a pickle was cut short. If the traceback is in multiprocessing's spawn, its sender was killed while "
+        "it sent the whole dataset to a worker, most often for lack of memory",
         _SHARE,
     ),
     _Symptom(
@@ -80,24 +84,32 @@ _SYMPTOMS = [
     ),
     _Symptom(
         "unpicklable",
-        ("can't pickle", "cannot pickle", "can't get local object"),
-        "something in the dataset cannot be sent to a spawned worker",
+        ("can't pickle", "cannot pickle", "can't get local object", "cannot be pickled"),
+        "an object cannot be pickled. If that came as workers started, it is in the dataset",
         "print(onecopy.explain(dataset)) shows where it is. Create it in the worker, or leave it out in "
         "__getstate__.",
     ),
     _Symptom(
         "worker-killed",
         ("killed by signal: killed",),
-        "the kernel killed a loader worker for lack of memory. Forked workers slowly copy every Python "
-        "object that they read, so this comes hours in. No image is corrupt",
-        _SHARE,
+        "a loader worker got SIGKILL, and the log does not say from whom. Most often that is the kernel, "
+        "when memory runs out: forked workers slowly copy every Python object that they read",
+        f"{_CONFIRM} {_SHARE}",
+    ),
+    _Symptom(
+        "worker-terminated",
+        ("killed by signal: terminated", "killed by signal: hangup", "killed by signal: interrupt"),
+        "a loader worker was told to end: by a scheduler's time limit, by a user, or because the job was "
+        "ending",
+        "Look for an earlier error in this log and in the other ranks', and at the scheduler's record of "
+        "the job.",
     ),
     _Symptom(
         "process-killed",
         ("killed", "sigkill", "exitcode", "exit code", "oom-kill", "oom_kill", "cannot allocate memory"),
-        "a process was killed or refused memory. Every rank and worker holds its own copy of the "
-        "annotations, so more GPUs need more memory",
-        _SHARE,
+        "a process was killed or refused memory. If memory ran out, a common cause is that every rank and "
+        "worker holds its own copy of the annotations",
+        f"{_CONFIRM} {_SHARE}",
         r"^killed\s*$|\d killed |oomkilled|killed process|sigkill|"
         r"exit ?code\W+(-9|137)\b|oom.kill|allocate memory",
     ),
@@ -115,6 +127,32 @@ _SYMPTOMS = [
         f"{_RUN}, or run `ulimit -n hard` first.",
     ),
     _Symptom(
+        "shm-removed",
+        ("could not unlink the shared memory file", "unable to open shared memory object"),
+        "a file of torch's in /dev/shm was gone when torch needed it. systemd removes a user's files "
+        "there at their last logout, unless RemoveIPC is off",
+        f"{_RUN}, which needs no /dev/shm.",
+    ),
+    _Symptom(
+        "daemonic-parent",
+        ("daemonic processes are not allowed to have children",),
+        "a process of a pool, or a loader worker, tried to start processes of its own",
+        "Use num_workers=0 or threads there, or start the outer process without daemon=True.",
+    ),
+    _Symptom(
+        "unknown-category",
+        ("encountered category_id",),
+        "an annotation has a category that its file does not list",
+        "`onecopy check ANNOTATIONS` names every such annotation.",
+    ),
+    _Symptom(
+        "stray-jpeg-bytes",
+        ("extraneous bytes before marker",),
+        "a JPEG file has stray bytes between two of its parts. libjpeg skips them, and decodes the image",
+        "Nothing, unless the job failed for another reason.",
+        severity="warning",
+    ),
+    _Symptom(
         "bad-image",
         (
             "image file is truncated",
@@ -122,16 +160,42 @@ _SYMPTOMS = [
             "premature end of jpeg",
             "corrupt jpeg data",
             "mismatched image shape",
+            "decompressionbomberror",
+            "libpng error",
+            "decompressed data too large",
+            "not a tiff file",
         ),
-        "an image is damaged, or is not what the annotations say",
-        "`onecopy check ANNOTATIONS IMAGES` names every such file.",
+        "an image is damaged, too large for its reader, or not what the annotations say",
+        "`onecopy check ANNOTATIONS IMAGES` decodes every image, and names those that fail or have another "
+        "size. If it names none, your reader is stricter: print the file name in __getitem__.",
+    ),
+    _Symptom(
+        "loader-timeout",
+        ("dataloader timed out",),
+        "no worker gave a batch within the DataLoader's timeout",
+        "Start the job with `onecopy run --stall-timeout SECONDS`, which shows where a stuck worker is, "
+        "and replaces it.",
+    ),
+    _Symptom(
+        "loader-error",
+        (
+            "in dataloader worker process",
+            "in pin memory thread",
+            "pin memory thread exited",
+            "data/_utils/",
+            "data\\_utils\\",
+        ),
+        "an exception was raised while data was loaded. It is none that onecopy knows, and the last line "
+        "of its traceback says what it is",
+        "Run with num_workers=0, to get a plain traceback and a debugger at the sample.",
+        r"dataloader worker process|pin memory thread|"
+        r'file ".*_utils.(fetch|worker|collate|pin_memory)\.py", line',
     ),
     _Symptom(
         "leaked-semaphores",
         ("leaked semaphore",),
-        "a process was killed before it could clean up. The semaphores are a trace of that, and not its "
-        "cause",
-        _SHARE,
+        "a process ended before it could clean up. The semaphores are a trace of that, and not its cause",
+        f"{_CONFIRM} {_SHARE}",
     ),
 ]
 
@@ -173,7 +237,8 @@ def read_log(path: str) -> list[Finding]:
                     continue
                 place = {"place": f"line {number}", "detail": line[max(0, mark.start() - 100) :][:200]}
                 found.setdefault(
-                    symptom.kind, Finding("error", symptom.kind, symptom.cause, symptom.fix, 0, [place])
+                    symptom.kind,
+                    Finding(symptom.severity, symptom.kind, symptom.cause, symptom.fix, 0, [place]),
                 ).count += 1
     except (OSError, EOFError, zlib.error) as error:
         if not found:
@@ -181,5 +246,6 @@ def read_log(path: str) -> list[Finding]:
                 f"{path}: cannot read the log: {getattr(error, 'strerror', None) or error}. Check the path."
             ) from None
     # These only follow from the others.
-    causes = found.keys() - {"worker-crashed", "leaked-semaphores"}
-    return [finding for kind, finding in found.items() if kind in causes or not causes]
+    echoes = {"worker-crashed", "leaked-semaphores", "loader-error"}
+    has_cause = any(each.severity == "error" for kind, each in found.items() if kind not in echoes)
+    return [finding for kind, finding in found.items() if kind not in echoes or not has_cause]

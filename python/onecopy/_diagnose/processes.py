@@ -9,6 +9,7 @@ from typing import NamedTuple
 import psutil
 
 from onecopy._os.memory import process_memory
+from onecopy._run import waits
 
 _MAX_SAMPLES = 600
 _MAX_ENDED = 200
@@ -35,6 +36,7 @@ class Process:
     samples: list[Sample] = field(default_factory=list)
     is_alive: bool = True
     is_readable: bool = True
+    waiting: float | None = None  # the share of its time, if it is a trainer under `onecopy run`
     baseline: Sample | None = None  # the first sample of a fork, where the kernel hides what it shares
 
     def add(self, sample: Sample) -> None:
@@ -121,6 +123,7 @@ class Tree:
         """False once the first process has ended."""
         seconds = time.monotonic() - self._started
         alive: dict[int, Process] = {}
+        waiting = waits.published()
         for found in self._find():
             with contextlib.suppress(psutil.Error, OSError):
                 if found.status() == psutil.STATUS_ZOMBIE:
@@ -133,6 +136,7 @@ class Tree:
                 if sample := _read(found.pid, seconds):
                     process.add(sample)
                 process.is_readable = bool(process.samples)
+                process.waiting = waiting.get(found.pid, process.waiting)
                 alive[found.pid] = process
         if self._root.pid not in alive:
             return False

@@ -8,6 +8,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from onecopy._fast.job import Job
 from onecopy._fast.stream import Stream
+from onecopy._run import waits
 
 
 class NativeIterator(_BaseDataLoaderIter):
@@ -35,6 +36,10 @@ class NativeIterator(_BaseDataLoaderIter):
         self._num_yielded += 1
         return batch
 
+    def _stage_seconds(self) -> dict[str, float]:
+        return self._stream.seconds
+
+    @waits.counted
     def _next_data(self) -> Any:
         batch = self._stream.take()
         # Into a copy: the program may send it to the GPU without waiting, while ours is reused.

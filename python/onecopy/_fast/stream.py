@@ -51,6 +51,7 @@ def _images_of(made: dict[str, Any], recipe: Recipe, is_ragged: bool) -> Any:
 
 class Stream:
     def __init__(self, job: Job, seed: int) -> None:
+        self.seconds = dict.fromkeys(("read", "decode", "transform", "labels"), 0.0)  # of the native threads
         self._job, self._seed = job, seed
         self._rank, self._world_size = rank_and_world_size(None, None) or (0, 1)
         self._capacity = Capacity(default_threads(), job.batch_size if len(job.parts) == 1 else 1)
@@ -119,6 +120,8 @@ class Stream:
         assert self._engine
         made, native = self._engine.next(), self._job.parts[run.samples[0].part]
         native.origins.keep_up()
+        for stage in self.seconds:
+            self.seconds[stage] += made["totals"][stage]
         problem = str(made["failures"][0]).partition(" This is image id")[0] if made["failures"] else None
         problem = made.get("examples", {}).get("damaged_images", problem)
         if not made["rows"] or made["totals"]["damaged_images"]:

@@ -6,5 +6,13 @@ themselves, and the other modules here are what they have in common.
 
 from onecopy._integrations.hooks import install, keep_our_loader_in_accelerate, prepare_environment
 from onecopy._integrations.parts import PARTS, checked_parts
+from onecopy._integrations.watcher import when_imported
 
-__all__ = ["PARTS", "checked_parts", "install", "keep_our_loader_in_accelerate", "prepare_environment"]
+__all__ = [
+    "PARTS",
+    "checked_parts",
+    "install",
+    "keep_our_loader_in_accelerate",
+    "prepare_environment",
+    "when_imported",
+]

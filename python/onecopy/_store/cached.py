@@ -57,7 +57,7 @@ def cached(
         MissingFileError: A path in `depends_on` does not exist.
         InputError: A record cannot be stored, or a file in `depends_on` changed while `build` ran.
 
-    Example:
+    Examples:
         >>> onecopy.cached("squares", lambda: {i: i * i for i in range(10)}, version=1)[7]
         49
     """

@@ -114,7 +114,7 @@ class SharedList(_Shared, Sequence[_Value]):
         InputError: A record cannot be pickled, contains itself, or is larger than 2 GiB.
         FileError: The cache's disk is full.
 
-    Example:
+    Examples:
         >>> rows = onecopy.SharedList({"id": i, "bbox": [i, 2.5]} for i in range(1000))
         >>> rows[7]
         {'id': 7, 'bbox': [7, 2.5]}
@@ -179,7 +179,7 @@ class SharedDict(_Shared, Mapping[_Key, _Value]):
         InputError: A key is of another type, or a value cannot be stored.
         FileError: The cache's disk is full.
 
-    Example:
+    Examples:
         >>> names = onecopy.SharedDict({17: "cat", "x9": "dog"})
         >>> names[17]
         'cat'

@@ -41,7 +41,7 @@ class Detection(Source):
     Raises:
         onecopy.Error: If the format is unknown, a file cannot be read, or the images cannot be found.
 
-    Example:
+    Examples:
         >>> train = vision.Detection("coco8/data.yaml", split="train")
         >>> val = vision.Detection("annotations/instances_val2017.json", "val2017")
     """

@@ -50,6 +50,9 @@ class BatchIterator(Iterator[Any]):
             OneAhead(feed, delivery.prepare_thread) if delivery.copies else feed
         )
 
+    def _stage_seconds(self) -> dict[str, float]:
+        return self._stats.seconds
+
     def __next__(self) -> Any:
         seconds, started = self._stats.seconds, time.perf_counter()
         made = self._next_made()
@@ -96,7 +99,9 @@ class BatchIterator(Iterator[Any]):
         if not isinstance(error, ImageError | MissingFileError):
             raise error from self._plan.recipe.cause_of(error)
         if not self._pipeline._skips:
-            raise type(error)(f"{error} Mend the file, or pass on_error='skip' to go on without it.")
+            is_missing = isinstance(error, MissingFileError)
+            fix = "Restore the file, correct the folder of images" if is_missing else "Mend the file"
+            raise type(error)(f"{error} {fix}, or pass on_error='skip' to go on without it.")
         self._stats.count_skipped(error)
         self._skipped += 1
         self._last_error = error

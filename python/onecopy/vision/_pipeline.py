@@ -105,7 +105,7 @@ class Pipeline(Generic[Item]):
         onecopy.Error: If an argument is wrong, or a record is and `on_error` is "raise". A bad image file
             raises when its batch is due.
 
-    Example:
+    Examples:
         >>> steps = [vision.Resize(640, keep_ratio=True), vision.RandomFlip()]
         >>> for batch in vision.Pipeline(vision.Detection("data.yaml"), steps, batch_size=16, shuffle=True):
         ...     print(batch.images.shape, batch.boxes[0])

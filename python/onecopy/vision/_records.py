@@ -34,7 +34,7 @@ class Records(Source):
     Raises:
         onecopy.Error: If a record is in none of those forms. The message has its position.
 
-    Example:
+    Examples:
         >>> dataset = vision.Records([{"file_name": "a.jpg", "boxes": [[5, 5, 60, 40]], "labels": [0]}])
     """
 

@@ -29,7 +29,7 @@ class Segmentation(Source):
     Raises:
         onecopy.Error: If a folder cannot be listed, no image has a mask, or `classes` cannot be read.
 
-    Example:
+    Examples:
         >>> train = vision.Segmentation("images/train", "masks/train", classes=["road", "sky"])
         >>> val = vision.Segmentation("VOC2012", split="val")
     """

@@ -12,7 +12,7 @@ from typing import Any
 
 from onecopy._integrations.parts import parts_left_out
 from onecopy._integrations.watcher import require
-from onecopy._run import notices
+from onecopy._run import notices, waits
 
 # The iterators whose use of a context we know, by the module and the name of the class.
 _KNOWN_ITERATORS = {
@@ -52,7 +52,7 @@ def _our_context(given: Any, iterator: Any, loader: Any) -> Any:
 
 def hook_torch(torch: Any) -> None:
     library = torch.utils.data.dataloader
-    require(library, "_BaseDataLoaderIter", "_MultiProcessingDataLoaderIter")
+    require(library, "_BaseDataLoaderIter", "_MultiProcessingDataLoaderIter", "_SingleProcessDataLoaderIter")
     require(torch, "_UntypedStorage" if hasattr(torch, "_UntypedStorage") else "UntypedStorage")
     stock = vars(library.DataLoader)["multiprocessing_context"]
 
@@ -72,3 +72,5 @@ def hook_torch(torch: Any) -> None:
         return given
 
     library.DataLoader.multiprocessing_context = stock.getter(get_context)
+    for kind in (library._SingleProcessDataLoaderIter, library._MultiProcessingDataLoaderIter):
+        kind._next_data = waits.counted(kind._next_data)

@@ -213,7 +213,7 @@ def share(dataset: _Dataset) -> _Dataset:
         ArgumentTypeError: `dataset` is itself a list, dict or tuple. Use `SharedList` or `SharedDict`.
         FileError: The cache's disk is full.
 
-    Example:
+    Examples:
         >>> dataset = onecopy.share(MyDataset("train.json"))
     """
     if type(dataset) in (list, dict, tuple):

@@ -1,0 +1,168 @@
+"""The wrappers around iter(loader), next(iterator) and the fetching of a batch."""
+
+import contextlib
+import functools
+import itertools
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from onecopy._distributed import group_rank_and_size
+from onecopy._os.launchers import number_in_environment
+from onecopy._profile.probe import batches, trace
+from onecopy._profile.probe.work import WorkMeter
+from onecopy._profile.records import COMPARED_BATCHES, COMPARING_VARIABLE, NATIVE_STAGES, Loader, Wait
+
+_Method = Callable[..., Any]
+_WATCH = "_onecopy_profile"  # an attribute of iterators
+_MEASURED_EVERY = 50  # batches, for their size
+_is_comparing = bool(os.environ.get(COMPARING_VARIABLE))
+
+
+class _Calls(threading.local):
+    """Only the outermost counts: one loader may wrap another."""
+
+    is_waiting = is_fetching = False
+
+
+@dataclass
+class _Watch:
+    loader: Loader
+    batches: int = 0
+    begins_epoch: bool = True
+    native_seconds: dict[str, float] = field(default_factory=dict)  # as last seen
+
+
+_calls = _Calls()
+_numbers = itertools.count()
+_watches: dict[tuple[object, ...], _Watch] = {}  # a program may make the same loader anew for each epoch
+_meters: dict[bool, WorkMeter] = {}
+
+
+def _meter(root: Any = None) -> WorkMeter:
+    meter = _meters.get(root is None)
+    if meter is None or meter.pid != os.getpid():
+        meter = _meters[root is None] = WorkMeter(root)
+    return meter
+
+
+def _mean_batch_size(loader: Any) -> float | None:
+    size = getattr(loader, "batch_size", None)
+    size = size or getattr(getattr(loader, "batch_sampler", None), "batch_size", None)
+    with contextlib.suppress(Exception):  # a stream has no length
+        if size and not loader.drop_last and 0 < (mean := len(loader.sampler) / len(loader)) <= size:
+            return float(mean)
+    return float(size) if isinstance(size, int) else None
+
+
+def _watch_of(loader: Any, iterator: Any) -> _Watch:
+    is_native = hasattr(iterator, "_stage_seconds")
+    dataset = getattr(loader, "dataset", None)
+    group = group_rank_and_size()
+    described = Loader(
+        number=-1,
+        dataset=type(dataset).__name__,
+        batch_size=_mean_batch_size(loader),
+        workers=0 if is_native else int(getattr(loader, "num_workers", 0)),
+        is_native=is_native,
+        is_persistent=bool(getattr(loader, "persistent_workers", False)),
+        rank=group[0] if group else number_in_environment("RANK"),
+    )
+    key = (os.getpid(), id(dataset), *described)
+    if key not in _watches:
+        _watches[key] = _Watch(described._replace(number=next(_numbers)))
+        trace.write(_watches[key].loader)
+    return _watches[key]
+
+
+def _note_wait(watch: _Watch, start: float, receiving: float, *, gave_batch: bool) -> None:
+    is_main = threading.current_thread() is threading.main_thread()
+    number, now = watch.loader.number, time.perf_counter()
+    trace.write(
+        Wait(number, start, now, gave_batch, watch.begins_epoch, receiving, time.process_time(), is_main)
+    )
+
+
+def _note_batch(watch: _Watch, iterator: Any, batch: object) -> None:
+    in_full = _is_comparing and watch.batches < COMPARED_BATCHES
+    if in_full or watch.batches % _MEASURED_EVERY < 3:
+        with contextlib.suppress(Exception):  # it may hold anything
+            trace.write(batches.describe(batch, watch.loader.number, in_full=in_full))
+    watch.batches, watch.begins_epoch = watch.batches + 1, False
+    if watch.loader.is_native:
+        meter, earlier, total = _meter(), watch.native_seconds, 0.0
+        watch.native_seconds = dict(iterator._stage_seconds())
+        for name, stage in NATIVE_STAGES.items():
+            meter.stages[stage] += (seconds := watch.native_seconds[name] - earlier[name])
+            total += seconds
+        meter.count_batch(0, total, total)
+
+
+def starting(stock: _Method) -> _Method:
+    @functools.wraps(stock)
+    def timed(loader: Any) -> Any:
+        if _calls.is_waiting or _calls.is_fetching:
+            return stock(loader)
+        start, _calls.is_waiting = time.perf_counter(), True
+        try:
+            iterator = stock(loader)
+        finally:
+            _calls.is_waiting = False
+        watch = _watch_of(loader, iterator)
+        setattr(iterator, _WATCH, watch)
+        watch.begins_epoch = True
+        if watch.loader.is_native:
+            watch.native_seconds = dict(iterator._stage_seconds())
+        _note_wait(watch, start, 0.0, gave_batch=False)
+        return iterator
+
+    return timed
+
+
+def waiting(stock: _Method) -> _Method:
+    @functools.wraps(stock)
+    def timed(iterator: Any) -> Any:
+        if _calls.is_waiting or _calls.is_fetching or (watch := vars(iterator).get(_WATCH)) is None:
+            return stock(iterator)
+        start, used, _calls.is_waiting = time.perf_counter(), time.thread_time(), True
+        try:
+            batch = stock(iterator)
+        except StopIteration:
+            watch.begins_epoch = True  # ending the workers is part of the pause between epochs
+            _note_wait(watch, start, 0.0, gave_batch=False)
+            trace.flush()
+            raise
+        finally:
+            _calls.is_waiting = False
+        is_received = watch.loader.workers or watch.loader.is_native
+        _note_wait(watch, start, time.thread_time() - used if is_received else 0.0, gave_batch=True)
+        _note_batch(watch, iterator, batch)
+        return batch
+
+    return timed
+
+
+def _fetch(stock: _Method, fetcher: Any, *request: Any) -> Any:
+    if _calls.is_fetching:
+        return stock(fetcher, *request)
+    meter, _calls.is_fetching = _meter(_fetch.__code__), True
+    start, used = time.perf_counter(), time.process_time()
+    try:
+        return stock(fetcher, *request)
+    finally:
+        _calls.is_fetching = False
+        # onecopy's own requests hold their indices as a pickle, and their loader tells its batch size.
+        indices = request[0] if getattr(fetcher, "auto_collation", False) else None
+        samples = len(indices) if isinstance(indices, list | tuple) else 1
+        meter.count_batch(samples, time.perf_counter() - start, time.process_time() - used)
+
+
+def fetching(stock: _Method) -> _Method:
+    @functools.wraps(stock)
+    def timed(fetcher: Any, *request: Any) -> Any:
+        return _fetch(stock, fetcher, *request)
+
+    return timed
