@@ -5,6 +5,7 @@ BIN := .venv/bin
 BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libsimdjson-dev libxxhash-dev \
 	libjpeg-dev libspng-dev libwebp-dev libhwy-dev zlib1g-dev
 SOURCES := CMakeLists.txt pyproject.toml python/onecopy_run.pth $(shell find cmake src -type f)
+PYTHON_FOLDERS := $(shell find python/onecopy -type d -not -name __pycache__)
 CPP_FILES := $(shell find src tests/cpp examples benchmarks -name '*.cpp' -o -name '*.h')
 FUZZ_SECONDS ?= 600
 FRAMEWORKS ?= mmtrack mmdet detectron2 trainers libraries
@@ -13,7 +14,7 @@ DEVICE ?= cuda
 WHEELS := build/wheels/tools/bin/python scripts/wheels/build.py
 
 .PHONY: demo five-failures test test-python test-cpp test-threads test-arm test-frameworks test-gpu gpu-kit \
-	test-posix test-wheel test-windows lint format wheel wheels windows-wheels fuzz benchmark build-packages s3-server
+	test-posix test-wheel test-windows lint docs format wheel wheels windows-wheels fuzz benchmark build-packages s3-server
 
 demo: .venv/onecopy.stamp
 ifeq ($(ANNOTATIONS)$(IMAGES),)
@@ -32,14 +33,15 @@ test: test-cpp test-python
 test-python: .venv/onecopy.stamp .venv/test.stamp
 	scripts/apt-install iproute2 openssl strace
 	if command -v micromamba >/dev/null; then $(MAKE) s3-server; fi
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 s3-server:
 	test -x build/s3-server/bin/weed || micromamba create --quiet --yes --prefix "$(CURDIR)/build/s3-server" \
 		--channel conda-forge seaweedfs
 
 test-frameworks: $(FRAMEWORKS:%=build/frameworks/%.stamp)
-	set -e; for name in $(FRAMEWORKS); do build/frameworks/$$name/bin/python -m pytest tests/frameworks/$$name; done
+	set -e; for name in $(FRAMEWORKS); do \
+		build/frameworks/$$name/bin/python -m pytest tests/frameworks/$$name $(ARGS); done
 
 test-cpp: SANITIZERS := address,undefined
 test-threads: SANITIZERS := thread
@@ -64,6 +66,7 @@ test-windows: build/wheels/tools.stamp .venv/onecopy.stamp
 
 test-wheel: build/wheels/tools.stamp
 	$(WHEELS) --dist build/wheels/dist 3.10
+	touch build/wheels/3.10.stamp
 	scripts/test-old-system 3.10 build/wheels/dist/onecopy-*-cp310-*.whl
 
 # On a machine with a network. test-gpu then needs only what this leaves in build/gpu-kit.
@@ -91,6 +94,9 @@ lint: .venv/onecopy.stamp .venv/test.stamp .venv/lint.stamp
 	scripts/apt-install g++-mingw-w64-x86-64-posix
 	clang-tidy-19 --quiet src/os/windows/*.cpp -- -std=c++20 -Isrc --target=x86_64-w64-mingw32 \
 		$(addprefix -isystem /usr/lib/gcc/x86_64-w64-mingw32/*-posix/include/,c++ c++/x86_64-w64-mingw32)
+
+docs: .venv/docs.stamp
+	$(BIN)/mkdocs build --strict
 
 format: .venv/lint.stamp
 	scripts/apt-install clang-format-19
@@ -140,6 +146,12 @@ build/wheels/tools.stamp: requirements/wheel.txt | build-packages
 	$(BIN)/pip install --quiet --requirement $<
 	touch $@
 
-build/frameworks/%.stamp: $(SOURCES) $(wildcard requirements/frameworks/*) | build-packages
+# One wheel for each version of Python, whichever environments take it.
+build/wheels/3.%.stamp: $(SOURCES) build/wheels/tools.stamp
+	$(WHEELS) --dist build/wheels/dist 3.$*
+	touch $@
+
+# A folder's time changes when a file is added to it.
+build/frameworks/%.stamp: $(SOURCES) $(PYTHON_FOLDERS) $(wildcard requirements/frameworks/*) | build-packages
 	scripts/framework-env $*
 	touch $@

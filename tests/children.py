@@ -64,7 +64,7 @@ def run_hooked(code, *arguments, flags=(), **options):
 
 def run_onecopy(*arguments):
     command = [*ONECOPY, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=SECONDS)
+    return subprocess.run(command, input="", capture_output=True, text=True, timeout=SECONDS)
 
 
 def _in_new_process(function, arguments):

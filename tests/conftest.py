@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -7,11 +8,16 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from onecopy._cache.folder import cache_folder
+from support import DATA
 from systems import WINDOWS
 
 # The default before Python 3.14. Tests of the others name them, and pay seconds for each start.
 if "fork" in multiprocessing.get_all_start_methods()[1:]:
     multiprocessing.set_start_method("fork")
+
+# A shell starts its background jobs with SIGINT ignored, which the tests' processes would inherit.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if WINDOWS:
     import by_value
@@ -27,6 +33,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "real_files: reads the public sample files")
+    config.addinivalue_line("markers", "smoke: one of the few that CI runs for a framework, or under Wine")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not DATA.is_dir():
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("real_files")])
+        items[:] = [item for item in items if not item.get_closest_marker("real_files")]
 
 
 @pytest.fixture(autouse=True)

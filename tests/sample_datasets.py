@@ -32,7 +32,7 @@ def descendants(process=None):
     for child in (process or psutil.Process()).children(recursive=True):
         try:
             found += [child] if child.status() != psutil.STATUS_ZOMBIE else []
-        except psutil.NoSuchProcess:
+        except (psutil.NoSuchProcess, OSError):  # the second is Wine's word for it
             continue
     return found
 

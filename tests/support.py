@@ -1,5 +1,7 @@
 """Where things are, and how to compare values and damage files."""
 
+import os
+import re
 import struct
 from pathlib import Path
 
@@ -7,8 +9,19 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[1]
-DATA = ROOT.parent / "shared" / "data"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public sample files are not in ../shared/data")
+# Files that other people and their tools wrote. Without them, the tests that read them are deselected.
+DATA = Path(os.environ.get("ONECOPY_TEST_FILES", ROOT.parent / "shared" / "data"))
+needs_data = pytest.mark.real_files
+
+
+def skip_for_lack_of(what):
+    """CI installs everything, so there it is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this needs {what}")
+
+
+def path_pattern(path):
+    """A regular expression for it, with the slashes of any system."""
+    return r"[/\\]".join(map(re.escape, re.split(r"[/\\]", str(path))))
 
 
 def exact(value):

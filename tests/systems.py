@@ -1,5 +1,6 @@
 """Which system the tests run on, and marks for those that have no meaning on another."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ CRASHED = "was ended by an access violation" if WINDOWS else "was killed by SIGS
 
 needs_fork = pytest.mark.skipif(WINDOWS, reason="Windows has no fork")
 needs_signals = pytest.mark.skipif(WINDOWS, reason="Windows has no such signal")
+needs_torchrun = pytest.mark.skipif(WINDOWS, reason="torchrun needs libuv, which torch lacks on Windows")
 needs_root = pytest.mark.skipif(WINDOWS or os.geteuid() != 0, reason="only root can do that")
 only_on_windows = pytest.mark.skipif(not WINDOWS, reason="it is about Windows")
 
@@ -27,6 +29,11 @@ def few_on_windows(examples):
 
 def needs_posix(feature):
     return pytest.mark.skipif(WINDOWS, reason=f"Windows has no {feature}")
+
+
+def not_under_wine(lack):
+    is_wine = WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
+    return pytest.mark.skipif(is_wine, reason=f"Wine {lack}")
 
 
 def needs_linux(feature):

@@ -132,8 +132,8 @@ def test_check_goes_through_every_split_and_names_lines(tmp_path, run):
     }
     assert status == 3
     assert found == {
-        "malformed-record": [f"{tmp_path}/labels/train/0.txt: line 2"],
-        "dangling-id": [f"{tmp_path}/labels/val/a.txt: line 2"],
+        "malformed-record": [f"{tmp_path.as_posix()}/labels/train/0.txt: line 2"],
+        "dangling-id": [f"{tmp_path.as_posix()}/labels/val/a.txt: line 2"],
         "unreadable-split": ["test"],
     }
     status, text = run("show", path, "--flagged", "--json", "--out", tmp_path / "s.png")

@@ -21,10 +21,11 @@ from onecopy._store.share.moving import move_into_stores
 from replay import COPIES, play, share_everything, step, sweep_at_once, whole
 from sample_coco import write_coco
 from sample_datasets import Calls
+from sample_sets import SETS
 from support import DATA, exact, needs_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:onecopy")
-TRAIN = DATA / "coco/annotations/instances_train2017.json"
+TRAIN = SETS / "coco/annotations/instances_train2017.json"
 
 
 @needs_data
@@ -286,7 +287,6 @@ def test_rle_counts_as_list_string_or_bytes_give_the_same_mask(tmp_path):
     ] * 3
 
 
-@needs_data
 def test_it_is_a_real_coco_that_can_be_filled_by_hand_subclassed_and_dumped(tmp_path):
     class Renamed(onecopy.COCO):
         def createIndex(self):
@@ -307,13 +307,14 @@ def test_it_is_a_real_coco_that_can_be_filled_by_hand_subclassed_and_dumped(tmp_
     assert (tmp_path / "dump.json").read_text() == json.dumps(by_hand.dataset)
 
 
-@needs_data
 def test_edits_reach_spawned_workers_and_no_other_user():
     coco = onecopy.COCO(TRAIN)
     for annotation in coco.anns.values():
         annotation["area"] = 1
     dataset = Calls(1, lambda _: sum(a["area"] for a in coco.loadAnns(coco.getAnnIds())))
-    assert list(onecopy.DataLoader(dataset, None, num_workers=1, multiprocessing_context="spawn")) == [470]
+    assert list(onecopy.DataLoader(dataset, None, num_workers=1, multiprocessing_context="spawn")) == [
+        len(coco.anns)
+    ]
     assert whole(onecopy.COCO(TRAIN)) == whole(COCO(TRAIN))
 
 

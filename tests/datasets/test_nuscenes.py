@@ -21,7 +21,7 @@ from children import run_python
 from replay import COPIES, play, real, share_everything, step, sweep_at_once
 from sample_datasets import Calls
 from sample_scenes import SCENES, VERSION, token, write_scenes
-from support import DATA, exact, needs_data
+from support import DATA, exact, needs_data, path_pattern
 
 matplotlib.use("agg")
 LYFT = DATA / "nuscenes/lyft"
@@ -164,7 +164,7 @@ def test_point_clouds_are_the_devkits_and_bad_ones_are_named(tmp_path):
         (lidar, radar), paths, ("leaves 10 over", "4 points, found 3"), strict=True
     ):
         (tmp_path / path).write_bytes((tmp_path / path).read_bytes()[:-10])
-        with pytest.raises(onecopy.Error, match=f"{path}: .*{problem}"):
+        with pytest.raises(onecopy.Error, match=f"{path_pattern(path)}: .*{problem}"):
             nusc.load_points(sweep)
     with pytest.raises(onecopy.Error, match="jpg: expected a point cloud"):
         nusc.load_points(camera)

@@ -1,6 +1,7 @@
 """Every kind of fault is planted in real data, and must be found at its place."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -286,9 +287,9 @@ def test_faults_of_kitti_are_found(tmp_path):
     (root / "calib/000002.txt").unlink()
     (root / "image_2/000002.png").write_bytes((root / "image_2/000002.png").read_bytes()[:9000])
     found = checked(root)
-    assert found["box-outside-image"] == [f"{root}/label_2/000000.txt: line 2"]
-    assert found["malformed-record"] == [f"{root}/label_2/000001.txt: line 1"]
-    assert (found["missing-file"], found["damaged-file"]) == (
-        [f"{root}/calib/000002.txt"],
-        [f"{root}/image_2/000002.png"],
+    assert found["box-outside-image"] == [f"{root / 'label_2/000000.txt'}: line 2"]
+    assert found["malformed-record"] == [f"{root / 'label_2/000001.txt'}: line 1"]
+    assert (found["missing-file"], list(map(os.path.normpath, found["damaged-file"]))) == (
+        [f"{root / 'calib/000002.txt'}"],
+        [f"{root / 'image_2/000002.png'}"],
     )

@@ -10,12 +10,14 @@ from children import ONECOPY, needs_mounts, private_mounts, run_onecopy
 from onecopy._diagnose import logs, machine
 from sample_coco import write_coco
 from support import ROOT
+from systems import needs_linux, needs_posix
 
 
 def kinds(result):
     return [finding["kind"] for finding in json.loads(result.stdout)["findings"]]
 
 
+@needs_posix("ulimit")
 def test_it_reads_real_limits_and_ends_with_what_to_do():
     command = ["sh", "-c", 'ulimit -Sn 256; exec "$@"', "sh", *ONECOPY, "doctor", "--workers", "999"]
     result = subprocess.run([*command, "--json"], capture_output=True, text=True)
@@ -27,6 +29,7 @@ def test_it_reads_real_limits_and_ends_with_what_to_do():
 
 
 @needs_mounts
+@needs_linux("/dev/shm")
 def test_small_shm_is_an_error():
     script = 'mount -t tmpfs -o size=64m none /dev/shm && exec "$@"'
     command = [*private_mounts, "sh", "-c", script, "sh", *ONECOPY, "doctor", "--json"]
@@ -59,6 +62,7 @@ def test_small_shm_is_an_error():
         ),
     ],
 )
+@needs_linux("cgroups")
 def test_cgroup_files_of_both_versions_are_read(tmp_path, monkeypatch, version, files):
     for folder in (tmp_path, tmp_path / "memory", tmp_path / "cpu"):
         folder.mkdir(exist_ok=True)
@@ -114,6 +118,22 @@ def test_log_in_any_form_gives_the_cause_and_not_its_echoes(tmp_path, content):
     assert "semaphore" not in result.stdout
 
 
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("KeyError: Caught KeyError in DataLoader worker process 0.", "loader-error"),
+        (r'  File "C:\env\torch\utils\data\_utils\fetch.py", line 52, in fetch', "loader-error"),
+        ("RuntimeError: DataLoader worker (pid 7) is killed by signal: Terminated.", "worker-terminated"),
+        ("TypeError: h5py objects cannot be pickled", "unpicklable"),
+        ("libpng error: IDAT: CRC error", "bad-image"),
+    ],
+)
+def test_a_loaders_failure_is_never_called_none_or_put_down_to_memory(tmp_path, line, kind):
+    (tmp_path / "log").write_text(line)
+    [finding] = logs.read_log(tmp_path / "log")
+    assert (finding.kind, finding.severity, "memory" in finding.message) == (kind, "error", False)
+
+
 def test_harmless_log_is_clean_and_a_missing_one_is_named(tmp_path):
     (tmp_path / "log").write_text("a skilled model\nexit code 0\nclasses: bus, error rate 0.1\nexitcode: 1\n")
     result = run_onecopy("doctor", "--log", tmp_path / "log", "--json")
@@ -129,6 +149,7 @@ def test_harmless_log_is_clean_and_a_missing_one_is_named(tmp_path):
         ({"memory.max": "6000", "memory.high": "max", "memory.oom.group": "1"}, 6000, True),
     ],
 )
+@needs_linux("cgroups")
 def test_limits_of_slurm_and_kubernetes_are_read(tmp_path, monkeypatch, files, limit, kills_group):
     for folder in (tmp_path, tmp_path / "memory"):
         folder.mkdir(exist_ok=True)

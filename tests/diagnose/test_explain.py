@@ -12,7 +12,8 @@ from pycocotools.coco import COCO
 
 import onecopy
 from children import run_python
-from support import DATA, needs_data
+from sample_sets import SETS
+from systems import needs_linux
 
 
 def explained(dataset):
@@ -38,7 +39,7 @@ def test_every_part_that_cannot_be_pickled_is_named_by_path():
         transforms=[abs, lambda image: image, Local()],
         rows=rows,
         groups=collections.defaultdict(lambda: 0, a=(i for i in "a")),
-        fine=[Forgetful(), multiprocessing.get_context("fork").Value("i"), np.float32(1), torch.nn.ReLU()],
+        fine=[Forgetful(), multiprocessing.Value("i"), np.float32(1), torch.nn.ReLU()],
     )
     findings = {finding["places"][0]["place"]: finding for finding in explained(dataset)["findings"]}
     assert set(findings) == {
@@ -54,11 +55,10 @@ def test_every_part_that_cannot_be_pickled_is_named_by_path():
     assert "in the worker" in findings["dataset.groups['a']"]["fix"]
 
 
-@needs_data
 def test_pickled_size_is_that_of_pickle_with_each_record_counted_once():
     array = np.zeros(50_000)
     dataset = SimpleNamespace(
-        coco=COCO(DATA / "coco/annotations/instances_train2017.json"),
+        coco=COCO(SETS / "coco/annotations/instances_train2017.json"),
         array=array,
         again=array,
         tensor=torch.zeros(50_000),
@@ -71,6 +71,7 @@ def test_pickled_size_is_that_of_pickle_with_each_record_counted_once():
     assert result["findings"] == []
 
 
+@needs_linux("peak of memory that starts anew at exec")
 def test_millions_of_objects_are_weighed_rightly_in_little_memory():
     code = """
         import json, types, onecopy

@@ -120,6 +120,7 @@ def test_processes_that_end_while_they_are_read_give_a_partial_answer():
 
 
 @needs_root
+@needs_linux("memory that is closed to other users")
 def test_another_users_process_is_listed_without_its_memory():
     code = """
         import os, sys

@@ -14,7 +14,7 @@ import onecopy
 from onecopy import vision
 from sample_formats import HEIGHT, WIDTH, batches, stripes, write, write_image, write_semantic
 from sampled import with_params
-from support import DATA, needs_data
+from support import DATA, needs_data, path_pattern
 
 COLOURS = [(0, 0, 0), (128, 0, 0), (0, 128, 64)]
 
@@ -131,7 +131,7 @@ def test_label_maps_follow_the_transforms_and_padding_is_ignored(tmp_path, inter
 )
 def test_a_bad_mask_is_named_or_its_image_is_skipped(tmp_path, mask, classes, message):
     dataset = vision.Segmentation(write_semantic(tmp_path, [mask, stripes()]), classes=classes)
-    with pytest.raises(onecopy.ImageError, match=f"^{tmp_path}/masks/0.png: .*{message}"):
+    with pytest.raises(onecopy.ImageError, match=f"^{path_pattern(tmp_path / 'masks/0.png')}: .*{message}"):
         batches(dataset)
     with pytest.warns(RuntimeWarning, match="skipped"):
         assert maps(dataset, on_error="skip", batch_size=2) == [stripes().tolist()]

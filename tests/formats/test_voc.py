@@ -9,7 +9,7 @@ from torchvision.datasets import VOCDetection
 import onecopy
 from onecopy import vision
 from sample_formats import BOX, batches, instances, voc_object, voc_xml, write, write_image, write_voc
-from support import DATA, needs_data
+from support import DATA, needs_data, path_pattern
 
 XML = voc_xml(voc_object())
 DOG = [(0, BOX)]
@@ -124,7 +124,8 @@ def test_labels_mean_the_same_in_every_split_and_edits_are_noticed(tmp_path):
 def test_a_bad_object_is_named_or_only_it_is_skipped(tmp_path, bad, message):
     dataset = vision.Detection(write_voc(tmp_path, [voc_xml(voc_object(), bad)]), classes=["dog"])
     with pytest.raises(
-        onecopy.InputError, match=f"^{tmp_path}/Annotations/0.xml: line 4: {re.escape(message)}"
+        onecopy.InputError,
+        match=f"^{path_pattern(tmp_path / 'Annotations/0.xml')}: line 4: {re.escape(message)}",
     ):
         vision.Pipeline(dataset)
     with pytest.warns(RuntimeWarning, match="skipped 1 of 2 annotations"):
@@ -150,7 +151,9 @@ def test_a_bad_object_is_named_or_only_it_is_skipped(tmp_path, bad, message):
 )
 def test_a_file_that_cannot_be_read_spoils_only_its_image(tmp_path, content, message):
     dataset = vision.Detection(write_voc(tmp_path, [XML, content]))
-    with pytest.raises(onecopy.InputError, match=f"^{tmp_path}/Annotations/1.xml: .*{message}"):
+    with pytest.raises(
+        onecopy.InputError, match=f"^{path_pattern(tmp_path / 'Annotations/1.xml')}: .*{message}"
+    ):
         vision.Pipeline(dataset)
     with pytest.warns(RuntimeWarning, match="1 of 2 images"):
         assert instances(dataset, on_error="skip") == [DOG]

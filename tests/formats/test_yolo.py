@@ -13,7 +13,7 @@ import onecopy
 from children import finish, start_python
 from onecopy import vision
 from sample_formats import BOX, HEIGHT, ROW, WIDTH, YAML, batches, instances, write, write_image, write_yolo
-from support import DATA, needs_data
+from support import DATA, needs_data, path_pattern
 
 DOG = [(1, BOX)]
 POSE = YAML + "kpt_shape: [3, 3]\nflip_idx: [1, 2, 0]\n"
@@ -131,7 +131,8 @@ def test_a_label_with_no_image_is_reported(tmp_path):
 def test_a_bad_line_is_named_or_only_it_is_skipped(tmp_path, line, message):
     dataset = vision.Detection(write_yolo(tmp_path, [f"{ROW}\n{line}\n"]))
     with pytest.raises(
-        onecopy.InputError, match=f"^{tmp_path}/labels/train/0.txt: line 3: .*{re.escape(message)}"
+        onecopy.InputError,
+        match=f"^{path_pattern(tmp_path / 'labels/train/0.txt')}: line 3: .*{re.escape(message)}",
     ):
         vision.Pipeline(dataset)
     with pytest.warns(RuntimeWarning, match="skipped 1 of 2 annotations"):
@@ -173,7 +174,7 @@ def test_a_label_file_that_cannot_be_read_spoils_its_image(tmp_path, content, me
     ids=range(11),
 )
 def test_a_bad_yaml_is_refused_with_its_name(tmp_path, yaml, message):
-    with pytest.raises(onecopy.Error, match=f"^{tmp_path}/data.yaml: .*{message}"):
+    with pytest.raises(onecopy.Error, match=f"^{path_pattern(tmp_path / 'data.yaml')}: .*{message}"):
         vision.Detection(write_yolo(tmp_path, [ROW], yaml))
 
 

@@ -22,6 +22,7 @@ from onecopy import _core, vision
 from onecopy._formats import class_lists, kitti_text
 from onecopy._formats.voc import annotation as voc
 from onecopy._formats.yolo import darknet, data_yaml
+from onecopy._os.descriptors import read_at
 from onecopy._os.files import descriptor_path, memory_file
 from onecopy._store import writer_of
 from sample_coco import noise
@@ -54,7 +55,7 @@ def file_of(content=b""):
 def written(write):
     with file_of() as descriptor:
         write(descriptor, b"store")
-        return descriptor_path(descriptor).read_bytes()
+        return read_at(descriptor, 0, os.fstat(descriptor).st_size)
 
 
 def import_into(descriptor, name, text, chunk_bytes):

@@ -14,7 +14,7 @@ from onecopy import _core
 from onecopy._os.files import memory_file
 from onecopy._store.containers import container_over
 from onecopy._store.json_import import open_json
-from support import DATA, exact, needs_data
+from support import DATA, exact, needs_data, path_pattern
 
 number_texts = st.from_regex(r"-?(0|[1-9][0-9]{0,20})(\.[0-9]{1,18})?([eE][+-]?[0-9]{1,3})?", fullmatch=True)
 coordinates = st.from_regex(r"(0|[1-9][0-9]{0,4})(\.[0-9]{1,4})?", fullmatch=True)
@@ -152,7 +152,7 @@ def test_string_larger_than_a_chunk(path):
     ids=lambda value: value[:40] if isinstance(value, str) else "",
 )
 def test_broken_json_names_file_place_and_cause(path, content, message, chunk_bytes):
-    with pytest.raises(onecopy.Error, match=f"^{path}: .*{re.escape(message)}"):
+    with pytest.raises(onecopy.Error, match=f"^{path_pattern(path)}: .*{re.escape(message)}"):
         imported(path, content, chunk_bytes)
 
 

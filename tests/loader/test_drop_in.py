@@ -33,7 +33,7 @@ from sample_datasets import (
     sleep_for_ever_at,
 )
 from support import exact
-from systems import few_on_windows
+from systems import WINDOWS, few_on_windows, needs_fork
 
 
 class EagerSampler:
@@ -107,7 +107,7 @@ def test_same_samples_order_errors_and_draws_as_torch(
     assert observe(onecopy.DataLoader, *case, seeding="worker") == observe(data.DataLoader, *case)
 
 
-@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+@pytest.mark.parametrize("method", ["spawn", pytest.param("forkserver", marks=needs_fork)])
 def test_other_start_methods_give_torchs_batches(method):
     options = {"num_workers": 2, "batch_size": 3, "shuffle": True, "persistent_workers": True}
     case = (
@@ -180,10 +180,13 @@ def test_out_of_order_lets_fast_batches_pass_a_slow_one(kind):
 
 @pytest.mark.filterwarnings("ignore:.*pin_memory")
 def test_timeout_raises_as_in_torch_and_names_the_sample():
+    seconds = 30 if WINDOWS else 2  # as in torch, a worker's start counts
     loader = onecopy.DataLoader(
-        Drawing(8, sleep_for_ever_at(5)), batch_size=2, num_workers=1, timeout=1, pin_memory=True
+        Drawing(8, sleep_for_ever_at(5)), batch_size=2, num_workers=1, timeout=seconds, pin_memory=True
     )
-    with pytest.raises(RuntimeError, match=r"(?s)DataLoader timed out after 1 seconds.*index 5.*in hook"):
+    with pytest.raises(
+        RuntimeError, match=rf"(?s)DataLoader timed out after {seconds} seconds.*index 5.*in hook"
+    ):
         list(loader)
 
 
@@ -288,9 +291,11 @@ def test_stats_show_waiting_and_memory():
     stats = loader.stats()
     assert (stats["batches"], stats["restarts"], stats["workers"]) == (4, 0, 2)
     assert stats["wait_seconds"] > 0.05
-    assert all(20 << 20 < size < 100 << 20 for size in stats["worker_memory"])
+    most = (1000 if WINDOWS else 100) << 20  # a spawned worker has a torch of its own
+    assert all(20 << 20 < size < most for size in stats["worker_memory"])
 
 
+@needs_fork
 def test_workers_read_an_open_archive_each_at_its_own_position(tmp_path):
     contents = [bytes([index]) * 20_000 for index in range(100)]
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:

@@ -5,7 +5,6 @@ import copy
 import dataclasses
 import functools
 import gc
-import importlib.util
 import json
 import math
 import operator
@@ -267,7 +266,6 @@ def test_it_passes_for_a_list():
         assert str(raised.value) == str(expected.value)
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("yaml"), reason="PyYAML is not installed")
 @forked
 def test_yaml_writes_it_as_a_list():
     import yaml

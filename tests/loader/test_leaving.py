@@ -78,11 +78,11 @@ def is_gone(process):
 @pytest.mark.parametrize("how", ["ctrl-c", "sigkill"])
 @needs_posix("process groups; tests/platforms kills a trainer there")
 def test_interrupted_or_killed_trainer_leaves_nothing(tmp_path, cache, method, moment, how):
-    shared_before = set(os.listdir("/dev/shm"))
     trainer = start_python(TRAINER, method, moment, start_new_session=True, env={"TMPDIR": str(tmp_path)})
     trainer.stdout.readline()
     family = descendants(psutil.Process(trainer.pid))
     assert len(family) == (1 + 2 * (moment == "running") if IS_LINUX or method == "fork" else 2)
+    mapped = {each.path for process in family for each in process.memory_maps()}
     if how == "ctrl-c":
         os.killpg(trainer.pid, signal.SIGINT)
     else:
@@ -90,8 +90,9 @@ def test_interrupted_or_killed_trainer_leaves_nothing(tmp_path, cache, method, m
     errors = trainer.communicate(timeout=60)[1]
     wait_until(lambda: all(map(is_gone, family)), 10)
     assert errors.count("Traceback") == errors.count("KeyboardInterrupt") == (how == "ctrl-c")
-    # Every program on this machine that uses LLVM's OpenMP keeps a file there.
-    shared = [name for name in set(os.listdir("/dev/shm")) - shared_before if not name.startswith("__KMP_")]
+    # Every program that uses LLVM's OpenMP keeps a file there.
+    shared = [path for path in mapped if path.startswith("/dev/shm/") and "/__KMP_" not in path]
+    shared = list(filter(os.path.exists, shared))
     assert (os.listdir(tmp_path), os.listdir(cache.root), shared) == ([], [], [])
 
 

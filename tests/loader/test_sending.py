@@ -15,8 +15,10 @@ import onecopy
 from children import run_python
 from onecopy._loader.spawn import load_payload, main_module, write_payload
 from onecopy._loader.trainer.dataloader.loader import _job_of
+from onecopy._os import IS_LINUX
 from onecopy._os.memory import private_memory
 from sample_datasets import Calls, descendants
+from systems import WINDOWS
 
 
 def spawned(dataset, **options):
@@ -78,7 +80,7 @@ def test_views_lambdas_local_classes_stores_and_shared_memory_arrive_working(cac
         view=private[:5],
         array=np.zeros(100_000),
     )
-    shutil.rmtree(cache.root)
+    shutil.rmtree(cache.root, ignore_errors=True)  # Windows keeps what is mapped
     assert list(spawned(dataset, num_workers=2)) == [(["car"], [("a", 1)], 3, 8, 9)] * 2
     assert (dataset.shared.tolist(), list(dataset.counter), Local.pickled) == ([1, 2], [1, 2], 1)
     assert not any([private.any(), private.is_shared(), dataset.array.any()])
@@ -95,7 +97,8 @@ def test_large_list_and_arrays_cost_a_worker_little_and_its_edits_stick():
     dataset = holding(2, sample, records=records(300_000), array=np.ones(20_000_000))
     _, (total, boxes, _, used) = spawned(dataset)
     assert (total, boxes) == (sum(range(300_000)) + 20_000_000, [[7, 0.5, 0, 1]])
-    assert used - empty < 10 << 20
+    if IS_LINUX or WINDOWS:  # elsewhere, a file's pages count as private while one process maps them
+        assert used - empty < 10 << 20
     assert (type(dataset.records), dataset.records[7]["boxes"]) == (list, [[7, 0.5]])
 
 

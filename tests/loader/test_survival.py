@@ -133,7 +133,7 @@ def test_sample_is_not_blamed_for_what_it_does_only_in_company():
 @pytest.mark.parametrize("dataset", [Drawing(4), Stream(40, crash_at_13)], ids=["starting", "streaming"])
 def test_worker_that_always_dies_is_an_error_not_a_loop(dataset):
     start = (lambda _: os.abort()) if isinstance(dataset, Drawing) else None
-    with pytest.raises(RuntimeError, match=r"keeps dying .* (SIGABRT|SIGSEGV|status 3|0xC0000)"):
+    with pytest.raises(RuntimeError, match=r"keeps dying .*(SIGABRT|SIGSEGV|status 3|0xC0000)"):
         run(dataset, worker_init_fn=start)
 
 
@@ -221,11 +221,11 @@ def test_plain_list_cannot_grow_a_worker_past_the_limit():
     assert peaks[1] < 60 << 20
 
 
-def test_it_warns_instead_where_recycling_does_not_help_or_costs_a_long_replay(monkeypatch):
+def test_it_warns_instead_where_recycling_does_not_help_or_costs_a_long_replay():
     _, messages, loader = run(Drawing(30), max_worker_memory=1, num_workers=1)
     assert ("a fresh one would too" in messages[0], len(messages), loader.stats()["recycles"]) == (True, 1, 0)
-    monkeypatch.setattr(memory_guard, "_MAX_REPLAY_SECONDS", 0)
-    _, [message], loader = run(leaky(Stream, 24), max_worker_memory=70 << 20, num_workers=1)
+    impatient = {"worker_init_fn": lambda _: setattr(memory_guard, "_MAX_REPLAY_SECONDS", -1)}
+    _, [message], loader = run(leaky(Stream, 24), max_worker_memory=70 << 20, num_workers=1, **impatient)
     assert ("would have to replay" in message, loader.stats()["recycles"]) == (True, 0)
 
 

@@ -15,7 +15,7 @@ import onecopy
 from children import run_python
 from onecopy._loader.transport import slabs
 from sample_datasets import Calls, lowest_free_descriptor
-from support import exact
+from support import exact, skip_for_lack_of
 from systems import IS_LINUX, WINDOWS, needs_fork, needs_linux
 
 LARGE = 100_000
@@ -95,7 +95,7 @@ def test_any_structure_arrives():
 
 def test_batch_that_cannot_be_pickled_is_an_error_not_a_hang():
     with pytest.raises(TypeError, match=r"a batch cannot be sent to the trainer: .*lock.* index 0"):
-        through_a_worker(threading.Lock())
+        list(onecopy.DataLoader(Calls(1, lambda _: threading.Lock()), None, num_workers=1))
 
 
 @needs_linux("/proc, which names a mapping")
@@ -172,13 +172,14 @@ def test_batch_that_a_forked_child_has_is_never_rewritten():
     assert os.waitpid(child, 0)[1] == 0
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 @pytest.mark.parametrize(
     ("module", "method"),
     [("onecopy", "fork"), ("onecopy", "spawn"), ("onecopy", "forkserver"), ("torch.utils.data", "fork")],
 )
 @needs_linux("/dev/shm")
 def test_no_process_touches_dev_shm_where_torchs_do(tmp_path, module, method):
+    if not shutil.which("strace"):
+        skip_for_lack_of("strace")
     code = f"""
         import sys, torch, {module}
         dataset = torch.utils.data.TensorDataset(torch.ones(64, 50_000), torch.arange(64))

@@ -10,6 +10,7 @@ from systems import only_on_windows
 
 
 @only_on_windows
+@pytest.mark.smoke
 def test_linuxs_stores_and_batches_are_windows_too():
     folder = Path(os.environ["ONECOPY_TEST_EXCHANGE"])
     exchange.check(folder / "linux")

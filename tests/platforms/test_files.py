@@ -4,18 +4,20 @@ import gc
 import json
 import os
 import subprocess
+import warnings
 from pathlib import Path
 
 import pytest
 
 import onecopy
-from children import ONECOPY, finish, run_python, start_python
+from children import ONECOPY, finish, run_onecopy, run_python, start_python
 from onecopy import vision
 from onecopy._cache import eviction
 from sample_coco import draw_coco, noise, write_coco
 from support import ROOT
 from systems import WINDOWS, only_on_windows
 
+pytestmark = pytest.mark.smoke
 FOREIGN = "données 猫 🐈"
 
 
@@ -63,9 +65,20 @@ def test_file_names_with_a_drive(tmp_path, monkeypatch, slash):
     name = str(tmp_path / "a.png").replace("\\", slash)
     monkeypatch.chdir(ROOT)  # under Wine, that is another drive
     assert sizes_in(vision.Detection(write_coco(tmp_path, [{"id": 1, "file_name": name}]), ".")) == [(20, 30)]
-    assert sizes_in(vision.Records([{"file_name": name}])) == [(20, 30)]
+    other = {"file_name": str(ROOT / "docs/five_failures.png")}
+    assert sizes_in(vision.Records([{"file_name": name}, other]), cache_pixels=True)[0] == (20, 30)
 
 
+def test_masks_in_a_folder_within_that_of_the_images(tmp_path):
+    (masks := tmp_path / "labels/masks").mkdir(parents=True)
+    noise(30, 20).save(tmp_path / "a.png")
+    noise(30, 20).convert("L").save(masks / "a.png")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert len(vision.Segmentation(tmp_path, masks)) == 1
+
+
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("is_listed", [False, True])
 def test_a_yolo_set_with_this_systems_own_paths(tmp_path, monkeypatch, is_listed):
     root = tmp_path / FOREIGN
@@ -89,7 +102,7 @@ def test_a_console_that_is_not_utf_8(tmp_path, encoding):
     for status, command in commands.items():
         done = subprocess.run(command, capture_output=True, env={**os.environ, "PYTHONIOENCODING": encoding})
         assert done.returncode == status
-        assert FOREIGN.encode(encoding, "backslashreplace") in done.stdout + done.stderr
+        assert FOREIGN.encode(encoding, "backslashreplace") in b" ".join((done.stdout + done.stderr).split())
 
 
 def test_saving_over_a_store_that_is_mapped_here_and_elsewhere(tmp_path):
@@ -117,3 +130,10 @@ def test_the_cache_keeps_what_is_mapped_and_frees_it_afterwards(tmp_path, cache)
     gc.collect()
     eviction.clear(cache)
     assert not cache.stores()
+
+
+@only_on_windows
+def test_a_script_that_is_no_program_is_refused_in_a_whole_sentence(tmp_path):
+    (tmp_path / "train.py").write_text("pass")
+    said = run_onecopy("run", tmp_path / "train.py").stderr
+    assert ("Put `python`" in said, "%1" in said, ".." in said) == (True, False, False)

@@ -51,21 +51,24 @@ def test_a_coco_job_gets_the_same_samples_and_sends_a_hundredth(tmp_path):
     assert 0 < 100 * hooked["sent"] < plain["sent"]
 
 
+@pytest.mark.smoke
 def test_dead_and_stuck_workers_are_replaced(tmp_path):
     def sample(index):
         if index in (2, 4, 6) and is_first_time(tmp_path / str(index)):
             {2: psutil.Process().kill, 4: crash, 6: lambda: time.sleep(999)}[index]()
         return torch.full((1 << 16,), index)
 
+    before = set(descendants())
     with pytest.warns(RuntimeWarning) as caught:
         found = [each.unique().item() for each in spawning(Calls(8, sample), stall_timeout=3)]
     assert found == list(range(8))
     _, crashed, stalled = (str(warning.message) for warning in caught)
     assert ("an access violation (0xC0000005)" if WINDOWS else "SIGSEGV") in crashed
     assert all("in sample" in message for message in (crashed, stalled))
-    assert not descendants()
+    assert set(descendants()) <= before
 
 
+@pytest.mark.smoke
 def test_stores_travel_as_handles_and_batches_in_a_few_reused_buffers():
     rows = onecopy.SharedList([{"text": f"{index}" * 9000} for index in range(60)])
     dataset = Calls(

@@ -17,7 +17,7 @@ from onecopy._cache.folder import cache_folder, read_json
 from onecopy._store.json_import import open_json
 from sample_coco import draw_coco
 from support import exact
-from systems import needs_fork, needs_root, needs_signals
+from systems import needs_fork, needs_posix, needs_root, needs_signals
 
 DOCUMENT = {"images": [{"id": i, "name": f"{i:040}"} for i in range(30_000)]}
 ALICE, MALLORY = 61001, 61002
@@ -110,7 +110,9 @@ def test_a_disk_that_fills_at_any_point_gives_the_fix_and_loses_nothing(tmp_path
     assert outcomes[:4] + outcomes[-1:] == ["refused", "refused", "refused", "kept 2", "True"]
 
 
-@pytest.mark.parametrize("harm", ["delete", "clear", "prune"])
+@pytest.mark.parametrize(
+    "harm", [pytest.param("delete", marks=needs_posix("deleting of mapped files")), "clear", "prune"]
+)
 def test_training_goes_on_when_the_cache_and_the_source_go(tmp_path, cache, harm):
     path = draw_coco(tmp_path, 12)
     dataset = vision.Detection(path, tmp_path)

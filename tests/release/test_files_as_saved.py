@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import warnings
 
@@ -12,8 +13,8 @@ from children import in_child
 from onecopy import vision
 from sample_scenes import VERSION, write_scenes
 from sample_videos import write_frames, write_videos
-from support import DATA, needs_data
-from systems import needs_root
+from support import DATA, needs_data, path_pattern
+from systems import WINDOWS, needs_root
 
 NOBODY = 65534
 LABEL = "Car 0.00 0 -1.58 5.01 3.33 14.12 20.12 1.65 1.67 3.64 -0.65 1.71 46.70 -1.59\n"
@@ -99,9 +100,10 @@ CHANGES = {
     "reordered keys": with_records(lambda record: dict(reversed(record.items()))),
     "backslashes": with_records(backslashed),
     "accents and spaces": lambda root: root.rename(root.with_name("données d'été [1] %s")),
-    "a name in Latin-1": lambda root: root.rename(root.with_name(os.fsdecode(b"donn\xe9es"))),
-    "symbolic links": linked,
 }
+if not WINDOWS:  # whose names are no bytes. Wine makes no links
+    CHANGES["a name in Latin-1"] = lambda root: root.rename(root.with_name(os.fsdecode(b"donn\xe9es")))
+    CHANGES["symbolic links"] = linked
 
 
 @pytest.mark.parametrize("name", CHANGES)
@@ -142,7 +144,7 @@ READERS = {
 @pytest.mark.parametrize("name", READERS)
 def test_every_real_file_is_read_or_refused_by_name(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # the folder of images, which YOLO's reader searches
-    for path in sorted(path for path in DATA.rglob("*") if path.is_file() and "2017/" not in str(path)):
+    for path in sorted(path for path in DATA.rglob("*") if path.is_file() and "2017/" not in path.as_posix()):
         message = str(path)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -150,4 +152,6 @@ def test_every_real_file_is_read_or_refused_by_name(name, tmp_path, monkeypatch)
                 READERS[name](path)
             except onecopy.Error as error:
                 message = str(error)
-        assert str(path) in message or message.startswith(f"{tmp_path}: expected images, found none")
+        assert re.search(
+            f"{path_pattern(path)}|^{path_pattern(tmp_path)}: expected images, found none", message
+        )

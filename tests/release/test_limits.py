@@ -1,4 +1,4 @@
-"""Each limit of docs/limits.md, tried under a cap on memory and on processor time."""
+"""Each limit in docs/api.md, tried under a cap on memory and on processor time."""
 
 import gzip
 import io
@@ -11,11 +11,13 @@ from sample_coco import noise
 
 GIB = 2**30
 CAPPED = """
-import resource, sys
+import sys
 import numpy, onecopy
 from onecopy import vision
-resource.setrlimit(resource.RLIMIT_DATA, ({memory}, {memory}))
-resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+if sys.platform != "win32":  # which has no such caps
+    import resource
+    resource.setrlimit(resource.RLIMIT_DATA, ({memory}, {memory}))
+    resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 path = sys.argv[1]
 def nested(depth):
     value = []
@@ -32,7 +34,8 @@ except onecopy.Error as error:
 def sparse(size):
     def write(path):
         with path.open("wb") as file:
-            file.truncate(size)
+            file.seek(max(0, size - 1))  # on Windows, truncate would write every zero
+            file.write(bytes(min(size, 1)))
 
     return write
 

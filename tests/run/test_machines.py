@@ -9,6 +9,7 @@ import pytest
 from children import ONECOPY, TORCHRUN
 from sample_coco import write_coco
 from support import ROOT
+from systems import needs_torchrun
 
 SCRIPT = """
 import json, os, signal, sys, torch
@@ -60,6 +61,7 @@ def hosts():
         )
 
 
+@needs_torchrun
 def test_each_host_imports_once_and_a_killed_worker_disturbs_no_rank(tmp_path, hosts):
     (tmp_path / "train.py").write_text(SCRIPT)
     path = write_coco(tmp_path, [{"id": i} for i in range(30)])

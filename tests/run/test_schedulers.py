@@ -9,7 +9,7 @@ import pytest
 
 from children import TORCHRUN
 from onecopy._os import launchers, resources
-from systems import needs_fork, needs_linux
+from systems import needs_fork, needs_linux, needs_torchrun
 
 
 @pytest.mark.parametrize(
@@ -76,6 +76,7 @@ def test_ranks_are_counted_where_no_launcher_says(tmp_path, launch):
     assert [ranks for ranks, _ in reports(tmp_path, sys.executable, "rank.py", launch, "3")] == [3, 3, 3]
 
 
+@needs_torchrun
 def test_torchruns_ranks_share_its_cores(tmp_path):
     torchrun = [*TORCHRUN, "--nproc-per-node=2", "--standalone", "--local-addr=127.0.0.1"]
     share = max(1, resources.usable_cores() // 2)

@@ -10,7 +10,7 @@ import onecopy
 from children import ONECOPY, TORCHRUN, communicated, finish, run_onecopy, run_python, start_python
 from onecopy._run import settings
 from sample_coco import write_coco
-from systems import KILL, needs_fork, needs_posix, needs_signals
+from systems import KILL, needs_fork, needs_posix, needs_signals, needs_torchrun
 
 TITLE = "onecopy summary"
 RUN = [*ONECOPY, "run"]
@@ -102,7 +102,12 @@ RANKS = """
 
 
 @pytest.mark.parametrize(
-    ("launch", "ranks"), [("torchrun", 2), ("mp.spawn", 2), pytest.param("fork", 1, marks=needs_fork)]
+    ("launch", "ranks"),
+    [
+        pytest.param("torchrun", 2, marks=needs_torchrun),
+        ("mp.spawn", 2),
+        pytest.param("fork", 1, marks=needs_fork),
+    ],
 )
 def test_it_counts_all_the_ranks_of_a_machine(tmp_path, coco, launch, ranks):
     (tmp_path / "train.py").write_text(textwrap.dedent(RANKS))

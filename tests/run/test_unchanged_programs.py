@@ -6,6 +6,7 @@ from children import run_hooked, run_python
 from sample_coco import draw_coco, write_coco
 from sample_scenes import write_scenes
 from support import DATA, needs_data
+from systems import needs_fork, needs_posix
 
 LOADERS = """
     import os, signal, sys, torch
@@ -32,6 +33,7 @@ LOADERS = """
 """
 
 
+@needs_fork  # for its lambdas, in the plain run
 def test_torchs_loader_gives_the_same_draws_and_survives_a_kill(tmp_path):
     output, notices = run_hooked(LOADERS, tmp_path / "killed")
     assert output == run_python(LOADERS)
@@ -132,6 +134,7 @@ def test_what_a_program_saves_opens_without_onecopy_or_the_source(tmp_path, cach
     assert run_python(LOADING, hooked) == run_python(LOADING, plain)
 
 
+@needs_posix("limit on the size of a file")
 def test_library_loads_the_file_itself_when_the_cache_cannot_take_it(tmp_path):
     code = """
         import contextlib, resource, signal, sys

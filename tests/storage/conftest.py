@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from onecopy._storage import remote
-from support import ROOT
+from support import ROOT, skip_for_lack_of
 from systems import WINDOWS
 
 # obstore imports bcryptprimitives.dll, which Windows has and Wine 8 lacks.
@@ -17,7 +17,7 @@ s3 = SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks/s3_server.py")))
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     if not s3.WEED.exists():
-        pytest.skip("`make s3-server` installs the S3 server, with micromamba")
+        skip_for_lack_of("the S3 server, which `make s3-server` installs with micromamba")
     running = s3.S3Server(tmp_path_factory.mktemp("s3"))
     # A failed pipeline's threads may fetch between two tests. With no endpoint they would ask the cloud.
     with pytest.MonkeyPatch.context() as patch:

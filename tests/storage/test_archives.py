@@ -17,6 +17,7 @@ from onecopy import vision
 from sample_coco import noise
 from sample_photos import draw_photos, epoch, pipeline_of
 from support import flip_byte
+from systems import WINDOWS, not_under_wine
 
 STEPS = [vision.RandomResizedCrop(32)]
 
@@ -28,7 +29,7 @@ def coco(tmp_path):
 
 def files_in(folder):
     return {
-        str(path.relative_to(folder)): path.read_bytes()
+        path.relative_to(folder).as_posix(): path.read_bytes()
         for path in sorted(folder.rglob("*"))
         if path.is_file()
     }
@@ -90,11 +91,12 @@ PACKINGS = {
     "GNU": lambda at, files: write_tar(
         at / "a.tar", renamed(files, "x" * 200 + "/{}"), format=tarfile.GNU_FORMAT
     ),
-    "the tar command": lambda at, files: by_tar_command(at),
     "a list": shards,
     "a wildcard": lambda at, files: shards(at, files) and at / "part-*.tar",
     "a range": lambda at, files: shards(at, files) and at / "part-{00..02}.tar",
 }
+if not WINDOWS:  # Wine has none
+    PACKINGS["the tar command"] = lambda at, files: by_tar_command(at)
 
 
 @pytest.mark.parametrize("packing", PACKINGS)
@@ -142,10 +144,11 @@ def test_classes_and_their_order_are_torchvisions(classes, tmp_path, pack):
         vision.ImageFolder(pack(tmp_path / "a.tar", classes)),
         torchvision.datasets.ImageFolder(classes),
     )
-    assert [(f"{classes}/{each['file_name']}", each["label"]) for each in ours] == theirs.samples
+    assert [(str(classes / each["file_name"]), each["label"]) for each in ours] == theirs.samples
     assert epoch(pipeline_of(ours)) == epoch(pipeline_of(vision.ImageFolder(classes)))
 
 
+@not_under_wine("has no tar, and makes no links")
 def test_links_within_a_tar_lead_to_their_files(classes, tmp_path):
     os.link(classes / "b/2.png", classes / "a/hard.png")
     os.symlink("../b/10.png", classes / "a/soft.png")
@@ -260,7 +263,8 @@ def test_what_cannot_be_read_in_place_is_refused_at_once(coco, tmp_path, message
 def test_the_commands_read_archives(coco, classes, tmp_path):
     archive = write_zip(tmp_path / "a.zip", files_in(coco.parent))
     assert "12 images and 12 boxes" in run_onecopy("feed", coco, archive).stdout
-    assert "6 images" in run_onecopy("check", write_tar(tmp_path / "b.tar", files_in(classes))).stdout
+    checked = run_onecopy("check", write_tar(tmp_path / "b.tar", files_in(classes))).stdout
+    assert "6 images" in " ".join(checked.split())
     for images, name in ((archive, "packed.png"), (coco.parent, "loose.png")):
         assert run_onecopy("show", coco, images, "--out", tmp_path / name).returncode == 0
     assert (tmp_path / "packed.png").read_bytes() == (tmp_path / "loose.png").read_bytes()

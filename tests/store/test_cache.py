@@ -14,6 +14,7 @@ from onecopy import SharedDict, SharedList, cached
 from onecopy._cache import eviction, folder, sources, store_file
 from onecopy._os import files
 from support import flip_byte
+from systems import needs_linux, needs_posix
 
 
 def never():
@@ -116,6 +117,7 @@ def test_damaged_bookkeeping_is_healed(cache, junk):
     assert cached("a", numbers)[-1] == 99_999
 
 
+@needs_posix("mode bits")
 def test_store_that_others_could_write_is_not_trusted(cache):
     cached("a", lambda: ["planted"])
     cache.stores()[0].chmod(0o666)
@@ -141,12 +143,14 @@ def test_size_cap_evicts_the_oldest_but_never_one_in_use(cache, monkeypatch):
     assert (cached("in use", never), cached("b", never)[0][0], cached("a", lambda: [0])) == (in_use, "b", [0])
 
 
+@needs_posix("way to delete a file that is mapped")
 def test_deleting_the_cache_harms_no_reader(cache):
     rows = cached("a", numbers)
     shutil.rmtree(cache.root)
     assert list(rows) == list(cached("a", numbers)) == list(numbers())
 
 
+@needs_linux("table of mounts")
 def test_network_mounts_are_never_mapped(tmp_path, monkeypatch):
     remote, local = tmp_path / "home dir", tmp_path / "local"
     remote.mkdir()
@@ -161,6 +165,7 @@ def test_network_mounts_are_never_mapped(tmp_path, monkeypatch):
     assert rows[-1] == 99_999
 
 
+@needs_linux("table of mounts")
 def test_a_chosen_folder_and_a_root_mount_are_used_whatever_serves_them(tmp_path, monkeypatch, recwarn):
     (tmp_path / "mounts").write_text(f"none / 9p rw 0 0\nnone {tmp_path}/volume 9p rw 0 0\n")
     monkeypatch.setattr("onecopy._os.linux.files._MOUNTS", tmp_path / "mounts")
@@ -186,6 +191,7 @@ def test_a_large_cache_is_rarely_listed_and_still_keeps_its_size(cache, monkeypa
     assert 300_000 < sum(path.stat().st_size for path in cache.stores()) <= 350 << 10
 
 
+@needs_linux("/proc")
 def test_stores_without_a_descriptor_stay_in_use_and_reach_other_processes(cache, monkeypatch):
     monkeypatch.setattr(files, "descriptor_limit", lambda: 0)
     gc.collect()

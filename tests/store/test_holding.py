@@ -9,6 +9,7 @@ import pytest
 import onecopy
 from children import in_child
 from sample_coco import write_coco
+from systems import needs_fork
 
 COUNT = 3000
 
@@ -31,7 +32,9 @@ TAKINGS = {
 
 
 @pytest.mark.parametrize("take", TAKINGS.values(), ids=TAKINGS)
-@pytest.mark.parametrize("then", [gc.collect, lambda: in_child(int)], ids=["collection", "fork"])
+@pytest.mark.parametrize(
+    "then", [gc.collect, pytest.param(lambda: in_child(int), marks=needs_fork)], ids=["collection", "fork"]
+)
 def test_dropped_records_go_with_no_further_read_and_their_edits_stay(coco, take, then):
     boxes = take(coco)
     for box in boxes:
@@ -57,6 +60,7 @@ def test_dropped_records_go_as_they_are_read_again_even_with_no_collection(coco)
         gc.enable()
 
 
+@needs_fork
 def test_child_sees_every_edit_although_a_thread_was_reading_at_the_fork(coco):
     stop = threading.Event()
 

@@ -25,6 +25,7 @@ from onecopy._store.edits.rows import EditedRows
 from onecopy._store.share.moving import move_into_stores
 from replay import share_everything
 from support import exact
+from systems import WINDOWS
 
 SMALL = 3000
 
@@ -86,6 +87,8 @@ def test_what_the_user_shared_is_a_handle(monkeypatch):
 @pytest.fixture
 def corpus(tmp_path, monkeypatch):
     """The first release's pickles and answers, with its source files in the working folder."""
+    if WINDOWS or not first_release.HERE.exists():
+        pytest.skip("that release ran on Linux alone, and its pickles name paths under /proc")
     with zipfile.ZipFile(Path(__file__).with_name("first_release.zip")) as archive:
         archive.extractall(tmp_path)
     monkeypatch.chdir(tmp_path / "sources")

@@ -3,13 +3,16 @@
 import json
 import pickle
 import shutil
-import signal
 
+import psutil
 import pytest
 
 from children import finish, needs_mounts, private_mounts, run_python, start_python, wait_until
 from onecopy import SharedList, cached
 from onecopy._cache import building
+from systems import needs_linux, needs_posix, not_under_wine
+
+needs_cpu_times = not_under_wine("does not tell the CPU time of another process")
 
 BUILD_AND_LOG = """
 import sys, time, onecopy
@@ -69,6 +72,7 @@ def test_eight_processes_import_one_file_once(tmp_path):
     ["pass", "raise OSError(errno.ENOLCK, 'No locks available')", "time.sleep(1000)"],
     ids=["grants", "fails", "hangs"],
 )
+@needs_posix("flock")
 def test_result_is_right_whatever_flock_does(tmp_path, cache, flock):
     broken = f"import errno, fcntl, time\ndef flock(*_): {flock}\nfcntl.flock = flock\n"
     processes = [start_python(broken + BUILD_AND_LOG, tmp_path / "log") for _ in range(4)]
@@ -102,11 +106,12 @@ def test_killed_builder_leaves_no_half_store_and_its_waiter_takes_over(tmp_path,
     assert not list(cache.root.glob("*.unfinished"))
 
 
+@needs_cpu_times
 def test_waiter_gives_up_on_a_stopped_builder(monkeypatch):
     monkeypatch.setattr(building, "_STALL_SECONDS", 1.0)
     with start_python(BUILD_FOR_EVER) as builder:
         builder.stdout.readline()
-        builder.send_signal(signal.SIGSTOP)
+        psutil.Process(builder.pid).suspend()
         try:
             with pytest.warns(RuntimeWarning, match="did nothing for 1 s"):
                 assert cached("rows", lambda: [1]) == [1]
@@ -114,6 +119,7 @@ def test_waiter_gives_up_on_a_stopped_builder(monkeypatch):
             builder.kill()
 
 
+@needs_cpu_times
 def test_waiter_keeps_waiting_for_a_busy_builder(monkeypatch, cache):
     monkeypatch.setattr(building, "_STALL_SECONDS", 0.5)
     busy = """
@@ -150,6 +156,7 @@ def test_full_disk_names_the_fix_and_the_next_open_heals(tmp_path):
     assert count == "200000"
 
 
+@needs_linux("way to open what another process has deleted")
 def test_handle_opens_elsewhere_even_after_the_cache_is_deleted(cache):
     rows = SharedList(range(777))
     assert run_python(LOAD_HANDLE, pickle.dumps(rows).hex()) == "777"

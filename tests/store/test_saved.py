@@ -6,7 +6,8 @@ import pytest
 
 import onecopy
 from onecopy import SharedDict, SharedList
-from support import exact, flip_byte
+from support import exact, flip_byte, path_pattern
+from systems import WINDOWS
 
 EVERY_KIND = {
     "scalars": [None, False, True, 5, -300, 2**80, 0.1 + 0.2, "é\ud800", b"\x00"],
@@ -42,6 +43,7 @@ def test_saving_over_an_open_store_leaves_it_readable(tmp_path):
     old = SharedList.open(path)
     SharedList(["new"]).save(str(path))
     assert (list(old), list(SharedList.open(path))) == (list(range(5000)), ["new"])
+    del old  # until then Windows keeps its file, under a hidden name
     assert os.listdir(tmp_path) == [path.name]
 
 
@@ -73,22 +75,23 @@ def test_truncated_store_is_refused_with_path_and_both_sizes(tmp_path):
     SharedList(range(1000)).save(path)
     size = path.stat().st_size
     os.truncate(path, 100)
-    with pytest.raises(onecopy.Error, match=f"{path}: .* {size} bytes and now has 100"):
+    with pytest.raises(onecopy.Error, match=f"{path_pattern(path)}: .* {size} bytes and now has 100"):
         SharedList.open(path)
 
 
 def test_wrong_paths_and_kinds_are_explained(tmp_path):
     SharedList([1]).save(tmp_path / "list")
     (tmp_path / "empty").touch()
-    os.mkfifo(tmp_path / "pipe")
     reasons = {
         "list": "Try SharedList.open",
         "empty": "not a onecopy store",
-        "pipe": "pipe",
-        "no": "No such file",
+        "no": "(No such file|not found)",
     }
+    if not WINDOWS:
+        os.mkfifo(tmp_path / "pipe")
+        reasons["pipe"] = "pipe"
     for name, reason in reasons.items():
         with pytest.raises(onecopy.Error, match=f"{name}.*{reason}"):
             SharedDict.open(tmp_path / name)
-    with pytest.raises(onecopy.Error, match="no/s: cannot save it"):
+    with pytest.raises(onecopy.Error, match=r"no.s: cannot save it"):
         SharedList([1]).save(tmp_path / "no" / "s")

@@ -15,6 +15,7 @@ from replay import share_everything
 from sample_coco import draw_coco, noise, write_coco
 from sample_datasets import Calls
 from support import exact
+from systems import needs_linux
 
 
 @pytest.fixture
@@ -122,6 +123,7 @@ def test_list_of_a_drop_ins_edited_records_lets_go_of_them(tmp_path):
     assert dataset.data_infos[19_999]["filename"] == "19999.jpg"
 
 
+@needs_linux("call that gives freed memory back")
 def test_memory_goes_back_to_the_system_and_equal_data_is_one_file(tmp_path, cache):
     boxes = [
         {"id": i, "image_id": i // 4, "category_id": i % 9, "bbox": [i + 0.5] * 30} for i in range(80_000)

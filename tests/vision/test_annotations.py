@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 import onecopy
 from onecopy import vision
 from sample_coco import noise, write_coco
-from support import DATA, exact, needs_data
+from support import DATA, exact, needs_data, path_pattern
 
 IMAGE = {"id": 1, "file_name": "a.png", "width": 40, "height": 20}
 BOX = {"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4]}
@@ -147,7 +147,9 @@ def test_annotation_of_no_image_is_reported(tmp_path):
     ],
 )
 def test_bad_record_is_named_before_the_first_batch(tmp_path, images, annotation, message):
-    with pytest.raises(onecopy.Error, match=f"^{tmp_path}/coco.json: .*{re.escape(message)}"):
+    with pytest.raises(
+        onecopy.Error, match=f"^{path_pattern(tmp_path / 'coco.json')}: .*{re.escape(message)}"
+    ):
         pipeline_of(tmp_path, images, [BOX, annotation])
 
 

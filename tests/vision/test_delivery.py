@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import onecopy
+from children import wait_until
 from onecopy import vision
 from onecopy.vision import _feed, _pinned
 from sample_photos import draw_photos, epoch, pipeline_of
@@ -76,4 +77,4 @@ def test_the_pool_asks_for_pinned_memory_once_and_gives_it_back(photos, monkeypa
     assert 0 < len(asked) <= 4
     assert (next(iter(pipeline)).images.ctypes.data in _pinned._lent) == has_memory
     del pipeline
-    assert not _pinned._lent
+    wait_until(lambda: not _pinned._lent)  # a thread may still be finishing a batch

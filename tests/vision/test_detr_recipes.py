@@ -12,22 +12,21 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from onecopy import vision
+from sample_sets import SETS
 from sampled import PixelErrors, assert_sampled_alike, distance, each_sample
-from support import DATA, needs_data
 
-pytestmark = needs_data
 STD = torch.tensor([58.395, 57.12, 57.375])[:, None, None]
 DISTORT, ZOOM, CROP = v2.RandomPhotometricDistort(), v2.RandomZoomOut(), v2.RandomIoUCrop()
 
 
 @pytest.fixture
 def photos():
-    return vision.Detection(DATA / "coco/annotations/instances_train2017.json", DATA / "coco/train2017")
+    return vision.Detection(SETS / "coco/annotations/instances_train2017.json", SETS / "coco/train2017")
 
 
 def opened(photos, row):
     record = photos[row]
-    image = Image.open(DATA / "coco/train2017" / record["file_name"]).convert("RGB")
+    image = Image.open(SETS / "coco/train2017" / record["file_name"]).convert("RGB")
     kept = [each for each in record["annotations"] if not each["iscrowd"]]
     boxes = torch.tensor([each["bbox"] for each in kept], dtype=torch.float32).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]

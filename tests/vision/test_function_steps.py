@@ -14,6 +14,7 @@ from onecopy import vision
 from sample_coco import draw_coco
 from sampled import distance
 from support import DATA, needs_data
+from systems import needs_fork
 
 
 def run(dataset, steps, **options):
@@ -194,7 +195,10 @@ def test_leaving_early_stops_the_calls(dataset):
     assert len(calls) == count
 
 
-@pytest.mark.parametrize("ending", ["", "import os; os.fork() or os._exit(0); os.wait(); next(batches)"])
+FORK = "import os; os.fork() or os._exit(0); os.wait(); next(batches)"
+
+
+@pytest.mark.parametrize("ending", ["", pytest.param(FORK, marks=needs_fork)])
 def test_exit_and_fork_while_it_runs(tmp_path, ending):
     code = f"""
     from onecopy import vision

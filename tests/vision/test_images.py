@@ -14,7 +14,8 @@ from PIL import Image, ImageOps
 import onecopy
 from onecopy import vision
 from sample_coco import noise, write_coco
-from support import DATA, needs_data
+from support import DATA, needs_data, path_pattern
+from systems import needs_posix
 
 
 def load(tmp_path, name, transforms=(), exif="apply", **record):
@@ -142,14 +143,19 @@ BAD_FILES = {
 @pytest.mark.parametrize("cause", BAD_FILES)
 def test_bad_image_names_the_file_the_id_and_the_cause(tmp_path, cause):
     (tmp_path / "a.jpg").write_bytes(BAD_FILES[cause])
-    with pytest.raises(onecopy.Error, match=f"^{tmp_path}/a.jpg: .*{cause}.* image id 42.*on_error='skip'"):
+    path = path_pattern(tmp_path / "a.jpg")
+    with pytest.raises(onecopy.Error, match=f"^{path}: .*{cause}.* image id 42.*on_error='skip'"):
         load(tmp_path, "a.jpg")
 
 
-def test_missing_file_and_pipe_are_errors_not_hangs(tmp_path):
-    os.mkfifo(tmp_path / "pipe.jpg")
+def test_missing_file_is_named_with_its_id(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"gone.jpg: cannot open it: No such file.* image id 42"):
         load(tmp_path, "gone.jpg")
+
+
+@needs_posix("pipes among its files")
+def test_pipe_is_an_error_and_no_hang(tmp_path):
+    os.mkfifo(tmp_path / "pipe.jpg")
     with pytest.raises(onecopy.Error, match=r"pipe.jpg: expected a file"):
         load(tmp_path, "pipe.jpg")
 

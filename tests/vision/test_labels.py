@@ -17,8 +17,8 @@ from shapely import Polygon, box
 import onecopy
 from onecopy import vision
 from sample_coco import noise, write_coco
+from sample_sets import SETS
 from sampled import distance, with_params
-from support import DATA, needs_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:onecopy.*masks with no area", "ignore:__array__")
 WIDTH, HEIGHT = 41, 30
@@ -83,11 +83,10 @@ def test_both_kinds_of_runs_are_resized_as_each_library_does(tmp_path, crop, siz
     assert np.array_equal(batch.masks[0], np.array([mask, mask])[: 2 * mask.any()])
 
 
-@needs_data
-def test_real_masks_and_crowds_equal_pycocotools():
-    path = DATA / "coco/annotations/instances_train2017.json"
+def test_masks_and_crowds_equal_pycocotools():
+    path = SETS / "coco/annotations/instances_train2017.json"
     coco, crowds = COCO(path), 0
-    dataset = vision.Detection(path, DATA / "coco/train2017")
+    dataset = vision.Detection(path, SETS / "coco/train2017")
     for batch in vision.Pipeline(dataset, masks="bits", crowds=True, batch_size=4, output="numpy"):
         for image_id, masks, flags in zip(batch.image_ids, batch.masks, batch.crowds, strict=True):
             expected = [
@@ -194,14 +193,13 @@ def test_keypoints_need_names(tmp_path):
         pipeline_of(tmp_path, [], keypoints=True)
 
 
-@needs_data
 def test_torchvisions_mask_and_keypoint_models_train_on_a_batch():
     from torchvision.models import detection
 
-    path = DATA / "coco/annotations/person_keypoints_train2017.json"
+    path = SETS / "coco/annotations/person_keypoints_train2017.json"
     assert len(json.loads(path.read_text())["categories"][0]["keypoints"]) == 17
     pipeline = vision.Pipeline(
-        vision.Detection(path, DATA / "coco/train2017"), [vision.ResizeShortestEdge(64)], batch_size=2,
+        vision.Detection(path, SETS / "coco/train2017"), [vision.ResizeShortestEdge(64)], batch_size=2,
         masks="bits", keypoints=True, skip_empty=True, first_label=1, then=vision.Batch.to_torchvision,
     )  # fmt: skip
     backbone = torch.nn.Conv2d(3, 4, 8, 8)

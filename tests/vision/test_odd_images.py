@@ -13,6 +13,7 @@ import onecopy
 from onecopy import vision
 from sample_coco import noise
 from sample_formats import batches, write
+from support import skip_for_lack_of
 
 PHOTO = noise(40, 30).resize((320, 240))
 
@@ -40,7 +41,7 @@ def pillow(content):
 )
 def test_the_pipeline_gives_pillows_pixels(tmp_path, kind, mode, options):
     if kind == "AVIF" and not features.check("avif"):
-        pytest.skip("this Pillow has no AVIF")
+        skip_for_lack_of("a Pillow with AVIF")
     content = encoded(PHOTO.convert(mode), kind, **options)
     dataset = vision.Records([{"file_name": write(tmp_path / "a", content)}] * 4)
     [batch] = batches(dataset, [vision.CenterCrop((100, 120))], batch_size=4, threads=3)

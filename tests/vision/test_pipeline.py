@@ -5,6 +5,7 @@ import time
 import warnings
 
 import numpy as np
+import psutil
 import pytest
 
 import onecopy
@@ -12,6 +13,7 @@ from batches import contents, ids
 from children import run_python, start_python
 from onecopy import vision
 from sample_coco import draw_coco, noise, write_coco
+from systems import needs_fork, needs_signals
 
 TRANSFORMS = [vision.ResizeShortestEdge([16, 24, 40]), vision.RandomFlip()]
 
@@ -151,14 +153,15 @@ def test_bad_option_is_named(dataset, options):
 
 
 def test_abandoned_iterators_leave_no_threads(dataset):
-    before = len(os.listdir("/proc/self/task"))
+    before = psutil.Process().num_threads()
     pipeline = pipeline_of(dataset, threads=4)
     for _ in range(20):
         next(iter(pipeline))
     time.sleep(0.3)
-    assert len(os.listdir("/proc/self/task")) <= before
+    assert psutil.Process().num_threads() <= before
 
 
+@needs_fork
 def test_forked_child_starts_its_own_epoch_and_does_not_hang(dataset):
     pipeline = pipeline_of(dataset)
     running = iter(pipeline)
@@ -178,6 +181,7 @@ def test_forked_child_starts_its_own_epoch_and_does_not_hang(dataset):
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == len(ids(running)) == 23
 
 
+@needs_signals
 def test_ctrl_c_does_not_wait_for_the_batch(tmp_path):
     noise(2000, 2000).save(tmp_path / "a.jpg", progressive=True, quality=95)
     annotations = write_coco(tmp_path, [{"id": i, "file_name": "a.jpg"} for i in range(200)])

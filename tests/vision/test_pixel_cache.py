@@ -14,6 +14,7 @@ from onecopy._cache import budgets, entry_sets
 from onecopy._os import memory
 from sample_photos import draw_photos, epoch, photo, pipeline_of, settle
 from support import flip_byte
+from systems import WINDOWS, needs_posix
 
 STEPS = {
     "as stored": [],
@@ -158,8 +159,9 @@ DAMAGES = {
     "deleted": os.remove,
     "a reboot": lose_pages,
     "another's content": lambda path: path.write_bytes(max(path.parent.glob("?" * 32)).read_bytes()),
-    "a pipe": lambda path: (os.remove(path), os.mkfifo(path)),
 }
+if not WINDOWS:
+    DAMAGES["a pipe"] = lambda path: (os.remove(path), os.mkfifo(path))
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
@@ -185,7 +187,7 @@ def test_entries_may_shrink_and_vanish_while_another_process_reads_them(files, c
         for path in entries(cache)[harmed % 3 :: 5]:
             try:
                 os.truncate(path, 5000) if harmed % 2 else path.unlink()
-            except FileNotFoundError:
+            except (FileNotFoundError, PermissionError):  # on Windows, for one that is open
                 continue
             harmed += 1
         time.sleep(0.005)
@@ -196,7 +198,8 @@ def test_entries_may_shrink_and_vanish_while_another_process_reads_them(files, c
 def test_it_fills_again_after_its_folder_is_deleted(photos, cache):
     plain, cached = pipeline_of(photos), pipeline_of(photos, cache_pixels=True)
     assert epoch(cached) == epoch(plain)
-    shutil.rmtree(cache.root)
+    shutil.rmtree(cache.root, ignore_errors=True)  # Windows keeps what is open
+    assert not entries(cache)
 
     def is_full_again():
         assert epoch(cached) == epoch(plain)
@@ -266,6 +269,7 @@ def test_a_full_disk_stops_the_cache_and_not_the_run(files, tmp_path):
     assert "has stopped growing: its disk is nearly full" in said
 
 
+@needs_posix("limit on a file's size")
 def test_a_write_that_fails_leaves_no_entry(files, cache):
     limit = """
     import resource, signal

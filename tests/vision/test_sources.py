@@ -16,6 +16,7 @@ from sample_scenes import VERSION, write_scenes
 from sample_videos import write_frames, write_videos
 from sampled import distance
 from support import DATA, exact, needs_data
+from systems import WINDOWS, not_under_wine
 
 TRANSFORMS = [vision.RandomResizedCrop(24), vision.RandomFlip()]
 
@@ -23,7 +24,7 @@ TRANSFORMS = [vision.RandomResizedCrop(24), vision.RandomFlip()]
 def contents(dataset, transforms=TRANSFORMS, **options):
     dataset = pickle.loads(pickle.dumps(dataset))
     return [
-        exact(vars(batch))
+        exact({**vars(batch), "paths": list(map(os.path.normpath, batch.paths))})
         for batch in vision.Pipeline(dataset, transforms, batch_size=4, output="numpy", **options)
     ]
 
@@ -142,7 +143,7 @@ def test_image_folder_lists_as_torchvisions(tmp_path):
         "b é/10.png",
         "b é/x-y/1.bmp",
         "b é/x/z/1.webp",
-        os.fsdecode(b"a/\xe9.jpg"),
+        "a/é.jpg" if WINDOWS else os.fsdecode(b"a/\xe9.jpg"),
         "c/1.jpeg",
     ]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -168,6 +169,11 @@ def test_image_folder_explains_what_it_cannot_use(tmp_path):
     with pytest.warns(RuntimeWarning, match="such as loose.png"):
         dataset = vision.ImageFolder(tmp_path)
     assert len(list(vision.Pipeline(dataset))) == 1
+
+
+@not_under_wine("makes no links")
+def test_image_folder_names_a_link_that_leads_in_a_circle(tmp_path):
+    (tmp_path / "a").mkdir()
     (tmp_path / "a/again").symlink_to(tmp_path)
     with pytest.raises(onecopy.Error, match="again: this link leads back"):
         vision.ImageFolder(tmp_path)

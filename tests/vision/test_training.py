@@ -16,6 +16,7 @@ from children import run_python
 from onecopy import vision
 from sample_coco import draw_coco, noise, write_coco
 from support import ROOT
+from systems import needs_posix
 
 TRANSFORMS = [vision.RandomResizedCrop(12), vision.PhotometricDistortion()]
 
@@ -173,6 +174,7 @@ def test_stats_name_the_bottleneck(tmp_path):
     assert bottleneck(64, pause=0.2) == "consumer"
 
 
+@needs_posix("LD_PRELOAD")
 def test_slow_storage_is_read_side_by_side_and_named(tmp_path):
     source, library = ROOT / "benchmarks/slow_storage.cpp", tmp_path / "slow.so"
     subprocess.run(["c++", "-std=c++20", "-shared", "-fPIC", source, "-o", library], check=True)

@@ -12,8 +12,8 @@ from torchvision import transforms as tv
 import onecopy
 from onecopy import vision
 from sample_coco import noise, write_coco
+from sample_sets import SETS
 from sampled import assert_sampled_alike, distance, with_params
-from support import DATA, needs_data
 
 FILL = (200, 30, 90)
 BOXES = [[0, 0, 9, 9], [3.5, 2.25, 20, 11], [12, 15, 40, 40]]
@@ -168,16 +168,15 @@ def test_random_resized_crop_draws_as_torchvisions(tmp_path, size):
     assert_sampled_alike(ours, [(left, top, width, height) for top, left, height, width in theirs])
 
 
-@needs_data
 @pytest.mark.parametrize("train", [True, False])
 def test_imagenet_recipe_equals_torchvisions(train):
     from torchvision.datasets import ImageFolder
 
-    theirs = ImageFolder(DATA / "coco", allow_empty=True)
+    theirs = ImageFolder(SETS / "coco", allow_empty=True)
     finish = tv.Compose([tv.ToTensor(), tv.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])])
     seen = []
     for batch, [params] in with_params(
-        vision.recipes.imagenet(vision.ImageFolder(DATA / "coco"), train=train)
+        vision.recipes.imagenet(vision.ImageFolder(SETS / "coco"), train=train)
     ):
         seen.append(int(batch.indices))
         image, label = theirs[seen[-1]]

@@ -1,9 +1,9 @@
 """detectron2: plain, then under `onecopy run` with an empty and a full cache."""
 
-from children import run_hooked, run_python
-from support import DATA, needs_data
+import pytest
 
-pytestmark = needs_data
+from children import run_hooked, run_python
+from sample_sets import SETS
 
 COMMON = """
 import hashlib, itertools, logging, os, signal, sys, numpy, torch
@@ -52,10 +52,10 @@ for records in (unfiltered, edited, report(["own"])):
 
 def test_records_filters_table_and_metadata_are_equal_and_nothing_is_stale(tmp_path):
     (tmp_path / "root").write_text("old")
-    cold = run_hooked(RECORDS, DATA, tmp_path)[0].splitlines()
+    cold = run_hooked(RECORDS, SETS, tmp_path)[0].splitlines()
     (tmp_path / "root").write_text("new")
-    plain = run_python(RECORDS, DATA, tmp_path)
-    warm, notices = run_hooked(RECORDS, DATA, tmp_path)
+    plain = run_python(RECORDS, SETS, tmp_path)
+    warm, notices = run_hooked(RECORDS, SETS, tmp_path)
     assert warm == plain
     assert "#instances" in plain
     assert sum(a != b for a, b in zip(cold, plain.splitlines(), strict=True)) == 2  # those of "own"
@@ -85,8 +85,8 @@ report(filter_empty=False)
 
 
 def test_patched_code_pickles_and_a_full_disk_give_what_they_give_without_onecopy(tmp_path):
-    output, notices = run_hooked(GUARDS, DATA, tmp_path)
-    assert output == run_python(GUARDS, DATA, tmp_path)
+    output, notices = run_hooked(GUARDS, SETS, tmp_path)
+    assert output == run_python(GUARDS, SETS, tmp_path)
     assert any("replaced the loading of instances_train" in notice for notice in notices)
     assert any("loading of instances_train alone, because onecopy failed" in notice for notice in notices)
 
@@ -111,9 +111,9 @@ print(hashlib.md5(repr(list(itertools.islice(loader, 20_200))).encode()).hexdige
 
 
 def test_worker_replaced_20000_steps_in_loads_no_sample_again(tmp_path):
-    plain = run_python(STREAM, DATA, tmp_path)
+    plain = run_python(STREAM, SETS, tmp_path)
     (tmp_path / "loads").unlink()
-    assert run_hooked(STREAM, DATA, tmp_path, tmp_path / "killed")[0] == plain
+    assert run_hooked(STREAM, SETS, tmp_path, tmp_path / "killed")[0] == plain
     assert (tmp_path / "killed").exists()
     # Beyond those delivered: what was prefetched at the end, and what the dead worker had not sent.
     assert 20_200 <= (tmp_path / "loads").stat().st_size <= 20_200 + 8
@@ -147,9 +147,10 @@ with EventStorage():
 )
 
 
+@pytest.mark.smoke
 def test_mask_rcnn_gives_identical_losses(tmp_path):
-    plain = run_python(TRAINING, DATA, tmp_path)
+    plain = run_python(TRAINING, SETS, tmp_path)
     assert len(set(plain.split()) - {"nan"}) == 20
-    output, notices = run_hooked(TRAINING, DATA, tmp_path)
+    output, notices = run_hooked(TRAINING, SETS, tmp_path)
     assert output == plain
     assert any("replaced the loading of instances_train" in notice for notice in notices)

@@ -17,9 +17,9 @@ from detectron2.data.datasets.builtin_meta import _get_builtin_metadata
 from detectron2.structures import BitMasks
 
 from fast_runs import check_distribution, check_evaluation, obstacle, summary, taken_over
-from support import DATA, needs_data
+from sample_sets import SETS
 
-pytestmark = [needs_data, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.timeout(600)
 np.int, np.bool = int, bool  # detectron2 0.6 still names them
 MASK_RCNN = "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_1x.yaml"
 for kind, metadata in (("instances", {}), ("person_keypoints", _get_builtin_metadata("coco_person"))):
@@ -27,8 +27,8 @@ for kind, metadata in (("instances", {}), ("person_keypoints", _get_builtin_meta
         register_coco_instances(
             f"fast {kind}",
             metadata,
-            f"{DATA}/coco/annotations/{kind}_train2017.json",
-            f"{DATA}/coco/train2017",
+            f"{SETS}/coco/annotations/{kind}_train2017.json",
+            f"{SETS}/coco/train2017",
         )
 
 
@@ -141,6 +141,7 @@ def test_the_images_come_in_the_samplers_order():
         assert ids() == expected
 
 
+@pytest.mark.smoke
 def test_validation_batches_are_equal():
     check_evaluation(
         lambda: build_detection_test_loader(config_of(), "fast instances"), lambda batch: [batch[0]["image"]]

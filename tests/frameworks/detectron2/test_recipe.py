@@ -16,15 +16,14 @@ from detectron2.utils.events import EventStorage
 
 from manual import FRAMEWORK_PAGES, run_examples
 from onecopy import vision
+from sample_sets import SETS
 from sampled import assert_sampled_alike, distance, with_params
-from support import DATA, needs_data
 
-pytestmark = needs_data
-IMAGES = DATA / "coco/train2017"
+IMAGES = SETS / "coco/train2017"
 
 
 def opened(name):
-    path = DATA / f"coco/annotations/{name}_train2017.json"
+    path = SETS / f"coco/annotations/{name}_train2017.json"
     if name not in DatasetCatalog:
         register_coco_instances(name, {}, str(path), str(IMAGES))
     records = DatasetCatalog.get(name)

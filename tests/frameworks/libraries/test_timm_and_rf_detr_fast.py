@@ -10,14 +10,14 @@ from rfdetr.utilities.tensors import collate_fn
 from timm.data import FastCollateMixup, create_dataset, create_loader
 
 from fast_runs import check_distribution, check_evaluation, obstacle, summary
-from support import DATA, needs_data
+from sample_sets import SETS
 
-pytestmark = [needs_data, pytest.mark.filterwarnings("ignore:RF-DETR has changed")]
+pytestmark = pytest.mark.filterwarnings("ignore:RF-DETR has changed")
 
 
 @pytest.fixture
 def timm_loader(tmp_path):
-    for at, path in enumerate(sorted((DATA / "coco/train2017").iterdir())):
+    for at, path in enumerate(sorted((SETS / "coco/train2017").iterdir())):
         (tmp_path / str(at % 3)).mkdir(exist_ok=True)
         shutil.copyfile(path, tmp_path / f"{at % 3}/{path.name}")
 
@@ -67,6 +67,7 @@ def test_timms_samples_are_distributed_alike(timm_loader, options, mistakes):
 
 
 @pytest.mark.parametrize("use_prefetcher", [True, False])
+@pytest.mark.smoke
 def test_timms_validation_batches_are_equal(timm_loader, use_prefetcher):
     options = {"interpolation": "bicubic", "use_prefetcher": use_prefetcher}
     check_evaluation(lambda: timm_loader(**options), lambda batch: batch[0], 1 / 255 / 0.224)
@@ -83,8 +84,8 @@ def rf_detr_loader(split, resolution=128):
         split, resolution, multi_scale=True, skip_random_resize=True, num_windows=2
     )
     dataset = CocoDetection(
-        DATA / "coco/train2017",
-        DATA / "coco/annotations/instances_train2017.json",
+        SETS / "coco/train2017",
+        SETS / "coco/annotations/instances_train2017.json",
         steps,
         remap_category_ids=True,
     )
@@ -105,5 +106,6 @@ def test_rf_detrs_samples_are_distributed_alike():
     check_distribution(lambda **changes: rf_detr_loader("train", **changes), summaries, [{"resolution": 160}])
 
 
+@pytest.mark.smoke
 def test_rf_detrs_validation_batches_are_equal():
     check_evaluation(lambda: rf_detr_loader("val"), lambda batch: batch[0].tensors, 1 / 255 / 0.224)

@@ -1,5 +1,6 @@
 import random
 
+import pytest
 from transformers import BertConfig, BertForSequenceClassification, Trainer, TrainingArguments
 
 import datasets
@@ -60,6 +61,7 @@ def stream_with_persistent_workers(folder, see):
     train(shuffled_stream(), folder, see, dataloader_persistent_workers=True)
 
 
+@pytest.mark.smoke
 def test_a_map_style_dataset(tmp_path):
     check(map_style, tmp_path, kills=(3, STEPS + 5))
 

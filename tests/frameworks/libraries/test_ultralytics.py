@@ -9,9 +9,9 @@ from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.utils import USER_CONFIG_DIR
 
 from library_runs import assert_same_batches, check_undisturbed, check_where_workers_hold_state, survived
-from support import ROOT
+from sample_formats import write
+from sample_photos import photo
 
-COCO8 = ROOT.parent / "shared/data/yolo/coco8"
 STEPS = 6  # in an epoch
 
 # The smallest model that has a detection head.
@@ -24,15 +24,13 @@ head: [[[-1], 1, Detect, [nc]]]
 
 @pytest.fixture
 def project(tmp_path):
-    if not COCO8.exists():
-        pytest.skip("the public sample files are not here")
     if os.cpu_count() < 2:
         pytest.skip("Ultralytics starts no more workers than there are cores")
-    for kind in ("images", "labels"):
-        shutil.copytree(COCO8 / kind, tmp_path / kind, copy_function=shutil.copyfile)
-        for file in sorted((tmp_path / kind / "train").iterdir()):
-            for copy in range(1, STEPS):
-                shutil.copyfile(file, file.with_stem(f"{file.stem}-{copy}"))
+    for split, count in {"train": 2 * STEPS, "val": 2}.items():
+        (tmp_path / "images" / split).mkdir(parents=True)
+        for number in range(count):
+            photo(320, 240, number).save(tmp_path / f"images/{split}/{number}.jpg")
+            write(tmp_path / f"labels/{split}/{number}.txt", f"{number} 0.5 0.4 0.5 0.3\n0 0.3 0.7 0.2 0.4\n")
     (tmp_path / "data.yaml").write_text(f"path: {tmp_path}\ntrain: images/train\nval: images/val\nnc: 80\n")
     (tmp_path / "tiny.yaml").write_text(MODEL)
     # Without a font it would fetch one.
@@ -82,6 +80,7 @@ def test_kills_after_close_mosaic_change_nothing(project):
     assert_same_batches(survived(train, project, kills=(2 * STEPS + 1, 3 * STEPS)), plain)
 
 
+@pytest.mark.smoke
 def test_a_kill_among_mosaics_loses_no_sample(project):
     """A worker takes a mosaic's partners from the images that it loaded last."""
     plain, killed = check_where_workers_hold_state(train, project, kills=(2,))

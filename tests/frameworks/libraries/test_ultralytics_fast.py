@@ -20,17 +20,15 @@ from onecopy._cache import entry_sets
 from onecopy._fast.frameworks.ultralytics import in_one_order
 from onecopy._integrations.libraries import fast_loaders
 from sample_photos import settle
-from support import DATA, needs_data
+from sample_sets import SETS
 from yolo_photos import write_yolo_photos
-
-pytestmark = needs_data
 
 
 @pytest.fixture
 def loaders(tmp_path):
     def of_task(task, mode="train", **settings):
         data = write_yolo_photos(
-            tmp_path, DATA / "coco/annotations/instances_train2017.json", DATA / "coco/train2017", task
+            tmp_path, SETS / "coco/annotations/instances_train2017.json", SETS / "coco/train2017", task
         )
         settle()
 
@@ -81,6 +79,7 @@ def test_validation_batches_are_equal(loaders, task):
     check_evaluation(loaders(task, "val", imgsz=320), lambda batch: batch["img"], comparable=in_one_order)
 
 
+@pytest.mark.smoke
 def test_closing_the_mosaic_takes_effect(loaders):
     make = loaders("detect")
 

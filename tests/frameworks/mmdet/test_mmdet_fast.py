@@ -17,9 +17,9 @@ from mmengine.utils.dl_utils import set_multi_processing
 
 from children import ONECOPY
 from fast_runs import check_distribution, check_evaluation, obstacle, summary, taken_over
-from support import DATA, needs_data
+from sample_sets import SETS
 
-pytestmark = [needs_data, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.timeout(600)
 MIM = Path(mmdet.__file__).with_name(".mim")
 CONFIGS = {
     "Faster R-CNN": "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py",
@@ -37,7 +37,7 @@ def loader_of(name, kind="train", change=None, wrap=None):
     config = Config.fromfile(MIM / "configs" / CONFIGS[name])
     options = config[f"{kind}_dataloader"]
     options.update(num_workers=2, batch_size=min(options.batch_size, 4), pin_memory=False)
-    options.dataset.get("dataset", options.dataset).update(data_root=f"{DATA}/coco/")
+    options.dataset.get("dataset", options.dataset).update(data_root=f"{SETS}/coco/")
     if change:
         change(options.dataset, config)
     if wrap:
@@ -119,6 +119,7 @@ class OwnLoading(CocoDataset):
         return super().prepare_data(index)
 
 
+@pytest.mark.smoke
 def test_a_dataset_of_ones_own_works_where_it_only_supplies_records():
     def of_class(name):
         return loader_of("Faster R-CNN", "val", lambda dataset, _: dataset.update(type=name))
@@ -184,7 +185,7 @@ class Watching(Hook):
 
 @pytest.mark.parametrize("name", SMALL_MODELS)
 def test_entry_point_trains_switches_validates_and_resumes(tmp_path, name):
-    text = AROUND.format(config=MIM / "configs" / CONFIGS[name], root=DATA / "coco", model=SMALL_MODELS[name])
+    text = AROUND.format(config=MIM / "configs" / CONFIGS[name], root=SETS / "coco", model=SMALL_MODELS[name])
     (tmp_path / "config.py").write_text(text)
     (tmp_path / "watching.py").write_text(WATCHING)
 
@@ -221,7 +222,7 @@ def test_entry_point_trains_switches_validates_and_resumes(tmp_path, name):
     assert [[each[0] for each in seen] for _, seen in resumed] == [
         [each[0] for each in seen] for _, seen in steps[2:]
     ]
-    with open(DATA / "coco/annotations/instances_train2017.json") as file:
+    with open(SETS / "coco/annotations/instances_train2017.json") as file:
         owners = [annotation["image_id"] for annotation in json.load(file)["annotations"]]
     has_partners = [any(count > owners.count(image_id) for image_id, count in seen) for _, seen in steps]
     assert (any(has_partners[:2]), any(has_partners[2:])) == (True, False)

@@ -16,11 +16,11 @@ from mmengine import Config
 import onecopy
 from manual import FRAMEWORK_PAGES, run_examples
 from onecopy import vision
+from sample_photos import photo
 from sample_scenes import VERSION, write_scenes
+from sample_sets import SETS
 from sampled import assert_sampled_alike, distance, with_params
-from support import DATA, needs_data
 
-pytestmark = needs_data
 CONFIG = Config.fromfile(
     Path(mmdet.__file__).with_name(".mim") / "configs/yolo/yolov3_d53_8xb8-ms-608-273e_coco.py"
 )
@@ -30,7 +30,7 @@ DRAWS = "mmdet.datasets.transforms.transforms.random"
 @pytest.fixture
 def theirs():
     register_all_modules()
-    return DATASETS.build({**CONFIG.train_dataloader.dataset, "data_root": str(DATA / "coco")})
+    return DATASETS.build({**CONFIG.train_dataloader.dataset, "data_root": str(SETS / "coco")})
 
 
 def records_of(dataset):
@@ -166,7 +166,10 @@ def test_the_model_trains_on_a_batch_and_normalises_as_we_do(theirs):
 def test_six_cameras_equal_mmdetection3ds_transforms(tmp_path):
     from mmdet3d.datasets.transforms.transforms_3d import RandomCrop3D, Resize3D
 
-    photos = {path.name.split("__")[1]: path for path in (DATA / "nuscenes/keyframe").glob("*.jpg")}
+    places = [f"CAM_{end}{side}" for end in ("FRONT", "BACK") for side in ("", "_LEFT", "_RIGHT")]
+    photos = {channel: tmp_path / f"{channel}.jpg" for channel in places}
+    for seed, path in enumerate(photos.values()):
+        photo(1600, 900, seed).save(path)
     write_scenes(tmp_path)
     tables = {
         name: json.loads((tmp_path / VERSION / f"{name}.json").read_text())

@@ -4,9 +4,8 @@ import json
 import shutil
 
 from children import communicated, run_hooked, run_python, start_python
+from sample_sets import SETS
 from support import DATA, needs_data
-
-pytestmark = needs_data
 
 COMMON = """
 import copy, json, pickle, sys, numpy, torch
@@ -28,7 +27,6 @@ DATASETS = (
     COMMON
     + """
 from mmdet import datasets
-from mmdet3d.datasets import KittiDataset, NuScenesDataset
 DefaultScope.get_instance("test", scope_name="mmdet")
 train = dict(ann_file=f"{data}/coco/annotations/instances_train2017.json", data_prefix=dict(img="i/"))
 
@@ -71,13 +69,21 @@ report("loaded", pickle.loads(saved))
 report("sent", pickle.loads(ForkingPickler.dumps(coco)))
 report("concatenated", ConcatDataset([coco, twin]))
 report("balanced", ClassBalancedDataset(coco, 0.2))
+root = f"{scratch}/VOC2007"
+report("voc", datasets.VOCDataset(ann_file=f"{root}/list.txt", data_prefix=dict(sub_data_root=root)))
+"""
+)
+OTHER_FORMATS = (
+    COMMON
+    + """
+from mmdet import datasets
+from mmdet3d.datasets import KittiDataset, NuScenesDataset
+DefaultScope.get_instance("test", scope_name="mmdet")
 path, prefixes = f"{data}/coco/panoptic/panoptic_examples.json", dict(img="", seg="s")
 report("panoptic", datasets.CocoPanopticDataset(path, data_prefix=prefixes))
 report("lvis", datasets.LVISV05Dataset(ann_file=f"{data}/lvis/lvis_val_100.json", data_prefix=dict(img="")))
 path, people = f"{data}/cocovid/mmdetection/mot_sample.json", dict(classes=["pedestrian"])
 report("tracking", datasets.MOTChallengeDataset(ann_file=path, metainfo=people))
-root = f"{scratch}/VOC2007"
-report("voc", datasets.VOCDataset(ann_file=f"{root}/list.txt", data_prefix=dict(sub_data_root=root)))
 people, prefixes = dict(classes=["Pedestrian"]), dict(pts="p", sweeps="s")
 report("kitti", KittiDataset(f"{data}/kitti/mmdet3d", "kitti_infos_train.pkl", metainfo=people))
 report("nuscenes", NuScenesDataset(f"{data}/nuscenes/mmdet3d", "nus_info.pkl", data_prefix=prefixes))
@@ -87,6 +93,10 @@ report("nuscenes", NuScenesDataset(f"{data}/nuscenes/mmdet3d", "nus_info.pkl", d
 
 def results(output):
     return [line for line in output.splitlines() if line.startswith("RESULT")]
+
+
+def kept(notices):
+    return {notice.split()[5].rstrip(":") for notice in notices if "Kept from before" in notice}
 
 
 def write_other_inputs(folder, width):
@@ -99,19 +109,25 @@ def write_other_inputs(folder, width):
 
 def test_records_and_attributes_are_equal_and_nothing_is_stale(tmp_path):
     write_other_inputs(tmp_path, 60)
-    cold, notices = run_hooked(DATASETS, DATA, tmp_path)
+    cold, notices = run_hooked(DATASETS, SETS, tmp_path)
     assert any("loading of VOCDataset alone, because it also reads" in notice for notice in notices)
     write_other_inputs(tmp_path, 70)
-    plain = results(run_python(DATASETS, DATA, tmp_path))
-    warm, notices = run_hooked(DATASETS, DATA, tmp_path)
+    plain = results(run_python(DATASETS, SETS, tmp_path))
+    warm, notices = run_hooked(DATASETS, SETS, tmp_path)
     assert results(warm) == plain
     assert [a.split()[1] for a, b in zip(results(cold), plain, strict=True) if a != b] == [
         "overriding",
         "voc",
     ]
-    kept = {notice.split()[5] for notice in notices if "Kept from before" in notice}
-    assert {name.rstrip(":") for name in kept} == {
-        *("CocoDataset", "Pets", "CocoPanopticDataset", "LVISV05Dataset", "MOTChallengeDataset"),
+    assert kept(notices) == {"CocoDataset", "Pets"}
+
+
+@needs_data
+def test_the_records_of_other_formats_are_equal_and_kept(tmp_path):
+    cold, (warm, notices) = (run_hooked(OTHER_FORMATS, DATA, tmp_path) for _ in range(2))
+    assert results(cold[0]) == results(warm) == results(run_python(OTHER_FORMATS, DATA, tmp_path))
+    assert kept(notices) == {
+        *("CocoPanopticDataset", "LVISV05Dataset", "MOTChallengeDataset"),
         *("KittiDataset", "NuScenesDataset"),
     }
 
@@ -123,9 +139,8 @@ import os
 from mmengine import Config
 Config.fromstring("custom_imports = dict(imports=['onecopy.auto'])", ".py")
 from mmdet.datasets import CocoDataset
-from mmdet3d.datasets import KittiDataset
 
-class Own(KittiDataset):
+class Own(CocoDataset):
     def filter_data(self):
         return self.data_list
 
@@ -139,7 +154,7 @@ def watch(frame, event, _):
 sys.setprofile(watch)
 both = [stock()]
 sys.setprofile(None)
-both.append(Own(f"{data}/kitti/mmdet3d", "kitti_infos_train.pkl"))
+both.append(Own(ann_file=f"{data}/coco/annotations/instances_val2017.json", data_prefix=dict(img="")))
 stores = [vars(each)["data_bytes"].records.store for each in both]
 print("RESULT", [os.fstat(store.descriptor).st_ino for store in stores], flush=True)
 if input() == "last":
@@ -153,8 +168,8 @@ if input() == "last":
 
 
 def test_one_rank_builds_equal_results_are_one_file_and_changes_are_seen(tmp_path):
-    shutil.copy(DATA / "coco/annotations/instances_train2017.json", tmp_path / "train.json")
-    ranks = [start_python(RANK, DATA, tmp_path) for _ in range(2)]
+    shutil.copy(SETS / "coco/annotations/instances_train2017.json", tmp_path / "train.json")
+    ranks = [start_python(RANK, SETS, tmp_path) for _ in range(2)]
     lines = []
     for rank in ranks:
         while not (line := rank.stdout.readline()).startswith("RESULT"):
@@ -205,8 +220,8 @@ except IndexError as error:
 
 
 def test_patched_code_a_full_disk_and_the_frameworks_errors_give_what_they_give_without_onecopy(tmp_path):
-    output, notices = run_hooked(PATCHES, DATA, tmp_path)
-    assert results(output) == results(run_python(PATCHES, DATA, tmp_path))
+    output, notices = run_hooked(PATCHES, SETS, tmp_path)
+    assert results(output) == results(run_python(PATCHES, SETS, tmp_path))
     assert any("replaced the loading of CocoDataset: 50 records" in notice for notice in notices)
     assert any("loading of CocoDataset alone, because onecopy failed" in notice for notice in notices)
 

@@ -10,11 +10,10 @@ from mmseg.datasets import ADE20KDataset
 from mmseg.models import SegDataPreProcessor
 
 from onecopy import vision
+from sample_sets import SETS
 from sampled import PixelErrors, answering, assert_sampled_alike, distance, each_sample
-from support import DATA, needs_data
 
-pytestmark = needs_data
-ROOT = DATA / "semantic/ade20k"
+ROOT = SETS / "semantic/ade20k"
 CONFIG = Config.fromfile(
     Path(mmseg.__file__).with_name(".mim") / "configs/pspnet/pspnet_r50-d8_4xb4-80k_ade20k-512x512.py"
 )

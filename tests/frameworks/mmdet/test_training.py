@@ -4,9 +4,10 @@ import sys
 from pathlib import Path
 
 import mmdet
+import pytest
 
 from children import ONECOPY
-from support import DATA, needs_data
+from sample_sets import SETS
 
 MIM = Path(mmdet.__file__).with_name(".mim")
 CONFIG = """
@@ -32,9 +33,9 @@ default_hooks = dict(logger=dict(interval=1), checkpoint=None)
 """
 
 
-@needs_data
+@pytest.mark.smoke
 def test_the_stock_training_script_gives_identical_losses(tmp_path):
-    (tmp_path / "config.py").write_text(CONFIG.format(mim=MIM, data=DATA))
+    (tmp_path / "config.py").write_text(CONFIG.format(mim=MIM, data=SETS))
     environment = {
         **os.environ,
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",

@@ -3,10 +3,11 @@
 import pickle
 
 import numpy as np
+import pytest
 
 from children import run_hooked, run_python
+from sample_sets import SETS
 from sample_videos import write_videos
-from support import DATA, needs_data
 
 SCRIPT = """
 import contextlib, hashlib, pickle, random, sys, numpy
@@ -21,7 +22,7 @@ def report(value):
 selsa = dict(num_ref_imgs=2, frame_range=9, filter_key_img=True, method="bilateral_uniform")
 vid = ImagenetVIDDataset(ann_file=videos, classes=["a", "b"], pipeline=[], ref_img_sampler=selsa)
 many = CocoDataset(videos, [], classes=["b"])
-real = CocoDataset(f"{data}/coco/results/cocoapi/instances_val2014_100.json", [], test_mode=True)
+real = CocoDataset(f"{data}/coco/annotations/instances_val2017.json", [], test_mode=True)
 random.seed(0)
 for dataset in (vid, many, real, ClassBalancedDataset(many, 0.9), pickle.loads(pickle.dumps(vid))):
     report([len(dataset), [dataset[i] for i in range(0, len(dataset), 7)], getattr(dataset, "flag", None)])
@@ -37,13 +38,13 @@ print("PICKLED", len(ForkingPickler.dumps([vid.data_infos, vid.coco, many.data_i
 """
 
 
-@needs_data
+@pytest.mark.smoke
 def test_samples_and_scores_are_equal_and_data_infos_are_shared(tmp_path):
     path = write_videos(tmp_path, [40] * 300)
-    output, notices = run_hooked(SCRIPT, DATA, path)
+    output, notices = run_hooked(SCRIPT, SETS, path)
     ours, theirs = (
         [line for line in text.splitlines() if line.startswith("RESULT")]
-        for text in (output, run_python(SCRIPT, DATA, path))
+        for text in (output, run_python(SCRIPT, SETS, path))
     )
     assert ours == theirs
     assert len(ours) == 8

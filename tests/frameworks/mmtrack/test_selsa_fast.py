@@ -72,6 +72,7 @@ def without_leftovers(batch):
     return batch
 
 
+@pytest.mark.smoke
 def test_validation_batches_are_equal(loader_of):
     check_evaluation(
         lambda: loader_of(False),

@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from children import TORCHRUN
 from support import ROOT
 
@@ -40,6 +42,7 @@ json.dump([whole, resumed, len(list(skipping))], open(f"rank{accelerator.process
 """
 
 
+@pytest.mark.smoke
 def test_prepared_loader_is_sharded_skips_survives_and_resumes_in_mid_epoch(tmp_path, monkeypatch):
     (tmp_path / "train.py").write_text(SCRIPT)
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))

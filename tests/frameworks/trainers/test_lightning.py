@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from support import ROOT
 
 SCRIPT = """
@@ -43,6 +45,7 @@ json.dump(runs, open(f"rank{torch.distributed.get_rank()}.json", "w"))
 """
 
 
+@pytest.mark.smoke
 def test_rebuilt_loader_skips_survives_and_resumes_in_mid_epoch(tmp_path, monkeypatch):
     (tmp_path / "train.py").write_text(SCRIPT)
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
