@@ -33,7 +33,7 @@ test: test-cpp test-python
 test-python: .venv/onecopy.stamp .venv/test.stamp
 	scripts/apt-install iproute2 openssl strace
 	if command -v micromamba >/dev/null; then $(MAKE) s3-server; fi
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses logical --maxprocesses 8 --dist worksteal $(ARGS)
 
 s3-server:
 	test -x build/s3-server/bin/weed || micromamba create --quiet --yes --prefix "$(CURDIR)/build/s3-server" \
