@@ -12,9 +12,10 @@ from mmdet.utils import register_all_modules
 from mmengine import Config
 
 from onecopy import vision
-from sample_sets import SETS
 from sampled import PixelErrors, answering, assert_sampled_alike, distance, each_sample
+from support import DATA, needs_data
 
+pytestmark = needs_data
 CONFIGS = {"yolox": "yolox/yolox_s_8xb8-300e_coco.py", "rtmdet": "rtmdet/rtmdet_s_8xb32-300e_coco.py"}
 RANDOM = [f"numpy.random.{name}" for name in ("uniform", "randint", "random_sample")]
 
@@ -26,7 +27,7 @@ def config_of(name):
 
 def dataset_of(options):
     inner = options.get("dataset", options)
-    inner.update(data_root=str(SETS / "coco"))
+    inner.update(data_root=str(DATA / "coco"))
     inner.update(ann_file="annotations/instances_train2017.json", data_prefix={"img": "train2017/"})
     return DATASETS.build(options)
 
