@@ -313,7 +313,7 @@ def test_edits_reach_spawned_workers_and_no_other_user():
         annotation["area"] = 1
     dataset = Calls(1, lambda _: sum(a["area"] for a in coco.loadAnns(coco.getAnnIds())))
     assert list(onecopy.DataLoader(dataset, None, num_workers=1, multiprocessing_context="spawn")) == [
-        len(coco.anns)
+        len(COCO(TRAIN).anns)
     ]
     assert whole(onecopy.COCO(TRAIN)) == whole(COCO(TRAIN))
 

@@ -8,7 +8,7 @@ import pytest
 import torchvision
 
 import onecopy
-from support import DATA, exact, needs_data
+from support import DATA, exact, needs_data, path_pattern
 
 TRAINING = DATA / "kitti/training"
 LABEL = "Car 0.00 0 -1.5 1 2 30 40 1.5 1.6 3.9 -0.5 1.7 12 1.57"
@@ -79,11 +79,17 @@ def test_files_as_windows_saves_them_read_alike(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"label": f"{LABEL}\nCar 0 0"}, "label_2.000007.txt: line 2: expected 15 fields.*found 3"),
+        (
+            {"label": f"{LABEL}\nCar 0 0"},
+            path_pattern("label_2/000007.txt") + ": line 2: expected 15 fields.*found 3",
+        ),
         ({"label": LABEL.replace("Car", "Big car")}, "line 1: expected a number for truncated, found 'car'"),
         ({"label": LABEL.replace("1.6", "1,6")}, "line 1: expected a number for width"),
         ({"label": LABEL.replace(" 0 ", " 0.5 ")}, "line 1: expected a whole number for occluded"),
-        ({"calibration": "P2: 1 2 3"}, "calib.000007.txt: line 1: expected 12 numbers for P2, found 3"),
+        (
+            {"calibration": "P2: 1 2 3"},
+            path_pattern("calib/000007.txt") + ": line 1: expected 12 numbers for P2, found 3",
+        ),
         ({"calibration": CALIBRATION * 2}, "line 4: .*found P2 again"),
         ({"calibration": LABEL}, "line 1: expected a new name, a colon"),
         ({"calibration": ""}, "empty file"),
@@ -99,5 +105,5 @@ def test_wrong_folder_and_missing_label_file_are_named(tmp_path):
     with pytest.raises(onecopy.Error, match="expected a folder with calib"):
         onecopy.KITTI(tmp_path)
     (write_frame(tmp_path) / "calib/000008.txt").write_text(CALIBRATION)
-    with pytest.raises(onecopy.Error, match=r"label_2.000008.txt: expected this file"):
+    with pytest.raises(onecopy.Error, match=path_pattern("label_2/000008.txt") + ": expected this file"):
         onecopy.KITTI(tmp_path)

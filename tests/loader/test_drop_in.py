@@ -180,7 +180,7 @@ def test_out_of_order_lets_fast_batches_pass_a_slow_one(kind):
 
 @pytest.mark.filterwarnings("ignore:.*pin_memory")
 def test_timeout_raises_as_in_torch_and_names_the_sample():
-    seconds = 30 if WINDOWS else 2  # as in torch, a worker's start counts
+    seconds = 30 if WINDOWS else 1  # as in torch, a worker's start counts
     loader = onecopy.DataLoader(
         Drawing(8, sleep_for_ever_at(5)), batch_size=2, num_workers=1, timeout=seconds, pin_memory=True
     )

@@ -82,7 +82,9 @@ def test_interrupted_or_killed_trainer_leaves_nothing(tmp_path, cache, method, m
     trainer.stdout.readline()
     family = descendants(psutil.Process(trainer.pid))
     assert len(family) == (1 + 2 * (moment == "running") if IS_LINUX or method == "fork" else 2)
-    mapped = {each.path for process in family for each in process.memory_maps()}
+    mapped = {
+        each.path for process in [psutil.Process(trainer.pid), *family] for each in process.memory_maps()
+    }
     if how == "ctrl-c":
         os.killpg(trainer.pid, signal.SIGINT)
     else:

@@ -80,7 +80,7 @@ def test_views_lambdas_local_classes_stores_and_shared_memory_arrive_working(cac
         view=private[:5],
         array=np.zeros(100_000),
     )
-    shutil.rmtree(cache.root, ignore_errors=True)  # Windows keeps what is mapped
+    shutil.rmtree(cache.root, ignore_errors=WINDOWS)  # Windows keeps what is mapped
     assert list(spawned(dataset, num_workers=2)) == [(["car"], [("a", 1)], 3, 8, 9)] * 2
     assert (dataset.shared.tolist(), list(dataset.counter), Local.pickled) == ([1, 2], [1, 2], 1)
     assert not any([private.any(), private.is_shared(), dataset.array.any()])

@@ -133,7 +133,7 @@ def test_sample_is_not_blamed_for_what_it_does_only_in_company():
 @pytest.mark.parametrize("dataset", [Drawing(4), Stream(40, crash_at_13)], ids=["starting", "streaming"])
 def test_worker_that_always_dies_is_an_error_not_a_loop(dataset):
     start = (lambda _: os.abort()) if isinstance(dataset, Drawing) else None
-    with pytest.raises(RuntimeError, match=r"keeps dying .*(SIGABRT|SIGSEGV|status 3|0xC0000)"):
+    with pytest.raises(RuntimeError, match=r"keeps dying .* (SIGABRT|SIGSEGV|status 3|\(?0xC0000)"):
         run(dataset, worker_init_fn=start)
 
 

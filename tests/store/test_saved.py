@@ -85,7 +85,7 @@ def test_wrong_paths_and_kinds_are_explained(tmp_path):
     reasons = {
         "list": "Try SharedList.open",
         "empty": "not a onecopy store",
-        "no": "(No such file|not found)",
+        "no": "not found" if WINDOWS else "No such file",
     }
     if not WINDOWS:
         os.mkfifo(tmp_path / "pipe")
@@ -93,5 +93,5 @@ def test_wrong_paths_and_kinds_are_explained(tmp_path):
     for name, reason in reasons.items():
         with pytest.raises(onecopy.Error, match=f"{name}.*{reason}"):
             SharedDict.open(tmp_path / name)
-    with pytest.raises(onecopy.Error, match=r"no.s: cannot save it"):
+    with pytest.raises(onecopy.Error, match=path_pattern("no/s") + ": cannot save it"):
         SharedList([1]).save(tmp_path / "no" / "s")

@@ -198,7 +198,7 @@ def test_entries_may_shrink_and_vanish_while_another_process_reads_them(files, c
 def test_it_fills_again_after_its_folder_is_deleted(photos, cache):
     plain, cached = pipeline_of(photos), pipeline_of(photos, cache_pixels=True)
     assert epoch(cached) == epoch(plain)
-    shutil.rmtree(cache.root, ignore_errors=True)  # Windows keeps what is open
+    shutil.rmtree(cache.root, ignore_errors=WINDOWS)  # Windows keeps what is open
     assert not entries(cache)
 
     def is_full_again():

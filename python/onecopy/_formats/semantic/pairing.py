@@ -8,6 +8,7 @@ from onecopy._errors import InputError
 from onecopy._formats.folders import extension_of, files_under, is_within, without_extension
 from onecopy._formats.semantic.layout import Split
 from onecopy._images import SUFFIXES
+from onecopy._os.files import with_slashes
 
 LOSSY_EXTENSIONS = (".jpg", ".jpeg")
 CITYSCAPES_IDS = "_gtfine_labelids"
@@ -46,8 +47,8 @@ def _files_outside(folder: str, other: str) -> list[str]:
     names = files_under(folder, SUFFIXES)
     if not is_within(other, folder):
         return names
-    inner = os.path.relpath(other, folder)
-    return [name for name in names if not is_within(name, inner)]
+    prefix = with_slashes(os.path.join(os.path.relpath(other, folder), ""))
+    return [name for name in names if not name.startswith(prefix)]
 
 
 def _by_stem(masks: list[str], ending: str) -> dict[str, str]:
