@@ -15,13 +15,13 @@ from onecopy._terminal import printable
 _said: set[str] = set()
 
 
-def _is_worker() -> bool:
+def is_worker() -> bool:
     get_worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
     return get_worker_info is not None and get_worker_info() is not None
 
 
 def _print_summary() -> None:
-    if _is_worker():
+    if is_worker():
         return
     with contextlib.suppress(OSError), event_log.leaving() as events:
         text = "\n".join(map(printable, summary.lines_of(events)))

@@ -3,6 +3,7 @@
 import os
 
 from onecopy._integrations import when_imported
+from onecopy._os.launchers import number_in_environment
 from onecopy._profile.records import COMPARING_VARIABLE
 
 TYPE_CHECKING = False
@@ -42,8 +43,7 @@ def _wrap_once_imported(module: str, name: str, method: str, wrapper: str) -> No
 
 def _seed_alike() -> None:
     """A program that seeds itself does so later, and has the last word."""
-    rank = os.environ.get("RANK", "")
-    seed = int(rank) if rank.isdecimal() else 0
+    seed = number_in_environment("RANK")
     when_imported("random", lambda library: library.seed(seed))
     when_imported("numpy.random", lambda library: library.seed(seed))
     when_imported("torch", lambda library: library.manual_seed(seed))

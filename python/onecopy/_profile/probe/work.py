@@ -11,6 +11,7 @@ from onecopy._os import processes
 from onecopy._os.resources import seconds_waited_for_a_core
 from onecopy._profile.probe import stages, trace
 from onecopy._profile.records import Work
+from onecopy._run.notices import is_worker
 
 _LOOK_SECONDS = 0.0137  # no round number, which a periodic job would keep step with
 _REPORT_SECONDS = 0.05
@@ -22,8 +23,7 @@ _SWITCH_SECONDS = 0.0002
 class WorkMeter:
     def __init__(self, root: CodeType | None) -> None:
         """Without `root`, the code that calls the fetchers, no thread looks."""
-        get_worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", lambda: None)
-        self.pid, self.is_worker = os.getpid(), get_worker_info() is not None
+        self.pid, self.is_worker = os.getpid(), is_worker()
         self.stages: dict[stages.Stage, float] = collections.defaultdict(float)
         self._batches = self._samples = 0
         self._wall = self._cpu = self._due = 0.0
