@@ -21,46 +21,60 @@ HWY_INLINE WordVec modulo(WordVec values, int period) {
   return hn::Min(values, hn::Sub(values, words(period)));
 }
 
-// Leaves each channel in the high bytes.
-HWY_INLINE void from_hsv(WordVec hue, WordVec saturation, WordVec value, const HueScale& scale,
-                         ThreeWords& rgb) {
-  const WordVec product = hn::Mul(value, saturation);
+// From hue, saturation and value to red, green and blue, which it leaves in the high bytes.
+HWY_INLINE void from_hsv(ThreeWords& pixels, const HueScale& scale) {
+  const WordVec hue = pixels[0];
+  const WordVec product = hn::Mul(pixels[2], pixels[1]);
   const WordVec chroma = hn::Add(product, hn::MulHigh(product, words(scale.extra)));
-  const WordVec top = hn::Add(hn::ShiftLeft<8>(value), words(scale.bias));
+  const WordVec top = hn::Add(hn::ShiftLeft<8>(pixels[2]), words(scale.bias));
 #pragma GCC unroll 3
   for (int channel = 0; channel < 3; ++channel) {
     const WordVec turn = modulo(hn::Add(hue, words((5 - 2 * channel) * scale.sector)), 6 * scale.sector);
     const WordVec dip =
         hn::Min(hn::Min(turn, hn::SaturatedSub(words(4 * scale.sector), turn)), words(scale.sector));
-    rgb[channel] = hn::Sub(top, hn::MulHigh(chroma, hn::Mul(dip, words(scale.step))));
+    pixels[channel] = hn::Sub(top, hn::MulHigh(chroma, hn::Mul(dip, words(scale.step))));
   }
 }
 
-// `change` takes red, green and blue in the low bytes of words, and leaves them in the high bytes.
-template <typename Change>
-HWY_INLINE void change_pixels(Row planes, size_t count, Row out, Change change) {
+// The first of `stages` takes red, green and blue in the low bytes of words, and the last leaves them in the
+// high bytes. Each runs over a chunk in a loop of its own: in one loop their constants would not fit into the
+// registers, and the processor could not overlap one vector's divisions with the next one's.
+template <typename... Stages>
+HWY_INLINE void change_pixels(Row planes, size_t count, Row out, Stages... stages) {
+  constexpr size_t kVectors = 32;
   const ByteTag d;
-  ByteVec before[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-  ByteVec after[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-  for (size_t at = 0; at < count; at += kBytes) {
-    const ByteVec red = hn::LoadU(d, planes[0] + at);
-    const ByteVec green = hn::LoadU(d, planes[1] + at);
-    const ByteVec blue = hn::LoadU(d, planes[2] + at);
-    // Much of a mosaic is fill, where a vector equals the one before it.
-    const ByteVec changes =
-        hn::Or3(hn::Xor(red, before[0]), hn::Xor(green, before[1]), hn::Xor(blue, before[2]));
-    if (at == 0 || !hn::AllTrue(d, hn::Eq(changes, hn::Zero(d)))) {
-      before[0] = red, before[1] = green, before[2] = blue;
-      ThreeWords even = {even_bytes(red), even_bytes(green), even_bytes(blue)};
-      ThreeWords odd = {odd_bytes(red), odd_bytes(green), odd_bytes(blue)};
-      change(even);
-      change(odd);
+  ThreeWords pixels[2 * kVectors];  // the even ones of a vector, and then the odd ones
+  size_t places[kVectors];          // of each vector, in `pixels`
+  for (size_t first = 0; first < count; first += kVectors * kBytes) {
+    const size_t vectors = std::min(kVectors, hwy::DivCeil(count - first, kBytes));
+    ByteVec before[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    size_t used = 0;
+    for (size_t vector = 0; vector < vectors; ++vector) {
+      ByteVec changes = hn::Zero(d);
 #pragma GCC unroll 3
-      for (size_t channel = 0; channel < 3; ++channel)
-        after[channel] = high_bytes_of(even[channel], odd[channel]);
+      for (size_t channel = 0; channel < 3; ++channel) {
+        const ByteVec bytes = hn::LoadU(d, planes[channel] + first + vector * kBytes);
+        changes = hn::Or(changes, hn::Xor(bytes, before[channel]));
+        before[channel] = bytes;
+        pixels[used][channel] = even_bytes(bytes);
+        pixels[used + 1][channel] = odd_bytes(bytes);
+      }
+      // Much of a mosaic is fill, where a vector equals the one before it.
+      if (vector == 0 || !hn::AllTrue(d, hn::Eq(changes, hn::Zero(d)))) used += 2;
+      places[vector] = used - 2;
     }
+    const auto run = [&](auto stage) HWY_ATTR __attribute__((always_inline)) {
+      for (size_t at = 0; at < used; ++at) stage(pixels[at]);
+    };
+    (run(stages), ...);
+    for (size_t vector = 0; vector < vectors; ++vector) {
+      const size_t place = places[vector];
 #pragma GCC unroll 3
-    for (size_t channel = 0; channel < 3; ++channel) hn::StoreU(after[channel], d, out[channel] + at);
+      for (size_t channel = 0; channel < 3; ++channel) {
+        hn::StoreU(high_bytes_of(pixels[place][channel], pixels[place + 1][channel]), d,
+                   out[channel] + first + vector * kBytes);
+      }
+    }
   }
 }
 
@@ -84,22 +98,34 @@ HWY_INLINE WordVec adjusted(WordVec levels, uint16_t gain, int16_t offset) {
   return hn::BitCast(WordTag(), hn::Min(hn::Max(sum, hn::Zero(d)), hn::Set(d, 255)));
 }
 
+// To the hue times the spread, the spread, and the value.
+HWY_INLINE void to_hexagon(ThreeWords& pixels) {
+  const WordVec red = pixels[0];
+  const WordVec green = pixels[1];
+  const WordVec blue = pixels[2];
+  const WordVec value = hn::Max(hn::Max(red, green), blue);
+  const WordVec spread = hn::Sub(value, hn::Min(hn::Min(red, green), blue));
+  pixels[0] = hn::IfThenElse(
+      hn::Eq(value, red), hn::Sub(green, blue),
+      hn::IfThenElse(hn::Eq(value, green), hn::Add(hn::Sub(blue, red), hn::ShiftLeft<1>(spread)),
+                     hn::Add(hn::Sub(red, green), hn::ShiftLeft<2>(spread))));
+  pixels[1] = spread;
+  pixels[2] = value;
+}
+
 inline void shift_hsv(const Row& planes, size_t count, const HsvShift& shift, const Row& out) {
-  change_pixels(planes, count, out, [shift](ThreeWords& rgb) HWY_ATTR __attribute__((always_inline)) {
-    const WordVec red = rgb[0];
-    const WordVec green = rgb[1];
-    const WordVec blue = rgb[2];
-    const WordVec value = hn::Max(hn::Max(red, green), blue);
-    const WordVec spread = hn::Sub(value, hn::Min(hn::Min(red, green), blue));
-    const WordVec lean = hn::IfThenElse(
-        hn::Eq(value, red), hn::Sub(green, blue),
-        hn::IfThenElse(hn::Eq(value, green), hn::Add(hn::Sub(blue, red), hn::ShiftLeft<1>(spread)),
-                       hn::Add(hn::Sub(red, green), hn::ShiftLeft<2>(spread))));
-    const WordVec hue = modulo(scaled_quotient(lean, spread, 30, 180), 180);
-    from_hsv(modulo(hn::Add(hue, words(shift.hue)), 180),
-             adjusted(scaled_quotient(spread, value, 255, 0), shift.saturation_gain, shift.saturation_offset),
-             adjusted(value, shift.value_gain, shift.value_offset), kOpenCvHues, rgb);
-  });
+  const auto divide = [](ThreeWords& pixels) HWY_ATTR {
+    pixels[0] = scaled_quotient(pixels[0], pixels[1], 30, 180);
+    pixels[1] = scaled_quotient(pixels[1], pixels[2], 255, 0);
+  };
+  const auto adjust = [shift](ThreeWords& pixels) HWY_ATTR {
+    pixels[0] = modulo(hn::Add(modulo(pixels[0], 180), words(shift.hue)), 180);
+    pixels[1] = adjusted(pixels[1], shift.saturation_gain, shift.saturation_offset);
+    pixels[2] = adjusted(pixels[2], shift.value_gain, shift.value_offset);
+  };
+  change_pixels(
+      planes, count, out, [](ThreeWords& pixels) HWY_ATTR { to_hexagon(pixels); }, divide, adjust,
+      [](ThreeWords& pixels) HWY_ATTR { from_hsv(pixels, kOpenCvHues); });
 }
 
 HWY_INLINE IntVec times_255(FloatVec share) {
@@ -116,7 +142,7 @@ inline void shift_hue(const Row& planes, size_t count, uint8_t shift) {
   };
   const auto saturation_of = [](IntVec spread, IntVec value)
                                  HWY_ATTR { return times_255(hn::Div(to_floats(spread), to_floats(value))); };
-  change_pixels(planes, count, planes, [=](ThreeWords& rgb) HWY_ATTR __attribute__((always_inline)) {
+  const auto to_hsv = [=](ThreeWords& rgb) HWY_ATTR __attribute__((always_inline)) {
     const WordVec value = hn::Max(hn::Max(rgb[0], rgb[1]), rgb[2]);
     const WordVec least = hn::Min(hn::Min(rgb[0], rgb[1]), rgb[2]);
     const auto is_red = hn::Eq(value, rgb[0]);
@@ -129,7 +155,13 @@ inline void shift_hue(const Row& planes, size_t count, uint8_t shift) {
     const WordVec distance = hn::IfThenElse(rises, hn::Sub(next, value), hn::Sub(value, previous));
     const WordVec spread = hn::Sub(value, least);
     const WordVec hue = hn::Add(in_ints(hue_of, start, distance, hn::Max(spread, words(1))), words(shift));
-    from_hsv(modulo(hn::Mul(hn::And(hue, words(0xff)), words(6)), 6 * 255),
-             in_ints(saturation_of, spread, hn::Max(value, words(1))), value, kPillowHues, rgb);
-  });
+    rgb[0] = modulo(hn::Mul(hn::And(hue, words(0xff)), words(6)), 6 * 255);
+    rgb[1] = spread;
+    rgb[2] = value;
+  };
+  const auto saturate = [=](ThreeWords& pixels) HWY_ATTR {
+    pixels[1] = in_ints(saturation_of, pixels[1], hn::Max(pixels[2], words(1)));
+  };
+  change_pixels(planes, count, planes, to_hsv, saturate,
+                [](ThreeWords& pixels) HWY_ATTR { from_hsv(pixels, kPillowHues); });
 }

@@ -9,6 +9,14 @@ namespace {
 
 using namespace image;
 
+TEST(Image, PixelsStartOnACacheLineSoThatFilesReadIntoThemQuickly) {
+  Image image;
+  for (const int side : {1, 30, 640, 2000}) {
+    image.resize({side, side});
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(image.row(0)) % 64, 0);
+  }
+}
+
 TEST(Decode, MangledFileIsAnErrorOrHasTheProbedSize) {
   std::mt19937 random(6);
   const Image original = noise({19, 11}, random);

@@ -132,8 +132,12 @@ TEST(Kernels, EverySplitAndJoinMatchesScalarAtOddSizes) {
 TEST(Kernels, EveryChangeOfPlanesMatchesScalar) {
   std::mt19937 random(2);
   for (int round = 0; round < 300; ++round) {
-    const size_t count = kMaxVectorBytes * (1 + random() % 9);
-    const std::vector<uint8_t> before = random_bytes(3 * count, random);
+    const size_t count = kMaxVectorBytes * (1 + random() % 40);
+    std::vector<uint8_t> before = random_bytes(3 * count, random);
+    // A stretch of fill, which the kernels change only once.
+    const size_t start = random() % count;
+    const size_t length = random() % (count - start);
+    for (uint8_t* plane : thirds_of(before)) std::fill_n(plane + start, length, uint8_t(random()));
     const auto offset = [&] { return int16_t(int(random() % 511) - 255); };
     const HsvShift shift{int(random() % 180), uint16_t(random()), uint16_t(random()), offset(), offset()};
     const auto changed = [&](const Kernels& level) {
