@@ -165,6 +165,12 @@ def test_real_sets_pass_every_command(tmp_path, run, path):
     assert run("feed", path, "--size", 64)[0] == is_partial
 
 
+def test_feed_says_which_split_and_folder_it_chose(tmp_path, run):
+    status, text = run("feed", write_yolo(tmp_path, [ROW]), "--size", 32)
+    [line] = [line for line in text.splitlines() if line.startswith("Images")]
+    assert (status, str(tmp_path) in line, line.endswith("(the split train)")) == (0, True, True)
+
+
 def test_import_and_check_take_a_set_with_no_training_split(tmp_path, run):
     path = write_yolo(tmp_path, [ROW], "val: images/train\ntest: images/test\nnc: 2")
     write_image(tmp_path / "images/test/a.png")

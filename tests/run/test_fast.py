@@ -4,6 +4,8 @@ import functools
 import os
 import random
 import shutil
+import sys
+import textwrap
 
 import numpy as np
 import pytest
@@ -139,6 +141,19 @@ def test_the_order_and_the_programs_random_numbers_are_the_plain_runs(root, name
     expected = order_of(root, ORDERS[name])
     with taken_over():
         assert order_of(root, ORDERS[name]) == expected
+
+
+def test_a_subset_is_named_with_the_dataset_within(root):
+    code = """
+        import sys
+        from torch.utils.data import DataLoader, random_split
+        from torchvision import datasets, transforms
+        steps = transforms.Compose([transforms.Resize((8, 8)), transforms.ToTensor()])
+        train, _ = random_split(datasets.ImageFolder(sys.argv[1], steps), [0.5, 0.5])
+        next(iter(DataLoader(train, 2)))
+    """
+    result = run_onecopy("run", "--fast", sys.executable, "-c", textwrap.dedent(code), root)
+    assert "the loader of a Subset of ImageFolder (" in result.stderr
 
 
 def test_a_seed_gives_the_same_batches_and_each_epoch_and_rank_others(root):

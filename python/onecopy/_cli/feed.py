@@ -90,6 +90,8 @@ def _run(options: argparse.Namespace) -> None:
     print(
         f"Dataset   {len(dataset):,} images, {len(dataset.categories)} categories, opened in {opening:.3f} s"
     )
+    split = f" (the split {contents.split})" if contents.split else ""
+    print(printable(f"Images    {contents.image_folder}{split}"))
     if options.preview:
         # A batch of its own, so that a bad path fails now and the drawing is not timed.
         save_preview(next(iter(pipeline)), pipeline._plan(0).recipe, contents, options.preview)

@@ -22,6 +22,10 @@ _TRANSLATIONS = {
 }
 
 
+def _repeated_index(dataset: Any, index: int) -> int:
+    return int(dataset._get_ori_dataset_idx(index))
+
+
 def _aligned_index(dataset: Any, index: int) -> int:
     beyond = index - dataset._dataset_length
     return index if beyond < 0 else int(dataset._pad_indices[beyond])
@@ -30,14 +34,8 @@ def _aligned_index(dataset: Any, index: int) -> int:
 # By a base class: the attribute with the inner dataset, and its index for one of the wrapper's.
 _WRAPPERS: dict[str, tuple[str, Callable[[Any, int], int]]] = {
     "torch.utils.data.dataset.Subset": ("dataset", lambda subset, index: int(subset.indices[index])),
-    "mmengine.dataset.dataset_wrapper.RepeatDataset": (
-        "dataset",
-        lambda own, index: own._get_ori_dataset_idx(index),
-    ),
-    "mmengine.dataset.dataset_wrapper.ClassBalancedDataset": (
-        "dataset",
-        lambda own, index: own._get_ori_dataset_idx(index),
-    ),
+    "mmengine.dataset.dataset_wrapper.RepeatDataset": ("dataset", _repeated_index),
+    "mmengine.dataset.dataset_wrapper.ClassBalancedDataset": ("dataset", _repeated_index),
     "rfdetr.training.module_data.GradAccumAlignedDataset": ("_dataset", _aligned_index),
 }
 _CONCAT = "torch.utils.data.dataset.ConcatDataset"

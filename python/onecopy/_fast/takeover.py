@@ -34,7 +34,7 @@ def iterator_for(loader: Any, identity_in_store: StoreIdentity, wants_cache: boo
     dataset = samples_of(loader)
     # Its length is what tells the loader for training from the one for validation.
     is_sized = isinstance(dataset, Sized) and not isinstance(dataset, IterableDataset)
-    name = type(dataset).__name__ + (f" ({len(dataset):,} samples)" if is_sized else "")
+    name = notices.dataset_name(dataset) + (f" ({len(dataset):,} samples)" if is_sized else "")
     try:
         job = _job_of(loader, identity_in_store, wants_cache)
     except Obstacle as obstacle:

@@ -15,6 +15,14 @@ from onecopy._terminal import printable
 _said: set[str] = set()
 
 
+def dataset_name(dataset: object) -> str:
+    """`random_split` makes Subsets, and people know their datasets by the class within."""
+    kind = type(dataset)
+    if (kind.__module__, kind.__name__) == ("torch.utils.data.dataset", "Subset"):
+        return f"a Subset of {dataset_name(vars(dataset).get('dataset'))}"
+    return kind.__name__
+
+
 def is_worker() -> bool:
     get_worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
     return get_worker_info is not None and get_worker_info() is not None

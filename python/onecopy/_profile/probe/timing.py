@@ -15,6 +15,7 @@ from onecopy._os.launchers import number_in_environment
 from onecopy._profile.probe import batches, trace
 from onecopy._profile.probe.work import WorkMeter
 from onecopy._profile.records import COMPARED_BATCHES, COMPARING_VARIABLE, NATIVE_STAGES, Loader, Wait
+from onecopy._run.notices import dataset_name
 
 _Method = Callable[..., Any]
 _WATCH = "_onecopy_profile"  # an attribute of iterators
@@ -64,7 +65,7 @@ def _watch_of(loader: Any, iterator: Any) -> _Watch:
     group = group_rank_and_size()
     described = Loader(
         number=-1,
-        dataset=type(dataset).__name__,
+        dataset=dataset_name(dataset),
         batch_size=_mean_batch_size(loader),
         workers=0 if is_native else int(getattr(loader, "num_workers", 0)),
         is_native=is_native,
