@@ -28,6 +28,6 @@ nav:
   - Your stack: [ultralytics.md, detectron2.md, openmmlab.md, pytorch.md]
   - When it goes wrong: [troubleshooting.md, diagnostics.md]
   - Native pipeline: [pipeline.md, transforms.md, recipes.md, pixel-cache.md]
-  - Your data: [formats.md, records.md, storage.md]
+  - Your data: [formats.md, storage.md]
   - Drop-ins: [loader.md, datasets.md, stores.md]
   - Reference: [api.md, reference.md, benchmarks.md, architecture.md, store-format.md]

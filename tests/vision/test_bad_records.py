@@ -1,4 +1,4 @@
-"""The three grades of fault in docs/records.md."""
+"""The three grades of fault in docs/formats.md."""
 
 import warnings
 

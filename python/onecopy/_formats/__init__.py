@@ -1,4 +1,4 @@
-"""Reads every format as the canonical record of docs/records.md. `table.py` lists the formats."""
+"""Reads every format as the canonical record of docs/formats.md. `table.py` lists the formats."""
 
 from onecopy._formats import (
     coco,

@@ -25,7 +25,7 @@ class Request:
     allows_pickle: bool = False
     masks: str | None = None  # for semantic segmentation: their folder
     classes: str | Sequence[Any] | None = None  # names, the RGB colours of masks, or a file of either
-    label_rule: Literal["reduce_zero_label", "binary"] | None = None  # of masks, as in docs/records.md
+    label_rule: Literal["reduce_zero_label", "binary"] | None = None  # of masks, as in docs/formats.md
 
     def refuse_split(self) -> None:
         """For a data set that is one split."""
@@ -43,7 +43,7 @@ class CocoTables(NamedTuple):
 # Pickles of vision's datasets name this class, so a new field needs a plain default.
 @dataclass(frozen=True, kw_only=True)
 class Contents:
-    """A data set as canonical records, which docs/records.md describes."""
+    """A data set as canonical records, which docs/formats.md describes."""
 
     format_name: str  # for people, such as "YOLO"
     store: StoreFile  # without `coco_tables`, its root is a list with one record for each image
