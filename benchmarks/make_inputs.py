@@ -9,6 +9,7 @@ through the JPEG files of DIR and carry their true sizes (needs Pillow), so a lo
 """
 
 import argparse
+import functools
 import json
 import random
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 Row = dict[str, Any]
+SEPARATORS = (",", ": ")
 UNUSED_COCO_CATEGORIES = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
 CAMERAS = ("FRONT", "FRONT_LEFT", "FRONT_RIGHT", "BACK", "BACK_LEFT", "BACK_RIGHT")
 RADARS = ("FRONT", "FRONT_LEFT", "FRONT_RIGHT", "BACK_LEFT", "BACK_RIGHT")
@@ -33,8 +35,8 @@ NUSCENES_CLASSES = (
 )
 
 
-def write_tables(path: Path, tables: dict[str, Row | Iterable[Row]]) -> None:
-    """Stream one JSON object, so that ten times the usual size needs no more memory."""
+def write_tables(path: Path, tables: dict[str, Row | Iterable[Row | str]]) -> None:
+    """Stream one JSON object, so that a large one needs no more memory. A str is a row's JSON."""
     with path.open("w") as out:
         for n, (name, rows) in enumerate(tables.items()):
             out.write(f'{"," if n else "{"}"{name}": ')
@@ -43,7 +45,8 @@ def write_tables(path: Path, tables: dict[str, Row | Iterable[Row]]) -> None:
                 continue
             out.write("[")
             for i, row in enumerate(rows):
-                out.write(("," if i else "") + json.dumps(row, separators=(",", ": ")))
+                text = row if isinstance(row, str) else json.dumps(row, separators=SEPARATORS)
+                out.write(("," if i else "") + text)
             out.write("]")
         out.write("}")
 
@@ -87,22 +90,28 @@ def coco(out: Path, scale: float, images: Path | None) -> None:
             "size": [height, width],
         }
 
-    def annotation(k: int) -> Row:
-        i = k if k < labelled else int(labelled * rng.random() ** 1.3)
-        _, width, height = pool[i % len(pool)]
+    @functools.cache
+    def shape(width: int, height: int, is_crowd: bool, _variant: int) -> str:
+        """JSON members. Printing floats is most of the work, so each shape is used again, much later."""
         w, h = 2 + rng.random() ** 2 * (width - 4), 2 + rng.random() ** 2 * (height - 4)
         x, y = rng.random() * (width - w), rng.random() * (height - h)
-        is_crowd = k >= n_annotations - round(10_052 * scale)
         parts = 1 + (rng.random() < 0.12)
-        return {
+        members = {
             "segmentation": crowd(width, height) if is_crowd else [polygon(x, y, w, h) for _ in range(parts)],
             "area": int(w * h * 0.6) if is_crowd else w * h * 0.6,
             "iscrowd": int(is_crowd),
-            "image_id": ids[i],
             "bbox": [int(v) if is_crowd else round(v, 2) for v in (x, y, w, h)],
-            "category_id": 1 if rng.random() < 0.3 else rng.choice(categories[1:]),
-            "id": 900_100_000_000 + k if is_crowd else 1 + (k * 2_654_435_761) % (1 << 31),
         }
+        return json.dumps(members, separators=SEPARATORS)[1:-1]
+
+    def annotation(k: int) -> str:
+        i = k if k < labelled else int(labelled * rng.random() ** 1.3)
+        _, width, height = pool[i % len(pool)]
+        is_crowd = k >= n_annotations - round(10_052 * scale)
+        category = 1 if rng.random() < 0.3 else rng.choice(categories[1:])
+        number = 900_100_000_000 + k if is_crowd else 1 + (k * 2_654_435_761) % (1 << 31)
+        members = shape(width, height, is_crowd, k % (2_003 if is_crowd else 20_011))
+        return f'{{{members},"image_id": {ids[i]},"category_id": {category},"id": {number}}}'
 
     write_tables(
         out,
