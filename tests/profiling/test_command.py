@@ -27,7 +27,9 @@ def test_the_answer_fits_a_screen_and_the_report_keeps_text_as_text(job, tmp_pat
     ("arguments", "message"),
     [
         (["--", "nothing"], "nothing: cannot run it"),
-        (["--", sys.executable, "-c", "exit(4)"], "ended with status 4, and took no batch"),
+        (["--", sys.executable, "-c", "exit(4)"], "failed with status 4 after 0 batches"),
+        (["--", sys.executable, "-c", "pass"], "ended with status 0, and took no batch"),
+        (["--", __file__], "Put `python` or `bash` before a script"),
         (["--steps", "0", "--", "nothing"], "--steps"),
         (["--seconds", "nan", "--", "nothing"], "--seconds must be more than 0"),
         (["--report", "/no/r.html", "--", "nothing"], "cannot write"),
@@ -61,6 +63,18 @@ def test_compare_seeds_the_runs_alike(job):
     assert status == 0
 
 
+def test_compare_says_when_its_speeds_mean_little():
+    code = """if True:
+        import time, torch
+        for _ in torch.utils.data.DataLoader(range(25)):
+            time.sleep(0.03)"""
+    text = run_onecopy("profile", "--compare", "--yes", "--", sys.executable, "-c", code).stdout
+    assert ("These figures are rough" in text, "the model is the bottleneck" in " ".join(text.split())) == (
+        True,
+        True,
+    )
+
+
 def test_compare_notices_batches_that_differ(job):
     status, runs = compared(*job, "unseeded")
     assert (status, runs[1]["batches"]) == (3, "differ")
@@ -70,7 +84,7 @@ def test_compare_notices_batches_that_differ(job):
 @pytest.mark.parametrize(
     ("change", "verdict", "words"),
     [
-        (lambda images: images, "alike", "within chance"),
+        (lambda images: images, "alike", "no more than by chance"),
         (lambda images: images.astype(np.float16), "differ", "float16"),
         (lambda images: images * 1.2, "differ", "the mean of batch['images']"),
         (lambda images: images[0], "differ", "3 dimensions"),

@@ -322,17 +322,19 @@ def test_a_translation_that_comes_out_otherwise_steps_aside(root, monkeypatch, c
     assert words in obstacle(lambda: loader_of(root, PLAIN))
 
 
-def test_a_bad_image_is_left_to_the_framework_whose_error_it_raises(root, tmp_path):
+# Sample 0 is also one of those that are tried alone, before the loader is taken over.
+@pytest.mark.parametrize(("name", "batch_size"), [("12.jpg", 8), ("0.jpg", 8), ("0.jpg", 1)])
+def test_a_bad_image_is_left_to_the_framework_whose_error_it_raises(root, tmp_path, name, batch_size):
     shutil.copytree(root, tmp_path / "copy")
-    os.truncate(tmp_path / "copy/0/12.jpg", 900)
+    os.truncate(tmp_path / "copy/0" / name, 900)
     with fast() as said:
-        batches = iter(loader_of(tmp_path / "copy", PLAIN))
+        batches = iter(loader := loader_of(tmp_path / "copy", PLAIN, batch_size=batch_size))
         with pytest.raises(OSError, match="truncated") as raised:
             next(batches)
         assert not isinstance(raised.value, onecopy.Error)
-        assert len(list(batches)) == 3
+        assert len(list(batches)) == len(loader) - 1
     assert "left some samples of ImageFolder to the framework's own code" in said[1]
-    assert "12.jpg" in said[1]
+    assert name in said[1]
 
 
 PROGRAM = """

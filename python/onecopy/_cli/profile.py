@@ -26,7 +26,9 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("command", nargs="+", metavar="COMMAND")
     parser.add_argument(
-        "--steps", type=int, help=f"stop after so many batches (default: {_STEPS}, or {_SECONDS:.0f} seconds)"
+        "--steps",
+        type=int,
+        help=f"stop soon after so many batches (default: {_STEPS}, or {_SECONDS:.0f} seconds)",
     )
     parser.add_argument("--seconds", type=float, help="stop that long after the first batch")
     choice = parser.add_mutually_exclusive_group()
@@ -85,6 +87,11 @@ def run(options: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # which stops the job too
     if options.compare:
         return _compare(options, steps, seconds)
+    print(
+        "onecopy: this runs your command for real, so it may write its logs and checkpoints as usual.",
+        file=sys.stderr,
+        flush=True,
+    )
     trace = job.run(options.command, steps, seconds)
     measured = summary.summarise(trace)
     causes = advice.causes_of(measured)

@@ -5,7 +5,6 @@ It should add no time that anyone notices, so the usual way through imports neit
 
 from __future__ import annotations
 
-import os
 import sys
 
 from onecopy._cli import interpreters
@@ -94,15 +93,6 @@ def _warn_if_python_lacks_us(name: str) -> None:
     warn(f"{python} does not have onecopy, so it will run without. Install onecopy in its environment.")
 
 
-def _advice_for(program: str) -> str:
-    if os.path.isfile(program):
-        return "Put `python` or `bash` before a script."
-    variable, equals, _ = program.partition("=")
-    if equals and variable.isidentifier():
-        return f"To set a variable, put `env` before it: `onecopy run env {variable}=... COMMAND`."
-    return "Check its name."
-
-
 def exec_command(command: list[str], without: list[str]) -> None:
     """The command takes the place of this process, so its exit status and its signals are its own."""
     if not command or not command[0]:
@@ -118,7 +108,7 @@ def exec_command(command: list[str], without: list[str]) -> None:
         from onecopy._errors import reason_of
         from onecopy._terminal import printable
 
-        message = f"onecopy: cannot run {command[0]}: {reason_of(error)}. {_advice_for(command[0])}"
+        message = f"onecopy: cannot run {command[0]}: {reason_of(error)}. {commands.advice_for(command[0])}"
         print(printable(message), file=sys.stderr)
         raise SystemExit(127 if isinstance(error, FileNotFoundError) else 126) from None
     if settings.is_first_process():

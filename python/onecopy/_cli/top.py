@@ -131,11 +131,13 @@ def run(options: argparse.Namespace) -> int:
         budget = _watch(tree, pid, options, show)
         exit_code = child.wait() if child else 0
     facts, findings = growth_summary.summarise(tree, budget)
-    otherwise = (
-        "No process grew steadily, though slow growth takes some minutes to show. To see whether the trainer "
-        "waits for data, and why, use `onecopy profile -- COMMAND`."
-    )
-    status = conclude(facts, _lines(facts), findings, otherwise, options.json)
+    lines = _lines(facts)
+    if exit_code:
+        lines.append(f"The command failed, with status {exit_status(exit_code)}.")
+    otherwise = "No process grew steadily, though slow growth takes some minutes to show."
+    if not growth_summary.waiting_lines(facts):
+        otherwise += " To see whether the trainer waits for data, and why, use `onecopy profile -- COMMAND`."
+    status = conclude(facts, lines, findings, otherwise, options.json)
     if options.report:
         write_report(options.report, growth_page.page(tree, facts, findings))
     return exit_status(exit_code) or status

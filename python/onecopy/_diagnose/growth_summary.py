@@ -6,11 +6,11 @@ from typing import Any
 from onecopy._diagnose.findings import Finding
 from onecopy._diagnose.processes import Process, Tree, rate, verdict
 from onecopy._os.memory import Budget
+from onecopy._run.waits import NOTABLE_WAIT
 from onecopy._sizes import format_size
 from onecopy._terminal import printable
 
 _DAY_MINUTES = 24 * 60
-_NOTABLE_WAIT = 0.1
 _VERDICTS = {
     "copies": (
         "workers are copying the pages that they inherited, as reading Python objects makes them do",
@@ -87,7 +87,7 @@ def summarise(tree: Tree, budget: Budget) -> tuple[dict[str, Any], list[Finding]
         )
         fix = "Go by the memory that is left, or watch the job outside the sandbox (such as gVisor)."
         findings.append(Finding("warning", "sharing-hidden", message, fix, forks))
-    if slow := [row for row in rows if (row["waiting"] or 0) >= _NOTABLE_WAIT]:
+    if slow := [row for row in rows if (row["waiting"] or 0) >= NOTABLE_WAIT]:
         places = [
             {"place": f"{row['role']}, pid {row['pid']}", "detail": f"{row['waiting']:.0%}"} for row in slow
         ]
@@ -114,7 +114,7 @@ def cells(row: dict[str, Any]) -> list[str]:
     return [str(row["pid"]), *sizes, speed, row["verdict"] or "", "  " * row["depth"] + printable(name)]
 
 
-HEADINGS = ["PID", "PRIVATE", "PSS", "SHARED", "A MINUTE", "", "PROCESS"]
+HEADINGS = ["PID", "PRIVATE", "PSS", "SHARED", "GROWS/MIN", "", "PROCESS"]
 
 
 def outlook(facts: dict[str, Any]) -> str:

@@ -166,8 +166,9 @@ _SYMPTOMS = [
             "not a tiff file",
         ),
         "an image is damaged, too large for its reader, or not what the annotations say",
-        "`onecopy check ANNOTATIONS IMAGES` decodes every image, and names those that fail or have another "
-        "size. If it names none, your reader is stricter: print the file name in __getitem__.",
+        "`onecopy check FOLDER`, or `onecopy check ANNOTATIONS IMAGES`, decodes every image, and names those "
+        "that fail or have another size. If it names none, your reader is stricter: print the file name in "
+        "__getitem__.",
     ),
     _Symptom(
         "loader-timeout",

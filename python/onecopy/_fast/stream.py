@@ -120,8 +120,9 @@ class Stream:
         assert self._engine
         made, native = self._engine.next(), self._job.parts[run.samples[0].part]
         native.origins.keep_up()
-        for stage in self.seconds:
-            self.seconds[stage] += made["totals"][stage]
+        if made["rows"]:  # a batch whose images all failed has nothing but its failures
+            for stage in self.seconds:
+                self.seconds[stage] += made["totals"][stage]
         problem = str(made["failures"][0]).partition(" This is image id")[0] if made["failures"] else None
         problem = made.get("examples", {}).get("damaged_images", problem)
         if not made["rows"] or made["totals"]["damaged_images"]:

@@ -43,7 +43,7 @@ def iterator_for(loader: Any, identity_in_store: StoreIdentity, wants_cache: boo
     cache = ", with the machine's pixel cache" if job.parts[0].caches else ""
     notices.replaced(
         f"the transforms of {name}",
-        f"the loader of {name} runs on native threads ({default_threads()} a rank){cache}.",
+        f"the loader of {name} runs on native threads ({default_threads()} for each rank){cache}.",
         subject=repr([part.key for part in job.parts]),
     )
     if any(part.translation.is_random for part in job.parts):

@@ -66,3 +66,13 @@ def site_folders(python: str) -> list[str]:
     library = os.path.join(os.path.dirname(folder), "lib")
     versions = os.listdir(library) if os.path.isdir(library) else []
     return [f"{library}/{name}/site-packages" for name in versions if name.startswith("python3")]
+
+
+def advice_for(program: str) -> str:
+    """For one that could not be started."""
+    if os.path.isfile(program):
+        return "Put `python` or `bash` before a script."
+    variable, equals, _ = program.partition("=")
+    if equals and variable.isidentifier():
+        return f"To set a variable, put `env` before it: `env {variable}=... COMMAND`."
+    return "Check its name."

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from onecopy._profile.records import COLLATING, DATASET, MOVING, READING, TRANSFORM
 from onecopy._profile.summary import Summary
+from onecopy._run.waits import NOTABLE_WAIT
 from onecopy._sizes import format_size
 
-_NEGLIGIBLE_WAIT = 0.1
 _DOMINANT = 0.4  # a share of a sample's time that makes one thing the cause
 _WORTHWHILE = 1.1
 
@@ -78,7 +78,7 @@ def _of_stages(run: Summary, model: _Model) -> Iterator[Cause]:
             "slow-transform" if is_transform else "slow-dataset",
             f"{'A slow transform' if is_transform else 'Slow dataset code'}: {top.name} takes "
             f"{top.share:.0%} of a sample's time",
-            "Try `onecopy run --fast`, which replaces the usual transforms. Or halve its time.",
+            "Try `onecopy run --fast`, which replaces the usual transforms. Or make it twice as fast.",
             model.gain(saved=top.share / 2),
         )
     if (carrying := _share(run, COLLATING, MOVING)) >= _DOMINANT:
@@ -115,7 +115,7 @@ def _of_workers(run: Summary, model: _Model) -> Iterator[Cause]:
 
 def causes_of(run: Summary) -> list[Cause]:
     """The one with the largest gain first."""
-    if run.waiting < _NEGLIGIBLE_WAIT:
+    if run.waiting < NOTABLE_WAIT:
         message = f"The model is the bottleneck: the trainer waits for data {run.waiting:.0%} of its time"
         return [Cause("model", message, "Leave the loader as it is, and profile the model.", None)]
     model = _Model(run)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from onecopy._diagnose.findings import wrapped
 from onecopy._profile import job
 from onecopy._profile.records import COMPARED_BATCHES, Batch
-from onecopy._profile.screen import milliseconds
+from onecopy._profile.screen import caveats, milliseconds
 from onecopy._profile.summary import Summary, main_loaders, summarise
+from onecopy._run.waits import NOTABLE_WAIT
 from onecopy._sizes import format_size
 
 PLAIN, RUN, FAST = "plain", "onecopy run", "onecopy run --fast"
@@ -80,8 +81,8 @@ def judge(plain: list[Batch], ours: list[Batch], *, draws_anew: bool) -> tuple[s
         return DIFFERENT, f"The batches differ from the plain run's: {problem}."
     if draws_anew:
         return ALIKE, (
-            f"The first {count} batches have the plain run's keys, types and dimensions, and its means "
-            "within chance. They cannot be equal: the native threads draw other random numbers."
+            f"The first {count} batches have the plain run's keys, types and dimensions, and their means "
+            "differ no more than by chance. They cannot be equal: --fast uses other random numbers."
         )
     return DIFFERENT, (
         f"Batch {odd + 1} differs from the plain run's, though form and statistics agree. A job that "
@@ -111,10 +112,17 @@ def compare(command: list[str], steps: int | None, seconds: float | None) -> lis
 
 def lines_of(rows: list[Row]) -> list[str]:
     form = "{:<19} {:>9} {:>6} {:>6} {:>12} {:>9}   {}"
-    lines = [form.format("", "Samples/s", "Speed", "Waits", "CPU a sample", "Memory", "Batches")]
+    lines = [form.format("", "Samples/s", "Speed", "Waits", "CPU/sample", "Memory", "Batches")]
     for row in rows:
         run, speed = row.run, row.run.samples_per_second / rows[0].run.samples_per_second
         figures = f"{run.samples_per_second:,.1f}", f"{speed:.1f}x", f"{run.waiting:.0%}"
         costs = milliseconds(run.cpu_per_sample), format_size(run.peak_memory)
         lines.append(form.format(row.way, *figures, *costs, row.batches).rstrip())
+    lines += caveats(min(row.run.steps for row in rows))
+    if (waiting := rows[0].run.waiting) < NOTABLE_WAIT:
+        note = (
+            f"The plain run waits for data only {waiting:.0%} of its time, so the model is the bottleneck. A "
+            "difference in speed comes from noise, or from cores that the loader leaves to the model."
+        )
+        lines.append(wrapped(note, hanging=""))
     return [*lines, "", *(wrapped(f"{row.way}: {row.detail}") for row in rows[1:])]

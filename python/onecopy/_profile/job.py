@@ -130,7 +130,7 @@ def run(command: list[str], steps: int | None, seconds: float | None, *, is_comp
                 command, env=os.environ | settings, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
             )
         except OSError as error:
-            raise file_error(command[0], "run it", error, "Give the training command after --.") from None
+            raise file_error(command[0], "run it", error, commands.advice_for(command[0])) from None
         is_stopping = threading.Event()
         copier = threading.Thread(target=_pass_on, args=(child.stdout, is_stopping), daemon=True)
         copier.start()

@@ -4,6 +4,7 @@ import statistics
 
 from onecopy._diagnose.findings import wrapped
 from onecopy._profile.advice import Cause
+from onecopy._profile.records import READING
 from onecopy._profile.summary import Rank, Stage, Summary
 from onecopy._sizes import format_size
 from onecopy._terminal import printable
@@ -32,7 +33,9 @@ def setting(run: Summary) -> str:
 
 
 def label_of(stage: Stage) -> str:
-    return printable(f"{stage.stage}: {stage.name}" if stage.name else stage.stage)
+    if not stage.name:  # a stack does not tell the two apart, and decoding is usually the larger
+        return "reading and decoding" if stage.stage == READING else stage.stage
+    return printable(f"{stage.stage}: {stage.name}")
 
 
 def shown_stages(run: Summary) -> list[Stage]:
@@ -57,6 +60,11 @@ def advice_text(cause: Cause) -> str:
     return f"{cause.message}. {cause.fix}{gain}"
 
 
+def caveats(steps: int) -> list[str]:
+    rough = f"These figures are rough, since only {steps} steps were timed. Raise --steps."
+    return [rough] if steps < _FEW_STEPS else []
+
+
 def lines_of(run: Summary, causes: list[Cause]) -> list[str]:
     lines = [headline(run), wrapped(setting(run), hanging=""), ""]
     lines.append(f"A sample takes {milliseconds(run.loading_per_sample)} to load:")
@@ -65,13 +73,12 @@ def lines_of(run: Summary, causes: list[Cause]) -> list[str]:
         label = label_of(stage)
         label = label if len(label) <= _LABEL else f"{label[: _LABEL - 3]}..."
         lines.append(f"  {label:<{_LABEL}} {milliseconds(stage.seconds):>9} {stage.share:>4.0%} {bar}")
-    lines += ["", f"Memory, at its peak of {format_size(run.peak_memory)} in all:"]
+    lines += ["", f"Memory peaked at {format_size(run.peak_memory)} in all. Each process's own peak:"]
     slowest = sorted(run.ranks, key=lambda rank: -rank.waiting)[:_MAX_RANKS]
     rows = [MEMORY_HEADINGS, *(memory_cells(rank) for rank in run.ranks if rank in slowest)]
     lines += ["  {:>4} {:>6} {:>9}   {}".format(*row) for row in rows]
     if hidden := len(run.ranks) - len(slowest):
         lines.append(f"  and {hidden} ranks that wait less: see --json")
-    if run.steps < _FEW_STEPS:
-        lines.append("These figures are rough, since there were so few steps.")
+    lines += caveats(run.steps)
     lines += ["", "What to do:", *(wrapped(f"- {advice_text(cause)}", "  ") for cause in causes[:3])]
     return [line.rstrip() for line in lines]

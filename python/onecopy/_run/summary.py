@@ -45,5 +45,5 @@ def lines_of(events: list[Event]) -> list[str]:
             "reproducible: among runs with --fast, whose random numbers are not those of a plain run"
         )
     else:
-        lines.append("reproducible: as much as without onecopy")
+        lines.append("reproducible: yes, if a plain run is")
     return ["onecopy summary", *(f"  {line}" for line in lines)]

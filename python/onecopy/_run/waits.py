@@ -12,6 +12,8 @@ from typing import Any
 from onecopy._cache import cache_folder
 from onecopy._environment import run_name
 
+NOTABLE_WAIT = 0.1  # with a smaller share, the loader is not worth anyone's attention
+
 _KEY = "waits"
 _PUBLISH_SECONDS = 1.0
 _REMEMBERED = 60  # publications

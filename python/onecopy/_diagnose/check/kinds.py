@@ -11,7 +11,7 @@ _FIX_BOX = (
     "In COCO, write each box as [x, y, width, height] in pixels. In other formats, correct those boxes."
 )
 _FIX_MASK = "Export those masks again, or remove their annotations."
-_FIX_FILE = "Download or copy those files again, or remove their images from the annotations."
+_FIX_FILE = "Download or copy those files again, or remove those images from the data set."
 _FIX_SIZE = "Correct the width and height, and check that the labels were drawn on the image as it is now."
 
 # Each kind has what it means, and its fix. Errors stop or spoil training.
