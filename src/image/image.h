@@ -97,18 +97,25 @@ class Image {
     size_ = size;
     channels_ = channels;
     pixels_.resize(0);
-    pixels_.room(size.pixels() * channels + kSlackBytes);
+    pixels_.room(kAlignment - 1 + size.pixels() * channels + kSlackBytes);
     pixels_.resize(size.pixels() * channels);
   }
   [[nodiscard]] Size size() const { return size_; }
   [[nodiscard]] size_t bytes() const { return pixels_.size(); }
-  [[nodiscard]] uint8_t* row(int y) const { return pixels_.data() + size_t(y) * size_.width * channels_; }
+  [[nodiscard]] uint8_t* row(int y) const {
+    const size_t start = -reinterpret_cast<uintptr_t>(pixels_.data()) % kAlignment;
+    return pixels_.data() + start + size_t(y) * size_.width * channels_;
+  }
   [[nodiscard]] Surface surface() const {
     return {row(0), size_, size_t(size_.width) * channels_, channels_};
   }
   [[nodiscard]] View view() const { return surface().view(); }
 
  private:
+  // malloc's large blocks start 16 bytes into a page. On AMD's Zen 3, the kernel reads a file into such an
+  // address at a quarter of the speed.
+  static constexpr size_t kAlignment = 64;
+
   Size size_;
   int channels_ = 3;
   Buffer pixels_;

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <new>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -82,24 +81,15 @@ class Buffer {
   }
 
  private:
-  // malloc's large blocks start 16 bytes into a page. On AMD's Zen 3, the kernel reads a file into such
-  // an address at a quarter of the speed.
-  static constexpr std::align_val_t kAlignment{64};
-
-  struct Free {
-    void operator()(uint8_t* bytes) const noexcept { ::operator delete(bytes, kAlignment); }
-  };
-  using Memory = std::unique_ptr<uint8_t, Free>;
-
   [[gnu::noinline]] void grow(size_t needed) {
     const size_t capacity = std::max({needed, capacity_ * 2, size_t{256}});
-    Memory larger(static_cast<uint8_t*>(::operator new(capacity, kAlignment)));
+    auto larger = std::make_unique_for_overwrite<uint8_t[]>(capacity);
     if (size_ != 0) std::memcpy(larger.get(), data(), size_);
     data_ = std::move(larger);
     capacity_ = capacity;
   }
 
-  Memory data_;
+  std::unique_ptr<uint8_t[]> data_;
   size_t size_ = 0;
   size_t capacity_ = 0;
 };

@@ -1,4 +1,4 @@
-// What can be wrong with a record, and who hears of it. docs/records.md has the three grades of fault.
+// What can be wrong with a record, and who hears of it. docs/formats.md has the three grades of fault.
 // A fault's kind is its name in `onecopy check`.
 #pragma once
 

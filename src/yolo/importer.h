@@ -21,7 +21,7 @@ struct ImportOptions {
   std::function<void(size_t)> on_progress;
 };
 
-// Writes a store with the canonical record of each sample (docs/records.md). A file that is wrong
+// Writes a store with the canonical record of each sample (docs/formats.md). A file that is wrong
 // becomes a fault in its record. A failure that may pass, such as a disk's, throws, so that no store keeps
 // it.
 void import_samples(const Listing& listing, const File& target, const ImportOptions& options,

@@ -9,7 +9,7 @@ namespace {
 
 using namespace image;
 
-TEST(Image, PixelsStartOnACacheLineSoThatFilesReadIntoThemQuickly) {
+TEST(Image, StartsOnACacheLineSoThatFilesReadIntoItQuickly) {
   Image image;
   for (const int side : {1, 30, 640, 2000}) {
     image.resize({side, side});
