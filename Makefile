@@ -13,8 +13,8 @@ GPU_PYTHON ?= 3.12
 DEVICE ?= cuda
 WHEELS := build/wheels/tools/bin/python scripts/wheels/build.py
 
-.PHONY: demo five-failures test test-python test-cpp test-threads test-arm test-frameworks test-gpu gpu-kit \
-	test-posix test-wheel test-windows lint docs format wheel wheels windows-wheels fuzz benchmark build-packages s3-server
+.PHONY: demo five-failures test test-python test-cpp test-threads test-arm frameworks test-frameworks test-gpu \
+	gpu-kit test-posix test-wheel test-windows lint docs format wheel wheels windows-wheels fuzz benchmark build-packages s3-server
 
 demo: .venv/onecopy.stamp
 ifeq ($(ANNOTATIONS)$(IMAGES),)
@@ -39,7 +39,9 @@ s3-server:
 	test -x build/s3-server/bin/weed || micromamba create --quiet --yes --prefix "$(CURDIR)/build/s3-server" \
 		--channel conda-forge seaweedfs
 
-test-frameworks: $(FRAMEWORKS:%=build/frameworks/%.stamp)
+frameworks: $(FRAMEWORKS:%=build/frameworks/%.stamp)
+
+test-frameworks: frameworks
 	set -e; for name in $(FRAMEWORKS); do \
 		build/frameworks/$$name/bin/python -m pytest tests/frameworks/$$name $(ARGS); done
 

@@ -19,6 +19,10 @@ if "fork" in multiprocessing.get_all_start_methods()[1:]:
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Idle threads of OpenMP and OpenBLAS spin, which takes the cores from the tests that run beside them.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
 if WINDOWS:
     import by_value
 

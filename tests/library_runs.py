@@ -59,6 +59,7 @@ def perform(program, folder, kills):
             kill_a_worker(outcome.kills)
             outcome.kills += 1
 
+    shared_cache.clear()  # of what earlier tests left in it
     gc.freeze()  # or each collection would walk all the libraries
     random.seed(0)
     np.random.seed(0)

@@ -1,4 +1,4 @@
-"""Rewrites a COCO file of real photos as a YOLO set, for any of Ultralytics' tasks."""
+"""Rewrites the sample COCO set as a YOLO set, for any of Ultralytics' tasks."""
 
 import json
 import shutil
@@ -6,6 +6,8 @@ import shutil
 import cv2
 import numpy as np
 import yaml
+
+from sample_sets import SETS
 
 DESCRIPTION = {"train": "images", "val": "images", "names": {label: str(label) for label in range(91)}}
 POSE = {"kpt_shape": [3, 3], "flip_idx": [0, 2, 1]}
@@ -24,9 +26,9 @@ def _row(annotation, task, size):
     return np.concatenate([box, points.ravel()]) if task == "pose" else box
 
 
-def write_yolo_photos(root, annotations, photos, task):
+def write_yolo_photos(root, task):
     """Gives the content of its data.yaml."""
-    coco = json.loads(annotations.read_text())
+    coco = json.loads((SETS / "coco/annotations/instances_train2017.json").read_text())
     for name in ("images", "labels"):
         (root / name).mkdir(parents=True)
     rows = {image["id"]: [] for image in coco["images"]}
@@ -37,7 +39,7 @@ def write_yolo_photos(root, annotations, photos, task):
                 f"{each['category_id']} {' '.join(f'{value:.6f}' for value in row)}\n"
             )
     for image in coco["images"]:
-        shutil.copyfile(photos / image["file_name"], root / f"images/{image['id']:08}.jpg")
+        shutil.copyfile(SETS / "coco/train2017" / image["file_name"], root / f"images/{image['id']:08}.jpg")
         (root / f"labels/{image['id']:08}.txt").write_text("".join(rows[image["id"]]))
     description = DESCRIPTION | (POSE if task == "pose" else {})
     (root / "data.yaml").write_text(yaml.safe_dump(description))

@@ -167,8 +167,7 @@ def test_real_sets_pass_every_command(tmp_path, run, path):
 
 def test_feed_says_which_split_and_folder_it_chose(tmp_path, run):
     status, text = run("feed", write_yolo(tmp_path, [ROW]), "--size", 32)
-    [line] = [line for line in text.splitlines() if line.startswith("Images")]
-    assert (status, str(tmp_path) in line, line.endswith("(the split train)")) == (0, True, True)
+    assert (status, f"Images {tmp_path}" in text, "(the split train)" in text) == (0, True, True), text
 
 
 def test_import_and_check_take_a_set_with_no_training_split(tmp_path, run):

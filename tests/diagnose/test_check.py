@@ -1,4 +1,4 @@
-"""Every kind of fault is planted in real data, and must be found at its place."""
+"""Every kind of fault is planted in a sound data set, and must be found at its place."""
 
 import json
 import os
@@ -19,9 +19,10 @@ from onecopy._diagnose.check.kinds import KINDS
 from onecopy._formats import Request, detect
 from sample_coco import noise, write_coco
 from sample_scenes import VERSION, write_scenes
+from sample_sets import SETS
 from support import DATA, needs_data
 
-TRAIN = DATA / "coco/annotations/instances_train2017.json"
+TRAIN = "coco/annotations/instances_train2017.json"
 OF_ONE_RECORD = set(KINDS) - {
     "fractional-boxes",
     "mostly-crowds",
@@ -46,7 +47,7 @@ def check_here(path, images=None):
 
 @needs_data
 def test_untouched_real_files_give_no_finding():
-    assert checked(TRAIN, DATA / "coco/train2017") == {}
+    assert checked(DATA / TRAIN, DATA / "coco/train2017") == {}
     others = [
         "lvis/lvis_val_100.json",
         "coco/panoptic/panoptic_examples.json",
@@ -60,8 +61,8 @@ def test_untouched_real_files_give_no_finding():
 @pytest.fixture
 def planted(tmp_path):
     content, folder = (
-        json.loads(TRAIN.read_bytes()),
-        shutil.copytree(DATA / "coco/train2017", tmp_path / "images", copy_function=shutil.copyfile),
+        json.loads((SETS / TRAIN).read_bytes()),
+        shutil.copytree(SETS / "coco/train2017", tmp_path / "images", copy_function=shutil.copyfile),
     )
     boxes, images = content["annotations"], content["images"]
     size = next([i["height"], i["width"]] for i in images if i["id"] == boxes[13]["image_id"])
@@ -89,9 +90,9 @@ def planted(tmp_path):
     del boxes[17]["id"]
     files = [folder / image["file_name"] for image in images]
     files[0].unlink()
-    files[1].write_bytes(files[1].read_bytes()[:20_000])
+    files[1].write_bytes(files[1].read_bytes()[: files[1].stat().st_size // 2])
     Image.open(files[2]).copy().save(files[2], "PNG")
-    images[3]["width"] += 1
+    images[9]["width"] += 1
     (exif := Image.Exif())[0x0112] = 6
     Image.open(files[4]).copy().save(files[4], exif=exif)
     files[5].write_text("<html>")
@@ -103,7 +104,6 @@ def planted(tmp_path):
     return tmp_path / "planted.json", folder
 
 
-@needs_data
 def test_every_planted_fault_is_found_and_nothing_else(planted):
     def at(field, *rows):
         return [f"$.annotations[{row}].{field}" for row in rows]
@@ -134,7 +134,7 @@ def test_every_planted_fault_is_found_and_nothing_else(planted):
         "degenerate-polygon": at("segmentation", 11, 14, 15),
         "no-segmentation": at("segmentation", 12),
         "bad-rle": at("segmentation.counts", 13) + at("segmentation.size", 16),
-        "wrong-size": ["$.images[3]", "$.images[4]"],
+        "wrong-size": ["$.images[4]", "$.images[9]"],
         "damaged-file": ["$.images[1]", "$.images[5]"],
         **{
             kind: [f"$.images[{row}]"]
@@ -153,7 +153,6 @@ def test_every_planted_fault_is_found_and_nothing_else(planted):
     assert len(text.splitlines()) <= 31
 
 
-@needs_data
 def test_show_draws_what_was_flagged_however_wrong_it_is(planted, tmp_path):
     result = run_onecopy(
         "show", *planted, "--flagged", "--limit", 64, "--json", "--out", tmp_path / "sheet.png"

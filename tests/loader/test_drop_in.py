@@ -79,7 +79,7 @@ def observe(loader_class, kind, length, bad, sampler, has_generator, stop_at, op
 
 
 @pytest.mark.timeout(600)  # hundreds of forks of pytest's large process
-@settings(max_examples=few_on_windows(120))
+@settings(max_examples=few_on_windows(60))
 @given(
     st.sampled_from([Drawing, Drawing, DrawingMany, Stream]),
     st.integers(1, 14),

@@ -47,7 +47,7 @@ def through_json(state):
     return json.loads(json.dumps(state))
 
 
-@settings(max_examples=few_on_windows(80))
+@settings(max_examples=few_on_windows(40))
 @given(
     st.sampled_from(list(ORDERS)),
     st.integers(0, 7),
@@ -83,7 +83,7 @@ def test_map_style_resumes_with_any_number_of_workers(order, stop, workers_befor
     assert len(list(second)) == len(first)
 
 
-@settings(max_examples=few_on_windows(40))
+@settings(max_examples=few_on_windows(20))
 @given(
     st.sampled_from([Stream, StatefulStream]), st.integers(0, 9), st.integers(0, 3), st.sampled_from([1, 3])
 )

@@ -11,6 +11,7 @@ from pycocotools.coco import COCO
 import onecopy
 from onecopy import vision
 from sample_coco import noise, write_coco
+from sample_sets import SETS
 from support import DATA, exact, needs_data, path_pattern
 
 IMAGE = {"id": 1, "file_name": "a.png", "width": 40, "height": 20}
@@ -22,10 +23,9 @@ def pipeline_of(tmp_path, *coco, **options):
     return vision.Pipeline(vision.Detection(write_coco(tmp_path, *coco), tmp_path), output="numpy", **options)
 
 
-@needs_data
 @pytest.mark.parametrize("flip", [0, 1])
-def test_real_coco_batches_match_pycocotools_and_pillow(flip):
-    path, folder = DATA / "coco/annotations/instances_train2017.json", DATA / "coco/train2017"
+def test_coco_batches_match_pycocotools_and_pillow(flip):
+    path, folder = SETS / "coco/annotations/instances_train2017.json", SETS / "coco/train2017"
     coco, dataset = COCO(path), vision.Detection(path, folder)
     expected = [{**image, "annotations": coco.imgToAnns[image["id"]]} for image in coco.dataset["images"]]
     assert exact(list(pickle.loads(pickle.dumps(dataset)))) == exact(expected)

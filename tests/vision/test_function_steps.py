@@ -7,14 +7,16 @@ import time
 import numpy as np
 import pytest
 import torchvision
+from torch.utils.data import Subset
 
 import onecopy
 from children import run_python
 from onecopy import vision
 from sample_coco import draw_coco
+from sample_sets import SETS
 from sampled import distance
-from support import DATA, needs_data
 from systems import needs_fork
+from yolo_photos import write_yolo_photos
 
 
 def run(dataset, steps, **options):
@@ -56,25 +58,24 @@ def test_batches_do_not_depend_on_threads(dataset):
     assert alone == several != other
 
 
-@needs_data
 @pytest.mark.parametrize(
-    ("path", "options"),
+    ("task", "options"),
     [
-        ("yolo/coco8-seg/coco8-seg.yaml", {"masks": "bits", "crowds": True, "first_label": 3}),
-        ("yolo/coco8-seg/coco8-seg.yaml", {"masks": "polygons", "bgr": True}),
-        ("yolo/coco8-seg/coco8-seg.yaml", {"masks": "overlap"}),
-        ("yolo/coco8-pose/coco8-pose.yaml", {"keypoints": True}),
-        ("yolo/dota8/dota8.yaml", {"oriented_boxes": True}),
-        ("semantic/voc", {}),
+        ("segment", {"masks": "bits", "crowds": True, "first_label": 3}),
+        ("segment", {"masks": "polygons", "bgr": True}),
+        ("segment", {"masks": "overlap"}),
+        ("pose", {"keypoints": True}),
+        ("obb", {"oriented_boxes": True}),
+        ("semantic", {}),
     ],
     ids=str,
 )
-def test_one_that_does_nothing_changes_nothing(path, options):
-    dataset = (
-        vision.Detection(DATA / path)
-        if options
-        else vision.Segmentation(DATA / "semantic/ade20k/images", DATA / "semantic/ade20k/annotations")
-    )
+def test_one_that_does_nothing_changes_nothing(tmp_path, task, options):
+    if task == "semantic":
+        dataset = vision.Segmentation(SETS / "semantic/ade20k/images", SETS / "semantic/ade20k/annotations")
+    else:
+        write_yolo_photos(tmp_path, task)
+        dataset = Subset(vision.Detection(tmp_path / "data.yaml"), range(8))
     before, after = [vision.Resize(200), vision.CenterCrop(150)], [vision.RandomFlip(1)]
     for plain, batch in zip(
         run(dataset, before + after, **options),

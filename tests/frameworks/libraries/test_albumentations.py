@@ -3,17 +3,19 @@
 import albumentations as A
 import numpy as np
 import pytest
+from torch.utils.data import Subset
 
 import onecopy
 from onecopy import vision
+from sample_sets import SETS
 from sampled import distance
-from support import DATA, needs_data
-
-pytestmark = needs_data
 
 
-def opened(name="coco8-seg"):
-    return vision.Detection(DATA / f"yolo/{name}/{name}.yaml")
+def opened(kind="instances"):
+    dataset = vision.Detection(SETS / f"coco/annotations/{kind}_train2017.json", SETS / "coco/train2017")
+    # With an odd side, the two round a centre crop differently.
+    even = [at for at, image in enumerate(dataset) if image["width"] % 2 == image["height"] % 2 == 0]
+    return Subset(dataset, even[:8])
 
 
 def run(dataset, steps, **options):
@@ -40,7 +42,7 @@ def test_labels_follow_as_they_do_our_own_steps(form, label_fields):
 def test_keypoints_follow():
     compose = A.Compose([A.CenterCrop(200, 200)], A.BboxParams("coco"), A.KeypointParams("xy"))
     found, expected = (
-        run(opened("coco8-pose"), [vision.Resize(420), step], keypoints=True)
+        run(opened("person_keypoints"), [vision.Resize(420), step], keypoints=True)
         for step in (compose, vision.CenterCrop(200))
     )
     for ours, theirs in zip(found, expected, strict=True):
@@ -49,7 +51,7 @@ def test_keypoints_follow():
 
 
 def test_label_maps_follow():
-    dataset = vision.Segmentation(DATA / "semantic/ade20k/images", DATA / "semantic/ade20k/annotations")
+    dataset = vision.Segmentation(SETS / "semantic/ade20k/images", SETS / "semantic/ade20k/annotations")
     found, expected = (
         run(dataset, steps) for steps in (A.Compose([A.HorizontalFlip(p=1)]), [vision.RandomFlip(1)])
     )

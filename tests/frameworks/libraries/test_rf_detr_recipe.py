@@ -5,11 +5,11 @@ import torch
 from rfdetr.datasets.coco import CocoDetection, make_coco_transforms_square_div_64
 
 from onecopy import vision
+from sample_sets import SETS
 from sampled import PixelErrors, answering, assert_sampled_alike, distance, each_sample
-from support import DATA, needs_data
 
-pytestmark = [needs_data, pytest.mark.filterwarnings("ignore:RF-DETR has changed")]
-FILES = DATA / "coco/annotations/instances_train2017.json", DATA / "coco/train2017"
+pytestmark = pytest.mark.filterwarnings("ignore:RF-DETR has changed")
+FILES = SETS / "coco/annotations/instances_train2017.json", SETS / "coco/train2017"
 STD = torch.tensor([58.395, 57.12, 57.375])[:, None, None]
 
 

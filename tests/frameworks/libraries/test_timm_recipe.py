@@ -13,14 +13,13 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import InterpolationMode
 
 from onecopy import vision
+from sample_sets import SETS
 from sampled import PixelErrors, answering, assert_sampled_alike, distance, each_sample
-from support import DATA, needs_data
 
-pytestmark = needs_data
 POLICY = "rand-m9-mstd0.5-inc1"
 MEAN, STD = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]])[:, :, None, None]
 FILTERS = [Image.BILINEAR, Image.BICUBIC]
-PHOTOS = DATA / "coco"
+PHOTOS = SETS / "coco"
 
 
 def levels_of(image):

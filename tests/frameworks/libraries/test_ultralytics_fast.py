@@ -20,16 +20,13 @@ from onecopy._cache import entry_sets
 from onecopy._fast.frameworks.ultralytics import in_one_order
 from onecopy._integrations.libraries import fast_loaders
 from sample_photos import settle
-from sample_sets import SETS
 from yolo_photos import write_yolo_photos
 
 
 @pytest.fixture
 def loaders(tmp_path):
     def of_task(task, mode="train", **settings):
-        data = write_yolo_photos(
-            tmp_path, SETS / "coco/annotations/instances_train2017.json", SETS / "coco/train2017", task
-        )
+        data = write_yolo_photos(tmp_path, task)
         settle()
 
         def make(**changes):

@@ -12,10 +12,9 @@ from mmdet.utils import register_all_modules
 from mmengine import Config
 
 from onecopy import vision
+from sample_sets import SETS
 from sampled import PixelErrors, answering, assert_sampled_alike, distance, each_sample
-from support import DATA, needs_data
 
-pytestmark = needs_data
 CONFIGS = {"yolox": "yolox/yolox_s_8xb8-300e_coco.py", "rtmdet": "rtmdet/rtmdet_s_8xb32-300e_coco.py"}
 RANDOM = [f"numpy.random.{name}" for name in ("uniform", "randint", "random_sample")]
 
@@ -27,7 +26,7 @@ def config_of(name):
 
 def dataset_of(options):
     inner = options.get("dataset", options)
-    inner.update(data_root=str(DATA / "coco"))
+    inner.update(data_root=str(SETS / "coco"))
     inner.update(ann_file="annotations/instances_train2017.json", data_prefix={"img": "train2017/"})
     return DATASETS.build(options)
 
@@ -172,7 +171,13 @@ def test_evaluation_equals_mmdetections(name):
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_samples_are_distributed_alike(name):
-    theirs = dataset_of(config_of(name).train_dataloader.dataset)
+    options, warm_up = config_of(name).train_dataloader.dataset, 50
+    # The comparison needs independent samples. RTMDet's caches hold a random few images for long, which makes
+    # its samples alike for a hundred on end. Here they hold the latest, of which the mosaic's are all 50.
+    for step in options.pipeline:
+        if step.type.startswith("Cached"):
+            step.update(random_pop=False, max_cached_images=warm_up if step.type == "CachedMosaic" else 20)
+    theirs = dataset_of(options)
     ours = recipe_of(name, getattr(theirs, "dataset", theirs), then=vision.Batch.to_mmdet)
     np.random.seed(0)
 
@@ -183,11 +188,11 @@ def test_samples_are_distributed_alike(name):
             float(image[:, ::8, ::8].float().mean()),
         ]
 
-    samples = (theirs[i] for i in np.random.randint(0, len(theirs), 330))
+    samples = (theirs[i % len(theirs)] for i in range(warm_up + 300))
     expected = [summary(each["inputs"], each["data_samples"].gt_instances.bboxes.tensor) for each in samples]
     found = [
         summary(each["inputs"][0], each["data_samples"][0].gt_instances.bboxes)
         for _ in range(12)
         for each in ours
     ]
-    assert_sampled_alike(found, expected[30:])
+    assert_sampled_alike(found, expected[warm_up:])
