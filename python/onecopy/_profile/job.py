@@ -22,7 +22,7 @@ from onecopy._profile.records import COMPARING_VARIABLE, FOLDER_VARIABLE, KINDS,
 
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 5.0
-_MEMORY_SHARE_OF_A_CORE = 0.005
+_MEMORY_SHARE_OF_A_CORE = 0.003
 # They end by themselves, once they have removed what the others leave behind.
 _CLEANERS = ("resource_tracker", "torch_shm_manager")
 

@@ -1,6 +1,7 @@
 """Where the time of making batches goes, in this process. A thread looks at the stacks now and then."""
 
 import collections
+import itertools
 import os
 import sys
 import threading
@@ -14,6 +15,8 @@ from onecopy._profile.records import Work
 from onecopy._run.notices import is_worker
 
 _LOOK_SECONDS = 0.0137  # no round number, which a periodic job would keep step with
+# At that rate, looking costs over 1% of a core. Only a short job needs so many looks.
+_QUICK_LOOKS, _LATER_LOOK_SECONDS = 100, 4 * _LOOK_SECONDS
 _REPORT_SECONDS = 0.05
 # The thread gets the GIL this soon. At the default of 5 ms it would see Python code mostly at its next
 # native call, and blame that.
@@ -35,8 +38,8 @@ class WorkMeter:
     def _look(self, root: CodeType) -> None:
         processes.block_all_signals()
         last = time.perf_counter()
-        while True:
-            time.sleep(_LOOK_SECONDS)
+        for looks in itertools.count():
+            time.sleep(_LOOK_SECONDS if looks < _QUICK_LOOKS else _LATER_LOOK_SECONDS)
             # Native code that holds the GIL delays a look, which then stands for all of that time.
             last, before = time.perf_counter(), last
             self._count_stacks(root, last - before)
