@@ -4,8 +4,6 @@ import functools
 import os
 import random
 import shutil
-import sys
-import textwrap
 
 import numpy as np
 import pytest
@@ -152,8 +150,8 @@ def test_a_subset_is_named_with_the_dataset_within(root):
         train, _ = random_split(datasets.ImageFolder(sys.argv[1], steps), [0.5, 0.5])
         next(iter(DataLoader(train, 2)))
     """
-    result = run_onecopy("run", "--fast", sys.executable, "-c", textwrap.dedent(code), root)
-    assert "the loader of a Subset of ImageFolder (" in result.stderr
+    _, notices = run_hooked(code, root, flags=["--fast"])
+    assert "the loader of a Subset of ImageFolder (" in notices[0]
 
 
 def test_a_seed_gives_the_same_batches_and_each_epoch_and_rank_others(root):

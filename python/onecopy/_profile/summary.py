@@ -71,12 +71,12 @@ def main_loaders(trace: Trace) -> dict[int, Loader]:
 
 
 def _too_few_batches(trace: Trace, count: int) -> InputError:
-    ending = "was stopped" if trace.exit_code is None else f"ended with status {trace.exit_code}"
     if trace.exit_code:
         return InputError(
             f"the command failed with status {trace.exit_code} after {count} batches, so there is nothing to "
             "report. Its own error is above, and `onecopy doctor --log FILE` explains a loader's errors."
         )
+    ending = "was stopped" if trace.exit_code is None else "ended with status 0"
     if count:
         return InputError(
             f"the command {ending} after {count} batches, which is too few. Let it run for longer."
