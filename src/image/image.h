@@ -114,7 +114,11 @@ class Image {
  private:
   // malloc's large blocks start 16 bytes into a page. On AMD's Zen 3, the kernel reads a file into such an
   // address at a quarter of the speed.
+#ifndef __SANITIZE_ADDRESS__
   static constexpr size_t kAlignment = 64;
+#else  // the padding would hide an overrun
+  static constexpr size_t kAlignment = 1;
+#endif
 
   Size size_;
   int channels_ = 3;
