@@ -120,11 +120,10 @@ class Stream:
         assert self._engine
         made, native = self._engine.next(), self._job.parts[run.samples[0].part]
         native.origins.keep_up()
-        if made["rows"]:  # a batch whose images all failed has nothing but its failures
-            for stage in self.seconds:
-                self.seconds[stage] += made["totals"][stage]
+        for stage in self.seconds:
+            self.seconds[stage] += made["totals"][stage]
         problem = str(made["failures"][0]).partition(" This is image id")[0] if made["failures"] else None
-        problem = made.get("examples", {}).get("damaged_images", problem)
+        problem = made["examples"].get("damaged_images", problem)
         if not made["rows"] or made["totals"]["damaged_images"]:
             return [str(problem)] * len(run.samples), None
         images = _images_of(made, run.recipe, native.translation.conventions.is_ragged)

@@ -165,13 +165,13 @@ nb::dict to_python(Batch& batch) {
   for (const Error& error : batch.failures) failures.append(to_exception(error));
   made["failures"] = failures;
   made["rows"] = for_each_frame(batch, [](const Frame& frame) { return frame.row; });
+  made["totals"] = totals_of(batch);
+  made["examples"] = examples_of(batch);
   if (batch.frames.empty()) return made;
 
   made["paths"] = for_each_frame(batch, [](const Frame& frame) {
     return own(PyUnicode_DecodeFSDefaultAndSize(frame.path.data(), Py_ssize_t(frame.path.size())));
   });
-  made["totals"] = totals_of(batch);
-  made["examples"] = examples_of(batch);
   if (batch.keeps_draws()) made["params"] = for_each_frame(batch, params_of);
   const auto [width, height] = batch.padded();
   made["bytes"] = array_over(batch.pixels(0), {size_t(batch.pixels(batch.frames.size()) - batch.pixels(0))},
