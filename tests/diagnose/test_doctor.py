@@ -141,6 +141,13 @@ def test_harmless_log_is_clean_and_a_missing_one_is_named(tmp_path):
     assert "no.log: cannot read the log" in run_onecopy("doctor", "--log", tmp_path / "no.log").stderr
 
 
+def test_a_file_without_a_flag_is_shown_the_flags():
+    result = run_onecopy("doctor", "train.log")
+    assert result.returncode == 2
+    assert "[--annotations PATH | --log" in result.stderr
+    assert "unrecognized arguments: train.log" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("files", "limit", "kills_group"),
     [

@@ -156,6 +156,7 @@ def test_it_is_live_on_a_narrow_terminal():
     [
         (["99999999"], "no process 99999999"),
         (["--", "nothing"], "nothing: cannot run it"),
+        (["--", __file__], "Put `python` or `bash` before a script"),
         (["--report", "/no/r.html", "1"], "cannot write"),
     ],
 )

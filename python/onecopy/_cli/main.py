@@ -44,6 +44,8 @@ def make_parser(command: str = "") -> argparse.ArgumentParser:
     modules = [_MODULES[command]] if command in _MODULES else list(_MODULES.values())
     for module in modules:
         importlib.import_module(f"{__package__}.{module}").add_parser(commands)
+    for each in commands.choices.values():
+        each.set_defaults(usage_error=each.error)
     return parser
 
 
@@ -54,7 +56,9 @@ def _dispatch(arguments: list[str]) -> int:
         if not arguments[1].startswith("-"):
             run.exec_command(arguments[1:], [])  # there is nothing to parse
         arguments = ["run", *run.with_cache_size(arguments[1:])]
-    options = make_parser(*arguments[:1]).parse_args(arguments)
+    options, unknown = make_parser(*arguments[:1]).parse_known_args(arguments)
+    if unknown:  # parse_args would show the usage of `onecopy`, which has none of this command's flags
+        options.usage_error(f"unrecognized arguments: {' '.join(unknown)}")
     return options.run(options) or 0
 
 

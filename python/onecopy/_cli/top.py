@@ -19,7 +19,7 @@ from onecopy._diagnose import growth_page, growth_summary
 from onecopy._diagnose.findings import conclude, wrapped
 from onecopy._diagnose.processes import Tree
 from onecopy._errors import InputError, file_error
-from onecopy._os.commands import exit_status, start
+from onecopy._os.commands import advice_for, exit_status, start
 from onecopy._os.memory import Budget, tightest_budget
 
 # Reading a process's proportional memory takes time in proportion to its size.
@@ -109,7 +109,7 @@ def _start(command: list[str], is_live: bool, as_json: bool) -> "subprocess.Pope
     try:
         child = start(command, **output)
     except OSError as error:
-        raise file_error(command[0], "run it", error, "Give a process id, or a command after --.") from None
+        raise file_error(command[0], "run it", error, advice_for(command[0])) from None
     signal.signal(signal.SIGTERM, lambda number, _: child.send_signal(number))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the command by itself
     return child
