@@ -11,7 +11,7 @@ from onecopy._terminal import printable
 
 _WIDTH, _HEIGHT, _LEFT, _MARGIN = 860, 240, 80, 28
 _COLOURS = {None: "#6b7785", "copies": "#d9822b", "leaks": "#c0392b"}
-STYLE = """
+_STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 880px; margin: 2em auto; padding: 0 1em; color: #222 }
 svg { width: 100% } svg text { font-size: 12px; fill: #555 } code { overflow-wrap: anywhere }
 table { border-collapse: collapse; width: 100% }
@@ -19,6 +19,15 @@ td, th { padding: 2px 8px; text-align: right; white-space: pre }
 td:last-child, th:last-child { text-align: left; white-space: pre-wrap; overflow-wrap: anywhere }
 tr { border-bottom: 1px solid #ddd } .error { color: #c0392b } .ended { color: #888 }
 """
+
+
+def page_of(title: str, body: str) -> str:
+    """Both are HTML."""
+    return (
+        '<!doctype html><html lang="en"><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width">'
+        f"<title>{title}</title><style>{_STYLE}</style>{body}</html>\n"
+    )
 
 
 def chart(title: str, processes: list[Process], figure: str) -> str:
@@ -73,14 +82,13 @@ def page(tree: Tree, facts: dict[str, Any], findings: list[Finding]) -> str:
     legend = ", ".join(
         f'<b style="color: {colour}">{kind or "steady"}</b>' for kind, colour in _COLOURS.items()
     )
-    return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width">'
-        f"<title>Memory of {command}</title><style>{STYLE}</style><h1>Memory over time</h1>"
+    return page_of(
+        f"Memory of {command}",
+        "<h1>Memory over time</h1>"
         f"<p><code>{command}</code></p><p>{escape(growth_summary.outlook(facts))}</p>"
         f"<h2>Findings</h2><ul>{items or '<li>Nothing grew steadily.</li>'}</ul>"
         f"{chart('All processes (PSS)', [tree.total], 'proportional')}"
         f"{chart('Private memory of each', tree.processes(), 'private')}<p>{legend}</p>"
         "<h2>Processes, as last seen</h2>"
-        f"<table>{table_row(growth_summary.HEADINGS, 'th')}{rows}</table></html>\n"
+        f"<table>{table_row(growth_summary.HEADINGS, 'th')}{rows}</table>",
     )

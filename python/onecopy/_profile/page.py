@@ -3,7 +3,7 @@
 import shlex
 from html import escape
 
-from onecopy._diagnose.growth_page import STYLE, chart, table_row
+from onecopy._diagnose.growth_page import chart, page_of, table_row
 from onecopy._profile import screen
 from onecopy._profile.advice import Cause
 from onecopy._profile.job import Trace
@@ -79,13 +79,12 @@ def page(trace: Trace, run: Summary, causes: list[Cause]) -> str:
         for stage in screen.shown_stages(run)
     )
     ranks = "".join(table_row(screen.memory_cells(rank)) for rank in run.ranks)
-    return (
-        '<!doctype html><html lang="en"><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width">'
-        f"<title>Profile of {command}</title><style>{STYLE}</style><h1>{screen.headline(run)}</h1>"
+    return page_of(
+        f"Profile of {command}",
+        f"<h1>{screen.headline(run)}</h1>"
         f"<p><code>{command}</code></p><p>{escape(printable(screen.setting(run)))}</p>"
         f"<h2>What to do</h2><ul>{advice}</ul>{_timeline(trace, run)}"
         f"<h2>Where a sample's time goes</h2><table>{stages}</table>"
         f"{chart('Memory of all processes (PSS)', [trace.tree.total], 'proportional')}"
-        f"<table>{table_row(screen.MEMORY_HEADINGS, 'th')}{ranks}</table></html>\n"
+        f"<table>{table_row(screen.MEMORY_HEADINGS, 'th')}{ranks}</table>",
     )
