@@ -128,4 +128,5 @@ def _drawn():
     return root
 
 
-SETS = DATA if os.environ.get("REAL_FILES") else _drawn()
+ARE_REAL = bool(os.environ.get("REAL_FILES"))
+SETS = DATA if ARE_REAL else _drawn()

@@ -11,12 +11,15 @@ from ultralytics.data import YOLODataset
 from ultralytics.nn.tasks import DetectionModel, OBBModel, PoseModel, SegmentationModel
 
 from onecopy import vision
+from sample_sets import ARE_REAL
 from sampled import PixelErrors, answering, assert_sampled_alike, distance, each_sample
 from yolo_photos import write_yolo_photos
 
 RANDOM = [f"random.{name}" for name in ("random", "uniform", "choices", "randint")] + [
     f"numpy.random.{name}" for name in ("uniform", "beta", "randint", "choice")
 ]
+# In pixels. Both sides work in float32, whose errors are larger on the drawn shapes.
+BOX_ERROR = 0.001 if ARE_REAL else 0.002
 NO_HSV = {"hsv_h": 0, "hsv_s": 0, "hsv_v": 0}
 TURNING = {"degrees": 30, "shear": 5, "flipud": 0.5}
 
@@ -87,7 +90,7 @@ def matched(ours, theirs, side=640):
         return torch.zeros(0, dtype=int)
     rows = [torch.cat([each["bboxes"][:, :4] * side, each["cls"]], 1).double() for each in (ours, theirs)]
     gaps, order = torch.cdist(*rows, p=np.inf).min(1)
-    assert gaps.max() < 0.002
+    assert gaps.max() < BOX_ERROR
     return order
 
 
@@ -119,7 +122,7 @@ def test_error_of_the_whole_default_recipe(tmp_path):
     errors = PixelErrors()
     for ours, theirs in pairs(*both(tmp_path, "detect"), {}):
         errors.add(ours["img"], theirs["img"])
-    errors.check(mean=0.05, over_two=0.0015, most=12)
+    errors.check(mean=0.05, over_two=0.001 if ARE_REAL else 0.0015, most=12)
 
 
 @pytest.mark.parametrize(
@@ -168,8 +171,9 @@ def test_oriented_boxes_are_the_same(tmp_path, settings):
         assert (ours["bboxes"][:, 2] >= ours["bboxes"][:, 3]).all()
         apart = (corners_of(ours["bboxes"])[:, :, None] - corners_of(theirs["bboxes"])[:, None]).abs()
         gaps += apart.amin(2).amax(1).tolist()
-        assert distance(ours["bboxes"][:, :4] * 640, theirs["bboxes"][:, :4] * 640) < 0.002
-    assert max(gaps) < 0.004  # which adds up the errors of the centre, a side and the angle
+        allowed = max(BOX_ERROR, 0.0015) if settings else BOX_ERROR
+        assert distance(ours["bboxes"][:, :4] * 640, theirs["bboxes"][:, :4] * 640) < allowed
+    assert max(gaps) < 2 * BOX_ERROR  # which adds up the errors of the centre, a side and the angle
 
 
 @pytest.mark.parametrize(("task", "imgsz"), [("detect", 640), ("segment", 320), ("pose", 800)])
