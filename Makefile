@@ -4,6 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libsimdjson-dev libxxhash-dev \
 	libjpeg-dev libspng-dev libwebp-dev libhwy-dev zlib1g-dev
+TEST_PACKAGES := iproute2 openssl strace
 SOURCES := CMakeLists.txt pyproject.toml python/onecopy_run.pth $(shell find cmake src -type f)
 PYTHON_FOLDERS := $(shell find python/onecopy -type d -not -name __pycache__)
 CPP_FILES := $(shell find src tests/cpp examples benchmarks -name '*.cpp' -o -name '*.h')
@@ -28,10 +29,17 @@ endif
 five-failures: .venv/onecopy.stamp .venv/test.stamp build/frameworks/mmtrack.stamp build/frameworks/detectron2.stamp
 	$(BIN)/python examples/five_failures/show.py $(ARGS)
 
-test: test-cpp test-python
+# The C++ tests are built and run in the time that pytest's processes spend waiting.
+test: .venv/onecopy.stamp .venv/test.stamp
+	scripts/apt-install $(BUILD_PACKAGES) $(TEST_PACKAGES) libgtest-dev
+	mkdir -p build
+	nice $(MAKE) test-cpp >build/test-cpp.log 2>&1 & \
+	$(MAKE) test-python; status=$$?; \
+	if wait $$!; then grep PASSED build/test-cpp.log; else cat build/test-cpp.log; status=1; fi; \
+	exit $$status
 
 test-python: .venv/onecopy.stamp .venv/test.stamp
-	scripts/apt-install iproute2 openssl strace
+	scripts/apt-install $(TEST_PACKAGES)
 	if command -v micromamba >/dev/null; then $(MAKE) s3-server; fi
 	$(BIN)/pytest --numprocesses logical --maxprocesses 8 --dist worksteal $(ARGS)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import cloudpickle
 import pytest
 
-from support import ROOT
+from support import ROOT, python_path
 from systems import WINDOWS
 
 SECONDS = 800 if WINDOWS else 170  # for one program
@@ -31,7 +31,7 @@ needs_mounts = pytest.mark.skipif(
 def start_python(code, *arguments, env=None, prefix=(), **options):
     return subprocess.Popen(
         [*prefix, sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
-        env={**os.environ, "PYTHONPATH": str(ROOT / "tests"), **(env or {})},
+        env={**os.environ, "PYTHONPATH": python_path("tests"), **(env or {})},
         text=True,
         **{"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
     )

@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 import signal
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from onecopy._cache.folder import cache_folder
-from support import DATA
+from support import DATA, python_path
 from systems import WINDOWS
 
 # The default before Python 3.14. Tests of the others name them, and pay seconds for each start.
@@ -22,6 +23,8 @@ if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
 # Idle threads of OpenMP and OpenBLAS spin, which takes the cores from the tests that run beside them.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+os.environ["PYTHONPATH"] = python_path("tests/startup")
 
 if WINDOWS:
     import by_value
@@ -48,6 +51,10 @@ def pytest_collection_modifyitems(config, items):
     if not DATA.is_dir():
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("real_files")])
         items[:] = [item for item in items if not item.get_closest_marker("real_files")]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection would walk every library and test, and copy their pages after a fork
 
 
 @pytest.fixture(autouse=True)

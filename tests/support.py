@@ -19,6 +19,11 @@ def skip_for_lack_of(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this needs {what}")
 
 
+def python_path(folder):
+    """A PYTHONPATH with that folder of the checkout before those that it has."""
+    return os.pathsep.join(filter(None, [str(ROOT / folder), os.environ.get("PYTHONPATH")]))
+
+
 def path_pattern(path):
     """A regular expression for it, with the slashes of any system."""
     return r"[/\\]".join(map(re.escape, re.split(r"[/\\]", str(path))))

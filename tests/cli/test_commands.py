@@ -11,7 +11,6 @@ import onecopy
 from children import run_onecopy
 from onecopy import cached
 from sample_coco import draw_coco, write_coco
-from sample_sets import SETS
 from support import DATA, ROOT, needs_data
 
 
@@ -111,8 +110,9 @@ def test_demo_data_feeds(tmp_path):
     assert "5 images and" in run_onecopy("feed", tmp_path / "annotations.json", tmp_path / "images").stdout
 
 
-def test_the_example_detector_lowers_its_loss():
-    photos = SETS / "coco/annotations/instances_train2017.json", SETS / "coco/train2017"
+def test_the_example_detector_lowers_its_loss(tmp_path):
+    run_example("draw_shapes.py", tmp_path, "--count", "12")
+    photos = tmp_path / "annotations.json", tmp_path / "images"
     losses = re.findall(r"loss ([\d.]+)", run_example("train_detector.py", *photos, "--epochs", "3"))
     assert len(losses) == 3
     assert float(losses[-1]) < 0.8 * float(losses[0])

@@ -43,7 +43,7 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     dataset = Annotations(sys.argv[1], "--view" in sys.argv)
     loader = torch.utils.data.DataLoader(
-        dataset, 64, shuffle=True, num_workers=4, collate_fn=sent_bytes, multiprocessing_context="spawn"
+        dataset, 64, shuffle=True, num_workers=2, collate_fn=sent_bytes, multiprocessing_context="spawn"
     )
     digest = hashlib.sha256()
     for samples, size in loader:

@@ -8,7 +8,7 @@ import pytest
 
 from children import ONECOPY, TORCHRUN
 from sample_coco import write_coco
-from support import ROOT
+from support import python_path
 from systems import needs_torchrun
 
 SCRIPT = """
@@ -86,7 +86,7 @@ def test_each_host_imports_once_and_a_killed_worker_disturbs_no_rank(tmp_path, h
                 **os.environ,
                 "GLOO_SOCKET_IFNAME": "wire",
                 "ONECOPY_CACHE": str(tmp_path / host),
-                "PYTHONPATH": str(ROOT / "tests"),
+                "PYTHONPATH": python_path("tests"),
             },
         )
         for number, host in enumerate(hosts)
