@@ -221,6 +221,26 @@ def test_plain_list_cannot_grow_a_worker_past_the_limit():
     assert peaks[1] < 60 << 20
 
 
+@needs_fork
+def test_a_collection_in_a_worker_copies_none_of_the_trainers_objects():
+    code = """
+        import gc, torch, onecopy
+        from onecopy._os.memory import private_memory
+        from sample_datasets import Calls
+        objects = [[] for _ in range(500_000)]
+
+        def collect(_):
+            before = private_memory()
+            gc.collect()
+            return private_memory() - before
+
+        for make in (torch.utils.data.DataLoader, onecopy.DataLoader):
+            print(*make(Calls(1, collect), None, num_workers=1))
+    """
+    torchs, ours = map(int, run_python(code).split())
+    assert 10 * ours < torchs
+
+
 def test_it_warns_instead_where_recycling_does_not_help_or_costs_a_long_replay():
     _, messages, loader = run(Drawing(30), max_worker_memory=1, num_workers=1)
     assert ("a fresh one would too" in messages[0], len(messages), loader.stats()["recycles"]) == (True, 1, 0)
