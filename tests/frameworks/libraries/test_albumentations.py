@@ -46,7 +46,9 @@ def test_keypoints_follow():
         for step in (compose, vision.CenterCrop(200))
     )
     for ours, theirs in zip(found, expected, strict=True):
-        assert distance(ours.keypoints[0], theirs.keypoints[0]) < 0.001
+        # Albumentations' image begins at the centre of its first pixel, and it drops points before that.
+        is_kept = (theirs.keypoints[0][..., :2] >= 0.5).all(axis=-1, keepdims=True)
+        assert distance(ours.keypoints[0], theirs.keypoints[0] * is_kept) < 0.001
     assert 0 < np.concatenate([each.keypoints[0][..., 2] > 0 for each in found]).mean() < 0.8
 
 

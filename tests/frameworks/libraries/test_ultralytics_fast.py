@@ -159,7 +159,7 @@ def test_entry_point_trains_closes_the_mosaic_and_validates(loaders, tmp_path, t
         [*ONECOPY, "run", "--fast", *command], cwd=tmp_path, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
-    assert "a rank), with the machine's pixel cache" in result.stderr
+    assert "for each rank), with the machine's pixel cache" in result.stderr
     assert "without --fast" not in result.stderr
     assert "left some" not in result.stderr
     with open(tmp_path / "train/results.csv") as file:
