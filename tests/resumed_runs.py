@@ -5,7 +5,7 @@ import subprocess
 
 from onecopy import vision
 from sample_coco import draw_coco
-from support import ROOT
+from support import python_path
 
 STEPS = 3  # in an epoch, on each rank
 
@@ -30,7 +30,7 @@ def save_runs(rank, runs):
 def check_runs(folder, monkeypatch, launcher, script, *, epochs, starts):
     draw_coco(folder, 24)
     (folder / "train.py").write_text(script)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=":")
+    monkeypatch.setenv("PYTHONPATH", python_path("tests"))
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
     subprocess.run([*launcher, "train.py"], cwd=folder, check=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from children import ONECOPY
-from support import ROOT
+from support import python_path
 
 PROGRAMS = Path(__file__).with_name("loader_programs.py")
 pytestmark = pytest.mark.parametrize("way", ["hooks", "onecopy"])
@@ -21,7 +21,7 @@ def report(program, way, device, *marker):
     prefix = [*ONECOPY, "run"] if way == "hooks" else []
     library = "onecopy" if way == "onecopy" else "torch"
     command = [*prefix, sys.executable, PROGRAMS, program, library, device, *marker]
-    environment = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
+    environment = {**os.environ, "PYTHONPATH": python_path("tests")}
     result = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=170)
     assert result.returncode == 0, result.stderr
     if way == "hooks":

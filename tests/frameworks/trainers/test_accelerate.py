@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from children import TORCHRUN
-from support import ROOT
+from support import python_path
 
 SCRIPT = """
 import json, os, signal, torch, onecopy
@@ -45,7 +45,7 @@ json.dump([whole, resumed, len(list(skipping))], open(f"rank{accelerator.process
 @pytest.mark.smoke
 def test_prepared_loader_is_sharded_skips_survives_and_resumes_in_mid_epoch(tmp_path, monkeypatch):
     (tmp_path / "train.py").write_text(SCRIPT)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setenv("PYTHONPATH", python_path("tests"))
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torchrun = [*TORCHRUN, "--nproc-per-node=2", "--standalone"]
     subprocess.run([*torchrun, "--local-addr=127.0.0.1", "train.py"], cwd=tmp_path, check=True)

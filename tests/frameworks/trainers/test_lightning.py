@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support import ROOT
+from support import python_path
 
 SCRIPT = """
 import json, os, signal, sys, lightning, torch, onecopy
@@ -48,7 +48,7 @@ json.dump(runs, open(f"rank{torch.distributed.get_rank()}.json", "w"))
 @pytest.mark.smoke
 def test_rebuilt_loader_skips_survives_and_resumes_in_mid_epoch(tmp_path, monkeypatch):
     (tmp_path / "train.py").write_text(SCRIPT)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setenv("PYTHONPATH", python_path("tests"))
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     subprocess.run([sys.executable, "train.py"], cwd=tmp_path, check=True)
     ranks = [json.loads((tmp_path / f"rank{rank}.json").read_text()) for rank in range(2)]
