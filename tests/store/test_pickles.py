@@ -19,7 +19,8 @@ import onecopy
 from onecopy import _old_names
 from onecopy._cache import store_file
 from onecopy._integrations.stored_records import StoredRecords
-from onecopy._store import as_handles, hook_made, store_of
+from onecopy._sending import sending
+from onecopy._store import hook_made, store_of
 from onecopy._store.edits.editable_list import EditableList
 from onecopy._store.edits.rows import EditedRows
 from onecopy._store.share.moving import move_into_stores
@@ -46,8 +47,8 @@ def indexed_dataset():
 )
 def test_what_a_hook_made_is_data_except_on_its_way_to_another_process(make):
     proxy = make(records())
-    with as_handles():
-        with as_handles():
+    with sending():
+        with sending():
             pass
         handle = pickle.dumps(proxy)
         with concurrent.futures.ThreadPoolExecutor(1) as pool:

@@ -7,7 +7,7 @@ from onecopy._store.cached import cached
 from onecopy._store.containers import SharedDict, SharedList, read_as_a_list_would
 from onecopy._store.json_import import import_json_into, member_table, open_json, open_json_folder
 from onecopy._store.plain import measure_plain, same_exactly
-from onecopy._store.proxy import Proxy, Reduced, as_handles, hook_made
+from onecopy._store.proxy import Proxy, Reduced, hook_made
 from onecopy._store.writing import store_in_memory, store_of, writer_of
 
 __all__ = [
@@ -15,7 +15,6 @@ __all__ = [
     "Reduced",
     "SharedDict",
     "SharedList",
-    "as_handles",
     "cached",
     "hook_made",
     "import_json_into",

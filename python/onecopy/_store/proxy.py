@@ -1,39 +1,20 @@
-"""Proxies: objects over a store that pickle either as a handle or as the data that they replace.
+"""Proxies: objects over a store that pickle either with their store or as the data that they replace.
 
 What a hook made pickles as data, since the program did not ask for a store:
 
 - `hook_made(EditableList(EditedRows(store)))` marks a proxy, with its copies and the indexes over it.
-- `proxy_like`, `move_into_stores` and `PackedRecords` need no mark: theirs have it.
+- `proxy_like`, `move_into_stores` and `StoredRecords` need no mark: theirs have it.
 - A class of a hook's own derives from `Proxy`, and gives both of its forms.
 """
 
-import contextlib
 import copy
-import threading
-from collections.abc import Iterator
-from multiprocessing.reduction import ForkingPickler
 from typing import Any, TypeVar
+
+from onecopy._sending import is_sending
 
 _Self = TypeVar("_Self", bound="Proxy")
 _Container = TypeVar("_Container")
 Reduced = tuple[Any, ...]  # what __reduce__ returns
-
-_this_thread = threading.local()
-
-
-def _wants_handles() -> bool:
-    return getattr(_this_thread, "wants_handles", False)
-
-
-@contextlib.contextmanager
-def as_handles() -> Iterator[None]:
-    """Within it, all that this thread pickles is for a process on this machine, and goes as handles."""
-    before = _wants_handles()
-    _this_thread.wants_handles = True
-    try:
-        yield
-    finally:
-        _this_thread.wants_handles = before
 
 
 def hook_made(proxy: _Container) -> _Container:
@@ -43,12 +24,8 @@ def hook_made(proxy: _Container) -> _Container:
 
 
 class Proxy:
-    """One that a hook made pickles as data, because the program may be saving it. It is a handle only
-    for multiprocessing and within `as_handles()`. Copies never read the store."""
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        ForkingPickler.register(cls, cls.reduce_to_handle)
+    """One that a hook made is saved as plain data, and is a proxy only when it is sent to another process.
+    Copies never read the store."""
 
     @property
     def is_hook_made(self) -> bool:
@@ -62,7 +39,7 @@ class Proxy:
         raise NotImplementedError
 
     def __reduce__(self) -> Reduced:
-        if self.is_hook_made and not _wants_handles():
+        if self.is_hook_made and not is_sending():
             # A pickler keeps every record that it has written, so each stays one object by every route.
             return self.reduce_to_data()
         return self.reduce_to_handle()

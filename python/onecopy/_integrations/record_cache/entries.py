@@ -16,8 +16,9 @@ from onecopy._integrations.record_cache import provenance, reachable_code
 from onecopy._integrations.stored_records import storable
 from onecopy._os.memory import private_memory
 from onecopy._run import notices
+from onecopy._sending import sending
 from onecopy._sizes import format_size
-from onecopy._store import as_handles, writer_of
+from onecopy._store import writer_of
 
 
 @dataclass
@@ -91,7 +92,7 @@ class _Entry:
             cost = {"seconds": time.perf_counter() - started, "memory": max(0, private_memory() - memory)}
             try:
                 objection = built.objection or (others[0] if others else "")
-                with as_handles():
+                with sending():
                     effects = pickle.dumps(built.effects, 4)
             except Exception as error:
                 objection = f"what it sets cannot be pickled ({error})"

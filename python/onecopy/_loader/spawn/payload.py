@@ -25,7 +25,7 @@ from onecopy._os.descriptors import duplicate, off_standard_streams, opened_path
 from onecopy._os.files import memory_file
 from onecopy._os.memory import HAS_SHM_FOLDER, shared_memory_space
 from onecopy._run import notices
-from onecopy._store import as_handles
+from onecopy._sending import sending
 
 _PAGE = 4096
 _READ_BYTES = 1 << 18
@@ -220,7 +220,7 @@ def _write(
     pickler = type("Pickler", (_JobPickler,), hooks)(body, protocol=5, buffer_callback=is_in_band)
     vars(pickler).update(pickler_state, reducers=Reducers(), recent=collections.deque(maxlen=256))
     try:
-        with as_handles():
+        with sending():
             pickler.dump(job)
     except (OSError, MemoryError):
         raise

@@ -14,7 +14,7 @@ import torch
 
 from onecopy import _core
 from onecopy._loader.transport import storages
-from onecopy._store import as_handles
+from onecopy._sending import sending
 
 # Smaller buffers are copied with the pickle, so keeping a batch's labels pins none of its memory.
 LARGE_BUFFER = 1 << 16
@@ -140,7 +140,7 @@ def dump(value: object, make_reducers: Callable[[], _Reducers]) -> tuple[bytes, 
         pickler.dump(value)
         return file.getvalue(), reducers
 
-    with as_handles():
+    with sending():
         with contextlib.suppress(Exception):
             return attempt(_ByNamePickler)
         return attempt(ByValuePickler)
