@@ -105,6 +105,8 @@ class Validation:
     @property
     def crowds(self) -> int: ...
     @property
+    def negative_boxes(self) -> int: ...
+    @property
     def orphans(self) -> int: ...
     @property
     def first_orphan(self) -> int: ...
@@ -216,7 +218,7 @@ class Records:
         labels: dict[bytes, int] | None,
         name: bytes,
         has_label_maps: bool,
-        label_colors: dict[tuple[int, int, int], int],
+        label_colors: dict[tuple[int, int, int] | int, int],
     ) -> None: ...
     def record(self, row: int, /) -> dict[str, Any]: ...
     def image(self, row: int, /) -> _Image | None: ...
@@ -453,7 +455,11 @@ def decode_file(
     name: bytes, apply_exif: bool, bgr: bool, storage: Storage | None = None, /
 ) -> tuple[NDArray[np.uint8], str]: ...
 def decode_label_map(
-    name: bytes, apply_exif: bool, colors: dict[tuple[int, int, int], int], storage: Storage | None = None, /
+    name: bytes,
+    apply_exif: bool,
+    colors: dict[tuple[int, int, int] | int, int],
+    storage: Storage | None = None,
+    /,
 ) -> NDArray[np.uint8]: ...
 def resize(
     source: NDArray[np.uint8], target: NDArray[np.uint8], is_opencv: bool, resample: Resample, /

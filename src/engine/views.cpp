@@ -7,10 +7,13 @@
 namespace onecopy::pipeline {
 namespace {
 
+// Up to here a double holds every whole number. PoseTrack's frames have numbers such as 10128340000.
+constexpr double kMaxFrame = 0x1p53;
+
 // Negative for a still image, and empty if it makes no sense.
 std::optional<int64_t> frame_number(const Found& frame) {
   const std::optional<double> number = frame ? NumberReader().number(*frame) : -1;
-  if (!number || *number != std::trunc(*number) || *number > INT32_MAX) return std::nullopt;
+  if (!number || *number != std::trunc(*number) || *number > kMaxFrame) return std::nullopt;
   return int64_t(std::max(*number, -1.0));
 }
 
@@ -54,7 +57,7 @@ bool Views::starts_sample(const Source& source, size_t row) const {
   const auto [frame, is_key] = members_of(source.image_record(row), "frame_id", "is_vid_train_frame");
   const auto number = frame_number(frame);
   if (!number) {
-    source.place_of_image(row).refuse("malformed-record", "frame_id", "a whole number", frame,
+    source.place_of_image(row).refuse("malformed-record", "frame_id", "a whole number up to 2**53", frame,
                                       "Count a video's frames from 0.");
   }
   if (*number >= 0) video_of(source, row);

@@ -148,7 +148,7 @@ View Decoder::labels_as_stored(Bytes file, Size size, const LabelColors& colors)
     const bool has_unlisted_color = colors.to_labels(rgb, labels_).has_value();
     if (!has_unlisted_color) return labels_.view();
   }
-  return stored.pixels;
+  return colors.values_as_labels(stored.pixels, labels_);
 }
 
 View Decoder::made_upright(const View& stored, int orientation) {

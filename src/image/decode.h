@@ -48,8 +48,8 @@ class Decoder {
   // All of it, straight into the caller's memory.
   void decode_into(Bytes file, const ImageInfo& info, Image& out);
 
-  // The same for a mask, as one channel of labels: its grey values, its palette indices, or what `colors` has
-  // for its colours. A value past 255, or an unlisted colour, is an error wherever it is in the image.
+  // The same for a mask, as one channel of labels: what `colors` has for its grey values, its palette
+  // indices or its colours. A value past 255, or an unlisted colour, is an error wherever it is in the image.
   // A palette image goes by its colours if all are listed, since programs that shrink files renumber them.
   View decode_label_map(Bytes file, const ImageInfo& info, const LabelColors& colors, Rect region);
   View decode_label_map(Bytes file, const ImageInfo& info, const LabelColors& colors) {

@@ -2,8 +2,10 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <new>
+#include <vector>
 
 #include "image/codecs.h"
 #include "image/png_chunks.h"
@@ -36,6 +38,17 @@ class PngReader {
   void read_rgb(Image& image) {
     image.resize(size());
     read_into({image.row(0), image.bytes()}, SPNG_FMT_RGB8);
+  }
+
+  [[nodiscard]] bool has_16_bits() const { return header_.bit_depth == 16; }
+
+  // In all its bits. Alpha does not count.
+  [[nodiscard]] bool is_black() {
+    std::vector<std::array<uint16_t, 4>> pixels(size().pixels());
+    read_into({reinterpret_cast<uint8_t*>(pixels.data()), pixels.size() * sizeof(pixels[0])},
+              SPNG_FMT_RGBA16);
+    return std::ranges::all_of(pixels,
+                               [](const auto& pixel) { return (pixel[0] | pixel[1] | pixel[2]) == 0; });
   }
 
   // Of a grey or palette image.
@@ -135,6 +148,12 @@ Decoded decode_png(Bytes file, Rect region, Purpose purpose, Image& image) {
   const PixelKind kind = purpose == Purpose::kLabelMap ? reader.kind() : PixelKind::kRgb;
   if (kind == PixelKind::kRgb) {
     reader.read_rgb(image);
+    const auto is_zero = [](uint8_t value) { return value == 0; };
+    if (reader.has_16_bits() && std::all_of(image.row(0), image.row(0) + image.bytes(), is_zero) &&
+        !PngReader(file).is_black()) {
+      fail(Fault::kBadImage,
+           "it has 16 bits and no value over 255, so it would be all black in 8 bits (save it with 8 bits)");
+    }
   } else {
     reader.read_values(image);
   }

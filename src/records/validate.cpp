@@ -126,6 +126,7 @@ class AnnotationValidator {
       found_.images[row].has_usable_box |= is_usable;
     }
     const auto [left, top, right, bottom] = *annotation.box;
+    if (right < left || bottom < top) ++found_.negative_boxes;
     found_.has_box_in_pixels |= std::max({left, top, right - left, bottom - top}) > 1.01;
     found_.has_box_under_a_pixel |= is_usable && std::min(right - left, bottom - top) < 1;
   }
@@ -145,6 +146,7 @@ void add_share(Validation& all, const Validation& later) {
   all.annotations += later.annotations;
   all.spoiled_annotations += later.spoiled_annotations;
   all.crowds += later.crowds;
+  all.negative_boxes += later.negative_boxes;
   if (all.orphans == 0) all.first_orphan = later.first_orphan;
   all.orphans += later.orphans;
   for (const auto& [label, count] : later.usable_boxes) all.usable_boxes[label] += count;

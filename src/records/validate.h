@@ -25,7 +25,8 @@ struct Validation {
   size_t annotations = 0;
   size_t spoiled_annotations = 0;
   size_t crowds = 0;
-  size_t orphans = 0;  // annotations of no image
+  size_t negative_boxes = 0;  // with a side under 0, as when two corners are swapped
+  size_t orphans = 0;         // annotations of no image
   size_t first_orphan = 0;
   std::map<uint32_t, size_t> usable_boxes;  // by label
   bool has_box_under_a_pixel = false;

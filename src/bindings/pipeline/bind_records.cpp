@@ -196,6 +196,7 @@ void bind_results(nb::module_& module) {
       .def_ro("annotations", &Validation::annotations)
       .def_ro("spoiled_annotations", &Validation::spoiled_annotations)
       .def_ro("crowds", &Validation::crowds)
+      .def_ro("negative_boxes", &Validation::negative_boxes)
       .def_ro("orphans", &Validation::orphans)
       .def_ro("first_orphan", &Validation::first_orphan)
       .def_ro("usable_boxes", &Validation::usable_boxes)
