@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     )
     from onecopy._integrations import install
     from onecopy._loader.trainer.dataloader import DataLoader
+    from onecopy._pickling import unpickle
     from onecopy._store import SharedDict, SharedList
     from onecopy._store.cached import cached
     from onecopy._store.share import share
@@ -60,6 +61,7 @@ __all__ = [
     "explain",
     "install",
     "share",
+    "unpickle",
     "vision",
 ]
 __version__ = "0.1.0"
@@ -79,6 +81,7 @@ _HOMES = {
     "explain": "_diagnose.explain",
     "install": "_integrations",
     "share": "_store.share",
+    "unpickle": "_pickling",
     **{name: "_errors" for name in __all__ if name.endswith("Error")},
 }
 
@@ -93,6 +96,9 @@ def __getattr__(name: str) -> object:
     if name == "DataLoader":
         import_module("onecopy._integrations").keep_our_loader_in_accelerate()
     globals()[name] = value = getattr(import_module(f"onecopy.{_HOMES[name]}"), name)
+    pickling = import_module("onecopy._pickling")
+    pickling.give_public_name(value, __name__)
+    pickling.tag_loaded_classes()
     return value
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from onecopy import _terminal
 from onecopy._environment import is_quiet, run_name
+from onecopy._sending import is_sending
 from onecopy._sizes import parse_size
 
 # Skipped samples past this many are only counted.
@@ -32,6 +33,13 @@ class Error(Exception):
 
     def __str__(self) -> str:
         return _printable_lines(super().__str__())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A private subclass is saved as the public error that it is, since only that name will last."""
+        kind, *rest = super().__reduce__()
+        if not is_sending():
+            kind = next(base for base in type(self).__mro__ if not base.__module__.startswith("onecopy._"))
+        return kind, *rest
 
 
 class InputError(Error, ValueError):

@@ -1,6 +1,7 @@
 """Keeps the cache within its size, and free of what nobody can use. Stores in use always stay."""
 
 import contextlib
+import functools
 import os
 import time
 from dataclasses import dataclass
@@ -97,6 +98,9 @@ def _recent_summary(folder: CacheFolder) -> dict[str, float] | None:
 def remove_leftovers_if_due(folder: CacheFolder) -> None:
     if not _recent_summary(folder):
         remove_leftovers(folder)
+
+
+remove_leftovers_once = functools.cache(remove_leftovers_if_due)
 
 
 def make_room_after(folder: CacheFolder, added: int, limit: int) -> None:

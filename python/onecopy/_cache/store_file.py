@@ -2,17 +2,21 @@
 
 import contextlib
 import os
+import pickle
 import stat
 import time
 import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import SupportsIndex
 
 from onecopy import _core
 from onecopy._cache.folder import CacheFolder, cache_folder
 from onecopy._errors import DamagedStoreError, Error, FileError, MissingFileError
 from onecopy._os import files, locks
 from onecopy._os.resources import boot_time
+from onecopy._pickling import unpickle
+from onecopy._sending import is_sending
 
 # How a process that has only a handle can get the store again: a function and its arguments.
 Origin = tuple[Callable[..., "StoreFile"], tuple[object, ...]]
@@ -22,10 +26,12 @@ _DESCRIPTOR_SHARE = 8
 _descriptors: set[int] = set()
 
 # A handle may be loaded after its object is gone, as with Process(args=(SharedList(...),)), so a
-# store that cannot be found again stays open from the time it is first pickled.
+# store that cannot be found again stays open from the time it is first sent.
 _pinned: dict[str, "StoreFile"] = {}
 _known: "weakref.WeakValueDictionary[str, StoreFile]" = weakref.WeakValueDictionary()
 _NO_DESCRIPTOR = -1
+# The protocol that torch.save uses cannot hold 4 GiB in one object.
+_PIECE_BYTES = 1 << 28
 
 
 def _close(descriptor: int) -> None:
@@ -44,7 +50,8 @@ def _inode(status: os.stat_result) -> tuple[int, int]:
 
 
 class StoreFile:
-    """It pickles as a handle: its identity, who had it open, and where it came from."""
+    """A saved pickle holds its bytes. It is sent to a process on this machine as a handle: its identity,
+    who had it open, and where it came from."""
 
     def __init__(self, descriptor: int, name: Path, folder: CacheFolder | None = None) -> None:
         """Takes over `descriptor`. With `folder`, this is that cache's file, marked as in use."""
@@ -102,7 +109,19 @@ class StoreFile:
         weakref.finalize(self, _close, descriptor)
         return self._keep(descriptor)
 
-    def __reduce__(self) -> tuple[object, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
+        if is_sending():
+            return self._handle()
+        self.root.verify()
+        content = _core.store_content(self.root)
+        pieces: list[object]
+        if int(protocol) >= 5:  # Ray sends such a buffer without copying it into each process
+            pieces = [pickle.PickleBuffer(content)]
+        else:
+            pieces = [content[start : start + _PIECE_BYTES] for start in range(0, len(content), _PIECE_BYTES)]
+        return unpickle, ("store", 1), (self.identity, pieces)
+
+    def _handle(self) -> tuple[object, ...]:
         store = self if self.origin else _pinned.setdefault(self.identity, self)
         _known[store.identity] = store
         number = _NO_DESCRIPTOR if store.is_found_by_name() else files.number_for_others(store.descriptor)
@@ -196,6 +215,6 @@ def restore_store(identity: str, pid: int, descriptor: int, origin: Origin | Non
     source = f"{origin[1][0]} has changed since" if origin else "it has no file to be rebuilt from"
     raise MissingFileError(
         f"store {identity} is gone: the cache does not have it, the process that pickled it has let go of "
-        f"it, and {source}. A pickle holds only a handle: to keep the data or move it to another machine, "
-        "use save() and open()."
+        f"it, and {source}. This pickle holds only a handle, as those do that multiprocessing sends and that "
+        "onecopy 0.1 wrote. To keep the data, or move it to another machine, use pickle.dump or save()."
     )

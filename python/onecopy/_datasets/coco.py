@@ -36,8 +36,8 @@ class COCO(StoredDataset, _Original):  # type: ignore[misc]
     """pycocotools' COCO, with the same answers from one copy of the annotations per machine.
 
     It is a subclass of pycocotools' class where that is installed, so `COCOeval` takes it, and masks, drawing
-    and results are pycocotools' own. An edit to a record sticks, in this object alone. It pickles as a small
-    handle, for processes on this machine.
+    and results are pycocotools' own. An edit to a record sticks, in this object alone. A worker is sent a
+    small handle. Any other pickle holds the annotations, and loads as one copy again.
 
     Args:
         annotation_file: A JSON file in COCO's format. Without one, fill `dataset` and call `createIndex()`.

@@ -3,6 +3,7 @@
 `edits` and `share` have front doors of their own, so that reading a store does not import NumPy.
 """
 
+from onecopy._pickling import tag_loaded_classes
 from onecopy._store.cached import cached
 from onecopy._store.containers import SharedDict, SharedList, read_as_a_list_would
 from onecopy._store.json_import import import_json_into, member_table, open_json, open_json_folder
@@ -28,3 +29,5 @@ __all__ = [
     "store_of",
     "writer_of",
 ]
+
+tag_loaded_classes()

@@ -103,8 +103,8 @@ class SharedList(_Shared, Sequence[_Value]):
     """A read-only list of which the machine holds one copy, however many processes read it.
 
     The records are in a memory-mapped file, so a forked worker copies nothing by reading them. Each read
-    makes a fresh object, and editing that changes nothing here. The list pickles as a small handle, for
-    processes on this machine: use `save` and `open` to keep it.
+    makes a fresh object, and editing that changes nothing here. A worker is sent a small handle. Any
+    other pickle holds the records, and loads as one copy again.
 
     Args:
         records: Any iterable. A generator's are written as they come. Python's own containers and scalars,
@@ -168,8 +168,8 @@ class SharedDict(_Shared, Mapping[_Key, _Value]):
     """A read-only dict of which the machine holds one copy, however many processes read it.
 
     The keys, the values and the hash index are in a memory-mapped file, so a forked worker copies nothing
-    by reading them. Each read makes a fresh object, and editing that changes nothing here. The dict pickles
-    as a small handle, for processes on this machine: use `save` and `open` to keep it.
+    by reading them. Each read makes a fresh object, and editing that changes nothing here. A worker is sent a
+    small handle. Any other pickle holds the records, and loads as one copy again.
 
     Args:
         records: A mapping, or pairs of key and value. Keys are strings, numbers, bytes, None or tuples of

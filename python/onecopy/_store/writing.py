@@ -1,12 +1,9 @@
 """Writes Python objects into a new store."""
 
-import functools
 from collections.abc import Iterable, Sequence
 
 from onecopy import _core
 from onecopy._cache import StoreFile, Write, cache_folder, eviction, publish
-
-_remove_leftovers_once = functools.cache(eviction.remove_leftovers_if_due)
 
 
 def writer_of(rows: Iterable[object], *, is_dict: bool, indexed: Sequence[str] = ()) -> Write:
@@ -17,7 +14,7 @@ def writer_of(rows: Iterable[object], *, is_dict: bool, indexed: Sequence[str] =
 def store_of(rows: Iterable[object], *, is_dict: bool = False, indexed: Sequence[str] = ()) -> StoreFile:
     """A store with no source: it is one with any equal store, and goes after its last user."""
     if folder := cache_folder():
-        _remove_leftovers_once(folder)
+        eviction.remove_leftovers_once(folder)
     return publish(folder, writer_of(rows, is_dict=is_dict, indexed=indexed))
 
 

@@ -1,5 +1,6 @@
 """Lists and dicts over a store that a program can edit, as it would real ones."""
 
+from onecopy._pickling import tag_loaded_classes
 from onecopy._store.edits.by_field import Groups, LastRecords, LastRows
 from onecopy._store.edits.columns import Columns
 from onecopy._store.edits.editable_dict import EditableDict, EditableListDict
@@ -38,3 +39,5 @@ __all__ = [
     "stored_rows",
     "values_of",
 ]
+
+tag_loaded_classes()

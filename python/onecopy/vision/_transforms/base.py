@@ -41,8 +41,6 @@ class Transform:
         arguments = [
             f"{name}=" * (parameter.kind == parameter.KEYWORD_ONLY) + repr(getattr(self, f"_{name}"))
             for name, parameter in inspect.signature(type(self)).parameters.items()
-            # Programs may compare this text with that of a release whose steps had no `resample`.
-            if name != "resample" or getattr(self, f"_{name}") != parameter.default
         ]
         return f"{type(self).__name__}({', '.join(arguments)})"
 

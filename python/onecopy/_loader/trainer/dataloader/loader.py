@@ -192,7 +192,13 @@ class DataLoader(data.DataLoader[_Sample]):
         return self._stats.report()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_iterator": None, "_latest": None, "_progress": None, "_stats": Stats()}
+        left_out = dict.fromkeys(("_iterator", "_latest", "_progress", "_stats"))
+        return {**vars(self), **left_out, "_saved": self._saved and self._saved.to_state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _stats=Stats())
+        if isinstance(saved := state["_saved"], dict):  # onecopy 0.1 pickled the Progress itself
+            self._saved = Progress.from_state(saved, saved["layout"])
 
 
 def _job_of(loader: "DataLoader[Any]") -> LoaderJob:
