@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libsimdjson-dev libxxhash-dev \
-	libjpeg-dev libspng-dev libwebp-dev libhwy-dev zlib1g-dev
+	libfast-float-dev libjpeg-dev libspng-dev libwebp-dev libhwy-dev zlib1g-dev
 TEST_PACKAGES := iproute2 openssl strace
 SOURCES := CMakeLists.txt pyproject.toml python/onecopy_run.pth $(shell find cmake src -type f)
 PYTHON_FOLDERS := $(shell find python/onecopy -type d -not -name __pycache__)
@@ -14,8 +14,8 @@ GPU_PYTHON ?= 3.12
 DEVICE ?= cuda
 WHEELS := build/wheels/tools/bin/python scripts/wheels/build.py
 
-.PHONY: demo five-failures test test-python test-cpp test-threads test-arm frameworks test-frameworks test-gpu \
-	gpu-kit test-posix test-wheel test-windows lint docs format wheel wheels windows-wheels fuzz benchmark build-packages s3-server
+.PHONY: demo five-failures test test-python test-cpp test-threads test-arm test-libc++ frameworks test-frameworks \
+	test-gpu gpu-kit test-posix test-wheel test-windows lint docs format wheel wheels windows-wheels fuzz benchmark build-packages s3-server
 
 demo: .venv/onecopy.stamp
 ifeq ($(ANNOTATIONS)$(IMAGES),)
@@ -62,6 +62,14 @@ test-cpp test-threads: build-packages
 		-DONECOPY_SANITIZE=$(SANITIZERS) -DCMAKE_CXX_FLAGS="-O1 -g1 -D_GLIBCXX_ASSERTIONS"
 	cmake --build build/$@
 	build/$@/onecopy_tests $(TESTS)
+
+# macOS builds with clang and libc++, which lacks parts of C++20 that GCC's library has.
+test-libc++: .venv/lint.stamp | build-packages
+	scripts/apt-install clang-19 libc++-19-dev libc++abi-19-dev
+	cmake -S . -B build/libc++ -G Ninja -DONECOPY_UNIFIED=ON -DCMAKE_CXX_COMPILER=clang++-19 \
+		-DCMAKE_CXX_FLAGS="-stdlib=libc++ -O0" -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" \
+		-Dnanobind_DIR="$$($(BIN)/python -m nanobind --cmake_dir)"
+	cmake --build build/libc++
 
 test-arm:
 	scripts/test-arm

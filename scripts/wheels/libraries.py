@@ -1,7 +1,7 @@
 """The native libraries that a wheel holds, built as static ones.
 
 They come from Debian's source packages. So a wheel has the versions that the tests run with, and Debian's
-security patches. zlib comes ready-built, with the toolchain.
+security patches. zlib comes ready-built, with the toolchain, and fast_float is only headers.
 """
 
 import getpass
@@ -77,10 +77,10 @@ def _source_of(package: str) -> Path:
 
 
 def build_libraries(toolchain: Toolchain) -> None:
-    stamp, wanted = toolchain.libraries / "made-from", repr((toolchain, _CMAKE_OPTIONS))
+    stamp, wanted = toolchain.libraries / "made-from", repr((toolchain, _CMAKE_OPTIONS, "fast_float"))
     if stamp.exists() and stamp.read_text() == wanted:
         return
-    call(ROOT / "scripts" / "apt-install", "dpkg-dev", "nasm")
+    call(ROOT / "scripts" / "apt-install", "dpkg-dev", "libfast-float-dev", "nasm")
     _download()
     shutil.rmtree(toolchain.folder, ignore_errors=True)
     for folder, files in {
@@ -90,6 +90,7 @@ def build_libraries(toolchain: Toolchain) -> None:
         (toolchain.libraries / folder).mkdir(parents=True)
         for file in files:
             shutil.copy(file, toolchain.libraries / folder)
+    shutil.copytree("/usr/include/fast_float", toolchain.libraries / "include" / "fast_float")
     common = {
         **toolchain.cmake_options(),
         "BUILD_SHARED_LIBS": "OFF",
@@ -112,6 +113,7 @@ def build_libraries(toolchain: Toolchain) -> None:
 
 def copy_licences(folder: Path, toolchain: Toolchain) -> None:
     texts = {package: _source_of(package) / "debian" / "copyright" for package in _PACKAGES}
+    texts["fast_float"] = Path("/usr/share/doc/libfast-float-dev/copyright")
     texts["zlib"] = Path("/usr/share/doc/zlib1g/copyright")
     if toolchain.system == "Windows":  # its threads and C runtime are linked in
         texts["mingw-w64"] = Path("/usr/share/doc/mingw-w64-common/copyright")

@@ -2,11 +2,6 @@
 
 #include <array>
 #include <charconv>
-#include <cmath>
-#include <limits>
-#include <locale>
-#include <sstream>
-#include <string>
 
 #include "json/chunk.h"
 
@@ -24,16 +19,6 @@ const uint8_t* read_digits(const uint8_t* at, uint64_t& value) {
   for (; non_digits(load_digits(at)) == 0; at += 8) value = value * 100'000'000 + add_up(load_digits(at));
   for (; is_digit(*at); ++at) value = value * 10 + (*at - '0');
   return at;
-}
-
-double to_double(std::string_view text) {
-  double value = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc()) return value;
-  // Out of range. Python gives infinity, zero or a subnormal, where a stream gives the largest double.
-  std::istringstream stream{std::string(text)};
-  stream.imbue(std::locale::classic());
-  stream >> value;
-  return std::abs(value) > 1 ? std::copysign(std::numeric_limits<double>::infinity(), value) : value;
 }
 
 void encode_long_integer(std::string_view text, store::Encoder& encoder) {
@@ -112,7 +97,7 @@ const uint8_t* parse_any_number(const uint8_t* text, store::Encoder& encoder) {
     }
   } else if (has_exponent || whole + decimals > kSafeDigits || decimals > store::kMaxDecimals ||
              (is_negative && digits == 0)) {
-    encoder.number(Number::from_double(to_double(written)));
+    encoder.number(Number::from_double(store::parse_double(written).value_or(0)));
   } else {
     encoder.number(Number::decimal(value, decimals));
   }

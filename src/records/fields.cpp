@@ -1,7 +1,8 @@
 #include "records/fields.h"
 
-#include <charconv>
 #include <cmath>
+
+#include "store/number.h"
 
 namespace onecopy::pipeline {
 namespace {
@@ -9,10 +10,7 @@ namespace {
 std::optional<double> parsed_number(const std::string& text) {
   const size_t start = text.find_first_not_of(' ');
   if (start == std::string::npos) return std::nullopt;
-  const char* const last = text.data() + text.find_last_not_of(' ') + 1;
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data() + start, last, number);
-  return error == std::errc() && end == last ? std::optional(number) : std::nullopt;
+  return store::parse_double(std::string_view(text).substr(start, text.find_last_not_of(' ') + 1 - start));
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "store/number.h"
 
+#include <fast_float/fast_float.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -63,6 +65,16 @@ bool put_scaled_run(Buffer& out, std::span<const Number> numbers, uint32_t kinds
 }
 
 }  // namespace
+
+// Not std::from_chars, which libc++ has for doubles only from version 20, and macOS from 26.
+std::optional<double> parse_double(std::string_view text) {
+  const char* const first = text.data();
+  const char* const last = first + text.size();
+  double value = 0;
+  const auto [end, error] = fast_float::from_chars(first, last, value);
+  if (error == std::errc::invalid_argument || end != last) return std::nullopt;
+  return value;
+}
 
 Number Number::from_double(double value) {
   if (!(std::abs(value) < 1e9)) return raw(value);

@@ -2,7 +2,9 @@
 
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string_view>
 
 #include "os/buffer.h"
 #include "store/format.h"
@@ -31,6 +33,9 @@ struct Number {
     return kind == kDouble ? std::bit_cast<double>(digits) : double(digits) / double(kPowersOfTen[decimals]);
   }
 };
+
+// Reads all of `text` as a double, in any locale. As in Python, a value out of range is infinity or zero.
+std::optional<double> parse_double(std::string_view text);
 
 void put_number(Buffer& out, Number number);
 

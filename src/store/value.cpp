@@ -1,11 +1,11 @@
 #include "store/value.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "os/error.h"
 #include "store/hex.h"
+#include "store/number.h"
 #include "store/reader.h"
 
 namespace onecopy::store {
@@ -27,12 +27,7 @@ std::optional<double> Value::number() const {
   Cursor cursor = start_;
   const Tag found = cursor.tag();
   if (found == Tag::kFloat) return cursor.real();
-  if (found == Tag::kBigInt) {
-    const std::string_view digits = as_text(cursor.sized());
-    double value = HUGE_VAL;
-    std::from_chars(digits.data(), digits.data() + digits.size(), value);
-    return value;
-  }
+  if (found == Tag::kBigInt) return parse_double(as_text(cursor.sized()));
   if (const auto whole = integer()) return double(*whole);
   return std::nullopt;
 }

@@ -1,11 +1,11 @@
 #include "yolo/label_parser.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <optional>
 
 #include "os/error.h"
+#include "store/number.h"
 
 namespace onecopy::yolo {
 namespace {
@@ -22,12 +22,8 @@ bool is_line_end(char byte) { return byte == '\n' || byte == '\r'; }
 
 std::optional<double> finite_number(std::string_view field) {
   if (field.starts_with('+') && !field.starts_with("+-")) field.remove_prefix(1);
-  const char* const first = field.data();
-  const char* const last = first + field.size();
-  double value = 0;
-  const auto [end, error] = std::from_chars(first, last, value);
-  if (error != std::errc() || end != last || !std::isfinite(value)) return std::nullopt;
-  return value;
+  const auto value = store::parse_double(field);
+  return value && std::isfinite(*value) ? value : std::nullopt;
 }
 
 std::string quoted_field(std::string_view field) {
