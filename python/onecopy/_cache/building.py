@@ -3,8 +3,9 @@
 import contextlib
 import itertools
 import os
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from onecopy import _core
 from onecopy._cache import eviction
@@ -16,7 +17,7 @@ from onecopy._errors import Error, InputError, warn
 from onecopy._os import locks
 from onecopy._os.resources import cpu_seconds
 
-# A builder that uses under a hundredth of a core for this long counts as stuck.
+# A builder that uses under a hundredth of a core for this long, and gives no heartbeat, counts as stuck.
 _STALL_SECONDS = 60.0
 
 
@@ -33,9 +34,30 @@ def _builder_cpu_seconds(lock: int) -> float:
     return 0.0 if pid is None else cpu_seconds(pid)
 
 
+@contextlib.contextmanager
+def _heartbeat(lock: int) -> Iterator[None]:
+    """Lengthens the lock file now and then, for a builder whose waits have their own limits of time."""
+    is_done = threading.Event()
+
+    def beat() -> None:
+        with contextlib.suppress(OSError):
+            while not is_done.wait(_STALL_SECONDS / 10):
+                os.lseek(lock, 0, os.SEEK_END)
+                os.write(lock, b".")
+
+    thread = threading.Thread(target=beat, name="onecopy-heartbeat", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        is_done.set()
+        thread.join()
+
+
 def _wait_for_lock(lock: int, is_built: Callable[[], bool]) -> bool:
     """False if the holder makes no progress. True once the lock is ours, or is no longer needed."""
     deadline, used = time.monotonic() + _STALL_SECONDS, None
+    beats = os.fstat(lock).st_size
     while not locks.try_exclusive(lock):
         if is_built():
             return True
@@ -43,7 +65,8 @@ def _wait_for_lock(lock: int, is_built: Callable[[], bool]) -> bool:
             used = _builder_cpu_seconds(lock)
         if time.monotonic() > deadline:
             used, before = _builder_cpu_seconds(lock), used
-            if abs(used - before) < _STALL_SECONDS / 100:
+            beats, beats_before = os.fstat(lock).st_size, beats
+            if abs(used - before) < _STALL_SECONDS / 100 and beats == beats_before:
                 return False
             deadline = time.monotonic() + _STALL_SECONDS
         time.sleep(0.02)
@@ -53,8 +76,11 @@ def _wait_for_lock(lock: int, is_built: Callable[[], bool]) -> bool:
 
 def take_turn(
     folder: CacheFolder, key: str, name: str, is_done: Callable[[], bool], held: contextlib.ExitStack
-) -> None:
-    """Wait until the lock of `key` is in `held`, or until another process has done the work."""
+) -> int | None:
+    """Wait until the lock of `key` is in `held`, or until another process has done the work.
+
+    Returns the lock file's descriptor, or None where there can be no lock.
+    """
     # Those who give up on a builder meet at the next lock, so that again only one of them builds.
     for attempt in itertools.count():
         try:
@@ -62,14 +88,20 @@ def take_turn(
             held.callback(os.close, lock)
             held.callback(locks.release, lock)
             if _wait_for_lock(lock, is_done):
-                return
+                return lock
         except OSError:
-            return
+            return None
         warn(f"the process that builds {name} did nothing for {_STALL_SECONDS:.0f} s; going on without it.")
 
 
 def build_once(
-    folder: CacheFolder | None, name: str, options: object, sources: Sequence[Source], write: Write
+    folder: CacheFolder | None,
+    name: str,
+    options: object,
+    sources: Sequence[Source],
+    write: Write,
+    *,
+    waits_for_server: bool = False,
 ) -> StoreFile:
     """The store for these options and the content of these sources. `name` is only for people."""
 
@@ -96,9 +128,11 @@ def build_once(
         return store
     limit = eviction.size_limit()
     with contextlib.ExitStack() as held:
-        take_turn(folder, key, name, lambda: _look_up(folder, key) is not None, held)
+        lock = take_turn(folder, key, name, lambda: _look_up(folder, key) is not None, held)
         if store := _look_up(folder, key):
             return store
+        if waits_for_server and lock is not None:
+            held.enter_context(_heartbeat(lock))
         eviction.remove_leftovers_if_due(folder)
         store = publish(folder, write_unchanged)
         metadata = {"name": name, "sources": {source.path: source.digest for source in sources}}
