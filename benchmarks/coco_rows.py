@@ -10,6 +10,7 @@ import pickle
 import random
 import statistics
 import time
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def time_opening(name: str, path: str) -> dict[str, Any]:
     return {
         "seconds": seconds,
         "output": output,
-        "pickled": len(pickle.dumps(coco)) if name == "onecopy" else 0,
+        "pickled": len(ForkingPickler.dumps(coco)) if name == "onecopy" else 0,
     }
 
 

@@ -1,8 +1,8 @@
 """onecopy.NuScenes beside the devkit's."""
 
 import importlib
-import pickle
 import time
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import onecopy
@@ -17,7 +17,7 @@ def time_opening(module: str, root: str) -> dict[str, Any]:
     started = time.perf_counter()
     nusc = nuscenes_class(_VERSION, root, False)
     seconds = time.perf_counter() - started
-    pickled = module == "onecopy" and len(pickle.dumps(nusc))
+    pickled = module == "onecopy" and len(ForkingPickler.dumps(nusc))
     sample = nusc.sample[-1]
     records = [
         nusc.get("sample_data", sample["data"]["CAM_FRONT"]),

@@ -2,8 +2,8 @@
 
 import array
 import importlib
-import pickle
 import time
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ def time_opening(module: str, path: str) -> dict[str, Any]:
     started = time.perf_counter()
     coco = coco_class(path)
     seconds = time.perf_counter() - started
-    pickled = module == "onecopy" and len(pickle.dumps(coco))
+    pickled = module == "onecopy" and len(ForkingPickler.dumps(coco))
     video = coco.get_vid_ids()[-1]
     images = coco.get_img_ids_from_vid(video)
     boxes = coco.load_anns(coco.get_ann_ids(images[-3:]))

@@ -3,8 +3,8 @@
 import collections
 import copy
 import json
-import pickle
 import warnings
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -41,7 +41,7 @@ def test_every_real_file_gives_what_pycocotools_gives():
         else:
             ours = onecopy.COCO(path)
             assert whole(ours) == whole(theirs), path
-            assert len(pickle.dumps(onecopy.COCO(path))) < 2000, path
+            assert len(ForkingPickler.dumps(onecopy.COCO(path))) < 2000, path
             compared += 1
     assert compared > 30
 

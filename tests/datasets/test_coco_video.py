@@ -1,6 +1,6 @@
 """What needs no mmtracking. The comparison with it is in tests/frameworks/mmtrack."""
 
-import pickle
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 
@@ -18,7 +18,7 @@ def test_sampling_every_frame_writes_filenames_and_keeps_little(tmp_path):
         )
         assert key["frame_id"] - 3 <= left["frame_id"] <= key["frame_id"] <= right["frame_id"]
     assert coco.imgs[right["id"]]["filename"] == right["file_name"]
-    assert len(pickle.dumps(coco)) < 20_000
+    assert len(ForkingPickler.dumps(coco)) < 20_000
 
 
 def test_wrong_files_and_options_are_explained(tmp_path):

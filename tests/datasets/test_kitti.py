@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -45,7 +46,7 @@ def test_frames_are_chosen_by_file_or_number_and_edits_stick(tmp_path):
     kitti = onecopy.KITTI(TRAINING, frames=tmp_path / "val.txt")
     assert exact(list(kitti)) == exact(list(onecopy.KITTI(TRAINING, frames=[2, "000000"])))
     assert [frame["id"] for frame in kitti] == ["000002", "000000"]
-    assert len(pickle.dumps(kitti)) < 1000
+    assert len(ForkingPickler.dumps(kitti)) < 1000
     kitti[0]["calibration"]["P2"][0, 0] = 5
     assert pickle.loads(pickle.dumps(kitti))[0]["calibration"]["P2"][0, 0] == 5
     (tmp_path / "val.txt").write_text("000002\n000009")

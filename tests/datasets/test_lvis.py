@@ -1,7 +1,7 @@
 """onecopy.LVIS beside the lvis package's own, on real annotations."""
 
 import json
-import pickle
+from multiprocessing.reduction import ForkingPickler
 
 import lvis
 import numpy as np
@@ -24,7 +24,7 @@ def original():
 @needs_data
 def test_attributes_and_whole_tables_are_equal(original):
     ours = onecopy.LVIS(PATH)
-    assert len(pickle.dumps(ours)) < 2000
+    assert len(ForkingPickler.dumps(ours)) < 2000
     for name in ("anns", "imgs", "cats", "img_ann_map", "cat_img_map"):
         assert exact(list(getattr(ours, name).items())) == exact(list(getattr(original, name).items()))
     for name in ("load_anns", "load_imgs", "load_cats"):

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from multiprocessing.reduction import ForkingPickler
 
 import matplotlib
 import numpy as np
@@ -63,7 +64,7 @@ def test_real_small_tables_pickle_within_two_kilobytes(tmp_path):
     arguments = write_scenes(tmp_path, use_real_tables)
     ours = onecopy.NuScenes(*arguments)
     assert whole(ours) == whole(NuScenes(*arguments))
-    assert len(pickle.dumps(ours)) < 2000
+    assert len(ForkingPickler.dumps(ours)) < 2000
 
 
 @needs_data

@@ -1,9 +1,9 @@
 """YOLO sets, real and as people save them. tests/frameworks/libraries compares them with Ultralytics."""
 
 import os
-import pickle
 import re
 import shutil
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -208,8 +208,8 @@ def test_every_kind_of_change_is_noticed_and_the_old_store_goes(tmp_path, cache)
     assert store not in cache.stores()
 
 
-def test_a_pickle_is_a_handle_that_outlives_the_cache(tmp_path, cache):
-    content = pickle.dumps(vision.Detection(write_yolo(tmp_path, [ROW] * 200)))
+def test_a_worker_is_sent_a_handle_that_outlives_the_cache(tmp_path, cache):
+    content = ForkingPickler.dumps(vision.Detection(write_yolo(tmp_path, [ROW] * 200)))
     assert len(content) < 2000
     shutil.rmtree(cache.root)
     code = (

@@ -1,8 +1,8 @@
 """onecopy.CocoVID beside mmtracking's own, on the same files."""
 
 import json
-import pickle
 import random
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 from hypothesis import given, settings
@@ -37,7 +37,7 @@ def test_every_real_file_gives_what_mmtracking_gives(as_video):
         else:
             ours = onecopy.CocoVID(path, as_video)
             assert whole(ours) == whole(theirs), path
-            assert len(pickle.dumps(onecopy.CocoVID(path, as_video))) < 2000
+            assert len(ForkingPickler.dumps(onecopy.CocoVID(path, as_video))) < 2000
             compared += 1
     assert compared >= 5
 
