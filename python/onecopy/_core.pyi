@@ -193,6 +193,7 @@ class Storage:
         shards: list[tuple[bytes, bytes, bool, str, int]],
         prefixes: list[bytes],
         shown: bytes,
+        max_open_files: int,
         /,
     ) -> Storage: ...
     def cached(self, cache: CacheSet, /) -> Storage: ...
