@@ -25,6 +25,11 @@ def add_dataset_options(parser: argparse.ArgumentParser) -> None:
         "--masks", metavar="FOLDER", help="of semantic masks, if the path is that of their images"
     )
     group.add_argument(
+        "--binary",
+        action=argparse.BooleanOptionalAction,
+        help="whether black and white masks have the object in white, or their values are the labels",
+    )
+    group.add_argument(
         "--classes", metavar="FILE", help="that lists the classes of YOLO, Pascal VOC or masks"
     )
     group.add_argument(
@@ -46,6 +51,7 @@ def request_of(options: argparse.Namespace, *, needs_images: bool) -> Request:
         split=options.split,
         masks=options.masks,
         classes=options.classes,
+        label_rule=None if options.binary is None else "binary" if options.binary else "as_stored",
         applies_exif=options.exif == "apply",
         allows_pickle=options.allow_pickle,
         needs_images=needs_images,

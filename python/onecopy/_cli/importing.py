@@ -80,7 +80,7 @@ def _report_contents(contents: Contents, task: Task) -> None:
         counts["categories"] = len(contents.categories)
     title = contents.format_name if contents.split is None else f"{contents.format_name}, {contents.split}"
     print(printable(f"{title}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}"))
-    for note in contents.notes:
+    for note in (*contents.notes, *contents.losses):
         print(printable(note))
     if task is Task.CLASSIFICATION:
         labels = collections.Counter(contents.image_table.value(row)["label"] for row in range(len(contents)))
@@ -127,7 +127,7 @@ def _import(found: Detected) -> list[StoreFile]:
     for split in found.read_splits():
         if isinstance(split, UnreadableSplit):
             print(printable(f"The split {split.name} was not imported: {split.error}"))
-        else:
+        elif isinstance(split, Contents):
             _report_contents(split, found.format.task)
             stores.append(split.store)
     return stores

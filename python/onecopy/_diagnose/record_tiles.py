@@ -61,7 +61,7 @@ def draw_record(
     if record and "label" in record:
         caption += f" ({contents.class_name(record['label'])})"
     if record and "label_map" in record:
-        colors = contents.label_colors or {}
+        colors = contents.mask_labels()
         try:
             label_map = _core.decode_label_map(
                 record["label_map"], contents.applies_exif, colors, contents.files()

@@ -11,12 +11,15 @@ from onecopy._formats import (
     scene_tables,
 )
 from onecopy._formats.coco_objects import read_coco_object
-from onecopy._formats.contents import Contents, Request, absolute, locate, spelling
-from onecopy._formats.table import Detected, Task, UnreadableSplit, detect, detect_all
+from onecopy._formats.contents import Contents, LabelRule, Request, absolute, locate, spelling
+from onecopy._formats.splits import is_held_out, usual_split_name
+from onecopy._formats.table import Detected, RepeatedSplit, Task, UnreadableSplit, detect, detect_all
 
 __all__ = [
     "Contents",
     "Detected",
+    "LabelRule",
+    "RepeatedSplit",
     "Request",
     "Task",
     "UnreadableSplit",
@@ -25,6 +28,7 @@ __all__ = [
     "detect",
     "detect_all",
     "image_folder",
+    "is_held_out",
     "kitti",
     "kitti_text",
     "locate",
@@ -34,4 +38,5 @@ __all__ = [
     "records",
     "scene_tables",
     "spelling",
+    "usual_split_name",
 ]

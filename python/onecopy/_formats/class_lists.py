@@ -11,7 +11,7 @@ from typing import Any
 
 from onecopy import _core
 from onecopy._errors import ArgumentTypeError, InputError
-from onecopy._formats.folders import extension_of, some_entries_of
+from onecopy._formats.folders import extension_of, names_in
 from onecopy._formats.text_files import MIB, numbered_lines, read_text
 
 MAX_BYTES = MIB
@@ -60,12 +60,11 @@ class ClassEntry:
 def find_class_list(folders: Iterable[str]) -> str | None:
     """A file that is named like one, in the first of the folders that has any."""
     for folder in folders:
-        names = some_entries_of(folder).files
-        if os.path.isfile(os.path.join(folder, "classes.txt")):  # it may lie among very many labels
-            names.append("classes.txt")
+        names = names_in(folder)
         for pattern in _FILE_NAMES:
             for name in filter(pattern.fullmatch, names):
-                return os.path.join(folder, name)
+                if os.path.isfile(path := os.path.join(folder, name)):
+                    return path
     return None
 
 
@@ -230,11 +229,11 @@ def _from_table(lines: Sequence[tuple[int, str]], path: str) -> list[ClassEntry]
     return entries
 
 
-def _from_lines(lines: Sequence[tuple[int, str]], path: str) -> list[ClassEntry]:
+def _from_lines(lines: Sequence[tuple[int, str]], path: str, by_position: bool) -> list[ClassEntry]:
     for form in _LINE_FORMS:
         if all(form.fullmatch(line) for _, line in lines):
             matches = [(number, match) for number, line in lines if (match := form.fullmatch(line))]
-            if "id" in form.groupindex and not _are_class_numbers([match["id"] for _, match in matches]):
+            if "id" in form.groupindex and not _are_numbered([match for _, match in matches], by_position):
                 continue
             return [
                 _from_fields(position, match.groupdict(), f"{path}: line {number}")
@@ -250,13 +249,16 @@ def _from_lines(lines: Sequence[tuple[int, str]], path: str) -> list[ClassEntry]
     return [ClassEntry(position, line) for position, (_, line) in enumerate(lines)]
 
 
-def _are_class_numbers(numbers: Sequence[str]) -> bool:
-    """As opposed to the start of names such as `10 yen`: a numbering begins with 0, or with 1, 2 and 3."""
-    values = sorted(int(number) for number in numbers if number != "-1")
+def _are_numbered(lines: Sequence[re.Match[str]], by_position: bool) -> bool:
+    """Whether the lines start with their classes' numbers, and not with names such as `10 yen`."""
+    values = sorted(int(line["id"]) for line in lines if line["id"] != "-1")
+    if by_position and all(line.string[line.end("id")] == " " for line in lines):
+        names = {line.groupdict().get("name") for line in lines}
+        return values == list(range(len(lines))) and (len(names) == len(lines) or names == {None})
     return 0 in values or values[:3] == [1, 2, 3][: len(values)]
 
 
-def parse_class_list(text: str, path: str) -> list[ClassEntry]:
+def parse_class_list(text: str, path: str, *, by_position: bool = False) -> list[ClassEntry]:
     if extension_of(path) == ".json":
         return _from_json(text, path)
     if extension_of(path) in (".yaml", ".yml"):
@@ -278,14 +280,16 @@ def parse_class_list(text: str, path: str) -> list[ClassEntry]:
     if not lines:
         return []
     table = _from_table(lines, path)
-    return _from_lines(lines, path) if table is None else table
+    return _from_lines(lines, path, by_position) if table is None else table
 
 
-def read_classes(classes: str | os.PathLike[str] | Iterable[Any]) -> tuple[list[ClassEntry], str]:
+def read_classes(
+    classes: str | os.PathLike[str] | Iterable[Any], *, by_position: bool = False
+) -> tuple[list[ClassEntry], str]:
     """From a file, or from names, colours or a mapping. Also returns what to call it in messages."""
     if isinstance(classes, str | os.PathLike):
         place = os.fspath(classes)
-        entries = parse_class_list(read_text(place, MAX_BYTES), place)
+        entries = parse_class_list(read_text(place, MAX_BYTES), place, by_position=by_position)
     elif isinstance(classes, Iterable):
         place = "classes"
         entries = _from_values(classes, place)
@@ -297,4 +301,5 @@ def read_classes(classes: str | os.PathLike[str] | Iterable[Any]) -> tuple[list[
 
 
 def read_categories(classes: str | os.PathLike[str] | Iterable[Any]) -> list[dict[str, Any]]:
-    return categories_of(*read_classes(classes))
+    """Reads YOLO's classes, where a name's position in a file is its number."""
+    return categories_of(*read_classes(classes, by_position=True))

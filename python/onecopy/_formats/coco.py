@@ -10,7 +10,7 @@ from typing import Any, Literal
 from onecopy import _core
 from onecopy._cache import StoreFile, open_regular
 from onecopy._errors import InputError, MissingFileError
-from onecopy._formats.contents import CocoTables, Contents, Request, absolute, locate
+from onecopy._formats.contents import OTHER_FORMATS, CocoTables, Contents, Request, absolute, locate
 from onecopy._storage import is_url, open_remote_json, shown
 from onecopy._store import member_table, open_json, store_of
 
@@ -120,7 +120,7 @@ def contents_of(
         keys = [store.root.key(row) for row in range(min(len(store.root), 8))]
         raise InputError(
             f'{name}: $: expected a COCO object with an "images" list, found the keys {keys}. '
-            "Give an annotation file such as instances_train2017.json."
+            f"Give an annotation file such as instances_train2017.json. {OTHER_FORMATS}"
         )
     first = images.value(0) if len(images) else None
     fields = first if isinstance(first, dict) else {}

@@ -10,6 +10,14 @@ from onecopy._cache import StoreFile
 from onecopy._errors import InputError
 from onecopy._storage import Storage, is_url, shown
 
+IGNORED_LABEL = 255  # in a semantic mask
+OTHER_FORMATS = (
+    "onecopy has no reader for LabelMe, VIA, CSV, Open Images, DOTA, MOT or CVAT's XML: export such labels "
+    "as COCO, or load them yourself and pass them to vision.Records."
+)
+
+LabelRule = Literal["reduce_zero_label", "binary", "as_stored"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
@@ -25,7 +33,7 @@ class Request:
     allows_pickle: bool = False
     masks: str | None = None  # for semantic segmentation: their folder
     classes: str | Sequence[Any] | None = None  # names, the RGB colours of masks, or a file of either
-    label_rule: Literal["reduce_zero_label", "binary"] | None = None  # of masks, as in docs/formats.md
+    label_rule: LabelRule | None = None  # of masks. None takes their values, unless those cannot be labels
 
     def refuse_split(self) -> None:
         """For a data set that is one split."""
@@ -52,9 +60,13 @@ class Contents:
     split: str | None = None  # the one that was opened
     splits: tuple[str, ...] = ()  # all that the data set has
     notes: list[str] = field(default_factory=list)  # what was odd but has one plain meaning
+    losses: Sequence[str] = ()  # samples or labels that are in no record; a pipeline needs on_error="skip"
     coco_tables: CocoTables | None = None
     has_label_maps: bool = False
     label_colors: dict[tuple[int, int, int], int] | None = None  # the label of each colour of an RGB mask
+    label_values: dict[int, int] | None = (
+        None  # of each grey value or palette index that is not its own label
+    )
     ids_are_labels: bool = False  # any category id from 0 on is a label, whether it is listed or not
     keypoint_shift: float = 0.0  # from a keypoint's coordinates to those of boxes
     # These three are the request's.
@@ -103,8 +115,12 @@ class Contents:
             None if self.ids_are_labels else labels,
             os.fsencode(self.name),
             self.has_label_maps,
-            self.label_colors or {},
+            self.mask_labels(),
         )
+
+    def mask_labels(self) -> dict[tuple[int, int, int] | int, int]:
+        """Returns the label of each colour and value of its masks, as the decoder takes them."""
+        return dict([*(self.label_colors or {}).items(), *(self.label_values or {}).items()])
 
     def keypoint_names(self) -> list[list[str]]:
         """For each label. A category that lists none has an empty list."""

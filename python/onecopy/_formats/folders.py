@@ -52,6 +52,13 @@ def some_entries_of(folder: str) -> Entries:
     return Entries([], [])
 
 
+def names_in(folder: str) -> list[str]:
+    """Returns all its names, sorted, and none if it cannot be listed."""
+    with contextlib.suppress(OSError, ValueError):
+        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    return []
+
+
 def some_files_under(folder: str, extensions: Collection[str]) -> Iterator[str]:
     """Paths from a quick look that goes into few folders, the nearest first."""
     pending = [folder]

@@ -2,21 +2,29 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from onecopy._errors import Error, InputError, file_error
 from onecopy._formats.contents import Contents, Request, absolute
+from onecopy._formats.folders import left_out_note, names_in
 from onecopy._formats.records import stored_name
-from onecopy._formats.splits import UnknownSplitError
+from onecopy._formats.splits import (
+    choose_split,
+    is_held_out,
+    matching_split,
+    split_named_in,
+    usual_split_name,
+)
+from onecopy._images import SUFFIXES
 from onecopy._store import store_of
 
 # torchvision's list, so that positions in the dataset are its own.
 ENDINGS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
-_SPLITS = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
+_OTHER_ENDINGS = tuple(sorted((SUFFIXES | {".heic", ".heif"}).difference(ENDINGS)))
 # Where these are, the folders are the parts of some other format, and not classes.
 NO_CLASSES = frozenset({"images", "labels", "annotations", "masks", "jpegimages"})
-LABEL_ENDINGS = (".json", ".xml")
+LABEL_ENDINGS = (".json", ".xml", "seqinfo.ini")  # the last is MOT's
 _CLASSES_LOOKED_AT = 8
 
 
@@ -52,11 +60,17 @@ def _walk(root: str, folder: str, above: tuple[str, ...]) -> Iterator[tuple[str,
         yield from _walk(root, f"{folder}/{name}", (*above, real))
 
 
-def _split_folders(root: str) -> list[str]:
-    """Empty unless every folder in it is named as a split."""
-    folders = _listing(root).folders
-    are_splits = all(any(name in names for names in _SPLITS.values()) for name in folders)
-    return folders if are_splits else []
+def split_folders(folders: Collection[str]) -> dict[str, str]:
+    """Returns each split's folder by the split's name. It is empty if the folders are classes.
+
+    One name alone does not tell, since train, bullet_train and test_tube are classes too.
+    """
+    splits = {name: name for name in folders if usual_split_name(name)}
+    if len(splits) == len(folders) or (len(splits) > 1 and any(map(is_held_out, splits))):
+        return splits
+    by_word = {split_named_in(name) or "": name for name in folders}  # such as seg_train and seg_test
+    are_splits = "train" in by_word and "" not in by_word and len(by_word) == len(folders) > 1
+    return by_word if are_splits else {}
 
 
 def _is_class(root: str, name: str) -> bool:
@@ -70,8 +84,8 @@ def _is_class(root: str, name: str) -> bool:
 
 def detects(path: str) -> bool:
     try:
-        splits = _split_folders(path)
-        root = os.path.join(path, _chosen_split(splits, None) or splits[0]) if splits else path
+        splits = split_folders(_listing(path).folders)
+        root = os.path.join(path, splits[matching_split("train", splits) or min(splits)]) if splits else path
         classes = _listing(root).folders
         if len(classes) < 2 or not NO_CLASSES.isdisjoint(map(str.lower, classes)):
             return False
@@ -80,16 +94,30 @@ def detects(path: str) -> bool:
         return False
 
 
-def _chosen_split(splits: list[str], wanted: str | None) -> str | None:
-    wanted = wanted or "train"
-    aliases = next((names for names in _SPLITS.values() if wanted in names), ())
-    return next((name for name in (wanted, *aliases) if name in splits), None)
+def labels_of(classes: list[str], for_training: list[str]) -> tuple[dict[str, int], list[str]]:
+    """Returns each class's label, which is the training split's if they share any, and what is wrong."""
+    if set(classes).isdisjoint(for_training):  # as for few-shot learning
+        return {name: label for label, name in enumerate(classes)}, []
+    others = sorted(set(classes).difference(for_training))
+    faults = [
+        f"The training split lacks {len(others)} of its classes, such as {name!r}, whose labels would start "
+        f"at {len(for_training)}. Give the class one name in every split."
+        for name in others[:1]
+    ]
+    return {name: label for label, name in enumerate(for_training + others)}, faults
 
 
-def contents_of(
-    name: str, classes: list[str], images: Iterable[tuple[str, int]], loose: list[str]
-) -> Contents:
-    """`images` has each one's name and label, in order. Those in `loose` are in no class."""
+def left_out(loose: list[str], unlisted: Iterable[str]) -> list[str]:
+    """Tells of the `loose` images, which are in no class, and of those among the `unlisted` files."""
+    others = [name for name in unlisted if name.lower().endswith(_OTHER_ENDINGS)]
+    return [
+        *left_out_note(loose, "image", "want of a class's folder"),
+        *left_out_note(others, "image", "an ending that torchvision does not list"),
+    ]
+
+
+def contents_of(name: str, classes: Iterable[str], images: Iterable[tuple[str, int]]) -> Contents:
+    """`images` has each one's name and label, in order."""
     store = store_of(
         {"id": row, "file_name": stored_name(image), "label": label}
         for row, (image, label) in enumerate(images)
@@ -105,34 +133,49 @@ def contents_of(
         image_folder=None,
         categories=[{"id": label, "name": each} for label, each in enumerate(classes)],
         ids_are_labels=True,
-        notes=[f"{len(loose)} images, such as {loose[0]}, have no class and go unused."] if loose else [],
         name=name,
     )
 
 
-def read_classes(path: str) -> Contents:
+def _classes_for_training(root: str) -> list[str]:
+    """Returns those of the folder for training, if `root` is a split beside that."""
+    parent, name = os.path.split(os.path.normpath(root))
+    if not is_held_out(split_named_in(name) or ""):
+        return []
+    folders = [each for each in names_in(parent) if os.path.isdir(os.path.join(parent, each))]
+    splits = split_folders(folders)
+    training = [folder for split, folder in splits.items() if usual_split_name(split) == "train"]
+    return _listing(os.path.join(parent, training[0])).folders if len(training) == 1 else []
+
+
+def _read_classes(path: str) -> Contents:
     """Every folder in `path` is a class."""
     root = absolute(path).rstrip("/")
     top = _listing(root + "/")
-    images = (
-        (f"{folder}/{image}", label)
-        for label, name in enumerate(top.folders)
-        for folder, listing in sorted(_walk(root, name, (os.path.realpath(root),)))
-        for image in listing.images
+    labels, faults = labels_of(top.folders, _classes_for_training(root + "/"))
+    unlisted: list[str] = []
+
+    def images() -> Iterator[tuple[str, int]]:
+        for name in top.folders:
+            for folder, listing in sorted(_walk(root, name, (os.path.realpath(root),))):
+                listed = listing.images
+                yield from ((f"{folder}/{image}", labels[name]) for image in listed)
+                if len(listed) < len(listing.files):
+                    unlisted.extend(
+                        f"{folder}/{each}" for each in sorted(set(listing.files).difference(listed))
+                    )
+
+    contents = contents_of(path, labels, images())
+    return dataclasses.replace(
+        contents, image_folder=root or "/", losses=faults + left_out(top.images, unlisted)
     )
-    return dataclasses.replace(contents_of(path, top.folders, images, top.images), image_folder=root or "/")
 
 
 def read(request: Request) -> Contents:
-    splits = _split_folders(request.path)
+    splits = split_folders(_listing(request.path).folders)
     if not splits:
         request.refuse_split()
-        return read_classes(request.path)
-    split = _chosen_split(splits, request.split)
-    if split is None:
-        wanted = request.split or "train"
-        raise UnknownSplitError(
-            f"{request.path}: it has no split {wanted!r}. Choose one of {', '.join(splits)}.", splits
-        )
-    contents = read_classes(os.path.join(request.path, split))
+        return _read_classes(request.path)
+    split = choose_split(request.path, request.split, splits)
+    contents = _read_classes(os.path.join(request.path, splits[split]))
     return dataclasses.replace(contents, split=split, splits=tuple(splits))

@@ -8,7 +8,9 @@ from onecopy._cache import Source, cache_folder
 from onecopy._errors import Error, MissingFileError, file_error
 from onecopy._formats import kitti_text
 from onecopy._formats.contents import Contents, Request, absolute
+from onecopy._formats.image_sets import ImageSet, image_sets
 from onecopy._formats.records import box_from_corners, cached_store, stored_name
+from onecopy._formats.splits import choose_split, usual_split_name
 
 # The folders of a split, and how the names of their files end.
 PARTS = {
@@ -43,6 +45,13 @@ def detects(path: str) -> bool:
     return bool(part_folders(path))
 
 
+def listed_splits(root: str) -> dict[str, ImageSet]:
+    """Returns the lists that divide training/. The list for test names the frames of testing/."""
+    parent, name = os.path.split(os.path.normpath(absolute(root)))
+    lists = image_sets(parent, "Main") if name == "training" else {}
+    return {split: each for split, each in lists.items() if usual_split_name(split) != "test"}
+
+
 def _instances(path: str) -> Iterator[dict[str, Any]]:
     for line in kitti_text.lines_of(path):
         try:
@@ -66,10 +75,12 @@ def _labels(frame: str, folder: str, files: dict[str, str]) -> dict[str, Any]:
         return {"source": stored_name(path), "fault": str(error).removeprefix(f"{path}: ")}
 
 
-def _records(folders: dict[str, str], files: dict[str, dict[str, str]]) -> Iterator[dict[str, Any]]:
+def _records(
+    folders: dict[str, str], files: dict[str, dict[str, str]], listed: list[str] | None
+) -> Iterator[dict[str, Any]]:
     """The first also has the "class_names", since the others have to be read to know them."""
     records = []
-    for frame in sorted(set().union(*files.values())):
+    for frame in sorted(set(listed or ()).union(*files.values())):
         image = files.get("image_2", {}).get(frame, f"{frame}.png")
         labels = _labels(frame, folders["label_2"], files["label_2"]) if "label_2" in folders else {}
         records.append({"id": frame, "file_name": stored_name(os.path.basename(image)), **labels})
@@ -78,12 +89,18 @@ def _records(folders: dict[str, str], files: dict[str, dict[str, str]]) -> Itera
     labels = {name: label for label, name in enumerate(names)}
     for each in instances:
         each["category_id"] = labels[each["category_id"]]
+    if listed is not None:  # only now, so that a label means the same in every split
+        by_frame = {record["id"]: record for record in records}
+        records = [by_frame[frame] for frame in listed]
     for row, record in enumerate(records):
         yield record if row else {**record, "class_names": names}
 
 
 def read(request: Request) -> Contents:
-    request.refuse_split()
+    lists = listed_splits(request.path)
+    split = choose_split(request.path, request.split, lists) if lists else None
+    if split is None:
+        request.refuse_split()
     root = absolute(request.path)
     folders = part_folders(root)
     if request.needs_images and "image_2" not in folders:
@@ -92,11 +109,15 @@ def read(request: Request) -> Contents:
         )
     files = {part: files_by_frame(path, PARTS[part]) for part, path in folders.items()}
     sources = [Source.read(folders["label_2"], cache_folder())] if "label_2" in folders else []
-    store = cached_store(f"{root}, for the image pipeline", files, _records(folders, files), sources)
+    listed = lists[split].stems(dict.fromkeys(sorted(set().union(*files.values())))) if split else None
+    records = _records(folders, files, listed)
+    store = cached_store(f"{root}, for the image pipeline", [files, listed], records, sources)
     names = store.root.value(0)["class_names"] if len(store.root) else TYPES
     return Contents(
         format_name="KITTI",
         store=store,
         image_folder=folders.get("image_2"),
         categories=[{"id": label, "name": name} for label, name in enumerate(names)],
+        split=split,
+        splits=tuple(lists),
     )

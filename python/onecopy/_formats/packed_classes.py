@@ -1,9 +1,11 @@
 """A folder of images for each class, within archives or in a bucket. The order is that of `image_folder`."""
 
+import dataclasses
+
 from onecopy._errors import InputError
 from onecopy._formats import image_folder
 from onecopy._formats.contents import Contents, Request
-from onecopy._formats.splits import usual_split_name
+from onecopy._formats.splits import is_held_out
 from onecopy._storage import Storage, open_storage
 
 
@@ -18,6 +20,9 @@ def _visible_names(storage: Storage) -> list[str]:
 
 def _contents_of(storage: Storage, names: list[str]) -> Contents:
     classes = sorted({name.partition("/")[0] for name in names if "/" in name})
+    if splits := image_folder.split_folders(classes):
+        example = splits[min(splits, key=is_held_out)]
+        raise InputError(f"{storage.name}: it has splits. Name one, as in {storage.name}/{example}.")
     labels = {name: label for label, name in enumerate(classes)}
     images = [name for name in names if name.lower().endswith(image_folder.ENDINGS)]
     placed = sorted(
@@ -25,7 +30,8 @@ def _contents_of(storage: Storage, names: list[str]) -> Contents:
     )
     loose = sorted(name for name in images if "/" not in name)
     listed = ((name, label) for label, *_, name in placed)
-    return image_folder.contents_of(storage.name, classes, listed, loose).with_storage(storage)
+    contents = image_folder.contents_of(storage.name, classes, listed).with_storage(storage)
+    return dataclasses.replace(contents, losses=image_folder.left_out(loose, names))
 
 
 def read_classes(storage: Storage) -> Contents:
@@ -48,6 +54,4 @@ def read(request: Request) -> Contents:
             f"{storage.name}: expected a folder of images for each class. Of other data sets, give the COCO "
             "file first and this after it, or unpack it."
         )
-    if all(usual_split_name(folder) in ("train", "val", "test") for folder in folders):
-        raise InputError(f"{storage.name}: it has splits. Name one, as in {storage.name}/{folders[0]}.")
     return _contents_of(storage, names)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from onecopy._cache import Source, StoreFile, build_once, cache_folder
-from onecopy._errors import InputError, warn
+from onecopy._errors import InputError
 from onecopy._formats.contents import Contents, absolute
 from onecopy._store import SharedList, store_of, writer_of
 
@@ -175,15 +175,17 @@ def has_label_maps(store: StoreFile) -> bool:
     return len(store.root) > 0 and "label_map" in store.root.value(0)
 
 
-def _warn_of_unread_labels(record: object) -> None:
+def _unread_labels(record: object) -> list[str]:
+    """Returns a message if the record has labels under keys that are not read."""
     if not isinstance(record, Mapping) or not {"annotations", "instances", "objects"}.isdisjoint(record):
-        return
+        return []
     read = {"labels", "keypoints"} if "boxes" in record else set()
-    if unread := [key for key in _UNREAD_FIELDS if record.get(key) is not None and key not in read]:
-        warn(
-            f"records[0] has {', '.join(map(repr, unread))}, which the pipeline does not read, so batches go "
-            'without. Put instances under "annotations", as detectron2 does.'
-        )
+    unread = [key for key in _UNREAD_FIELDS if record.get(key) is not None and key not in read]
+    message = (
+        f"records[0] has {', '.join(map(repr, unread))}, which the pipeline does not read. Put instances "
+        'under "annotations", as detectron2 does, or remove what is not needed.'
+    )
+    return [message] if unread else []
 
 
 def read_records(records: Iterable[Any], image_folder: str, categories: Iterable[Any]) -> Contents:
@@ -196,15 +198,18 @@ def read_records(records: Iterable[Any], image_folder: str, categories: Iterable
     key = [records._store.identity, records._table.number, names] if type(records) is SharedList else None
     remaining = iter(records)
     first = list(itertools.islice(remaining, 1))
-    if first:
-        _warn_of_unread_labels(first[0])
     canonical = canonical_records(itertools.chain(first, remaining), names)
     store = cached_store("records for the image pipeline", key, canonical)
+    unread = _unread_labels(first[0]) if first else []
+    # Beside labels that are read, the others are extras.
+    has_labels = bool(unread) and not {"annotations", "label", "label_map"}.isdisjoint(store.root.value(0))
     return Contents(
         format_name="Records",
         store=store,
         has_label_maps=has_label_maps(store),
         image_folder=absolute(image_folder),
         categories=listed,
+        notes=unread if has_labels else [],
+        losses=[] if has_labels else unread,
         ids_are_labels=True,
     )

@@ -30,6 +30,16 @@ def usual_split_name(name: str) -> str | None:
     return _USUAL_NAMES.get(re.sub(r"[-_]?\d{4}$", "", name.lower()))
 
 
+def is_held_out(name: str) -> bool:
+    """Whether a split of this name must not be trained on."""
+    return usual_split_name(name) in ("val", "test")
+
+
+def split_named_in(name: str) -> str | None:
+    """Returns `val` for a name such as val_masks or seg_valid."""
+    return next(filter(None, map(usual_split_name, re.split(r"[-_ ]", name))), None)
+
+
 def split_folders(folder: str) -> dict[str, str]:
     """The path of each of its folders by name, if any is named like a split."""
     names = some_entries_of(folder).folders
@@ -38,7 +48,8 @@ def split_folders(folder: str) -> dict[str, str]:
     return {name: os.path.join(folder, name) for name in names}
 
 
-def _only_match(wanted: str, splits: Collection[str]) -> str | None:
+def matching_split(wanted: str, splits: Collection[str]) -> str | None:
+    """Returns the only one of `splits` that goes by the wanted name."""
     if wanted in splits:
         return wanted
     # A year in the wanted name must be met exactly.
@@ -53,10 +64,13 @@ def choose_split(path: str, wanted: str | None, splits: Collection[str]) -> str:
         if wanted in (None, "train"):
             return WHOLE
         raise InputError(f"{path}: it has no splits, so none is called {wanted!r}. Leave the split out.")
-    if wanted is None and len(splits) == 1:
-        return next(iter(splits))
-    for name in ("train", "trainval") if wanted is None else (wanted,):
-        if (found := _only_match(name, splits)) is not None:
+    if wanted is None and len(splits) == 1 and not is_held_out(only := next(iter(splits))):
+        return only
+    names = [wanted or "train"]
+    if wanted is None and "val" not in map(usual_split_name, splits):  # or else that would be trained on
+        names.append("trainval")
+    for name in names:
+        if (found := matching_split(name, splits)) is not None:
             return found
     known = ", ".join(map(repr, splits))
     raise UnknownSplitError(f"{path}: it has no split {wanted or 'train'!r}. Ask for one of {known}.", splits)

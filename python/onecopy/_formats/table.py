@@ -1,6 +1,5 @@
 """The table of formats, and which of them a path has."""
 
-import contextlib
 import dataclasses
 import enum
 import importlib
@@ -10,8 +9,10 @@ from typing import Any, NamedTuple, Protocol, cast
 
 from onecopy._cache import StoreFile
 from onecopy._errors import Error, InputError, MissingFileError
-from onecopy._formats.contents import Contents, Request, absolute
-from onecopy._formats.splits import UnknownSplitError, usual_split_name
+from onecopy._formats import kitti
+from onecopy._formats.contents import OTHER_FORMATS, Contents, Request, absolute
+from onecopy._formats.folders import names_in
+from onecopy._formats.splits import UnknownSplitError
 from onecopy._storage import is_url, names_archives, open_storage, shown
 
 _TRAINING_FOLDERS = ("train", "training", "train_data", "v1.0-trainval")
@@ -75,6 +76,13 @@ class UnreadableSplit(NamedTuple):
     error: Error
 
 
+class RepeatedSplit(NamedTuple):
+    """A split that has the very records of an earlier one."""
+
+    name: str
+    earlier: str
+
+
 class Detected(NamedTuple):
     """A data set whose format is known, and that has not been read yet."""
 
@@ -90,20 +98,12 @@ class Detected(NamedTuple):
                 if isinstance(options[key], str):
                     options[key] = absolute(options[key])
             contents.store.origin = reopen, (options["path"], self.format.name, options)
-        notes = list(contents.notes)
-        if request.split is None and usual_split_name(contents.split or "") in ("val", "test"):
-            notes.append(
-                f"No training split was found, so {contents.split!r} is read. If that is meant, name that "
-                "split."
-            )
-        return dataclasses.replace(
-            contents, name=shown(request.path), applies_exif=request.applies_exif, notes=notes
-        )
+        return dataclasses.replace(contents, name=shown(request.path), applies_exif=request.applies_exif)
 
     def _of_split(self, split: str) -> "Detected":
         return Detected(self.format, dataclasses.replace(self.request, split=split))
 
-    def read_splits(self) -> Iterator[Contents | UnreadableSplit]:
+    def read_splits(self) -> Iterator[Contents | UnreadableSplit | RepeatedSplit]:
         """The split that was asked for, or else every one, beginning with the one for training."""
         try:
             first = self.read()
@@ -117,16 +117,18 @@ class Detected(NamedTuple):
         others = [split for split in first.splits if split != first.split]
         if {"train", "val"} <= set(first.splits) and "trainval" in others:
             others.remove("trainval")  # it only repeats those two
-        stores_read = {first.store.identity}
+        # File names are relative, so the splits in two folders may have equal stores.
+        splits_read = {(first.store.identity, first.image_folder): first.split or ""}
         for split in others:
             try:
                 contents = self._of_split(split).read()
+            except UnknownSplitError:
+                continue  # it has no images
             except Error as error:
                 yield UnreadableSplit(split, error)
                 continue
-            if contents.store.identity not in stores_read:
-                stores_read.add(contents.store.identity)
-                yield contents
+            earlier = splits_read.setdefault((contents.store.identity, contents.image_folder), split)
+            yield contents if earlier == split else RepeatedSplit(split, earlier)
 
 
 def reopen(path: str, format_name: str, options: dict[str, Any]) -> StoreFile:
@@ -134,16 +136,16 @@ def reopen(path: str, format_name: str, options: dict[str, Any]) -> StoreFile:
     return format_named(format_name).reader.read(Request(**{**options, "path": path})).store
 
 
-def _entries(folder: str) -> list[str]:
-    with contextlib.suppress(OSError):
-        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
-    return []
-
-
 def _in_split_folders(format: Format, request: Request) -> list[Detected]:
-    paths = {name: os.path.join(request.path, name) for name in _entries(request.path)}
+    paths = {name: os.path.join(request.path, name) for name in names_in(request.path)}
     splits = {name: path for name, path in paths.items() if format.reader.detects(path)}
     chosen = list(splits)
+    if (
+        format.name == "kitti"
+        and "training" in splits
+        and request.split in kitti.listed_splits(splits["training"])
+    ):
+        return [Detected(format, dataclasses.replace(request, path=splits["training"]))]
     if splits and request.split is not None:
         aliases = {"train": _TRAINING_FOLDERS, "test": ("testing", "test_data", "v1.0-test")}
         wanted = (request.split, *aliases.get(request.split, ()))
@@ -157,11 +159,11 @@ def _in_split_folders(format: Format, request: Request) -> list[Detected]:
 
 def _unknown_format(path: str) -> Exception:
     understood = "; ".join(each.description for each in FORMATS)
-    message = f"{path}: cannot tell the format. Expected one of these: {understood}."
+    message = f"{path}: cannot tell the format. Expected one of these: {understood}. {OTHER_FORMATS}"
     if not os.path.isdir(path):
         return InputError(message)
-    folders = [path, *(os.path.join(path, name) for name in _entries(path))]
-    files = [os.path.join(f, name) for f in folders for name in _entries(f) if name.lower().endswith(".json")]
+    folders = [path, *(os.path.join(path, name) for name in names_in(path))]
+    files = [os.path.join(f, name) for f in folders for name in names_in(f) if name.lower().endswith(".json")]
     example = f", such as {' or '.join(files[:_SHOWN_FILES])}" if files else ""
     return MissingFileError(
         f"{message} For COCO, LVIS and CocoVID, give the JSON file{example}. For semantic masks "

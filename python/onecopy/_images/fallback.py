@@ -21,6 +21,7 @@ Image.init()
 
 _ORIENTATION_TAG = 0x0112
 _SIGNATURE_BYTES = 32
+_UNNAMED_BAND = 0  # among a TIFF's extra samples, where 1 and 2 are alpha
 # How a Pillow plugin says that a file is not of its format.
 _NOT_THIS_FORMAT = (SyntaxError, IndexError, TypeError, struct.error)
 
@@ -53,6 +54,8 @@ def decode(content: bytes, is_label_map: bool) -> Pixels:
     image = _open(io.BytesIO(content))
     with _reporting_damage(image.format):
         if isinstance(image, TiffImagePlugin.TiffImageFile):
+            if not is_label_map:
+                _refuse_lossy_tiff(image)
             # Pillow applies its own pixel limit when it allocates a TIFF. That limit is a global of the
             # program's, and not ours to change.
             image.im = Image.new(image.mode, _stored_size(image), None).im
@@ -138,10 +141,38 @@ def _stored_size(image: TiffImagePlugin.TiffImageFile) -> tuple[int, int]:
     return image.tag_v2[TiffImagePlugin.IMAGEWIDTH], image.tag_v2[TiffImagePlugin.IMAGELENGTH]
 
 
+def _refuse_lossy_tiff(image: TiffImagePlugin.TiffImageFile) -> None:
+    """Pillow would clip such samples to black or white, or drop the bands."""
+    tags = image.tag_v2
+    if image.mode in ("F", "I") or set(tags.get(TiffImagePlugin.SAMPLEFORMAT, ())) - {1}:
+        raise ImageError(
+            "the TIFF has floats, or signed or 32-bit integers, whose range is not known (scale it to "
+            "unsigned 8 or 16 bits)"
+        )
+    has_more_bands = _UNNAMED_BAND in tags.get(TiffImagePlugin.EXTRASAMPLES, ())
+    if len(image.getbands()) == 1 and image.is_animated:
+        size = _stored_size(image)
+        image.seek(1)
+        has_more_bands |= _stored_size(image) == size  # a smaller page is a preview
+        image.seek(0)
+    if has_more_bands:
+        raise ImageError(
+            "the TIFF has more bands or grey pages than RGB holds (save one band, or three as RGB)"
+        )
+
+
 def _as_rgb(image: Image.Image) -> Image.Image:
     has_16_bits = image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM"))
     if has_16_bits:  # Pillow would clip these to white. OpenCV and our PNG decoder scale them.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        values = np.asarray(image)
+        bits = 16
+        if isinstance(image, TiffImagePlugin.TiffImageFile):  # which may have 12
+            bits = image.tag_v2[TiffImagePlugin.BITSPERSAMPLE][0]
+        if bits == 16 and 0 < values.max() < 256:
+            raise ImageError(
+                "it has 16 bits and no value over 255, so it would be all black (save it with 8 bits)"
+            )
+        image = Image.fromarray((values >> (bits - 8)).astype(np.uint8))
     return image if image.mode == "RGB" else image.convert("RGB")
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from onecopy._formats import image_folder, packed_classes
+from onecopy._formats import Request, image_folder, packed_classes
 from onecopy._storage import Location
 from onecopy.vision._arguments import applies_exif
 from onecopy.vision._source import Source, folder_or_storage
@@ -14,6 +14,9 @@ class ImageFolder(Source):
 
     So are the endings that count as images: jpg, jpeg, png, ppm, bmp, pgm, tif, tiff and webp. Hidden files
     and folders are left out. `dataset[i]` has the i-th image's "file_name" and "label".
+
+    Of a local folder with train/ and val/ it reads train/. A local val/ or test/ gets the labels of the
+    train/ beside it, also where it lacks a class.
 
     Args:
         root: The folder that has a folder for each class, as in `root/cat/1.jpg`. Or a bucket's URL, a zip,
@@ -28,6 +31,8 @@ class ImageFolder(Source):
         is_upright = applies_exif(exif)
         folder, storage = folder_or_storage(root, "Give the one that has a folder for each class.")
         contents = (
-            packed_classes.read_classes(storage) if storage else image_folder.read_classes(folder or "")
+            packed_classes.read_classes(storage)
+            if storage
+            else image_folder.read(Request(path=folder or "."))
         )
         super().__init__(dataclasses.replace(contents, applies_exif=is_upright))

@@ -125,32 +125,58 @@ def swaps_keypoints(datasets: Datasets) -> bool:
     )
 
 
+def _losses(found: _core.Validation, wants_crowds: bool) -> list[str]:
+    """Returns what of the whole data set every epoch would go without, each with its fix."""
+    losses = []
+    if found.orphans:
+        losses.append(
+            f"{found.orphans:,} annotations, the first being $.annotations[{found.first_orphan}], belong to "
+            "no image. List their images, or remove them."
+        )
+    if found.negative_boxes:
+        losses.append(
+            f"{found.negative_boxes:,} boxes have a negative side. `onecopy check` lists them. Correct their "
+            "corners."
+        )
+    if found.is_mostly_crowds and not wants_crowds:
+        losses.append(
+            f"{found.crowds:,} of {found.annotations:,} annotations are crowds (marked iscrowd, difficult or "
+            "DontCare), which are left out. To get them, pass crowds=True."
+        )
+    return losses
+
+
 def report_validation(
-    contents: Contents, found: _core.Validation, first_fault: str, *, wants_crowds: bool, wants_masks: bool
+    contents: Contents,
+    found: _core.Validation,
+    first_fault: str,
+    *,
+    skips: bool,
+    wants_crowds: bool,
+    wants_masks: bool,
 ) -> None:
-    """Says what every epoch will go without. `first_fault` is empty unless records were skipped."""
-    name = contents.name
+    """Refuses a data set of which something would go unused, or with `skips` says what.
+
+    `first_fault` is empty unless records were skipped.
+    """
+    name, losses = contents.name, _losses(found, wants_crowds)
     if len(contents) and found.spoiled_images == len(contents):
         raise InputError(
             f"{name}: none of its {len(contents):,} images can be used. The first fault: {first_fault}"
         )
+    if found.has_fractions_for_boxes:
+        raise InputError(
+            f"{name}: no box reaches past the first pixel. If they are fractions, write them in pixels."
+        )
+    if not skips and (every := [*contents.losses, *losses]):
+        raise InputError(f"{name}: {' '.join(every)} To go on without them, pass on_error='skip'.")
+    for loss in losses:  # the dataset warned of its own when it was opened
+        warn(f"{name}: {loss}")
     if first_fault:
         warn(
             f"{name}: skipped {found.spoiled_annotations:,} of {found.annotations:,} annotations and "
             f"{found.spoiled_images:,} of {len(contents):,} images. `onecopy check` lists them. "
             f"The first: {first_fault}"
         )
-    if found.orphans:
-        warn(
-            f"{name}: {found.orphans} annotations, the first being $.annotations[{found.first_orphan}], "
-            "belong to no image and go unused."
-        )
-    if found.is_mostly_crowds and not wants_crowds:
-        warn(
-            f"{name}: {found.crowds:,} of {found.annotations:,} annotations are crowds (marked iscrowd, "
-            "difficult or DontCare), and are left out. To get them, pass crowds=True."
-        )
     if wants_masks and contents.has_label_maps and not found.annotations:
         warn(f"{name}: masks= is for instances, and it has none. Its semantic masks are in batch.label_maps.")
-    if found.has_fractions_for_boxes:
-        warn(f"{name}: no box reaches past the first pixel. If they are fractions, write them in pixels.")

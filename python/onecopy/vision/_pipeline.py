@@ -246,6 +246,7 @@ class Pipeline(Generic[Item]):
             part._contents,
             validation,
             first_fault,
+            skips=self._skips,
             wants_crowds=bool(given["crowds"]),
             wants_masks=given["masks"] is not None,
         )

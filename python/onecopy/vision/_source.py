@@ -58,7 +58,7 @@ class Source(Sequence[Any]):
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
         self._attach()
-        for note in contents.notes:
+        for note in (*contents.notes, *contents.losses):
             warn(f"{contents.name}: {note}")
 
     def _attach(self) -> None:

@@ -5,7 +5,9 @@ from onecopy._diagnose.check.kinds import Tally
 from onecopy._diagnose.check.kitti import check_other_kitti_files
 from onecopy._diagnose.check.records import check_records
 from onecopy._diagnose.check.scenes import check_scenes
-from onecopy._formats import Contents, Detected, UnreadableSplit, coco
+from onecopy._diagnose.check.splits import check_overlaps
+from onecopy._errors import MissingFileError
+from onecopy._formats import Contents, Detected, RepeatedSplit, UnreadableSplit, coco
 from onecopy._storage import shown
 
 Counts = dict[str, int]
@@ -15,6 +17,8 @@ def check_contents(contents: Contents, tally: Tally) -> Counts:
     """Its images too, if it knows where they are."""
     for note in contents.notes:
         tally.add("note", {"place": contents.title, "detail": note})
+    for loss in contents.losses:
+        tally.add("left-out", {"place": contents.title, "detail": loss})
     if contents.coco_tables is None:
         annotations = check_records(contents, tally)
         counts = {"images": len(contents), "annotations": annotations, "categories": len(contents.categories)}
@@ -32,12 +36,18 @@ def check_dataset(found: Detected, tally: Tally) -> dict[str, Counts]:
     path = shown(found.request.path)
     if found.format.name == "nuscenes":
         return {path: check_scenes(path, found.request.images, tally)}
-    checked = {}
+    checked, splits = {}, []
     for split in found.read_splits():
         if isinstance(split, UnreadableSplit):
-            tally.add("unreadable-split", {"place": split.name, "detail": str(split.error)})
+            kind = "unreadable-split" if isinstance(split.error, MissingFileError) else "broken-split"
+            tally.add(kind, {"place": split.name, "detail": str(split.error)})
+        elif isinstance(split, RepeatedSplit):
+            detail = f"The splits {split.earlier} and {split.name} are the same images."
+            tally.add("note", {"place": path, "detail": detail})
         else:
             checked[split.title] = check_contents(split, tally)
+            splits.append(split)
+    check_overlaps(splits, tally)
     if found.format.name == "kitti":
         return {path: {"frames": check_other_kitti_files(path, tally)}}
     return checked

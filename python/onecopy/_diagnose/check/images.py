@@ -52,7 +52,7 @@ def _unreadable(path: str, error: Exception) -> tuple[str, str]:
 def _mask_faults(
     file: ImageFile, name: str, image_size: Size, contents: Contents
 ) -> Iterator[tuple[str, str]]:
-    path, colors = file.shown(name), contents.label_colors or {}
+    path, colors = file.shown(name), contents.mask_labels()
     try:
         labels = _core.decode_label_map(os.fsencode(name), contents.applies_exif, colors, file.storage)
     except Error as error:
@@ -64,7 +64,8 @@ def _mask_faults(
             "{} is {} x {}, but its image is {} x {}".format(path, *labels.shape[::-1], *image_size),
         )
     highest = int(labels.max(initial=0, where=labels != _IGNORED_LABEL))
-    if contents.categories and highest >= len(contents.categories):
+    # One name is the object's, in a set with the labels 0 and 1.
+    if contents.categories and highest >= max(len(contents.categories), 2):
         yield (
             "unknown-label",
             f"{path} has the value {highest}, and there are {len(contents.categories)} classes",

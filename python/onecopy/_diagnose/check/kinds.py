@@ -26,6 +26,10 @@ _ERRORS = {
     "negative-box": ("a box has a negative side", _FIX_BOX),
     "box-outside-image": ("a box lies wholly outside its image", _FIX_BOX),
     "fractional-boxes": ("no box reaches past the first pixel, as if they were fractions", _FIX_BOX),
+    "mostly-crowds": (
+        "most annotations are crowds or marked difficult, which training leaves out",
+        "If they are single objects, set iscrowd to 0: CVAT marks every brush mask as a crowd.",
+    ),
     "malformed-polygon": (
         "a segmentation is not lists of x, y pairs",
         "Write polygons as [[x1, y1, x2, y2, ...]].",
@@ -38,6 +42,15 @@ _ERRORS = {
     "missing-file": ("a file is missing", "Check that the folder is the one that the names are relative to."),
     "damaged-file": ("a file is cut short, damaged or no image", _FIX_FILE),
     "wrong-size": ("an image's size is not that of its annotations or its mask", _FIX_SIZE),
+    "left-out": (
+        "some images or labels would go unused",
+        "Correct what is named, or pass on_error='skip' to train without them.",
+    ),
+    "broken-split": ("a split cannot be read, and was not checked", "Correct what is named."),
+    "split-overlap": (
+        "an image for training is also in a split for validation or testing",
+        "List each image in one split.",
+    ),
 }
 # What the pipeline or a framework drops or mends.
 _WARNINGS = {
@@ -54,10 +67,6 @@ _WARNINGS = {
     "empty-box": ("a box has no area", "Remove the annotations with empty boxes."),
     "box-past-edge": ("a box reaches past its image's edge", "Clip the boxes to their images."),
     "no-box": ("an annotation has no box, where others have", _FIX_BOX),
-    "mostly-crowds": (
-        "most annotations are crowds or marked difficult, which training leaves out",
-        "If they are single objects, set iscrowd to 0: CVAT marks every brush mask as a crowd.",
-    ),
     "degenerate-polygon": ("a polygon has fewer than 3 corners, or no area", _FIX_MASK),
     "empty-mask": ("a mask covers no pixel of its image", _FIX_MASK),
     "no-segmentation": ("an annotation has no mask, where others have", _FIX_MASK),
@@ -75,7 +84,7 @@ _WARNINGS = {
         "Save rotated images upright, without the tag, so that every loader sees the same pixels.",
     ),
     "unreadable-split": (
-        "a split cannot be opened, and was not checked",
+        "a split's files are not there, and it was not checked",
         "Put its files there, or stop listing it.",
     ),
     "note": ("the data set is not read quite as it is written", "See that each note is what you meant."),

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from onecopy._errors import InputError
 from onecopy._formats.class_lists import ClassEntry, Color, categories_of
+from onecopy._formats.contents import IGNORED_LABEL
 
-_IGNORE = 255
-_IGNORED_IDS = (_IGNORE, -1)  # Cityscapes' list has both
+_IGNORED_IDS = (IGNORED_LABEL, -1)  # Cityscapes' list has both
 
 
 class Classes(NamedTuple):
@@ -20,13 +20,13 @@ class Classes(NamedTuple):
 def classes_of(entries: list[ClassEntry], place: str) -> Classes:
     labels: dict[Color, set[int]] = collections.defaultdict(set)
     for entry in entries:
-        if not -1 <= entry.id <= _IGNORE:
+        if not -1 <= entry.id <= IGNORED_LABEL:
             raise InputError(
-                f"{place}: class {entry.id} is outside the limit of 0 to {_IGNORE - 1} for masks, where "
-                f"{_IGNORE} means ignore. Use fewer classes, numbered from 0."
+                f"{place}: class {entry.id} is outside the limit of 0 to {IGNORED_LABEL - 1} for masks, "
+                f"where {IGNORED_LABEL} means ignore. Use fewer classes, numbered from 0."
             )
         if entry.color:
-            labels[entry.color].add(_IGNORE if entry.id in _IGNORED_IDS else entry.id)
+            labels[entry.color].add(IGNORED_LABEL if entry.id in _IGNORED_IDS else entry.id)
     notes = [
         f"In {place}, the classes {' and '.join(map(str, sorted(ids)))} have the same colour, {color}. An "
         "RGB mask with that colour is refused."
@@ -48,5 +48,5 @@ def reduced_classes_of(entries: list[ClassEntry], place: str) -> Classes:
         ]
     classes = classes_of(entries, place)
     # A colour is looked up before the labels are reduced.
-    colors = {color: min(label + 1, _IGNORE) for color, label in (classes.label_colors or {}).items()}
+    colors = {color: min(label + 1, IGNORED_LABEL) for color, label in (classes.label_colors or {}).items()}
     return classes._replace(label_colors=colors or None)

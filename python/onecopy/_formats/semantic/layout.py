@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from onecopy._formats.folders import some_entries_of, some_files_under, subfolder
-from onecopy._formats.image_sets import image_sets
-from onecopy._formats.splits import WHOLE, split_folders, usual_split_name
+from onecopy._formats.image_sets import ImageSet, image_sets
+from onecopy._formats.splits import WHOLE, split_folders, split_named_in, usual_split_name
 from onecopy._images import SUFFIXES
 
 
@@ -29,7 +29,7 @@ _AFTER_A_SPLIT = ("annot", "_labels", "_masks")
 class Split(NamedTuple):
     images: str
     masks: str
-    image_set: str | None = None  # without this list, every image that has a mask belongs to the split
+    image_set: ImageSet | None = None  # without this list, every image that has a mask belongs to the split
 
 
 def _folder_of_images(root: str, patterns: Sequence[re.Pattern[str]]) -> str | None:
@@ -52,21 +52,24 @@ def _pair_in(folder: str) -> Split | None:
     return Split(folder, folder) if has_masks else None
 
 
-def splits_in_folders(images: str, masks: str, *, uses_lists: bool) -> dict[str, Split]:
-    if uses_lists and (lists := image_sets(os.path.dirname(masks), "Segmentation")):
-        return {name: Split(images, masks, path) for name, path in lists.items()}
+def splits_in_folders(images: str, masks: str) -> dict[str, Split]:
     splits = {
         name: Split(folder, own_masks)
         for name, folder in split_folders(images).items()
         if (own_masks := subfolder(masks, name))
     }
-    return splits or {WHOLE: Split(images, masks)}
+    # The lists beside val_masks/ or valannot/ do not divide that folder.
+    is_one_split = any(split_named_in(os.path.basename(folder)) for folder in (images, masks))
+    root = masks if masks == images else os.path.dirname(masks)
+    lists = {} if is_one_split and masks != images else image_sets(root, "Segmentation", splits)
+    listed = {name: Split(images, masks, each) for name, each in lists.items()}
+    return listed or splits or {WHOLE: Split(images, masks)}
 
 
 def splits_under(root: str) -> dict[str, Split]:
     """Empty if the folder is no such set."""
     if pair := _pair_in(root):
-        return splits_in_folders(pair.images, pair.masks, uses_lists=True)
+        return splits_in_folders(pair.images, pair.masks)
     splits = {}
     for folder_name in some_entries_of(root).folders:
         name, folder = folder_name.removesuffix("_images"), os.path.join(root, folder_name)

@@ -1,5 +1,6 @@
 """Which mask is an image's."""
 
+import collections
 import os
 import re
 from typing import NamedTuple
@@ -31,6 +32,7 @@ _MASK_ENDINGS = (
     ),
 )
 _IMAGE_ENDING = re.compile(r"_(leftImg8bit|sat|image|img)$")
+_LAST_WORD = re.compile(r"[-_][A-Za-z]+$")
 
 
 class Pairs(NamedTuple):
@@ -60,12 +62,42 @@ def _by_stem(masks: list[str], ending: str) -> dict[str, str]:
     return found
 
 
-def _pair_by(ending: str, images: list[str], masks: list[str], *, share_a_folder: bool) -> dict[str, str]:
+def _names_of(images: list[str]) -> dict[str, list[str]]:
+    """Returns the names by which each image's mask may start: its own, and that without an ending."""
+    stems = [without_extension(image) for image in images]
+    last_words = {found[0] if (found := _LAST_WORD.search(stem)) else "" for stem in stems}
+    common = last_words.pop() if len(last_words) == 1 and len(stems) > 1 else ""
+    return {
+        image: [stem, _IMAGE_ENDING.sub("", stem), stem.removesuffix(common)]
+        for image, stem in zip(images, stems, strict=True)
+    }
+
+
+def _own_ending(split: Split, images: dict[str, list[str]], masks: list[str]) -> str | None:
+    """Returns what the masks' names have after their images', where that is no usual ending."""
+    names = {name for each in images.values() for name in each}
+    endings: collections.Counter[str] = collections.Counter()
+    for stem in map(without_extension, masks):
+        starts = [gap.start() for gap in re.finditer(r"[-_. ]", stem) if stem[: gap.start()] in names]
+        endings.update(stem[start:].lower() for start in starts[-1:])
+    if len(endings) > 1:
+        found = " and ".join(repr(ending) for ending, _ in endings.most_common(2))
+        raise InputError(
+            f"{split.masks}: the masks' names have several endings, such as {found}. Keep one mask for each "
+            "image in this folder, or list the pairs in vision.Records."
+        )
+    return next(iter(endings), None)
+
+
+def _pair_by(
+    ending: str, images: dict[str, list[str]], masks: list[str], *, share_a_folder: bool
+) -> dict[str, str]:
     by_stem = _by_stem(masks, ending)
     mask_of = {}
-    for image in images if by_stem else []:
-        stem = without_extension(image)
-        mask = by_stem.get(stem) or by_stem.get(_IMAGE_ENDING.sub("", stem))
+    if not by_stem:
+        return {}
+    for image, names in images.items():
+        mask = next((by_stem[name] for name in names if name in by_stem), None)
         if mask and not (share_a_folder and mask == image):
             mask_of[image] = mask
     return mask_of
@@ -76,13 +108,15 @@ def pair(split: Split) -> Pairs:
     share_a_folder = os.path.samefile(split.images, split.masks)
     # Of several with one name the last counts, which should be a PNG and no JPEG.
     masks.sort(key=lambda name: (extension_of(name) not in LOSSY_EXTENSIONS, extension_of(name) == ".png"))
-    ending, mask_of = "", dict[str, str]()
+    ending, mask_of, names = "", dict[str, str](), _names_of(images)
     for candidate in _MASK_ENDINGS:
-        found = _pair_by(candidate, images, masks, share_a_folder=share_a_folder)
+        found = _pair_by(candidate, names, masks, share_a_folder=share_a_folder)
         if len(found) > len(mask_of):
             ending, mask_of = candidate, found
         if len(mask_of) in (len(images), len(masks)):
             break
+    if not mask_of and (own := _own_ending(split, names, masks)):
+        ending, mask_of = own, _pair_by(own, names, masks, share_a_folder=share_a_folder)
     if not mask_of:
         raise _no_pairs(split, images, masks)
     used = set(mask_of.values())

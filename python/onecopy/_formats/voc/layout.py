@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from onecopy._errors import InputError
 from onecopy._formats.folders import extension_of, some_entries_of, some_files_under, subfolder
-from onecopy._formats.image_sets import image_sets
-from onecopy._formats.splits import WHOLE, split_folders
+from onecopy._formats.image_sets import ImageSet, image_sets
+from onecopy._formats.splits import WHOLE, split_folders, split_named_in, usual_split_name
 from onecopy._formats.text_files import first_text
 from onecopy._images import SUFFIXES
 from onecopy._os.files import with_slashes
@@ -22,7 +22,7 @@ _SAMPLED_FILES = 10
 class Split(NamedTuple):
     annotations: str  # the folder of XML files
     images: str | None  # None if no folder of images was found
-    image_set: str | None = None  # without this list, every XML file in the folder belongs to the split
+    image_set: ImageSet | None = None  # without this list, every XML file in the folder belongs to the split
 
 
 def _is_voc(paths: list[str]) -> bool:
@@ -71,22 +71,35 @@ def _splits_of(root: str, images: str | None) -> dict[str, Split]:
     annotations = _xml_folder(root)
     if annotations is not None:
         images = images or _image_folder(annotations)
-        if lists := image_sets(root, "Main"):
-            return {name: Split(annotations, images, path) for name, path in lists.items()}
     splits = {}
     for name, folder in split_folders(annotations or root).items():
         if own := _xml_folder(folder):
             own_images = (subfolder(images, name) or images) if images else _image_folder(own)
             splits[name] = Split(own, own_images)
-    if splits or annotations is None:
+    if annotations is None:
         return splits
-    return {WHOLE: Split(annotations, images)}
+    lists = image_sets(root, "Main", splits)
+    listed = {name: Split(annotations, images, each) for name, each in lists.items()}
+    return listed or splits or {WHOLE: Split(annotations, images)}
+
+
+def xml_folders_beside(root: str) -> list[str]:
+    """Returns the other splits' folders of XML files, if `root` is one split's."""
+    for folder in (root, os.path.dirname(root)):  # as in train, or train/annotations
+        parent, name = os.path.split(folder)
+        if usual_split_name(name):
+            others = (path for other, path in split_folders(parent).items() if usual_split_name(other))
+            return list(filter(None, map(_xml_folder, others)))
+        if not _XML_FOLDER.fullmatch(name):
+            break
+    return []
 
 
 def roots_in(folder: str) -> list[str]:
     """The folder itself if it is a set, the set whose XML files it has, or else its VOCdevkit's years."""
-    parent = os.path.dirname(folder)
-    if image_sets(parent, "Main") and with_slashes(_xml_folder(parent) or "") == with_slashes(folder):
+    parent, name = os.path.split(folder)
+    has_lists = not split_named_in(name) and image_sets(parent, "Main")
+    if has_lists and with_slashes(_xml_folder(parent) or "") == with_slashes(folder):
         return [parent]
     if _splits_of(folder, None):
         return [folder]

@@ -9,14 +9,14 @@ from onecopy._errors import MissingFileError
 from onecopy._formats.class_lists import ClassEntry, categories_of, find_class_list, read_classes
 from onecopy._formats.contents import Contents, Request
 from onecopy._formats.folders import files_under, left_out_note, normal_path, some_files_under, subfolder
-from onecopy._formats.splits import WHOLE, choose_split, usual_split_name
-from onecopy._formats.voc.layout import Split, find_splits, roots_in
+from onecopy._formats.splits import WHOLE, choose_split
+from onecopy._formats.voc.layout import Split, find_splits, roots_in, xml_folders_beside
 from onecopy._formats.voc.split_records import class_names_in, records_of
 from onecopy._images import SUFFIXES
 from onecopy._os.files import change_time
 from onecopy._store import writer_of
 
-_READER_VERSION = 1  # a new one makes new stores
+_READER_VERSION = 2  # a new one makes new stores
 CHALLENGE_CLASSES = (
     *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "diningtable"),
     *("dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor"),
@@ -33,7 +33,7 @@ def _xml_files(folders: list[str]) -> list[str]:
 
 def _scan(split: Split, xml_folders: list[str]) -> Scan:
     digest, last_change = hashlib.sha256(), 0
-    for path in _xml_files(xml_folders) + ([split.image_set] if split.image_set else []):
+    for path in _xml_files(xml_folders) + list(split.image_set.lists if split.image_set else ()):
         try:
             status = os.stat(path)
         except OSError:
@@ -73,11 +73,15 @@ def read(request: Request) -> Contents:
             f"{split.annotations}: expected its images beside it, or in JPEGImages or images, found none. "
             "Give their folder too."
         )
-    classes = request.classes
+    classes, beside = request.classes, xml_folders_beside(root)
     if classes is None:
-        classes = find_class_list([root, split.annotations, os.path.dirname(split.annotations)])
+        folders = [root, split.annotations, os.path.dirname(split.annotations)]
+        if beside:
+            folders.append(os.path.commonpath(beside))
+        classes = find_class_list(dict.fromkeys(folders))
     # Without a list, the labels are those of all splits' names, so that they mean the same in each.
-    xml_folders = sorted({each.annotations for each in (splits.values() if classes is None else [split])})
+    of_all_splits = {*beside, *(each.annotations for each in splits.values())}
+    xml_folders = sorted(of_all_splits) if classes is None else [split.annotations]
     scanned = ScannedFiles(
         place, ["voc", _READER_VERSION, split, xml_folders], lambda: _scan(split, xml_folders)
     )
@@ -92,12 +96,8 @@ def read(request: Request) -> Contents:
     store = scanned.store(write, options=[labels, class_list])
     # Where splits share a folder of images, the others' are not left out.
     shares_images = split.image_set or sum(each.images == split.images for each in splits.values()) > 1
-    notes = [] if shares_images else scanned.remembered("notes", lambda: _unlabelled_images(split, store))
-    if classes is None and usual_split_name(os.path.basename(root)):
-        notes.append(
-            "Its labels number the names in this folder alone, so another split's may differ. Give the "
-            "folder above it and a split, or a list of classes."
-        )
+    losses = [] if shares_images else scanned.remembered("losses", lambda: _unlabelled_images(split, store))
+    notes = []
     if (texts := subfolder(root, "labels")) and any(some_files_under(texts, {".txt"})):
         notes.append(
             f"It is read as Pascal VOC, and the text files in {texts} are not. For YOLO, give that folder."
@@ -111,4 +111,5 @@ def read(request: Request) -> Contents:
         split=name or None,
         splits=tuple(each for each in splits if each != WHOLE),
         notes=notes,
+        losses=losses,
     )

@@ -7,7 +7,6 @@ from typing import Any
 
 from onecopy._errors import Error
 from onecopy._formats.folders import files_under, without_extension
-from onecopy._formats.image_sets import listed_stems
 from onecopy._formats.records import box_from_corners, stored_name
 from onecopy._formats.voc.annotation import Annotation, FaultyObject, Object, read_annotation
 from onecopy._formats.voc.layout import Split
@@ -66,7 +65,7 @@ def _annotation_or_fault(path: str) -> Annotation | str:
 def records_of(split: Split, labels: Mapping[str, int], class_list: str) -> Iterator[dict[str, Any]]:
     """`class_list` is what to call the source of `labels` in a fault."""
     files = {without_extension(name): name for name in files_under(split.annotations, {".xml"})}
-    stems = listed_stems(split.image_set, files) if split.image_set else list(files)
+    stems = split.image_set.stems(files) if split.image_set else list(files)
     images = _Images(split.images, files)
     with progress_bar(f"Reading {os.path.basename(split.annotations)}", len(stems), delay=0.5) as show:
         for row, stem in enumerate(stems):

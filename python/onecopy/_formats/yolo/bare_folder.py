@@ -10,9 +10,11 @@ from onecopy._formats.folders import (
     extension_of,
     is_within,
     left_out_note,
+    normal_path,
     some_files_under,
     subfolder,
 )
+from onecopy._formats.image_sets import image_sets
 from onecopy._formats.splits import WHOLE, split_folders, usual_split_name
 from onecopy._formats.text_files import first_text
 from onecopy._formats.yolo.description import Description
@@ -52,6 +54,14 @@ def _image_folder(folder: str) -> str:
     return with_folder_renamed(folder, ["labels"], ["images", "Images", "JPEGImages"]) or folder
 
 
+def _unusual_mirror(folder: str) -> tuple[str, str] | None:
+    """Returns the folders of images and of labels, if the former has a name such as img."""
+    images, labels = subfolder(folder, "img", "imgs", "image"), subfolder(folder, "labels")
+    if not images or not labels or subfolder(folder, "images", "JPEGImages"):
+        return None
+    return (normal_path(images), normal_path(labels)) if any(some_files_under(labels, {".txt"})) else None
+
+
 def _class_list(folder: str, images: str, labels: list[str]) -> str | None:
     places = [folder, *labels, *split_folders(labels[0]).values(), images]
     for each in (images, *labels):
@@ -70,7 +80,8 @@ def _class_list(folder: str, images: str, labels: list[str]) -> str | None:
 def describe_folder(folder: str, images: str | None, *, finds_classes: bool) -> Description:
     mirror = None
     if images is None:
-        images = _image_folder(folder)
+        mirror = _unusual_mirror(folder)
+        images = mirror[0] if mirror else _image_folder(folder)
     elif not is_within(images, folder):
         mirror = images, subfolder(folder, "labels") or folder
     class_list = _class_list(folder, images, _label_folders(folder)) if finds_classes else None
@@ -80,12 +91,16 @@ def describe_folder(folder: str, images: str | None, *, finds_classes: bool) -> 
         for name, path in split_folders(images).items()
         if any(some_files_under(path, SUFFIXES))
     }
-    notes = []
-    if splits:
+    parent, name = os.path.split(folder)
+    root = parent if name.lower() in ("images", "jpegimages", "labels") else folder
+    lists, losses = image_sets(root, "Main", splits), []
+    if lists:
+        splits = {name: [images] for name in lists}
+    elif splits:
         loose = [
             os.path.join(images, name) for name in entries_of(images).files if extension_of(name) in SUFFIXES
         ]
-        notes = left_out_note(loose, "image", "want of a split's folder")
+        losses = left_out_note(loose, "image", "want of a split's folder")
     return Description(
         path=folder,
         folder=folder,
@@ -93,5 +108,6 @@ def describe_folder(folder: str, images: str | None, *, finds_classes: bool) -> 
         splits=splits or {WHOLE: [images]},
         categories=read_categories(class_list) if class_list else None,
         mirror=mirror,
-        notes=notes,
+        image_sets=lists,
+        losses=losses,
     )

@@ -7,6 +7,7 @@ from typing import Any
 from onecopy import _core
 from onecopy._errors import InputError
 from onecopy._formats.class_lists import ClassEntry, categories_of, whole_number
+from onecopy._formats.contents import IGNORED_LABEL
 from onecopy._formats.text_files import read_text
 from onecopy._formats.yaml_files import MAX_BYTES, load_yaml
 from onecopy._formats.yolo.description import Description, KeypointShape
@@ -121,11 +122,45 @@ def _roots(document: Mapping[Any, Any], path: str) -> list[str]:
     return list(dict.fromkeys([*(os.path.join(base, root) for base in bases), folder]))
 
 
+def _require_usual_channels(document: Mapping[Any, Any], path: str) -> None:
+    channels = document.get("channels")
+    if channels is not None and whole_number(channels) not in (1, 3):
+        raise InputError(
+            f"{path}: channels: expected 1 or 3, found {channels!s:.40}. onecopy gives RGB, so the other "
+            "bands would be lost. Load these images in a Dataset of your own, or save three bands."
+        )
+
+
+def _masks_dir(document: Mapping[Any, Any], path: str) -> str | None:
+    name = document.get("masks_dir")
+    if not isinstance(name, str | None):
+        raise InputError(f"{path}: masks_dir: expected one folder's name. Write it as in `masks_dir: masks`.")
+    return name or ("masks" if document.get("label_mapping") else None)
+
+
+def _label_mapping(document: Mapping[Any, Any], path: str) -> dict[int, int]:
+    written, fix = document.get("label_mapping") or {}, "Write it as in `7: 0` or `8: ignore_label`."
+    if not isinstance(written, dict):
+        raise InputError(f"{path}: label_mapping: expected a map from values to labels. {fix}")
+    mapping = {}
+    for key, target in written.items():
+        value = whole_number(key)
+        label = IGNORED_LABEL if target in (None, "ignore_label") else whole_number(target)
+        if value is None or label is None or not 0 <= label <= IGNORED_LABEL:
+            raise InputError(
+                f"{path}: label_mapping: {key!r:.40}: expected a value and a label from 0 to 255. {fix}"
+            )
+        if 0 <= value <= 255:  # Cityscapes lists -1, which no mask has
+            mapping[value] = label
+    return mapping
+
+
 def parse_yaml(text: str, path: str) -> Description:
     document = load_yaml(text, path)
     if not isinstance(document, dict):
         raise InputError(f"{path}: expected a YOLO data set's keys, found none. Write train, val and names.")
     splits = _splits(document, path)
+    _require_usual_channels(document, path)
     categories = _categories(document, path)
     keypoints = _keypoint_shape(document, path)
     if keypoints.points:
@@ -139,6 +174,8 @@ def parse_yaml(text: str, path: str) -> Description:
         splits=splits,
         categories=categories,
         keypoints=keypoints,
+        masks_dir=_masks_dir(document, path),
+        label_mapping=_label_mapping(document, path),
     )
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from onecopy._formats.image_sets import ImageSet
+
 
 @dataclass(frozen=True)
 class KeypointShape:
@@ -20,4 +22,9 @@ class Description:
     keypoints: KeypointShape = KeypointShape()
     # A folder of images and the folder of labels that mirrors it, if their names do not tell.
     mirror: tuple[str, str] | None = None
-    notes: list[str] = field(default_factory=list)
+    image_sets: dict[str, ImageSet] = field(default_factory=dict)  # which choose from a split's one folder
+    losses: list[str] = field(default_factory=list)
+    # For semantic segmentation: the name that takes the place of `images` in a mask's path, and the label of
+    # each value that is not its own.
+    masks_dir: str | None = None
+    label_mapping: dict[int, int] = field(default_factory=dict)

@@ -22,7 +22,7 @@ class Located(NamedTuple):
     is_guess: bool  # it was found only without some of its first folders
 
 
-def _locate(entry: str, roots: Sequence[str]) -> Located | None:
+def find_entry(entry: str, roots: Sequence[str]) -> Located | None:
     """The last of the roots is the description's own folder."""
     if "\0" in entry:
         return None
@@ -46,7 +46,7 @@ def _locate(entry: str, roots: Sequence[str]) -> Located | None:
 
 
 def locate_entry(entry: str, roots: Sequence[str], place: str) -> Located:
-    if found := _locate(entry, roots):
+    if found := find_entry(entry, roots):
         return found
     tried = dict.fromkeys(os.path.normpath(os.path.join(root, entry)) for root in roots)
     raise MissingFileError(
@@ -64,9 +64,9 @@ def listed_images(list_file: str, roots: Sequence[str]) -> list[str]:
         line = line.strip('"').replace("\\", "/")
         written, name = os.path.split(line)
         if written not in folders:
-            if image := _locate(line, roots):
+            if image := find_entry(line, roots):
                 folders[written] = os.path.dirname(image.path)
-            elif folder := _locate(written, roots):
+            elif folder := find_entry(written, roots):
                 folders[written] = folder.path
             else:
                 folders[written] = with_slashes(os.path.normpath(os.path.join(roots[0], written)))

@@ -11,28 +11,29 @@ from onecopy._cache import ScannedFiles, StoreFile
 from onecopy._errors import InputError
 from onecopy._formats.class_lists import read_categories
 from onecopy._formats.contents import Contents, Request
-from onecopy._formats.folders import extension_of, normal_path, some_entries_of
-from onecopy._formats.splits import WHOLE, choose_split
+from onecopy._formats.folders import extension_of, is_within, names_in, normal_path, subfolder
+from onecopy._formats.splits import WHOLE, choose_split, matching_split, split_folders, usual_split_name
 from onecopy._formats.text_files import first_text
 from onecopy._formats.yolo.bare_folder import describe_folder, has_labels
 from onecopy._formats.yolo.darknet import read_darknet
 from onecopy._formats.yolo.description import Description
-from onecopy._formats.yolo.paths import Located, locate_entry
-from onecopy._formats.yolo.split_files import SplitFiles
+from onecopy._formats.yolo.paths import Located, find_entry, locate_entry
+from onecopy._formats.yolo.split_files import UNLABELLED, SplitFiles
 
-_READER_VERSION = 1  # a new one makes new stores
+_READER_VERSION = 2  # a new one makes new stores
 _DESCRIPTION_EXTENSIONS = (".yaml", ".yml", ".data")
 _USUAL_DESCRIPTIONS = ("data.yaml", "dataset.yaml", "obj.data")
 _SPLIT_KEY = re.compile(
     r"""(^|[\r{,])[ \t]*["']?(train|val|valid|validation|test)["']?[ \t]*[:=]""", re.M | re.I
 )
 _CLASS_KEY = re.compile(r"""(^|[\r{,])[ \t]*["']?(names|nc)["']?[ \t]*[:=]""", re.M)
+_MASK_KEY = re.compile(r"""(^|[\r{,])[ \t]*["']?(masks_dir|label_mapping)["']?[ \t]*:""", re.M)
 
 
 def _descriptions_in(folder: str) -> list[str]:
     """A model's YAML, or a training run's, has not both splits and classes."""
     usual = [name for name in _USUAL_DESCRIPTIONS if os.path.isfile(os.path.join(folder, name))]
-    others = [name for name in some_entries_of(folder).files if extension_of(name) in _DESCRIPTION_EXTENSIONS]
+    others = [name for name in names_in(folder) if extension_of(name) in _DESCRIPTION_EXTENSIONS]
     found = []
     for name in dict.fromkeys(usual + others):
         text = first_text(os.path.join(folder, name), 2**20)
@@ -44,7 +45,20 @@ def _descriptions_in(folder: str) -> list[str]:
     return found
 
 
+def description_of_masks(path: str) -> str | None:
+    """Returns the YAML that is at or in `path`, if it describes semantic masks."""
+    if os.path.isdir(path):
+        path = os.path.join(path, *_descriptions_in(path)[:1])
+    if extension_of(path) not in (".yaml", ".yml") or not os.path.isfile(path):
+        return None
+    folder = os.path.dirname(normal_path(path))
+    has_masks = _MASK_KEY.search(first_text(path, 2**20)) or subfolder(folder, "masks")
+    return path if has_masks else None
+
+
 def detects(path: str) -> bool:
+    if (yaml := description_of_masks(path)) and not has_labels(os.path.dirname(normal_path(yaml))):
+        return False
     if not os.path.isdir(path):
         return extension_of(path) in _DESCRIPTION_EXTENSIONS
     return bool(_descriptions_in(path)) or has_labels(normal_path(path))
@@ -69,13 +83,35 @@ def _describe(request: Request) -> Description:
     return _with_images(description, images) if images else description
 
 
-def _with_images(description: Description, images: str) -> Description:
+def _entries_in(images: str, split: str, description: Description) -> list[str]:
     """The folder that the user gave is the root of the splits that it has, and otherwise the split itself."""
-    splits = {
-        name: entries if all(os.path.exists(os.path.join(images, each)) for each in entries) else [images]
-        for name, entries in description.splits.items()
-    }
+    entries = description.splits[split]
+    if all(os.path.exists(os.path.join(images, each)) for each in entries):
+        return entries
+    found = [find_entry(each, description.roots) for each in entries]
+    if all(each and (is_within(each.path, images) or os.path.isfile(each.path)) for each in found):
+        return [each.path for each in found if each]
+    if folders := split_folders(images):
+        own = matching_split(split, folders)
+        return [folders[own]] if own else entries
+    return [images]
+
+
+def _with_images(description: Description, images: str) -> Description:
+    splits = {name: _entries_in(images, name, description) for name in description.splits}
     return dataclasses.replace(description, roots=[images, description.folder], splits=splits)
+
+
+def _refuse_guess_of_two_splits(description: Description, split: str, entries: list[Located]) -> None:
+    """Without their first folders, ../a/images and ../b/images are the same."""
+    guessed = {each.path for each in entries if each.is_guess}
+    for other, written in description.splits.items():
+        for entry in sorted(set(written) - set(description.splits[split])):
+            if (found := find_entry(entry, description.roots)) and found.path in guessed:
+                raise InputError(
+                    f"{description.path}: {split}: its path does not exist, and {found.path} fits {other} as "
+                    "well. Correct the paths."
+                )
 
 
 def _image_folder(entries: list[Located]) -> str:
@@ -102,10 +138,13 @@ def read(request: Request) -> Contents:
         for entry, found in zip(written, entries, strict=True)
         if found.is_guess
     ]
+    if notes:
+        _refuse_guess_of_two_splits(description, split, entries)
     files = SplitFiles(
         entries=[entry.path for entry in entries],
         roots=[normal_path(entries[0].root), description.folder],
         mirror=description.mirror,
+        image_set=description.image_sets.get(split),
     )
     image_folder = _image_folder(entries)
     write = functools.partial(
@@ -137,6 +176,9 @@ def read(request: Request) -> Contents:
                 f"It lists no classes, so there are as many as this split's labels need: {len(categories)}. "
                 "For the same in every split, name them in classes.txt."
             )
+    # A test split often comes without its labels.
+    needs_labels = usual_split_name(split) != "test"
+    losses = [note for note in scanned.notes if needs_labels and note.startswith(UNLABELLED)]
     return Contents(
         format_name="YOLO",
         store=store,
@@ -144,7 +186,8 @@ def read(request: Request) -> Contents:
         categories=categories,
         split=split or None,
         splits=tuple(name for name in description.splits if name != WHOLE),
-        notes=description.notes + notes + scanned.notes,
+        notes=notes + [note for note in scanned.notes if note not in losses],
+        losses=description.losses + losses,
     )
 
 

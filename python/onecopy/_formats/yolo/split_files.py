@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from onecopy import _core
 from onecopy._cache import Scan
 from onecopy._errors import InputError
-from onecopy._formats.folders import extension_of, left_out_note
+from onecopy._formats.contents import OTHER_FORMATS
+from onecopy._formats.folders import extension_of, files_under, left_out_note, without_extension
+from onecopy._formats.image_sets import ImageSet
 from onecopy._formats.yolo.description import KeypointShape
 from onecopy._formats.yolo.paths import label_folder_of, listed_images
 from onecopy._images import SUFFIXES
@@ -20,6 +22,8 @@ _EXTENSIONS = sorted(map(os.fsencode, SUFFIXES | {".dng", ".heic", ".heif"}))
 _NOT_LABELS = re.compile(
     rb"(readme.*|licen[sc]e|.*classes|class_names|labels|train|val|valid|test)\.txt", re.I
 )
+# How a scan's note starts if it tells of images without labels.
+UNLABELLED = "No image"
 
 
 def _threads() -> int:
@@ -32,6 +36,7 @@ class SplitFiles:
     entries: list[str]  # absolute: folders, lists of images, or images
     roots: list[str]  # where to look for what a list names
     mirror: tuple[str, str] | None
+    image_set: ImageSet | None  # which chooses from the only entry
 
     def scan(self) -> Scan:
         listing = self._list()
@@ -41,6 +46,7 @@ class SplitFiles:
             for path in listing.unpaired_labels()
             if not _NOT_LABELS.fullmatch(os.path.basename(path))
         ]
+        self._refuse_misnamed(unpaired)
         notes = left_out_note(unpaired, "label file", "want of an image")
         # Where a list names the images, "" stands for all of them.
         for folder in list(filter(os.path.isdir, self.entries)) or [""]:
@@ -48,10 +54,26 @@ class SplitFiles:
                 continue
             where = f" in {folder}" if folder else ""
             notes.append(
-                f"No image{where} has a label file, so all count as backgrounds. The labels of "
-                "images/a.jpg belong in labels/a.txt, or beside it."
+                f"{UNLABELLED}{where} has a label file. The labels of images/a.jpg belong in labels/a.txt, "
+                f"or beside it. If all are backgrounds, give one an empty file. {OTHER_FORMATS}"
             )
         return Scan(digest.hex(), last_change, notes)
+
+    def _refuse_misnamed(self, unpaired: list[str]) -> None:
+        """With its labels in A.txt or a.jpg.txt, a.jpg would pass for a background."""
+        if not unpaired:
+            return
+        meant = {without_extension(path).lower().rstrip(): path for path in unpaired}
+        for folder in filter(os.path.isdir, self.entries):
+            labels = label_folder_of(folder, self.mirror)
+            for name in files_under(folder, SUFFIXES):
+                stem = f"{labels}/{without_extension(name)}"
+                label = meant.get(stem.lower()) or meant.get(f"{labels}/{name}".lower())
+                if label and not os.path.exists(f"{stem}.txt"):
+                    raise InputError(
+                        f"{label}: it is named almost as the labels of {name}, which has none. Rename it to "
+                        f"{os.path.basename(stem)}.txt."
+                    )
 
     def write_store(
         self, descriptor: int, name: bytes, *, image_folder: str, keypoints: KeypointShape, applies_exif: bool
@@ -73,7 +95,10 @@ class SplitFiles:
     def _list(self) -> _core.YoloListing:
         folders, images = [], []
         for entry in self.entries:
-            if os.path.isdir(entry):
+            if self.image_set:
+                by_stem = {without_extension(name): name for name in files_under(entry, SUFFIXES)}
+                images += (f"{entry}/{by_stem.get(stem, stem)}" for stem in self.image_set.stems(by_stem))
+            elif os.path.isdir(entry):
                 folders.append(entry)
             elif extension_of(entry) in SUFFIXES:
                 images.append(entry)
