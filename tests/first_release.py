@@ -13,6 +13,7 @@ import importlib
 import json
 import os
 import pickle
+import re
 import sys
 import tempfile
 import zipfile
@@ -52,8 +53,9 @@ def plain(value):
     return [plain(item) for item in value]
 
 
-def answers_of(name, value):
-    return repr(plain(CASES[name][1](value)))
+def answers_of(case, value):
+    _, answers = case
+    return repr(plain(answers(value)))
 
 
 def attributes(*names):
@@ -251,7 +253,8 @@ def batch():
 
 def transform_answers(steps):
     dataset = vision.Detection(HERE / "coco.json", HERE)
-    return [(repr(step), first_batch(dataset, [step]).boxes) for step in steps]
+    texts = [re.sub(r", resample='\w+'", "", repr(step)) for step in steps]  # which the first release lacked
+    return [(text, first_batch(dataset, [step]).boxes) for text, step in zip(texts, steps, strict=True)]
 
 
 @case(transform_answers)
@@ -375,16 +378,16 @@ def write_sources():
     Path("kitti/label_2/000007.txt").write_text("Car 0.00 0 -1.5 1 2 30 40 1.5 1.6 3.9 -0.5 1.7 12 1.57")
 
 
-def write_corpus(target):
+def write_corpus(target, cases, write_sources):
     with tempfile.TemporaryDirectory() as work, tempfile.TemporaryDirectory() as cache:
         os.chdir(work)
         os.environ["ONECOPY_CACHE"] = cache
         write_sources()
         files, alive = {}, []
-        for name, (make, _) in CASES.items():
+        for name, (make, _) in cases.items():
             alive.append(made := make())
             files[f"pickles/{name}"] = content = pickle.dumps(made, 4)
-            files[f"answers/{name}"] = answers_of(name, pickle.loads(content))
+            files[f"answers/{name}"] = answers_of(cases[name], pickle.loads(content))
         files.update((f"stores/{path.name}", path.read_bytes()) for path in Path(cache).rglob("*.onecopy"))
         files.update((f"sources/{path}", path.read_bytes()) for path in Path().rglob("*") if path.is_file())
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -393,4 +396,4 @@ def write_corpus(target):
 
 
 if __name__ == "__main__":
-    write_corpus(os.path.abspath(sys.argv[1]))
+    write_corpus(os.path.abspath(sys.argv[1]), CASES, write_sources)

@@ -16,7 +16,7 @@ class Home(NamedTuple):
 
     module: str
     name: str
-    # Whether its `__reduce__` calls the class. Such a constructor must only keep its arguments: see `unpickle`.
+    # Whether its `__reduce__` calls the class. That constructor must open nothing: see `unpickle`.
     is_called: bool = False
 
 

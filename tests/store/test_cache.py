@@ -2,9 +2,9 @@
 
 import gc
 import os
-import pickle
 import shutil
 import stat
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 
@@ -197,7 +197,7 @@ def test_stores_without_a_descriptor_stay_in_use_and_reach_other_processes(cache
     gc.collect()
     before = len(os.listdir("/proc/self/fd"))
     kept = [cached(f"rows {i}", lambda i=i: [i]) for i in range(5)]
-    handles = pickle.dumps(kept).hex()
+    handles = ForkingPickler.dumps(kept).hex()
     assert len(os.listdir("/proc/self/fd")) == before
     eviction.clear(cache)
     assert len(cache.stores()) == 5
@@ -205,7 +205,7 @@ def test_stores_without_a_descriptor_stay_in_use_and_reach_other_processes(cache
     assert run_python(load, handles) == "[0, 1, 2, 3, 4]"
     assert os.fstat(kept[0]._store.descriptor).st_ino == cache.store(kept[0]._store.identity).stat().st_ino
     shutil.rmtree(cache.root)
-    assert run_python(load, pickle.dumps(kept).hex()) == "[0, 1, 2, 3, 4]"
+    assert run_python(load, ForkingPickler.dumps(kept).hex()) == "[0, 1, 2, 3, 4]"
 
 
 def test_with_no_writable_disk_stores_are_in_memory_and_it_says_so(tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import enum
 import pickle
 import threading
 from decimal import Decimal
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 import numpy as np
@@ -145,7 +146,7 @@ def test_what_cannot_be_stored_is_named_and_leaves_nothing(cache):
 
 
 def test_handle_is_small_and_outlives_its_object():
-    handle = pickle.dumps(SharedList(range(100_000)))
+    handle = ForkingPickler.dumps(SharedList(range(100_000)))
     assert len(handle) < 1000
     assert pickle.loads(handle)[-1] == 99_999
 

@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import json
 import pickle
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -115,12 +116,12 @@ def test_edits_stick_as_in_the_real_container(monkeypatch, kind, script):
 def test_reading_holds_nothing_and_many_edits_stay_small():
     rows = _as_store([{"id": i, "blob": "x" * 500} for i in range(40_000)])
     assert sum(row["id"] for row in rows) == sum(range(40_000))
-    assert len(pickle.dumps(rows)) < 1000
+    assert len(ForkingPickler.dumps(rows)) < 1000
     for row in rows:
         row["filename"] = f"{row['id']}.jpg"
     assert len(rows._rows._held) <= 64
     assert len(rows._rows._overrides._loose) < 17_000
-    assert len(pickle.dumps(rows)) < 80 * 40_000
+    assert len(ForkingPickler.dumps(rows)) < 80 * 40_000
     assert all(row["filename"] == f"{row['id']}.jpg" for row in rows)
 
 
@@ -135,7 +136,7 @@ def test_one_edit_made_to_every_record_is_kept_once(edit):
         edit(row)
     for i in range(10, len(rows)):
         edit(rows[i])
-    assert len(pickle.dumps(rows)) < 20_000
+    assert len(ForkingPickler.dumps(rows)) < 20_000
     assert exact(list(pickle.loads(pickle.dumps(rows)))) == exact(real)
 
 

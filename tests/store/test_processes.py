@@ -1,8 +1,8 @@
 """The cache among real processes."""
 
 import json
-import pickle
 import shutil
+from multiprocessing.reduction import ForkingPickler
 
 import psutil
 import pytest
@@ -30,6 +30,10 @@ def build():
     print("half way", flush=True)
     time.sleep(100)
 onecopy.cached("rows", build)
+"""
+PRINT_HANDLE = """
+import multiprocessing.reduction, sys, onecopy
+print(multiprocessing.reduction.ForkingPickler.dumps(onecopy.{}).hex())
 """
 LOAD_HANDLE = """
 import pickle, sys, onecopy
@@ -159,16 +163,15 @@ def test_full_disk_names_the_fix_and_the_next_open_heals(tmp_path):
 @needs_linux("way to open what another process has deleted")
 def test_handle_opens_elsewhere_even_after_the_cache_is_deleted(cache):
     rows = SharedList(range(777))
-    assert run_python(LOAD_HANDLE, pickle.dumps(rows).hex()) == "777"
+    assert run_python(LOAD_HANDLE, ForkingPickler.dumps(rows).hex()) == "777"
     shutil.rmtree(cache.root)
-    assert run_python(LOAD_HANDLE, pickle.dumps(rows).hex()) == "777"
+    assert run_python(LOAD_HANDLE, ForkingPickler.dumps(rows).hex()) == "777"
 
 
 def test_handle_falls_back_to_its_source_only_while_that_is_unchanged(tmp_path, cache):
     path = tmp_path / "coco.json"
     path.write_text('{"images": [{"id": 1}, {"id": 2}]}')
-    make = "import pickle, sys, onecopy as o; print(pickle.dumps(o.vision.Detection(sys.argv[1], '.')).hex())"
-    handle = run_python(make, path)
+    handle = run_python(PRINT_HANDLE.format("vision.Detection(sys.argv[1], '.')"), path)
     shutil.rmtree(cache.root)
     assert run_python(LOAD_HANDLE, handle) == "2"
     shutil.rmtree(cache.root)
@@ -176,6 +179,6 @@ def test_handle_falls_back_to_its_source_only_while_that_is_unchanged(tmp_path, 
     assert f"{path} has changed since" in run_python(LOAD_HANDLE, handle)
 
 
-def test_handle_of_a_store_that_is_gone_says_to_use_save():
-    handle = run_python("import pickle, onecopy; print(pickle.dumps(onecopy.SharedList([1, 5])).hex())")
-    assert "use save() and open()" in run_python(LOAD_HANDLE, handle)
+def test_handle_of_a_store_that_is_gone_says_how_to_keep_one():
+    handle = run_python(PRINT_HANDLE.format("SharedList([1, 5])"))
+    assert "use pickle.dump or save()" in run_python(LOAD_HANDLE, handle)

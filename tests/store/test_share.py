@@ -1,6 +1,6 @@
 import copy
 import logging
-import pickle
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -60,7 +60,7 @@ def test_big_parts_move_through_wrappers_and_behave_as_before(log):
         True,
         0,
     )
-    assert len(pickle.dumps([ours.rows, ours.by_id, ours.options])) < 2000
+    assert len(ForkingPickler.dumps([ours.rows, ours.by_id, ours.options])) < 2000
     other = onecopy.share(mixed())
     for dataset in (ours, theirs):
         dataset.by_id[7]["box"][0] = None
@@ -118,7 +118,7 @@ def test_list_of_a_drop_ins_edited_records_lets_go_of_them(tmp_path):
     dataset = SimpleNamespace(coco=onecopy.COCO(path))
     dataset.data_infos = [i.update(filename=i["file_name"]) or i for i in dataset.coco.imgs.values()]
     onecopy.share(dataset)
-    assert len(pickle.dumps(dataset)) < 20_000
+    assert len(ForkingPickler.dumps(dataset)) < 20_000
     assert dataset.data_infos[9] is dataset.coco.imgs[9]
     assert dataset.data_infos[19_999]["filename"] == "19999.jpg"
 
