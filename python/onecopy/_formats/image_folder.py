@@ -2,9 +2,11 @@
 
 import dataclasses
 import os
-from collections.abc import Collection, Iterable, Iterator
+import posixpath
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from onecopy._cache import StoreFile
 from onecopy._errors import Error, InputError, file_error
 from onecopy._formats.contents import Contents, Request, absolute
 from onecopy._formats.folders import left_out_note, names_in
@@ -116,12 +118,13 @@ def left_out(loose: list[str], unlisted: Iterable[str]) -> list[str]:
     ]
 
 
-def contents_of(name: str, classes: Iterable[str], images: Iterable[tuple[str, int]]) -> Contents:
+def records_of(images: Iterable[tuple[str, int]]) -> Iterator[dict[str, object]]:
     """`images` has each one's name and label, in order."""
-    store = store_of(
-        {"id": row, "file_name": stored_name(image), "label": label}
-        for row, (image, label) in enumerate(images)
-    )
+    for row, (image, label) in enumerate(images):
+        yield {"id": row, "file_name": stored_name(image), "label": label}
+
+
+def contents_of(name: str, classes: Iterable[str], store: StoreFile) -> Contents:
     if not len(store.root):
         raise InputError(
             f"{name}: expected a folder of images for each class, found none. Put them as in cat/1.jpg, or "
@@ -137,22 +140,27 @@ def contents_of(name: str, classes: Iterable[str], images: Iterable[tuple[str, i
     )
 
 
-def _classes_for_training(root: str) -> list[str]:
-    """Returns those of the folder for training, if `root` is a split beside that."""
-    parent, name = os.path.split(os.path.normpath(root))
+def classes_for_training(parent: str, name: str, folders_in: Callable[[str], list[str]]) -> list[str]:
+    """Returns those of the folder for training, if `name` is a split beside that."""
     if not is_held_out(split_named_in(name) or ""):
         return []
-    folders = [each for each in names_in(parent) if os.path.isdir(os.path.join(parent, each))]
-    splits = split_folders(folders)
+    splits = split_folders(folders_in(parent))
     training = [folder for split, folder in splits.items() if usual_split_name(split) == "train"]
-    return _listing(os.path.join(parent, training[0])).folders if len(training) == 1 else []
+    return folders_in(posixpath.join(parent, training[0])) if len(training) == 1 else []
 
 
 def _read_classes(path: str) -> Contents:
     """Every folder in `path` is a class."""
     root = absolute(path).rstrip("/")
     top = _listing(root + "/")
-    labels, faults = labels_of(top.folders, _classes_for_training(root + "/"))
+    parent, own_name = os.path.split(os.path.normpath(root + "/"))
+
+    def folders_in(folder: str) -> list[str]:
+        if folder != parent:
+            return _listing(folder).folders
+        return [each for each in names_in(parent) if os.path.isdir(os.path.join(parent, each))]
+
+    labels, faults = labels_of(top.folders, classes_for_training(parent, own_name, folders_in))
     unlisted: list[str] = []
 
     def images() -> Iterator[tuple[str, int]]:
@@ -165,7 +173,7 @@ def _read_classes(path: str) -> Contents:
                         f"{folder}/{each}" for each in sorted(set(listing.files).difference(listed))
                     )
 
-    contents = contents_of(path, labels, images())
+    contents = contents_of(path, labels, store_of(records_of(images())))
     return dataclasses.replace(
         contents, image_folder=root or "/", losses=faults + left_out(top.images, unlisted)
     )
