@@ -10,6 +10,7 @@ from onecopy._datasets.document import open_document, proxy_table
 from onecopy._datasets.indexes import oddities
 from onecopy._errors import MissingLibraryError, warn
 from onecopy._formats import coco
+from onecopy._storage import shown
 from onecopy._store import measure_plain, same_exactly
 from onecopy._store.edits import EditableList
 
@@ -54,7 +55,7 @@ class StoredDataset:
 
     def _open(self, path: Path) -> dict[str, Any]:
         self._store, document = open_document(path)
-        self._name = os.fsdecode(path)
+        self._name = shown(os.fsdecode(path))
         if found := oddities(document):
             warn(f"{self._name}: {found}.")
         return document
