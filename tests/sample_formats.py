@@ -4,6 +4,8 @@ import numpy as np
 from PIL import Image
 
 from onecopy import vision
+from onecopy._diagnose.check import Tally, check_dataset
+from onecopy._formats import Request, detect
 from sample_coco import noise
 
 WIDTH, HEIGHT = 40, 20
@@ -67,6 +69,12 @@ def write_semantic(folder, masks):
 
 def batches(dataset, transforms=(), **options):
     return list(vision.Pipeline(dataset, transforms, output="numpy", **options))
+
+
+def findings(path):
+    """The places and details that `check` gives, by their severity and kind."""
+    check_dataset(detect(Request(path=str(path), needs_images=False)), tally := Tally())
+    return {(each.severity, each.kind): str(each.places) for each in tally.findings()}
 
 
 def instances(dataset, **options):

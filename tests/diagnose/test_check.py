@@ -28,6 +28,9 @@ OF_ONE_RECORD = set(KINDS) - {
     "mostly-crowds",
     "unknown-label",
     "unreadable-split",
+    "broken-split",
+    "split-overlap",
+    "left-out",
     "note",
 }
 

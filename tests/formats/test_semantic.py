@@ -143,12 +143,6 @@ def test_a_line_of_a_table_without_a_colour_is_no_class(tmp_path):
         vision.Segmentation(tmp_path)
 
 
-def test_an_image_with_no_mask_is_reported(tmp_path):
-    write_image(write_semantic(tmp_path, [stripes()]) / "images/alone.png")
-    with pytest.warns(RuntimeWarning, match=r"1 image is left out, for want of a mask: .*alone\.png"):
-        assert len(vision.Segmentation(tmp_path)) == 1
-
-
 @pytest.mark.parametrize("field", ["sem_seg_file_name", "seg_map_path"])
 def test_records_with_masks_give_label_maps(tmp_path, field):
     record = {"file_name": "images/0.png", field: "masks/0.png"}
@@ -162,9 +156,93 @@ def test_records_with_masks_give_label_maps(tmp_path, field):
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB"])
-def test_black_and_white_masks_are_warned_of_or_read_as_binary(tmp_path, mode):
+def test_black_and_white_masks_are_refused_or_read_as_binary(tmp_path, mode):
     write_semantic(tmp_path, [Image.fromarray(stripes(2) * 255).convert(mode)])
-    with pytest.warns(RuntimeWarning, match="binary=True"):
+    with pytest.raises(onecopy.InputError, match=r"black and white.*binary=True"):
         vision.Segmentation(tmp_path)
+    assert maps(vision.Segmentation(tmp_path, binary=False)) == [(stripes(2) * 255).tolist()]
     [batch] = batches(vision.Segmentation(tmp_path, binary=True), [vision.Pad(8)])
     assert np.array_equal(batch.label_maps[0], np.pad(stripes(2), [(0, 4), (0, 0)], constant_values=255))
+
+
+def disc(scale=1):
+    y, x = np.mgrid[: HEIGHT * scale, : WIDTH * scale] + 0.5
+    return (np.hypot(y / scale - 10, x / scale - 20) < 7).astype(np.uint8)
+
+
+def test_white_is_found_after_many_empty_masks(tmp_path):
+    write_semantic(tmp_path, [disc() * 0] * 30 + [disc() * 255])
+    with pytest.raises(onecopy.InputError, match="black and white"):
+        vision.Segmentation(tmp_path)
+
+
+def test_soft_edges_are_refused_or_split_halfway(tmp_path):
+    soft = np.array(Image.fromarray(disc(4) * 255).reduce(4))
+    write_semantic(tmp_path, [soft])
+    with pytest.raises(onecopy.InputError, match="black and white"):
+        vision.Segmentation(tmp_path)
+    assert maps(vision.Segmentation(tmp_path, binary=True)) == [(soft >= 128).tolist()]
+
+
+@pytest.mark.parametrize("value", [255, 120])
+def test_jpeg_masks_are_refused_or_lose_their_noise(tmp_path, value):
+    write_image(write_semantic(tmp_path, []) / "images/a.png")
+    Image.fromarray(disc() * value).save(tmp_path / "masks/a.jpg", quality=90)
+    with pytest.raises(onecopy.InputError, match=r"a\.jpg: this mask is a JPEG"):
+        vision.Segmentation(tmp_path)
+    assert maps(vision.Segmentation(tmp_path, binary=True)) == [disc().tolist()]
+
+
+def test_binary_makes_one_class_of_several(tmp_path):
+    dataset = vision.Segmentation(write_semantic(tmp_path, [stripes()]), binary=True)
+    assert maps(dataset) == [(stripes() > 0).tolist()]
+
+
+@pytest.mark.parametrize("greys", [[0, 255], [255, 0], [0, 128, 255]])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_grey_masks_go_by_a_list_of_their_colours(tmp_path, greys, mode):
+    labels = stripes(len(greys))
+    write_semantic(tmp_path, [Image.fromarray(np.uint8(greys)[labels]).convert(mode)])
+    with pytest.raises(onecopy.InputError, match="255 means ignore"):
+        vision.Segmentation(tmp_path)
+    assert maps(vision.Segmentation(tmp_path, classes=[(grey,) * 3 for grey in greys])) == [labels.tolist()]
+
+
+def test_numbers_of_classes_stay_beside_255_and_a_list_of_colours(tmp_path):
+    scribbles = np.full((HEIGHT, WIDTH), 255, np.uint8)
+    scribbles[3], scribbles[9] = 0, 2
+    for name, mask in {"thin": scribbles, "solid": np.where(disc(), 255, stripes()).astype(np.uint8)}.items():
+        dataset = vision.Segmentation(write_semantic(tmp_path / name, [mask]), classes=COLOURS[::-1])
+        assert maps(dataset) == [mask.tolist()]
+
+
+@pytest.mark.parametrize(("image", "mask"), [("x_{}", "x_{}_P"), ("{}_training", "{}_manual1")])
+def test_any_one_ending_pairs_masks_with_images(tmp_path, image, mask):
+    write_semantic(tmp_path, [])
+    for number in (1, 12):
+        write_image(tmp_path / f"images/{image.format(number)}.png")
+        Image.fromarray(disc() * number).save(tmp_path / f"masks/{mask.format(number)}.png")
+    assert sorted(np.max(each) for each in maps(vision.Segmentation(tmp_path))) == [1, 12]
+    for record in vision.Segmentation(tmp_path):
+        assert ("12" in record["file_name"]) == ("12" in record["label_map"].rpartition("masks")[2])
+    Image.fromarray(disc()).save(tmp_path / f"masks/{mask.format(1)}_color.png")
+    with pytest.raises(onecopy.InputError, match="several endings"):
+        vision.Segmentation(tmp_path)
+
+
+@pytest.mark.parametrize("entry", ["images/train", "train.txt"])
+def test_ultralytics_yaml_gives_the_masks_their_names_and_their_labels(tmp_path, entry):
+    write_image(tmp_path / "images/train/a.png")
+    (tmp_path / "truth/train").mkdir(parents=True)
+    Image.fromarray(np.uint8([5, 26, 1])[stripes()]).save(tmp_path / "truth/train/a.png")
+    write(tmp_path / "train.txt", "./images/train/a.png")
+    path = write(
+        tmp_path / "street.yaml",
+        f"train: {entry}\nmasks_dir: truth\nnames: [car, sky]\n"
+        "label_mapping: {-1: ignore_label, 5: ignore_label, 26: 0}",
+    )
+    for dataset in (vision.Segmentation(path), pickle.loads(pickle.dumps(vision.Segmentation(tmp_path)))):
+        assert maps(dataset) == [np.uint8([255, 0, 1])[stripes()].tolist()]
+        assert [each["name"] for each in dataset.categories] == ["car", "sky"]
+    with pytest.raises(onecopy.InputError, match=r"Read it with vision\.Segmentation"):
+        vision.Detection(path)

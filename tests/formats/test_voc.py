@@ -170,9 +170,18 @@ def test_the_folder_of_xml_files_keeps_its_splits(tmp_path):
     assert [record["file_name"] for record in vision.Detection(tmp_path / "Annotations")] == ["1.jpg"]
 
 
+def test_a_list_of_classes_is_found_among_many_files(tmp_path):
+    write_image(tmp_path / "0.jpg")
+    names = ["labelmap.txt", "obj.names", "class_names.txt"]
+    for number in range(1500):
+        write(tmp_path / f"{number}.xml", XML)
+    for name in names:
+        path = write(tmp_path / name, "yak\ndog")
+        assert [each["name"] for each in vision.Detection(tmp_path).categories] == ["yak", "dog"], name
+        path.unlink()
+
+
 def test_what_a_user_may_not_mean_is_said(tmp_path):
-    with pytest.warns(RuntimeWarning, match="another split's may differ"):
-        vision.Detection(write_voc(tmp_path / "valid", [XML]))
     write(write_voc(tmp_path / "both", [XML]) / "labels/0.txt", "0 .5 .5 .1 .1")
     with pytest.warns(RuntimeWarning, match="For YOLO, give that folder"):
         vision.Detection(tmp_path / "both")

@@ -165,13 +165,15 @@ def test_a_label_file_that_cannot_be_read_spoils_its_image(tmp_path, content, me
         (YAML + "nc: 3", "nc is 3, but there are 2 names"),
         (YAML + "kpt_shape: [17]", "kpt_shape: expected"),
         (YAML + "kpt_shape: [2, 3]\nflip_idx: [0, 0]", "flip_idx: expected each number"),
+        (YAML + "channels: 4", "channels: expected 1 or 3, found 4"),
+        (YAML + "label_mapping: {1: 300}", "label_mapping: '1': expected a value and a label"),
         ("train: gone\nnames: [a]", "train: there is no .*gone"),
         ("val: images/train\ntest: images/train", "no split 'train'.*'val', 'test'"),
         ("train: !!python/object/apply:os.getcwd []", "Correct the YAML"),
         ("a: " + "[" * 5000, "deeper than the limit"),
         ("#" * 2**20 + "\n", "limit of 1 MiB"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_bad_yaml_is_refused_with_its_name(tmp_path, yaml, message):
     with pytest.raises(onecopy.Error, match=f"^{path_pattern(tmp_path / 'data.yaml')}: .*{message}"):
@@ -246,6 +248,37 @@ def test_ranks_that_wait_together_scan_once(tmp_path):
     path = write_yolo(tmp_path, [ROW, ROW])
     scans(1)
     assert scans(4) == 1
+
+
+@pytest.mark.parametrize(("image", "label"), [("a.png", "a.png.txt"), ("B.png", "b .txt")])
+def test_a_label_file_that_is_named_almost_right_makes_no_background(tmp_path, image, label):
+    path = write_yolo(tmp_path, [ROW])
+    write_image(tmp_path / "images/train" / image)
+    write(tmp_path / "labels/train" / label, ROW)
+    with pytest.raises(onecopy.InputError, match=f"{label}: .*Rename it to {image[0]}.txt"):
+        vision.Detection(path)
+
+
+def test_labels_mirror_a_folder_called_img(tmp_path):
+    write_image(tmp_path / "img/a.png")
+    write(tmp_path / "labels/a.txt", ROW)
+    assert instances(vision.Detection(tmp_path)) == [DOG]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("1 yen\n2 yen\n5 yen", ["1 yen", "2 yen", "5 yen"]),
+        ("1 lane\n2 lanes", ["1 lane", "2 lanes"]),
+        ("0 km\n1 km", ["0 km", "1 km"]),
+        ("1 dog\n0 cat", ["cat", "dog"]),
+        ("1: cat\n2: dog", ["class_0", "cat", "dog"]),
+    ],
+)
+def test_a_number_is_part_of_a_name_unless_it_numbers_the_classes(tmp_path, text, names):
+    write_yolo(tmp_path, [ROW]).unlink()
+    write(tmp_path / "classes.txt", text)
+    assert [each["name"] for each in vision.Detection(tmp_path).categories] == names
 
 
 def test_a_bare_folder_takes_its_classes_from_a_list_or_its_numbers(tmp_path):
@@ -326,16 +359,7 @@ def test_cvats_names_for_splits_are_read_and_unknown_ones_are_refused(tmp_path):
         vision.Detection(tmp_path)
 
 
-def test_what_a_user_may_not_mean_is_said(tmp_path):
-    with pytest.warns(RuntimeWarning, match="No training split was found, so 'val' is read"):
-        vision.Detection(write_yolo(tmp_path / "typo", [ROW], "trian: a\nval: images/train\nnc: 2"))
-    write_image(tmp_path / "extra/images/more/a.png")
-    with pytest.warns(RuntimeWarning, match="No image in .*/images/more has a label file"):
-        vision.Detection(write_yolo(tmp_path / "extra", [ROW], "train: [images/train, images/more]\nnc: 2"))
-    write_yolo(tmp_path / "loose", [ROW]).unlink()
-    write_image(tmp_path / "loose/images/b.png")
-    with pytest.warns(RuntimeWarning, match=r"1 image is left out.*b\.png"):
-        vision.Detection(tmp_path / "loose")
+def test_a_set_without_a_list_of_classes_says_so(tmp_path):
     write_split(tmp_path / "unnamed/train")
     write_split(tmp_path / "unnamed/val")
     with pytest.warns(RuntimeWarning, match="It lists no classes"):

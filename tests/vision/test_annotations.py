@@ -112,11 +112,6 @@ def test_boxes_are_clipped_and_empty_ones_counted(tmp_path):
     assert (batch.boxes[1].shape, batch.boxes[1].dtype) == ((0, 4), np.float32)
 
 
-def test_annotation_of_no_image_is_reported(tmp_path):
-    with pytest.warns(RuntimeWarning, match=re.escape("1 annotations, the first being $.annotations[1]")):
-        pipeline_of(tmp_path, [IMAGE], [BOX, {**BOX, "image_id": 9}])
-
-
 @pytest.mark.parametrize(
     ("images", "annotation", "message"),
     [

@@ -60,13 +60,9 @@ def test_what_spoils_an_image_raises_or_is_dropped_and_counted(tmp_path):
         vision.Pipeline(vision.Detection(write_coco(tmp_path, [{"id": 2}]), tmp_path), on_error="skip")
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [({"iscrowd": 1}, "pass crowds=True"), ({"bbox": [0.2, 0.2, 0.5, 0.5]}, "fractions")],
-)
-def test_labels_that_cannot_train_are_warned_of(tmp_path, change, message):
-    with pytest.warns(RuntimeWarning, match=message):
-        vision.Pipeline(dataset_of(tmp_path, [SOUND | change]))
+def test_boxes_in_fractions_are_refused(tmp_path):
+    with pytest.raises(onecopy.InputError, match="If they are fractions"):
+        vision.Pipeline(dataset_of(tmp_path, [SOUND | {"bbox": [0.2, 0.2, 0.5, 0.5]}]))
 
 
 def test_a_mask_that_a_resize_loses_is_not_the_files_fault(tmp_path):

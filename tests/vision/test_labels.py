@@ -185,7 +185,8 @@ def test_a_flip_swaps_left_and_right_keypoints(tmp_path, names):
 def test_bad_label_is_named_before_the_first_batch(tmp_path, annotation, options, message):
     with pytest.raises(onecopy.Error, match=rf"coco.json: \$.annotations\[0\]\..*{re.escape(message)}"):
         pipeline_of(tmp_path, [annotation], **options)
-    assert len(pipeline_of(tmp_path, [annotation])) == 1
+    sound = {"bbox": [1, 1, 5, 5]}  # since crowds alone are refused
+    assert len(pipeline_of(tmp_path, [annotation, sound])) == 1
 
 
 def test_keypoints_need_names(tmp_path):

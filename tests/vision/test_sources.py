@@ -166,9 +166,9 @@ def test_image_folder_explains_what_it_cannot_use(tmp_path):
         vision.ImageFolder(tmp_path)
     (tmp_path / "a").mkdir()
     noise(4, 4).save(tmp_path / "a/1.tif")
-    with pytest.warns(RuntimeWarning, match="such as loose.png"):
+    with pytest.warns(RuntimeWarning, match="class's folder: loose.png"):
         dataset = vision.ImageFolder(tmp_path)
-    assert len(list(vision.Pipeline(dataset))) == 1
+    assert len(list(vision.Pipeline(dataset, on_error="skip"))) == 1
 
 
 @not_under_wine("makes no links")

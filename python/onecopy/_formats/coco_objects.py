@@ -6,7 +6,7 @@ from typing import Any
 
 from onecopy import _core
 from onecopy._cache import StoreFile
-from onecopy._errors import ArgumentTypeError, warn
+from onecopy._errors import ArgumentTypeError, InputError
 from onecopy._formats import coco
 from onecopy._formats.contents import Contents, absolute, spelling
 from onecopy._formats.records import as_json
@@ -46,9 +46,9 @@ def _edited_index(dataset: Any, attribute: str, member: str, name: str) -> _Inde
     is_grouped = attribute not in ("imgs", "anns")
     indexed = sum(map(len, index.values())) if is_grouped else len(index)
     if indexed < len(listed) and (is_grouped or indexed < len({record.get("id") for record in listed})):
-        warn(
-            f'{name}: dataset["{member}"] has records that {attribute} has not, and they are read too. To '
-            f'leave them out, remove them from dataset["{member}"].'
+        raise InputError(
+            f'{name}: dataset["{member}"] has records that {attribute} has not, so which to read is unclear. '
+            f'To leave them out, remove them from dataset["{member}"]. Then call createIndex().'
         )
     return None
 

@@ -133,7 +133,11 @@ class Detected(NamedTuple):
 
 def reopen(path: str, format_name: str, options: dict[str, Any]) -> StoreFile:
     """Pickles name this, for when the cache no longer has their store."""
-    return format_named(format_name).reader.read(Request(**{**options, "path": path})).store
+    # The pickle knows what its masks' values stand for, so they are not judged again.
+    request = Request(**{**options, "path": path, "label_rule": options.get("label_rule") or "as_stored"})
+    first = next(Detected(format_named(format_name), request).read_splits())
+    assert isinstance(first, Contents)
+    return first.store
 
 
 def _in_split_folders(format: Format, request: Request) -> list[Detected]:

@@ -91,9 +91,7 @@ def _labels_of_listed_greys(values: _Values, classes: Classes) -> dict[int, int]
         for (red, green, blue), label in (classes.label_colors or {}).items()
         if red == green == blue
     }
-    return (
-        greys if values.all <= {0, *greys} and max(values.all, default=0) >= len(classes.categories) else {}
-    )
+    return greys if values.all <= set(greys) and max(values.all, default=0) >= len(classes.categories) else {}
 
 
 def label_values(

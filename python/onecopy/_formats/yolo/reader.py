@@ -12,6 +12,7 @@ from onecopy._errors import InputError
 from onecopy._formats.class_lists import read_categories
 from onecopy._formats.contents import Contents, Request
 from onecopy._formats.folders import extension_of, is_within, names_in, normal_path, subfolder
+from onecopy._formats.image_sets import ImageSet
 from onecopy._formats.splits import WHOLE, choose_split, matching_split, split_folders, usual_split_name
 from onecopy._formats.text_files import first_text
 from onecopy._formats.yolo.bare_folder import describe_folder, has_labels
@@ -83,23 +84,30 @@ def _describe(request: Request) -> Description:
     return _with_images(description, images) if images else description
 
 
-def _entries_in(images: str, split: str, description: Description) -> list[str]:
+def _entries_in(images: str, split: str, description: Description) -> tuple[list[str], ImageSet | None]:
     """The folder that the user gave is the root of the splits that it has, and otherwise the split itself."""
     entries = description.splits[split]
     if all(os.path.exists(os.path.join(images, each)) for each in entries):
-        return entries
-    found = [find_entry(each, description.roots) for each in entries]
-    if all(each and (is_within(each.path, images) or os.path.isfile(each.path)) for each in found):
-        return [each.path for each in found if each]
+        return entries, None
+    found = [each.path for entry in entries if (each := find_entry(entry, description.roots))]
+    if len(found) == len(entries) and all(extension_of(path) == ".txt" for path in found):
+        return [images], ImageSet(tuple(found))
+    if len(found) == len(entries) and all(is_within(path, images) for path in found):
+        return found, None
     if folders := split_folders(images):
         own = matching_split(split, folders)
-        return [folders[own]] if own else entries
-    return [images]
+        return ([folders[own]] if own else entries), None
+    return [images], None
 
 
 def _with_images(description: Description, images: str) -> Description:
-    splits = {name: _entries_in(images, name, description) for name in description.splits}
-    return dataclasses.replace(description, roots=[images, description.folder], splits=splits)
+    found = {name: _entries_in(images, name, description) for name in description.splits}
+    return dataclasses.replace(
+        description,
+        roots=[images, description.folder],
+        splits={name: entries for name, (entries, _) in found.items()},
+        image_sets={name: image_set for name, (_, image_set) in found.items() if image_set},
+    )
 
 
 def _refuse_guess_of_two_splits(description: Description, split: str, entries: list[Located]) -> None:

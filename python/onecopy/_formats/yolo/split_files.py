@@ -93,11 +93,13 @@ class SplitFiles:
             )
 
     def _list(self) -> _core.YoloListing:
-        folders, images = [], []
+        folders: list[str] = []
+        images: list[str] = []
         for entry in self.entries:
             if self.image_set:
                 by_stem = {without_extension(name): name for name in files_under(entry, SUFFIXES)}
-                images += (f"{entry}/{by_stem.get(stem, stem)}" for stem in self.image_set.stems(by_stem))
+                stems = self.image_set.stems(by_stem) if by_stem else []
+                images += (f"{entry}/{by_stem.get(stem, stem)}" for stem in stems)
             elif os.path.isdir(entry):
                 folders.append(entry)
             elif extension_of(entry) in SUFFIXES:
