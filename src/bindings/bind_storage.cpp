@@ -59,7 +59,7 @@ class PythonFetcher : public io::Fetcher {
 using GivenShard = std::tuple<nb::bytes, nb::bytes, bool, std::string, io::Version>;
 
 HeldStorage archives(const Table& index, const std::vector<GivenShard>& given,
-                     const std::vector<nb::bytes>& prefixes, const nb::bytes& shown) {
+                     const std::vector<nb::bytes>& prefixes, const nb::bytes& shown, size_t max_open_files) {
   const auto fetcher = std::make_shared<PythonFetcher>();
   std::vector<io::Shard> shards;
   shards.reserve(given.size());
@@ -68,7 +68,7 @@ HeldStorage archives(const Table& index, const std::vector<GivenShard>& given,
   std::vector<std::string> names(prefixes.size());
   std::ranges::transform(prefixes, names.begin(), to_string);
   return {std::make_shared<io::ArchiveStorage>(index.decoder()->store(), std::move(shards), std::move(names),
-                                               to_string(shown))};
+                                               to_string(shown), max_open_files)};
 }
 
 void bind_caches(nb::module_& module) {

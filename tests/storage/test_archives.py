@@ -1,5 +1,6 @@
 """Images in zips and tars, beside the same images as loose files."""
 
+import gc
 import io
 import os
 import pickle
@@ -8,23 +9,27 @@ import subprocess
 import tarfile
 import zipfile
 
+import psutil
 import pytest
 import torchvision
 
 import onecopy
-from children import run_onecopy, run_python
+from children import run_onecopy, run_python, wait_until
+from mock_servers import numbered, numbers, records
 from onecopy import vision
+from onecopy._storage import archives
 from sample_coco import noise
 from sample_photos import draw_photos, epoch, pipeline_of
 from support import flip_byte
 from systems import WINDOWS, not_under_wine
 
 STEPS = [vision.RandomResizedCrop(32)]
+FILE, HARD, SOFT = tarfile.REGTYPE, tarfile.LNKTYPE, tarfile.SYMTYPE
 
 
 @pytest.fixture
 def coco(tmp_path):
-    return draw_photos(tmp_path / "train", side=60)
+    return draw_photos(tmp_path / "train", side=120)
 
 
 def files_in(folder):
@@ -120,8 +125,7 @@ def test_a_run_on_loose_files_resumes_on_shards(coco, tmp_path):
 
 def test_names_may_include_the_top_folder_as_those_of_lvis_do(coco, tmp_path):
     archive = write_zip(tmp_path / "a.zip", renamed(files_in(coco.parent), "train/{}"))
-    records = [{"file_name": name} for name in ("train/0.jpg", "./0.jpg", "train\\0.jpg")]
-    (batch,) = pipeline_of(vision.Records(records, archive))
+    (batch,) = pipeline_of(vision.Records(records("train/0.jpg", "./0.jpg", "train\\0.jpg"), archive))
     assert batch.paths == [f"{archive}/train/0.jpg"] * 3
 
 
@@ -232,6 +236,41 @@ def with_wrong_length(path, field):
     return path
 
 
+def joined(path):
+    path.write_bytes(path.read_bytes() * 2)
+    return path
+
+
+def after_4_gib(path):
+    """Its list of members then lies 4 GiB behind where its last record says. The gap takes no room."""
+    content = path.read_bytes()
+    start = content.index(b"PK\1\2")
+    with open(path, "r+b") as file:
+        file.seek(2**32 + start)
+        file.write(content[start:])
+    return path
+
+
+def in_code_page(path, images, code_page):
+    """The names have no UTF-8 flag, as from Windows' own zip."""
+    written = {chr(ord("Q") + i) * len(name.encode(code_page)): name for i, name in enumerate(images)}
+    content = write_zip(path, {key: numbered(images[name]) for key, name in written.items()}).read_bytes()
+    for key, name in written.items():
+        content = content.replace(key.encode(), name.encode(code_page))
+    path.write_bytes(content)
+    return path
+
+
+def tar_with(path, members):
+    """Each is a name, a kind, and an image's number or a link's target."""
+    with tarfile.open(path, "w") as archive:
+        for name, kind, value in members:
+            info, content = tarfile.TarInfo(name), numbered(value) if kind == FILE else b""
+            info.type, info.size, info.linkname = kind, len(content), "" if kind == FILE else value
+            archive.addfile(info, io.BytesIO(content))
+    return path
+
+
 REFUSED = {
     "list of members is damaged": lambda at, files: with_wrong_length(write_zip(at / "a.zip", files), 32),
     "members is damaged. Download": lambda at, files: with_wrong_length(write_zip(at / "a.zip", files), 28),
@@ -242,7 +281,14 @@ REFUSED = {
     "cut off at byte": lambda at, files: cut(write_tar(at / "a.tar", files), second_header(at / "a.tar")),
     "damaged or cut off": lambda at, files: with_bad_header(write_tar(at / "a.tar", files)),
     r"compressed as a whole \(gzip": lambda at, files: write_tar(at / "a.tar.gz", files, "w:gz"),
-    "not with Deflate": lambda at, files: write_zip(at / "a.zip", files, zipfile.ZIP_BZIP2),
+    "more members follow its end": lambda at, files: joined(write_tar(at / "a.tar", files)),
+    "not in the Zip64 format": lambda at, files: after_4_gib(write_zip(at / "a.zip", files)),
+    "its folders cannot be told": lambda at, files: in_code_page(at / "a.zip", {"表面/1.png": 1}, "cp932"),
+    "is a link to no file in it": lambda at, files: tar_with(at / "a.tar", [("a", SOFT, "../b")]),
+    "a folder that leads back to it": lambda at, files: tar_with(at / "a.tar", [("a/b", SOFT, "../a")]),
+    "is a link to a folder that leads back": lambda at, files: tar_with(
+        at / "a.tar", [("a/x", SOFT, "../b"), ("b/y", SOFT, "../a")]
+    ),
     "both have a member 0.jpg": lambda at, files: [
         write_tar(at / name, files) for name in ("a.tar", "b.tar")
     ],
@@ -258,6 +304,96 @@ REFUSED = {
 def test_what_cannot_be_read_in_place_is_refused_at_once(coco, tmp_path, message):
     with pytest.raises(onecopy.Error, match=message):
         vision.Detection(coco, REFUSED[message](tmp_path, files_in(coco.parent)))
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "tars in a tar"])
+def test_a_class_without_images_keeps_its_label(classes, tmp_path, kind):
+    (classes / "aa").mkdir()
+    is_nested = kind == "tars in a tar"
+    packed = (
+        as_imagenet(tmp_path / "a.tar", classes)
+        if is_nested
+        else shutil.make_archive(tmp_path / "a", kind, classes)
+    )
+    assert list(vision.ImageFolder(packed)) == list(vision.ImageFolder(classes))
+    assert {each["label"] for each in vision.ImageFolder(packed)} == {0, 1, 3}
+
+
+def test_a_later_member_takes_a_name_but_not_its_hard_links(tmp_path):
+    first = [("a", FILE, 1), ("b", HARD, "a"), ("c", HARD, "./a"), ("d", SOFT, "a"), ("e", SOFT, "a")]
+    archive = tar_with(tmp_path / "a.tar", [*first, ("a", FILE, 2), ("b", FILE, 3), ("e", FILE, 4)])
+    assert numbers(vision.Records(records(*"abcde"), archive)) == [2, 3, 1, 2, 4]
+
+
+@not_under_wine("makes no links")
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_a_link_to_a_folder_is_a_folder(classes, tmp_path, kind):
+    files, links = files_in(classes), {"aa": "b/in", "b/in/more": "../../a", "a/y.png": "../aa/1.png"}
+    archive = (write_zip if kind == "zip" else write_tar)(tmp_path / f"a.{kind}", files)
+    with (zipfile.ZipFile if kind == "zip" else tarfile.open)(archive, "a") as packed:
+        for name, target in links.items():
+            os.symlink(target, classes / name)
+            if kind == "zip":
+                (info := zipfile.ZipInfo(name)).external_attr = 0o120777 << 16
+                packed.writestr(info, target)
+            else:
+                packed.add(classes / name, name)
+    assert list(vision.ImageFolder(archive)) == list(vision.ImageFolder(classes))
+    assert epoch(pipeline_of(vision.ImageFolder(archive))) == epoch(pipeline_of(vision.ImageFolder(classes)))
+
+
+def test_a_tar_that_is_rewritten_with_the_same_size_and_time_is_an_error(tmp_path):
+    archive = tar_with(tmp_path / "a.tar", [("a", FILE, 1), ("b", FILE, 2)])
+    dataset, before = vision.Records(records("a", "b"), archive), archive.stat()
+    archive.chmod(0o600)  # which changes no content
+    assert numbers(dataset) == [1, 2]
+    tar_with(archive, [("b", FILE, 2), ("a", FILE, 1)])
+    os.utime(archive, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(onecopy.FileError, match="it changed after the dataset was opened"):
+        numbers(dataset, on_error="skip")
+
+
+@not_under_wine("does not list open files")
+def test_archives_stay_open_within_a_share_of_the_descriptors(tmp_path, monkeypatch):
+    def held():
+        return sum(each.path.endswith(".tar") for each in psutil.Process().open_files())
+
+    gc.collect()
+    before = held()
+    monkeypatch.setattr(archives, "descriptor_limit", lambda: 8 * (before + 3))
+    parts = [tar_with(tmp_path / f"{i}.tar", [(str(i), FILE, i)]) for i in range(6)]
+    pipeline = vision.Pipeline(vision.Records(records(*"012345"), parts), output="numpy")
+    assert len(list(pipeline)) == 6
+    wait_until(lambda: held() == before + 3)
+
+
+def test_a_listed_archive_is_not_listed_again(classes, tmp_path, monkeypatch):
+    archive = write_zip(tmp_path / "a.zip", renamed(files_in(classes), "train/{}") | {"val/c/1.png": b""})
+    first = vision.ImageFolder(archive / "train")
+    assert len(vision.ImageFolder(archive / "val")) == 1
+    monkeypatch.delattr(archives.Archives, "names")
+    again = vision.ImageFolder(archive / "train")
+    assert (list(again), again.categories) == (list(first), first.categories)
+
+
+def test_names_without_the_utf8_flag(tmp_path):
+    for code_page in ("cp437", "utf-8"):
+        archive = in_code_page(tmp_path / f"{code_page}.zip", {"café.png": 7}, code_page)
+        assert numbers(vision.Records(records("café.png"), archive)) == [7]
+    archive = in_code_page(tmp_path / "a.zip", {"照片/cat/照片.png": 1, "照片/dog/照片一.png": 2}, "gbk")
+    assert numbers(vision.ImageFolder(archive)) == [1, 2]
+    with pytest.raises(onecopy.MissingFileError, match="Some of its names are not UTF-8"):
+        numbers(vision.Records(records("cat/照片.png"), archive))
+    with pytest.raises(onecopy.InputError, match="the order of its classes cannot be told"):
+        vision.ImageFolder(in_code_page(tmp_path / "b.zip", {"猫/1.png": 1, "狗/22.png": 2}, "gbk"))
+
+
+def test_a_member_that_cannot_be_unpacked_is_an_error_only_when_it_is_asked_for(tmp_path):
+    with zipfile.ZipFile(archive := write_zip(tmp_path / "a.zip", {"a": numbered(1)}), "a") as packed:
+        packed.writestr("b", numbered(2), zipfile.ZIP_BZIP2)
+    assert numbers(vision.Records(records("a"), archive)) == [1]
+    with pytest.raises(onecopy.FileError, match="its member b is compressed, and not with Deflate"):
+        numbers(vision.Records(records("b"), archive), on_error="skip")
 
 
 def test_the_commands_read_archives(coco, classes, tmp_path):

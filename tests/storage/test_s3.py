@@ -14,7 +14,7 @@ from obstore.store import S3Store
 import onecopy
 from children import run_onecopy, run_python, start_python, wait_until
 from onecopy import vision
-from onecopy._storage import remote
+from onecopy._storage import clients
 from sample_coco import noise
 from sample_photos import draw_photos, epoch, photo, pipeline_of
 
@@ -29,7 +29,7 @@ def bucket(proxy, tmp_path):
 @pytest.fixture
 def url(bucket, tmp_path):
     """Of a folder with coco.json and its images."""
-    draw_photos(tmp_path / "local", 24, side=60)
+    draw_photos(tmp_path / "local", 24, side=120)
     for path in (tmp_path / "local").iterdir():
         bucket.put(path.name, path)
     return f"s3://data/{tmp_path.name}"
@@ -82,7 +82,7 @@ def test_an_epoch_outlasts_a_restart_of_the_server(dataset, server, expected):
 def test_a_server_that_stays_down_is_an_error_that_is_never_skipped(dataset, url, proxy, monkeypatch):
     proxy.refuses_every = 1
     monkeypatch.setenv("ONECOPY_RETRY_SECONDS", "1")
-    remote._client.cache_clear()
+    clients._known.clear()
     with pytest.raises(onecopy.FileError, match=rf"{url}/\d+\.\w+: cannot read it: the server answered 503"):
         epoch(pipeline_of(dataset, on_error="skip"))
 

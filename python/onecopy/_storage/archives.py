@@ -10,23 +10,27 @@ import secrets
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from onecopy import _core
 from onecopy._cache import StoreFile, build_once, cache_folder, key_of, open_regular
 from onecopy._errors import InputError, MissingFileError, file_error
-from onecopy._os.files import change_time, with_slashes
+from onecopy._os.files import change_time, descriptor_limit, with_slashes
 from onecopy._progress import progress_bar
 from onecopy._storage import remote
+from onecopy._storage.members import FOLDER, is_clutter
 from onecopy._storage.threads import side_by_side
-from onecopy._storage.urls import is_url, shown
+from onecopy._storage.urls import for_pickle, identity_of, is_url, shown
 from onecopy._store import writer_of
 
 _ENDING = re.compile(r"\.(?:zip|tar|tgz|tar\.(?:gz|bz2|xz|zst))(?=$|/)", re.IGNORECASE)
 _RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
 _MAX_SHARDS = 100_000
+_INDEX_VERSION = 2
+# Archives that stay open take at most this part of the process's descriptors.
+_DESCRIPTOR_SHARE = 8
 _REMOTE_BUFFER_BYTES = 4 << 20
 # File times tick coarsely, so a file this young could change again and keep its times.
 _SETTLE_SECONDS = 0.05
@@ -63,15 +67,15 @@ class Shard(NamedTuple):
             raise file_error(self.location, "open it", error, "Check the path and its permissions.") from None
 
     def native(self) -> tuple[bytes, bytes, bool, str, int]:
-        version = int(key_of(shown(self.location), self.version)[:16], 16) if self.version else 0
+        version = int(key_of(identity_of(self.location), self.version)[:16], 16) if self.version else 0
         names = os.fsencode(self.location), os.fsencode(shown(self.location))
         return *names, is_url(self.location), self.tag, version
 
 
 @dataclass(frozen=True)
 class Archives:
-    index: StoreFile  # a list of members, and last the folder that they all lie in
-    shards: tuple[Shard, ...]
+    index: StoreFile  # a list of members, and last a row about them all
+    shards: tuple[Shard, ...] = field(repr=False)
     name: str
     prefixes: tuple[bytes, ...]  # under which a name is looked for, in turn
 
@@ -81,19 +85,56 @@ class Archives:
 
     @property
     def identity(self) -> object:
-        return [[shown(shard.location) for shard in self.shards], os.fsdecode(self.prefixes[0])]
+        return [[identity_of(shard.location) for shard in self.shards], os.fsdecode(self.prefixes[0])]
+
+    def __getstate__(self) -> dict[str, object]:
+        shards = tuple(shard._replace(location=for_pickle(shard.location)) for shard in self.shards)
+        return {**vars(self), "shards": shards}
 
     def native(self) -> _core.Storage:
         shards = [shard.native() for shard in self.shards]
-        return _core.Storage.archives(self.index.root, shards, list(self.prefixes), os.fsencode(self.name))
+        max_open = descriptor_limit() // _DESCRIPTOR_SHARE
+        prefixes, name = list(self.prefixes), os.fsencode(self.name)
+        return _core.Storage.archives(self.index.root, shards, prefixes, name, max_open)
+
+    def has_folder(self, prefix: bytes) -> bool:
+        by_key = _core.field_index(self.index.root, "key")
+        rows = by_key.find(zlib.crc32(prefix)) if by_key is not None else []
+        return not prefix or any(self.index.root.value(row)["name"] == prefix for row in rows)
+
+    @property
+    def _prefix(self) -> bytes:
+        return next(filter(self.has_folder, self.prefixes))
+
+    @property
+    def folder(self) -> str:
+        """Its path within the archives."""
+        return os.fsdecode(self._prefix).rstrip("/")
+
+    def folders_in(self, folder: str) -> list[str]:
+        """The names of those in any folder of the archives."""
+        table, parent = self.index.root, os.fsencode(folder)
+        names = (table.value(row)["name"] for row in range(len(table) - 1))
+        split = (name[:-1].rpartition(b"/") for name in names if name.endswith(b"/"))
+        return [os.fsdecode(name) for above, _, name in split if above == parent]
 
     def names(self) -> list[str]:
-        table = self.index.root
-        names = [table.value(row)["name"] for row in range(len(table) - 1)]
-        for prefix in self.prefixes:
-            if found := [os.fsdecode(name[len(prefix) :]) for name in names if name.startswith(prefix)]:
-                return found
-        return []
+        """The names of its files, and with a slash at their end those of its folders."""
+        table, prefix = self.index.root, self._prefix
+        names = []
+        for row in range(len(table) - 1):
+            member = table.value(row)
+            if not member["name"].startswith(prefix) or member["name"] == prefix:
+                continue
+            name = os.fsdecode(member["name"][len(prefix) :])
+            folder, slash, _ = name.partition("/")
+            if member["is_cp437"] and slash and not folder.isascii():
+                raise InputError(
+                    f"{self.name}: the name of its folder {folder} is not UTF-8, so the order of its classes "
+                    "cannot be told. Pack it anew with UTF-8 names, as with 7z a -mcu."
+                )
+            names.append(name)
+        return names
 
 
 def _split_at_ending(location: str) -> tuple[str, str]:
@@ -107,6 +148,15 @@ def _split_at_ending(location: str) -> tuple[str, str]:
 
 def names_archives(location: str) -> bool:
     return bool(_split_at_ending(location)[0])
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """As `glob` has it: a wildcard matches neither a slash nor the dot of a hidden file."""
+    parts, wanted = name.split("/"), pattern.split("/")
+    return len(parts) == len(wanted) and all(
+        fnmatch.fnmatchcase(part, each) and (each.startswith(".") or not part.startswith("."))
+        for part, each in zip(parts, wanted, strict=True)
+    )
 
 
 def _expanded(location: str) -> list[str]:
@@ -125,8 +175,8 @@ def _expanded(location: str) -> list[str]:
         return [location]
     if is_url(location):
         folder = location[: location.index("*")].rpartition("/")[0]
-        names = remote.names_under(folder)
-        matches = fnmatch.filter((f"{folder}/{name}" for name in names), location)
+        pattern = location[len(folder) + 1 :]
+        matches = [f"{folder}/{name}" for name in remote.names_under(folder) if _matches(name, pattern)]
     else:
         matches = glob.glob(location)
     if not matches:
@@ -135,14 +185,11 @@ def _expanded(location: str) -> list[str]:
 
 
 def _rows(shards: Sequence[Shard], name: str) -> Iterator[dict[str, Any]]:
-    from onecopy._storage.archive_index import (  # zipfile and tarfile are slow to import
-        is_clutter,
-        members_of,
-    )
+    from onecopy._storage.archive_index import members_of  # zipfile and tarfile are slow to import
 
     shard_with: dict[bytes, int] = {}
     tops: set[bytes] = set()
-    done = 0
+    done, cp437_name = 0, b""
     title, total = f"Indexing {os.path.basename(name)}", sum(shard.size for shard in shards)
     with progress_bar(title, total, delay=0.5) as show:
         for number, shard in enumerate(shards):
@@ -151,7 +198,7 @@ def _rows(shards: Sequence[Shard], name: str) -> Iterator[dict[str, Any]]:
             done += shard.size
             for member in members:
                 if (first := shard_with.setdefault(member.name, number)) != number:
-                    if is_clutter(member.name):
+                    if member.method == FOLDER or is_clutter(member.name):
                         continue
                     raise InputError(
                         f"{shown(shards[first].location)} and {shown(shard.location)} both have a member "
@@ -159,8 +206,10 @@ def _rows(shards: Sequence[Shard], name: str) -> Iterator[dict[str, Any]]:
                     )
                 if not is_clutter(member.name):
                     tops.add(member.name[: member.name.find(b"/") + 1])
+                if member.is_cp437:
+                    cp437_name = member.name
                 yield {"key": zlib.crc32(member.name), "shard": number, **member._asdict()}
-    yield {"top": tops.pop() if len(tops) == 1 else b""}
+    yield {"top": tops.pop() if len(tops) == 1 else b"", "cp437": cp437_name}
 
 
 def open_archives(locations: Sequence[str]) -> Archives:
@@ -172,19 +221,21 @@ def open_archives(locations: Sequence[str]) -> Archives:
         raise InputError(
             f"{name}: these name different folders within their archives. Name the same in each."
         )
+    if is_url(first := split[0][0] or locations[0]):
+        remote.connect(first)
     listed = [
         each
         for (archive, _), given in zip(split, locations, strict=True)
         for each in _expanded(archive or given)
     ]
     shards = tuple(dict.fromkeys(side_by_side([functools.partial(Shard.at, each) for each in listed])))
-    versions = [(shard.location, shard.version or secrets.token_hex()) for shard in shards]
+    versions = [(identity_of(shard.location), shard.version or secrets.token_hex()) for shard in shards]
     write = writer_of(_rows(shards, name), is_dict=False, indexed=["key"])
-    index = build_once(cache_folder(), name, ["archives", versions], [], write)
+    options, is_remote = ["archives", _INDEX_VERSION, versions], any(map(is_url, listed))
+    index = build_once(cache_folder(), name, options, [], write, waits_for_server=is_remote)
     top = index.root.value(len(index.root) - 1)["top"]
     folder = os.fsencode(f"{inner.pop()}/".lstrip("/"))
-    prefixes = tuple(dict.fromkeys([top + folder, folder]))
-    members = (index.root.value(row)["name"] for row in range(len(index.root) - 1))
-    if folder and not any(member.startswith(prefixes) for member in members):
+    archives = Archives(index, shards, name, tuple(dict.fromkeys([top + folder, folder])))
+    if not any(map(archives.has_folder, archives.prefixes)):
         raise MissingFileError(f"{name}: the archive has no such folder. Name one that it has, or none.")
-    return Archives(index, shards, name, prefixes)
+    return archives
