@@ -36,7 +36,7 @@ class Error(Exception):
 
     def __reduce__(self) -> tuple[object, ...]:
         """A private subclass is saved as the public error that it is, since only that name will last."""
-        kind, *rest = super().__reduce__()
+        kind, *rest = tuple(super().__reduce__())
         if not is_sending():
             kind = next(base for base in type(self).__mro__ if not base.__module__.startswith("onecopy._"))
         return kind, *rest
