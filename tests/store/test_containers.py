@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -154,3 +155,32 @@ def test_handle_is_small_and_outlives_its_object():
 def test_importing_onecopy_imports_no_framework():
     code = "import sys, onecopy; onecopy.vision.Pipeline; print({'torch', 'cv2', 'PIL'} & set(sys.modules))"
     assert run_python(code) == "set()"
+
+
+class Boxes(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [
+        lambda: torch.rand(4000, 4),
+        lambda: torch.rand(4000, 4).bfloat16(),
+        lambda: torch.rand(4, 4000).T,
+        lambda: torch.rand(4000, 4, requires_grad=True),
+        lambda: torch.rand(4000, 4).as_subclass(Boxes),
+    ],
+)
+def test_a_slice_of_a_tensor_is_stored_without_the_rest(whole):
+    slices = whole().split(40)
+    rows = SharedList({"boxes": each} for each in slices)
+    assert rows._store.size < 200_000  # the numbers take 64,000 bytes, and the whole in each row 6.4 million
+    assert exact(rows[7]["boxes"].tolist()) == exact(slices[7].tolist())
+    assert {(type(each), each.dtype, each.requires_grad) for each in (rows[7]["boxes"], slices[7])} == {
+        (type(slices[0]), slices[0].dtype, slices[0].requires_grad)
+    }
+
+
+def test_equal_tensors_make_one_store():
+    first, second = torch.ones(3), torch.ones(3)
+    assert SharedList([first])._store is SharedList([second])._store

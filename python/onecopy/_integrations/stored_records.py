@@ -1,36 +1,20 @@
 """A framework's records in a store, each read as a fresh copy, as from the framework's own pickles."""
 
-import io
 import pickle
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from onecopy._cache import StoreFile
 from onecopy._run import notices
 from onecopy._sizes import format_size
-from onecopy._store import Proxy, Reduced, measure_plain, store_of
-
-
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        """torch's own pickles hold memory addresses, so equal records would not make equal stores."""
-        torch = sys.modules.get("torch")
-        if torch and type(value) is torch.Tensor and not vars(value):
-            try:
-                return torch.from_numpy, (value.numpy(),)
-            except (TypeError, RuntimeError):  # one that NumPy cannot hold
-                pass
-        return NotImplemented
+from onecopy._store import Proxy, Reduced, measure_plain, pickled, store_of
 
 
 def storable(record: Any) -> Any:
     """A record with objects in it, or with one part in two places, is pickled whole."""
     if type(record) is dict and measure_plain(record) is not None:
         return record
-    content = io.BytesIO()
-    _Pickler(content, 4).dump(record)
-    return content.getvalue()
+    return pickled(record)
 
 
 class StoredRecords(Proxy, Sequence[Any]):

@@ -9,6 +9,7 @@ from onecopy._store.containers import SharedDict, SharedList, read_as_a_list_wou
 from onecopy._store.json_import import import_json_into, member_table, open_json, open_json_folder
 from onecopy._store.plain import measure_plain, same_exactly
 from onecopy._store.proxy import Proxy, Reduced, hook_made
+from onecopy._store.values import pickled
 from onecopy._store.writing import store_in_memory, store_of, writer_of
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "member_table",
     "open_json",
     "open_json_folder",
+    "pickled",
     "read_as_a_list_would",
     "same_exactly",
     "store_in_memory",

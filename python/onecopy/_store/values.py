@@ -3,6 +3,8 @@
 src/bindings/store imports this module, and calls its functions, by name.
 """
 
+import contextlib
+import io
 import pickle
 import sys
 from typing import Any, Literal, NoReturn
@@ -13,6 +15,30 @@ from onecopy._errors import InputError
 PLAIN_KINDS = "biufcmMSU"
 
 load_pickle = pickle.loads
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """torch would write all the memory that a tensor is a view of, and its address. So a store of slices
+        would grow with their square, and equal records would not make equal stores."""
+        torch = sys.modules.get("torch")
+        if not torch or not issubclass(type(value), torch.Tensor) or value.layout is not torch.strided:
+            return NotImplemented
+        if type(value) is torch.Tensor and not vars(value):
+            with contextlib.suppress(TypeError, RuntimeError):  # one that NumPy cannot hold
+                return torch.from_numpy, (value.numpy(),)
+        with torch.no_grad():
+            own = value.clone()
+        if type(own) is not type(value):  # a Parameter, whose data comes here next
+            return NotImplemented
+        vars(own).update(vars(value))
+        own.requires_grad = value.requires_grad
+        return own.__reduce_ex__(4)
+
+
+def pickled(value: object) -> bytes:
+    _Pickler(content := io.BytesIO(), 4).dump(value)
+    return content.getvalue()
 
 
 def encode_value(value: Any) -> tuple[object, ...] | bytes:
@@ -26,7 +52,7 @@ def encode_value(value: Any) -> tuple[object, ...] | bytes:
                 return array.dtype.str, array.shape, order, array.tobytes(order)
             if type(value) is array.dtype.type:
                 return array.dtype.str, array.tobytes()
-    return pickle.dumps(value, protocol=4)
+    return pickled(value)
 
 
 def decode_array(dtype: str, shape: tuple[int, ...], order: Literal["C", "F"], content: bytes) -> object:
