@@ -1,9 +1,11 @@
 """The cache in one process: keys, healing, limits and places."""
 
+import errno
 import gc
 import os
 import shutil
 import stat
+import sys
 from multiprocessing.reduction import ForkingPickler
 
 import pytest
@@ -15,6 +17,12 @@ from onecopy._cache import eviction, folder, sources, store_file
 from onecopy._os import files
 from support import flip_byte
 from systems import needs_linux, needs_posix
+
+
+@pytest.fixture(autouse=True)
+def any_build_has_the_same_key(monkeypatch):
+    """So that a second build function can tell whether the first one's result is found."""
+    monkeypatch.setattr(sys.modules["onecopy._store.cached"], "describe_build", lambda build: "")
 
 
 def never():
@@ -151,12 +159,13 @@ def test_deleting_the_cache_harms_no_reader(cache):
 
 
 @needs_linux("table of mounts")
-def test_network_mounts_are_never_mapped(tmp_path, monkeypatch):
+@pytest.mark.parametrize("kind", ["nfs4", "dvs", "fuse", "gfs2", "ocfs2", "fuse.not-yet-invented"])
+def test_a_file_system_not_known_to_be_local_is_never_mapped(tmp_path, monkeypatch, kind):
     remote, local = tmp_path / "home dir", tmp_path / "local"
     remote.mkdir()
     SharedList(numbers()).save(remote / "saved")
     escaped = str(remote).replace(" ", r"\040")
-    (tmp_path / "mounts").write_text(f"/dev/a / ext4 rw 0 0\nserver:/home {escaped} nfs4 rw 0 0\n")
+    (tmp_path / "mounts").write_text(f"/dev/a / ext4 rw 0 0\nserver:/home {escaped} {kind} rw 0 0\n")
     monkeypatch.setattr("onecopy._os.linux.files._MOUNTS", tmp_path / "mounts")
     monkeypatch.setattr(folder, "_candidates", lambda: [remote / "cache", local])
     with pytest.warns(RuntimeWarning, match=f"network file system.*so it is in {local}"):
@@ -175,6 +184,30 @@ def test_a_chosen_folder_and_a_root_mount_are_used_whatever_serves_them(tmp_path
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
     assert folder.cache_folder().root.parent == tmp_path / "home"
     assert not recwarn
+
+
+@needs_linux("table of mounts")
+@pytest.mark.parametrize("kind", ["ext4", "xfs", "zfs", "tmpfs", "overlay", "apfs", "NTFS"])
+def test_the_usual_disks_are_local(tmp_path, monkeypatch, kind):
+    (tmp_path / "mounts").write_text(f"server:/ / nfs rw 0 0\n/dev/a {tmp_path} {kind} rw 0 0\n")
+    monkeypatch.setattr("onecopy._os.linux.files._MOUNTS", tmp_path / "mounts")
+    assert not files.is_on_network(tmp_path / "cache")
+
+
+@needs_posix("flock")
+def test_only_unused_stores_are_removed_where_an_exclusive_lock_needs_a_writable_file(cache, monkeypatch):
+    import fcntl
+
+    def as_on_nfs(descriptor, operation, flock=fcntl.flock):
+        if operation & fcntl.LOCK_EX and not fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE:
+            raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+        flock(descriptor, operation)
+
+    monkeypatch.setattr(fcntl, "flock", as_on_nfs)
+    in_use = cached("in use", lambda: [1])
+    cached("idle", lambda: [2])
+    eviction.clear(cache)
+    assert cache.stores() == [cache.store(in_use._store.identity)]
 
 
 def test_a_large_cache_is_rarely_listed_and_still_keeps_its_size(cache, monkeypatch):

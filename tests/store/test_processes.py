@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from multiprocessing.reduction import ForkingPickler
 
 import psutil
@@ -14,8 +15,12 @@ from systems import needs_linux, needs_posix, not_under_wine
 
 needs_cpu_times = not_under_wine("does not tell the CPU time of another process")
 
-BUILD_AND_LOG = """
-import sys, time, onecopy
+# Different builds then compete for one entry.
+ONE_KEY = """
+import sys, time, onecopy._store
+sys.modules["onecopy._store.cached"].describe_build = lambda build: ""
+"""
+BUILD_AND_LOG = f"""{ONE_KEY}
 def build():
     with open(sys.argv[1], "a") as log:
         log.write("x")
@@ -23,8 +28,7 @@ def build():
     return range(50_000)
 print(sum(onecopy.cached("rows", build)))
 """
-BUILD_FOR_EVER = """
-import time, onecopy
+BUILD_FOR_EVER = f"""{ONE_KEY}
 def build():
     yield from range(2_000_000)
     print("half way", flush=True)
@@ -42,6 +46,11 @@ try:
 except onecopy.Error as error:
     print(error)
 """
+
+
+@pytest.fixture(autouse=True)
+def one_key_here_too(monkeypatch):
+    monkeypatch.setattr(sys.modules["onecopy._store.cached"], "describe_build", lambda build: "")
 
 
 def test_eight_processes_build_once(tmp_path, cache):
@@ -126,13 +135,12 @@ def test_waiter_gives_up_on_a_stopped_builder(monkeypatch):
 @needs_cpu_times
 def test_waiter_keeps_waiting_for_a_busy_builder(monkeypatch, cache):
     monkeypatch.setattr(building, "_STALL_SECONDS", 0.5)
-    busy = """
-        import time, onecopy
-        def build():
-            while time.process_time() < 2: pass
-            return ["theirs"]
-        onecopy.cached("rows", build)
-    """
+    busy = f"""{ONE_KEY}
+def build():
+    while time.process_time() < 2: pass
+    return ["theirs"]
+onecopy.cached("rows", build)
+"""
     builder = start_python(busy)
     wait_until(lambda: list(cache.root.glob("*.unfinished")))
     assert cached("rows", lambda: ["ours"]) == ["theirs"]

@@ -1,9 +1,11 @@
-"""Where stores live: keys, building once, eviction, and the handles that stores pickle as."""
+"""Where stores live: keys, building once, eviction, and how stores are pickled."""
 
 from onecopy._cache import entry_sets, eviction
 from onecopy._cache.budgets import Budget, default_limit
 from onecopy._cache.building import build_once
+from onecopy._cache.file_reads import FileUse, watching_files
 from onecopy._cache.folder import CacheFolder, cache_folder
+from onecopy._cache.inputs import Inputs, noting_files, noting_variables
 from onecopy._cache.publishing import Write, publish
 from onecopy._cache.scanning import Scan, ScannedFiles
 from onecopy._cache.sources import Source, key_of
@@ -12,6 +14,8 @@ from onecopy._cache.store_file import StoreFile, open_cached, open_regular
 __all__ = [
     "Budget",
     "CacheFolder",
+    "FileUse",
+    "Inputs",
     "Scan",
     "ScannedFiles",
     "Source",
@@ -23,7 +27,10 @@ __all__ = [
     "entry_sets",
     "eviction",
     "key_of",
+    "noting_files",
+    "noting_variables",
     "open_cached",
     "open_regular",
     "publish",
+    "watching_files",
 ]

@@ -1,15 +1,18 @@
 """Of the processes that want one store, one builds it and the rest wait."""
 
 import contextlib
+import functools
 import itertools
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 from onecopy import _core
 from onecopy._cache import eviction
 from onecopy._cache.folder import CacheFolder, read_json, write_json
+from onecopy._cache.inputs import Inputs, digests_of
 from onecopy._cache.publishing import Write, publish
 from onecopy._cache.sources import Source, key_of
 from onecopy._cache.store_file import StoreFile, open_cached
@@ -21,12 +24,27 @@ from onecopy._os.resources import cpu_seconds
 _STALL_SECONDS = 60.0
 
 
-def _look_up(folder: CacheFolder, key: str) -> StoreFile | None:
+def _look_up(folder: CacheFolder, key: str) -> tuple[str, StoreFile | None]:
+    """Returns the key for the inputs as this process has them, and the store under it, if there is one."""
     match read_json(folder.key(key)):
         # The check tells a damaged file from one that names another store.
-        case {"store": str(identity), "check": check} if check == key_of(key, identity):
-            return open_cached(folder, identity)
-    return None
+        case {"store": str(identity), "check": check, **rest} if check == key_of(
+            key, identity, *rest.values()
+        ):
+            inputs = cast(Inputs, rest.get("inputs", {}))
+            if (ours := digests_of(inputs)) != inputs:
+                return _look_up(folder, key_of(key, ours))
+            return key, open_cached(folder, identity)
+    return key, None
+
+
+def _is_settled(folder: CacheFolder, key: str) -> bool:
+    return _look_up(folder, key) != (key, None)
+
+
+def _write_key(folder: CacheFolder, key: str, identity: str, inputs: Inputs | None) -> None:
+    rest = {"inputs": inputs} if inputs else {}
+    write_json(folder.key(key), {"store": identity, "check": key_of(key, identity, *rest.values()), **rest})
 
 
 def _builder_cpu_seconds(lock: int) -> float:
@@ -82,9 +100,10 @@ def take_turn(
     Returns the lock file's descriptor, or None where there can be no lock.
     """
     # Those who give up on a builder meet at the next lock, so that again only one of them builds.
-    for attempt in itertools.count():
+    attempts = itertools.count()
+    while True:
         try:
-            lock = locks.open_lock_file(folder.lock(key, attempt))
+            lock = locks.open_lock_file(folder.lock(key, next(attempts)))
             held.callback(os.close, lock)
             held.callback(locks.release, lock)
             if _wait_for_lock(lock, is_done):
@@ -102,8 +121,13 @@ def build_once(
     write: Write,
     *,
     waits_for_server: bool = False,
+    inputs: Inputs | None = None,
 ) -> StoreFile:
-    """The store for these options and the content of these sources. `name` is only for people."""
+    """The store for these options and the content of these sources. `name` is only for people.
+
+    `write` may put into `inputs` the environment variables and files that it has read. Its store is then
+    found only where they are the same.
+    """
 
     def refuse_if_changed() -> None:
         for source in sources:
@@ -124,19 +148,25 @@ def build_once(
     if folder is None:
         return publish(None, write_unchanged)
     key = key_of(_core.FORMAT_VERSION, options, [source.digest for source in sources])
-    if store := _look_up(folder, key):
+    key, store = _look_up(folder, key)
+    if store:
         return store
     limit = eviction.size_limit()
     with contextlib.ExitStack() as held:
-        lock = take_turn(folder, key, name, lambda: _look_up(folder, key) is not None, held)
-        if store := _look_up(folder, key):
-            return store
+        waited_for, lock = None, None
+        while key != waited_for:  # the builder may turn out to have had other inputs
+            waited_for = key
+            held.close()
+            lock = take_turn(folder, key, name, functools.partial(_is_settled, folder, key), held)
+            key, store = _look_up(folder, key)
+            if store:
+                return store
         if waits_for_server and lock is not None:
             held.enter_context(_heartbeat(lock))
         eviction.remove_leftovers_if_due(folder)
         store = publish(folder, write_unchanged)
         metadata = {"name": name, "sources": {source.path: source.digest for source in sources}}
         write_json(folder.metadata(store.identity), metadata)
-        write_json(folder.key(key), {"store": store.identity, "check": key_of(key, store.identity)})
+        _write_key(folder, key, store.identity, inputs)
     eviction.make_room_after(folder, store.size, limit)
     return store

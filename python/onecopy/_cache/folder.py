@@ -88,7 +88,7 @@ def _prepare(path: Path) -> str | None:
     """Make the folder ready, or say why it cannot be used."""
     # A sandbox may show a local disk as a network's, so the user has the last word.
     if path != _chosen() and _is_on_network(path):
-        return "it is on a network file system"
+        return f"it may be on a network file system: {files.file_system_of(path)}"
     try:
         if not files.make_private_folder(path):
             return "it belongs to another user"

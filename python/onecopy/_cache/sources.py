@@ -21,7 +21,7 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def _stamp(path: str, status: os.stat_result) -> list[int]:
+def stamp_of(path: str, status: os.stat_result) -> list[int]:
     return [status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, change_time(path, status)]
 
 
@@ -37,7 +37,7 @@ def _listing_digest(root: str) -> str:
         subfolders.sort()
         for name in sorted(names) + subfolders:
             path = os.path.join(folder, name)
-            stamp = _stamp(path, os.stat(path))[2:] if os.path.isfile(path) else None
+            stamp = stamp_of(path, os.stat(path))[2:] if os.path.isfile(path) else None
             digest.update(ascii((path, stamp)).encode())
     return digest.hexdigest()[:32]
 
@@ -58,7 +58,7 @@ class Source:
                 return cls(path, _listing_digest(path), [])
         except OSError as error:
             raise file_error(path, "open it", error, "Check the path.") from None
-        stamp = _stamp(path, status)
+        stamp = stamp_of(path, status)
         stamp_file = folder.stamp(key_of(os.path.realpath(path))) if folder else None
         match read_json(stamp_file) if stamp_file else None:
             case {"stamp": remembered, "digest": str(digest)} if remembered == stamp:

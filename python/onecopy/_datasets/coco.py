@@ -5,7 +5,8 @@ from typing import Any
 
 from onecopy._datasets import queries
 from onecopy._datasets.base import Id, Ids, Path, Record, StoredDataset, original_class
-from onecopy._datasets.indexes import build_indexes
+from onecopy._datasets.indexes import build_indexes, is_panoptic
+from onecopy._errors import InputError
 
 _Original: Any = original_class(
     "pycocotools.coco",
@@ -100,6 +101,11 @@ class COCO(StoredDataset, _Original):  # type: ignore[misc]
         images, categories = as_collection(imgIds), as_collection(catIds)
         if not len(images) and not len(categories):
             return list(self.imgs)
+        if len(categories) and not self.anns and is_panoptic(self.dataset):
+            raise InputError(
+                f"{self._name}: a panoptic file has no index by category. Look through the "
+                '"segments_info" of each record in imgToAnns.'
+            )
         # Callers get the order of a set, so these must be exactly the original's steps on real sets.
         ids = set(images)
         for position, category in enumerate(categories):

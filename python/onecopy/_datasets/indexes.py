@@ -68,16 +68,20 @@ def grouped(records: Any, where: str, field: str, column: str | None = None) -> 
     return groups
 
 
+def is_panoptic(dataset: dict[str, Any]) -> bool:
+    """A panoptic annotation is an image's list of segments, with no id or category of its own."""
+    first = next(iter(dataset.get("annotations", [])), None)
+    return isinstance(first, dict) and "segments_info" in first and "id" not in first
+
+
 def build_indexes(dataset: dict[str, Any], name: str) -> Indexes:
     """`name` is the file's, for messages."""
     annotations, where = dataset.get("annotations", []), f"{name}: $.annotations"
     first = next(iter(annotations), None)
-    # A panoptic annotation is an image's list of segments, with no id or category of its own.
-    is_panoptic = isinstance(first, dict) and "segments_info" in first and "id" not in first
     is_caption = isinstance(first, dict) and "caption" in first and "category_id" not in first
     has_categories = "categories" in dataset and not is_caption
     by_image = grouped(annotations, where, "image_id")
-    singles = [] if is_panoptic else annotations
+    singles = [] if is_panoptic(dataset) else annotations
     return Indexes(
         annotations_by_image=by_image,
         annotations=by_id(singles, where),

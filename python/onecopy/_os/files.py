@@ -19,9 +19,13 @@ else:
     if IS_LINUX:
         from onecopy._os.linux.files import *
 
-_NETWORK_TYPES = re.compile(
-    r"nfs4?|cifs|smb3|smbfs|lustre|gpfs|beegfs|ceph|afs|panfs|wekafs|pvfs2|orangefs|9p|virtiofs"
-    r"|fuse\.(sshfs|glusterfs|ceph.*|s3fs|gcsfuse|rclone|juicefs|mountpoint-s3|blobfuse2?|daos)"
+# Clusters have too many kinds of shared file system to list. The last line has those of macOS and Windows.
+_LOCAL_TYPES = re.compile(
+    r"ext[234]|xfs|btrfs|zfs|f2fs|bcachefs|jfs|reiserfs|nilfs2|ecryptfs|fuseblk|vfat|ntfs3|hfsplus"
+    r"|tmpfs|ramfs|rootfs|devtmpfs|overlay|aufs|squashfs|erofs|iso9660|udf"
+    r"|fuse\.(fuse-overlayfs|squashfuse.*)"
+    r"|apfs|hfs|msdos|ntfs|refs|exfat|fat|fat32",
+    re.IGNORECASE,
 )
 
 
@@ -31,10 +35,11 @@ def file_system_of(path: Path) -> str:
 
 
 def is_on_network(path: Path) -> bool:
-    """Whether another host could change the file under a mapping of it."""
+    """Whether another host might change the file under a mapping of it: any unknown kind counts."""
     point, kind = mount_of(path)
-    # A root belongs to one machine, whatever serves it: gVisor's is 9p.
-    return point != "/" and bool(_NETWORK_TYPES.fullmatch(kind))
+    # A root belongs to one machine, whatever serves it: gVisor's is 9p. With no table of mounts, all
+    # is taken for the root.
+    return point not in ("/", "") and not _LOCAL_TYPES.fullmatch(kind)
 
 
 def reopen(descriptor: int, path: Path) -> int:

@@ -4,6 +4,7 @@ Locks only save work here. Every caller must be right even if they are granted t
 """
 
 import _thread
+import errno
 import os
 import sys
 from pathlib import Path
@@ -21,20 +22,21 @@ _HOLDER_BYTES = 31
 _hanging_devices: set[int] = set()
 
 
-def _lock(descriptor: int, operation: int) -> bool:
+def _lock(descriptor: int, operation: int) -> OSError | None:
+    """Returns the system's refusal, if it gave one in time."""
     device = os.fstat(descriptor).st_dev
     if device in _hanging_devices:
-        return True
-    refused = False
+        return None
+    refusal = None
     answered = _thread.allocate_lock()
     answered.acquire()
 
     def ask() -> None:
-        nonlocal refused
+        nonlocal refusal
         try:
             lock_without_waiting(descriptor, operation)
         except OSError as error:
-            refused = isinstance(error, BlockingIOError)
+            refusal = error.with_traceback(None)  # which would keep the callers' frames alive
         answered.release()
 
     try:
@@ -43,7 +45,7 @@ def _lock(descriptor: int, operation: int) -> bool:
         ask()
     if not answered.acquire(timeout=_TIMEOUT_SECONDS):
         _hanging_devices.add(device)
-    return not refused
+    return refusal
 
 
 def write_holder(lock: int) -> None:
@@ -59,7 +61,7 @@ def read_holder(lock: int) -> int | None:
 
 def try_exclusive(descriptor: int) -> bool:
     """False only if somebody else is known to hold the file."""
-    return _lock(descriptor, EXCLUSIVE)
+    return not isinstance(_lock(descriptor, EXCLUSIVE), BlockingIOError)
 
 
 def hold_shared(descriptor: int) -> None:
@@ -72,13 +74,21 @@ def release(descriptor: int) -> None:
     _lock(descriptor, UNLOCKED)
 
 
-def is_held(path: Path) -> bool:
+def _probe(descriptor: int) -> OSError | None:
     try:
-        descriptor = files.open_without_blocking(path)
-    except OSError:
-        return False
-    try:
-        return not try_exclusive(descriptor)
+        return _lock(descriptor, EXCLUSIVE)
     finally:
         unlock_before_closing(descriptor)
         os.close(descriptor)
+
+
+def is_held(path: Path) -> bool:
+    try:
+        refusal = _probe(files.open_without_blocking(path))
+        if refusal and refusal.errno == errno.EBADF:
+            # NFS gives an exclusive lock only on a file that is open for writing, and stores are read-only.
+            path.chmod(0o600)
+            refusal = _probe(files.open_descriptor(path, os.O_RDWR))
+    except OSError:
+        return False
+    return isinstance(refusal, BlockingIOError)

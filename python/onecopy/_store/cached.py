@@ -4,14 +4,20 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, overload
 
-from onecopy._cache import Source, build_once, cache_folder, key_of
+from onecopy._cache import Inputs, Source, build_once, cache_folder, key_of, noting_files, noting_variables
 from onecopy._errors import ArgumentTypeError
+from onecopy._reachable_code import installed_folders
+from onecopy._store.build_key import describe_build
 from onecopy._store.containers import SharedDict, SharedList, container_over
 from onecopy._store.writing import writer_of
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 _Path = str | os.PathLike[str]
+
+# A build may change what it refers to, such as a count of its calls. This leads from its description
+# afterwards to the one before, so that calling it again in this process finds the result.
+_before_building: dict[tuple[str, str], str] = {}
 
 
 @overload
@@ -39,15 +45,15 @@ def cached(
 ) -> SharedList[Any] | SharedDict[Any, Any]:
     """What `build()` returns, shared: one process per machine runs it, and later runs reuse the result.
 
-    It is built again when `name`, `version` or anything in `depends_on` changes. The code of `build` is not
-    looked at: change `version` when you change that.
+    It is built again when your own code that `build` reaches changes, or a value that this code refers to, or
+    a file or an environment variable that it reads. So it is for another name, version or working folder.
 
     Args:
-        name: Names the entry in the cache. Choose one that no other project of yours uses.
+        name: Names the entry in the cache.
         build: Returns the records. Other processes wait while it runs, so it must not wait for other ranks.
-        depends_on: The files or folders that it reads. A file counts by its content, and a folder by the
-            names, sizes and times of the files beneath it.
-        version: Any JSON value.
+        depends_on: Files or folders that it reads. It must list those that compiled code or another process
+            reads. A file here counts by its content, and a folder by the sizes and times of its files.
+        version: Any JSON value. Change it when an input changes that is none of the above.
 
     Returns:
         A `SharedDict` if `build` returns a mapping, and a `SharedList` for any other iterable.
@@ -70,7 +76,18 @@ def cached(
     given = [depends_on] if isinstance(depends_on, str | bytes | os.PathLike) else depends_on
     paths = sorted({os.path.join(os.getcwd(), os.fsdecode(path)) for path in given})
 
+    declared, folder = list(map(os.path.normpath, paths)), cache_folder()
+    description = describe_build(build)
+    description = _before_building.get((name, description), description)
+    inputs: Inputs = {}
+
     def write(descriptor: int, target: bytes) -> None:
+        ignored = [*declared, *installed_folders(), *([str(folder.root)] if folder else [])]
+        with noting_variables(inputs), noting_files(inputs, ignored):
+            write_records(descriptor, target)
+        _before_building[name, describe_build(build)] = description
+
+    def write_records(descriptor: int, target: bytes) -> None:
         records = build()
         if isinstance(records, str | bytes) or not isinstance(records, Iterable):
             raise ArgumentTypeError(
@@ -81,8 +98,8 @@ def cached(
         write_rows = writer_of(rows, is_dict=isinstance(records, Mapping))
         write_rows(descriptor, target)
 
-    folder = cache_folder()
     # Records often hold paths, so the same content in another place is another entry.
     sources = [Source.read(path, folder) for path in paths]
-    store = build_once(folder, name, [options, [os.path.normpath(path) for path in paths]], sources, write)
+    places = [os.getcwd(), *declared]
+    store = build_once(folder, name, [options, description, places], sources, write, inputs=inputs)
     return container_over(store, store.root)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from onecopy._cache import CacheFolder, Source, StoreFile, build_once, cache_folder
+from onecopy._cache import CacheFolder, Inputs, Source, StoreFile, build_once, cache_folder, noting_variables
 from onecopy._integrations.fallback import report_failure
 from onecopy._integrations.freed_heap import release_freed_memory
 from onecopy._integrations.record_cache import provenance, reachable_code
@@ -73,21 +73,24 @@ class _Entry:
         self._name = f"{name} of {', '.join(files)}"
         self._key = [key, [source.path for source in self._sources]]
 
-    def _store(self, part: str, rows: Iterator[Any]) -> StoreFile:
-        return build_once(
-            self._folder, self._name, [part, self._key], self._sources, writer_of(rows, is_dict=False)
-        )
+    def _store(self, part: object, rows: Iterator[Any], inputs: Inputs | None = None) -> StoreFile:
+        options, write = [part, self._key], writer_of(rows, is_dict=False)
+        return build_once(self._folder, self._name, options, self._sources, write, inputs=inputs)
 
-    def records(self) -> StoreFile:
+    def records(self, inputs: Inputs) -> StoreFile:
+        """`inputs` are the environment variables that the build reads, as `about` has them."""
+
         def rows() -> Iterator[Any]:
             yield from map(storable, self._build().records)  # built now, if the cache has let go of them
 
-        return self._store("records", rows())
+        return self._store(["records", inputs], rows())
 
     def about(self) -> Any:
+        inputs: Inputs = {}
+
         def rows() -> Iterator[Any]:
             started, memory = time.perf_counter(), private_memory()
-            with provenance.other_inputs(self._files) as others:
+            with provenance.other_inputs(self._files) as others, noting_variables(inputs):
                 built = self._build()
             cost = {"seconds": time.perf_counter() - started, "memory": max(0, private_memory() - memory)}
             try:
@@ -99,10 +102,10 @@ class _Entry:
             if objection:
                 yield {"objection": objection}
             else:
-                self.records()  # before the others, who wait for this row, look for them
-                yield {**cost, "effects": effects, "time": time.time()}
+                self.records(inputs)  # before the others, who wait for this row, look for them
+                yield {**cost, "effects": effects, "time": time.time(), "inputs": inputs}
 
-        return self._store("about", rows()).root.value(0)
+        return self._store("about", rows(), inputs).root.value(0)
 
 
 def report_uncached(name: str, why: str, *, at_once: bool = False) -> None:
@@ -139,7 +142,7 @@ def _open_cached(spec: BuildSpec, build: _Build) -> CachedRecords | None:
     if "objection" in about:
         report_uncached(name, about["objection"], at_once=True)
         return None
-    store = entry.records()
+    store = entry.records(about["inputs"])
     is_new = about["time"] >= started
     who = "The other ranks, and later runs, skip" if is_new else "Kept from before, so each rank skips"
     message = (

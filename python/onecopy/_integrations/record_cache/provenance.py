@@ -1,13 +1,10 @@
 """Tells whether a framework's result follows from its source, its arguments and its annotations alone."""
 
-import builtins
 import contextlib
 import functools
-import io
 import os
 import pickle
 import sys
-import sysconfig
 import threading
 import types
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,18 +13,14 @@ from typing import Any
 import psutil
 
 import onecopy
-from onecopy._cache import key_of
+from onecopy._cache import FileUse, key_of, watching_files
 from onecopy._loader import rng
+from onecopy._reachable_code import installed_folders
 
 _OUR_FOLDER = os.path.dirname(onecopy.__file__) + os.sep
 # These open files on a framework's behalf.
 _STORAGE_PACKAGES = ("_cache", "_store", "_formats", "_datasets", "_run", "_os")
 _NOT_THE_FRAMEWORK = ("<frozen importlib", *(_OUR_FOLDER + name for name in _STORAGE_PACKAGES))
-_FILE_FUNCTIONS = [
-    (builtins, "open"),
-    (io, "open"),
-    *((os, name) for name in ("open", "stat", "listdir", "scandir")),
-]
 
 
 def _folder_of(package: str) -> str:
@@ -71,11 +64,7 @@ def _file_of(definition: Any) -> str | None:
 
 def trusted_folders(packages: Iterable[str], *, or_installed: bool = False) -> tuple[str, ...]:
     """Those of these packages and of onecopy, and perhaps of everything that is installed."""
-    folders = [_OUR_FOLDER, *map(_folder_of, packages)]
-    if or_installed:
-        folders += ["<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))]
-        folders += [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
-    return tuple(folders)
+    return _OUR_FOLDER, *map(_folder_of, packages), *(installed_folders() if or_installed else ())
 
 
 def has_only_code_of(namespace: Mapping[str, Any], packages: Iterable[str]) -> bool:
@@ -121,28 +110,16 @@ def other_inputs(declared: Iterable[str]) -> Iterator[list[str]]:
     known = set(map(os.path.abspath, declared))
     thread, outermost = threading.get_ident(), sys._getframe(2)
 
-    def watched(function: Any) -> Any:
-        @functools.wraps(function)
-        def call(*arguments: Any, **options: Any) -> Any:
-            path = arguments[0] if arguments else options.get("file", options.get("path", "."))
-            if not found and isinstance(path, str | bytes | os.PathLike) and threading.get_ident() == thread:
-                path = os.path.abspath(os.fsdecode(path))
-                if path not in known and _is_the_frameworks_own_call(sys._getframe(1), outermost):
-                    found.append(f"it also reads {path}")
-            return function(*arguments, **options)
-
-        return call
+    def note(use: FileUse) -> None:
+        is_new = not found and threading.get_ident() == thread and use.path not in known
+        if is_new and _is_the_frameworks_own_call(use.caller, outermost):
+            found.append(f"it also reads {use.path}")
 
     def random_state() -> bytes:
         return pickle.dumps(rng.to_plain(rng.capture()))
 
-    before, originals = random_state(), [getattr(*place) for place in _FILE_FUNCTIONS]
-    for place, function in zip(_FILE_FUNCTIONS, originals, strict=True):
-        setattr(*place, watched(function))
-    try:
+    before = random_state()
+    with watching_files(note):
         yield found
-    finally:
-        for place, function in zip(_FILE_FUNCTIONS, originals, strict=True):
-            setattr(*place, function)
     if random_state() != before:
         found.append("it draws random numbers")
