@@ -246,3 +246,29 @@ def test_ultralytics_yaml_gives_the_masks_their_names_and_their_labels(tmp_path,
         assert [each["name"] for each in dataset.categories] == ["car", "sky"]
     with pytest.raises(onecopy.InputError, match=r"Read it with vision\.Segmentation"):
         vision.Detection(path)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("image", "masks"),
+    [
+        (
+            "leftImg8bit/{}/ulm/ulm_{}_leftImg8bit.png",
+            [
+                f"gtFine/{{}}/ulm/ulm_{{}}_gtFine_{kind}.png"
+                for kind in ("labelTrainIds", "labelIds", "color")
+            ],
+        ),
+        ("{}/{}_jpg.rf.abc.jpg", ["{}/{}_jpg.rf.abc_mask.png"]),
+        ("images/{}/ADE_{}.jpg", ["annotations/{}/ADE_{}.png"]),
+    ],
+    ids=["Cityscapes", "Roboflow", "ADE20K"],
+)
+def test_well_known_layouts_need_no_option(tmp_path, image, masks):
+    labels = np.where(disc(), 255, stripes()).astype(np.uint8)
+    for split, number in (("train", 0), ("train", 1), ("val", 2)):
+        write_image(tmp_path / image.format(split, number))
+        for offset, mask in enumerate(masks):
+            Image.fromarray(labels + np.uint8(offset)).save(write(tmp_path / mask.format(split, number), ""))
+    assert maps(vision.Segmentation(tmp_path)) == [labels.tolist()] * 2
+    assert len(vision.Segmentation(tmp_path, split="val")) == 1

@@ -211,3 +211,8 @@ def test_check_fails_for_a_split_that_is_there_and_cannot_be_read(tmp_path):
     write(tmp_path / "train.txt", "0")
     write(tmp_path / "val.txt", "other")
     assert list(findings(tmp_path)) == [("error", "broken-split")]
+
+
+def test_check_passes_a_folder_for_testing_whose_images_are_in_no_class(tmp_path):
+    write_classes(tmp_path, train="ab", test=[""])
+    assert list(findings(tmp_path)) == [("warning", "unreadable-split")]

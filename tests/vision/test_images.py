@@ -87,6 +87,10 @@ def test_real_files_equal_pillows(tmp_path):
     for path in paths:
         image = ImageOps.exif_transpose(Image.open(path))
         if image.mode.startswith("I"):  # Pillow clips 16-bit grey; we scale it, as OpenCV does
+            if 0 < np.array(image).max() < 256:
+                with pytest.raises(onecopy.ImageError, match="all black"):
+                    load(tmp_path, path)
+                continue
             image = Image.fromarray((np.array(image) >> 8).astype(np.uint8))
         assert np.array_equal(load(tmp_path, path), image.convert("RGB")), path
 

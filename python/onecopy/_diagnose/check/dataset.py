@@ -7,7 +7,7 @@ from onecopy._diagnose.check.records import check_records
 from onecopy._diagnose.check.scenes import check_scenes
 from onecopy._diagnose.check.splits import check_overlaps
 from onecopy._errors import MissingFileError
-from onecopy._formats import Contents, Detected, RepeatedSplit, UnreadableSplit, coco
+from onecopy._formats import Contents, Detected, RepeatedSplit, Task, UnreadableSplit, coco, usual_split_name
 from onecopy._storage import shown
 
 Counts = dict[str, int]
@@ -31,6 +31,12 @@ def check_contents(contents: Contents, tally: Tally) -> Counts:
     return counts
 
 
+def _is_absent(split: UnreadableSplit, found: Detected) -> bool:
+    """Whether it was never downloaded, or is a test/ whose images are in no classes, as in competitions."""
+    is_unlabelled = found.format.task is Task.CLASSIFICATION and usual_split_name(split.name) == "test"
+    return is_unlabelled or isinstance(split.error, MissingFileError)
+
+
 def check_dataset(found: Detected, tally: Tally) -> dict[str, Counts]:
     """Returns how much of what each split has."""
     path = shown(found.request.path)
@@ -39,7 +45,7 @@ def check_dataset(found: Detected, tally: Tally) -> dict[str, Counts]:
     checked, splits = {}, []
     for split in found.read_splits():
         if isinstance(split, UnreadableSplit):
-            kind = "unreadable-split" if isinstance(split.error, MissingFileError) else "broken-split"
+            kind = "unreadable-split" if _is_absent(split, found) else "broken-split"
             tally.add(kind, {"place": split.name, "detail": str(split.error)})
         elif isinstance(split, RepeatedSplit):
             detail = f"The splits {split.earlier} and {split.name} are the same images."

@@ -5,8 +5,7 @@ import os
 from onecopy._errors import InputError, MissingFileError
 from onecopy._formats.image_sets import ImageSet
 from onecopy._formats.semantic.layout import Split
-from onecopy._formats.yolo.description import Description
-from onecopy._formats.yolo.paths import listed_images, locate_entry, with_folder_renamed
+from onecopy._formats.yolo import Description, listed_images, locate_entry, with_folder_renamed
 
 
 def described_split(description: Description, name: str) -> Split:

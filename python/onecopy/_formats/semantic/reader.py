@@ -15,8 +15,7 @@ from onecopy._formats.semantic.layout import Split, splits_in_folders, splits_un
 from onecopy._formats.semantic.pairing import CITYSCAPES_IDS, Pairs, pair
 from onecopy._formats.semantic.values import label_values
 from onecopy._formats.splits import WHOLE, UnknownSplitError, choose_split, usual_split_name
-from onecopy._formats.yolo.description import Description
-from onecopy._formats.yolo.reader import description_of_masks
+from onecopy._formats.yolo import Description, description_of_masks, read_description
 from onecopy._store import store_of
 
 
@@ -29,11 +28,7 @@ def _description(request: Request) -> Description | None:
     if request.images or request.masks:
         return None
     path = description_of_masks(request.path) if os.path.isdir(request.path) else request.path
-    if path is None:
-        return None
-    from onecopy._formats.yolo.data_yaml import read_yaml  # PyYAML takes 20 ms to import
-
-    return read_yaml(normal_path(path))
+    return None if path is None else read_description(normal_path(path))
 
 
 def _splits(request: Request) -> dict[str, Split]:

@@ -65,6 +65,14 @@ def detects(path: str) -> bool:
     return bool(_descriptions_in(path)) or has_labels(normal_path(path))
 
 
+def read_description(path: str) -> Description:
+    if extension_of(path) == ".data":
+        return read_darknet(path)
+    from onecopy._formats.yolo.data_yaml import read_yaml  # PyYAML takes 20 ms to import
+
+    return read_yaml(path)
+
+
 def _describe(request: Request) -> Description:
     path = normal_path(request.path)
     images = normal_path(request.images) if request.images else None
@@ -75,12 +83,7 @@ def _describe(request: Request) -> Description:
         if len(names) > 1:
             raise InputError(f"{path}: {' and '.join(names)} each describe a set. Give the path of one.")
         path = os.path.join(path, names[0])
-    if extension_of(path) == ".data":
-        description = read_darknet(path)
-    else:
-        from onecopy._formats.yolo.data_yaml import read_yaml  # PyYAML takes 20 ms to import
-
-        description = read_yaml(path)
+    description = read_description(path)
     return _with_images(description, images) if images else description
 
 
