@@ -137,6 +137,8 @@ class WantedLabels:
         outline_points: int = 0,
         mask_ratio: int = 1,
     ) -> None: ...
+    @property
+    def mirrors(self) -> list[list[int]]: ...
 
 class _Image(TypedDict):
     id: Any
