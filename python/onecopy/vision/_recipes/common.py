@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from onecopy import _core
-from onecopy._errors import checked_integer
+from onecopy._errors import InputError, checked_integer
 from onecopy.vision._pipeline import Pipeline
 from onecopy.vision._transforms import Step
 
@@ -22,6 +22,16 @@ class Switch:
 
     def __call__(self, epoch: int) -> list[Step]:
         return self.before if epoch < self.epoch else self.after
+
+
+def first_weak_epoch(epochs: int | None, name: str, last: int | None, usual_last: int) -> int | None:
+    """Returns where the `last` of `epochs` begin, or None if the user has not said how long the run is."""
+    count = usual_last if last is None else checked_integer(name, last, 0)
+    if epochs is not None:
+        return checked_integer("epochs", epochs, 1) - count
+    if last:
+        raise InputError(f"{name}={last} counts from the end of the run. Pass its length too, as epochs=.")
+    return None
 
 
 def checked_side(name: str, value: Any) -> int:

@@ -51,13 +51,13 @@ def rt_detr(
     train: bool = True,
     size: int = 640,
     multi_scale: bool = True,
-    stop_epoch: int = 71,
+    stop_epoch: int | None = None,
     **options: Any,
 ) -> Pipeline:
     """RT-DETRv2's, which D-FINE shares: float32 RGB squares from 0 to 1.
 
-    With `multi_scale`, each batch has one size within a quarter of `size`. From `stop_epoch` on, only the
-    flip is left.
+    With `multi_scale`, each batch has one size within a quarter of `size`. From `stop_epoch` on, if it is
+    given, only the flip is left. RT-DETRv2 stops at epoch 71.
     """
     size = checked_side("size", size)
     stretch, floats = t.Resize(size), t.Normalize(0, 255)
@@ -73,6 +73,8 @@ def rt_detr(
     if multi_scale:
         others = range(max(size * 3 // 4 // 32, 1) * 32, size * 5 // 4 + 1, 32)
         strong.append(t.Native("batch_resize", [size] * 3 + [side for side in others if side != size]))
+    if stop_epoch is None:
+        return pipeline_of(dataset, [*strong, floats], train, _own_options(train), options)
     switch = Switch([*strong, floats], checked_integer("stop_epoch", stop_epoch, 0), [*plain, floats])
     return pipeline_of(dataset, switch, train, _own_options(train), options)
 

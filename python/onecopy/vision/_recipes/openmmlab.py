@@ -6,7 +6,6 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from onecopy import _core
-from onecopy._errors import checked_integer
 from onecopy.vision import _transforms as t
 from onecopy.vision._arguments import (
     Interval,
@@ -16,7 +15,14 @@ from onecopy.vision._arguments import (
     checked_size,
 )
 from onecopy.vision._pipeline import Pipeline
-from onecopy.vision._recipes.common import IMAGENET_MEAN, IMAGENET_STD, Switch, checked_side, pipeline_of
+from onecopy.vision._recipes.common import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    Switch,
+    checked_side,
+    first_weak_epoch,
+    pipeline_of,
+)
 from onecopy.vision._transforms import Step
 
 if TYPE_CHECKING:
@@ -72,14 +78,14 @@ def yolox(
     *,
     train: bool = True,
     size: int = 640,
-    epochs: int = 300,
-    last_epochs: int = 15,
+    epochs: int | None = None,
+    last_epochs: int | None = None,
     **options: Any,
 ) -> Pipeline:
     """mmdetection's YOLOX-s: uint8 BGR squares, with crowd flags.
 
-    Mosaic, the affine warp and MixUp stop for the `last_epochs` of `epochs`, and as in mmdetection for one
-    more.
+    Given the run's `epochs`, mosaic, the affine warp and MixUp stop for the `last_epochs` (15 by default),
+    and as in mmdetection for one more. Without `epochs` they never stop.
     """
     size = checked_side("size", size)
     fitted = [t.Resize(size, keep_ratio=True), _filled_up(size)]
@@ -99,8 +105,9 @@ def yolox(
         t.YoloxMixUp(None, partner=partner),
         *plain,
     ]
-    switch = checked_integer("epochs", epochs, 1) - checked_integer("last_epochs", last_epochs, 0) - 1
-    return pipeline_of(dataset, Switch(mixed, switch, plain), train, _mmdet_options(False), options)
+    switch = first_weak_epoch(epochs, "last_epochs", last_epochs, 15)
+    transforms = mixed if switch is None else Switch(mixed, switch - 1, plain)
+    return pipeline_of(dataset, transforms, train, _mmdet_options(False), options)
 
 
 def rtmdet(
@@ -110,14 +117,14 @@ def rtmdet(
     size: int = 640,
     scale: Interval = (0.5, 2.0),
     mixup: float = 1.0,
-    epochs: int = 300,
-    last_epochs: int = 20,
+    epochs: int | None = None,
+    last_epochs: int | None = None,
     **options: Any,
 ) -> Pipeline:
     """mmdetection's RTMDet-s: uint8 BGR squares, with crowd flags.
 
-    RTMDet-l has `scale=(0.1, 2)`, and RTMDet-tiny `mixup=0.5`. Mosaic and MixUp stop for the `last_epochs` of
-    `epochs`.
+    RTMDet-l has `scale=(0.1, 2)`, and RTMDet-tiny `mixup=0.5`. Given the run's `epochs`, mosaic and MixUp
+    stop for the `last_epochs` (20 by default). Without `epochs` they never stop.
     """
     size, scale = checked_side("size", size), checked_interval("scale", scale, 0.01, 4)
     if not train:
@@ -131,8 +138,9 @@ def rtmdet(
         *single,
         t.YoloxMixUp(None, partner=[*single, t.RandomFlip()], prob=checked_number("mixup", mixup, 0, 1)),
     ]
-    switch = checked_integer("epochs", epochs, 1) - checked_integer("last_epochs", last_epochs, 0)
-    return pipeline_of(dataset, Switch(mixed, switch, plain), train, _mmdet_options(True), options)
+    switch = first_weak_epoch(epochs, "last_epochs", last_epochs, 20)
+    transforms = mixed if switch is None else Switch(mixed, switch, plain)
+    return pipeline_of(dataset, transforms, train, _mmdet_options(True), options)
 
 
 def _mmseg_distortion() -> list[Step]:

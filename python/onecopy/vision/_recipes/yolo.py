@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from onecopy._errors import checked_choice, checked_integer, warn
+from onecopy._errors import checked_choice, warn
 from onecopy.vision import _transforms as t
 from onecopy.vision._arguments import (
     Interval,
@@ -13,7 +13,7 @@ from onecopy.vision._arguments import (
 from onecopy.vision._datasets import Datasets
 from onecopy.vision._labels import swaps_keypoints
 from onecopy.vision._pipeline import Pipeline
-from onecopy.vision._recipes.common import Switch, checked_side, pipeline_of
+from onecopy.vision._recipes.common import Switch, checked_side, first_weak_epoch, pipeline_of
 from onecopy.vision._transforms import Step
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ def ultralytics(
     task: Literal["detect", "segment", "pose", "obb"] = "detect",
     train: bool = True,
     imgsz: int = 640,
-    epochs: int = 100,
-    close_mosaic: int = 10,
+    epochs: int | None = None,
+    close_mosaic: int | None = None,
     mosaic: float = 1.0,
     mixup: float = 0.0,
     cutmix: float = 0.0,
@@ -74,8 +74,9 @@ def ultralytics(
     """Ultralytics' YOLO: uint8 RGB. `batch.to_ultralytics()` gives what its models take.
 
     The arguments have the names and the defaults of its settings, but for `bgr_prob`, which is its `bgr`.
-    Images stop being mixed for the last `close_mosaic` of `epochs`. `rect` is for evaluation: images are
-    sorted by their shape, and each batch is the smallest multiple of `stride` that suits it.
+    Given the run's `epochs`, images stop being mixed for the last `close_mosaic` (10 by default). Without
+    `epochs` they never stop. `rect` is for evaluation: images are sorted by their shape, and each batch is
+    the smallest multiple of `stride` that suits it.
     """
     imgsz = checked_side("imgsz", imgsz)
     own = {"interpolation": "opencv", "group_by_aspect": False, **_labels_of(task, mask_ratio)}
@@ -119,8 +120,11 @@ def ultralytics(
         *_used((copy_paste and not pastes_itself, t.UltralyticsCopyPaste(copy_paste, prob=copy_paste))),
     ]
     blends = _used((mixup, t.MixUp(32, prob=mixup)), (cutmix, t.CutMix(1, partner=warped, prob=cutmix)))
-    closing = checked_integer("epochs", epochs, 1) - checked_integer("close_mosaic", close_mosaic, 0)
+    closing = first_weak_epoch(epochs, "close_mosaic", close_mosaic, 10)
     mixed = [*warped, *blends, *ending]
     # As in Ultralytics, a run that is shorter than close_mosaic never closes.
-    transforms = Switch(mixed, closing, [load, affine, *ending]) if close_mosaic and closing >= 0 else mixed
-    return pipeline_of(dataset, transforms, train, own, options, _WithOutlines)
+    if closing is None or closing < 0 or close_mosaic == 0:
+        return pipeline_of(dataset, mixed, train, own, options, _WithOutlines)
+    return pipeline_of(
+        dataset, Switch(mixed, closing, [load, affine, *ending]), train, own, options, _WithOutlines
+    )
