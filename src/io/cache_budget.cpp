@@ -8,8 +8,9 @@
 namespace onecopy::io {
 namespace {
 
-// A tenth of the disk stays free for checkpoints and logs, but no more than this.
-constexpr uint64_t kMostKeptFree = uint64_t{20} << 30;
+// A tenth of the disk's bytes and of its inodes stays free for checkpoints and logs, but no more than this.
+constexpr uint64_t kMostBytesKeptFree = uint64_t{20} << 30;
+constexpr uint64_t kMostInodesKeptFree = 1'000'000;
 
 }  // namespace
 
@@ -30,7 +31,9 @@ CacheBudget::Refusal CacheBudget::objection(uint64_t bytes) const {
     if (own > own_limit_) return Refusal::kOwnLimit;
     if (total > total_limit_) return Refusal::kTotalLimit;
     const DiskSpace disk = disk_space(root_);
-    return disk.free < bytes + std::min(disk.total / 10, kMostKeptFree) ? Refusal::kDiskFull : Refusal::kNone;
+    const bool is_full = disk.free < bytes + std::min(disk.total / 10, kMostBytesKeptFree) ||
+                         disk.free_inodes < std::min(disk.total_inodes / 10, kMostInodesKeptFree);
+    return is_full ? Refusal::kDiskFull : Refusal::kNone;
   } catch (const Error&) {
     return Refusal::kCannotWrite;
   }

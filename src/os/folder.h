@@ -25,6 +25,9 @@ bool is_readable_file(const std::string& path);
 struct DiskSpace {
   uint64_t total;
   uint64_t free;  // to this user
+  // Both are 0 where the file system sets no limit on the number of files.
+  uint64_t total_inodes = 0;
+  uint64_t free_inodes = 0;
 };
 
 DiskSpace disk_space(const std::string& path);

@@ -10,6 +10,9 @@ using Description = decltype(io::EntryLabel::description);
 constexpr int kCanReduce = 1;
 constexpr int kIsUsual = 2;
 
+// A smaller image decodes as fast as its entry is read, and the entry would take an inode and two pages.
+constexpr size_t kLeastCachedPixels = size_t{64} * 64;
+
 // Libraries agree on these files. They differ on how to bring deeper pixels to 8 bits.
 bool is_usual(const image::ImageInfo& header, Bytes content) {
   constexpr size_t kPngDepthOffset = 24;
@@ -45,7 +48,7 @@ struct ImageFile::Slot {
 
 ImageFile::Slot ImageFile::slot_of(const Form& form) const {
   const io::CacheSet* set = (form.filter == 0 ? origin_.decoded : origin_.resized).get();
-  if (set == nullptr || version_ == io::kNoVersion) return {};
+  if (set == nullptr || version_ == io::kNoVersion || header_.size.pixels() < kLeastCachedPixels) return {};
   const Description wanted = describe(header_, is_usual_, form);
   auto first = set->open(name_);
   if (!first || first->label().version != version_) return {set, name_, nullptr};

@@ -113,7 +113,7 @@ def test_images_as_stored_are_kept_apart_from_upright_ones(files):
 def test_an_image_that_is_replaced_is_decoded_again_even_with_its_old_size_and_time(tmp_path):
     path, dataset = tmp_path / "a.bmp", vision.Records([{"file_name": "a.bmp"}], tmp_path)
     for seed in range(20):  # most within one tick of the file system's clock
-        photo(40, 30, seed).save(path)
+        photo(80, 60, seed).save(path)
         os.utime(path, (1e9, 1e9))
         if seed % 5 == 0:
             settle()
@@ -267,6 +267,31 @@ def test_a_full_disk_stops_the_cache_and_not_the_run(files, tmp_path):
     result, said = run_python(code, *files, prefix=mount, env={"ONECOPY_CACHE": str(small)}).splitlines()
     assert result in {f"True {hits}" for hits in range(1, 9)}
     assert "has stopped growing: its disk is nearly full" in said
+
+
+@needs_mounts
+def test_a_tenth_of_the_inodes_stays_free(tmp_path):
+    small = tmp_path / "small"
+    small.mkdir()
+    files = draw_photos(tmp_path / "photos", 50, side=120), tmp_path / "photos"
+    options = "size=100M,nr_inodes=50"
+    mount = [*private_mounts, "sh", "-c", f'mount -t tmpfs -o {options} none {small} && exec "$@"', "-"]
+    code = COMPARE + f"    import os; print(os.statvfs({str(small)!r}).f_favail)"
+    result, said, free = run_python(
+        code, *files, prefix=mount, env={"ONECOPY_CACHE": str(small)}
+    ).splitlines()
+    assert result in {f"True {hits}" for hits in range(20, 46)}
+    assert "has stopped growing: its disk is nearly full" in said
+    assert int(free) >= 4
+
+
+def test_an_image_too_small_to_gain_is_not_cached(tmp_path, cache):
+    for side in (63, 64):
+        photo(side, side).save(tmp_path / f"{side}.jpg")
+    settle()
+    dataset = vision.Records([{"file_name": "63.jpg"}, {"file_name": "64.jpg"}], tmp_path)
+    assert [hits_of_an_epoch(dataset) for _ in range(2)] == [0, 1]
+    assert len(entries(cache)) == 1
 
 
 @needs_posix("limit on a file's size")

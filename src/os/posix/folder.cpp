@@ -49,7 +49,8 @@ FileStatus status_of(const std::string& path) {
 DiskSpace disk_space(const std::string& path) {
   struct statvfs disk{};
   if (::statvfs(path.c_str(), &disk) != 0) fail_with_last_error(path, "measure its disk");
-  return {uint64_t{disk.f_blocks} * disk.f_frsize, uint64_t{disk.f_bavail} * disk.f_frsize};
+  return {uint64_t{disk.f_blocks} * disk.f_frsize, uint64_t{disk.f_bavail} * disk.f_frsize, disk.f_files,
+          disk.f_favail};
 }
 
 bool is_readable_file(const std::string& path) {
