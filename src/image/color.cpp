@@ -122,6 +122,12 @@ void apply(const Surface& pixels, const ChannelOrder& order) {
   });
 }
 
+void apply(const Surface& pixels, const Distortion& distortion) {
+  for_each_as_planes(pixels, [&](const Row& planes, size_t count, uint8_t*, uint8_t* piece) {
+    kernels().convert(planes, count, {.channels_last = true}, distortion, {piece});
+  });
+}
+
 void apply(const Surface& pixels, const Lookup& lookup) {
   look_up(pixels, {lookup.table, lookup.table, lookup.table});
 }

@@ -1,4 +1,4 @@
-// Changes of colour, in place, on RGB. But for HsvShift they are Pillow's.
+// Changes of colour, in place, on RGB. But for HsvShift and Distortion they are Pillow's.
 #pragma once
 
 #include <variant>
@@ -28,7 +28,8 @@ struct ChannelOrder {
 struct AutoContrast {};
 struct Equalize {};
 
-using ColorChange = std::variant<HsvShift, Enhance, HueShift, Lookup, ChannelOrder, AutoContrast, Equalize>;
+using ColorChange =
+    std::variant<HsvShift, Enhance, HueShift, Lookup, ChannelOrder, AutoContrast, Equalize, Distortion>;
 
 // Whether a pixel's result depends on other pixels. If not, any part of an image can be changed alone.
 bool needs_whole_image(const ColorChange& change);

@@ -30,7 +30,7 @@ void erase(const Erasure& erasure, const image::Target& target) {
 void write_image(const Picture& picture, Renderer& renderer, const image::Format& format, uint8_t* out,
                  image::Size padded) {
   const image::Target target{
-      out, format, padded, picture.size(), {}, {}, picture.distortion, picture.distorts_fill};
+      out, format, padded, picture.size(), {}, {}, picture.distortion(), picture.distorts_fill()};
   renderer.write(picture.resampled_image(), target);
   for (const Erasure& erasure : picture.erasures) erase(erasure, target);
 }

@@ -47,10 +47,7 @@ void PhotometricDistortion::apply(ParamSampler& sampler) const {
   sampled.saturation = half_the_time(saturation, 1);
   sampled.hue = half_the_time({-hue, hue}, 0);
   if (swaps_channels && random.coin()) random.shuffle(sampled.order);
-  for (Picture& picture : sampler.pictures) {
-    picture.distortion = sampled;
-    picture.distorts_fill = true;
-  }
+  for (Picture& picture : sampler.pictures) picture.distort(sampled);
 }
 
 void RandomHsv::apply(ParamSampler& sampler) const {

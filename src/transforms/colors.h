@@ -5,7 +5,7 @@
 
 namespace onecopy::pipeline {
 
-// mmdetection's, in floats. It acts on the finished image, wherever it stands.
+// mmdetection's, in floats. A later step that needs pixels gets them rounded and clipped.
 struct PhotometricDistortion {
   double brightness;
   Interval contrast;

@@ -60,13 +60,8 @@ Axis Axis::of_warp(int source_length, double start, double step, int length) {
 
 void Axis::resize(int length) {
   if (length == window_.size()) return;
-  const auto in_source = [&](Range range) {
-    return covering(stretch_.origin + range.begin * stretch_.scale,
-                    stretch_.origin + range.end * stretch_.scale);
-  };
-  visible_ = shown_.size() == 0 ? Range{} : visible_.within(in_source(shown_));
-  stretch_ = {stretch_.origin + window_.begin * stretch_.scale, window_.size() * stretch_.scale / length,
-              in_source(window_)};
+  visible_ = shown_.size() == 0 ? Range{} : visible_.within(shown_);
+  stretch_ = {double(window_.begin), double(window_.size()) / length, window_};
   resized_ = length;
   window_ = shown_ = {0, length};
 }

@@ -27,7 +27,7 @@ struct Step {
   std::optional<double> label_scale = {};
 };
 
-// What any steps add up to along one axis: a part of the source, one resize, and a part of the result.
+// What the steps add up to along one axis: a part of the source, one resize, and a part of the result.
 class Axis {
  public:
   explicit Axis(int length)
@@ -41,6 +41,7 @@ class Axis {
   // it.
   static Axis of_warp(int source_length, double start, double step, int length);
 
+  // Only one call may change the length, since two resizes do not give the pixels of one.
   void resize(int length);
   void flip() { reversed_ = !reversed_; }
   void reframe(image::Range range);

@@ -54,8 +54,9 @@ void Picture::flip(Step::Kind kind) {
 
 void Picture::resize(const Step& step, Resample resample) {
   latest_scale = {double(step.rect.x.size()) / size().width, double(step.rect.y.size()) / size().height};
+  flatten_distortion();
   if (step.rect.size() != size()) {
-    if (resample_ && resample_ != resample) flatten();
+    if (resample_) start_pass();
     resample_ = resample;
   }
   geometry_.add(step);
@@ -63,11 +64,37 @@ void Picture::resize(const Step& step, Resample resample) {
 
 void Picture::reframe(const Step& step, std::optional<image::Rgb> fill) {
   if (fill && step.rect.within(Rect::of(size())) != step.rect) {
-    if (fill_ && fill_ != fill) flatten();
+    const bool is_other_fill = fill_ && fill_ != fill;
+    if (is_other_fill && !distorts_fill_) flatten_distortion();
+    if (is_other_fill || distorts_fill_) start_pass();
     fill_ = fill;
-    distorts_fill = false;
+    distorts_fill_ = false;
   }
   geometry_.add(step);
+}
+
+void Picture::distort(const image::Distortion& distortion) {
+  flatten_distortion();
+  distortion_ = distortion;
+  distorts_fill_ = true;
+}
+
+void Picture::flatten_distortion() {
+  if (!distortion_) return;
+  // If fill came later, the geometry holds only what came later: see reframe().
+  if (std::exchange(distorts_fill_, false)) start_pass();
+  image = make_layer(image->size, 3, Recolored{image, *distortion_});
+  distortion_.reset();
+}
+
+void Picture::start_pass() {
+  // mmdetection draws its masks at the file's size, and resizes them as often as the image.
+  const WantedLabels& wanted = conventions_->wanted;
+  if (resample_ && conventions_->interpolation == image::Interpolation::kOpenCv &&
+      wanted.masks == MaskForm::kBits && wanted.outline_points == 0) {
+    for (Instance& instance : instances) instance.mask = mask_of(instance);
+  }
+  flatten_geometry();
 }
 
 void Picture::keep_if(const std::function<bool(Instance&)>& keeps, size_t& count) {
@@ -102,6 +129,11 @@ void Picture::replace_image(LayerPtr layer) {
 }
 
 void Picture::flatten() {
+  flatten_distortion();
+  flatten_geometry();
+}
+
+void Picture::flatten_geometry() {
   if (geometry_.steps().empty()) return;
   keep_if([&](Instance& instance) { return instance.follow(geometry_, conventions_->wanted); },
           geometry_.crops() ? losses.cropped_out : losses.too_small);
@@ -123,7 +155,7 @@ void Picture::note_usual_size() {
 void Picture::move_labels(const Matrix& matrix) {
   keep_if([&](Instance& instance) { return instance.follow(matrix, conventions_->wanted); },
           losses.cropped_out);
-  earlier_ = matrix * earlier_;
+  note_moved(matrix);
 }
 
 void Picture::warp(const Matrix& matrix, const image::Warp& warp, Size size) {

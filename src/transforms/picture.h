@@ -35,8 +35,8 @@ struct Erasure {
 
 // An image and its labels, on their way through the transforms. No pixel moves here: the layers only say how.
 //
-// Resizes, flips and crops gather in `geometry()`, so that they cost one pass however many there are. Any
-// other step first calls flatten(). The layers and the instances are as they were before that geometry.
+// One resize and the flips, crops and padding around it gather in `geometry()`, so that they cost one pass.
+// Any other step first calls flatten(). The layers and the instances are as they were before that geometry.
 class Picture {
  public:
   Picture(const Conventions& conventions, LayerPtr file)
@@ -54,8 +54,12 @@ class Picture {
   [[nodiscard]] int64_t main_label() const {
     return std::ranges::max(labels, {}, &WeightedLabel::weight).label;
   }
-  // From the file's coordinates.
+  // From the file's coordinates. It has NaNs after a step that does not say how it moves pixels.
   [[nodiscard]] image::Matrix matrix() const;
+  // The distortion that is left for the write into the batch, where floats keep it unclipped.
+  [[nodiscard]] const std::optional<image::Distortion>& distortion() const { return distortion_; }
+  // Whether the geometry's fill came before that distortion.
+  [[nodiscard]] bool distorts_fill() const { return distorts_fill_; }
   // Where the instances are now, clipped. Those that are lost are left out.
   [[nodiscard]] std::vector<Box> boxes() const;
   // The image, or one of its labels' layers, under the geometry.
@@ -67,6 +71,7 @@ class Picture {
   void resize(const Step& step, image::Resample resample);
   void flip(Step::Kind kind);
   void reframe(const Step& step, std::optional<image::Rgb> fill = std::nullopt);
+  // Makes `image` the picture as it is now, in 8 bits.
   void flatten();
   // For a file that has only had a fixed resize, whose result the pixel cache may keep.
   void note_usual_size();
@@ -75,10 +80,13 @@ class Picture {
   void warp(const image::Matrix& matrix, const image::Warp& warp, image::Size size);
   void transpose();
   void recolor(const image::ColorChange& change);
+  void distort(const image::Distortion& distortion);
   // Puts the picture at `place` on a canvas of `size`, and clips its labels to that canvas.
   void place(image::Rect place, image::Size size, image::Rgb fill);
   // For a flattened picture: from now on it is this layer, whose labels the caller sees to.
   void replace_image(LayerPtr layer);
+  // Records how the caller has moved a flattened picture's pixels.
+  void note_moved(const image::Matrix& matrix) { earlier_ = matrix * earlier_; }
 
   // Drops the instances for which `keeps` is false, and adds their number to `count`.
   void keep_if(const std::function<bool(Instance&)>& keeps, size_t& count);
@@ -93,21 +101,25 @@ class Picture {
   std::array<double, 2> latest_scale{1, 1};
   bool was_flipped = false;
 
-  // These act on the finished image.
-  std::optional<image::Distortion> distortion;
-  bool distorts_fill = false;
-  std::vector<Erasure> erasures;
+  std::vector<Erasure> erasures;  // of the finished image
 
  private:
   // Replaces the label map and each mask. `change` is given a layer and its fill, and gives the new content.
   template <typename Change>
   void change_label_layers(image::Size size, Change change);
   void move_labels(const image::Matrix& matrix);
+  void flatten_geometry();
+  // Turns a distortion that was waiting for the write into a layer.
+  void flatten_distortion();
+  // Flattens the geometry because it has no room for another resize or fill.
+  void start_pass();
 
   const Conventions* conventions_;
   Geometry geometry_;
   std::optional<image::Resample> resample_;  // of the geometry
   std::optional<image::Rgb> fill_;
+  std::optional<image::Distortion> distortion_;
+  bool distorts_fill_ = false;
   image::Size original_size_;
   image::Matrix earlier_;  // before the geometry
   bool is_flattened_ = false;

@@ -139,11 +139,6 @@ def test_colour_steps_keep_the_order_written(tmp_path):
         assert distance(found, plain[second](plain[first](image))) == 0
 
 
-def test_photometric_distortion_still_comes_last(tmp_path):
-    steps = [vision.PhotometricDistortion(), vision.ColorJitter(brightness=(0, 0))]
-    assert any(found.any() for found, _ in samples(tmp_path, gradients(), steps, 20))
-
-
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize("fill", [0, "noise"])
 def test_erasing_after_normalize_writes_zeros_or_normal_noise(tmp_path, fill, dtype):

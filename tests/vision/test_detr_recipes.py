@@ -166,8 +166,8 @@ def test_detr_equals_torchvisions_steps(photos, train):
         assert_same_targets(photos, batch, sample[1])
         (twice if "reframe" in dict(draws) else once).add(batch.images[0] * STD, finish(sample[0]) * STD)
     once.check(mean=0.2, most=1)
-    if train:  # two resizes become one, which is sharper
-        twice.check(mean=2.5, over_two=0.25)
+    if train:
+        twice.check(mean=0.35, most=2)
 
 
 def test_detr_masks_its_padding(photos):

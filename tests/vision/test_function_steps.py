@@ -13,6 +13,7 @@ import onecopy
 from children import run_python
 from onecopy import vision
 from sample_coco import draw_coco
+from sample_scenes import VERSION, write_scenes
 from sample_sets import SETS
 from sampled import distance
 from systems import needs_fork
@@ -25,6 +26,10 @@ def run(dataset, steps, **options):
 
 def add_noise(sample, rng):
     sample.image ^= rng.integers(0, 256, sample.image.shape, np.uint8)
+
+
+def move_nothing(sample, rng):
+    sample.matrix = np.eye(3)
 
 
 def test_it_runs_off_the_callers_thread_with_a_generator_of_its_sample(dataset):
@@ -79,7 +84,7 @@ def test_one_that_does_nothing_changes_nothing(tmp_path, task, options):
     before, after = [vision.Resize(200), vision.CenterCrop(150)], [vision.RandomFlip(1)]
     for plain, batch in zip(
         run(dataset, before + after, **options),
-        run(dataset, [*before, lambda *_: None, *after], **options),
+        run(dataset, [*before, move_nothing, *after], **options),
         strict=True,
     ):
         for name in (
@@ -124,6 +129,32 @@ def test_it_may_change_the_size_and_the_instances(dataset):
         )
 
 
+def test_matrices_include_its_move_or_are_absent(dataset):
+    def mirror(sample, rng):
+        sample.image = sample.image[:, ::-1]
+
+    def mirror_and_say_so(sample, rng):
+        mirror(sample, rng)
+        sample.matrix = [[-1, 0, sample.image.shape[1]], [0, 1, 0], [0, 0, 1]]
+
+    own, said, unsaid = (
+        run(dataset, [vision.Resize((30, 40)), step, vision.CenterCrop(24)])[0]
+        for step in (vision.RandomFlip(1), mirror_and_say_so, mirror)
+    )
+    assert distance(said.matrices, own.matrices) < 1e-9
+    assert unsaid.matrices is None
+    assert ("ratio_pad" in said.to_ultralytics(), "ratio_pad" in unsaid.to_ultralytics()) == (True, False)
+    assert len(unsaid.to_torchvision()[0]) == 4
+
+
+def test_cameras_need_to_know_its_move(tmp_path):
+    write_scenes(tmp_path)
+    cameras = vision.Cameras(onecopy.NuScenes(VERSION, tmp_path, verbose=False), channels="CAM_FRONT")
+    assert distance(run(cameras, [move_nothing])[0].intrinsics, run(cameras, [])[0].intrinsics) == 0
+    with pytest.raises(onecopy.InputError, match=r"intrinsics must follow.*Set sample\.matrix"):
+        run(cameras, [add_noise])
+
+
 def test_it_may_relabel_an_image_and_give_a_view(tmp_path):
     draw_coco(tmp_path, 1)
 
@@ -166,6 +197,7 @@ def test_its_exception_names_the_sample_and_the_epoch_goes_on(dataset, on_error,
         ({"boxes": []}, r"sample.labels .* shape \(0,\)"),
         ({"labels": [0.5]}, "where integers"),
         ({"labels": [-1]}, "not from 0 to"),
+        ({"matrix": np.eye(2)}, r"sample.matrix .* shape \(3, 3\)"),
         ({"crowds": None}, "sample.crowds as None"),
         ({"masks": np.zeros((1, 4, 4), bool)}, "sample.masks, which the pipeline was not asked for"),
     ],

@@ -90,20 +90,6 @@ def test_a_sampler_on_the_global_generators_resumes_and_leaves_them_alone(datase
     )
 
 
-def test_a_sampler_with_a_generator_of_its_own_is_not_resumed_in_silence(dataset):
-    def make():
-        return vision.Pipeline(
-            dataset, sampler=data.RandomSampler(range(23), generator=torch.Generator().manual_seed(0))
-        )
-
-    first, second = make(), make()
-    list(first)
-    next(iter(first))
-    second.load_state_dict(first.state_dict())
-    with pytest.warns(RuntimeWarning, match="another order than when the state was saved"):
-        next(iter(second))
-
-
 def test_the_samplers_own_set_epoch_chooses_the_epoch(dataset):
     sampler = data.DistributedSampler(range(23), 1, 0)
     pipeline = vision.Pipeline(dataset, sampler=sampler)

@@ -1,5 +1,7 @@
 """The fused transforms beside the same steps done one by one, with Pillow, OpenCV and torchvision."""
 
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -86,6 +88,38 @@ def test_any_steps_around_a_resize_equal_them_one_by_one(tmp_path, size, before,
     assert distance(batch.boxes[0], boxes) < 1e-3
 
 
+@pytest.mark.parametrize("interpolation", ["pillow", "opencv"])
+@pytest.mark.parametrize(
+    "between", [[], [vision.RandomFlip(), vision.RandomCrop(17)], [vision.CenterCrop(50, fill=FILL)]], ids=len
+)
+@pytest.mark.parametrize(("first", "second"), [(20, 90), (150, 41), (45, 23)])
+def test_two_resizes_equal_them_one_by_one(tmp_path, interpolation, between, first, second):
+    dataset = one_image(tmp_path, noise(80, 60))
+    steps = [vision.Resize(first), *between, vision.Resize(second)]
+    [(batch, [params])] = with_params(vision.Pipeline(dataset, steps, interpolation=interpolation))
+    drawn = [
+        (kind, *map(int, {"resize": (0, 0, *values[:2]), "flip": (0, 0, 0, 0)}.get(kind, values)))
+        for kind, values in params["draws"]
+    ]
+    image, boxes = step_by_step(noise(80, 60), drawn, interpolation)
+    assert distance(batch.images[0].permute(1, 2, 0), image) <= 2  # each resize is within one
+    assert distance(batch.boxes[0], boxes) < 1e-3
+
+
+def test_with_opencv_a_mask_is_drawn_first_and_then_resized_as_often_as_the_image(tmp_path):
+    noise(80, 60).save(tmp_path / "a.png")
+    shape = {"image_id": 0, "category_id": 1, "bbox": [5, 5, 65, 50], "segmentation": [[5, 9, 70, 5, 31, 55]]}
+    dataset = vision.Detection(write_coco(tmp_path, [{"id": 0, "file_name": "a.png"}], [shape]), tmp_path)
+    [plain], [batch] = (
+        vision.Pipeline(dataset, steps, masks="bits", interpolation="opencv", output="numpy")
+        for steps in ([], [vision.Resize(23), vision.Resize(97)])
+    )
+    expected = plain.masks[0][0].view(np.uint8)
+    for side in (23, 97):
+        expected = cv2.resize(expected, (side, side), interpolation=cv2.INTER_NEAREST)
+    assert np.array_equal(batch.masks[0][0], expected)
+
+
 @pytest.mark.parametrize("mode", ["L", "CMYK", "RGB"])
 @pytest.mark.parametrize("options", [{"subsampling": 2}, {"subsampling": 1, "restart_marker_blocks": 3}])
 def test_a_part_of_a_jpeg_has_the_very_pixels_of_the_whole(tmp_path, mode, options):
@@ -107,7 +141,7 @@ def test_a_crop_never_reads_the_rows_below_it(tmp_path):
     assert torch.equal(batch.images, expected.images)
 
 
-def test_two_resizes_become_one_and_labels_follow_the_pixels(tmp_path):
+def test_labels_follow_the_pixels_through_two_resizes(tmp_path):
     picture = Image.new("RGB", (80, 60))
     picture.paste((255, 255, 255), (12, 15, 52, 55))
     dataset = one_image(tmp_path, picture)
@@ -158,6 +192,64 @@ def test_distortion_reaches_the_fill_only_if_that_came_first(tmp_path):
     assert torch.equal(after.images[:, :, 40, 40], before.images[:, :, 40, 40])
 
 
+def look(sample, rng):
+    """Makes the pipeline finish the pixels so far."""
+
+
+@pytest.mark.parametrize("before", [[], [vision.Resize(47), vision.CenterCrop(55, fill=FILL)]], ids=len)
+@pytest.mark.parametrize(
+    "after",
+    [
+        [vision.Resize(31)],
+        [vision.ColorJitter(contrast=(0.3, 0.3))],
+        [vision.RandomAffine((30, 30), fill=FILL)],
+        [vision.RandomErasing(1, fill=FILL)],
+        [vision.PhotometricDistortion()],
+        [vision.CenterCrop(70, fill=FILL)],
+        [vision.CenterCrop(70, fill=FILL), vision.Resize(31)],
+        [vision.CenterCrop(70, fill=FILL), vision.CenterCrop(80, fill=9)],
+        [vision.CenterCrop(40), vision.RandomFlip(1)],
+    ],
+    ids=str,
+)
+def test_a_distortion_acts_where_it_stands(tmp_path, before, after):
+    dataset = one_image(tmp_path, noise(60, 60), copies=6)
+    start = [*before, vision.PhotometricDistortion()]
+    # Either function takes one random number, so both lists sample the same parameters.
+    [found], [expected], [plain] = (
+        vision.Pipeline(dataset, steps, batch_size=6)
+        for steps in ([*start, vision.RandomFlip(0), *after], [*start, look, *after], [*before, *after])
+    )
+    assert torch.equal(found.images, expected.images)
+    assert not torch.equal(found.images, plain.images)
+
+
+def test_a_function_sees_the_distortion_and_each_partner_has_its_own(tmp_path):
+    dataset = one_image(tmp_path, Image.new("RGB", (60, 60), FILL), copies=20)
+    seen = set()
+    steps = [vision.PhotometricDistortion(), lambda sample, rng: seen.add(sample.image[0, 0].tobytes())]
+    list(vision.Pipeline(dataset, steps))
+    assert len(seen) > 15
+    [batch] = vision.Pipeline(dataset, [steps[0], vision.Mosaic(60, center=(1, 1))], batch_size=20)
+    assert len(batch.images[:, :, ::119, ::119].permute(0, 2, 3, 1).flatten(0, 2).unique(dim=0)) > 60
+
+
+def test_floats_keep_a_distortion_unclipped_through_flips_crops_and_padding(tmp_path):
+    dataset = one_image(tmp_path, noise(60, 60), copies=10)
+    steps = [
+        vision.PhotometricDistortion(),
+        vision.RandomFlip(),
+        vision.CenterCrop((50, 70)),
+        vision.Normalize(),
+    ]
+    [early], [late] = (
+        vision.Pipeline(dataset, steps, batch_size=10, device="cpu", normalize_on_device=on)
+        for on in (False, True)
+    )
+    assert early.images.max() > 300
+    assert torch.equal(early.images, late.images)
+
+
 @pytest.mark.parametrize("size", [(90, 70), (200, 9)])
 def test_random_resized_crop_draws_as_torchvisions(tmp_path, size):
     dataset = one_image(tmp_path, noise(*size), copies=2000)
@@ -169,15 +261,15 @@ def test_random_resized_crop_draws_as_torchvisions(tmp_path, size):
 
 
 @pytest.mark.parametrize("train", [True, False])
-def test_imagenet_recipe_equals_torchvisions(train):
+def test_imagenet_recipe_equals_torchvisions(tmp_path, train):
     from torchvision.datasets import ImageFolder
 
-    theirs = ImageFolder(SETS / "coco", allow_empty=True)
+    for name, photos in (("cat", "train2017"), ("dog", "val2017")):
+        shutil.copytree(SETS / "coco" / photos, tmp_path / name)
+    theirs = ImageFolder(tmp_path)
     finish = tv.Compose([tv.ToTensor(), tv.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])])
     seen = []
-    for batch, [params] in with_params(
-        vision.recipes.imagenet(vision.ImageFolder(SETS / "coco"), train=train)
-    ):
+    for batch, [params] in with_params(vision.recipes.imagenet(vision.ImageFolder(tmp_path), train=train)):
         seen.append(int(batch.indices))
         image, label = theirs[seen[-1]]
         if train:
@@ -189,6 +281,32 @@ def test_imagenet_recipe_equals_torchvisions(train):
         assert distance(batch.images[0], finish(image)) < 1.001 / 57.12
         assert batch.labels.tolist() == [label]
     assert sorted(seen) == list(range(len(theirs)))
+
+
+@pytest.mark.parametrize("flip", [vision.RandomFlip(), vision.RandomApply(vision.RandomVerticalFlip())])
+def test_keypoints_with_only_numbers_are_not_flipped_until_they_are_named(tmp_path, flip):
+    noise(60, 60).save(tmp_path / "a.png")
+    person = {"image_id": 0, "category_id": 1, "bbox": [1, 1, 9, 9], "keypoints": [2, 2, 2, 5, 5, 2]}
+    categories = [{"id": 1, "keypoints": ["0", "1"]}]
+    dataset = vision.Detection(
+        write_coco(tmp_path, [{"id": 0, "file_name": "a.png"}], [person], categories), tmp_path
+    )
+    with pytest.raises(onecopy.InputError, match=r"must swap left and right keypoints.*Pass their names"):
+        vision.Pipeline(dataset, [flip], keypoints=True)
+    for steps, keypoints in (([flip], ["left", "right"]), ([vision.RandomRotate90()], True)):
+        [batch] = vision.Pipeline(dataset, steps, keypoints=keypoints)
+        assert batch.keypoints[0].shape == (1, 2, 3)
+
+
+def nested(step, depth):
+    for _ in range(depth):
+        step = vision.RandomApply(step, 1)
+    return step
+
+
+def test_as_many_steps_as_the_limit_allows_may_lie_within_each_other(tmp_path):
+    [batch] = vision.Pipeline(one_image(tmp_path, noise(60, 60)), [nested(vision.Resize(7), 255)])
+    assert batch.sizes.tolist() == [[7, 7]]
 
 
 def test_transforms_may_change_with_the_epoch(tmp_path):
@@ -210,7 +328,7 @@ def test_transforms_may_change_with_the_epoch(tmp_path):
         (lambda: [vision.Normalize(0.45, 0.225)], "Multiply both by 255"),
         (lambda: [vision.Normalize(dtype="bfloat16")], "dtype must be 'float32' or 'float16'"),
         (lambda: [vision.Pad(32), vision.RandomFlip()], r"RandomFlip\(0.5\) comes after Normalize or Pad"),
-        (lambda: [vision.PhotometricDistortion()] * 2, "PhotometricDistortion twice"),
+        (lambda: [nested(vision.RandomFlip(), 2000)], "over 256 steps"),
         (lambda: [vision.RandomApply(vision.Pad(2))], "is within another step"),
         (lambda: [vision.RandomChoice([[], []], weights=[1])], "a weight for each"),
         (lambda: [vision.RandomChoice([])], "at least one choice"),
@@ -230,7 +348,6 @@ def test_transforms_may_change_with_the_epoch(tmp_path):
         ),
         (lambda: [vision.RandomFlip], "is not one of onecopy.vision's transforms"),
         (lambda: [vision.RandomExpand(100, prob=1)] * 4, "past the limit"),
-        (lambda: [vision.RandomExpand(100, prob=1), vision.Resize(60)] * 5, "past the limit"),
     ],
 )
 def test_bad_transforms_are_explained(tmp_path, make, message):

@@ -67,7 +67,8 @@ class Batch(Generic[Array]):
         indices: int64 (N,): where in the dataset each sample is.
         paths: Each image's file.
         original_sizes: int64 (N, 2): each upright file's height and width.
-        matrices: float64 (N, 3, 3): each takes (x, y, 1) in the file to the same point in `images`.
+        matrices: float64 (N, 3, 3): each takes (x, y, 1) in the file to the same point in `images`. None
+            if a step of your own ran that did not set `sample.matrix`.
         intrinsics: From `Cameras`, float32 (N, V, 3, 3): each projects from its camera's frame into `images`.
     """
 
@@ -82,10 +83,10 @@ class Batch(Generic[Array]):
     oriented_boxes: list[Array] | None = None
     label_maps: Array | None = None
     crowds: list[Array] | None = None
-    # A pipeline always fills these three. Only a batch that is made by hand may leave them out.
+    # A pipeline always fills these two. Only a batch that is made by hand may leave them out.
     indices: Array = None  # type: ignore[assignment]
     original_sizes: Array = None  # type: ignore[assignment]
-    matrices: Array = None  # type: ignore[assignment]
+    matrices: Array | None = None
     intrinsics: Array | None = None
     instance_maps: Array | None = None
     soft_labels: Array | None = None

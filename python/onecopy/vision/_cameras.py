@@ -115,6 +115,12 @@ class Cameras(Source):
         self._rows_per_sample = self._views
 
     def _complete(self, fields: dict[str, Any]) -> None:
+        if "matrices" not in fields:
+            raise InputError(
+                f"{self._name}: the intrinsics must follow the pixels, and a step of your own does not say "
+                "how it moves them. Set sample.matrix in it: np.eye(3) if it moves none. In an "
+                "Albumentations Compose, keep only the steps that move no pixel."
+            )
         rows = fields["indices"]
         intrinsics = [[self._native.record(row)["intrinsics"] for row in sample] for sample in rows.tolist()]
         fields["intrinsics"] = (fields["matrices"] @ np.array(intrinsics)).astype(np.float32)

@@ -15,9 +15,9 @@ _MAX_ROWS = 2**32 - 1
 _MAX_MAP_LABELS = 255
 
 
-def _is_torchs(dataset: object, name: str) -> bool:
-    """Exactly that class: a subclass may load in its own way."""
-    return type(dataset) is getattr(sys.modules.get("torch.utils.data"), name, None)
+def is_torchs(thing: object, name: str) -> bool:
+    """Returns whether it is of exactly that class of torch.utils.data: a subclass may have its own ways."""
+    return type(thing) is getattr(sys.modules.get("torch.utils.data"), name, None)
 
 
 def _named(thing: object) -> str:
@@ -96,10 +96,10 @@ class Datasets:
     def _flattened(self, dataset: Any) -> NDArray[np.int64]:
         if isinstance(dataset, Source):
             return self._add(dataset) + np.arange(len(dataset)) * dataset._rows_per_sample
-        if _is_torchs(dataset, "Subset"):
+        if is_torchs(dataset, "Subset"):
             rows = self._flattened(dataset.dataset)
             return rows[checked_indices("the Subset", dataset.indices, len(rows))]
-        if _is_torchs(dataset, "ConcatDataset"):
+        if is_torchs(dataset, "ConcatDataset"):
             dataset = dataset.datasets
         if type(dataset) not in (list, tuple) or not dataset:
             raise ArgumentTypeError(
@@ -131,6 +131,15 @@ class Datasets:
     @property
     def is_remote(self) -> bool:
         return any(part._contents.storage and part._contents.storage.is_remote for part in self.parts)
+
+    @property
+    def has_unnamed_keypoints(self) -> bool:
+        """Whether some class only numbers its keypoints, and has no `flip_idx` either."""
+        return any(
+            len(names) > 1 and all(map(str.isdigit, names)) and "flip_idx" not in category
+            for part in self.parts
+            for category, names in zip(part._categories, part._contents.keypoint_names(), strict=True)
+        )
 
     @property
     def first_rows(self) -> list[int]:

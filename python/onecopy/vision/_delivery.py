@@ -43,6 +43,8 @@ def fields_of(made: dict[str, Any], recipe: Recipe, datasets: Datasets) -> Field
     fields["indices"] = np.array(made["rows"], np.int64)
     if "label_weights" in made:
         fields["soft_labels"] = _soft_labels(made, recipe, datasets)
+    if np.isnan(made["matrices"]).any():  # some step did not say how it moves pixels
+        del fields["matrices"]
     if views := datasets.views:
         for name, value in fields.items():
             if isinstance(value, list):

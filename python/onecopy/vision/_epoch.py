@@ -30,10 +30,15 @@ class Positions:
 
 class Epoch(Protocol):
     number: int
-    fingerprint: list[int] | None  # see Position
 
     def positions(self, step: int) -> Positions | None:
         """None past the end. Steps are asked for in order."""
+
+    def fingerprint(self, step: int) -> list[int] | None:
+        """Returns what `Position` keeps of a step that has been asked for."""
+
+    def ends_with(self, step: int) -> bool:
+        """Returns whether that step is the last. The one after it must have been asked for."""
 
     @property
     def steps(self) -> int:
@@ -54,7 +59,6 @@ class ListedEpoch:
     number: int
     keys: Keys
     batch_size: int
-    fingerprint: list[int] | None = None
 
     @property
     def steps(self) -> int:
@@ -68,6 +72,12 @@ class ListedEpoch:
         first = step * self.batch_size
         end = min(first + self.batch_size, len(self.keys))
         return Positions.around(first, end, self.keys) if first < end else None
+
+    def fingerprint(self, step: int) -> None:
+        """The layout says all about this order."""
+
+    def ends_with(self, step: int) -> bool:
+        return step + 1 == self.steps
 
     def substitutes(self, step: int, positions: Positions) -> Keys:
         return np.roll(self.keys, -(step + 1) * self.batch_size)

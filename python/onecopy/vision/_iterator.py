@@ -26,7 +26,7 @@ class _Pipeline(Protocol):
 
     @property
     def _keeps_in_step(self) -> bool: ...
-    def _plan(self, epoch: int) -> Plan: ...
+    def _plan_from(self, position: Position) -> Plan: ...
     def _feed(self, plan: Plan, step: int, is_endless: bool, delivery: Delivery | None = None) -> Feed: ...
     def _begin(self, position: Position) -> Position: ...
 
@@ -44,7 +44,7 @@ class BatchIterator(Iterator[Any]):
 
     def _start_at(self, position: Position) -> None:
         pipeline, delivery = self._pipeline, self._delivery
-        self._position, self._plan = position, pipeline._plan(position.epoch)
+        self._position, self._plan = position, pipeline._plan_from(position)
         feed = pipeline._feed(self._plan, position.step, pipeline._endless, delivery)
         self._feed: Feed | OneAhead | None = (
             OneAhead(feed, delivery.prepare_thread) if delivery.copies else feed
@@ -77,10 +77,12 @@ class BatchIterator(Iterator[Any]):
             self._has_begun = True
             # Trainers make the iterator first, and only then say where a resumed run goes on.
             if (position := self._pipeline._begin(self._position)) is not self._position:
+                self._feed = None  # which must give nothing if the resume is refused
                 self._start_at(position)
         while self._feed and (made := self._feed.take()):
             finished, self._plan = self._plan, made.plan
-            self._position.follow(made.plan.epoch.number, made.step + 1, made.plan.epoch.fingerprint)
+            epoch, step = made.plan.epoch, made.step
+            self._position.move_to(epoch.number, step + 1, epoch.fingerprint(step), epoch.ends_with(step))
             if finished is not made.plan:
                 self._sum_up(finished.epoch)
             for error in made.native["failures"]:
@@ -91,7 +93,7 @@ class BatchIterator(Iterator[Any]):
                 return self._substitute(made)
         if self._feed:
             self._feed = None
-            self._position.follow(self._plan.epoch.number + 1, 0, None)
+            self._position.move_to(self._plan.epoch.number + 1)
             self._sum_up(self._plan.epoch)
         raise StopIteration
 

@@ -52,7 +52,7 @@ def _samples(batch: Fields) -> Iterator[SimpleNamespace]:
             image=tensor(batch["images"][i, :, :height, :width]),
             size=(height, width),
             original_size=tuple(batch["original_sizes"][i].tolist()),
-            matrix=tensor(batch["matrices"][i]),
+            matrix=None if batch["matrices"] is None else batch["matrices"][i].tolist(),
             polygons=batch["polygons"] and batch["polygons"][i],
             **{name: None if each is None else tensor(each[i]) for name, each in fields.items()},
         )
@@ -106,6 +106,20 @@ def for_detectron2(batch: Fields) -> list[dict[str, Any]]:
     return inputs
 
 
+def _mmdet_geometry(matrix: list[list[float]] | None) -> dict[str, Any]:
+    """Returns the metadata by which mmdetection takes predictions back to the file, if that is known."""
+    if matrix is None:
+        return {}
+    (xx, xy, _), (yx, yy, _), _ = matrix
+    directions = {(True, False): "horizontal", (False, True): "vertical", (True, True): "diagonal"}
+    direction = directions.get((xx < 0, yy < 0))
+    return {
+        "scale_factor": (math.hypot(xx, yx), math.hypot(xy, yy)),
+        "flip": direction is not None,
+        "flip_direction": direction,
+    }
+
+
 def for_mmdet(batch: Fields) -> dict[str, list[Any]]:
     structures, masks = imported("mmdet.structures"), imported("mmdet.structures.mask")
     instance_data = imported("mmengine.structures").InstanceData
@@ -116,15 +130,12 @@ def for_mmdet(batch: Fields) -> dict[str, list[Any]]:
             instances.masks = masks.BitmapMasks(sample.masks.cpu().numpy().view("uint8"), *sample.size)
         if sample.polygons is not None:
             instances.masks = masks.PolygonMasks(sample.polygons, *sample.size)
-        x_scale, y_scale, _ = sample.matrix.diagonal().tolist()
         data = structures.DetDataSample(
             metainfo={
                 "img_id": sample.id,
                 "ori_shape": sample.original_size,
                 "img_shape": sample.size,
-                "scale_factor": (abs(x_scale), y_scale),
-                "flip": x_scale < 0,
-                "flip_direction": "horizontal" if x_scale < 0 else None,
+                **_mmdet_geometry(sample.matrix),
             }
         )
         is_crowd = sample.labels < 0 if sample.crowds is None else sample.crowds
@@ -191,8 +202,9 @@ def for_ultralytics(batch: Fields) -> dict[str, Any]:
         "im_file": tuple(batch["paths"] or map(str, batch["image_ids"])),
         "ori_shape": tuple(sample.original_size for sample in samples),
         "resized_shape": tuple(sample.size for sample in samples),
-        "ratio_pad": tuple(((y[1], x[0]), (x[2], y[2])) for x, y, _ in batch["matrices"].tolist()),
     }
+    if batch["matrices"] is not None:
+        made["ratio_pad"] = tuple(((y[1], x[0]), (x[2], y[2])) for x, y, _ in batch["matrices"].tolist())
     if batch["oriented_boxes"] is not None:
         made["bboxes"] = rotated_boxes(joined("oriented_boxes"), (height, width))
     if batch["keypoints"] is not None:

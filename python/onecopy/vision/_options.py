@@ -41,6 +41,7 @@ class Options(TypedDict, total=False):
     threads: int | None
     device: torch.device | str | int | None
     on_error: Literal["raise", "skip"]
+    on_resume_mismatch: Literal["raise", "restart"] | None
     cache_pixels: bool | int | str
     cache_downloads: bool | int | str
     reduced_decoding: bool

@@ -1,5 +1,7 @@
 """The pipeline's own order: shuffled, weighted, repeated or grouped, and shared among the ranks."""
 
+import functools
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +13,7 @@ from onecopy._errors import InputError, checked_integer
 from onecopy.vision._arguments import checked_number
 from onecopy.vision._datasets import Datasets
 from onecopy.vision._epoch import ListedEpoch
+from onecopy.vision._position import Layout
 
 # Where in a key the number of an index that a dataset has several times goes.
 _COPY_SHIFT = np.uint64(44)
@@ -144,7 +147,14 @@ class OwnOrder:
         )
         self._counted: tuple[int, int] | None = None
 
-    def layout(self) -> dict[str, Any]:
+    @functools.cached_property
+    def _checksum(self) -> int:
+        """Tells apart sets of samples that have one length, such as two random splits."""
+        samples = self._samples
+        shapes = samples.aspects.tobytes() if self._options.group_by_aspect else b""
+        return zlib.crc32(samples.keys.tobytes() + shapes + np.array(samples.repeats, np.float32).tobytes())
+
+    def layout(self) -> Layout:
         options = self._options
         names = (
             "batch_size",
@@ -154,8 +164,10 @@ class OwnOrder:
             "drop_last",
             "exactly_once",
             "repeat_threshold",
+            "is_weighted",
         )
-        return {"samples": len(self._samples), **{name: getattr(options, name) for name in names}}
+        chosen = {name: getattr(options, name) for name in names}
+        return {"samples": len(self._samples), **chosen, "checksum": self._checksum}
 
     def epoch(self, number: int) -> ListedEpoch:
         return ListedEpoch(number, self._sampling.order(self._samples, number), self._options.batch_size)

@@ -6,22 +6,25 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
+import numpy as np
+
 from onecopy import _core
 from onecopy._errors import ArgumentTypeError, InputError, checked_choice, checked_integer
+from onecopy._resuming import allow_restart_or_raise, checked_on_resume_mismatch, is_restart_allowed
 from onecopy.vision._arguments import is_opencv
 from onecopy.vision._batch import Batch
 from onecopy.vision._datasets import Datasets
 from onecopy.vision._delivery import Delivery
-from onecopy.vision._epoch import Epoch
+from onecopy.vision._epoch import Epoch, ListedEpoch
 from onecopy.vision._feed import Capacity, Feed, Plan, default_threads
 from onecopy.vision._iterator import BatchIterator
 from onecopy.vision._labels import report_validation, wanted_labels
 from onecopy.vision._order import OrderOptions, OwnOrder, chosen_samples
 from onecopy.vision._origins import Origins
-from onecopy.vision._position import Position
+from onecopy.vision._position import Layout, Position
 from onecopy.vision._ranks import rank_and_world_size
 from onecopy.vision._recipe import Settings
-from onecopy.vision._sampler_order import SamplerOrder
+from onecopy.vision._sampler_order import SampledEpoch, SamplerOrder
 from onecopy.vision._source import Source
 from onecopy.vision._stats import Stats
 from onecopy.vision._trainers import EpochSampler, detectron2_iteration
@@ -100,6 +103,8 @@ class Pipeline(Generic[Item]):
         reduced_decoding: Decode a large JPEG at 1/2, 1/4 or 1/8 where the output needs no more. That changes
             its pixels a little.
         normalize_on_device: Copy uint8 pixels to `device`, and apply `Normalize` there.
+        on_resume_mismatch: What to do with a state from mid-epoch that would miss or repeat samples: "raise",
+            or "restart" to start that epoch anew. The default is ONECOPY_ON_RESUME_MISMATCH, or else "raise".
 
     Raises:
         onecopy.Error: If an argument is wrong, or a record is and `on_error` is "raise". A bad image file
@@ -180,6 +185,7 @@ class Pipeline(Generic[Item]):
         cache_downloads: bool | int | str = False,
         reduced_decoding: bool = False,
         normalize_on_device: bool = False,
+        on_resume_mismatch: str | None = None,
     ) -> None:
         self._arguments = {name: value for name, value in locals().items() if name != "self"}
         self.dataset, self._datasets = dataset, Datasets(dataset)
@@ -187,6 +193,7 @@ class Pipeline(Generic[Item]):
             raise ArgumentTypeError(f"then must be a function of a batch, not {then!r}.")
         self._then, self._endless = then, bool(endless)
         self._skips = checked_choice("on_error", on_error, "raise", "skip") == "skip"
+        self._on_resume_mismatch = checked_on_resume_mismatch(on_resume_mismatch)
         self._delivery = Delivery(output, device, bool(normalize_on_device))
         self._threads = None if threads is None else checked_integer("threads", threads, 1, 1024)
         self._options = OrderOptions.checked(self._arguments)
@@ -212,6 +219,7 @@ class Pipeline(Generic[Item]):
             origins=self._origins,
             packs_masks=masks == "packed",
             normalizes_on_device=bool(normalize_on_device),
+            has_unnamed_keypoints=keypoints is True and self._datasets.has_unnamed_keypoints,
         )
         self._recipe = None
         if not callable(transforms) or isinstance(transforms, type) or is_albumentations(transforms):
@@ -325,15 +333,23 @@ class Pipeline(Generic[Item]):
         self._position, self._is_fresh = self._next, False
 
     def state_dict(self) -> dict[str, Any]:
-        """Plain, versioned data that says how far the latest iterator has come. It suits every rank."""
+        """Plain, versioned data that says how far the latest iterator has come.
+
+        It suits every rank, unless the sampler is not one of torch's.
+        """
         return self._position.to_state(self._layout())
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Make the next `iter()` go on from there, without loading what was skipped. `{}` starts afresh."""
+        """Make the next `iter()` go on from there, without loading what was skipped. `{}` starts afresh.
+
+        Raises:
+            onecopy.Error: If the state is from mid-epoch and does not fit: see `on_resume_mismatch`. A
+                sampler's order is checked when the epoch is iterated.
+        """
         is_empty = isinstance(state_dict, dict) and not state_dict
-        self._next = self._position = (
-            Position() if is_empty else Position.from_state(state_dict, self._layout())
-        )
+        position = Position() if is_empty else Position.from_state(state_dict)
+        self._restarts(position, position.mismatch_with(self._layout()))
+        self._next = self._position = position
         self._is_fresh, self._redirected = False, self._waiting
 
     def stats(self) -> dict[str, Any]:
@@ -353,7 +369,7 @@ class Pipeline(Generic[Item]):
         self._next = self._position = state["next"]
         self._is_fresh = self._next == Position()
 
-    def _layout(self) -> dict[str, Any]:
+    def _layout(self) -> Layout:
         return {**self._share.order.layout(), "world_size": self._share.world_size}
 
     def _sample_count(self) -> int:
@@ -381,6 +397,28 @@ class Pipeline(Generic[Item]):
     def _plan(self, epoch: int) -> Plan:
         recipe = self._recipe or self._settings.recipe(self._arguments["transforms"](epoch))
         return Plan(self._share.order.epoch(epoch), recipe)
+
+    def _restarts(self, position: Position, mismatch: str | None) -> bool:
+        """Raises a mismatch, or moves `position` to the start of its epoch if the user allows that."""
+        if mismatch:
+            allow_restart_or_raise(mismatch, self._on_resume_mismatch)
+            position.move_to(position.epoch)
+        return bool(mismatch)
+
+    def _plan_from(self, position: Position) -> Plan:
+        """Returns the plan that an iterator starts with, and moves `position` to where it does start."""
+        # The ranks may have been counted only since the state was loaded.
+        self._restarts(position, position.mismatch_with(self._layout()))
+        if position.is_finished and self._endless:
+            position.move_to(position.epoch + 1)
+        plan, order = self._plan(position.epoch), self._share.order
+        if position.is_finished:  # under another layout, its step may not be the last
+            return Plan(ListedEpoch(position.epoch, np.zeros(0, np.uint64), 1), plan.recipe)
+        if isinstance(order, SamplerOrder) and isinstance(plan.epoch, SampledEpoch):
+            may_restart = is_restart_allowed(self._on_resume_mismatch)
+            if self._restarts(position, order.mismatch_with(position, plan.epoch, may_restart)):
+                return self._plan(position.epoch)
+        return plan
 
     def _plan_after(self, finished: Epoch) -> Plan:
         if not finished.steps:

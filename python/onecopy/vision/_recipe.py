@@ -22,34 +22,43 @@ _MAX_STEPS = 256
 class _Build:
     """Follows a list of steps in order, and notes what they need."""
 
-    def __init__(self, datasets: Datasets, first_label: int) -> None:
-        self._datasets, self._first_label = datasets, first_label
-        self.is_normalised = self.reads_masks = self.mixes = self._is_distorted = False
+    def __init__(self, datasets: Datasets, wanted: Wanted, has_unnamed_keypoints: bool) -> None:
+        self._datasets, self._first_label = datasets, wanted.first_label
+        self._has_unnamed_keypoints = has_unnamed_keypoints
+        self._may_have_sides = has_unnamed_keypoints or any(
+            mirror != sorted(mirror) for mirror in wanted.of_all.mirrors
+        )
+        self.is_normalised = self.reads_masks = self.mixes = self.distorts = False
         self.functions: list[FunctionStep] = []
         self._images, self._count = 1, 0
 
-    def _step(self, step: Step) -> _core.Transform:
+    def _admit(self, step: Step) -> None:
         self._count += 1
         if self._count > _MAX_STEPS:
             raise InputError(f"transforms has over {_MAX_STEPS} steps, which is the limit.")
         if isinstance(step, Normalize | Pad):
             raise InputError(f"{step!r} is within another step. It is for the whole batch, so put it last.")
-        if isinstance(step, Transform):
-            return step._native(self)
-        self.functions.append(FunctionStep(step, self._datasets, self._first_label))
+
+    def _function(self, step: Step) -> _core.Transform:
+        self.functions.append(FunctionStep(step, self._datasets, self._first_label, self._may_have_sides))
         return self.functions[-1].native
 
     def steps(self, steps: Iterable[Step]) -> list[_core.Transform]:
-        return list(map(self._step, steps))
+        # Each level of nesting takes three frames, so the most steps fit within Python's recursion limit.
+        natives = []
+        for step in steps:
+            self._admit(step)
+            natives.append(step._native(self) if isinstance(step, Transform) else self._function(step))
+        return natives
 
     def branches(self, choices: Iterable[Iterable[Step]]) -> list[list[_core.Transform]]:
-        before = self._images, self._is_distorted
+        before = self._images
         natives, afters = [], []
         for choice in choices:
-            self._images, self._is_distorted = before
+            self._images = before
             natives.append(self.steps(choice))
-            afters.append((self._images, self._is_distorted))
-        self._images, self._is_distorted = map(max, zip(*afters, strict=True))
+            afters.append(self._images)
+        self._images = max(afters)
         return natives
 
     def add_partners(
@@ -60,11 +69,11 @@ class _Build:
                 f"{type(step).__name__} mixes single images, and these samples are several. Leave it out."
             )
         self.mixes = True
-        own, is_distorted, natives = self._images, self._is_distorted, None
+        own, natives = self._images, None
         if steps is not None:
-            self._images, self._is_distorted = 1, False
+            self._images = 1
             natives = self.steps(steps)
-        self._images, self._is_distorted = own + count * self._images, is_distorted
+        self._images = own + count * self._images
         if self._images > _MAX_IMAGES:
             raise InputError(
                 f"with {type(step).__name__} a sample has up to {self._images} images, past the limit of "
@@ -72,10 +81,13 @@ class _Build:
             )
         return natives
 
-    def add_distortion(self) -> None:
-        if self._is_distorted:
-            raise InputError("transforms has PhotometricDistortion twice. Keep one.")
-        self._is_distorted = True
+    def check_flip(self, step: Transform) -> None:
+        if self._has_unnamed_keypoints:
+            raise InputError(
+                f"{self._datasets.name}: {step!r} must swap left and right keypoints, but they have only "
+                'numbers. Pass their names, as in keypoints=["nose", "left_eye", "right_eye"], or add '
+                "flip_idx to the data.yaml."
+            )
 
 
 @dataclass
@@ -137,10 +149,11 @@ class Settings:
     origins: Origins
     packs_masks: bool
     normalizes_on_device: bool
+    has_unnamed_keypoints: bool = False
     is_ragged: bool = False  # see Recipe in src/engine/recipe.h
 
     def recipe(self, transforms: Any) -> Recipe:
-        build = _Build(self.datasets, self.wanted.first_label)
+        build = _Build(self.datasets, self.wanted, self.has_unnamed_keypoints)
         natives: list[_core.Transform] = []
         last: dict[type, Any] = {}
         steps = listed(transforms)
@@ -159,7 +172,9 @@ class Settings:
                 raise InputError(
                     f"{step!r} needs normalised pixels. Leave out either it or normalize_on_device=."
                 )
-        floats = None if self.normalizes_on_device else last.get(Normalize)
+        # A distortion's values do not fit into the uint8 that would be copied, so the threads normalise them.
+        normalizes_on_device = self.normalizes_on_device and not build.distorts
+        floats = None if normalizes_on_device else last.get(Normalize)
         dtype = floats._dtype if floats else "uint8"
         pixel_format = _core.Format(
             depth=np.dtype(dtype).itemsize,
@@ -195,5 +210,5 @@ class Settings:
             build.functions,
             build.mixes,
             self.wanted.first_label,
-            self.normalizes_on_device,
+            normalizes_on_device,
         )

@@ -1,5 +1,6 @@
 """An order that a torch sampler or batch sampler gives. Some never end, so it is read as it is needed."""
 
+import bisect
 import collections
 import contextlib
 import itertools
@@ -14,12 +15,20 @@ import numpy as np
 
 from onecopy import _core
 from onecopy._errors import ArgumentTypeError, InputError
-from onecopy.vision._datasets import Datasets, checked_indices
+from onecopy.vision._datasets import Datasets, checked_indices, is_torchs
 from onecopy.vision._epoch import Keys, Positions
 from onecopy.vision._order import OrderOptions
+from onecopy.vision._position import Layout, Position
 
 # Read at once, so that swapping the generators costs little. It is more than a window.
 _CHUNK = 1024
+_TORCH_SAMPLERS = (
+    "DistributedSampler",
+    "RandomSampler",
+    "SequentialSampler",
+    "SubsetRandomSampler",
+    "WeightedRandomSampler",
+)
 
 
 class _OwnGenerators:
@@ -54,10 +63,13 @@ class _OwnGenerators:
             self._swap()
 
 
-class _SampledEpoch:
+class SampledEpoch:
     def __init__(self, order: "SamplerOrder", number: int) -> None:
         self.number, self.steps, self.sample_count = number, 0, 0
-        self.fingerprint: list[int] | None = None
+        # For each chunk, the steps up to its end and a checksum of their batches.
+        self._chunk_ends: list[int] = []
+        self._checksums: list[int] = []
+        self._first_keys_checksum = 0  # what the states of onecopy 0.1 have instead
         self._order = order
         self._generators = _OwnGenerators([order.options.seed, number, order.rank])
         self._batches: Iterator[list[Any]] | None = order.batches()
@@ -76,9 +88,24 @@ class _SampledEpoch:
                     break
             else:
                 self._batches = None
-        self._keys = np.concatenate([self._keys, self._order.keys_of(indices, self.sample_count)])
-        self.fingerprint = self.fingerprint or [self._order.rank, zlib.crc32(self._keys.tobytes())]
+        keys = self._order.keys_of(indices, self.sample_count)
+        self._keys = np.concatenate([self._keys, keys])
         self.sample_count += len(indices)
+        if not self._checksums:
+            self._first_keys_checksum = zlib.crc32(keys.tobytes())
+        batched = keys.tobytes() + np.array(self._bounds, np.int64).tobytes()
+        self._checksums.append(zlib.crc32(batched, self._checksums[-1] if self._checksums else 0))
+        self._chunk_ends.append(self.steps)
+
+    def fingerprint(self, step: int) -> list[int]:
+        return [self._order.rank, self._checksums[bisect.bisect_right(self._chunk_ends, step)]]
+
+    def ends_with(self, step: int) -> bool:
+        return self._batches is None and step + 1 == self.steps
+
+    def repeats(self, checksum: int, steps: int) -> bool:
+        """Returns whether the checksum was made of that many steps, which must have been asked for."""
+        return self.steps >= steps and checksum in (self.fingerprint(steps - 1)[1], self._first_keys_checksum)
 
     def positions(self, step: int) -> Positions | None:
         while self._batches and step >= self.steps:
@@ -115,10 +142,45 @@ class SamplerOrder:
         self._epoch_keeper = next((each for each in (sampler, inner) if hasattr(each, "set_epoch")), None)
         self._epoch_told = 0
         self._is_spent = False
+        self._is_torchs_batches = is_batched and is_torchs(sampler, "BatchSampler")
+        self._of_indices = inner if self._is_torchs_batches else sampler
 
-    def layout(self) -> dict[str, Any]:
-        names = "batch_size", "seed", "drop_last"
-        return {"samples": len(self._datasets), **{name: getattr(self.options, name) for name in names}}
+    def layout(self) -> Layout:
+        batching = self._sampler if self._is_torchs_batches else self.options
+        layout: Layout = {"samples": len(self._datasets), "seed": self.options.seed}
+        # With a batch sampler the pipeline's own two are always 1 and False.
+        prefix = "batch_sampler." if self._is_torchs_batches else ""
+        layout |= {prefix + name: getattr(batching, name) for name in ("batch_size", "drop_last")}
+        if is_torchs(self._of_indices, "DistributedSampler"):
+            names = "num_replicas", "shuffle", "seed", "drop_last"
+            layout |= {f"sampler.{name}": getattr(self._of_indices, name) for name in names}
+        return layout
+
+    def mismatch_with(self, position: Position, epoch: SampledEpoch, may_restart: bool) -> str | None:
+        """Returns why `epoch` cannot go on from `position`, if it cannot. It reads up to there."""
+        if not (position.is_in_mid_epoch and position.fingerprint):
+            return None
+        epoch.positions(position.step)
+        if epoch.ends_with(position.step - 1):  # the states of onecopy 0.1 do not say so themselves
+            return None
+        rank, checksum = position.fingerprint
+        if rank != self.rank and not any(is_torchs(self._of_indices, name) for name in _TORCH_SAMPLERS):
+            return (
+                f"rank {self.rank} loads the state of rank {rank}, which says nothing of the order that its "
+                f"own {self._name} gave. Save and load a state on each rank."
+            )
+        if rank == self.rank and not epoch.repeats(checksum, position.step):
+            return (
+                f"the {self._name} gives epoch {epoch.number} another order than when the state was saved. "
+                "Give it a set_epoch, or no generator of its own."
+            )
+        # Ranks that decided differently would take different numbers of steps, and hang.
+        if may_restart and self._world_size > 1 and not is_torchs(self._of_indices, "DistributedSampler"):
+            return (
+                f"another rank's {self._name} may give another order than before, and all ranks must restart "
+                "together. A DistributedSampler, or none, is known to give the same."
+            )
+        return None
 
     def batches(self) -> Iterator[list[Any]]:
         if self._is_batched:
@@ -146,7 +208,7 @@ class SamplerOrder:
         keys: Keys = places << np.uint64(32) | rows.astype(np.uint64)
         return keys
 
-    def epoch(self, number: int) -> _SampledEpoch:
+    def epoch(self, number: int) -> SampledEpoch:
         if self._is_spent:
             raise InputError(
                 f"{self._name} is an iterator, which gives one epoch only. Pass a list or a Sampler."
@@ -155,7 +217,7 @@ class SamplerOrder:
         if self._epoch_keeper is not None:
             self._epoch_keeper.set_epoch(number)
             self._epoch_told = getattr(self._epoch_keeper, "epoch", 0)
-        return _SampledEpoch(self, number)
+        return SampledEpoch(self, number)
 
     def epoch_chosen_elsewhere(self) -> int | None:
         """A loop that calls the sampler's own `set_epoch` means that epoch."""

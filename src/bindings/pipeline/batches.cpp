@@ -40,7 +40,7 @@ nb::dict params_of(const Frame& frame) {
   nb::list draws;
   for (const auto& [name, values] : frame.draws) draws.append(nb::make_tuple(name, values));
   params["draws"] = draws;
-  if (const auto& by = frame.planned().distortion) {
+  if (const auto& by = frame.planned().distortion()) {
     params["distortion"] =
         nb::make_tuple(by->brightness, by->contrast_before, by->saturation, by->hue, by->contrast_after,
                        nb::make_tuple(by->order[0], by->order[1], by->order[2]));

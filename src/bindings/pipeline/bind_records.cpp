@@ -222,7 +222,8 @@ void bind_records(nb::module_& module) {
   nb::class_<WantedLabels>(module, "WantedLabels")
       .def("__init__", init_wanted, "first_label"_a = 0, "crowds"_a = false, "masks"_a = MaskForm::kNone,
            "oriented_boxes"_a = false, "mirrors"_a = nb::list(), "keypoint_shift"_a = 0.0,
-           "inspects"_a = false, "outline_points"_a = 0, "mask_ratio"_a = 1);
+           "inspects"_a = false, "outline_points"_a = 0, "mask_ratio"_a = 1)
+      .def_ro("mirrors", &WantedLabels::mirrors);
   nb::class_<Records>(module, "Records")
       .def("__init__", init_records, "images"_a, "annotations"_a.none(), "is_canonical"_a, "labels"_a.none(),
            "name"_a, "has_label_maps"_a, "label_colors"_a)

@@ -113,6 +113,9 @@ void take_fields(const nb::dict& fields, const Rendered& given, bool with_labels
   const bool is_in_place = image.data() == given.image->row(0) && size == picture.size();
   picture.replace_image(is_in_place ? layer_of(given.image) : copied_layer(image.data(), size, 3));
   if (!with_labels) return;
+  image::Matrix moved;
+  std::copy_n(data_of<double>(fields, "matrix"), moved.m.size(), moved.m.begin());
+  picture.note_moved(moved);
   if (picture.label_map) picture.label_map = copied_layer(data_of<uint8_t>(fields, "label_map"), size, 1);
   if (!picture.labels.empty()) {
     const int64_t label = nb::cast<int64_t>(fields["label"]) - wanted.first_label;

@@ -1,6 +1,7 @@
 """An Albumentations Compose as a step of the pipeline."""
 
 import albumentations as A
+import cv2
 import numpy as np
 import pytest
 from torch.utils.data import Subset
@@ -50,6 +51,39 @@ def test_keypoints_follow():
         is_kept = (theirs.keypoints[0][..., :2] >= 0.5).all(axis=-1, keepdims=True)
         assert distance(ours.keypoints[0], theirs.keypoints[0] * is_kept) < 0.001
     assert 0 < np.concatenate([each.keypoints[0][..., 2] > 0 for each in found]).mean() < 0.8
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        A.HorizontalFlip(),
+        A.OneOf([A.Blur(), A.VerticalFlip()]),
+        A.Transpose(),
+        A.SquareSymmetry(),
+        A.Rotate(border_mode=cv2.BORDER_REFLECT_101),
+    ],
+)
+def test_a_mirror_image_is_refused_if_keypoints_have_a_left_and_a_right(step):
+    compose = A.Compose([step, A.Affine(scale=(0.9, 1))], A.BboxParams("coco"), A.KeypointParams("xy"))
+    with pytest.raises(onecopy.InputError, match=r"does not swap left and right.*vision\.RandomFlip"):
+        run(opened("person_keypoints"), [compose], keypoints=True)
+
+
+def test_a_flip_may_move_keypoints_that_have_no_sides():
+    compose = A.Compose([A.HorizontalFlip(p=1)], A.BboxParams("coco"), A.KeypointParams("xy"))
+    names = [f"point {at}" for at in range(17)]
+    found, expected = (
+        run(opened("person_keypoints"), [step], keypoints=names) for step in (compose, vision.RandomFlip(1))
+    )
+    for ours, theirs in zip(found, expected, strict=True):
+        assert distance(ours.keypoints[0], theirs.keypoints[0]) < 0.001
+
+
+def test_matrices_are_absent_only_if_it_moves_pixels():
+    still, moved = (
+        run(opened(), [A.Compose([step], A.BboxParams("coco"))])[0] for step in (A.Blur(), A.Rotate())
+    )
+    assert (still.matrices.tolist(), moved.matrices) == ([np.eye(3).tolist()], None)
 
 
 def test_label_maps_follow():

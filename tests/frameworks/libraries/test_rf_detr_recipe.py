@@ -53,8 +53,8 @@ def test_images_and_targets_equal_rf_detrs(train):
             assert target[name].tolist() == expected[name].tolist()
         (twice if "reframe" in dict(draws) else once).add(images[0] * STD, image * STD)
     once.check(mean=0.2, most=1)
-    if train:  # two resizes become one, which is sharper
-        twice.check(mean=2.5, over_two=0.25)
+    if train:
+        twice.check(mean=0.35, most=2)
 
 
 def test_samples_are_distributed_alike():

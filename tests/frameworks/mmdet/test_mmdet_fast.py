@@ -137,6 +137,13 @@ def test_what_is_in_the_way_is_named(monkeypatch):
     assert "its Resize has backend='pillow'" in obstacle(
         lambda: loader_of("Faster R-CNN", change=setting("Resize", backend="pillow"))
     )
+
+    def distorted_first(dataset, _):
+        dataset.pipeline.insert(2, {"type": "PhotoMetricDistortion"})
+
+    assert "its Resize has PhotoMetricDistortion before it" in obstacle(
+        lambda: loader_of("Faster R-CNN", change=distorted_first)
+    )
     monkeypatch.setattr(RandomFlip, "_flip", lambda self, results: None)
     assert "RandomFlip._flip is overridden or patched" in obstacle(lambda: loader_of("Faster R-CNN"))
 

@@ -20,6 +20,8 @@ class Progress:
     steps: list[Step] = field(default_factory=list)  # of the outermost list
     is_random: bool = False
     is_float: bool = False
+    is_distorted: bool = False
+    has_fill_after_distortion: bool = False
     has_masks: bool = False
     has_resize: bool = False
     needs_boxes: bool = False  # a sample without any is thrown away
@@ -40,10 +42,23 @@ def _size(scale: Any) -> tuple[int, int]:
     return height, width
 
 
+def _require_undistorted(step: Any, so_far: Progress) -> None:
+    """mmdetection gives this step the distortion's unclipped floats, and the threads would clip them."""
+    require(not so_far.is_distorted, step, "PhotoMetricDistortion before it")
+
+
+def _note_fill(step: Any, so_far: Progress) -> None:
+    """One fill around a distorted image leaves its floats as they are, and a second may not."""
+    if so_far.has_fill_after_distortion:
+        _require_undistorted(step, so_far)
+    so_far.has_fill_after_distortion = so_far.is_distorted
+
+
 def _checked_resize(step: Any, so_far: Progress) -> Any:
     require(full_name(type(step)) == f"{_OWN}.Resize", step, "a resize of another class")
     require_tested(step)
     require_values(step, backend="cv2", interpolation="bilinear", clip_object_border=True)
+    _require_undistorted(step, so_far)
     so_far.has_resize, so_far.mixed_size = True, None
     return step
 
@@ -98,6 +113,7 @@ def _pad(step: Any, so_far: Progress) -> list[Step]:
     fill = step.pad_val.get("img", 0)
     require(not isinstance(fill, float), step, "a pad_val that fills only one channel")
     require(not step.pad_val.get("masks", 0), step, "a pad_val for masks")
+    _note_fill(step, so_far)
     least = _size(step.size) if step.size else (1, 1)
     return [t.Native("fill_up", least, step.pad_to_square, step.size_divisor or 1, _colour(fill))]
 
@@ -129,6 +145,7 @@ def _crop(step: Any, so_far: Progress) -> list[Step]:
 
 @TABLE.entry(f"{_OWN}.Expand")
 def _expand(step: Any, so_far: Progress) -> list[Step]:
+    _note_fill(step, so_far)
     so_far.is_random = True
     return [t.RandomExpand(tuple(step.ratio_range), fill=_colour(step.mean), prob=step.prob)]
 
@@ -143,7 +160,8 @@ def _iou_crop(step: Any, so_far: Progress) -> list[Step]:
 @TABLE.entry(f"{_OWN}.PhotoMetricDistortion")
 def _distortion(step: Any, so_far: Progress) -> list[Step]:
     require(not so_far.depth, step, "another step around it")
-    so_far.is_random = so_far.is_float = True
+    _require_undistorted(step, so_far)
+    so_far.is_random = so_far.is_float = so_far.is_distorted = True
     return [
         t.PhotometricDistortion(
             brightness=step.brightness_delta,
@@ -188,6 +206,7 @@ def _mosaic(step: Any, so_far: Progress) -> list[Step]:
 def _affine(step: Any, so_far: Progress) -> list[Step]:
     require_values(step, bbox_clip_border=True)
     require(not so_far.has_masks, step, "masks to warp")
+    _require_undistorted(step, so_far)
     size, so_far.mixed_size, so_far.is_random = so_far.mixed_size, None, True
     require(size or not any(step.border), step, "a border, and no mosaic just before it")
     return [

@@ -11,12 +11,23 @@ from onecopy._errors import InputError
 from onecopy.vision._transforms.sample import BadResultError, Sample
 
 _PER_INSTANCE = ("labels", "crowds", "masks", "keypoints")
+_FLIPS = {"HorizontalFlip", "VerticalFlip", "Transpose", "D4"}
+_REFLECTING_BORDERS = (2, 4)  # cv2.BORDER_REFLECT and cv2.BORDER_REFLECT_101
 
 
-def _moves_pixels(step: Any) -> bool:
+def _leaves(step: Any) -> list[Any]:
+    """Returns the transforms within any nesting of Compose, OneOf and the like."""
     if hasattr(step, "transforms"):
-        return any(map(_moves_pixels, step.transforms))
-    return not isinstance(step, sys.modules["albumentations"].ImageOnlyTransform)
+        return [leaf for inner in step.transforms for leaf in _leaves(inner)]
+    return [step]
+
+
+def _mirrors(step: Any) -> bool:
+    kinds = {kind.__name__ for kind in type(step).__mro__}
+    has_negative_scale = "Affine" in kinds and min(map(min, step.scale.values())) < 0
+    return (
+        bool(kinds & _FLIPS) or has_negative_scale or getattr(step, "border_mode", 0) in _REFLECTING_BORDERS
+    )
 
 
 def _in_format(boxes: NDArray[Any], form: str, size: tuple[int, ...]) -> NDArray[Any]:
@@ -38,7 +49,8 @@ def _as_corners(boxes: NDArray[Any], form: str, size: tuple[int, ...]) -> NDArra
 class Albumentations:
     """A Compose holds its generators, so each call has a copy to itself, which it seeds anew."""
 
-    def __init__(self, compose: Any) -> None:
+    def __init__(self, compose: Any, may_have_sides: bool) -> None:
+        """`may_have_sides` says that a mirror image may have to swap some keypoints."""
         library = sys.modules["albumentations"]
         if not isinstance(compose, library.Compose):
             raise InputError(f"{type(compose).__name__} is one step of Albumentations. Put it in a Compose.")
@@ -49,8 +61,15 @@ class Albumentations:
                 f"Albumentations {library.__version__} draws from generators that all threads share. "
                 "Upgrade it to 2.0 or later."
             )
+        moving = [step for step in _leaves(compose) if not isinstance(step, library.ImageOnlyTransform)]
+        if may_have_sides and (mirroring := next(filter(_mirrors, moving), None)):
+            raise InputError(
+                f"the Compose's {type(mirroring).__name__} mirrors the image or its border, and does not "
+                "swap left and right keypoints. Flip with vision.RandomFlip or vision.RandomVerticalFlip, "
+                "and fill with border_mode=cv2.BORDER_CONSTANT."
+            )
         self._compose, self._idle = compose, list[Any]()
-        self.moves_pixels = _moves_pixels(compose)
+        self.moves_pixels = bool(moving)
 
     def __call__(self, sample: Sample, rng: np.random.Generator) -> None:
         try:
@@ -102,6 +121,8 @@ class Albumentations:
             found = np.reshape(result["keypoints"], (-1, 3))
             before = sample.keypoints.reshape(-1, 3)
             after, places = np.zeros_like(before), found[:, 2].astype(int)
+            if len(np.unique(places)) < len(places):
+                raise BadResultError("made copies of keypoints. Fill with border_mode=cv2.BORDER_CONSTANT")
             after[places] = np.column_stack([found[:, :2] + 0.5, before[places, 2]])
             sample.keypoints = after.reshape(sample.keypoints.shape)
         if boxes := compose.processors.get("bboxes"):

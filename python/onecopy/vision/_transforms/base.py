@@ -13,6 +13,7 @@ class Build(Protocol):
     """The recipe that is being made of a list of steps."""
 
     is_normalised: bool
+    distorts: bool
     reads_masks: bool
 
     def steps(self, steps: Iterable[Step]) -> list[_core.Transform]:
@@ -26,7 +27,8 @@ class Build(Protocol):
     ) -> list[_core.Transform] | None:
         """Each partner goes through `steps`, or else through the steps so far."""
 
-    def add_distortion(self) -> None: ...
+    def check_flip(self, step: "Transform") -> None:
+        """Raises if keypoints are wanted, and nothing says which of them trade places in a mirror image."""
 
 
 class Transform:

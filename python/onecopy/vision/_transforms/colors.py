@@ -21,8 +21,8 @@ from onecopy.vision._transforms.base import Build, Transform, sometimes
 class PhotometricDistortion(Transform):
     """Change brightness (in levels), contrast, saturation, hue (in degrees) and the order of the channels.
 
-    Each happens half the time. Levels leave 0 to 255 only in a batch of floats. Unlike the other steps, it
-    acts on the finished image, wherever it stands.
+    Each happens half the time. As in mmdetection, a batch of floats may get values outside 0 to 255. A later
+    step that resizes, warps, recolours or mixes gets them rounded and clipped.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class PhotometricDistortion(Transform):
         self._swap_channels = bool(swap_channels)
 
     def _native(self, build: Build) -> _core.Transform:
-        build.add_distortion()
+        build.distorts = True
         return _core.Transform.photometric_distortion(
             self._brightness, self._contrast, self._saturation, self._hue, self._swap_channels
         )

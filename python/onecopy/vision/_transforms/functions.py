@@ -53,12 +53,12 @@ def _check_function(step: Step) -> None:
 class FunctionStep:
     """It is known by its number for as long as its recipe holds it."""
 
-    def __init__(self, step: Step, rows: Rows, first_label: int) -> None:
+    def __init__(self, step: Step, rows: Rows, first_label: int, may_have_sides: bool) -> None:
         self._rows, self._first_label = rows, first_label
         self._function: Callable[[Sample, np.random.Generator], Sample | None] = step
         self._sees_labels = True
         if is_albumentations(step):
-            self._function = adapter = Albumentations(step)
+            self._function = adapter = Albumentations(step, may_have_sides)
             self._sees_labels = adapter.moves_pixels
         else:
             _check_function(step)

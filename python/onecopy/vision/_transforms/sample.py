@@ -16,8 +16,8 @@ class Sample:
     """One image with its labels, as a function among the transforms gets it: `function(sample, rng)`.
 
     The function changes it in place, or returns another. It may change the image's size and the number of
-    instances, and must then keep the labels in step itself. A field is None unless the pipeline was asked for
-    it.
+    instances, and must then keep the labels in step itself. A field of labels is None unless the pipeline was
+    asked for it.
 
     Attributes:
         image: uint8 (height, width, 3). It is RGB, even if the batch is BGR.
@@ -33,6 +33,9 @@ class Sample:
         index: Where in the dataset it is, as in `batch.indices`.
         image_id: As written in the annotations.
         epoch: Counted from 0.
+        matrix: None, for the function to set: the (3, 3) matrix that takes (x, y, 1) in the image that it was
+            given to the image that it leaves. That is `np.eye(3)` if it moves no pixel. If it stays None, so
+            is `batch.matrices`.
     """
 
     image: NDArray[np.uint8]
@@ -48,6 +51,7 @@ class Sample:
     index: int = 0
     image_id: Any = None
     epoch: int = 0
+    matrix: NDArray[np.float64] | None = None
 
 
 class BadResultError(Exception):
@@ -131,6 +135,10 @@ def checked_fields(sample: Sample, given: dict[str, Any], first_label: int) -> d
         "image": image,
         "boxes": _coordinates("boxes", sample.boxes, (count, 4)),
         "labels": np.ascontiguousarray(_labels("labels", sample.labels, (count,), *labels), np.int64),
+        # NaN outlasts every later step's matrix, and so marks the product as unknown.
+        "matrix": np.full((3, 3), np.nan)
+        if sample.matrix is None
+        else _coordinates("matrix", sample.matrix, (3, 3)),
     }
     for name in ("keypoints", "oriented_boxes"):
         if name in given:

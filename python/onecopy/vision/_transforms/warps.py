@@ -25,6 +25,8 @@ class RandomFlip(_WithProbability):
     """Mirror left and right, with probability `prob`."""
 
     def _native(self, build: Build) -> _core.Transform:
+        if self._prob:
+            build.check_flip(self)
         return _core.Transform.random_flip(self._prob, False)
 
 
@@ -32,6 +34,8 @@ class RandomVerticalFlip(_WithProbability):
     """Mirror top and bottom, with probability `prob`."""
 
     def _native(self, build: Build) -> _core.Transform:
+        if self._prob:
+            build.check_flip(self)
         return _core.Transform.random_flip(self._prob, True)
 
 
