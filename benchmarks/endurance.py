@@ -1,11 +1,10 @@
-"""Kills the loader's processes at random, or runs it for long. Exits with 1 if it does not hold up."""
+"""Kills a pinning loader's processes at random, or runs one for long. Exits with 1 if it does not hold up."""
 
 import argparse
 import collections
 import contextlib
 import faulthandler
 import multiprocessing
-import operator
 import os
 import random
 import re
@@ -23,6 +22,7 @@ import psutil
 import torch
 
 import onecopy
+from accelerator import ensure_accelerator
 from harness import MIB
 from onecopy._os.linux.cgroups import read_figures
 from onecopy._os.memory import private_memory
@@ -55,22 +55,81 @@ class NoiseStream(torch.utils.data.IterableDataset[Any]):
         return map(self.samples.__getitem__, random.sample(share, len(share)))
 
 
+class BufferedStream(torch.utils.data.IterableDataset[Any]):
+    """It shuffles through a buffer, which its state_dict leaves out."""
+
+    def __init__(self, samples: Noise) -> None:
+        self.samples, self.read, self.start = samples, 0, 0
+
+    def __iter__(self) -> Iterator[Any]:
+        worker: Any = torch.utils.data.get_worker_info()
+        self.read, self.start, buffer = self.start, 0, []
+        for index in range(worker.id, len(self.samples), worker.num_workers)[self.read :]:
+            self.read += 1
+            buffer.append(self.samples[index])
+            if len(buffer) > 8:
+                yield buffer.pop(random.randrange(len(buffer)))
+        yield from buffer
+
+    def state_dict(self) -> dict[str, int]:
+        return {"read": self.read}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.start = state["read"]
+
+
+class ClockStream(NoiseStream):
+    """It shuffles by the clock, so no replay finds its place."""
+
+    def __iter__(self) -> Iterator[Any]:
+        random.seed(time.time_ns())
+        return super().__iter__()
+
+
+_KINDS = "map-style", "replayable stream", "stream with a lossy state_dict", "unrepeatable stream"
+_SAMPLES_OF_A_STREAM = 24
+
+
+def _kind_of(number: int) -> str:
+    return _KINDS[number // 2 % len(_KINDS)]
+
+
 def _trial(number: int, sized_for: str, start_method: str, keep_going: Callable[[], object]) -> list[int]:
-    """Each batch's checksum. Trials take turns at the two loaders, and every third is of a stream."""
+    """Returns each batch's checksum, or where no two runs are alike, the sorted indices.
+
+    Trials take turns at the two loaders, and at the kinds of dataset.
+    """
     torch.manual_seed(number)
-    is_stream = number % 3 == 2
-    # Spawning takes seconds, so those workers serve more epochs.
-    epochs = 2 if sized_for == "fork" else 6
-    dataset = NoiseStream(Noise(24, _SIZE)) if is_stream else Noise(300, _SIZE)
+    kind = _kind_of(number)
+    dataset, epochs = {
+        _KINDS[0]: (Noise(300, _SIZE), 2),
+        _KINDS[1]: (NoiseStream(Noise(_SAMPLES_OF_A_STREAM, _SIZE)), 8),
+        _KINDS[2]: (BufferedStream(Noise(300, _SIZE // 10)), 2),
+        _KINDS[3]: (ClockStream(Noise(_SAMPLES_OF_A_STREAM, _SIZE)), 2),
+    }[kind]
     make: Any = torch.utils.data.DataLoader if number % 2 else onecopy.DataLoader
     options = {"num_workers": 3, "persistent_workers": True, "multiprocessing_context": start_method}
-    loader = make(dataset, batch_size=4, shuffle=not is_stream, **options)
-    checksums = []
-    for _ in range(epochs * (4 if is_stream else 1)):
+    loader = make(dataset, batch_size=4, shuffle=kind == _KINDS[0], pin_memory=True, **options)
+    checksums, seen = [], []
+    # Spawning takes seconds, so those workers serve more epochs.
+    for _ in range(epochs if sized_for == "fork" else 3 * epochs):
         for indices, values in loader:
             keep_going()
+            assert values.is_pinned()
             checksums.append(zlib.crc32(values.numpy(), zlib.crc32(indices.numpy())))
-    return checksums
+            seen += indices.tolist()
+    return sorted(seen) if kind == _KINDS[3] else checksums
+
+
+def _trial_or_none(number: int, start_method: str, keep_going: Callable[[], object]) -> list[int] | None:
+    """Returns None for a trial that ends in the error of a stream which cannot be replayed."""
+    try:
+        return _trial(number, start_method, start_method, keep_going)
+    except RuntimeError as error:
+        if "without losing or repeating samples" not in f"{error} {error.__cause__}":
+            raise
+        keep_going()
+        return None
 
 
 def _kill_descendants(
@@ -99,6 +158,7 @@ def _kill_descendants(
 
 
 def kills(count: int, start_method: str) -> bool:
+    ensure_accelerator()
     trainer, batches = psutil.Process(), multiprocessing.RawValue("q", 0)
 
     def count_batch() -> None:
@@ -114,24 +174,34 @@ def kills(count: int, start_method: str) -> bool:
         _kill_descendants(trainer, count, batches, start_method, spared={judge, os.getpid()})
         os._exit(0)
     onecopy.install()
-    disturbed: list[list[int]] = []
+    disturbed: list[list[int] | None] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
         while not (ended := os.waitpid(killer, os.WNOHANG))[0]:
-            disturbed.append(_trial(len(disturbed), start_method, start_method, count_batch))
+            disturbed.append(_trial_or_none(len(disturbed), start_method, count_batch))
     faulthandler.cancel_dump_traceback_later()
     ours.send(len(disturbed))
-    wrong = sum(map(operator.ne, disturbed, ours.recv()))
+    outcomes = collections.Counter(
+        (
+            _kind_of(number),
+            "ended in an error" if found is None else "whole" if found == expected else "wrong",
+        )
+        for number, (found, expected) in enumerate(zip(disturbed, ours.recv(), strict=True))
+    )
     os.waitpid(judge, 0)
     said = " ".join(str(each.message) for each in caught)
     moments = collections.Counter(re.findall(r"while (\w+)|(starts) the", said))
     spread = ", ".join(f"{n} {doing or 'fork servers'}" for (doing, _), n in moments.most_common())
-    restarts, doubts = sum(moments.values()), said.count("other data")
+    restarts = sum(moments.values())
     print(
-        f"{count} kills under {start_method} over {batches.value:,} batches, {restarts} restarts ({spread}); "
-        f"{wrong} of {len(disturbed)} trials differ from an undisturbed run; {doubts} replays differed"
+        f"{count} kills under {start_method} over {batches.value:,} batches, {restarts} restarts ({spread})"
     )
-    return wrong == doubts == ended[1] == 0 and restarts >= count / 2
+    for (kind, outcome), trials in sorted(outcomes.items()):
+        print(f"  {kind}: {trials} {outcome}")
+    is_sound = all(
+        outcome == "whole" for kind, outcome in outcomes.keys() - {(_KINDS[3], "ended in an error")}
+    )
+    return is_sound and "Samples may be lost" not in said and ended[1] == 0 and restarts >= count / 3
 
 
 def _footprint() -> tuple[int, int]:

@@ -109,6 +109,25 @@ class StatefulStream(Stream):
         self.start = state["done"]
 
 
+class BufferedStream(StatefulStream):
+    """It shuffles through a buffer, which its state_dict leaves out."""
+
+    def __iter__(self):
+        buffer = []
+        for sample in super().__iter__():
+            buffer.append(sample)
+            if len(buffer) > 5:
+                yield buffer.pop(random.randrange(len(buffer)))
+        yield from buffer
+
+
+class UnrepeatableStream(Stream):
+    """Each reader of it gets another order."""
+
+    def share(self):
+        return random.SystemRandom().sample(share := super().share(), len(share))
+
+
 def fail_at(*bad):
     def hook(index):
         if index in bad:

@@ -33,6 +33,7 @@ class Program:
     persistent: bool = False
     prefetch_factor: int = 2
     timeout: int = 0
+    pinned: bool = False
     start_method: str = "fork"
     epochs: tuple = (None,)  # the step at which each is broken off
     second_iterator: bool = False
@@ -120,6 +121,7 @@ def _choices(rng, seed):
         "timeout": among(0, 0, 100),
         "second_iterator": among(False, False, True),
         "keeps_batches": among(False, True),
+        "pinned": among(False, True),
     }
 
 

@@ -56,6 +56,8 @@ def test_the_programs_make_every_choice():
     tables = {"dataset": INDEXED | STREAMS, "sampler": SAMPLERS, "loader": LOADERS}
     for field, table in (tables | {"collate": COLLATES, "init": INITS, "error": ERRORS}).items():
         assert {getattr(program, field) for program in programs} >= set(table)
+    for with_kills, count in ((False, UNDISTURBED), (True, KILLED)):
+        assert {generate(seed, with_kills=with_kills).pinned for seed in range(count)} == {False, True}
 
 
 @needs_fork

@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import torch
 
+from accelerators import ensure_accelerator
 from children import wait_until
 from differential import describing
 from differential.journal import ABANDONED, DEV_SHM, KILLS, PROCESSES, note, note_lines, worker_role
@@ -29,6 +30,9 @@ def make_loader(program):
     else:
         options.update(sampler=sampler, shuffle=program.sampler == "shuffled")
         options.update(batch_size=program.batch_size, drop_last=program.drop_last)
+    if program.pinned:
+        ensure_accelerator()
+        options.update(pin_memory=True)
     if program.generator:
         options.update(generator=torch.Generator().manual_seed(7))
     if program.workers:

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from torch.utils import data
 
 import onecopy
-from onecopy._loader.trainer.dataloader import pinning
+from accelerators import stand_in
 from sample_datasets import (
     Calls,
     Drawing,
@@ -246,13 +246,28 @@ class Pinnable:
         return threading.current_thread().name
 
 
-def test_batches_go_through_torchs_pinning_on_a_thread(monkeypatch):
-    if not torch.cuda.is_available():
-        monkeypatch.setattr(pinning, "can_pin", lambda _: True)
-        monkeypatch.setattr(pinning, "_device_setter", lambda: lambda: None)
+def test_batches_go_through_torchs_pinning_on_a_thread():
     dataset = Calls(5, lambda index: Pair(index, [Pinnable()]))
-    batches = list(onecopy.DataLoader(dataset, None, num_workers=1, pin_memory=True))
+    with stand_in():
+        batches = list(onecopy.DataLoader(dataset, None, num_workers=1, pin_memory=True))
     assert batches == [Pair(index, ["onecopy-pin_0"]) for index in range(5)]
+
+
+def test_nothing_is_pinned_on_apple_silicon():
+    with stand_in("mps"), pytest.warns(UserWarning, match="MPS"):
+        assert not any(batch.is_pinned() for batch in onecopy.DataLoader(range(4), pin_memory=True))
+
+
+def seed_by_id(worker_id):
+    random.seed(worker_id)
+
+
+def test_seeds_of_worker_init_fn_hold_unless_batch_seeding_is_asked_for():
+    def drawn(make, **options):
+        dataset = Calls(6, lambda _: random.random())
+        return list(make(dataset, None, num_workers=2, worker_init_fn=seed_by_id, **options))
+
+    assert drawn(onecopy.DataLoader) == drawn(data.DataLoader) != drawn(onecopy.DataLoader, seeding="batch")
 
 
 def test_dataset_with_its_own_generator_is_warned_about_unless_it_is_seeded(recwarn):
@@ -308,6 +323,12 @@ def test_workers_read_an_open_archive_each_at_its_own_position(tmp_path):
         assert os.lseek(archive.fp.fileno(), 0, os.SEEK_CUR) == position
 
 
-def test_reseeding_off_the_main_thread_is_warned_about():
-    with pytest.warns(RuntimeWarning, match='pass seeding="worker"'), ThreadPoolExecutor(1) as thread:
-        thread.submit(list, onecopy.DataLoader(range(2))).result()
+def test_loading_off_the_main_thread_leaves_the_generators_alone_unless_asked():
+    dataset = Calls(2, lambda _: random.random())
+    with ThreadPoolExecutor(1) as thread:
+        random.seed(1)
+        drawn = thread.submit(list, onecopy.DataLoader(dataset, None)).result()
+        random.seed(1)
+        assert drawn == [random.random(), random.random()]
+        with pytest.warns(RuntimeWarning, match='pass seeding="worker"'):
+            thread.submit(list, onecopy.DataLoader(dataset, seeding="batch")).result()

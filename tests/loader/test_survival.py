@@ -1,6 +1,7 @@
 """Real workers, killed by real signals."""
 
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -13,16 +14,18 @@ import pytest
 import torch
 
 import onecopy
+from accelerators import stand_in
 from children import run_python
-from onecopy._loader.trainer import stalls
-from onecopy._loader.worker import memory_guard
+from onecopy._loader.trainer import exit_causes, stalls
 from onecopy._os.linux.cgroups import cgroup_folders
 from sample_datasets import (
+    BufferedStream,
     Calls,
     Drawing,
     DrawingMany,
     StatefulStream,
     Stream,
+    UnrepeatableStream,
     crash,
     descendants,
     indices_of,
@@ -44,10 +47,13 @@ def run(dataset, epochs=1, **options):
     return batches, [str(w.message) for w in caught if w.category is RuntimeWarning], loader
 
 
-@pytest.mark.parametrize("kind", [Drawing, DrawingMany, Stream, StatefulStream])
+@pytest.mark.parametrize("kind", [Drawing, DrawingMany, Stream, StatefulStream, BufferedStream])
 @pytest.mark.parametrize("number", [KILL, signal.SIGSEGV])
 def test_killed_worker_loses_no_sample_repeats_none_and_changes_none(tmp_path, kind, number):
-    batches, messages, loader = run(kind(40, signal_at(number, 0, 17, 39, once_in=tmp_path)))
+    with stand_in():
+        dataset = kind(40, signal_at(number, 0, 17, 39, once_in=tmp_path))
+        batches, messages, loader = run(dataset, pin_memory=number == KILL)
+        assert {batch["index"].is_pinned() for batch in batches} == {number == KILL}
     assert exact(batches) == exact(run(kind(40))[0])
     assert len(messages) == loader.stats()["restarts"] == 3
     assert all((KILLED if number == KILL else CRASHED) in message for message in messages)
@@ -83,19 +89,56 @@ def test_replacement_has_the_dataset_as_it_was_when_iteration_began(tmp_path):
         assert set(batches) == {"then"}
 
 
-def test_stream_with_a_state_is_restored_not_replayed(tmp_path):
-    log, kill = log_to(tmp_path / "log"), signal_at(KILL, 50, once_in=tmp_path)
-    run(StatefulStream(60, lambda index: log(index) or kill(index)), num_workers=1)
-    assert [int(line) for line in (tmp_path / "log").read_text().split()] == [*range(51), *range(48, 60)]
+def test_stream_with_a_state_replays_only_the_batches_that_check_it(tmp_path):
+    log, kill = log_to(tmp_path / "log"), signal_at(KILL, 110, once_in=tmp_path)
+    run(StatefulStream(120, lambda index: log(index) or kill(index)), num_workers=1)
+    loaded = [int(line) for line in (tmp_path / "log").read_text().split()]
+    assert loaded == [*range(111), *range(108 - 16 * 3, 120)]
 
 
-def test_stream_that_replays_differently_is_reported(tmp_path):
-    class Unrepeatable(Stream):
+def test_stream_whose_state_leaves_out_a_buffer_loses_nothing(tmp_path):
+    batches, [_], _ = run(BufferedStream(120, signal_at(KILL, 100, once_in=tmp_path)), num_workers=1)
+    assert exact(batches) == exact(run(BufferedStream(120), num_workers=1)[0])
+
+
+@pytest.mark.parametrize("place", [10, 100])
+def test_stream_that_only_its_state_can_repeat_loses_nothing(tmp_path, place):
+    class Seeded(StatefulStream):
+        seed = None
+
         def share(self):
-            return [*range(10), *range(os.getpid(), os.getpid() + 10)]
+            self.seed = self.seed or time.time_ns()
+            return random.Random(self.seed).sample(range(120), 120)
 
-    _, messages, _ = run(Unrepeatable(0, signal_at(KILL, 9, once_in=tmp_path)), num_workers=1, batch_size=1)
-    assert any("got other data than the first time" in message for message in messages)
+        def state_dict(self):
+            return {"done": self.done, "seed": self.seed}
+
+        def load_state_dict(self, state):
+            self.start, self.seed = state["done"], state["seed"]
+
+    kill = signal_at(KILL, place, once_in=tmp_path)
+    dataset = Seeded(120, lambda _: kill(dataset.done))
+    batches, [_], _ = run(dataset, num_workers=1)
+    assert sorted(indices_of(batches)) == list(range(120))
+
+
+def test_map_style_dataset_keeps_its_state_dict_through_a_death(tmp_path):
+    class Counting(Calls):
+        count = 0
+
+        def __getitem__(self, index):
+            self.function(index)
+            self.count += 1
+            return self.count
+
+        def state_dict(self):
+            return {"count": self.count}
+
+        def load_state_dict(self, state):
+            self.count = state["count"]
+
+    batches, [_], _ = run(Counting(12, signal_at(KILL, 7, once_in=tmp_path)), num_workers=1)
+    assert torch.cat(batches).tolist() == list(range(1, 13))
 
 
 def crash_at_13(index):
@@ -176,18 +219,30 @@ def test_killed_fork_server_is_replaced():
         assert found + indices_of(batches) == list(range(50))
 
 
-def leaky(kind, length):
+def leaky(kind, length, bytes_per_sample=4 << 20):
     kept = []
-    return kind(length, lambda _: kept.append(b"x" * (4 << 20)))
+    return kind(length, lambda _: kept.append(b"x" * bytes_per_sample))
 
 
-@pytest.mark.parametrize("kind", [Drawing, StatefulStream])
+@pytest.mark.parametrize(
+    ("kind", "leak", "batch_size"), [(Drawing, 4 << 20, 3), (StatefulStream, 2 << 20, 1)]
+)
 @pytest.mark.parametrize("seeding", ["batch", "worker"])
-def test_growing_worker_is_recycled_and_nothing_changes(kind, seeding):
-    batches, [message], loader = run(leaky(kind, 90), max_worker_memory=70 << 20, seeding=seeding)
-    assert exact(batches) == exact(run(kind(90), seeding=seeding)[0])
+def test_growing_worker_is_recycled_and_nothing_changes(kind, leak, batch_size, seeding):
+    options = {"seeding": seeding, "batch_size": batch_size}
+    batches, [message], loader = run(leaky(kind, 120, leak), max_worker_memory=70 << 20, **options)
+    assert exact(batches) == exact(run(kind(120), **options)[0])
     assert "was recycled" in message
     assert (loader.stats()["recycles"] >= 3, loader.stats()["restarts"]) == (True, 0)
+
+
+@pytest.mark.parametrize("kind", [UnrepeatableStream, BufferedStream])
+def test_worker_is_not_recycled_if_that_would_lose_samples(kind):
+    batches, [message], loader = run(
+        leaky(kind, 50, 2 << 20), max_worker_memory=70 << 20, num_workers=1, batch_size=1
+    )
+    assert sorted(indices_of(batches)) == list(range(50))
+    assert ("It is not recycled" in message, loader.stats()["recycles"]) == (True, 0)
 
 
 def test_worker_that_a_thread_keeps_from_exiting_is_still_recycled():
@@ -241,12 +296,9 @@ def test_a_collection_in_a_worker_copies_none_of_the_trainers_objects():
     assert 10 * ours < torchs
 
 
-def test_it_warns_instead_where_recycling_does_not_help_or_costs_a_long_replay():
+def test_it_warns_instead_where_recycling_does_not_help():
     _, messages, loader = run(Drawing(30), max_worker_memory=1, num_workers=1)
     assert ("a fresh one would too" in messages[0], len(messages), loader.stats()["recycles"]) == (True, 1, 0)
-    impatient = {"worker_init_fn": lambda _: setattr(memory_guard, "_MAX_REPLAY_SECONDS", -1)}
-    _, [message], loader = run(leaky(Stream, 24), max_worker_memory=70 << 20, num_workers=1, **impatient)
-    assert ("would have to replay" in message, loader.stats()["recycles"]) == (True, 0)
 
 
 @pytest.fixture
@@ -320,11 +372,21 @@ def test_default_memory_limit_keeps_leaking_workers_within_the_cgroup(small_cgro
 
 
 @pytest.mark.parametrize(
-    "arguments", [["kills", "--count", "100"], ["soak", "--count", "10000"]], ids=" ".join
+    "command", ["endurance.py kills --count 100", "endurance.py soak --count 10000", "endings.py --count 14"]
 )
 @needs_linux("the /proc that the benchmarks read")
-def test_endurance_in_short(arguments):
+def test_endurance_in_short(command):
+    script, *arguments = command.split()
     result = subprocess.run(
-        [sys.executable, ROOT / "benchmarks/endurance.py", *arguments], capture_output=True, text=True
+        [sys.executable, ROOT / "benchmarks" / script, *arguments], capture_output=True, text=True
     )
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@needs_signals
+def test_out_of_memory_kill_under_slurm_says_how_the_job_will_be_marked(tmp_path, monkeypatch):
+    kills = iter(range(100))
+    monkeypatch.setattr(exit_causes, "out_of_memory_kills", lambda: next(kills))
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    _, [message], _ = run(Drawing(12, signal_at(KILL, 4, once_in=tmp_path)))
+    assert "Slurm will mark this job OUT_OF_MEMORY" in message

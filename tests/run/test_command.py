@@ -1,5 +1,6 @@
 """`onecopy run` and `onecopy.install()` as a way into other people's programs."""
 
+import os
 import pickle
 import signal
 import subprocess
@@ -42,7 +43,7 @@ def test_wrong_commands_are_explained(arguments, status, message):
     assert message in result.stderr
 
 
-def test_python_without_onecopy_runs_with_a_warning(tmp_path):
+def test_python_without_onecopy_runs_with_a_warning(tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
     result = run_onecopy("run", tmp_path / ("Scripts/python" if WINDOWS else "bin/python"), "-c", "print(1)")
     assert result.stdout == "1\n"
@@ -53,6 +54,10 @@ def test_python_without_onecopy_runs_with_a_warning(tmp_path):
     script.write_text(f"#!{tmp_path}/bin/python\n")
     script.chmod(0o700)
     assert "does not have onecopy" in run_onecopy("run", script).stderr
+    # It may activate another environment.
+    script.write_text("#!/bin/sh\n")
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    assert f"which matters if {script} trains in it" in run_onecopy("run", script).stderr
 
 
 def test_no_library_is_imported_and_the_users_sitecustomize_runs(tmp_path):

@@ -4,22 +4,35 @@ import ctypes
 import itertools
 import os
 import random
+import re
 import signal
 import time
 import warnings
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 import onecopy
-from children import in_child, run_hooked
-from onecopy._loader.trainer.hooked import journal
-from sample_datasets import Calls, Drawing, crash, indices_of, is_first_time, signal_at, sleep_for_ever_at
+from accelerators import ensure_accelerator
+from children import in_child, run_hooked, wait_until
+from onecopy._loader.trainer import journal
+from sample_datasets import (
+    Calls,
+    Drawing,
+    UnrepeatableStream,
+    crash,
+    indices_of,
+    is_first_time,
+    signal_at,
+    sleep_for_ever_at,
+)
 from systems import KILL, KILLED, WINDOWS, needs_fork, needs_signals
 
 module_generator = random.Random()
+both_loaders = pytest.mark.parametrize("make", [DataLoader, onecopy.DataLoader], ids=["torch", "onecopy"])
 
 
 def hooked(function, **settings):
@@ -58,7 +71,7 @@ def seed_generators(_):
     module_generator.seed(info.seed)
 
 
-@pytest.mark.parametrize("make", [DataLoader, onecopy.DataLoader], ids=["torch", "onecopy"])
+@both_loaders
 def test_generators_of_the_dataset_go_on_where_they_were(tmp_path, make):
     def epoch(hook):
         return list(make(OwnGenerators(20, hook), None, num_workers=2, worker_init_fn=seed_generators))
@@ -92,24 +105,93 @@ class Counting(IterableDataset):
         yield from ((self.epoch, index) for index in self.order)
 
 
+def outcome_of(function):
+    """What it returns, or why its stream could not go on."""
+    try:
+        return function()
+    except RuntimeError as error:
+        return re.search(
+            "cannot be replaced without losing or repeating samples: (.*?)\\.", f"{error} {error.__cause__}"
+        )[1]
+
+
+@both_loaders
 @pytest.mark.parametrize("budget", [journal._MAX_REPLAY_SECONDS, 0], ids=["read again", "only begun"])
-def test_stream_killed_between_epochs_keeps_what_earlier_ones_did(budget):
+def test_stream_killed_between_epochs_keeps_what_earlier_ones_did_or_raises(tmp_path, make, budget):
+    def note_pid(worker_id):
+        (tmp_path / str(worker_id)).write_text(str(os.getpid()))
+
     def epochs(kills):
         journal._MAX_REPLAY_SECONDS = budget
-        loader, found = DataLoader(Counting(), None, num_workers=2, persistent_workers=True), []
+        loader = make(Counting(), None, num_workers=2, persistent_workers=True, worker_init_fn=note_pid)
+        found = []
         for epoch in range(4):
             found.append(list(loader))
             if kills and epoch == 2:
-                os.kill(loader._iterator._workers[1].pid, KILL)
-                loader._iterator._workers[1].join()
+                os.kill(pid := int((tmp_path / "1").read_text()), KILL)
+                wait_until(lambda pid=pid: not psutil.pid_exists(pid))
         return found
 
-    found, said = hooked(lambda: epochs(True))
-    assert found == plain(lambda: epochs(False))
-    assert ("could not be checked" in said) == (budget == 0)
+    found, _ = hooked(lambda: outcome_of(lambda: epochs(True)))
+    if budget:
+        assert found == plain(lambda: epochs(False))
+    else:
+        assert "could not be checked" in found
 
 
-@pytest.mark.parametrize("make", [DataLoader, onecopy.DataLoader], ids=["torch", "onecopy"])
+class Queued(IterableDataset):
+    """Whatever a reader takes is gone."""
+
+    def __init__(self, folder, hook):
+        self.folder, self.hook = folder, hook
+
+    def __iter__(self):
+        for index in range(12):
+            if is_first_time(self.folder / f"taken {index}"):
+                self.hook(index)
+                yield index
+
+
+@both_loaders
+@pytest.mark.parametrize(("place", "batch_size", "pins"), [(1, 2, False), (5, 2, True), (11, 12, True)])
+def test_stream_that_cannot_be_read_twice_ends_in_an_error(tmp_path, make, place, batch_size, pins):
+    def epoch():
+        ensure_accelerator()
+        dataset = Queued(tmp_path, signal_at(KILL, place))
+        return list(make(dataset, batch_size, num_workers=1, pin_memory=pins))
+
+    assert re.search("got other data|could not be checked", hooked(lambda: outcome_of(epoch))[0])
+
+
+@both_loaders
+def test_stream_that_replays_differently_goes_on_only_if_told_to(tmp_path, make):
+    def epoch(name):
+        count = itertools.count()
+        kill = signal_at(KILL, 20, once_in=tmp_path / name)
+        (tmp_path / name).mkdir()
+        return len(list(make(UnrepeatableStream(40, lambda _: kill(next(count))), num_workers=1)))
+
+    assert "got other data" in hooked(lambda: outcome_of(lambda: epoch("a")))[0]
+    found, said = hooked(lambda: epoch("b"), on_replay_mismatch="continue")
+    assert (found, "Samples may be lost or repeated" in said) == (40, True)
+
+
+@both_loaders
+def test_map_style_recovery_that_differs_goes_on_and_says_so(tmp_path, make):
+    kill = signal_at(KILL, 5, once_in=tmp_path)
+    dataset = Calls(9, lambda index: kill(index) or (index, os.getpid()))
+    found, said = hooked(lambda: [index for index, _ in make(dataset, None, num_workers=1)])
+    assert (found, "No index is lost or repeated" in said) == (list(range(9)), True)
+
+
+def test_worker_of_a_stream_is_not_recycled():
+    kept = []
+    dataset = UnrepeatableStream(16, lambda _: kept.append(b"x" * (8 << 20)))
+    found, said = hooked(lambda: sorted(indices_of(DataLoader(dataset, num_workers=1))), recycle="80M")
+    assert (found, "It is not recycled: it reads a stream" in said) == (list(range(16)), True)
+
+
+@both_loaders
 @needs_fork
 def test_stream_over_a_file_that_was_opened_before_the_fork_is_read_again(tmp_path, make):
     class Lines(IterableDataset):
@@ -212,6 +294,6 @@ def test_summary_counts_restarts_and_says_whether_the_run_is_reproducible(tmp_pa
     """
     for source, verdict in {"seed": "yes", "clock": "no, because", "stream": "not known, because"}.items():
         (tmp_path / source).mkdir()
-        output, _ = run_hooked(code, tmp_path / source, source)
+        output, _ = run_hooked(code, tmp_path / source, source, flags=["--on-replay-mismatch", "continue"])
         assert "1 after a death" in output
         assert f"reproducible: {verdict}" in output

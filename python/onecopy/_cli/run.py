@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     import argparse
     from typing import Any
 
+_FLAGS_WITH_VALUES = "--cache-pixels", "--without", "--recycle", "--stall-timeout", "--on-replay-mismatch"
+
 
 def add_parser(parsers: Any) -> None:
     import argparse
@@ -55,6 +57,11 @@ def add_parser(parsers: Any) -> None:
     parser.add_argument(
         "--stall-timeout", metavar="SECONDS", help="replace a worker that makes no progress for that long"
     )
+    parser.add_argument(
+        "--on-replay-mismatch",
+        metavar="raise|continue",
+        help="if a dead worker's stream cannot be replayed: raise (default), or go on and risk samples",
+    )
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND...")
     parser.set_defaults(run=run)
 
@@ -66,7 +73,7 @@ def with_cache_size(arguments: list[str]) -> list[str]:
         flag, following = arguments[at : at + 2]
         if flag == "--cache-pixels" and following != "auto" and not following[:1].isdigit():
             return [*arguments[:at], "--cache-pixels=auto", *arguments[at + 1 :]]
-        at += 2 if flag in ("--cache-pixels", "--without", "--recycle", "--stall-timeout") else 1
+        at += 2 if flag in _FLAGS_WITH_VALUES else 1
     return arguments
 
 
@@ -75,6 +82,7 @@ def run(options: argparse.Namespace) -> None:
     settings.choose_fast(options.fast, options.cache_pixels, options.reduced_decoding, flags)
     parts = checked_parts(",".join(options.without))
     settings.choose(options.quiet, options.recycle, options.stall_timeout, ("--recycle", "--stall-timeout"))
+    settings.choose_on_replay_mismatch(options.on_replay_mismatch, "--on-replay-mismatch")
     command = options.command
     if command[:1] == ["--"]:
         command = command[1:]
@@ -90,7 +98,9 @@ def _warn_if_python_lacks_us(name: str) -> None:
         return
     from onecopy._errors import warn
 
-    warn(f"{python} does not have onecopy, so it will run without. Install onecopy in its environment.")
+    # A script or a launcher may well activate another environment.
+    outcome = "so it will run without" if python == program else f"which matters if {name} trains in it"
+    warn(f"{python} does not have onecopy, {outcome}. Install onecopy in the environment that trains.")
 
 
 def exec_command(command: list[str], without: list[str]) -> None:

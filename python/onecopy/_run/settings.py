@@ -9,6 +9,7 @@ from onecopy._environment import FAST, QUIET, RUN, is_fast, is_on, run_name
 
 RECYCLE = "ONECOPY_RECYCLE"
 STALL_TIMEOUT = "ONECOPY_STALL_TIMEOUT"
+ON_REPLAY_MISMATCH = "ONECOPY_ON_REPLAY_MISMATCH"
 CACHE_PIXELS = "ONECOPY_CACHE_PIXELS"
 REDUCED_DECODING = "ONECOPY_REDUCED_DECODING"
 
@@ -76,6 +77,18 @@ def choose(
     os.environ.update(chosen)
 
 
+def _replay_choice_in(text: str, name: str) -> str:
+    from onecopy._errors import checked_choice
+
+    return checked_choice(name, text, "raise", "continue")
+
+
+def choose_on_replay_mismatch(choice: str | None, name: str) -> None:
+    """None keeps the setting as it is. `name` is what the caller knows it as."""
+    if choice is not None:
+        os.environ[ON_REPLAY_MISMATCH] = _replay_choice_in(choice, name)
+
+
 def _cache_size(text: str, name: str) -> bool | int:
     from onecopy._errors import checked_size
 
@@ -119,6 +132,8 @@ def check_inherited() -> None:
     _bytes_in(os.environ.get(RECYCLE) or "auto", RECYCLE)
     if text := os.environ.get(STALL_TIMEOUT):
         _seconds_in(text, STALL_TIMEOUT)
+    if text := os.environ.get(ON_REPLAY_MISMATCH):
+        _replay_choice_in(text, ON_REPLAY_MISMATCH)
 
 
 def _ignore(error: ValueError) -> None:
@@ -144,3 +159,13 @@ def stall_timeout() -> float | None:
     except ValueError as error:
         _ignore(error)
         return None
+
+
+def goes_on_after_replay_mismatch(option: str | None = None) -> bool:
+    """Whether a stream goes on although its replay differs. A loader's own option comes first."""
+    try:
+        text = option or os.environ.get(ON_REPLAY_MISMATCH) or "raise"
+        return _replay_choice_in(text, ON_REPLAY_MISMATCH) == "continue"
+    except ValueError as error:
+        _ignore(error)
+        return False

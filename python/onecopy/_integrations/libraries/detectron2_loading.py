@@ -86,7 +86,7 @@ def hook_common(library: Any) -> None:
         # Not inside another dataset or a subclass's __iter__, which may hold samples back.
         is_outermost = worker is not None and worker.dataset is self
         if is_outermost and type(self).__iter__ is iterate:
-            from onecopy._loader.worker.hooked import register_stream_position
+            from onecopy._loader.worker import register_stream_position
 
             register_stream_position(stream.state_dict, stream.load_state_dict)
         return stream

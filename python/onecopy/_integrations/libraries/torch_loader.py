@@ -25,8 +25,10 @@ _STOCK_CONTEXTS = [
 
 
 def _name_of(loader: Any) -> str:
-    package = type(loader).__module__.partition(".")[0]
-    return type(loader).__name__ if package == "__main__" else f"{package}'s {type(loader).__name__}"
+    module, name = type(loader).__module__, type(loader).__name__
+    if module.startswith(("torch.", "torchdata.")):
+        return f"{module.partition('.')[0]}'s {name}"
+    return name if module == "__main__" else f"{module}.{name}"
 
 
 def _objection(given: Any, frame: types.FrameType) -> str | None:

@@ -17,7 +17,7 @@ class _RecordingRandomModule:
         data = sys.modules.get("torch.utils.data")  # WebDataset works without torch too
         if data is None or data.get_worker_info() is None:
             return random.Random(seed)
-        from onecopy._loader.worker.hooked import recorded_seed
+        from onecopy._loader.worker import recorded_seed
 
         return random.Random(recorded_seed(os.urandom(32) if seed is None else seed))
 

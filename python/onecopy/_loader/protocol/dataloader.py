@@ -1,12 +1,16 @@
 """What onecopy.DataLoader and its workers tell each other."""
 
 import enum
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from onecopy._loader.protocol.messages import MemoryPolicy
 from onecopy._loader.rng import GeneratorStates
+
+# A stream's state_dict may leave something out, such as a shuffle buffer. So a new worker starts from a
+# snapshot that is this many batches old, and must give those batches again.
+CHECKED_BATCHES = 16
 
 
 @dataclass(frozen=True)
@@ -22,13 +26,10 @@ class LoaderJob:
     drop_last: bool
     num_workers: int
     seeds_batches: bool
+    is_seeding_chosen: bool  # by the user
     skips_errors: bool
     snapshot_every: int
     shares_records: bool
-
-    @property
-    def is_sole_stream(self) -> bool:
-        return self.is_stream and self.num_workers == 1
 
     def parts(self) -> dict[str, object]:
         return {"dataset": self.dataset, "collate_fn": self.collate_fn, "worker_init_fn": self.worker_init_fn}
@@ -45,51 +46,57 @@ class Epoch:
 
 
 class ResumePoint(NamedTuple):
-    """How far one worker's copy of the dataset has come: restore the snapshot, replay the rest."""
+    """How far one worker's copy of the dataset has come: restore the snapshot, and replay the rest.
+
+    A map-style dataset has only a snapshot. Pickles hold the first five fields by their position.
+    """
 
     steps: int = 0
     snapshot: bytes | None = None
     snapshot_steps: int = 0
     is_finished: bool = False
-    fingerprint: int | None = None  # of the last batch, to check a replay by
+    checksum: int | None = None  # of all the batches so far. Checkpoints of onecopy 0.1 have none
+    snapshot_checksum: int = 0  # of the batches before the snapshot
+    start: bytes | None = None  # the snapshot of step 0, which holds only the random state
+    snapshot_states: GeneratorStates | None = None  # of the dataset's own generators. No checkpoint has them
+
+    @property
+    def has_proven_snapshot(self) -> bool:
+        """Whether enough batches have followed a snapshot of the `state_dict` to check it by."""
+        return self.snapshot_steps > 0 and self.steps - self.snapshot_steps >= CHECKED_BATCHES
+
+    def at_snapshot(self) -> "ResumePoint":
+        return self._replace(steps=self.snapshot_steps, is_finished=False, checksum=self.snapshot_checksum)
+
+    def at_start(self) -> "ResumePoint":
+        return ResumePoint(snapshot=self.start, checksum=0, start=self.start)
 
 
-@dataclass(frozen=True)
-class BeginEpoch:
-    """Starts an epoch in a worker, or puts a replacement where its predecessor was."""
+class BeginEpoch(NamedTuple):
+    """A worker opens the dataset for this epoch, at the point's snapshot."""
 
-    worker_id: int
     epoch: Epoch
     point: ResumePoint
-    memory: MemoryPolicy
-    states: GeneratorStates  # a predecessor's
 
 
 class BatchRequest(NamedTuple):
-    request_id: int
     position: int  # of the batch in the epoch
     indices: bytes  # pickled
     probe: tuple[int, ...]  # offsets in the batch to load singly first, to find one that kills the worker
     excluded: dict[int, str]  # offsets known to kill it, and how
 
+    def to_bytes(self) -> bytes:
+        return pickle.dumps(tuple(self))  # a class in a pickle costs a lookup at both ends
 
-LoaderRequest = BeginEpoch | BatchRequest
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "BatchRequest":
+        return cls(*pickle.loads(content))
 
 
 class OutcomeKind(enum.IntEnum):
     BATCH = 0
     ERROR = 1
     END = 2
-
-
-class BatchReply(NamedTuple):
-    """Goes with a batch."""
-
-    request_id: int
-    kind: OutcomeKind
-    skipped: list[str]
-    point: ResumePoint | None
-    states: GeneratorStates  # those that the batch changed
 
 
 @dataclass(slots=True)
@@ -99,3 +106,4 @@ class Outcome:
     skipped: list[str] = field(default_factory=list)
     point: ResumePoint | None = None
     origin: str = ""  # which sample an error is about
+    fingerprint: int | None = None  # in a stream

@@ -14,6 +14,10 @@ class Job(Protocol):
     def shares_records(self) -> bool:
         """Whether workers may get something else in the place of a big list."""
 
+    @property
+    def is_stream(self) -> bool:
+        """Whether the dataset is iterable."""
+
     def parts(self) -> dict[str, object]:
         """The user's objects in it. Their names begin the paths in messages."""
 
@@ -66,22 +70,24 @@ class PlannedExit(NamedTuple):
     """The worker exits between batches, to be replaced."""
 
     reason: str  # completes "a worker ...". Empty unless it exits to free memory
+    stands_by: bool = False  # it waits, and goes on if its replacement cannot
 
 
-class EpochBegan(NamedTuple):
-    """Comes before an epoch's first batch."""
+class WorkerReady(NamedTuple):
+    """A worker that has nothing to replay sends this before its first answer."""
 
-    states: GeneratorStates  # those that have changed
+    states: GeneratorStates
 
 
 class ReplayResult(enum.Enum):
-    """Whether a replacement under `onecopy run` made the same batches as its predecessor."""
+    """Whether a replacement made the same batches as its predecessor."""
 
     SAME = "same"
     OTHER_BATCH = "other batch"
     OTHER_STREAM = "other stream"
     UNCHECKED = "unchecked"
+    FAILED = "failed"  # it raised an exception, with which it now answers every request
 
 
 # All that a worker sends besides batches.
-WorkerEvent = Notice | PlannedExit | EpochBegan | ReplayResult
+WorkerEvent = Notice | PlannedExit | WorkerReady | ReplayResult

@@ -180,6 +180,14 @@ class GeneratorTracker:
     def _look(self) -> None:
         self._generators = {**self._globals, **own_generators(self._roots)}
 
+    def own_states(self) -> GeneratorStates:
+        """Returns the present states of the dataset's own generators."""
+        if self._calls < 3:
+            self._look()
+        return {
+            path: generator_state(each) for path, each in self._generators.items() if path not in _GLOBALS
+        }
+
     def changes(self) -> GeneratorStates:
         self._calls += 1
         if self._calls in (1, 2) or self._calls % 256 == 0:

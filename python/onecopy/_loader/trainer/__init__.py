@@ -1,21 +1,22 @@
-"""How the trainer starts workers and notices their end, for either kind of loader."""
+"""How the trainer starts, supervises and replaces workers, for either kind of loader."""
 
-from onecopy._loader.trainer.exit_causes import ExitCause, ExitClassifier, charge_retry, recycling_notice
+from onecopy._loader.trainer.exit_causes import ExitCause
 from onecopy._loader.trainer.group import POLL_SECONDS, WorkerGroup, identity_of
-from onecopy._loader.trainer.stalls import EXIT_SECONDS, StallWatch
-from onecopy._loader.trainer.warnings import warn_once
-from onecopy._loader.trainer.worker_link import WorkerLink
+from onecopy._loader.trainer.journal import Journal
+from onecopy._loader.trainer.reports import Reports, stream_problem
+from onecopy._loader.trainer.stalls import EXIT_SECONDS
+from onecopy._loader.trainer.supervisor import Supervisor, SupervisorOptions, WorkerSlot
 
 __all__ = [
     "EXIT_SECONDS",
     "POLL_SECONDS",
     "ExitCause",
-    "ExitClassifier",
-    "StallWatch",
+    "Journal",
+    "Reports",
+    "Supervisor",
+    "SupervisorOptions",
     "WorkerGroup",
-    "WorkerLink",
-    "charge_retry",
+    "WorkerSlot",
     "identity_of",
-    "recycling_notice",
-    "warn_once",
+    "stream_problem",
 ]

@@ -1,5 +1,6 @@
 """Why a worker ended, and how often it may do so before the loader gives up."""
 
+import os
 import signal
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from onecopy._sizes import format_size
 # from outside may be chance, and says little.
 _CRASH_COST, _OUTSIDE_COST = 10, 1
 _RETRY_BUDGET_WITHOUT_PROGRESS = 30
+_SLURM_REMARK = "Slurm will mark this job OUT_OF_MEMORY for that kill, even if it runs to its end."
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class ExitCause:
     is_out_of_memory: bool = False
     stack: str = ""
     advice: str = "Try num_workers=0 to see the fault in this process."
+    remark: str = ""  # for a death that the job survives
 
 
 class ExitClassifier:
@@ -36,7 +39,8 @@ class ExitClassifier:
             self._kills_explained += 1
             last = f"; it last had {format_size(private_memory)} of its own" if private_memory else ""
             description = f"was killed by the out-of-memory killer ({tightest_budget()}{last})"
-            return ExitCause(description, _CRASH_COST, is_out_of_memory=True)
+            remark = _SLURM_REMARK if "SLURM_JOB_ID" in os.environ else ""
+            return ExitCause(description, _CRASH_COST, is_out_of_memory=True, remark=remark)
         name = next((known.name for known in signal.Signals if known == -exit_code), f"signal {-exit_code}")
         is_outside = name in ("SIGKILL", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
         return ExitCause(f"was killed by {name}", _OUTSIDE_COST if is_outside else _CRASH_COST, stack=stack)
@@ -56,10 +60,3 @@ def charge_retry(spent: int, cause: ExitCause, who: str, work: str) -> int:
         message = f"{who} keeps dying while {work}. The last one {cause.description}. {cause.advice}"
         raise LoaderError(f"{message}\n{cause.stack}".strip())
     return spent
-
-
-def recycling_notice(reason: str) -> str:
-    return (
-        f"a worker {reason}, and was recycled. What the dataset and its transforms had gathered in it is "
-        "lost. Further ones are only counted."
-    )

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Sequence
 from multiprocessing.process import BaseProcess
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 from onecopy._errors import LoaderError
 from onecopy._loader.protocol import ForkFailed, Job, WorkerEnded, WorkerStarted
@@ -21,9 +21,6 @@ from onecopy._os.processes import FORKS_AFTER_IMPORTS, KILL
 
 POLL_SECONDS = 0.1
 
-_Request = TypeVar("_Request")
-_Reply = TypeVar("_Reply")
-
 
 def identity_of(process: Any) -> BaseProcess:
     """A copy of a multiprocessing.Process with its name and settings alone, which pickles."""
@@ -35,15 +32,15 @@ def identity_of(process: Any) -> BaseProcess:
     return cast(BaseProcess, bare)
 
 
-class WorkerGroup(Generic[_Request, _Reply]):
+class WorkerGroup:
     def __init__(self, main: WorkerMain, job: Job | SpawnPayload, start_method: str) -> None:
         self._main, self._job, self._start_method = main, job, start_method
         self._fork_server: ForkServerLink | Spawner | None = None
-        self._links: dict[int, WorkerLink[_Request, _Reply]] = {}
+        self._links: dict[int, WorkerLink] = {}
         self._tokens = itertools.count()
         self._owner_pid = os.getpid()
         self._is_closed = False
-        self.fork_server_exit_code: int | None = None  # of the latest that ended by itself
+        self._has_fork_server_died = False
 
     @property
     def is_usable(self) -> bool:
@@ -55,13 +52,13 @@ class WorkerGroup(Generic[_Request, _Reply]):
             return Spawner(self._main, self._job)
         return ForkServerLink(self._main, self._job, self._start_method)
 
-    def start(self, identity: BaseProcess) -> WorkerLink[_Request, _Reply]:
+    def start(self, identity: BaseProcess) -> WorkerLink:
         self._fork_server = self._fork_server or self._new_parent()
-        link: WorkerLink[_Request, _Reply] = WorkerLink(self._fork_server, next(self._tokens), identity)
+        link = WorkerLink(self._fork_server, next(self._tokens), identity)
         self._links[link.token] = link
         return link
 
-    def remove(self, link: WorkerLink[_Request, _Reply]) -> None:
+    def remove(self, link: WorkerLink) -> None:
         link.signal(KILL)
         del self._links[link.token]
         link.close()
@@ -99,17 +96,22 @@ class WorkerGroup(Generic[_Request, _Reply]):
                     link.exit_code = event.exit_code
         if self._fork_server.control.is_at_end:
             fork_server, self._fork_server = self._fork_server, None
-            self.fork_server_exit_code = fork_server.stop(has_workers=False)
+            exit_code, self._has_fork_server_died = fork_server.stop(has_workers=False), True
             for link in self._links.values():
                 if link.exit_code is None:
-                    link.exit_code = -KILL  # they die with it
+                    link.exit_code, link.fork_server_exit_code = -KILL, exit_code  # they die with it
+
+    def take_news_of_fork_server(self) -> bool:
+        """Returns True once for each death of the fork server."""
+        has_died, self._has_fork_server_died = self._has_fork_server_died, False
+        return has_died
 
     def wait_for_events(self, seconds: float) -> None:
         if self._fork_server:
             self._fork_server.control.wait(seconds)
             self.read_events()
 
-    def _running(self) -> list[WorkerLink[_Request, _Reply]]:
+    def _running(self) -> list[WorkerLink]:
         return [link for link in self._links.values() if link.pid and link.exit_code is None]
 
     def close(self, grace_seconds: float = 0.0) -> None:

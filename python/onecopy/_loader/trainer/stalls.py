@@ -1,7 +1,6 @@
 """Notices workers that have a batch to make and make no progress."""
 
 from collections.abc import Callable
-from typing import Any
 
 from onecopy._errors import warn
 from onecopy._loader.trainer.exit_causes import stall_cause
@@ -21,7 +20,7 @@ class StallWatch:
     def __init__(self, stall_timeout: float | None, *, forks: bool) -> None:
         self._timeout, self._forks = stall_timeout, forks
 
-    def check(self, link: WorkerLink[Any, Any], describe: Callable[[], str]) -> None:
+    def check(self, link: WorkerLink, describe: Callable[[], str]) -> None:
         if not link.pid or link.stall or link.exit_code is not None:
             return
         seconds, limit = link.seconds_without_progress(), self._timeout

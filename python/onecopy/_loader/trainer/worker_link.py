@@ -3,16 +3,17 @@
 import socket
 import time
 from multiprocessing.process import BaseProcess
-from typing import Generic, TypeVar
 
 from onecopy._loader.protocol import (
-    EpochBegan,
+    ItemReply,
     Notice,
     PlannedExit,
     ReplayResult,
     SignalWorker,
     StartWorker,
     WorkerEvent,
+    WorkerReady,
+    WorkerRequest,
 )
 from onecopy._loader.trainer.exit_causes import ExitCause
 from onecopy._loader.trainer.fork_server_link import ForkServerLink
@@ -34,19 +35,17 @@ from onecopy._os.processes import KILL, STACK_DUMP_SIGNAL
 # A longer pause between two looks at a worker is the trainer's own: a step, or a suspended job.
 _LONGEST_LOOK_SECONDS = 0.5
 
-_Request = TypeVar("_Request")
-_Reply = TypeVar("_Reply")
 
-
-class WorkerLink(Generic[_Request, _Reply]):
+class WorkerLink:
     def __init__(self, parent: ForkServerLink | Spawner, token: int, process: BaseProcess) -> None:
         self._parent, self.token = parent, token
-        self.channel: Channel[_Request | ReleasedSlabs, WorkerEvent | BatchMessage]
+        self.channel: Channel[WorkerRequest | ReleasedSlabs, WorkerEvent | BatchMessage]
         self.channel, theirs = Channel.pair()
         self.status = StatusPage()
         self._slabs = SlabReader()
         self.pid: int | None = None
         self.exit_code: int | None = None
+        self.fork_server_exit_code: int | None = None  # set if it died with its fork server
         self.planned_exit: PlannedExit | None = None  # set if it ends of its own accord
         self.stall: ExitCause | None = None  # set once it is killed for one
         self.was_reported = False
@@ -57,7 +56,7 @@ class WorkerLink(Generic[_Request, _Reply]):
         finally:
             socket.close(theirs)
 
-    def post(self, *messages: _Request) -> None:
+    def post(self, *messages: WorkerRequest) -> None:
         """The slabs that have come back go with them."""
         self._slabs.on_release = None
         if released := self._slabs.released():
@@ -74,7 +73,7 @@ class WorkerLink(Generic[_Request, _Reply]):
         self._slabs.on_release = self._release_slabs
         self._release_slabs()
 
-    def receive(self) -> ReceivedBatch[_Reply] | Notice | EpochBegan | ReplayResult | None:
+    def receive(self) -> ReceivedBatch[ItemReply] | Notice | WorkerReady | ReplayResult | None:
         """The next message. None if no whole one is there."""
         while received := self.channel.receive(wait=False):
             message, descriptors = received

@@ -37,7 +37,7 @@ from onecopy._os.polling import Poller, WakeUp
 from onecopy._run import at_exit
 
 # What a worker runs. Its first argument gives the job, and may raise.
-WorkerMain = Callable[[Callable[[], Any], TrainerLink[Any, Any]], None]
+WorkerMain = Callable[[Callable[[], Any], TrainerLink], None]
 
 
 class ForkServerSetup(NamedTuple):

@@ -7,13 +7,12 @@ limit, this is the last step before the kernel's kill, and goes by the memory th
 import time
 
 from onecopy import _core
-from onecopy._loader.protocol import MemoryPolicy, PlannedExit
+from onecopy._loader.protocol import MemoryPolicy
 from onecopy._loader.transport import MEMORY, StatusCells
 from onecopy._os.memory import Budget, faulted_bytes, peak_resident_bytes, private_memory, tightest_budget
 from onecopy._os.resources import local_ranks
 from onecopy._sizes import format_size
 
-_MAX_REPLAY_SECONDS = 5.0
 _MIN_GROWTH = 16 << 20
 
 
@@ -48,6 +47,7 @@ class MemoryGuard:
         self._looking_due = 0.0
         self._bound_to_look_at = 0
         self._left_when_measured: int | None = None
+        self._is_stopped = False
         self.warning: str | None = None
 
     def _measure(self) -> int:
@@ -75,21 +75,19 @@ class MemoryGuard:
             return budget
         return None
 
-    def _under_pressure(self, is_needed: bool) -> PlannedExit | None:
+    def _under_pressure(self, objection: str | None) -> str | None:
         if time.monotonic() >= self._measuring_due:
             self._measure()
-        if is_needed or (budget := self._short_budget()) is None:
+        if objection or (budget := self._short_budget()) is None:
             return None
         _core.return_freed_memory()
         growth = self._measure() - (self._first or 0)
         left = tightest_budget().left
         if left >= _reserve(budget) or growth < max(_MIN_GROWTH, left // self._workers):
             return None
-        return PlannedExit(
-            f"had grown by {format_size(growth)} when only {format_size(left)} were left ({budget})"
-        )
+        return f"had grown by {format_size(growth)} when only {format_size(left)} were left ({budget})"
 
-    def _past_limit(self, limit: int, replay_seconds: float, is_needed: bool) -> PlannedExit | None:
+    def _past_limit(self, limit: int, objection: str | None) -> str | None:
         at_most = self._measured + _growth_bound() - self._bound_at_measuring
         if (time.monotonic() < self._measuring_due and at_most <= limit) or self._measure() <= limit:
             return None
@@ -102,21 +100,23 @@ class MemoryGuard:
                 "it needed that for its first batch, so a fresh one would too. Use fewer workers, or raise "
                 "the limit"
             )
-        elif replay_seconds > _MAX_REPLAY_SECONDS:
-            objection = f"a fresh one would have to replay {replay_seconds:.0f} s of its stream"
-        elif is_needed:
-            objection = "it has sent tensors in CUDA or shared memory, which may still need it"
-        else:
-            return PlannedExit(f"grew to {excess}")
+        if not objection:
+            return f"grew to {excess}"
         self.warning = f"a worker has {excess}. It is not recycled: {objection}."
         self._limit = 2 * self._measured
         return None
 
-    def reason_to_exit(self, replay_seconds: float, *, is_needed: bool) -> PlannedExit | None:
-        """Call after each batch. Where recycling is not the answer, this sets `warning` instead."""
+    def stop_recycling(self) -> None:
+        self._is_stopped = True
+
+    def reason_to_exit(self, objection: str | None) -> str | None:
+        """Completes "a worker ...", if this one should be recycled. Call it after each batch.
+
+        `objection` says why it must not be. Past the user's limit, that sets `warning` instead.
+        """
         self._batches += 1
         if self._batches == 1:
             self._faulted_at_first = faulted_bytes()
-        if self._limit:
-            return self._past_limit(self._limit, replay_seconds, is_needed)
-        return self._under_pressure(is_needed)
+        if self._is_stopped:
+            return None
+        return self._past_limit(self._limit, objection) if self._limit else self._under_pressure(objection)

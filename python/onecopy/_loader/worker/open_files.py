@@ -32,7 +32,7 @@ def rewind_files(saved: _Positions) -> None:
 
 
 def give_own_positions(roots: dict[str, object]) -> None:
-    """In a worker."""
+    """Gives this worker its own offset in each inherited file."""
     for file, position in file_positions(roots):
         with contextlib.suppress(OSError), reopen_for_reading(file.fileno()) as own:
             own.seek(position)

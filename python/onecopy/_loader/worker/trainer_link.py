@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, overload
 
 import torch
 from torch._utils import ExceptionWrapper
@@ -14,7 +14,7 @@ from torch.utils.data._utils import collate
 
 from onecopy import _core
 from onecopy._errors import ArgumentTypeError
-from onecopy._loader.protocol import WorkerEvent
+from onecopy._loader.protocol import ItemReply, WorkerEvent, WorkerRequest
 from onecopy._loader.transport import (
     BatchMessage,
     Channel,
@@ -34,10 +34,6 @@ _KEPT_FREE_MEMORY = 512 << 20
 _IDLE_SECONDS = 0.005
 
 
-_Request = TypeVar("_Request")
-_Reply = TypeVar("_Reply")
-
-
 def unsendable_error(cause: Exception, origin: str, worker_id: int) -> ExceptionWrapper:
     """torch would print the cause, and wait for that batch for ever."""
     error = ArgumentTypeError(
@@ -47,7 +43,7 @@ def unsendable_error(cause: Exception, origin: str, worker_id: int) -> Exception
     return ExceptionWrapper((type(error), error, None), f"in DataLoader worker process {worker_id}")
 
 
-class TrainerLink(Generic[_Request, _Reply]):
+class TrainerLink:
     def __init__(
         self,
         socket: int,
@@ -56,12 +52,12 @@ class TrainerLink(Generic[_Request, _Reply]):
         after_batch: Callable[[], None] | None,
     ) -> None:
         self._signal_mask = signal_mask
-        self._channel: Channel[WorkerEvent | BatchMessage, _Request | ReleasedSlabs] = Channel(socket)
+        self._channel: Channel[WorkerEvent | BatchMessage, WorkerRequest | ReleasedSlabs] = Channel(socket)
         self.status = StatusPage(status_file)
         self.cells = self.status.cells
         self._after_batch = after_batch
         self._slabs = SlabWriter(self._read_all)
-        self._inbox: collections.deque[_Request] = collections.deque()
+        self._inbox: collections.deque[WorkerRequest] = collections.deque()
         self._has_memory_to_free = False
         self.is_needed = False  # by batches that refer to this process
         self.status.take_stack_dumps()
@@ -102,10 +98,10 @@ class TrainerLink(Generic[_Request, _Reply]):
                 self._inbox.append(message)
 
     @overload
-    def receive(self) -> _Request: ...
+    def receive(self) -> WorkerRequest: ...
     @overload
-    def receive(self, timeout: float | None) -> _Request | None: ...
-    def receive(self, timeout: float | None = None) -> _Request | None:
+    def receive(self, timeout: float | None) -> WorkerRequest | None: ...
+    def receive(self, timeout: float | None = None) -> WorkerRequest | None:
         """None if nothing came in that time. Raises ConnectionError once the trainer has hung up."""
         deadline = time.monotonic() + (timeout or 0)
         while True:
@@ -125,7 +121,7 @@ class TrainerLink(Generic[_Request, _Reply]):
     def send(self, message: WorkerEvent) -> None:
         self._channel.send(message)
 
-    def send_batch(self, encoded: EncodedBatch, reply: _Reply) -> None:
+    def send_batch(self, encoded: EncodedBatch, reply: ItemReply) -> None:
         send_batch(self._channel, self._slabs, encoded, reply)
         self.is_needed |= encoded.needs_sender
         self._has_memory_to_free = True

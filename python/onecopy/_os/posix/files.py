@@ -57,7 +57,7 @@ def open_without_blocking(path: Path) -> int:
 def is_broken_pipe(descriptor: int) -> bool:
     """Writing to a pipe that nobody reads raises SIGPIPE, which a program may have left fatal."""
     poll = select.poll()
-    poll.register(descriptor, 0)
+    poll.register(descriptor, select.POLLOUT)  # macOS watches nothing if it is asked for no event
     return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(0))
 
 

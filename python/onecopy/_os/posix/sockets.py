@@ -30,6 +30,10 @@ class TooManyDescriptors(Exception):
     """This user has too many under way. Nothing was sent."""
 
 
+def _out_of_descriptors() -> OSError:
+    return OSError(errno.EMFILE, "Too many open files to receive a batch; raise `ulimit -n`")
+
+
 def socket_pair() -> tuple[int, int]:
     ours, theirs = socket.socketpair()
     if not IS_LINUX:  # macOS gives 8 KiB
@@ -82,13 +86,17 @@ class LocalSocket:
             return None
         except ConnectionError:
             return b""
+        except OSError as error:
+            if error.errno == errno.EMSGSIZE:  # macOS's way to say it
+                raise _out_of_descriptors() from None
+            raise
         for _, _, numbers in rights:
             for descriptor in array.array("i", numbers):
                 if not _CLOSE_ON_EXEC:
                     os.set_inheritable(descriptor, False)
                 descriptors.append(off_standard_streams(descriptor))
         if result & _TRUNCATED:
-            raise OSError(errno.EMFILE, "Too many open files to receive a batch; raise `ulimit -n`")
+            raise _out_of_descriptors()
         return data
 
     def finish_sending(self) -> None:

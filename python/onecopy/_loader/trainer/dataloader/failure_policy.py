@@ -40,15 +40,6 @@ class MemoryPressure:
         return False
 
 
-def describe_work(job: LoaderJob, task: Task | None, phase: int, offset: int) -> str:
-    """Completes "the worker was ..."."""
-    if task is None or phase not in (Phase.LOADING, Phase.PROBING):
-        return "idle" if phase == Phase.IDLE else "starting"
-    if job.is_stream:
-        return "reading its stream"
-    return f"loading {describe_samples(pickle.loads(task.indices), job.is_batched, offset)}"
-
-
 def plan_retry(job: LoaderJob, task: Task, cause: ExitCause, phase: int, offset: int) -> str | None:
     """Count a death during `task`, and plan its next attempt. Returns a message if there is to be none.
 

@@ -15,10 +15,10 @@ from torch.utils.data import BatchSampler, DataLoader
 from onecopy._errors import warn
 from onecopy._loader import rng
 from onecopy._loader.trainer.dataloader import other_ranks
-from onecopy._loader.trainer.dataloader.progress import Progress
+from onecopy._loader.trainer.dataloader.progress import Progress, ResumeMismatch
 from onecopy._loader.trainer.dataloader.task import Task
 from onecopy._loader.transport import dumps
-from onecopy._loader.worker.dataloader import datapipes, is_stateful, restore_state, state_of
+from onecopy._loader.worker.dataloader import datapipes, fingerprint_of, is_stateful, restore_state, state_of
 
 _MAX_SUBSTITUTES = 64
 
@@ -40,14 +40,14 @@ def _generators(loader: DataLoader[Any]) -> dict[str, torch.Generator]:
     return {name: generator for name, generator in found.items() if isinstance(generator, torch.Generator)}
 
 
-def leading_indices(task: Task) -> list[int] | None:
-    """A few of the task's indices, if they are integers: Python's, NumPy's or torch's."""
+def leading_indices(task: Task) -> list[int]:
+    """Returns a few of the task's indices if they are integers of any library, and else their fingerprint."""
     indices = pickle.loads(task.indices)
     is_many = isinstance(indices, list | tuple) or getattr(indices, "ndim", 0) > 0
     try:
         return list(map(operator.index, indices[:8] if is_many else [indices]))
     except TypeError:
-        return None
+        return [fingerprint_of(indices)]
 
 
 class IndexStream:
@@ -59,13 +59,30 @@ class IndexStream:
         self._progress = progress
         self._sampler: Any = loader._index_sampler
         # torch's BatchSampler would hide the state of the sampler and iterator inside it.
-        self._batcher = None
+        self._batcher: BatchSampler | None = None
         if type(self._sampler) is BatchSampler and is_stateful(self._sampler.sampler):
-            self._batcher, self._sampler = self._sampler, self._sampler.sampler
+            self._make_batches_here()
         self._peeked: collections.deque[Task] = collections.deque()
         self._position = 0
         self._is_fresh = True
-        self._alike_warning = ""
+        self._is_seeded_apart = False
+        self._has_sampler_drawn = False
+
+    def _make_batches_here(self) -> None:
+        if self._batcher is None:
+            self._batcher, self._sampler = self._sampler, self._sampler.sampler
+
+    def _generator_states(self) -> object:
+        own = [rng.generator_state(each) for name, each in self._generators.items() if name != "loader"]
+        return rng.to_plain(rng.capture()), own
+
+    @contextlib.contextmanager
+    def _noting_draws(self) -> Iterator[None]:
+        """Notes whether the sampler uses random numbers that are another rank's."""
+        before = self._generator_states() if self._is_seeded_apart else None
+        yield
+        if before is not None and before != self._generator_states():
+            self._has_sampler_drawn = True
 
     def record_random_states(self) -> None:
         states: dict[str, Any] = {"global": rng.to_plain(rng.capture())}
@@ -86,7 +103,8 @@ class IndexStream:
         progress, generator = self._progress, self._generator
         for step in progress.opening:
             if step == "iterate" and iterates and not self._batcher:
-                self._iterator: Iterator[Any] = iter(self._sampler)
+                with self._noting_draws():
+                    self._iterator: Iterator[Any] = iter(self._sampler)
             elif step == "base_seed":
                 seed = int(torch.empty((), dtype=torch.int64).random_(generator=generator))
                 if samples_seeds:
@@ -96,31 +114,38 @@ class IndexStream:
                 if step == "shared_seed":
                     progress.shared_seed = shared_seed
         if iterates and self._batcher:  # which is a generator, and so iterates its sampler once, and last
-            self._iterator = iter(self._sampler)
+            with self._noting_draws():
+                self._iterator = iter(self._sampler)
 
-    def adapt(self, saved: Progress, rank: int, world_size: int) -> bool:
-        """To the rank and the job that load it. False if its random states must not become this rank's."""
-        if not saved.is_finished:
-            other_ranks.adapt_to_world_size(saved, world_size, self._samplers)
-        if not other_ranks.is_seeded_apart(saved, rank, self._generators):
-            return True
-        whose = f"rank {rank} loads the loader state of rank {saved.rank}, which was seeded differently"
+    @property
+    def has_torchs_order(self) -> bool:
+        return other_ranks.is_torchs_order(self._samplers)
+
+    def is_seeded_apart(self, saved: Progress, rank: int) -> bool:
+        return other_ranks.is_seeded_apart(saved, rank, self._generators)
+
+    def adapt(self, rank: int, world_size: int) -> None:
+        """Fits an unfinished epoch to the rank and the job that load it, or raises ResumeMismatch."""
+        progress = self._progress
+        other_ranks.adapt_to_world_size(progress, world_size, self._samplers)
+        if progress.skipped_samples:
+            self._make_batches_here()
+        if not self.is_seeded_apart(progress, rank):
+            return
         if other_ranks.samples_independently(self._samplers):
-            if not saved.is_finished:
-                warn(
-                    f"{whose}. It samples the rest of this epoch anew, from its own generator. For the same "
-                    "order as before, save each rank's state."
-                )
-            return False
-        self._alike_warning = (
-            f"{whose}, and now samples the same indices as that rank. If it must not, save each rank's state."
-        )
-        if saved.is_finished and self._generators.keys() - {"loader"}:
             warn(
-                f"{whose}. Its sampler's generator becomes that rank's. If it must not, save each "
-                "rank's state."
+                f"rank {rank} loads the loader state of rank {progress.rank}, which was seeded differently. "
+                "It samples the rest of this epoch anew, from its own generator. For the same order as "
+                "before, save each rank's state."
             )
-        return True
+            self.record_random_states()
+        else:
+            self._is_seeded_apart = True
+
+    def set_epoch(self, epoch: int | None) -> None:
+        for sampler in self._samplers:
+            if epoch is not None and hasattr(sampler, "set_epoch"):
+                sampler.set_epoch(epoch)
 
     def start(self, *, keeps_seed: bool) -> None:
         """Samplers may draw when they are iterated, so the order of these steps is torch's own."""
@@ -140,16 +165,27 @@ class IndexStream:
         progress.sampler_state = self.sampler_state()
 
     @contextlib.contextmanager
+    def _undone_on_mismatch(self) -> Iterator[None]:
+        """An epoch that starts anew must not find the sampler in the middle of the saved one."""
+        state = dumps(state_of(self._sampler))
+        generators = [(generator, generator.get_state()) for generator in self._generators.values()]
+        try:
+            yield
+        except ResumeMismatch:
+            restore_state(self._sampler, pickle.loads(state))
+            for generator, generator_state in generators:
+                generator.set_state(generator_state)
+            raise
+
+    @contextlib.contextmanager
     def resuming(self) -> Iterator[None]:
         """Within the block, draws see the random state that they saw the first time. After it the
         trainer has its own again."""
         progress = self._progress
-        with rng.preserved():
+        with rng.preserved(), self._undone_on_mismatch():
             rng.restore(rng.from_plain(progress.random_states["global"]))
             self.restore_generators(progress)
-            for sampler in self._samplers:
-                if progress.sampler_epoch is not None and hasattr(sampler, "set_epoch"):
-                    sampler.set_epoch(progress.sampler_epoch)
+            self.set_epoch(progress.sampler_epoch)
             if progress.sampler_state:
                 self._open(samples_seeds=False, iterates=False)  # iterating twice would use up the state
                 self.restore_sampler(progress)
@@ -158,30 +194,50 @@ class IndexStream:
                 self._position = progress.position
             else:
                 self._open(samples_seeds=False)
+                self._discard(progress.skipped_samples)
             yield
 
-    def skip_delivered(self, rank: int) -> None:
-        progress = self._progress
-        self.is_empty()  # a sampler may shuffle for its first index, which must come now
-        if progress.sampler_state or not progress.position:
-            return
-        while self._peeked and self._peeked[0].position < progress.position - 1:
+    def _discard(self, items: int) -> None:
+        with self._noting_draws():
+            collections.deque(itertools.islice(self._iterator, items), 0)
+
+    def _last_delivered(self) -> Task | None:
+        position = self._progress.position - 1
+        while self._peeked and self._peeked[0].position < position:
             self._peeked.popleft()
         if not self._peeked:
-            batches = max(0, progress.position - 1 - self._position)
-            items = batches * self._batcher.batch_size if self._batcher else batches
-            collections.deque(itertools.islice(self._iterator, items), 0)
-            self._position = progress.position - 1
-        last = self.next_task()
-        found = last and leading_indices(last)
-        if self._alike_warning and found and found == progress.last_indices:
-            warn(self._alike_warning)
+            batches = max(0, position - self._position)
+            self._discard(batches * self._batcher.batch_size if self._batcher else batches)
+            self._position = position
+        return self.next_task()
+
+    def skip_delivered(self, rank: int) -> None:
+        """Moves on to the first batch that was not delivered. Raises ResumeMismatch if the order differs."""
+        progress = self._progress
+        self.is_empty()  # a sampler may shuffle for its first index, which must come now
+        if progress.is_unstarted and progress.rank == rank:
+            return
+        if progress.sampler_state:
+            position, saved, task = progress.position, progress.next_indices, next(iter(self._peeked), None)
+        elif progress.position:
+            position, saved, task = progress.position - 1, progress.last_indices, self._last_delivered()
+        else:
+            position, saved, task = 0, None, None
+        found = leading_indices(task) if task else None
+        self._is_seeded_apart = False  # so that the rest of the epoch is not watched
+        if progress.rank == rank and saved not in (None, found):
+            raise ResumeMismatch(
+                f"the sampler does not repeat its order: batch {position} began with the indices {saved}, "
+                f"and now with {found}. Seed it, or give it a state_dict that holds its order."
+            )
         # One rank's state is often loaded on all of them, and their indices do differ.
-        if progress.rank == rank and progress.last_indices not in (None, found):
-            warn(
-                f"the sampler does not repeat its order: batch {progress.position - 1} began with the "
-                f"indices {progress.last_indices}, and now with {found}. The rest of this epoch may miss or "
-                "repeat samples. Give the sampler state_dict and load_state_dict."
+        if progress.rank == rank or self.has_torchs_order:
+            return
+        has_other_ranks_indices = bool(progress.sampler_state) and saved is not None and saved == found
+        if self._has_sampler_drawn or has_other_ranks_indices:
+            raise ResumeMismatch(
+                f"rank {rank} loads the loader state of rank {progress.rank}, and its sampler would take its "
+                "order from that. Save each rank's state."
             )
 
     def sampler_state(self) -> dict[str, Any] | None:
@@ -200,6 +256,12 @@ class IndexStream:
         elif self._is_fresh and not self._has_workers:
             states["first draw"] = rng.to_plain(rng.capture())
         self._is_fresh = False
+        if not self._is_seeded_apart:
+            return self._sample_task()
+        with self._noting_draws():
+            return self._sample_task()
+
+    def _sample_task(self) -> Task | None:
         indices: Any
         if self._batcher:
             indices = list(itertools.islice(self._iterator, self._batcher.batch_size))

@@ -11,13 +11,19 @@ import torch
 from torch._utils import ExceptionWrapper
 from torch.utils.data import DataLoader
 
-from onecopy._errors import LoaderError, warn
+from onecopy._errors import LoaderError
+from onecopy._loader import rng
 from onecopy._loader.protocol import Epoch, LoaderJob, Outcome, OutcomeKind, ResumePoint
 from onecopy._loader.trainer.dataloader import pinning
 from onecopy._loader.trainer.dataloader.in_process import InProcess
 from onecopy._loader.trainer.dataloader.index_stream import IndexStream
-from onecopy._loader.trainer.dataloader.pool import PoolOptions, TimedOut, WorkerPool
-from onecopy._loader.trainer.dataloader.progress import Progress, layout_of, rank_and_world_size
+from onecopy._loader.trainer.dataloader.pool import PoolOptions, WorkerPool
+from onecopy._loader.trainer.dataloader.progress import (
+    Progress,
+    ResumeMismatch,
+    layout_of,
+    rank_and_world_size,
+)
 from onecopy._loader.trainer.dataloader.schedules import MapSchedule, StreamSchedule, Workers
 from onecopy._loader.trainer.dataloader.stats import Stats
 from onecopy._loader.worker.dataloader import pitfalls
@@ -27,7 +33,7 @@ def _make_workers(loader: DataLoader[Any], job: LoaderJob, options: PoolOptions,
     pinner = pinning.pinner_for(loader)
     if not loader.num_workers:
         assert loader.timeout == 0, "a loader with num_workers=0 requires timeout == 0"
-        return InProcess(job, stats, pinner)
+        return InProcess(job, stats, pinner, goes_on_after_mismatch=options.goes_on_after_mismatch)
     assert loader.prefetch_factor, "prefetch_factor must be greater than 0 with workers"
     return WorkerPool(job, options, stats, pinner)
 
@@ -56,6 +62,7 @@ class LoaderIterator(Iterator[Any]):
 
     def __init__(self, loader: DataLoader[Any], job: LoaderJob, options: PoolOptions, stats: Stats) -> None:
         self._job, self._stats = job, stats
+        self._goes_on_after_mismatch = options.goes_on_after_mismatch
         self._index_sampler = loader._index_sampler
         self._is_persistent = loader.persistent_workers
         self._settings = pitfalls.settings(self._job) if self._is_persistent else {}
@@ -81,6 +88,7 @@ class LoaderIterator(Iterator[Any]):
             raise
 
     def begin(self, loader: DataLoader[Any], saved: Progress | None) -> Progress:
+        """Starts an epoch, or resumes one. After a ResumeMismatch this iterator has no workers."""
         if self._progress:
             warning = pitfalls.unseen_changes_warning(self._settings, pitfalls.settings(self._job))
             if warning:
@@ -98,33 +106,56 @@ class LoaderIterator(Iterator[Any]):
             layout_of(loader), rank_and_world_size()[0], points=[ResumePoint()] * max(1, loader.num_workers)
         )
         indices = IndexStream(loader, progress)
+        is_seeded_apart = saved is not None and indices.is_seeded_apart(saved, progress.rank)
         if saved:
-            if indices.adapt(saved, *rank_and_world_size()):
+            if not is_seeded_apart:
                 indices.restore_generators(saved)
             indices.restore_sampler(saved)
         earlier = saved or self._progress
         keeps_seed = bool(self._is_persistent and earlier and earlier.opening)
         if earlier and keeps_seed:
             progress.base_seed, progress.age = earlier.base_seed, earlier.age + 1
+            if saved:
+                self._move_seed_on(progress, progress.rank if is_seeded_apart else 0)
         indices.start(keeps_seed=keeps_seed)
         if saved and saved.sampler_state and indices.is_empty():  # its state was "at the end of that epoch"
             indices.start(keeps_seed=True)
         self._schedule_epoch(loader, progress, indices)
         return progress
 
-    def _resume(self, loader: DataLoader[Any], progress: Progress) -> Progress:
-        if len(progress.points) != max(1, loader.num_workers):
+    def _move_seed_on(self, progress: Progress, rank: int) -> None:
+        """New workers would repeat the first draws of those that were seeded once, and have drawn since."""
+        if not self._job.seeds_batches and self._job.num_workers:
+            progress.base_seed = (
+                rng.derive_seed(progress.base_seed, progress.age, progress.position, rank) % 2**63
+            )
+
+    def _check_workers(self, progress: Progress, rank: int) -> None:
+        workers = max(1, self._job.num_workers)
+        if self._job.is_stream and progress.rank != rank and not self._goes_on_after_mismatch:
+            raise ResumeMismatch(
+                f"rank {rank} loads the loader state of rank {progress.rank}, which read another stream. "
+                "Save each rank's state."
+            )
+        if len(progress.points) != workers:
             if any(point.snapshot for point in progress.points):
-                warn(
-                    f"the dataset's own state was saved for each of {len(progress.points)} workers, and is "
-                    "not restored."
+                raise ResumeMismatch(
+                    f"the dataset's own state was saved for each of {len(progress.points)} workers, and this "
+                    f"loader has {workers}. Resume with the same."
                 )
-            progress.points = [ResumePoint()] * max(1, loader.num_workers)
+            progress.points = [ResumePoint()] * workers
+
+    def _resume(self, loader: DataLoader[Any], progress: Progress) -> Progress:
+        rank, world_size = rank_and_world_size()
+        self._check_workers(progress, rank)
         indices = IndexStream(loader, progress)
-        if not indices.adapt(progress, *rank_and_world_size()):
-            indices.record_random_states()
+        indices.adapt(rank, world_size)
+        if not self._job.is_stream and not progress.is_unstarted:
+            self._move_seed_on(progress, rank)
         with indices.resuming():
             self._schedule_epoch(loader, progress, indices, is_resumed=True)
+        if self._job.is_stream:
+            self.workers.wait_for_replays()
         return progress
 
     def _schedule_epoch(
@@ -161,9 +192,9 @@ class LoaderIterator(Iterator[Any]):
         started = time.perf_counter()
         try:
             return self._schedule.next()
-        except BaseException as error:
+        except BaseException:
             # Anything else may have come in the middle of a message.
-            if not isinstance(error, TimedOut) and not self.workers.is_only_waiting:
+            if not self.workers.is_only_waiting:
                 self._shutdown_workers()
             raise
         finally:

@@ -1,5 +1,6 @@
 """onecopy.DataLoader."""
 
+import copy
 import multiprocessing
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -11,10 +12,18 @@ from torch.utils import data
 
 from onecopy._errors import InputError, checked_choice, checked_integer
 from onecopy._loader.protocol import LoaderJob
+from onecopy._loader.trainer.dataloader.index_stream import IndexStream
 from onecopy._loader.trainer.dataloader.iterator import LoaderIterator
 from onecopy._loader.trainer.dataloader.pool import PoolOptions
-from onecopy._loader.trainer.dataloader.progress import Progress, layout_of, rank_and_world_size
+from onecopy._loader.trainer.dataloader.progress import (
+    Progress,
+    ResumeMismatch,
+    layout_of,
+    rank_and_world_size,
+)
 from onecopy._loader.trainer.dataloader.stats import LoaderStats, Stats
+from onecopy._resuming import allow_restart_or_raise, checked_on_resume_mismatch, is_restart_allowed
+from onecopy._run import settings
 
 _Sample = TypeVar("_Sample", covariant=True)
 
@@ -32,21 +41,30 @@ class DataLoader(data.DataLoader[_Sample]):
     Args:
         seeding: "batch" seeds random, NumPy and torch for each batch from its position in the epoch, so a
             batch that is redone or resumed is the same batch. "worker" gives torch's own random streams,
-            and keeps what worker_init_fn seeds.
+            and keeps what worker_init_fn seeds. None is "worker" where a worker_init_fn runs, and else
+            "batch".
         on_error: "skip" loads a substitute for a sample that raises or kills its worker.
         stall_timeout: Seconds on one sample, or in collate_fn, after which a worker is replaced.
         max_worker_memory: Bytes of private memory past which a worker is replaced by a fresh one. With None,
             a worker that has grown is replaced when the machine or container is about to run out.
         share_records: Whether workers read the dataset's large lists without each making a copy.
         snapshot_every_n_steps: How often a worker saves the state_dict of an iterable dataset that has one.
+        on_replay_mismatch: "continue" lets a stream go on after a death or a resume although its replay
+            differs, which may lose or repeat samples. None takes ONECOPY_ON_REPLAY_MISMATCH, or else "raise".
+        on_resume_mismatch: "restart" starts an epoch anew that cannot be resumed without missing or repeating
+            samples. None takes ONECOPY_ON_RESUME_MISMATCH, or else "raise".
 
     Raises:
         InputError: For a wrong value of one of these arguments.
         ArgumentTypeError: While iterating, if the dataset or a batch cannot be sent between processes.
-        LoaderError: While iterating, if workers keep dying, or after `timeout`.
+        LoaderError: While iterating, if workers keep dying or a stream cannot be replayed, or after
+            `timeout`.
     """
 
     __module__ = "onecopy"
+    # Older pickles lack these.
+    on_replay_mismatch: str | None = None
+    on_resume_mismatch: str | None = None
 
     def __init__(
         self,
@@ -68,12 +86,14 @@ class DataLoader(data.DataLoader[_Sample]):
         persistent_workers: bool = False,
         pin_memory_device: str = "",
         in_order: bool = True,
-        seeding: Literal["batch", "worker"] = "batch",
+        seeding: Literal["batch", "worker"] | None = None,
         on_error: Literal["raise", "skip"] = "raise",
         stall_timeout: float | None = None,
         max_worker_memory: int | None = None,
         share_records: bool = True,
         snapshot_every_n_steps: int = 1,
+        on_replay_mismatch: Literal["raise", "continue"] | None = None,
+        on_resume_mismatch: Literal["raise", "restart"] | None = None,
     ) -> None:
         # Older releases of torch have another default for this, and no in_order.
         prefetch: dict[str, Any] = {} if prefetch_factor is None else {"prefetch_factor": prefetch_factor}
@@ -103,18 +123,22 @@ class DataLoader(data.DataLoader[_Sample]):
             max_worker_memory=max_worker_memory,
             share_records=share_records,
             snapshot_every_n_steps=snapshot_every_n_steps,
+            on_replay_mismatch=on_replay_mismatch,
+            on_resume_mismatch=on_resume_mismatch,
         )
 
     def _take_options(
         self,
         *,
         in_order: bool,
-        seeding: str,
+        seeding: str | None,
         on_error: str,
         stall_timeout: float | None,
         max_worker_memory: int | None,
         share_records: bool,
         snapshot_every_n_steps: int,
+        on_replay_mismatch: str | None,
+        on_resume_mismatch: str | None,
     ) -> None:
         if stall_timeout is not None and not (isinstance(stall_timeout, int | float) and stall_timeout > 0):
             raise InputError(
@@ -126,19 +150,51 @@ class DataLoader(data.DataLoader[_Sample]):
             max_worker_memory = checked_integer("max_worker_memory", max_worker_memory, 1, 2**63)
         # Each under its own name: Lightning rebuilds a loader from its attributes.
         self.in_order = in_order
-        self.seeding = checked_choice("seeding", seeding, "batch", "worker")
+        self.seeding = None if seeding is None else checked_choice("seeding", seeding, "batch", "worker")
         self.on_error = checked_choice("on_error", on_error, "raise", "skip")
         self.stall_timeout = stall_timeout
         self.max_worker_memory = max_worker_memory
         self.share_records = share_records
         self.snapshot_every_n_steps = checked_integer("snapshot_every_n_steps", snapshot_every_n_steps, 1)
+        if on_replay_mismatch is not None:
+            checked_choice("on_replay_mismatch", on_replay_mismatch, "raise", "continue")
+        self.on_replay_mismatch = on_replay_mismatch
+        self.on_resume_mismatch = checked_on_resume_mismatch(on_resume_mismatch)
         self._stats = Stats()
         self._progress: Progress | None = None
         self._saved: Progress | None = None
         self._latest: weakref.ref[LoaderIterator] | None = None
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        saved, self._saved = self._saved, None
+        try:
+            # A copy, so that a state which is refused stays as it is, and is refused again.
+            iterator = self._begin(copy.deepcopy(self._saved))
+        except ResumeMismatch as mismatch:
+            problem = str(mismatch)
+        else:
+            self._saved = None
+            return iterator
+        assert self._saved
+        self._start_anew_or_raise(self._saved, problem)
+        self._saved = None
+        return self._begin(None)
+
+    def _start_anew_or_raise(self, saved: Progress, problem: str) -> None:
+        if not saved.is_unstarted:
+            allow_restart_or_raise(problem, self.on_resume_mismatch)
+        IndexStream(self, saved).set_epoch(saved.sampler_epoch)
+
+    def _check_resumable(self, saved: Progress) -> None:
+        saved.check_layout(layout_of(self))
+        # A rank cannot know what the others find, and ranks that differ in their steps wait for ever.
+        may_part_ways = rank_and_world_size()[1] > 1 and is_restart_allowed(self.on_resume_mismatch)
+        if may_part_ways and not IndexStream(self, saved).has_torchs_order:
+            raise ResumeMismatch(
+                "with a stream, or a sampler that is not torch's, another rank might have to, and the ranks "
+                "must keep in step."
+            )
+
+    def _begin(self, saved: Progress | None) -> LoaderIterator:
         iterator = cast(LoaderIterator | None, self._iterator)
         if iterator is not None and saved:
             iterator._shutdown_workers()
@@ -168,12 +224,19 @@ class DataLoader(data.DataLoader[_Sample]):
 
         Raises:
             InputError: If it is no such state, or was saved in mid-epoch with another batch size or length
-                of dataset (for an iterable dataset, another num_workers).
+                of dataset (for an iterable dataset, another num_workers). `iter(loader)` raises it for the
+                mismatches that show only then, such as another order.
         """
-        if isinstance(state_dict, dict) and not state_dict:
-            self._saved = Progress(layout_of(self), 0, is_finished=True)
-        else:
-            self._saved = Progress.from_state(state_dict, layout_of(self))
+        afresh = Progress(layout_of(self), 0, is_finished=True)
+        is_empty = isinstance(state_dict, dict) and not state_dict
+        saved = afresh if is_empty else Progress.from_state(state_dict)
+        if not saved.is_finished:
+            try:
+                self._check_resumable(saved)
+            except ResumeMismatch as mismatch:
+                self._start_anew_or_raise(saved, str(mismatch))
+                saved = afresh
+        self._saved = saved
 
     def stats(self) -> LoaderStats:
         """Totals since this loader was made, as a dict.
@@ -198,10 +261,12 @@ class DataLoader(data.DataLoader[_Sample]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _stats=Stats())
         if isinstance(saved := state["_saved"], dict):  # onecopy 0.1 pickled the Progress itself
-            self._saved = Progress.from_state(saved, saved["layout"])
+            self._saved = Progress.from_state(saved)
 
 
 def _job_of(loader: "DataLoader[Any]") -> LoaderJob:
+    runs_init = loader.worker_init_fn is not None and loader.num_workers > 0
+    seeding = loader.seeding or ("worker" if runs_init else "batch")
     return LoaderJob(
         dataset=loader.dataset,
         collate_fn=loader.collate_fn,
@@ -211,7 +276,8 @@ def _job_of(loader: "DataLoader[Any]") -> LoaderJob:
         batch_size=loader.batch_size,
         drop_last=loader.drop_last,
         num_workers=loader.num_workers,
-        seeds_batches=loader.seeding == "batch",
+        seeds_batches=seeding == "batch",
+        is_seeding_chosen=loader.seeding is not None,
         skips_errors=loader.on_error == "skip",
         snapshot_every=loader.snapshot_every_n_steps,
         shares_records=loader.share_records,
@@ -224,4 +290,5 @@ def _pool_options_of(loader: "DataLoader[Any]") -> PoolOptions:
         timeout=loader.timeout,
         stall_timeout=loader.stall_timeout,
         max_worker_memory=loader.max_worker_memory,
+        goes_on_after_mismatch=settings.goes_on_after_replay_mismatch(loader.on_replay_mismatch),
     )

@@ -51,13 +51,21 @@ class Pinner:
             self._thread.shutdown(wait=False)
 
 
+def _reason_not_to_pin(device: str | None) -> str | None:
+    if not hasattr(torch, "accelerator"):  # such a release heeds pin_memory_device, and pins for any device
+        return None if device or torch.cuda.is_available() else "no accelerator is found"
+    if not torch.accelerator.is_available():
+        return "no accelerator is found"
+    current = torch.accelerator.current_accelerator()
+    return "MPS does not support it" if current is not None and current.type == "mps" else None
+
+
 def can_pin(device: str | None) -> bool:
-    # Releases of torch that still heed pin_memory_device have no `accelerator`, and pin for any device.
-    if _accelerator().is_available() or (device and not hasattr(torch, "accelerator")):
-        return True
-    message = "'pin_memory' argument is set as true but no accelerator is found, so it has no effect."
-    warnings.warn(message, stacklevel=2)
-    return False
+    if reason := _reason_not_to_pin(device):
+        warnings.warn(
+            f"'pin_memory' argument is set as true but {reason}, so it has no effect.", stacklevel=2
+        )
+    return reason is None
 
 
 def pinner_for(loader: DataLoader[Any]) -> Pinner | None:

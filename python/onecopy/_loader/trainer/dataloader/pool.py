@@ -1,55 +1,54 @@
-"""The supervisor behind onecopy.DataLoader: hands out tasks, and replaces workers that die."""
+"""The supervisor as onecopy.DataLoader needs it: with tasks, and with a hunt for the sample that kills."""
 
+import dataclasses
 import functools
 import itertools
+import pickle
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from multiprocessing.process import BaseProcess
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
-from onecopy._errors import LoaderError, warn
+from onecopy._errors import LoaderError
 from onecopy._loader.protocol import (
-    BatchReply,
     BatchRequest,
     BeginEpoch,
     Epoch,
-    EpochBegan,
+    ItemKind,
+    ItemReply,
     LoaderJob,
-    LoaderRequest,
-    Notice,
     Outcome,
     OutcomeKind,
+    QueueItem,
+    Recovery,
     ResumePoint,
 )
-from onecopy._loader.rng import GeneratorStates
 from onecopy._loader.spawn import refuse_while_importing_main, write_payload
 from onecopy._loader.trainer import (
     EXIT_SECONDS,
     POLL_SECONDS,
     ExitCause,
-    ExitClassifier,
-    StallWatch,
+    Journal,
+    Supervisor,
+    SupervisorOptions,
     WorkerGroup,
-    WorkerLink,
-    charge_retry,
+    WorkerSlot,
     identity_of,
-    recycling_notice,
 )
-from onecopy._loader.trainer.dataloader.failure_policy import MemoryPressure, describe_work, plan_retry
+from onecopy._loader.trainer.dataloader.failure_policy import MemoryPressure, plan_retry
 from onecopy._loader.trainer.dataloader.pinning import Pinner
 from onecopy._loader.trainer.dataloader.stats import Stats
+from onecopy._loader.trainer.dataloader.stream_recovery import (
+    resume_mismatch,
+    resumed_segment,
+    stream_recoveries,
+)
 from onecopy._loader.trainer.dataloader.task import Task
-from onecopy._loader.transport import MEMORY, OFFSET, PHASE, REQUEST, Phase, ReceivedBatch
-from onecopy._loader.worker import file_positions, memory_policy, rewind_files
-from onecopy._loader.worker.dataloader import run_loader_worker
-from onecopy._run import notices
+from onecopy._loader.transport import MEMORY, OFFSET, PHASE, Phase, dumps
+from onecopy._loader.worker.dataloader import describe_samples, run_loader_worker
 
 _ABANDONED_SECONDS = 2.0  # for a worker to finish a batch that nobody wants
-
-
-class TimedOut(LoaderError):
-    """Unlike the pool's other errors, this leaves it running."""
+TimedOut = LoaderError  # as the pickles of onecopy 0.1 name it
 
 
 @dataclass(frozen=True)
@@ -58,76 +57,74 @@ class PoolOptions:
     timeout: float
     stall_timeout: float | None
     max_worker_memory: int | None
+    goes_on_after_mismatch: bool
 
 
-@dataclass
-class _WorkerSlot:
-    """One worker id, through all the processes that serve it."""
-
-    worker_id: int
-    identity: BaseProcess
-    link: WorkerLink[LoaderRequest, BatchReply]
-    outstanding: dict[int, Task] = field(default_factory=dict)  # by request id, in order
-    point: ResumePoint = field(default_factory=ResumePoint)
-    retry_cost: int = 0  # since it last made progress
-    states: GeneratorStates = field(default_factory=dict)  # after its last batch
-    states_at_snapshot: GeneratorStates | None = None  # where a stream's replay begins
-    unconfirmed_epochs: int = 0
+def _request_of(task: Task) -> bytes:
+    return BatchRequest(task.position, task.indices, task.probe, task.excluded).to_bytes()
 
 
-def _outcome_of(reply: BatchReply, load: Callable[[], object]) -> Outcome:
-    return Outcome(reply.kind, load(), reply.skipped, reply.point)
+def _outcome_of(
+    kind: int, load: Callable[[], object], skipped: list[str], point: ResumePoint | None
+) -> Outcome:
+    return Outcome(OutcomeKind(kind), load(), skipped, point)
 
 
-class WorkerPool:
+class WorkerPool(Supervisor):
     def __init__(self, job: LoaderJob, options: PoolOptions, stats: Stats, pinner: Pinner | None) -> None:
         refuse_while_importing_main()
-        self._job, self._options, self._stats, self._pinner = job, options, stats, pinner
-        self._request_ids = itertools.count(1)
-        self._exits = ExitClassifier()
-        self._pressure = MemoryPressure(job)
         start_method = options.context.get_start_method()
-        forks = start_method == "fork"
-        self._stalls = StallWatch(options.stall_timeout, forks=forks)
-        self._memory = memory_policy(options.max_worker_memory, job.num_workers)
-        self._positions = file_positions(job.parts()) if forks and job.is_sole_stream else []
-        self._slots: dict[int, _WorkerSlot] = {}
-        job_or_payload = job if forks else write_payload(job)
-        self._group: WorkerGroup[LoaderRequest, BatchReply] = WorkerGroup(
-            run_loader_worker, job_or_payload, start_method
+        group = WorkerGroup(
+            run_loader_worker, job if start_method == "fork" else write_payload(job), start_method
         )
+        supervision = SupervisorOptions(
+            num_workers=job.num_workers,
+            start_method=start_method,
+            stall_timeout=options.stall_timeout,
+            max_worker_memory=options.max_worker_memory,
+            goes_on_after_mismatch=options.goes_on_after_mismatch,
+        )
+        super().__init__(job, group, supervision, stats)
+        self._job, self._options, self._stats, self._pinner = job, options, stats, pinner
+        self._pressure = MemoryPressure(job)
+        self._task_indices = itertools.count(1)
+        self._tasks: dict[int, Task] = {}  # of this epoch, by their items' task_index
+        self._reached: dict[int, BeginEpoch] = {}  # each worker's place, after the last batch that came
+        self._answers = 0
         # An exception, as from a signal handler, does no harm while this is true.
         self.is_only_waiting = False
 
     @property
     def worker_ids(self) -> list[int]:
-        return list(self._slots)
+        return list(self.slots)
 
     def backlog(self, worker_id: int) -> int:
-        return len(self._slots[worker_id].outstanding)
+        return sum(item.task_index in self._tasks for item in self.slots[worker_id].journal.unanswered)
 
     def begin(self, epoch: Epoch, points: list[ResumePoint]) -> None:
-        """Start the workers, or a new epoch in those that are running. Their outstanding work is dropped."""
-        self._epoch = epoch
-        if not self._slots:
-            for number in range(self._job.num_workers):
-                identity = identity_of(self._options.context.Process(daemon=True))
-                self._slots[number] = _WorkerSlot(number, identity, self._group.start(identity))
-        for slot in self._slots.values():
-            slot.outstanding.clear()
-            slot.point, slot.states_at_snapshot = points[slot.worker_id], None
-            self._send_epoch(slot)
+        """Starts the workers, or a new epoch in those that are running. Their outstanding work is dropped."""
+        self._tasks.clear()
+        if not self.slots:
+            self._start_workers(epoch, points)
+        for slot in self.slots.values():
+            if not (point := points[slot.worker_id]).steps:
+                self._post(slot, ItemKind.EPOCH_START, 0, dumps(BeginEpoch(epoch, point)))
+
+    def _start_workers(self, epoch: Epoch, points: list[ResumePoint]) -> None:
+        self._setup_details = epoch
+        for worker_id, point in enumerate(points):
+            is_resumed = point.steps > 0 and not point.is_finished
+            self._reached[worker_id] = BeginEpoch(epoch, point if is_resumed else ResumePoint())
+            identity = identity_of(self._options.context.Process(daemon=True))
+            journal = Journal(resumed_segment(epoch, point) if is_resumed else None)
+            slot = self._add_worker(worker_id, identity, journal)
+            self._send_setup(slot, self._recoveries_of(slot))
 
     def submit(self, task: Task) -> None:
-        slot, request_id = self._slots[task.worker_id], next(self._request_ids)
-        if slot.point.is_finished:
-            return
-        if not slot.outstanding:
-            slot.link.note_progress()
-        slot.outstanding[request_id] = task
-        self._request(slot, request_id, task)
+        self._tasks[task_index := next(self._task_indices)] = task
+        self._post(self.slots[task.worker_id], ItemKind.BATCH, task_index, _request_of(task))
 
-    def wait(self, is_done: Callable[[], object]) -> None:
+    def wait(self, is_done: Callable[[], object], *, can_time_out: bool = True) -> None:
         if not self._group.is_usable:
             raise LoaderError("this iterator's workers are gone. Call iter() on the loader again.")
         self.is_only_waiting = False
@@ -135,181 +132,128 @@ class WorkerPool:
             self._poll(0)  # so that batches which are ready are pinned while the model runs
         started = checked = time.monotonic()
         while not is_done():
+            if self._replace_dead_worker():
+                continue
             if self._poll(POLL_SECONDS):
                 started = time.monotonic()
             if time.monotonic() - checked >= POLL_SECONDS and not is_done():
                 checked = time.monotonic()
-                self._look_for_stalls(checked - started)
+                self._look_for_stalls()
+                if can_time_out and 0 < self._options.timeout < checked - started:
+                    raise self._timed_out()
+
+    def wait_for_replays(self) -> None:
+        """Returns once every resumed stream is at its place. Raises ResumeMismatch if one cannot be."""
+        try:
+            self.wait(lambda: not any(slot.recoveries for slot in self.slots.values()), can_time_out=False)
+        except LoaderError:
+            for slot in self.slots.values():
+                if slot.is_lost and slot.mismatch:
+                    raise resume_mismatch(slot.mismatch) from None
+            raise
 
     def record_workers(self) -> None:
-        if self._slots:
-            self._stats.workers = len(self._slots)
-            self._stats.worker_memory = [slot.link.status.cells[MEMORY] for slot in self._slots.values()]
+        if self.slots:
+            self._stats.workers = len(self.slots)
+            self._stats.worker_memory = [slot.link.status.cells[MEMORY] for slot in self.slots.values()]
 
     def close(self) -> None:
         if not self._group.is_usable:
             return
         self.record_workers()
-        is_abandoned = any(slot.outstanding for slot in self._slots.values())
-        self._slots = {}
+        is_abandoned = any(slot.journal.unanswered for slot in self.slots.values())
+        self.slots, self._tasks = {}, {}
         if self._pinner:
             self._pinner.close()
         self._group.close(_ABANDONED_SECONDS if is_abandoned else EXIT_SECONDS)
 
-    def _request(self, slot: _WorkerSlot, request_id: int, task: Task) -> None:
-        slot.link.post(BatchRequest(request_id, task.position, task.indices, task.probe, task.excluded))
-
-    def _send_epoch(self, slot: _WorkerSlot) -> None:
-        if not slot.point.is_finished:
-            states = slot.states
-            if self._job.is_stream and slot.states_at_snapshot:
-                states = slot.states_at_snapshot
-            slot.link.post(BeginEpoch(slot.worker_id, self._epoch, slot.point, self._memory, states))
-            slot.unconfirmed_epochs += 1
-        for request_id, task in slot.outstanding.items():
-            self._request(slot, request_id, task)
-
     def _poll(self, seconds: float) -> bool:
-        """True if a batch came."""
+        """Returns True if an answer came."""
         poller = self._group.poller()
         self.is_only_waiting = True
         ready = poller.wait(seconds)
         self.is_only_waiting = False
-        slots = list(self._slots.values())
-        by_descriptor = {slot.link.channel.descriptor: slot for slot in slots}
-        came = [self._read(slot) for descriptor, slot in by_descriptor.items() if descriptor in ready]
-        if ready - by_descriptor.keys():
+        before = self._answers
+        for slot in self.slots.values():
+            if slot.link.channel.descriptor in ready:
+                ready.remove(slot.link.channel.descriptor)
+                while self._read(slot):
+                    pass
+        if ready:
             self._group.read_events()
-            if self._group.fork_server_exit_code is not None:
-                self._replace_fork_server(self._group.fork_server_exit_code)
-            for slot in slots:
-                if slot.link.exit_code is not None:
-                    self._replace(slot, slot.link.exit_code)
-        return any(came)
+        return self._answers > before
 
-    def _read(self, slot: _WorkerSlot) -> bool:
-        came = False
-        while message := slot.link.receive():
-            if isinstance(message, Notice):
-                self._stats.warn_once(message.text)
-            elif isinstance(message, EpochBegan):
-                slot.states = {**slot.states, **message.states}
-                slot.unconfirmed_epochs -= 1
-                if not slot.unconfirmed_epochs and slot.states_at_snapshot is None:
-                    slot.states_at_snapshot = slot.states
-            elif isinstance(message, ReceivedBatch) and self._accept(slot, message):
-                came = True
-            else:
-                # What follows would leave a gap. The replacement redoes it all.
-                slot.link.abandon()
-                break
-        if came and not slot.outstanding:
-            slot.link.note_idle()
-        return came
+    def _timed_out(self) -> LoaderError:
+        busy = filter(self._is_awaited, self.slots.values())
+        report = "\n".join(self._describe(slot) + slot.link.stack() for slot in busy)
+        self.is_only_waiting = True  # unlike the other errors, this one leaves the pool running
+        return LoaderError(f"DataLoader timed out after {self._options.timeout} seconds.\n{report}")
 
-    def _accept(self, slot: _WorkerSlot, batch: ReceivedBatch[BatchReply]) -> bool:
-        """False if it cannot be opened, because its worker has died."""
-        reply = batch.reply
-        load = batch.load
-        if batch.needs_sender:
-            try:
-                load = [load()].pop  # which keeps no reference to the batch once it is taken
-            except (OSError, EOFError, RuntimeError):
-                return False
-        slot.retry_cost, slot.states = 0, {**slot.states, **reply.states}
-        if task := slot.outstanding.pop(reply.request_id, None):
-            slot.point = reply.point or slot.point
-            if slot.point.steps and slot.point.snapshot_steps == slot.point.steps:
-                slot.states_at_snapshot = slot.states
-            result = functools.partial(_outcome_of, reply, load)
-            task.result = self._pinner.start(result) if self._pinner else result
-            if reply.kind == OutcomeKind.END:
-                slot.outstanding.clear()
-        return True
-
-    def _describe(self, slot: _WorkerSlot) -> str:
-        cells = slot.link.status.cells
-        work = describe_work(self._job, slot.outstanding.get(cells[REQUEST]), cells[PHASE], cells[OFFSET])
-        return f"Worker {slot.worker_id} (pid {slot.link.pid}) was {work}.\n"
-
-    def _look_for_stalls(self, waited: float) -> None:
-        busy = [slot for slot in self._slots.values() if slot.outstanding]
-        for slot in busy:
-            self._stalls.check(slot.link, functools.partial(self._describe, slot))
-        if self._options.timeout and waited > self._options.timeout:
-            report = "\n".join(self._describe(slot) + slot.link.stack() for slot in busy)
-            raise TimedOut(f"DataLoader timed out after {self._options.timeout} seconds.\n{report}")
-
-    def _restart(self, slot: _WorkerSlot) -> None:
-        self._group.remove(slot.link)
-        rewind_files(self._positions)
-        slot.link, slot.unconfirmed_epochs = self._group.start(slot.identity), 0
-        self._send_epoch(slot)
-
-    def _count_restart(self) -> None:
-        self._stats.restarts += 1
-        notices.restarted()
-
-    def _charge_retry(self, slot: _WorkerSlot, cause: ExitCause, work: str) -> None:
-        work = f"{work}, at its batch {slot.point.steps}"
-        slot.retry_cost = charge_retry(slot.retry_cost, cause, f"worker {slot.worker_id}", work)
-
-    def _replace_fork_server(self, exit_code: int) -> None:
-        self._group.fork_server_exit_code = None
-        cause = self._exits.classify(exit_code)
-        self._count_restart()
-        for slot in self._slots.values():
-            self._read(slot)
-            self._charge_retry(slot, cause, "starting")
-            self._restart(slot)
-        warn(
-            f"the fork server, which starts the workers, {cause.description}. All were replaced (restart "
-            f"{self._stats.restarts})."
-        )
-
-    def _replace(self, slot: _WorkerSlot, exit_code: int) -> None:
-        self._read(slot)  # what it sent whole still counts
-        link = slot.link
-        if link.planned_exit:
-            self._stats.recycles += 1
-            notices.restarted(to_free_memory=True)
-            self._stats.warn_once(recycling_notice(link.planned_exit.reason))
-            self._restart(slot)
+    def _deliver(
+        self, slot: WorkerSlot, item: QueueItem, reply: ItemReply, load: Callable[[], object]
+    ) -> None:
+        if item.kind == ItemKind.EPOCH_START:
+            self._reached[slot.worker_id] = pickle.loads(item.content)
             return
-        cells = link.status.cells
-        request_id, phase, offset, memory = cells[REQUEST], cells[PHASE], cells[OFFSET], cells[MEMORY]
-        cause = link.stall or self._exits.classify(exit_code, memory, link.status.read_stack())
-        task = slot.outstanding.get(request_id) if phase in (Phase.LOADING, Phase.PROBING) else None
-        work = describe_work(self._job, task, phase, offset)
-        self._count_restart()
-        # A batch that runs out of memory twice may be the fault of one sample, which is tried alone next.
-        is_suspect = (
-            task is not None and not self._job.is_stream and (task.deaths == 1 or phase == Phase.PROBING)
-        )
-        if task is None or self._job.is_stream:
-            if slot.outstanding and not cause.is_out_of_memory:
-                self._charge_retry(slot, cause, work)
-        elif reason := plan_retry(self._job, task, cause, phase, offset):
-            error = LoaderError(f"{reason}\n{cause.stack}".strip())
-            slot.outstanding.pop(request_id).result = lambda: Outcome(OutcomeKind.ERROR, error)
-        if (
-            cause.is_out_of_memory
-            and not is_suspect
-            and self._pressure.should_shrink(cause, len(self._slots), self._stats.batches)
-        ):
-            outcome = f"Memory keeps running out, so {self._retire(slot)} workers go on"
-        else:
-            outcome = "It was replaced, and its batches are redone"
-            self._restart(slot)
-        warn(
-            f"worker {slot.worker_id} (pid {link.pid}) {cause.description} while {work}. {outcome} "
-            f"(restart {self._stats.restarts}).\n{cause.stack}".strip()
-        )
+        self._answers += 1
+        kind, skipped, point = cast(tuple[int, list[str], ResumePoint | None], reply.details)
+        if point and self._is_stream:
+            self._reached[slot.worker_id] = BeginEpoch(self._reached[slot.worker_id].epoch, point)
+        if task := self._tasks.pop(item.task_index, None):
+            result = functools.partial(_outcome_of, kind, load, skipped, point)
+            task.result = self._pinner.start(result) if self._pinner else result
 
-    def _retire(self, slot: _WorkerSlot) -> int:
-        del self._slots[slot.worker_id]
+    def _describe_samples(self, slot: WorkerSlot, item: QueueItem) -> str:
+        indices = pickle.loads(BatchRequest.from_bytes(item.content).indices)
+        return describe_samples(indices, self._job.is_batched, slot.link.status.cells[OFFSET])
+
+    def _recoveries_of(self, slot: WorkerSlot) -> list[Recovery]:
+        recovery, (epoch, point) = slot.journal.recovery(), self._reached[slot.worker_id]
+        if self._is_stream and point.steps:
+            goes_on = self._goes_on_after_mismatch
+            return stream_recoveries(epoch, point, recovery, goes_on_after_mismatch=goes_on)
+        if any(task.probe for task in self._tasks_of(slot)):  # a suspect is the first that a worker loads
+            begun = [dataclasses.replace(last, requests=[], checksum=0) for last in recovery.segments[-1:]]
+            return [recovery._replace(segments=begun)]
+        return [recovery]
+
+    def _tasks_of(self, slot: WorkerSlot) -> list[Task]:
+        return [task for item in slot.journal.unanswered if (task := self._tasks.get(item.task_index))]
+
+    def _rewrite_requests(self, slot: WorkerSlot) -> None:
+        """Drops the requests that nobody waits for, and gives the others their tasks' present plans."""
+        items = list(slot.journal.unanswered)
+        slot.journal.unanswered.clear()
+        for item in items:
+            if task := self._tasks.get(item.task_index):
+                slot.journal.unanswered.append(item._replace(content=_request_of(task)))
+            elif item.kind == ItemKind.EPOCH_START:
+                slot.journal.unanswered.append(item)
+
+    def _after_death(self, slot: WorkerSlot, cause: ExitCause, work: str) -> str:
+        item = None if self._is_stream else self._item_in_work(slot)
+        task = self._tasks.get(item.task_index) if item else None
+        phase, offset = slot.link.status.cells[PHASE], slot.link.status.cells[OFFSET]
+        # A batch that runs out of memory twice may be the fault of one sample, which is tried alone next.
+        is_suspect = task is not None and (task.deaths == 1 or phase == Phase.PROBING)
+        if item and task:
+            if reason := plan_retry(self._job, task, cause, phase, offset):
+                error = LoaderError(f"{reason}\n{cause.stack}".strip())
+                self._tasks.pop(item.task_index).result = lambda: Outcome(OutcomeKind.ERROR, error)
+        elif not cause.is_out_of_memory:
+            self._charge_retry(slot, cause, work)
+        if not self._is_stream:
+            self._rewrite_requests(slot)
+        is_pressure = cause.is_out_of_memory and not is_suspect
+        if is_pressure and self._pressure.should_shrink(cause, len(self.slots), self._stats.batches):
+            return f"Memory keeps running out, so {self._retire(slot)} workers go on"
+        return self._redo(slot)
+
+    def _retire(self, slot: WorkerSlot) -> int:
+        del self.slots[slot.worker_id]
         self._group.remove(slot.link)
-        for task, worker_id in zip(slot.outstanding.values(), itertools.cycle(self._slots), strict=False):
-            task.worker_id = worker_id
-            self.submit(task)
-        return len(self._slots)
+        for item, worker_id in zip(slot.journal.unanswered, itertools.cycle(self.slots), strict=False):
+            if task := self._tasks.pop(item.task_index, None):
+                task.worker_id = worker_id
+                self.submit(task)
+        return len(self.slots)

@@ -6,7 +6,7 @@ import pickle
 from dataclasses import dataclass, field
 from typing import Any
 
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
 from onecopy._distributed import group_rank_and_size
 from onecopy._errors import InputError
@@ -15,6 +15,11 @@ from onecopy._loader.transport import dumps
 
 _VERSION = 1
 WORLD_SIZE = "world_size"  # in a layout. It may differ, and older states lack it
+_LATER_FIELDS = ("next_indices", "skipped_samples")  # which older states lack
+
+
+class ResumeMismatch(Exception):
+    """The epoch cannot be finished without missing or repeating samples. The message says what differs."""
 
 
 def rank_and_world_size() -> tuple[int, int]:
@@ -32,7 +37,24 @@ def layout_of(loader: DataLoader[Any]) -> dict[str, Any]:
     else:
         with contextlib.suppress(TypeError, NotImplementedError):
             layout["len(dataset)"] = len(loader.dataset)  # type: ignore[arg-type]
+    if isinstance(sampler := getattr(loader.batch_sampler, "sampler", loader.sampler), DistributedSampler):
+        for name in ("seed", "shuffle"):
+            if isinstance(value := getattr(sampler, name, None), int):
+                layout[f"sampler.{name}"] = value
     return layout
+
+
+def _point_to_state(point: ResumePoint) -> dict[str, Any]:
+    state = point._asdict()
+    del state["snapshot_states"]
+    for name in ("snapshot", "start"):
+        state[name] = state[name] and pickle.loads(state[name])
+    return state
+
+
+def _point_from_state(state: dict[str, Any]) -> ResumePoint:
+    pickled = {name: dumps(state[name]) for name in ("snapshot", "start") if state.get(name)}
+    return ResumePoint(**{**state, **pickled})
 
 
 @dataclass
@@ -55,22 +77,30 @@ class Progress:
     sampler_state: dict[str, Any] | None = None  # of a stateful sampler, at `position`
     points: list[ResumePoint] = field(default_factory=list)
     next_worker: int = 0
+    next_indices: list[int] | None = None  # of the batch at `position`, if a stateful sampler had given it
+    skipped_samples: int = 0  # before the first batch, since the number of ranks changed
+
+    @property
+    def is_unstarted(self) -> bool:
+        """Whether the caller has been given no batch of this epoch."""
+        return not (self.position or self.ahead or self.skipped_samples or any(p.steps for p in self.points))
+
+    def check_layout(self, layout: dict[str, Any]) -> None:
+        """Raises ResumeMismatch unless a loader with that layout can finish this epoch."""
+        for name, value in layout.items():
+            if name != WORLD_SIZE and (saved := self.layout.get(name, value)) != value:
+                raise ResumeMismatch(
+                    f"the loader state was saved with {name}={saved}, and this loader has {name}={value}. "
+                    "Resume with the same."
+                )
 
     def to_state(self) -> dict[str, Any]:
         state = {"version": _VERSION, **vars(self), "ahead": sorted(self.ahead)}
-        state["points"] = [
-            {
-                "steps": point.steps,
-                "snapshot": point.snapshot and pickle.loads(point.snapshot),
-                "snapshot_steps": point.snapshot_steps,
-                "is_finished": point.is_finished,
-            }
-            for point in self.points
-        ]
+        state["points"] = list(map(_point_to_state, self.points))
         return copy.deepcopy(state)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], layout: dict[str, Any]) -> "Progress":
+    def from_state(cls, state: dict[str, Any]) -> "Progress":
         if not isinstance(state, dict) or "version" not in state:
             raise InputError(
                 "this is not a state of onecopy.DataLoader: pass what its state_dict() returned."
@@ -81,21 +111,16 @@ class Progress:
                 f"{_VERSION}. Upgrade onecopy."
             )
         try:
-            fields = {name: copy.deepcopy(state[name]) for name in cls.__dataclass_fields__}
-            points = [
-                ResumePoint(**{**point, "snapshot": point["snapshot"] and dumps(point["snapshot"])})
-                for point in fields["points"]
-            ]
-            progress = cls(**{**fields, "ahead": set(fields["ahead"]), "points": points})
-            fixed = {name: value for name, value in layout.items() if name != WORLD_SIZE}
-            differing = [name for name, value in fixed.items() if progress.layout.get(name, value) != value]
-        except (KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"the loader state is damaged ({error!r}). Use another checkpoint.") from None
-        if differing and not progress.is_finished:
-            name = differing[0]
-            raise InputError(
-                f"the loader state was saved in mid-epoch with {name}={progress.layout[name]}, and this "
-                f"loader has {name}={layout[name]}. Resume with the same, or load {{}} to start the epoch "
-                "again."
+            names = [name for name in cls.__dataclass_fields__ if name in state or name not in _LATER_FIELDS]
+            fields = {name: copy.deepcopy(state[name]) for name in names}
+            points = list(map(_point_from_state, fields["points"]))
+            return cls(
+                **{
+                    **fields,
+                    "layout": dict(fields["layout"]),
+                    "ahead": set(fields["ahead"]),
+                    "points": points,
+                }
             )
-        return progress
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise InputError(f"the loader state is damaged ({error!r}). Use another checkpoint.") from None

@@ -67,6 +67,9 @@ class MapSchedule:
             progress.ahead.discard(done.position)
             progress.position += 1
             progress.last_indices, progress.sampler_state = leading_indices(done), done.sampler_state
+        if progress.sampler_state:
+            following = self._pending.get(progress.position)
+            progress.next_indices = leading_indices(following) if following else None
 
     def next(self) -> Outcome | None:
         self._fill(self._depth or 1)

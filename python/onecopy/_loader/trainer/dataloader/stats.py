@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TypedDict
 
 from onecopy._errors import MAX_SKIP_WARNINGS, warn
-from onecopy._loader.trainer import warn_once
+from onecopy._loader.trainer import Reports
 
 
 class LoaderStats(TypedDict):
@@ -18,17 +18,14 @@ class LoaderStats(TypedDict):
 
 
 @dataclass
-class Stats:
+class Stats(Reports):
     """Totals over a loader's life, and what it has already told the user."""
 
     batches: int = 0
     wait_seconds: float = 0.0
-    restarts: int = 0
-    recycles: int = 0
     skipped: int = 0
     workers: int = 0
     worker_memory: list[int] = field(default_factory=list)
-    _told: set[str] = field(default_factory=set)
 
     def report(self) -> LoaderStats:
         return LoaderStats(
@@ -40,9 +37,6 @@ class Stats:
             workers=self.workers,
             worker_memory=list(self.worker_memory),
         )
-
-    def warn_once(self, message: str) -> None:
-        warn_once(message, self._told)
 
     def count_skipped(self, reason: str) -> None:
         self.skipped += 1

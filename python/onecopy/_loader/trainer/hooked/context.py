@@ -4,19 +4,21 @@ import contextlib
 import functools
 import queue
 import signal
+import time
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 
-from onecopy._errors import LoaderError
 from onecopy._loader.protocol import HookedJob, loop_arguments
-from onecopy._loader.trainer import identity_of
-from onecopy._loader.trainer.hooked.supervisor import Supervisor, WorkerSlot
+from onecopy._loader.trainer import WorkerSlot, identity_of
+from onecopy._loader.trainer.hooked.queues import SupervisedQueues, deadline_after
 from onecopy._os.memory import HAS_SHM_FOLDER
 from onecopy._os.processes import KILL, ExitSentinel
 from onecopy._run import notices
+
+_PINNED_POLL_SECONDS = 0.02
 
 
 class _Replaceable:
@@ -44,15 +46,12 @@ class _Queue(_Replaceable):
         if self.worker_id is None:
             self._context.supervisor.put_result(item)
         else:
+            self._context.watch_pinned_batches()
             self._context.supervisor.put(self.worker_id, item)
 
     def get(self, block: bool = True, timeout: float | None = None) -> object:
-        try:
-            return self._context.supervisor.get(timeout if block else 0)
-        except LoaderError:
-            if self._context.has_pinning_thread:  # the main thread finds the dead worker, and raises
-                raise queue.Empty from None
-            raise
+        is_trainer = not self._context.has_pinning_thread
+        return self._context.supervisor.get(timeout if block else 0, is_trainer=is_trainer)
 
     def qsize(self) -> int:
         """Batches that are done, or requests that are not."""
@@ -85,7 +84,7 @@ class _Popen:
 
     def __init__(self, worker_id: int) -> None:
         self._worker_id = worker_id
-        self.supervisor: Supervisor | None = None
+        self.supervisor: SupervisedQueues | None = None
         self._sentinel = ExitSentinel()
         self._code_if_never_launched: int | None = None
         self._expected_to_end: object = None  # a link whose end the program expects
@@ -169,11 +168,34 @@ def _after_restart(iterator_id: int, popens: list["weakref.ref[_Popen]"], slot: 
         popen.follow()
 
 
+def _get_pinned_batch(
+    pinned: "weakref.ref[queue.Queue[object]]",
+    supervisor: SupervisedQueues,
+    block: bool = True,
+    timeout: float | None = None,
+) -> object:
+    """Takes the place of `get` on the queue in which the trainer waits for torch's pinning thread.
+
+    That thread asks for batches until the process ends, so it cannot tell whether a dead worker is missed.
+    """
+    batches, deadline = pinned(), deadline_after(timeout if block else 0)
+    assert batches is not None
+    while True:
+        if batches.empty():
+            supervisor.look_after_workers()
+        left = max(0.0, deadline - time.monotonic())
+        try:
+            return queue.Queue.get(batches, timeout=min(left, _PINNED_POLL_SECONDS))
+        except queue.Empty:
+            if not left:
+                raise
+
+
 class Context:
     """For one iterator, which makes the result queue first, and then a queue and a process for each worker.
     All are launched with the last, since one fork server must have the arguments of all."""
 
-    supervisor: Supervisor
+    supervisor: SupervisedQueues
 
     def __init__(
         self, real: Any, iterator: Any, loader_name: str, prepare_for_proxies: Callable[[], None] | None
@@ -182,9 +204,19 @@ class Context:
         self._prepare = prepare_for_proxies
         self._real, self._loader_name = real, loader_name
         self._iterator_id, self._num_workers = id(iterator), iterator._num_workers
+        self._pinning_iterator = weakref.ref(iterator) if iterator._pin_memory else None
         self.has_pinning_thread = bool(iterator._pin_memory)
         self._queues = 0
         self._waiting: list[_DeferredStart] = []
+
+    def watch_pinned_batches(self) -> None:
+        """Makes the trainer look after the workers while it waits on the queue of pinned batches."""
+        if self._pinning_iterator is None:
+            return
+        pinned = getattr(self._pinning_iterator(), "_data_queue", None)  # torch makes it after the workers
+        if isinstance(pinned, queue.Queue):
+            self._pinning_iterator = None
+            vars(pinned)["get"] = functools.partial(_get_pinned_batch, weakref.ref(pinned), self.supervisor)
 
     def Queue(self) -> _Queue:
         worker_id = self._queues - 1 if self._queues else None  # the first is the result queue
@@ -222,7 +254,7 @@ class Context:
         identities = [identity_of(start.process) for start in waiting]
         popens = [weakref.ref(start.popen) for start in waiting]
         on_restart = functools.partial(_after_restart, self._iterator_id, popens)
-        self.supervisor = Supervisor(job, identities, start_method, on_restart)
+        self.supervisor = SupervisedQueues(job, identities, start_method, on_restart)
         for part in waiting[0].arguments:
             if type(part) is _Event:
                 part.job = job

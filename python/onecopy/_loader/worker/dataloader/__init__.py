@@ -9,6 +9,7 @@ from onecopy._loader.worker.dataloader.fetching import (
     restore_state,
     state_of,
 )
+from onecopy._loader.worker.dataloader.fingerprints import fingerprint_of
 from onecopy._loader.worker.dataloader.loop import run_loader_worker
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "StreamFetcher",
     "datapipes",
     "describe_samples",
+    "fingerprint_of",
     "is_stateful",
     "pitfalls",
     "restore_state",

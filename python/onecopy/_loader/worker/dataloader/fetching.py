@@ -1,10 +1,10 @@
 """Turns requests into batches, in a worker or, with no workers, in the trainer itself."""
 
+import collections
 import contextlib
 import functools
 import inspect
 import pickle
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,8 +12,18 @@ from torch.utils.data._utils.fetch import _MapDatasetFetcher
 
 from onecopy._errors import LoaderError
 from onecopy._loader import rng
-from onecopy._loader.protocol import BatchRequest, Epoch, LoaderJob, Outcome, OutcomeKind, ResumePoint
+from onecopy._loader.protocol import (
+    CHECKED_BATCHES,
+    BatchRequest,
+    Epoch,
+    LoaderJob,
+    Outcome,
+    OutcomeKind,
+    ResumePoint,
+    chain_checksum,
+)
 from onecopy._loader.transport import OFFSET, PHASE, WHOLE_BATCH, Phase, StatusCells, dumps
+from onecopy._loader.worker.dataloader.fingerprints import fingerprint_of
 
 _MAX_FAILURES_IN_A_ROW = 100
 # Older releases ignore __getitems__.
@@ -61,15 +71,18 @@ def _summary(error: Exception) -> str:
 
 
 class MapFetcher:
-    replay_seconds = 0.0
-
     def __init__(self, job: LoaderJob, epoch: Epoch, point: ResumePoint, cells: StatusCells) -> None:
         self._job, self._epoch, self._cells = job, epoch, cells
         self._dataset = job.dataset
         self._get_many = job.is_batched and _TORCH_GETS_MANY and getattr(job.dataset, "__getitems__", None)
-        self._is_stateful = is_stateful(job.dataset)
-        if point.snapshot:
-            restore_state(job.dataset, pickle.loads(point.snapshot)["dataset"])
+        self.seeds_batches = job.seeds_batches
+        self.is_stateful = is_stateful(job.dataset)
+        self.restore(point.snapshot)
+
+    def restore(self, snapshot: bytes | None) -> None:
+        self.snapshot = snapshot  # of the dataset's state_dict, after the last batch
+        if snapshot:
+            restore_state(self._dataset, pickle.loads(snapshot)["dataset"])
 
     def _load_one(self, index: Any) -> Any:
         return self._get_many([index]) if self._get_many else self._dataset[index]
@@ -134,7 +147,7 @@ class MapFetcher:
             with contextlib.suppress(Exception):
                 self._load_one(list(listed)[offset])
         cells[OFFSET], cells[PHASE] = WHOLE_BATCH, Phase.LOADING
-        if job.seeds_batches:
+        if self.seeds_batches:
             rng.seed_all(rng.derive_seed(epoch.base_seed, epoch.rank, epoch.age, request.position))
         outcome = Outcome(OutcomeKind.BATCH)
         try:
@@ -144,8 +157,9 @@ class MapFetcher:
                 samples = self._load(listed)
             cells[OFFSET] = WHOLE_BATCH
             outcome.value = job.collate_fn(samples if job.is_batched else samples[0])
-            if self._is_stateful:
-                outcome.point = ResumePoint(snapshot=dumps({"dataset": self._dataset.state_dict()}))
+            if self.is_stateful:
+                self.snapshot = dumps({"dataset": self._dataset.state_dict()})
+                outcome.point = ResumePoint(snapshot=self.snapshot)
         except Exception as error:
             return Outcome(
                 OutcomeKind.ERROR, error, origin=describe_samples(indices, job.is_batched, cells[OFFSET])
@@ -160,23 +174,36 @@ class StreamFetcher:
     state runs on as in torch, and is saved with each snapshot.
     """
 
-    def __init__(self, job: LoaderJob, epoch: Epoch, point: ResumePoint, cells: StatusCells) -> None:
-        self._job, self._cells = job, cells
+    def __init__(
+        self,
+        job: LoaderJob,
+        point: ResumePoint,
+        cells: StatusCells,
+        generators: rng.GeneratorTracker | None = None,
+    ) -> None:
+        """Opens the stream at the point's snapshot, or without one at its start."""
+        self._job, self._cells, self._generators = job, cells, generators
         saved = pickle.loads(point.snapshot) if point.snapshot else {}
         self._is_ended: bool = saved.get("ended", False)
-        if saved:
-            rng.restore(rng.from_plain(saved["random"]))
-        first = point.snapshot or dumps({"random": rng.to_plain(rng.capture())})
-        self.point = ResumePoint(
-            steps=point.snapshot_steps, snapshot=first, snapshot_steps=point.snapshot_steps
-        )
+        if not saved:
+            point = ResumePoint(start=dumps({"random": rng.to_plain(rng.capture())})).at_start()
+        elif not point.snapshot_steps:
+            point = point._replace(start=point.snapshot)
+        self.point = point.at_snapshot()
+        self._newer_snapshots: collections.deque[ResumePoint] = collections.deque()
+        self._restore_generators(saved)
         restore_state(job.dataset, saved.get("dataset"))
         self._samples = iter(job.dataset)
         restore_state(self._samples, saved.get("iterator"))
         if point.snapshot_steps:
+            self._restore_generators(saved)
+        self._is_stateful = is_stateful(job.dataset) or is_stateful(self._samples)
+
+    def _restore_generators(self, saved: dict[str, Any]) -> None:
+        if saved:
             rng.restore(rng.from_plain(saved["random"]))
-        self.is_stateful = is_stateful(job.dataset) or is_stateful(self._samples)
-        self.replay_seconds = 0.0
+        if self._generators and self.point.snapshot_states:
+            self._generators.restore(self.point.snapshot_states)
 
     def _next_sample(self, skipped: list[str]) -> Any:
         failures = 0
@@ -213,35 +240,43 @@ class StreamFetcher:
                 raise
         return job.collate_fn(samples)
 
-    def _snapshot(self) -> bytes:
+    def _take_snapshot(self, steps: int, checksum: int) -> None:
+        latest = self._newer_snapshots[-1] if self._newer_snapshots else self.point
+        if not self._is_stateful or steps - latest.snapshot_steps < self._job.snapshot_every:
+            return
         state = {"dataset": state_of(self._job.dataset), "iterator": state_of(self._samples)}
-        return dumps({**state, "ended": self._is_ended, "random": rng.to_plain(rng.capture())})
+        snapshot = ResumePoint(
+            snapshot=dumps({**state, "ended": self._is_ended, "random": rng.to_plain(rng.capture())}),
+            snapshot_steps=steps,
+            snapshot_checksum=checksum,
+            start=self.point.start,
+            snapshot_states=self._generators.own_states() if self._generators else None,
+        )
+        self._newer_snapshots.append(snapshot)
 
-    def fetch(self, request: BatchRequest | None = None) -> Outcome:
-        """With no request, this is a step of a replay."""
-        self._cells[PHASE] = Phase.LOADING if request else Phase.PREPARING
-        started = time.monotonic()
-        steps, snapshot, snapshot_steps, *_ = self.point
+    def _snapshot_to_resume_from(self, steps: int) -> ResumePoint:
+        """Returns the latest that is old enough to be checked. Until there is one, it returns the first."""
+        chosen, newer = self.point, self._newer_snapshots
+        while newer and steps - newer[0].snapshot_steps >= (CHECKED_BATCHES if chosen.snapshot_steps else 1):
+            chosen = newer.popleft()
+        return chosen
+
+    def fetch(self, request: BatchRequest) -> Outcome:
+        steps, before = self.point.steps + 1, self.point.checksum or 0
         outcome = Outcome(OutcomeKind.BATCH)
         try:
             outcome.value = self._next_batch(outcome.skipped)
-            if self.is_stateful and steps + 1 - snapshot_steps >= self._job.snapshot_every:
-                snapshot, snapshot_steps = self._snapshot(), steps + 1
+            outcome.fingerprint = fingerprint_of(outcome.value)
+            self._take_snapshot(steps, chain_checksum(before, outcome.fingerprint))
         except StopIteration:
             outcome.kind, self._is_ended = OutcomeKind.END, True
         except Exception as error:
-            outcome = Outcome(OutcomeKind.ERROR, error, origin=f"batch {steps} of this worker's stream")
-        if snapshot_steps > steps:
-            self.replay_seconds = 0.0
-        else:
-            self.replay_seconds += time.monotonic() - started
-        is_finished = outcome.kind == OutcomeKind.END
-        outcome.point = self.point = ResumePoint(steps + 1, snapshot, snapshot_steps, is_finished)
-        return outcome
-
-    def replay(self, steps: int) -> Outcome | None:
-        """Read on until `steps` batches are behind, and return the last."""
-        outcome = None
-        while self.point.steps < steps:
-            outcome = self.fetch()
+            outcome = Outcome(OutcomeKind.ERROR, error, origin=f"batch {steps - 1} of this worker's stream")
+        if outcome.fingerprint is None:
+            outcome.fingerprint = int(outcome.kind)
+        outcome.point = self.point = self._snapshot_to_resume_from(steps)._replace(
+            steps=steps,
+            checksum=chain_checksum(before, outcome.fingerprint),
+            is_finished=outcome.kind == OutcomeKind.END,
+        )
         return outcome
