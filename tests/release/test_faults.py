@@ -169,6 +169,8 @@ def test_a_source_that_keeps_changing_is_served_whole_or_refused(tmp_path, by_re
 def rows_as(user, cache, value):
     def build():
         os.environ["ONECOPY_CACHE"] = str(cache)
+        # With one key for every build, another value tells whether the first one is found.
+        onecopy.cached.__globals__["describe_build"] = lambda build: ""
         return list(onecopy.cached("rows", lambda: [value])), cache_folder().root
 
     return in_child(build, user=user)
