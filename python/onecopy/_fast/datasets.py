@@ -74,7 +74,10 @@ def translated(dataset: Any) -> Translated:
         if name == _CONCAT or name in _WRAPPERS:
             require_tested(dataset, supplying=["full_init"])
             return _concatenated(dataset) if name == _CONCAT else _wrapped(dataset, *_WRAPPERS[name])
-    raise Obstacle(f"its dataset, {full_name(type(dataset))}, loads in a way that onecopy does not know")
+    raise Obstacle(
+        f"its dataset, {full_name(type(dataset))}, is not one that --fast knows. Use one of those in "
+        "docs/fast.md, or load the data with a vision.Pipeline"
+    )
 
 
 def _wrapped(dataset: Any, attribute: str, index_of: Callable[[Any, int], int]) -> Translated:
