@@ -262,7 +262,7 @@ OBSTACLES = {
         root, [with_own_forward(v1.Resize(8)), *PLAIN]
     ),
     "batch_size=None": lambda root: loader_of(root, PLAIN, batch_size=None),
-    "its dataset, builtins.list, loads in a way": lambda root: DataLoader([1, 2]),
+    "its dataset, builtins.list, is not one that --fast knows": lambda root: DataLoader([1, 2]),
 }
 
 
