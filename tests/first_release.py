@@ -292,7 +292,12 @@ def loader_about_to_resume():
     return resumed
 
 
-@case(lambda loader: loader.state_dict()["points"])
+def point_answers(loader):
+    names = ("steps", "snapshot", "snapshot_steps", "is_finished")  # later releases have more
+    return [{name: point[name] for name in names} for point in loader.state_dict()["points"]]
+
+
+@case(point_answers)
 def loader_about_to_resume_a_stream():
     import torch
 

@@ -96,9 +96,10 @@ def __getattr__(name: str) -> object:
     if name == "DataLoader":
         import_module("onecopy._integrations").keep_our_loader_in_accelerate()
     globals()[name] = value = getattr(import_module(f"onecopy.{_HOMES[name]}"), name)
-    pickling = import_module("onecopy._pickling")
-    pickling.give_public_name(value, __name__)
-    pickling.tag_loaded_classes()
+    if name != "install":  # which every Python beneath a run calls as it starts
+        pickling = import_module("onecopy._pickling")
+        pickling.give_public_name(value, __name__)
+        pickling.tag_loaded_classes()
     return value
 
 

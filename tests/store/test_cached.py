@@ -2,11 +2,12 @@
 
 import argparse
 import concurrent.futures
+import contextlib
 import functools
 import json
 import os
 import sys
-import textwrap
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -172,6 +173,27 @@ def test_files_and_folders_that_the_build_reads_count_without_being_declared(tmp
     assert cached("rows", build)[4]
 
 
+def test_a_file_that_changes_during_the_build_is_read_again_next_time(tmp_path):
+    (tmp_path / "rows").write_text("old")
+    (tmp_path / "next").write_text("newer")
+
+    def build():
+        yield (tmp_path / "rows").read_text()
+        with contextlib.suppress(FileNotFoundError):
+            os.replace(tmp_path / "next", tmp_path / "rows")
+
+    assert [cached("rows", build)[0] for _ in range(2)] == ["old", "newer"]
+
+
+def test_a_temporary_file_of_the_build_is_no_input():
+    def build():
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "part").write_text("text")
+            return [os.urandom(8), Path(folder, "part").read_text(), os.listdir(folder)]
+
+    assert cached("rows", build) == cached("rows", build)
+
+
 def read_on_a_thread():
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         return pool.submit(os.getenv, "DATA_SPLIT").result()
@@ -225,7 +247,7 @@ def test_processes_that_start_together_build_once_for_each_environment():
         print(list(onecopy.cached("rows", build)))
     """
     splits = ["train", "val"] * 2
-    processes = [start_python(textwrap.dedent(code), env={"DATA_SPLIT": split}) for split in splits]
+    processes = [start_python(code, env={"DATA_SPLIT": split}) for split in splits]
     results = list(map(finish, processes))
     assert all(split in result for split, result in zip(splits, results, strict=True))
     assert len(set(results)) == 2

@@ -92,13 +92,22 @@ def noting_files(inputs: Inputs, ignored: Iterable[str]) -> Iterator[None]:
     """Adds the files and folders that any thread reads within it, but for those at or under `ignored`."""
     prefixes = tuple(os.path.join(path, "") for path in (*ignored, "/proc", "/sys", "/dev"))
     outermost = sys._getframe(2)
-    read: set[str] = set()
+    read: Inputs = {}
     written: set[str] = set()
 
     def note(use: FileUse) -> None:
-        if not (use.path + os.sep).startswith(prefixes) and _packages_between(use.caller, outermost):
-            (written if use.is_writing else read).add(f"{'listing' if use.is_listing else 'file'}:{use.path}")
+        if (use.path + os.sep).startswith(prefixes) or not _packages_between(use.caller, outermost):
+            return
+        name = f"{'listing' if use.is_listing else 'file'}:{use.path}"
+        if use.is_writing:
+            written.add(name)
+        elif name not in read:
+            read[name] = ""  # since taking its digest uses it too
+            read.update(digests_of([name]))  # now, so that a change during the build shows at the next open
 
     with watching_files(note):
         yield
-    inputs.update(digests_of(read - written))
+    # What the build wrote or removed is its own scratch space.
+    for name in read.keys() - written:
+        is_gone = not os.path.exists(name.partition(":")[2])
+        inputs[name] = key_of(None) if is_gone else read[name]

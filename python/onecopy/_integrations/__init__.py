@@ -16,3 +16,5 @@ __all__ = [
     "prepare_environment",
     "when_imported",
 ]
+
+install.__module__ = "onecopy"  # the name that pickles hold
