@@ -34,9 +34,9 @@ ERRORS = (
 CASES = {}  # by name: a function that makes the object, and one that gives its answers
 
 
-def case(answers):
+def case(answers, cases=CASES):
     def register(make):
-        CASES[make.__name__] = make, answers
+        cases[make.__name__] = make, answers
         return make
 
     return register

@@ -5,6 +5,7 @@ That commit's package wrote store/second_release.zip, by running this file:
     PYTHONPATH=tests python tests/second_release.py tests/store/second_release.zip
 """
 
+import functools
 import os
 import sys
 import zipfile
@@ -24,14 +25,7 @@ CASES = {
     for name, case in first_release.CASES.items()
     if name not in ("packed_records", "mmengine_data_bytes")
 }
-
-
-def case(answers):
-    def register(make):
-        CASES[make.__name__] = make, answers
-        return make
-
-    return register
+case = functools.partial(first_release.case, cases=CASES)
 
 
 def record_answers(dataset):
