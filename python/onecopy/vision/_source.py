@@ -47,7 +47,7 @@ def checked_classes(classes: Classes | None) -> str | list[Any] | None:
 
 
 class Source(Sequence[Any]):
-    """Image records in a store, which native threads read in place. It pickles as a handle to that store."""
+    """Image records in a store, which native threads read in place. A worker is sent a handle to it."""
 
     _contents: Contents
     _native: _core.Records
