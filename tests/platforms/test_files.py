@@ -35,10 +35,10 @@ def test_names_in_any_script(tmp_path, monkeypatch):
     folder = tmp_path / FOREIGN
     folder.mkdir()
     monkeypatch.setenv("ONECOPY_CACHE", str(folder))
-    noise(30, 20).save(folder / f"{FOREIGN}.png")
+    noise(80, 60).save(folder / f"{FOREIGN}.png")
     path = write_coco(folder, [{"id": 1, "file_name": f"{FOREIGN}.png"}, {"id": 2, "file_name": "無.png"}])
     with pytest.warns(RuntimeWarning, match="無.png"):
-        assert sizes_in(vision.Detection(path, folder), cache_pixels=True, on_error="skip") == [(20, 30)]
+        assert sizes_in(vision.Detection(path, folder), cache_pixels=True, on_error="skip") == [(60, 80)]
     assert list(folder.glob("onecopy-*/*.onecopy"))
     onecopy.SharedList([FOREIGN]).save(folder / FOREIGN)
     assert list(onecopy.SharedList.open(folder / FOREIGN)) == [FOREIGN]

@@ -218,7 +218,7 @@ def test_a_wrapper_counts_as_its_steps_only_if_it_does_nothing_else(root):
 
 def test_a_file_of_16_bits_is_left_to_the_framework_even_where_it_is_cached(root, tmp_path):
     shutil.copytree(root, tmp_path / "copy")
-    Image.fromarray(np.full((9, 9), 200, np.uint16)).save(tmp_path / "copy/0/13.png")
+    Image.fromarray(np.full((64, 64), 1000, np.uint16)).save(tmp_path / "copy/0/13.png")
     settle()
     list(
         onecopy.vision.Pipeline(
@@ -227,7 +227,7 @@ def test_a_file_of_16_bits_is_left_to_the_framework_even_where_it_is_cached(root
     )
     for size in ("0", "auto"):
         with fast(ONECOPY_CACHE_PIXELS=size) as said:
-            assert next(iter(loader_of(tmp_path / "copy", PLAIN)))[0][2].unique().tolist() == [200]
+            assert next(iter(loader_of(tmp_path / "copy", PLAIN)))[0][2].unique().tolist() == [255]
         assert said[1].endswith("13.png: it is no 8-bit JPEG, PNG, WebP or BMP.")
 
 
