@@ -92,6 +92,8 @@ class EngineTest : public ::testing::Test {
         any_of(
             {{MixUp{1.0, {}, {}, false}}, {CutMix{1, Transforms{}, {}}}, {CopyPaste{1, false, {}, false}}}),
         AugmentPolicy{AugmentPolicy::kTimm, 4, 9, 1, {}, filters},
+        any_of({{PhotometricDistortion{32, {0.5, 1.5}, {0.5, 1.5}, 18, true}},
+                {Resize{{{1, 1}, {90, 90}}, false}, Resize{{{1, 1}, {90, 90}}, false}}}),
         RandomHsv{0.5, 1, 1},
         RandomErasing{{0.02, 0.3}, {0.3, 3}, std::nullopt, false},
         RandomCrop{{{1, 1}, {60, 60}}}};

@@ -167,7 +167,7 @@ def test_detr_equals_torchvisions_steps(photos, train):
         (twice if "reframe" in dict(draws) else once).add(batch.images[0] * STD, finish(sample[0]) * STD)
     once.check(mean=0.2, most=1)
     if train:
-        twice.check(mean=0.35, most=2)
+        twice.check(mean=0.3, most=2)
 
 
 def test_detr_masks_its_padding(photos):

@@ -54,7 +54,7 @@ def test_images_and_targets_equal_rf_detrs(train):
         (twice if "reframe" in dict(draws) else once).add(images[0] * STD, image * STD)
     once.check(mean=0.2, most=1)
     if train:
-        twice.check(mean=0.35, most=2)
+        twice.check(mean=0.3, most=2)
 
 
 def test_samples_are_distributed_alike():
