@@ -103,6 +103,10 @@ class Supervisor(abc.ABC):
         """Returns the ways for a new worker to catch up, in the order in which to try them."""
         return [slot.journal.recovery()]
 
+    def _require_workers(self) -> None:
+        if not self._group.is_usable:
+            raise LoaderError("this iterator's workers are gone. Call iter() on the loader again.")
+
     # Items and their answers
 
     def _add_worker(self, worker_id: int, identity: BaseProcess, journal: Journal) -> WorkerSlot:

@@ -125,8 +125,7 @@ class WorkerPool(Supervisor):
         self._post(self.slots[task.worker_id], ItemKind.BATCH, task_index, _request_of(task))
 
     def wait(self, is_done: Callable[[], object], *, can_time_out: bool = True) -> None:
-        if not self._group.is_usable:
-            raise LoaderError("this iterator's workers are gone. Call iter() on the loader again.")
+        self._require_workers()
         self.is_only_waiting = False
         if self._pinner:
             self._poll(0)  # so that batches which are ready are pinned while the model runs

@@ -7,6 +7,7 @@ import signal
 import time
 import weakref
 from collections.abc import Callable
+from multiprocessing import util
 from typing import Any, NamedTuple
 
 import torch
@@ -191,6 +192,11 @@ def _get_pinned_batch(
                 raise
 
 
+def _pause_pinning_at_exit(supervisor: SupervisedQueues) -> None:
+    if util.is_exiting():
+        supervisor.pause_pinning()
+
+
 class Context:
     """For one iterator, which makes the result queue first, and then a queue and a process for each worker.
     All are launched with the last, since one fork server must have the arguments of all."""
@@ -216,6 +222,8 @@ class Context:
         pinned = getattr(self._pinning_iterator(), "_data_queue", None)  # torch makes it after the workers
         if isinstance(pinned, queue.Queue):
             self._pinning_iterator = None
+            # multiprocessing calls it at exit, before it ends the workers. So does the end of the iterator.
+            util.Finalize(pinned, _pause_pinning_at_exit, [self.supervisor], exitpriority=0)
             vars(pinned)["get"] = functools.partial(_get_pinned_batch, weakref.ref(pinned), self.supervisor)
 
     def Queue(self) -> _Queue:

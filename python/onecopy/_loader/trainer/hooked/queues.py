@@ -17,6 +17,7 @@ from onecopy._errors import LoaderError, warn
 from onecopy._loader.protocol import HookedJob, ItemKind, ItemReply, QueueItem, Recovery
 from onecopy._loader.spawn import write_payload
 from onecopy._loader.trainer import (
+    EXIT_SECONDS,
     POLL_SECONDS,
     Journal,
     Reports,
@@ -60,6 +61,8 @@ class SupervisedQueues(Supervisor):
         self._turn = 0
         self._stalls_due = 0.0
         self._wake_up = WakeUp()
+        self._is_pinning_paused = False
+        self._has_pinning_paused = threading.Event()
         try:
             for worker_id, identity in enumerate(identities):
                 slot = self._add_worker(worker_id, identity, Journal())
@@ -124,9 +127,10 @@ class SupervisedQueues(Supervisor):
         """
         deadline = deadline_after(timeout)
         while True:
-            if not self._group.is_usable:
-                if is_trainer:
-                    raise LoaderError("this iterator's workers are gone. Call iter() on the loader again.")
+            if is_trainer:
+                self._require_workers()
+            elif self._is_pinning_paused or not self._group.is_usable:
+                self._has_pinning_paused.set()
                 time.sleep(POLL_SECONDS)  # the pinning thread asks again at once
                 raise queue.Empty
             with self._lock:
@@ -147,13 +151,23 @@ class SupervisedQueues(Supervisor):
                     if self._group.is_usable:
                         self._wake_up.clear()
 
+    def pause_pinning(self) -> None:
+        """Returns once the pinning thread is idle, and keeps it so until the trainer asks for a batch.
+
+        The process aborts if Python shuts down while that thread is inside torch.
+        """
+        if self._group.is_usable and not all(slot.is_stopping for slot in self.slots.values()):
+            self._is_pinning_paused = True
+            self._wake_up.set()
+            self._has_pinning_paused.wait(EXIT_SECONDS)
+
     def look_after_workers(self) -> None:
         """Replaces dead and stalled workers. The trainer's thread calls it while it waits for a batch.
 
         Raises LoaderError for a worker that cannot be replaced.
         """
-        if not self._group.is_usable:
-            raise LoaderError("this iterator's workers are gone. Call iter() on the loader again.")
+        self._require_workers()
+        self._is_pinning_paused = False
         if time.monotonic() >= self._stalls_due or any(map(self._needs_replacing, self.slots.values())):
             with self._lock:
                 while self._look_after_workers():
