@@ -64,7 +64,7 @@ __all__ = [
     "unpickle",
     "vision",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each waits for its first use.
 _HOMES = {
