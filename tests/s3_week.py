@@ -1,4 +1,4 @@
-"""A week of training from S3, on loopback. `python tests/s3_week.py` runs it in about 17 minutes.
+"""A week of training from S3, on loopback. `python tests/s3_week.py` runs it in about 22 minutes.
 
 The week's clock moves with each image that is served. Waits take real time, times `scale`.
 """
@@ -16,7 +16,7 @@ from mock_servers import keep_off_the_cloud, numbered, numbers_in, serving
 from onecopy import vision
 
 DAYS, CLASSES = 7, 5
-DOWNLOAD_SECONDS, RATE_LIMIT_SECONDS = 600, 300
+SECONDS_PER_MIB, RATE_LIMIT_SECONDS = 600, 300
 RATE_LIMIT_HOUR, REDIRECT_HOURS = 58, range(100, 130)
 
 
@@ -75,13 +75,13 @@ class Week:
         request.serve()
 
     def trickle(self, request, body):
-        """The first answer breaks off after 7 of its 10 minutes."""
+        """It takes ten minutes or more, and the first answer breaks off at seven tenths."""
         self.counts["downloads"] += 1
         if self.counts["downloads"] == 1:
             body, request.close_connection = body[: len(body) * 7 // 10], True
         for start in range(0, len(body), 1 << 13):
             piece = body[start : start + (1 << 13)]
-            time.sleep(DOWNLOAD_SECONDS * self.scale * len(piece) / (1 << 20))
+            time.sleep(SECONDS_PER_MIB * self.scale * len(piece) / (1 << 20))
             request.wfile.write(piece)
             self.counts["downloaded bytes"] += len(piece)
 

@@ -76,7 +76,7 @@ def _with_client(location: str, name: str, action: str, send: Send[Result]) -> R
             has_new_keys = True
             continue
         if failure.is_rate_limit and time.monotonic() - started < patience:
-            warn(f"{base.host} limits the rate of requests. Waiting for up to {patience:.0f} s.")
+            warn(f"{shown(location)}: the server limits the rate. Waiting for up to {patience:.0f} s.")
         elif failure.broke_off and breaks < _MAX_BREAKS:
             breaks += 1
         else:
