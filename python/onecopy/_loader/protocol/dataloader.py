@@ -15,7 +15,7 @@ CHECKED_BATCHES = 16
 
 @dataclass(frozen=True)
 class LoaderJob:
-    """All that a worker needs of onecopy.DataLoader."""
+    """This holds all that a worker needs of onecopy.DataLoader."""
 
     dataset: Any
     collate_fn: Callable[[Any], object]
@@ -46,7 +46,7 @@ class Epoch:
 
 
 class ResumePoint(NamedTuple):
-    """How far one worker's copy of the dataset has come: restore the snapshot, and replay the rest.
+    """This says how far one worker's copy of the dataset has come: a snapshot, and steps to replay.
 
     A map-style dataset has only a snapshot. Pickles hold the first five fields by their position.
     """
@@ -62,7 +62,7 @@ class ResumePoint(NamedTuple):
 
     @property
     def has_proven_snapshot(self) -> bool:
-        """Whether enough batches have followed a snapshot of the `state_dict` to check it by."""
+        """Tells whether enough batches have followed a snapshot of the `state_dict` to check it by."""
         return self.snapshot_steps > 0 and self.steps - self.snapshot_steps >= CHECKED_BATCHES
 
     def at_snapshot(self) -> "ResumePoint":

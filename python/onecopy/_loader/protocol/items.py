@@ -66,7 +66,7 @@ class Segment:
 
 
 class Recovery(NamedTuple):
-    """One way for a new worker to get to where its predecessor was."""
+    """This is one way for a new worker to get to where its predecessor was."""
 
     segments: list[Segment]
     final_states: GeneratorStates | None = (

@@ -7,19 +7,19 @@ from typing import NamedTuple, Protocol
 from onecopy._loader.rng import GeneratorStates
 
 
-class Job(Protocol):
-    """What workers inherit, or are sent once."""
+class WorkerJob(Protocol):
+    """Workers inherit this, or are sent it once."""
 
     @property
     def shares_records(self) -> bool:
-        """Whether workers may get something else in the place of a big list."""
+        """Tells whether workers may get something else in the place of a big list."""
 
     @property
     def is_stream(self) -> bool:
-        """Whether the dataset is iterable."""
+        """Tells whether the dataset is iterable."""
 
     def parts(self) -> dict[str, object]:
-        """The user's objects in it. Their names begin the paths in messages."""
+        """Returns the user's objects in it. Their names begin the paths in messages."""
 
 
 class StartWorker(NamedTuple):
@@ -61,7 +61,7 @@ class MemoryPolicy(NamedTuple):
 
 
 class Notice(NamedTuple):
-    """A warning for the user."""
+    """A worker sends this to warn the user."""
 
     text: str
 
@@ -80,7 +80,7 @@ class WorkerReady(NamedTuple):
 
 
 class ReplayResult(enum.Enum):
-    """Whether a replacement made the same batches as its predecessor."""
+    """This says whether a replacement made the same batches as its predecessor."""
 
     SAME = "same"
     OTHER_BATCH = "other batch"

@@ -54,7 +54,7 @@ def _numpy_twister(generator: Any) -> memoryview | None:
 
 
 def generator_state(generator: Any) -> Any:
-    """Comparable with ==, and good for any process of this same Python."""
+    """Returns a state that compares with ==, and is good for any process of this same Python."""
     kind = type(generator)
     if kind is random.Random:
         return bytes(_memory_of(generator)[_python_twister()]), generator.gauss_next
@@ -84,7 +84,7 @@ def _set_generator_state(generator: Any, state: Any) -> None:
 
 @functools.lru_cache(maxsize=1)
 def _global_memory(bit_generator: object) -> list[memoryview]:
-    """Where random's and NumPy's global states lie, for as long as NumPy's has that bit generator."""
+    """Returns where random's and NumPy's global states lie, for as long as NumPy's has that bit generator."""
     views = [_memory_of(_PYTHON)[_python_twister()]]
     if twister := _numpy_twister(_NUMPY):
         views += [twister, _memory_of(_NUMPY)[_numpy_spare_normal()]]
@@ -92,7 +92,7 @@ def _global_memory(bit_generator: object) -> list[memoryview]:
 
 
 class GlobalStates:
-    """A quicker copy of the three global generators' states, for this process alone."""
+    """This is a quicker copy of the three global generators' states, for this process alone."""
 
     def __init__(self) -> None:
         self._views = _global_memory(_NUMPY._bit_generator)
@@ -125,7 +125,8 @@ def _holds_records(value: object) -> bool:
 
 
 def _namespaces(value: Any, is_root: bool) -> Iterator[tuple[str, Any]]:
-    """Where a generator may be kept apart from the attributes: in the class, and in a root's module."""
+    """Yields where a generator may be kept apart from the attributes: in the class, and in a root's
+    module."""
     if module_of(type(value)) != "builtins":
         yield from ((f"<class {depth}>", members) for depth, members in enumerate(class_members(type(value))))
     if is_root:
@@ -137,7 +138,8 @@ def _namespaces(value: Any, is_root: bool) -> Iterator[tuple[str, Any]]:
 
 
 def own_generators(roots: dict[str, object]) -> dict[str, Any]:
-    """Those near the top of the dataset and its transforms, by path. It calls nothing of the user's."""
+    """Returns the generators near the top of the dataset and its transforms, by path. It calls nothing of the
+    user's."""
     found: dict[int, tuple[str, Any]] = {}
     looked_into = set()
     walk = Walk(roots, breadth=32, limit=2000, scalars=False)
@@ -160,7 +162,7 @@ def own_generators(roots: dict[str, object]) -> dict[str, Any]:
 
 
 class GeneratorTracker:
-    """Tells which states have changed, so that the trainer always has what a replacement needs."""
+    """It tells which states have changed, so that the trainer always has what a replacement needs."""
 
     def __init__(self, roots: dict[str, object], *, has_globals: bool) -> None:
         self._roots, self._globals = roots, _GLOBALS if has_globals else {}
@@ -170,7 +172,7 @@ class GeneratorTracker:
         self._calls = 0
 
     def add(self, name: str, get: Callable[[], object], put: Callable[[Any], None]) -> None:
-        """Something that is no generator, but is saved and restored like one."""
+        """Tracks something that is no generator, but is saved and restored like one."""
         self._others[name] = get, put
 
     def look_again(self) -> None:
@@ -199,7 +201,8 @@ class GeneratorTracker:
         return changed
 
     def restore(self, states: GeneratorStates) -> bool:
-        """False if some of them have no generator here, perhaps because it is made on first use."""
+        """Restores the states. Returns False if some have no generator here, perhaps because it is made on
+        first use."""
         self._look()
         is_whole = True
         for path, state in states.items():

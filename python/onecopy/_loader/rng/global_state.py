@@ -60,7 +60,7 @@ def text_to_array(text: str, dtype: DTypeLike) -> NDArray[Any]:
 
 
 def to_plain(state: RandomState) -> dict[str, Any]:
-    """Strings and numbers only, so that JSON and torch.load(weights_only=True) take it."""
+    """Returns strings and numbers only, so that JSON and torch.load(weights_only=True) take it."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, dict):

@@ -52,7 +52,7 @@ def _names_outside_the_guard(path: str) -> frozenset[str]:
 
 
 def is_importable_from_main(definition: Any, data: dict[str, Any]) -> bool:
-    """Whether a worker, having imported the main script, has this class or function under its name."""
+    """Tells whether a worker, having imported the main script, has this class or function under its name."""
     main: Any = sys.modules["__main__"]
     name = data.get("init_main_from_name", "__main__")
     if "init_main_from_path" not in data and name.rpartition(".")[2] == "__main__":

@@ -15,7 +15,7 @@ import torch
 from onecopy import _core
 from onecopy._cache import StoreFile
 from onecopy._errors import ArgumentTypeError
-from onecopy._loader.protocol import Job
+from onecopy._loader.protocol import WorkerJob
 from onecopy._loader.spawn import main_module
 from onecopy._loader.spawn.record_sharing import RecordSharing
 from onecopy._loader.transport import LARGE_BUFFER, ByValuePickler, Reducers, storages
@@ -32,8 +32,8 @@ _READ_BYTES = 1 << 18
 
 
 class SpawnPayload(NamedTuple):
-    """Plain data. The workers inherit its descriptors, and it refers to them by their positions in the
-    list."""
+    """This is plain data. The workers inherit its descriptors, and it refers to them by their positions in
+    the list."""
 
     preparation: dict[str, Any]
     extents: list[tuple[int, int]]  # in the first file: of each large buffer, then of the pickle
@@ -74,7 +74,7 @@ class _InheritedHandle(NamedTuple):
 
 
 class _Spawning:
-    """What multiprocessing's own objects ask for, to be pickled as part of starting a process."""
+    """multiprocessing's own objects ask for this, to be pickled as part of starting a process."""
 
     DupFd = _Inherited
 
@@ -95,7 +95,7 @@ class _Spawning:
 
 
 class _Reader(io.RawIOBase):
-    """With a position of its own: an inherited descriptor shares its position with other workers."""
+    """It reads at a position of its own: an inherited descriptor shares its position with other workers."""
 
     def __init__(self, descriptor: int, offset: int) -> None:
         self._descriptor, self._offset = descriptor, offset
@@ -180,8 +180,9 @@ class _JobUnpickler(pickle.Unpickler):
         return replacement
 
 
-def _refusal(job: Job, recent: collections.deque[object], cause: Exception) -> ArgumentTypeError:
-    """The pickler stopped at the last object it met, or at a part that this had only just made."""
+def _refusal(job: WorkerJob, recent: collections.deque[object], cause: Exception) -> ArgumentTypeError:
+    """Returns the error. The pickler stopped at the last object it met, or at a part that this had only just
+    made."""
     lateness = {id(value): position for position, value in enumerate(recent)}
     best, where = -1, "the dataset"
     for path, value in Walk(job.parts(), breadth=None, limit=5_000_000):
@@ -198,7 +199,7 @@ def _refusal(job: Job, recent: collections.deque[object], cause: Exception) -> A
 
 
 def _write(
-    job: Job, file: io.BufferedWriter, pickler_state: dict[str, Any], sharing: RecordSharing | None
+    job: WorkerJob, file: io.BufferedWriter, pickler_state: dict[str, Any], sharing: RecordSharing | None
 ) -> list[tuple[int, int]]:
     extents = []
 
@@ -230,8 +231,8 @@ def _write(
     return extents
 
 
-def write_payload(job: Job, *, is_like_torch: bool = False) -> SpawnPayload:
-    """Raises, naming the part, if something cannot be sent."""
+def write_payload(job: WorkerJob, *, is_like_torch: bool = False) -> SpawnPayload:
+    """Pickles the job for spawned workers. Raises, naming the part, if something cannot be sent."""
     spawning = _Spawning()
     descriptor = off_standard_streams(memory_file("onecopy-dataset"))
     spawning.descriptors.append(descriptor)

@@ -62,7 +62,7 @@ class RecordSharing:
         return bool(self._candidates)
 
     def replacement_for(self, value: object) -> object:
-        """Call with every object that is pickled. None for those that go as they are."""
+        """Returns what is sent in an object's place, or None. Call it with every object that is pickled."""
         if owners := self._owners.get(id(value)):
             self._reject(owners)
         candidate = self._candidates.get(id(value))

@@ -54,7 +54,7 @@ def stall_cause(seconds: float, stack: str) -> ExitCause:
 
 
 def charge_retry(spent: int, cause: ExitCause, who: str, work: str) -> int:
-    """For deaths with no batch between them. Returns their cost so far, and raises once it is too high."""
+    """Returns the cost so far of deaths with no batch between them, and raises once it is too high."""
     spent += cause.retry_cost
     if spent >= _RETRY_BUDGET_WITHOUT_PROGRESS:
         message = f"{who} keeps dying while {work}. The last one {cause.description}. {cause.advice}"

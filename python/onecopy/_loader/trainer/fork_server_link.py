@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from multiprocessing import connection, forkserver, spawn, util
 
 from onecopy._errors import LoaderError
-from onecopy._loader.protocol import ForkServerEvent, ForkServerRequest, Job
+from onecopy._loader.protocol import ForkServerEvent, ForkServerRequest, WorkerJob
 from onecopy._loader.spawn import SpawnPayload
 from onecopy._loader.transport import Channel
 from onecopy._loader.worker import (
@@ -46,7 +46,7 @@ class ForkServerLink:
     """Given the job itself, the fork server is a fork of the trainer. Given a spawn payload, it is a new
     interpreter that imports torch once, for all the workers; each imports the user's code for itself."""
 
-    def __init__(self, main: WorkerMain, job: Job | SpawnPayload, start_method: str) -> None:
+    def __init__(self, main: WorkerMain, job: WorkerJob | SpawnPayload, start_method: str) -> None:
         self.control: Channel[ForkServerRequest | SpawnedStart, ForkServerEvent]
         self.control, theirs = Channel.pair()
         self._spawned: subprocess.Popen[bytes] | None = None
@@ -68,7 +68,7 @@ class ForkServerLink:
         if isinstance(job, SpawnPayload):
             self.send(SpawnedStart(setup, job))
 
-    def _fork(self, theirs: int, setup: ForkServerSetup, job: Job) -> None:
+    def _fork(self, theirs: int, setup: ForkServerSetup, job: WorkerJob) -> None:
         with signals_blocked():
             self._pid = processes.fork()
             if self._pid == 0:
@@ -107,7 +107,7 @@ class ForkServerLink:
                 time.sleep(0.01)
 
     def stop(self, *, has_workers: bool) -> int:
-        """End the fork server, which kills any worker that is left. Returns its exit code."""
+        """Ends the fork server, which kills any worker that is left. Returns its exit code."""
         try:
             self.control.finish_sending()
             deadline = time.monotonic() + _TIMEOUT_SECONDS

@@ -9,7 +9,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any, cast
 
 from onecopy._errors import LoaderError
-from onecopy._loader.protocol import ForkFailed, Job, WorkerEnded, WorkerStarted
+from onecopy._loader.protocol import ForkFailed, WorkerEnded, WorkerJob, WorkerStarted
 from onecopy._loader.spawn import SpawnPayload
 from onecopy._loader.trainer.fork_server_link import ForkServerLink
 from onecopy._loader.trainer.spawner import Spawner
@@ -23,7 +23,7 @@ POLL_SECONDS = 0.1
 
 
 def identity_of(process: Any) -> BaseProcess:
-    """A copy of a multiprocessing.Process with its name and settings alone, which pickles."""
+    """Returns a copy of a multiprocessing.Process with its name and settings alone, which pickles."""
     bare = copy.copy(process)
     for name in ("_target", "_args", "_kwargs", "_Popen", "_sentinel"):
         vars(bare).pop(name, None)
@@ -33,7 +33,7 @@ def identity_of(process: Any) -> BaseProcess:
 
 
 class WorkerGroup:
-    def __init__(self, main: WorkerMain, job: Job | SpawnPayload, start_method: str) -> None:
+    def __init__(self, main: WorkerMain, job: WorkerJob | SpawnPayload, start_method: str) -> None:
         self._main, self._job, self._start_method = main, job, start_method
         self._fork_server: ForkServerLink | Spawner | None = None
         self._links: dict[int, WorkerLink] = {}
@@ -44,7 +44,7 @@ class WorkerGroup:
 
     @property
     def is_usable(self) -> bool:
-        """Not once it is closed, nor in a forked child."""
+        """A group is usable until it is closed, and never in a forked child."""
         return not self._is_closed and self._owner_pid == os.getpid()
 
     def _new_parent(self) -> ForkServerLink | Spawner:
@@ -68,7 +68,8 @@ class WorkerGroup:
             link.channel.flush()
 
     def poller(self, others: Sequence[int] = ()) -> Poller:
-        """For all that a worker or the fork server may have to say. Waiting on it changes nothing."""
+        """Returns a poller for all that a worker or the fork server may have to say. Waiting on it changes
+        nothing."""
         self.flush()
         poller = Poller()
         channels: list[Channel[Any, Any]] = [link.channel for link in self._links.values()]

@@ -18,12 +18,12 @@ from onecopy._loader.protocol import (
     GoOn,
     ItemKind,
     ItemReply,
-    Job,
     Notice,
     PlannedExit,
     QueueItem,
     Recovery,
     ReplayResult,
+    WorkerJob,
     WorkerReady,
     WorkerSetup,
 )
@@ -48,7 +48,7 @@ class SupervisorOptions:
 
 @dataclass
 class WorkerSlot:
-    """One worker id, through all the processes that serve it."""
+    """This is one worker id, through all the processes that serve it."""
 
     worker_id: int
     identity: BaseProcess
@@ -71,7 +71,9 @@ class WorkerSlot:
 class Supervisor(abc.ABC):
     """A subclass says what the items mean. It is not thread-safe."""
 
-    def __init__(self, job: Job, group: WorkerGroup, options: SupervisorOptions, reports: Reports) -> None:
+    def __init__(
+        self, job: WorkerJob, group: WorkerGroup, options: SupervisorOptions, reports: Reports
+    ) -> None:
         forks = options.start_method == "fork"
         self._group, self._reports, self._is_stream = group, reports, job.is_stream
         self._goes_on_after_mismatch = options.goes_on_after_mismatch

@@ -57,7 +57,7 @@ class WorkerLink:
             socket.close(theirs)
 
     def post(self, *messages: WorkerRequest) -> None:
-        """The slabs that have come back go with them."""
+        """Sends messages, and with them the slabs that have come back."""
         self._slabs.on_release = None
         if released := self._slabs.released():
             self.channel.post(released, *messages)
@@ -74,7 +74,7 @@ class WorkerLink:
         self._release_slabs()
 
     def receive(self) -> ReceivedBatch[ItemReply] | Notice | WorkerReady | ReplayResult | None:
-        """The next message. None if no whole one is there."""
+        """Returns the next message, or None if no whole one is there."""
         while received := self.channel.receive(wait=False):
             message, descriptors = received
             if isinstance(message, PlannedExit):
@@ -105,7 +105,7 @@ class WorkerLink:
             self._parent.send(SignalWorker(self.token, int(number)))
 
     def abandon(self) -> None:
-        """Kill it, and read nothing more of what it sent."""
+        """Kills the worker, and reads nothing more of what it sent."""
         self.signal(KILL)
         self.channel.hang_up()
         self.planned_exit = None

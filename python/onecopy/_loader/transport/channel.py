@@ -35,7 +35,7 @@ class Channel(Generic[_Sent, _Received]):
 
     @classmethod
     def pair(cls) -> tuple["Channel[_Sent, _Received]", int]:
-        """One end, and the descriptor of the other, which `socket.close` closes."""
+        """Returns one end, and the descriptor of the other, which `socket.close` closes."""
         ours, theirs = sockets.socket_pair()
         return cls(ours), theirs
 
@@ -44,8 +44,8 @@ class Channel(Generic[_Sent, _Received]):
         self._socket.send_all(_frame(message, len(descriptors)), descriptors)
 
     def post(self, *messages: _Sent) -> None:
-        """Never waits: what does not fit goes with later calls to flush. Any thread may call it, and so
-        may a finalizer that interrupts it."""
+        """Sends without waiting: what does not fit goes with later calls to flush. Any thread may call it,
+        and so may a finalizer that interrupts it."""
         self._posted.extend(map(_frame, messages))
         self.flush()
 
@@ -70,11 +70,11 @@ class Channel(Generic[_Sent, _Received]):
                 self._flushing.release()
 
     def unread_bytes(self) -> int:
-        """How much of what was sent still waits for the other end."""
+        """Returns how much of what was sent still waits for the other end."""
         return sockets.unread_bytes(self.descriptor)
 
     def wait(self, seconds: float) -> bool:
-        """Whether there is something to read within that time."""
+        """Tells whether there is something to read within that time."""
         poller = Poller()
         poller.watch(self.descriptor)
         return bool(poller.wait(seconds))
@@ -88,7 +88,7 @@ class Channel(Generic[_Sent, _Received]):
         return bool(data)
 
     def take(self) -> tuple[_Received, list[int]] | None:
-        """The next message of those already read. The caller owns its descriptors."""
+        """Returns the next message of those already read. The caller owns its descriptors."""
         if len(self._inbox) < _HEAD.size:
             return None
         size, count = _HEAD.unpack_from(self._inbox)
@@ -100,7 +100,8 @@ class Channel(Generic[_Sent, _Received]):
         return pickle.loads(body), [self._descriptors.popleft() for _ in range(count)]
 
     def receive(self, *, wait: bool) -> tuple[_Received, list[int]] | None:
-        """None at the end, or without `wait` if no whole message is there."""
+        """Returns the next message. Returns None at the end, or without `wait` if no whole message is
+        there."""
         while (message := self.take()) is None and not self.is_at_end:
             if not self._read(wait):
                 break
@@ -110,7 +111,7 @@ class Channel(Generic[_Sent, _Received]):
         self._socket.finish_sending()
 
     def close(self) -> None:
-        """Let go of this process's copy, as a forked child must."""
+        """Lets go of this process's copy, as a forked child must."""
         self._socket.close()
         self.is_at_end = True
         self._inbox.clear()
@@ -118,6 +119,6 @@ class Channel(Generic[_Sent, _Received]):
             os.close(self._descriptors.pop())
 
     def hang_up(self) -> None:
-        """End the conversation, even if forked children still hold copies of this end."""
+        """Ends the conversation, even if forked children still hold copies of this end."""
         self._socket.hang_up()
         self.close()

@@ -35,7 +35,7 @@ class Region(NamedTuple):
 
 
 class BufferLocation(NamedTuple):
-    """Where one of the pickle's out-of-band buffers begins."""
+    """This says where one of the pickle's out-of-band buffers begins."""
 
     region: int
     offset: int
@@ -95,7 +95,7 @@ _mirrors: dict[int, tuple[StorageWeakRef, storages.Storage]] = {}  # by the orig
 
 
 def _mirror(storage: storages.Storage, views: list[_View]) -> storages.Storage:
-    """A storage of the same size in a memfd, into which only the views' own elements are copied. It
+    """Returns a storage of the same size in a memfd, into which only the views' own elements are copied. It
     lasts as long as the original, like the shared memory into which torch would have moved that."""
     for gone in [key for key, (original, _) in _mirrors.items() if original.expired()]:
         del _mirrors[gone]
@@ -139,7 +139,7 @@ class _BatchReducers(pickling.Reducers):
     def _marker(
         self, storage: storages.Storage, start: int, stop: int, tensor: torch.Tensor | None
     ) -> pickle.PickleBuffer:
-        """An empty out-of-band buffer. The trainer puts a storage and an offset in its place."""
+        """Returns an empty out-of-band buffer. The trainer puts a storage and an offset in its place."""
         marker = pickle.PickleBuffer(bytearray())
         self._markers[id(marker)] = _Marker(marker, storage, start, stop, tensor)
         return marker
@@ -231,7 +231,7 @@ class EncodedBatch:
         self.needs_sender = self._reducers.needs_sender
 
     def fingerprint(self) -> int:
-        """Of the structure, the small values, and a few spots in each large region."""
+        """Returns a checksum of the structure, the small values, and a few spots in each large region."""
         value = zlib.crc32(self.body)
         for kind, memory in self.regions:
             if kind != RegionKind.HANDLE:

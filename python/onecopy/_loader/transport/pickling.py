@@ -38,7 +38,7 @@ def _rebuild_typed_storage(storage: storages.Storage, dtype: torch.dtype) -> sto
 def _rebuild_first_release_tensor(
     buffer: bytearray, dtype: torch.dtype, shape: tuple[int, ...], strides: tuple[int, ...]
 ) -> torch.Tensor:
-    """For a dataset's snapshot inside a loader that release 0.1.0 pickled."""
+    """Rebuilds a tensor of a dataset's snapshot, inside a loader that release 0.1.0 pickled."""
     return torch.frombuffer(buffer, dtype=dtype).as_strided(shape, strides).detach()
 
 
@@ -56,13 +56,13 @@ def _reduce_dict_view(view: Any) -> Reduction:
 
 
 def as_multiprocessing_would(value: object) -> Reduction:
-    """For connections, sockets, shared arrays and CUDA tensors. NotImplemented for ordinary objects."""
+    """Reduces connections, sockets, shared arrays and CUDA tensors. Returns NotImplemented for the rest."""
     reducer = ForkingPickler._extra_reducers.get(type(value))  # type: ignore[attr-defined]
     return reducer(value) if reducer else NotImplemented
 
 
 class Reducers:
-    """For a Pickler's reducer_override. The buffers are valid while this object lives."""
+    """It serves a Pickler's reducer_override. The buffers are valid while this object lives."""
 
     def __init__(self) -> None:
         self._owners: list[storages.Storage] = []
@@ -72,7 +72,8 @@ class Reducers:
         return True
 
     def array(self, array: Any) -> Reduction:
-        """As under the protocol that torch's workers use: writable, and in C or Fortran order."""
+        """Reduces an array as under the protocol that torch's workers use: writable, and in C or Fortran
+        order."""
         if array.nbytes < LARGE_BUFFER or not array.dtype.isnative:
             return array.__reduce__()
         is_ready = array.flags.forc and array.flags.writeable
@@ -117,7 +118,7 @@ class _ByNamePickler(pickle.Pickler):
 
 
 class ByValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Also takes lambdas, and classes that cannot be imported."""
+    """It also takes lambdas, and classes that cannot be imported."""
 
     reducers: Reducers
 
@@ -160,6 +161,7 @@ class _SelfContained(Reducers):
 
 
 def dumps(value: object) -> bytes:
-    """For indices and states: bytes that pickle.loads reads any number of times, here or in a worker."""
+    """Pickles indices or a state into bytes that pickle.loads reads any number of times, here or in a
+    worker."""
     is_plain = type(value) is int or (type(value) is list and set(map(type, value)) <= {int, type(None)})
     return pickle.dumps(value) if is_plain else dump(value, _SelfContained)[0]

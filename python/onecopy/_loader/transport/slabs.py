@@ -35,14 +35,14 @@ class SlabRef(NamedTuple):
 
 
 class ReleasedSlabs(NamedTuple):
-    """From the trainer: slabs that may be written again, and slabs that must be forgotten."""
+    """The trainer lists slabs that may be written again, and slabs that must be forgotten."""
 
     reusable: list[int]
     retired: list[int]
 
 
 def _window(memory: Memory, size: int) -> Memory:
-    """An array that everything made from it keeps alive: NumPy's views would skip over a slice."""
+    """Returns an array that everything made from it keeps alive: NumPy's views would skip over a slice."""
     return np.frombuffer(memory.data, np.uint8, size)
 
 
@@ -70,7 +70,7 @@ class _Slab:
 
 
 class SlabWriter:
-    """The worker's side. `collect_released` is called before a new slab is made."""
+    """This is the worker's side. `collect_released` is called before a new slab is made."""
 
     def __init__(self, collect_released: Callable[[], None]) -> None:
         self._collect_released = collect_released
@@ -124,7 +124,7 @@ class SlabWriter:
         return slab
 
     def allocate(self, size: int, *, zeroed: bool) -> Memory | None:
-        """Memory that will need no copy if a batch holds it. None if ordinary memory is better."""
+        """Returns memory that will need no copy if a batch holds it, or None if ordinary memory is better."""
         if size < LARGE_BUFFER or len(self._local) >= 4 * MAX_BUFFERS:
             return None
         if (slab := self._take(size, zeroed=zeroed)) is None:
@@ -134,7 +134,7 @@ class SlabWriter:
         return window
 
     def hand_over(self, buffer: memoryview) -> SlabRef | None:
-        """None if the system gives no shared memory for it."""
+        """Lends the memory to the trainer. Returns None if the system gives no shared memory for it."""
         slab = self._local.get(_address(buffer))
         if slab is None:
             if (slab := self._take(buffer.nbytes)) is None:
@@ -160,7 +160,7 @@ class SlabWriter:
             self._local[_address(slab.memory)] = slab
 
     def end_batch(self) -> list[int]:
-        """The slabs that the trainer is to forget."""
+        """Returns the slabs that the trainer is to forget."""
         self._batches += 1
         freed = []
         for address, slab in list(self._local.items()):
@@ -197,7 +197,7 @@ class _Mappings(NamedTuple):
 
 
 class SlabReader:
-    """The trainer's side, for one worker. Tensors outlive it safely."""
+    """This is the trainer's side, for one worker. Tensors outlive it safely."""
 
     def __init__(self) -> None:
         self._owner_pid = os.getpid()
@@ -263,7 +263,7 @@ class SlabReader:
             (released.reusable if is_reusable else released.retired).append(number)
 
     def close(self) -> None:
-        """Once the worker is gone. Forked children have the mappings too, and would keep their pages."""
+        """Frees a dead worker's slabs. Forked children have the mappings too, and would keep their pages."""
         self._is_closed, self.on_release = True, None
         for number in list(self._slabs):
             if number not in self._in_use and (mappings := self._slabs.pop(number, None)):

@@ -19,7 +19,7 @@ WHOLE_BATCH = -1  # as an offset: in collate_fn or __getitems__, or sending
 
 
 class StatusCells(Protocol):
-    """Integers, by the constants above."""
+    """It holds integers, under the constants above."""
 
     def __getitem__(self, cell: int, /) -> int: ...
     def __setitem__(self, cell: int, value: int, /) -> None: ...
@@ -45,13 +45,14 @@ class StatusPage:
         self._read_to = _PAGE
 
     def take_stack_dumps(self) -> None:
-        """In the worker: print the stack here when asked."""
+        """Makes this worker print its stack here when it is asked to."""
         os.lseek(self.descriptor, _PAGE, os.SEEK_SET)
         faulthandler.disable()  # the trainer's
         print_stack_on_request(self.descriptor)
 
     def take_crash_dumps(self) -> None:
-        """And on a crash, unless the worker's own code has asked for them."""
+        """Makes this worker print its stack here on a crash, unless the worker's own code has asked for
+        them."""
         if not faulthandler.is_enabled():
             faulthandler.enable(self.descriptor)
 
@@ -59,7 +60,7 @@ class StatusPage:
         return os.fstat(self.descriptor).st_size > self._read_to
 
     def read_stack(self) -> str:
-        """What was printed since the last call, down to the frames that are ours."""
+        """Returns what was printed since the last call, down to the frames that are ours."""
         text = read_at(self.descriptor, self._read_to, 1 << 16)
         self._read_to += len(text)
         lines = text.decode(errors="replace").splitlines()

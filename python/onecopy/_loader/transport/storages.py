@@ -43,12 +43,12 @@ def is_strided(tensor: torch.Tensor) -> bool:
 
 
 def is_sent_by_handle(value: object) -> bool:
-    """Of the things that multiprocessing pickles in a way of its own, those that refer to their sender."""
+    """Tells whether multiprocessing pickles the value as something that refers to its sender."""
     return isinstance(value, _ConnectionBase | socket.socket) or (torch.is_tensor(value) and value.is_cuda)
 
 
 def in_memory_file(size: int) -> Storage:
-    """To torch this is shared memory, but it is not in /dev/shm."""
+    """Returns a storage in a memory file. To torch this is shared memory, but it is not in /dev/shm."""
     descriptor = memory_file("onecopy-tensor")
     try:
         set_size(descriptor, size)
@@ -68,7 +68,7 @@ def _let_go(reference: object) -> None:
 
 
 def storage_over(memory: NDArray[np.uint8]) -> Storage:
-    """`memory` is kept for as long as the storage lives.
+    """Returns a storage over `memory`, which is kept for as long as the storage lives.
 
     That is longer than torch would keep it: share_memory_() and queues move a storage, while NumPy views
     of it go on reading the old place. A batch from torch's own workers never moves.

@@ -23,10 +23,10 @@ from onecopy._loader.protocol import (
     ForkFailed,
     ForkServerEvent,
     ForkServerRequest,
-    Job,
     SignalWorker,
     StartWorker,
     WorkerEnded,
+    WorkerJob,
     WorkerStarted,
 )
 from onecopy._loader.spawn import SpawnPayload, load_payload
@@ -48,7 +48,7 @@ class ForkServerSetup(NamedTuple):
 
 
 class SpawnedStart(NamedTuple):
-    """The first message to a fork server that is a new interpreter."""
+    """This is the first message to a fork server that is a new interpreter."""
 
     setup: ForkServerSetup
     payload: SpawnPayload
@@ -88,7 +88,7 @@ class _ForkServer:
         os.close(self._alive)
 
     def _fork(self, token: int, descriptors: list[int]) -> bool:
-        """True in the new worker."""
+        """Forks a worker, and returns True in it."""
         try:
             pid = processes.fork()
         except OSError as error:
@@ -136,7 +136,10 @@ class _ForkServer:
 
 
 def _run_worker(
-    setup: ForkServerSetup, load: Callable[[], Job], descriptors: list[int], sweep: Callable[[], None] | None
+    setup: ForkServerSetup,
+    load: Callable[[], WorkerJob],
+    descriptors: list[int],
+    sweep: Callable[[], None] | None,
 ) -> None:
     socket, status_file = descriptors
     with contextlib.suppress(ConnectionError):  # the trainer has hung up
@@ -151,8 +154,8 @@ def bootstrap(process: Any, parent_sentinel: int, *arguments: object) -> int:
     return code
 
 
-def run_fork_server(control: _Control, setup: ForkServerSetup, job: Job | SpawnPayload) -> NoReturn:
-    """All signals are blocked on entry."""
+def run_fork_server(control: _Control, setup: ForkServerSetup, job: WorkerJob | SpawnPayload) -> NoReturn:
+    """Serves until the trainer is gone. All signals are blocked on entry."""
     code, is_spawned_worker = 1, False
     try:
         # Collecting would write to every inherited object, and so copy them all into every worker.
@@ -180,7 +183,8 @@ def run_fork_server(control: _Control, setup: ForkServerSetup, job: Job | SpawnP
 
 
 def run_spawned_fork_server(descriptors: list[int]) -> None:
-    """In a new interpreter. The first descriptor is the control socket, and the rest are the payload's."""
+    """Runs a fork server in a new interpreter. The first descriptor is the control socket, and the rest are
+    the payload's."""
     control: _Control = Channel(descriptors[0])
     if received := control.receive(wait=True):
         start, _ = received
@@ -189,7 +193,7 @@ def run_spawned_fork_server(descriptors: list[int]) -> None:
 
 
 class ForkServerProcess:
-    """What multiprocessing's own fork server starts in the place of a Process."""
+    """multiprocessing's own fork server starts this in the place of a Process."""
 
     def _bootstrap(self, parent_sentinel: int) -> int:
         processes.block_all_signals()

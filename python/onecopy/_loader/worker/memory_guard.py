@@ -17,7 +17,8 @@ _MIN_GROWTH = 16 << 20
 
 
 def _reserve(budget: Budget) -> int:
-    """More where the kernel would kill the whole container, and not just a worker that can be replaced."""
+    """Returns the margin. It is wider where the kernel would kill the whole container, and not just a worker
+    that can be replaced."""
     share, most = (10, 4 << 30) if budget.kills_group else (20, 512 << 20)
     return min(max(budget.limit // share, 64 << 20), most)
 
@@ -29,12 +30,12 @@ def _growth_bound() -> int:
 
 
 def memory_policy(limit: int | None, num_workers: int) -> MemoryPolicy:
-    """Call it in the trainer."""
+    """Returns the workers' policy. Only the trainer knows the machine's ranks."""
     return MemoryPolicy(limit, num_workers * local_ranks())
 
 
 class MemoryGuard:
-    """Make it before the worker has loaded anything."""
+    """It watches a worker's memory. Make it before the worker has loaded anything."""
 
     def __init__(self, policy: MemoryPolicy, cells: StatusCells, *, measures_at_once: bool) -> None:
         self._limit, self._workers = policy
@@ -61,7 +62,8 @@ class MemoryGuard:
         return self._measured
 
     def _short_budget(self) -> Budget | None:
-        """The budget, if little of it is left, and less than when this worker last measured itself."""
+        """Returns the budget, if little of it is left, and less than when this worker last measured
+        itself."""
         if time.monotonic() < self._looking_due and _growth_bound() < self._bound_to_look_at:
             return None
         budget = tightest_budget()

@@ -13,7 +13,7 @@ _Positions = list[tuple[io.IOBase, int]]
 
 
 def _files_being_read(roots: dict[str, object]) -> Iterator[io.IOBase]:
-    """Those near the top of the dataset, as in a ZipFile or TarFile."""
+    """Yields the open files near the top of the dataset, as in a ZipFile or TarFile."""
     for _, value in Walk(roots, breadth=32, limit=2000, scalars=False):
         if any(type(value) is kind for kind in (io.FileIO, io.BufferedReader, io.TextIOWrapper)):
             with contextlib.suppress(OSError, ValueError):

@@ -35,7 +35,8 @@ _IDLE_SECONDS = 0.005
 
 
 def unsendable_error(cause: Exception, origin: str, worker_id: int) -> ExceptionWrapper:
-    """torch would print the cause, and wait for that batch for ever."""
+    """Returns the error for a batch that cannot be pickled. torch would print the cause, and wait for that
+    batch for ever."""
     error = ArgumentTypeError(
         f"a batch cannot be sent to the trainer: {cause}. Leave that object out of the samples. It came "
         f"from {origin}."
@@ -102,7 +103,8 @@ class TrainerLink:
     @overload
     def receive(self, timeout: float | None) -> WorkerRequest | None: ...
     def receive(self, timeout: float | None = None) -> WorkerRequest | None:
-        """None if nothing came in that time. Raises ConnectionError once the trainer has hung up."""
+        """Returns the next request, or None if none came in time. Raises ConnectionError once the trainer has
+        hung up."""
         deadline = time.monotonic() + (timeout or 0)
         while True:
             self._read_all()
@@ -127,6 +129,6 @@ class TrainerLink:
         self._has_memory_to_free = True
 
     def finish_batch(self) -> None:
-        """Call once nothing refers to the batch any more."""
+        """Tidies up after a batch. Call it once nothing refers to the batch any more."""
         if self._after_batch:
             self._after_batch()

@@ -23,7 +23,7 @@ class MemoryPressure:
         self._kills = self._last_kill_at = 0
 
     def should_shrink(self, cause: ExitCause, workers: int, batches: int) -> bool:
-        """Count an out-of-memory kill. Raises if they go on with no worker to spare."""
+        """Counts an out-of-memory kill. Raises if they go on with no worker to spare."""
         self._kills = 1 if batches - self._last_kill_at > _CALM_BATCHES else self._kills + 1
         self._last_kill_at = batches
         # Each worker of a stream has its own share of the data, so none can be spared.
@@ -41,7 +41,7 @@ class MemoryPressure:
 
 
 def plan_retry(job: LoaderJob, task: Task, cause: ExitCause, phase: int, offset: int) -> str | None:
-    """Count a death during `task`, and plan its next attempt. Returns a message if there is to be none.
+    """Counts a death during `task`, and plans its next attempt. Returns a message if there is to be none.
 
     After a second death the suspect is loaded alone, first thing, by a fresh worker.
     """

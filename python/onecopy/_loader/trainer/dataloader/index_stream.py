@@ -24,7 +24,7 @@ _MAX_SUBSTITUTES = 64
 
 
 def _samplers(loader: DataLoader[Any]) -> list[Any]:
-    """The index sampler, and those that it wraps."""
+    """Returns the index sampler, and those that it wraps."""
     chain = [loader._index_sampler]
     while len(chain) < 8 and (inner := getattr(chain[-1], "sampler", None)) is not None:
         chain.append(inner)
@@ -284,7 +284,7 @@ class IndexStream:
         return not self._peeked
 
     def peek_substitutes(self) -> tuple[object, ...]:
-        """The first indices to come, as substitutes for samples that fail."""
+        """Returns the first indices to come, as substitutes for samples that fail."""
         substitutes: list[object] = []
         while (
             len(substitutes) < _MAX_SUBSTITUTES

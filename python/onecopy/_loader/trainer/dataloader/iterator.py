@@ -39,7 +39,8 @@ def _make_workers(loader: DataLoader[Any], job: LoaderJob, options: PoolOptions,
 
 
 def _exception_of(outcome: Outcome) -> BaseException:
-    """Nothing else may refer to it: a cycle through its traceback would keep the workers alive."""
+    """Takes the exception out. Nothing else may refer to it: a cycle through its traceback would keep the
+    workers alive."""
     error: BaseException = outcome.value
     outcome.value = None
     if isinstance(error, ExceptionWrapper):

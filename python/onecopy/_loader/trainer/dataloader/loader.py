@@ -29,8 +29,8 @@ _Sample = TypeVar("_Sample", covariant=True)
 
 
 class DataLoader(data.DataLoader[_Sample]):
-    """torch's DataLoader, with workers that need no /dev/shm and are replaced if they die. It can resume in
-    mid-epoch.
+    """This is torch's DataLoader, with workers that need no /dev/shm and are replaced if they die. It can
+    resume in mid-epoch.
 
     It takes every argument of torch.utils.data.DataLoader, and gives the samples in the same order.
 
@@ -207,7 +207,7 @@ class DataLoader(data.DataLoader[_Sample]):
         return iterator
 
     def state_dict(self) -> dict[str, Any]:
-        """How far the latest iterator has come, to be saved with a checkpoint.
+        """Returns how far the latest iterator has come, to be saved with a checkpoint.
 
         It holds only JSON values, apart from what the state_dict methods of the dataset and the sampler
         return. Every later release of onecopy loads it.
@@ -216,7 +216,7 @@ class DataLoader(data.DataLoader[_Sample]):
         return (self._saved or self._progress or unstarted).to_state()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Make the next `iter(loader)` go on from a saved state, without loading the samples before it.
+        """Makes the next `iter(loader)` go on from a saved state, without loading the samples before it.
 
         Args:
             state_dict: What `state_dict()` returned, or `{}` to start afresh. A state from after the end of
@@ -239,7 +239,7 @@ class DataLoader(data.DataLoader[_Sample]):
         self._saved = saved
 
     def stats(self) -> LoaderStats:
-        """Totals since this loader was made, as a dict.
+        """Returns totals since this loader was made, as a dict.
 
         Returns:
             batches: How many it has given.

@@ -17,7 +17,8 @@ def _accelerator() -> Any:
 
 
 def _device_setter() -> Callable[[], None]:
-    """A new thread starts on device 0, and pinning there would make a context on it for every rank."""
+    """Returns what gives a thread this one's device. A new thread starts on device 0, and pinning there would
+    make a context on it for every rank."""
     accelerator = _accelerator()
     if hasattr(accelerator, "current_device_index"):
         device, use = accelerator.current_device_index(), accelerator.set_device_index

@@ -82,7 +82,7 @@ class Progress:
 
     @property
     def is_unstarted(self) -> bool:
-        """Whether the caller has been given no batch of this epoch."""
+        """Tells whether the caller has been given no batch of this epoch."""
         return not (self.position or self.ahead or self.skipped_samples or any(p.steps for p in self.points))
 
     def check_layout(self, layout: dict[str, Any]) -> None:

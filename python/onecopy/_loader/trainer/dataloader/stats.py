@@ -19,7 +19,7 @@ class LoaderStats(TypedDict):
 
 @dataclass
 class Stats(Reports):
-    """Totals over a loader's life, and what it has already told the user."""
+    """It holds totals over a loader's life, and what it has already told the user."""
 
     batches: int = 0
     wait_seconds: float = 0.0

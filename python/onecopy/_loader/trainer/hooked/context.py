@@ -23,7 +23,7 @@ _PINNED_POLL_SECONDS = 0.02
 
 
 class _Replaceable:
-    """A queue or the event. If we have to step aside, it gets the methods of a real one."""
+    """This is a queue or the event. If we have to step aside, it gets the methods of a real one."""
 
     def __init__(self, context: "Context", make_real: Callable[[], Any]) -> None:
         self._context, self._make_real = context, make_real
@@ -81,7 +81,7 @@ class _Event(_Replaceable):
 
 
 class _Popen:
-    """What multiprocessing.Process asks about its process. That is whichever serves this worker id now."""
+    """It answers multiprocessing.Process about whichever process serves this worker id now."""
 
     def __init__(self, worker_id: int) -> None:
         self._worker_id = worker_id
@@ -152,7 +152,7 @@ class _Popen:
 
 
 class _DeferredStart(NamedTuple):
-    """A process that torch believes to be running."""
+    """torch believes this process to be running."""
 
     process: Any
     loop: Callable[..., None]
@@ -198,8 +198,8 @@ def _pause_pinning_at_exit(supervisor: SupervisedQueues) -> None:
 
 
 class Context:
-    """For one iterator, which makes the result queue first, and then a queue and a process for each worker.
-    All are launched with the last, since one fork server must have the arguments of all."""
+    """It serves one iterator, which makes the result queue first, and then a queue and a process for each
+    worker. All are launched with the last, since one fork server must have the arguments of all."""
 
     supervisor: SupervisedQueues
 
@@ -235,7 +235,7 @@ class Context:
         return _Event(self, self._real.Event)
 
     def Process(self, **options: Any) -> Any:
-        """A real one, with its name and its place among the program's children."""
+        """Returns a real process, with its name and its place among the program's children."""
         process = self._real.Process(**options)
         process._Popen = self._defer_start
         return process

@@ -42,7 +42,8 @@ def _needs_arguments(function: Callable[..., object]) -> bool:
 
 
 def is_stateful(value: object) -> bool:
-    """Not if its state_dict needs arguments, as those of litdata's and MosaicML's datasets do."""
+    """Tells whether it can save its state. It cannot if its state_dict needs arguments, as those of litdata's
+    and MosaicML's datasets do."""
     save = getattr(value, "state_dict", None)
     if not callable(save) or not callable(getattr(value, "load_state_dict", None)):
         return False
@@ -97,7 +98,7 @@ class MapFetcher:
         return samples
 
     def _substitutes(self, indices: list[Any], offset: int, request: BatchRequest) -> Iterator[Any]:
-        """Only indices that the sampler gave: any other might belong to the validation split."""
+        """Yields only indices that the sampler gave: any other might belong to the validation split."""
         following = (other % len(indices) for other in range(offset + 1, offset + len(indices)))
         yield from (indices[other] for other in following if other not in request.excluded)
         substitutes = self._epoch.substitutes

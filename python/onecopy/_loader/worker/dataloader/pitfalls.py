@@ -27,7 +27,7 @@ def repeated_draws_warning(paths: list[str]) -> str:
 
 
 def settings(job: LoaderJob) -> dict[str, str]:
-    """The dataset's plain attributes, and the types and lengths of the rest, by path."""
+    """Returns the dataset's plain attributes, and the types and lengths of the rest, by path."""
     found = {}
     for path, value in _near_the_top(job):
         kind = type(value)

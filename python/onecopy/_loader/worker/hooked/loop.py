@@ -27,7 +27,7 @@ from onecopy._loader.worker import (
 
 
 class _Queues:
-    """The index queue, the result queue and the event, as the loop uses them."""
+    """This is the index queue, the result queue and the event, as the loop uses them."""
 
     def __init__(self, job: HookedJob, worker_id: int, session: Session) -> None:
         self._worker_id, self._session = worker_id, session
