@@ -9,7 +9,7 @@ from PIL import Image
 from onecopy._diagnose.contact_sheet import MAX_TILES, Shape, draw_labels, save_sheet, with_caption
 from onecopy._formats import Contents
 from onecopy.vision import Batch
-from onecopy.vision._parts import Recipe
+from onecopy.vision._engine import Recipe
 
 
 def _as_runs(mask: NDArray[np.bool_]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from onecopy._fast.translation import Translation
 from onecopy._formats import Contents, records
 from onecopy._run import settings
 from onecopy._store.edits import stored_rows
-from onecopy.vision._parts import Datasets, Origins, Recipe, Settings, Source, Wanted
+from onecopy.vision._engine import Datasets, Origins, Recipe, Settings, Source, Wanted
 
 # Gives something that stands for records that lie in a store, and otherwise None.
 StoreIdentity = Callable[[object], object]

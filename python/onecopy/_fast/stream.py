@@ -15,7 +15,7 @@ from onecopy import _core
 from onecopy._fast.job import Job
 from onecopy._fast.translation import Frame, NotNative, Order
 from onecopy._run import notices
-from onecopy.vision._parts import Capacity, Positions, Recipe, default_threads, rank_and_world_size
+from onecopy.vision._engine import Capacity, Positions, Recipe, default_threads, rank_and_world_size
 
 
 class _Wanted(NamedTuple):

@@ -12,7 +12,7 @@ from onecopy._fast.native_dataset import StoreIdentity
 from onecopy._fast.obstacles import Obstacle
 from onecopy._fast.trial import require_alike
 from onecopy._run import notices
-from onecopy.vision._parts import default_threads
+from onecopy.vision._engine import default_threads
 
 
 def _job_of(loader: Any, identity_in_store: StoreIdentity, wants_cache: bool) -> Job:

@@ -9,7 +9,7 @@ import numpy as np
 from onecopy._errors import InputError, checked_choice
 from onecopy.vision._batch import FOR_MODELS, mapped
 from onecopy.vision._datasets import Datasets
-from onecopy.vision._recipe import Recipe
+from onecopy.vision._engine import Recipe
 
 _LISTS = ("boxes", "labels", "masks", "polygons", "keypoints", "oriented_boxes", "crowds")
 _ARRAYS = ("sizes", "original_sizes", "matrices")

@@ -4,28 +4,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from onecopy import _core
-
-Keys = NDArray[np.uint64]  # a sample's row in the low half, and what tells its repeats apart in the high half
-
-
-@dataclass
-class Positions:
-    """A batch's samples, and those around them from which partners are drawn."""
-
-    start: int  # the position of the first key in the epoch
-    keys: Keys
-    batch_start: int  # among the keys
-    batch_size: int
-
-    @classmethod
-    def around(cls, first: int, end: int, keys: Keys, keys_start: int = 0) -> "Positions":
-        """`keys` start at the position `keys_start`, and reach as far as is needed or the epoch does."""
-        start = max(first + 1 - _core.WINDOW_LENGTH, 0)
-        window = keys[start - keys_start : max(end, _core.WINDOW_LENGTH) - keys_start]
-        return cls(start, window, first - start, end - first)
+from onecopy.vision._engine import Keys, Positions
 
 
 class Epoch(Protocol):

@@ -7,11 +7,10 @@ from typing import Any, Protocol
 from onecopy._errors import Error, ImageError, MissingFileError, warn
 from onecopy.vision._batch import Batch
 from onecopy.vision._delivery import Delivery
+from onecopy.vision._engine import Origins, Stats
 from onecopy.vision._epoch import Epoch, ListedEpoch
 from onecopy.vision._feed import Feed, Made, OneAhead, Plan
-from onecopy.vision._origins import Origins
 from onecopy.vision._position import Position
-from onecopy.vision._stats import Stats
 
 
 class _Pipeline(Protocol):

@@ -15,18 +15,16 @@ from onecopy.vision._arguments import is_opencv
 from onecopy.vision._batch import Batch
 from onecopy.vision._datasets import Datasets
 from onecopy.vision._delivery import Delivery
+from onecopy.vision._engine import Capacity, Origins, Settings, Stats, default_threads
 from onecopy.vision._epoch import Epoch, ListedEpoch
-from onecopy.vision._feed import Capacity, Feed, Plan, default_threads
+from onecopy.vision._feed import Feed, Plan
 from onecopy.vision._iterator import BatchIterator
 from onecopy.vision._labels import report_validation, wanted_labels
 from onecopy.vision._order import OrderOptions, OwnOrder, chosen_samples
-from onecopy.vision._origins import Origins
 from onecopy.vision._position import Layout, Position
 from onecopy.vision._ranks import rank_and_world_size
-from onecopy.vision._recipe import Settings
 from onecopy.vision._sampler_order import SampledEpoch, SamplerOrder
 from onecopy.vision._source import Source
-from onecopy.vision._stats import Stats
 from onecopy.vision._trainers import EpochSampler, detectron2_iteration
 from onecopy.vision._transforms import is_albumentations, listed
 

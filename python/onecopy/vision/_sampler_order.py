@@ -16,7 +16,7 @@ import numpy as np
 from onecopy import _core
 from onecopy._errors import ArgumentTypeError, InputError
 from onecopy.vision._datasets import Datasets, checked_indices, is_torchs
-from onecopy.vision._epoch import Keys, Positions
+from onecopy.vision._engine import Keys, Positions
 from onecopy.vision._order import OrderOptions
 from onecopy.vision._position import Layout, Position
 

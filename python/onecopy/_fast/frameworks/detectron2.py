@@ -21,7 +21,7 @@ from onecopy._fast.translation import (
     mirror_of,
 )
 from onecopy._formats import records
-from onecopy.vision._parts import transforms as t
+from onecopy.vision import _transforms as t
 
 _AUGMENTATIONS = "detectron2.data.transforms.augmentation_impl"
 _FILTERS = {2: "bilinear", 3: "bicubic"}  # by Pillow's numbers

@@ -15,7 +15,7 @@ from onecopy._fast.obstacles import Obstacle, full_name, require, require_values
 from onecopy._fast.tested_code import require_tested
 from onecopy._fast.translation import Conventions, Frame, NotNative, Order, Step, Translation, assembled
 from onecopy._formats import records
-from onecopy.vision._parts import transforms as t
+from onecopy.vision import _transforms as t
 
 _LOAD_IMAGE = "mmcv.transforms.loading.LoadImageFromFile"
 _LOAD_LABELS = "mmdet.datasets.transforms.loading.LoadAnnotations"

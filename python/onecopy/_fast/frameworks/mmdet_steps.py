@@ -8,7 +8,7 @@ from onecopy import _core
 from onecopy._fast.obstacles import full_name, require, require_values
 from onecopy._fast.tested_code import require_tested
 from onecopy._fast.translation import Step, Table
-from onecopy.vision._parts import transforms as t
+from onecopy.vision import _transforms as t
 
 _OWN = "mmdet.datasets.transforms.transforms"
 

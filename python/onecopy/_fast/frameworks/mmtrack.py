@@ -14,7 +14,7 @@ from onecopy._fast.tested_code import is_tested_function, require_tested
 from onecopy._fast.translation import Conventions, Frame, NotNative, Order, Step, Translation
 from onecopy._formats import records
 from onecopy._os.files import change_time
-from onecopy.vision._parts import transforms as t
+from onecopy.vision import _transforms as t
 
 _PIPELINES = "mmtrack.datasets.pipelines"
 # These read or move pixels, and come in this order. Only SeqLoadAnnotations may be left out.

@@ -14,7 +14,7 @@ from onecopy._fast.obstacles import require, require_values
 from onecopy._fast.tested_code import require_tested
 from onecopy._fast.translation import Conventions, Frame, Order, Step, Table, Translation
 from onecopy._formats import records
-from onecopy.vision._parts import transforms as t
+from onecopy.vision import _transforms as t
 
 _OWN = "rfdetr.datasets._torchvision"
 TABLE = Table["RfDetr"]()

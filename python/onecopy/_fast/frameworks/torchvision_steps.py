@@ -9,7 +9,7 @@ import torch
 from onecopy._fast.obstacles import require, require_values
 from onecopy._fast.tested_code import require_tested, require_tested_function
 from onecopy._fast.translation import Step, Table
-from onecopy.vision._parts import transforms as t
+from onecopy.vision import _transforms as t
 
 _V1, _V2 = "torchvision.transforms.transforms", "torchvision.transforms.v2"
 _PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}

@@ -15,8 +15,8 @@ from onecopy._fast.obstacles import Obstacle, full_name, require, require_values
 from onecopy._fast.tested_code import is_tested_function, require_tested
 from onecopy._fast.translation import Conventions, Frame, Order, Step, Translation, mirror_of
 from onecopy._formats import records
-from onecopy.vision._parts import rotated_boxes
-from onecopy.vision._parts import transforms as t
+from onecopy.vision import _transforms as t
+from onecopy.vision._model_inputs import rotated_boxes
 
 _OUTLINE_POINTS = 1000
 _LABEL_KEYS = frozenset(

@@ -6,7 +6,7 @@ from typing import Any
 
 from onecopy._fast.obstacles import require, require_values
 from onecopy._fast.translation import Step, Table
-from onecopy.vision._parts import transforms as t
+from onecopy.vision import _transforms as t
 
 _OWN = "ultralytics.data.augment"
 _GREY = (114, 114, 114)

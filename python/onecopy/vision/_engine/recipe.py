@@ -10,8 +10,8 @@ from onecopy import _core
 from onecopy._errors import Error, InputError
 from onecopy.vision._arguments import checked_size
 from onecopy.vision._datasets import Datasets
+from onecopy.vision._engine.origins import Origins
 from onecopy.vision._labels import Wanted
-from onecopy.vision._origins import Origins
 from onecopy.vision._transforms import FunctionStep, Normalize, Pad, RandomErasing, Step, Transform, listed
 
 # Each partner is rendered anew, and each step may nest the rendering one level deeper.

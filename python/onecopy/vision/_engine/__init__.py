@@ -1,0 +1,31 @@
+"""The one way to the native threads, for `Pipeline` and for `onecopy run --fast`.
+
+`Settings` turns datasets and steps into a `Recipe`. A `Driver` takes a recipe and the `Positions` of a
+batch's samples, and gives a `RenderedBatch`.
+"""
+
+from onecopy.vision._datasets import Datasets
+from onecopy.vision._engine.capacity import Capacity, default_threads
+from onecopy.vision._engine.origins import Origins
+from onecopy.vision._engine.positions import WINDOW_LENGTH, Keys, Positions
+from onecopy.vision._engine.recipe import Recipe, Settings
+from onecopy.vision._engine.stats import Stats
+from onecopy.vision._labels import Wanted
+from onecopy.vision._ranks import rank_and_world_size
+from onecopy.vision._source import Source
+
+__all__ = [
+    "WINDOW_LENGTH",
+    "Capacity",
+    "Datasets",
+    "Keys",
+    "Origins",
+    "Positions",
+    "Recipe",
+    "Settings",
+    "Source",
+    "Stats",
+    "Wanted",
+    "default_threads",
+    "rank_and_world_size",
+]
