@@ -3,17 +3,18 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <thread>
 
 #include "bindings/gil.h"
 
 namespace onecopy::bindings {
 namespace {
 
-// Keeps native threads out of Python while it forks or exits. A forked child would inherit whatever they
-// hold, such as the lock of a half-imported module, and a thread state cannot be made during the exit.
+// The gate keeps native threads out of Python while it forks or exits. A forked child would inherit whatever
+// they hold, such as the lock of a half-imported module, and a thread state cannot be made during the exit.
 class Gate {
  public:
-  // A thread state for the calling thread, or null if Python is exiting.
+  // Returns a thread state for the calling thread, or null if Python is exiting.
   PyThreadState* enter() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return pauses_ == 0 || is_closed_; });
@@ -66,8 +67,26 @@ class Gate {
   bool is_closed_ = false;
 };
 
-// Never destroyed: threads may outlive static objects, and a child abandons its parent's.
+// It is never destroyed: threads may outlive static objects, and a child abandons its parent's.
 Gate* gate = new Gate;
+
+// If a native thread failed while the program's daemon threads still run, they would take that for a bad
+// sample. They would print it or load the sample themselves, and Python aborts if it ends a thread that is
+// doing either. Once Python counts as uninitialised, only the thread that ends it can hold the GIL.
+[[noreturn]] void fail_once_daemons_have_stopped() {
+  while (Py_IsInitialized() != 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  fail(Fault::kSystem, "Python is exiting, and this sample cannot be loaded without it.");
+}
+
+// Python drops the arguments of its exit handlers after the last has run, whenever each was registered. So
+// every handler can still load samples, or join a thread that does.
+void close_gate_after_exit_handlers() {
+  const nb::capsule closer(gate, [](void* /*unused*/) noexcept {
+    // Python code that is running has only cleared the handlers, as multiprocessing does in a child.
+    if (PyEval_GetFrame() == nullptr) gate->close();
+  });
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function([](nb::handle /*closer*/) {}), closer);
+}
 
 class GilOnPythonThread {
  public:
@@ -83,8 +102,7 @@ class GilOnPythonThread {
 class GilOnNativeThread {
  public:
   GilOnNativeThread() : thread_(gate->enter()) {
-    if (thread_ == nullptr)
-      fail(Fault::kSystem, "Python is exiting, and this file cannot be read without it.");
+    if (thread_ == nullptr) fail_once_daemons_have_stopped();
     or_sleep_until_exit([this] { PyEval_RestoreThread(thread_); });
   }
   ~GilOnNativeThread() {
@@ -138,8 +156,7 @@ void guard_python_calls() {
                                 "after_in_parent"_a = nb::cpp_function([] { gate->resume(); }),
                                 "after_in_child"_a = nb::cpp_function([] { gate = new Gate; }));
   }
-  // Exit handlers run last to first, so those that the program adds later can still load images.
-  nb::module_::import_("atexit").attr("register")(nb::cpp_function([] { gate->close(); }));
+  close_gate_after_exit_handlers();
 }
 
 }  // namespace onecopy::bindings

@@ -1,4 +1,4 @@
-// Calls into Python from any thread, also one that Python did not start.
+// These functions let any thread call into Python, also one that Python did not start.
 #pragma once
 
 #include <functional>
@@ -11,10 +11,11 @@ namespace onecopy::bindings {
 // Error with this `fault`, since most callers could not even destroy one. Only a KeyboardInterrupt or the
 // like, on one of Python's own threads, stays what it is.
 //
-// Once the interpreter has begun to exit, a native thread gets an Error and `work` does not run.
+// After the program's last exit handler, `work` no longer runs on a native thread. That thread gets an Error,
+// but only once Python has stopped its daemon threads, so none of them ever sees it.
 void run_with_gil(Fault fault, const std::function<void()>& work);
 
-// A function of one of our modules, which is imported if need be. Needs the GIL.
+// Returns a function of one of our modules, which it imports if need be. The caller holds the GIL.
 nb::object python_function(const char* module, const char* name);
 
 // Makes a fork, and the exit, wait for the native threads that are in Python. Call it once.
