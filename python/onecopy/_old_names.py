@@ -2,7 +2,8 @@
 
 A pickle holds a module's path and a name in it. When no such module exists any more, the finder in
 `onecopy/__init__.py` makes one from this table. So a move costs a line here, and nothing at start-up.
-A module that stays keeps an alias of its own for a name that left it.
+A module that stays keeps an alias of its own for a name that left it. Those of `vision` get theirs from here,
+since they may not import the layer to which the names went.
 
 Pickles also hold attribute names. tests/store/test_pickles.py loads a corpus that checks both.
 """
@@ -45,6 +46,18 @@ MOVED: dict[str, dict[str, str]] = {
     },
 }
 
+_LEFT_IN_VISION: dict[str, dict[str, str]] = {
+    "vision._transforms.base": {"Native": "vision._frameworks.old_pickles:NamedStep"},
+    "vision._transforms.mixing": {
+        "UltralyticsCopyPaste": "vision._frameworks.ultralytics:UltralyticsCopyPaste",
+        "YoloxMixUp": "vision._frameworks.openmmlab:YoloxMixUp",
+    },
+    "vision._transforms.warps": {
+        "UltralyticsAffine": "vision._frameworks.ultralytics:UltralyticsAffine",
+        "YoloxAffine": "vision._frameworks.openmmlab:YoloxAffine",
+    },
+}
+
 
 class _Loader:
     def __init__(self, names: dict[str, str]) -> None:
@@ -57,6 +70,11 @@ class _Loader:
         for old_name, place in self._names.items():
             home, _, name = place.partition(":")
             setattr(module, old_name, getattr(importlib.import_module(f"onecopy.{home}"), name))
+
+
+def add_aliases_to_vision() -> None:
+    for module, names in _LEFT_IN_VISION.items():
+        _Loader(names).exec_module(importlib.import_module(f"onecopy.{module}"))
 
 
 def spec_of_old_module(name: str) -> ModuleSpec | None:

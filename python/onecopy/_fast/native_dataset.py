@@ -4,6 +4,7 @@ import hashlib
 import os
 import pickle
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import astuple
 from types import SimpleNamespace
 
 from onecopy import _core
@@ -38,7 +39,7 @@ class NativeDataset:
         self.translation, rules = translation, translation.conventions
         holder = translation.holder()
         stored = identity_in_store(holder) or identity_in_store(translation.dataset)
-        self.key = (_VERSION, type(translation).__name__, repr(rules), _digest(stored or holder))
+        self.key = (_VERSION, type(translation).__name__, astuple(rules), _digest(stored or holder))
         chosen = settings.pixel_cache()
         self.caches = wants_cache if chosen is None else chosen
         reduces = rules.reduces or settings.reduces_decoding()

@@ -5,6 +5,7 @@ from typing import Any
 
 from torch.utils.data import IterableDataset, get_worker_info
 
+from onecopy._cache import key_of
 from onecopy._errors import Error
 from onecopy._fast.iterator import NativeIterator
 from onecopy._fast.job import Job, samples_of
@@ -44,7 +45,7 @@ def iterator_for(loader: Any, identity_in_store: StoreIdentity, wants_cache: boo
     notices.replaced(
         f"the transforms of {name}",
         f"the loader of {name} runs on native threads ({default_threads()} for each rank){cache}.",
-        subject=repr([part.key for part in job.parts]),
+        subject=key_of(*(part.key for part in job.parts)),
     )
     if any(part.translation.is_random for part in job.parts):
         notices.drew_other_numbers()

@@ -7,8 +7,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from onecopy._fast.obstacles import Obstacle, full_name
 from onecopy._fast.tested_code import passed_on_to, require_tested
+from onecopy.vision._transforms import Step
 
-Step = Any  # one of onecopy.vision's
 Context = TypeVar("Context")
 Translator = Callable[[Any, Context], list[Step]]
 

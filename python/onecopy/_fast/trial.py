@@ -8,6 +8,7 @@ from onecopy._fast.obstacles import Obstacle
 from onecopy._fast.stream import Stream
 from onecopy._fast.translation import NotNative
 from onecopy._loader.rng import preserved
+from onecopy.vision._transforms import identity_of
 
 _SAMPLES = 4
 _passed: set[Hashable] = set()
@@ -30,7 +31,7 @@ def _try(job: Job, stream: Stream, index: int) -> None:
 def require_alike(job: Job) -> None:
     """Once for the same records and steps. The program's random generators are left as they were."""
     collate_name = getattr(job.collate_fn, "__qualname__", type(job.collate_fn).__qualname__)
-    key = collate_name, *((part.key, repr(part.translation.steps(None))) for part in job.parts)
+    key = collate_name, *((part.key, identity_of(part.translation.steps(None))) for part in job.parts)
     if key in _passed:
         return
     stream, length, problems = Stream(job, 0), len(job.dataset), []

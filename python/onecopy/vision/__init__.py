@@ -1,6 +1,6 @@
 """The native image pipeline: annotations and image files in, training batches out, on threads."""
 
-from onecopy import _pickling
+from onecopy import _old_names, _pickling
 from onecopy.vision import _source, recipes
 from onecopy.vision._batch import Batch
 from onecopy.vision._cameras import Cameras
@@ -89,4 +89,5 @@ __all__ = [
 
 _Source = _source.Source  # for `onecopy feed`, which takes any format
 
+_old_names.add_aliases_to_vision()
 _pickling.tag_vision()

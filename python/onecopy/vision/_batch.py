@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from onecopy.vision import _model_inputs
+from onecopy.vision import _frameworks
 
 if TYPE_CHECKING:
     import torch
@@ -101,7 +101,7 @@ class Batch(Generic[Array]):
 
     def to(self, device: "torch.device | str | int", non_blocking: bool = False) -> "Batch[torch.Tensor]":
         """A batch of tensors on `device`. Sizes, indices and matrices stay on the CPU."""
-        torch = _model_inputs.imported("torch")
+        torch = _frameworks.imported("torch")
         target = torch.device(device)
 
         def move(array: Any) -> Any:
@@ -114,24 +114,24 @@ class Batch(Generic[Array]):
 
     def unpacked_masks(self) -> "list[torch.Tensor]":
         """For each image, bool (K, height, width), on the device that `masks` are on."""
-        return _model_inputs.unpacked_masks(vars(self))
+        return _frameworks.unpacked_masks(vars(self))
 
     def to_torchvision(self) -> tuple[list["torch.Tensor"], list[dict[str, Any]]]:
         """The arguments of torchvision's detectors, as in `model(*batch.to_torchvision())`."""
-        return _model_inputs.for_torchvision(vars(self))
+        return _frameworks.torchvision.converted(vars(self))
 
     def to_detectron2(self) -> list[dict[str, Any]]:
         """What detectron2's own loader gives, as in `model(batch.to_detectron2())`."""
-        return _model_inputs.for_detectron2(vars(self))
+        return _frameworks.detectron2.converted(vars(self))
 
     def to_mmdet(self) -> dict[str, list[Any]]:
         """What mmdetection 3's own loader gives, as in `model.train_step(batch.to_mmdet(), optimizer)`."""
-        return _model_inputs.for_mmdet(vars(self))
+        return _frameworks.openmmlab.converted(vars(self))
 
     def to_detr(self) -> tuple["torch.Tensor", "torch.Tensor", list[dict[str, Any]]]:
         """The images, a mask that is true on their padding, and the targets of DETR and its heirs."""
-        return _model_inputs.for_detr(vars(self))
+        return _frameworks.detr.converted(vars(self))
 
     def to_ultralytics(self) -> dict[str, Any]:
         """What Ultralytics' own loader gives, which goes into a trainer's `preprocess_batch`."""
-        return _model_inputs.for_ultralytics(vars(self))
+        return _frameworks.ultralytics.converted(vars(self))

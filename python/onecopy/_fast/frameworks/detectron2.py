@@ -22,6 +22,8 @@ from onecopy._fast.translation import (
 )
 from onecopy._formats import records
 from onecopy.vision import _transforms as t
+from onecopy.vision._frameworks import common
+from onecopy.vision._frameworks.detectron2 import FixedSizeCrop, ResizeScale
 
 _AUGMENTATIONS = "detectron2.data.transforms.augmentation_impl"
 _FILTERS = {2: "bilinear", 3: "bicubic"}  # by Pillow's numbers
@@ -74,24 +76,22 @@ def _crop(step: Any, own: "Detectron2") -> list[Step]:
     if step.crop_type == "absolute":
         return [t.RandomCrop((first, second))]
     if step.crop_type == "absolute_range":
-        return [t.Native("random_size_crop", first, second, False)]
+        return [common.RandomSizeCrop(first, second)]
     is_range = step.crop_type == "relative_range"
-    return [t.Native("relative_crop", *((share, 1 if is_range else share) for share in (first, second)))]
+    return [common.RelativeCrop(*((share, 1 if is_range else share) for share in (first, second)))]
 
 
 @TABLE.entry(f"{_AUGMENTATIONS}.ResizeScale")
 def _resize_scale(step: Any, own: "Detectron2") -> list[Step]:
     own.is_random = True
     require(_filter_of(step) == "bilinear", step, f"interp={step.interp!r}")
-    return [t.Native("scale_into", (step.target_height, step.target_width), (step.min_scale, step.max_scale))]
+    return [ResizeScale((step.target_height, step.target_width), (step.min_scale, step.max_scale))]
 
 
 @TABLE.entry(f"{_AUGMENTATIONS}.FixedSizeCrop")
 def _fixed_size_crop(step: Any, own: "Detectron2") -> list[Step]:
     own.is_random = True
-    return [
-        t.Native("fixed_size_crop", tuple(step.crop_size), [int(step.pad_value)] * 3 if step.pad else None)
-    ]
+    return [FixedSizeCrop(tuple(step.crop_size), [int(step.pad_value)] * 3 if step.pad else None)]
 
 
 class Detectron2(Translation):

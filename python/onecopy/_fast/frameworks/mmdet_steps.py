@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from onecopy import _core
 from onecopy._fast.obstacles import full_name, require, require_values
 from onecopy._fast.tested_code import require_tested
 from onecopy._fast.translation import Step, Table
 from onecopy.vision import _transforms as t
+from onecopy.vision._frameworks import common, openmmlab
 
 _OWN = "mmdet.datasets.transforms.transforms"
 
@@ -74,7 +74,7 @@ def _random_resize(step: Any, so_far: Progress) -> list[Step]:
     so_far.is_random, keeps_ratio = True, _checked_resize(step.resize, so_far).keep_ratio
     if step.ratio_range is not None:
         require(keeps_ratio, step, "a ratio_range without keep_ratio")
-        return [t.Native("random_resize", _size(step.scale), tuple(step.ratio_range))]
+        return [openmmlab.RandomResize(_size(step.scale), tuple(step.ratio_range))]
     heights, widths = zip(*map(_size, step.scale), strict=True)
     return [t.Resize((min(heights), min(widths)), up_to=(max(heights), max(widths)), keep_ratio=keeps_ratio)]
 
@@ -115,7 +115,7 @@ def _pad(step: Any, so_far: Progress) -> list[Step]:
     require(not step.pad_val.get("masks", 0), step, "a pad_val for masks")
     _note_fill(step, so_far)
     least = _size(step.size) if step.size else (1, 1)
-    return [t.Native("fill_up", least, step.pad_to_square, step.size_divisor or 1, _colour(fill))]
+    return [openmmlab.FillUp(least, step.pad_to_square, step.size_divisor or 1, _colour(fill))]
 
 
 @TABLE.entry(f"{_OWN}.RandomCrop")
@@ -128,17 +128,17 @@ def _crop(step: Any, so_far: Progress) -> list[Step]:
     if step.crop_type == "absolute":
         crop = t.RandomCrop(_size(step.crop_size))
     elif step.crop_type == "absolute_range":
-        crop = t.Native("random_size_crop", first, second, False)
+        crop = common.RandomSizeCrop(first, second)
     elif step.crop_type == "relative":
-        crop = t.Native("relative_crop", (second, second), (first, first))
+        crop = common.RelativeCrop((second, second), (first, first))
     else:
-        crop = t.Native("relative_crop", (first, 1), (second, 1))
+        crop = common.RelativeCrop((first, 1), (second, 1))
     if step.allow_negative_crop:
         return [crop]
     require(not so_far.depth, step, "allow_negative_crop=False, within another step")
     # mmdetection takes another image. Drawing the steps again needs no other decode.
     so_far.needs_boxes = True
-    fitted = 1 if so_far.steps and repr(so_far.steps[0]).startswith("resize_longest_edge") else 0
+    fitted = 1 if so_far.steps and isinstance(so_far.steps[0], openmmlab.FitForMixing) else 0
     so_far.steps[fitted:] = [t.UntilBoxes([*so_far.steps[fitted:], crop])]
     return []
 
@@ -176,7 +176,7 @@ def _distortion(step: Any, so_far: Progress) -> list[Step]:
 def _hsv(step: Any, so_far: Progress) -> list[Step]:
     require(not so_far.is_float, step, "float pixels before it")
     so_far.is_random = True
-    return [t.Native("add_to_hsv", (step.hue_delta, step.saturation_delta, step.value_delta))]
+    return [openmmlab.AddToHsv((step.hue_delta, step.saturation_delta, step.value_delta))]
 
 
 def _side_for_mixing(step: Any, scale: Any, so_far: Progress) -> int:
@@ -189,15 +189,14 @@ def _side_for_mixing(step: Any, scale: Any, so_far: Progress) -> int:
     return int(scale[0])
 
 
-def _fitted(side: int) -> Step:
-    return t.Native("resize_longest_edge", side, True, _core.Resample.BILINEAR)
-
-
 @TABLE.entry(f"{_OWN}.Mosaic", f"{_OWN}.CachedMosaic")
 def _mosaic(step: Any, so_far: Progress) -> list[Step]:
     side = _side_for_mixing(step, step.img_scale, so_far)
     require(not so_far.steps, step, "other steps before it")
-    steps = [_fitted(side), t.Mosaic(side, center=tuple(step.center_ratio_range), fill=_colour(step.pad_val))]
+    steps = [
+        openmmlab.FitForMixing(side),
+        t.Mosaic(side, center=tuple(step.center_ratio_range), fill=_colour(step.pad_val)),
+    ]
     so_far.mixed_size = (2 * side, 2 * side) if step.prob == 1 else None
     return steps if step.prob == 1 else [t.RandomApply(steps, step.prob)]
 
@@ -210,7 +209,7 @@ def _affine(step: Any, so_far: Progress) -> list[Step]:
     size, so_far.mixed_size, so_far.is_random = so_far.mixed_size, None, True
     require(size or not any(step.border), step, "a border, and no mosaic just before it")
     return [
-        t.YoloxAffine(
+        openmmlab.YoloxAffine(
             step.max_rotate_degree,
             translate=step.max_translate_ratio,
             scale=tuple(step.scaling_ratio_range),
@@ -226,13 +225,15 @@ def _mix_up(step: Any, so_far: Progress) -> list[Step]:
     side, is_cached = _side_for_mixing(step, step.dynamic_scale, so_far), hasattr(step, "results_cache")
     partner = [
         *(so_far.steps if is_cached else ()),
-        _fitted(side),
-        t.Native("fill_up", (side, side), False, 1, _colour(step.pad_val)),
-        t.Native("random_rescale", tuple(step.ratio_range)),
+        openmmlab.FitForMixing(side),
+        openmmlab.FillUp((side, side), False, 1, _colour(step.pad_val)),
+        openmmlab.RandomRescale(tuple(step.ratio_range)),
         t.RandomFlip(1 - step.flip_ratio),  # it flips when its draw is above the ratio
     ]
     return [
-        t.YoloxMixUp(None, partner=partner, fill=_colour(step.pad_val), prob=step.prob if is_cached else 1)
+        openmmlab.YoloxMixUp(
+            None, partner=partner, fill=_colour(step.pad_val), prob=step.prob if is_cached else 1
+        )
     ]
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torchvision import tv_tensors
 
-from onecopy import _core
 from onecopy._fast.frameworks import torchvision_steps
 from onecopy._fast.obstacles import require, require_values
 from onecopy._fast.tested_code import require_tested
 from onecopy._fast.translation import Conventions, Frame, Order, Step, Table, Translation
 from onecopy._formats import records
 from onecopy.vision import _transforms as t
+from onecopy.vision._frameworks import common, detr
 
 _OWN = "rfdetr.datasets._torchvision"
 TABLE = Table["RfDetr"]()
@@ -54,16 +54,15 @@ def _shortest_edge(step: Any, own: "RfDetr") -> list[Step]:
     own.so_far.takes(step, "Pillow image")
     require_values(step, max_size=None)
     own.is_random |= len(step.sizes) > 1
-    return [
-        t.Native("resize_shortest_edge", step.sizes, None, _core.Rounding.RF_DETR, _core.Resample.BILINEAR)
-    ]
+    return [detr.rf_detr_resize(step.sizes)]
 
 
 @TABLE.entry(f"{_OWN}.RandomSizedCrop")
 def _crop(step: Any, own: "RfDetr") -> list[Step]:
     own.so_far.takes(step, "Pillow image")
     own.is_random = True
-    return [t.Native("random_size_crop", *step.min_max_height, True), t.Resize(step.size)]
+    low, high = step.min_max_height
+    return [common.RandomSizeCrop(low, high, is_square=True), t.Resize(step.size)]
 
 
 @TABLE.entry(f"{_OWN}.RandomHorizontalFlip")

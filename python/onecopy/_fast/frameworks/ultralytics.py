@@ -16,9 +16,8 @@ from onecopy._fast.tested_code import is_tested_function, require_tested
 from onecopy._fast.translation import Conventions, Frame, Order, Step, Translation, mirror_of
 from onecopy._formats import records
 from onecopy.vision import _transforms as t
-from onecopy.vision._model_inputs import rotated_boxes
+from onecopy.vision._frameworks.ultralytics import OUTLINE_POINTS, rotated_boxes
 
-_OUTLINE_POINTS = 1000
 _LABEL_KEYS = frozenset(
     {"im_file", "shape", "cls", "bboxes", "segments", "keypoints", "normalized", "bbox_format"}
 )
@@ -78,7 +77,7 @@ class Ultralytics(Translation):
             mask_ratio=wanted.mask_ratio if wanted.return_mask else 1,
             mirror=mirror_of((points and self._so_far.flip_idx) or points),
             oriented_boxes=wanted.return_obb,
-            outline_points=_OUTLINE_POINTS,
+            outline_points=OUTLINE_POINTS,
         )
 
     def _translated(self, variant: Hashable) -> tuple[Progress, list[Step]]:

@@ -7,9 +7,9 @@ from typing import Any
 from onecopy._fast.obstacles import require, require_values
 from onecopy._fast.translation import Step, Table
 from onecopy.vision import _transforms as t
+from onecopy.vision._frameworks import common, ultralytics
 
 _OWN = "ultralytics.data.augment"
-_GREY = (114, 114, 114)
 _OPENCV_BILINEAR = 1
 
 
@@ -24,10 +24,6 @@ class Progress:
 
 
 TABLE = Table[Progress]()
-
-
-def _swapped_channels() -> Step:
-    return t.Native("permute_channels", (2, 1, 0))
 
 
 def _partner(step: Any, so_far: Progress) -> list[Step]:
@@ -56,25 +52,22 @@ def _copy_paste(step: Any, so_far: Progress) -> list[Step]:
         return []
     if step.mode == "flip":
         return [t.CopyPaste(step.p, source="flip")]
-    return [t.UltralyticsCopyPaste(step.p, partner=_partner(step, so_far), prob=step.p)]
+    return [ultralytics.UltralyticsCopyPaste(step.p, partner=_partner(step, so_far), prob=step.p)]
 
 
 @TABLE.entry(f"{_OWN}.RandomPerspective")
 def _perspective(step: Any, so_far: Progress) -> list[Step]:
     require(step.size and step.size[0] == step.size[1], step, f"size={step.size}")
     so_far.is_random = True
-    scale = (
-        step.scale if isinstance(step.scale, tuple | list) else (max(1 - step.scale, 0.001), 1 + step.scale)
-    )
     return [
-        t.UltralyticsAffine(
+        ultralytics.UltralyticsAffine(
             step.degrees,
             translate=step.translate,
-            scale=tuple(scale),
+            scale=ultralytics.scale_factors(step.scale),
             shear=step.shear,
             perspective=step.perspective,
             size=so_far.rect_shape or step.size[0],
-            fill=_GREY,
+            fill=common.YOLO_GREY,
             tight_boxes=not so_far.has_keypoints,
         )
     ]
@@ -82,7 +75,7 @@ def _perspective(step: Any, so_far: Progress) -> list[Step]:
 
 @TABLE.entry(f"{_OWN}.MixUp")
 def _mix_up(step: Any, so_far: Progress) -> list[Step]:
-    return [t.MixUp(32, partner=_partner(step, so_far), prob=step.p)] if step.p else []
+    return [t.MixUp(ultralytics.MIXUP_ALPHA, partner=_partner(step, so_far), prob=step.p)] if step.p else []
 
 
 @TABLE.entry(f"{_OWN}.CutMix")
@@ -101,16 +94,15 @@ def _albumentations(step: Any, so_far: Progress) -> list[Step]:
     require(not step.contains_spatial, step, "a transform that moves pixels")
     require(type(compose).__name__ == "Compose", step, f"a {type(compose).__name__}")
     so_far.is_random = True
-    steps = []
+    steps: list[Step] = []
+    swap = ultralytics.SWAP_RED_AND_BLUE
     for transform in compose.transforms:
         if chance := transform.p:
             is_pixel_only = "ImageOnlyTransform" in [kind.__name__ for kind in type(transform).__mro__]
             require(is_pixel_only, step, f"a {type(transform).__name__}, which may move pixels")
             certain = copy.deepcopy(transform)
             certain.p = 1
-            steps.append(
-                t.RandomApply([_swapped_channels(), type(compose)([certain]), _swapped_channels()], chance)
-            )
+            steps.append(t.RandomApply([swap, type(compose)([certain]), swap], chance))
     return steps if step.p * compose.p == 1 else [t.RandomApply(steps, step.p * compose.p)]
 
 
@@ -143,4 +135,4 @@ def last_steps(format_step: Any, so_far: Progress) -> list[Step]:
     require_values(format_step, bbox_format="xywh", normalize=True, batch_idx=True)
     require(format_step.mask_overlap or not format_step.return_mask, format_step, "overlap_mask=False")
     so_far.is_random |= bool(format_step.bgr)
-    return [t.RandomApply(_swapped_channels(), format_step.bgr)] if format_step.bgr else []
+    return [t.RandomApply(ultralytics.SWAP_RED_AND_BLUE, format_step.bgr)] if format_step.bgr else []

@@ -8,6 +8,7 @@ from onecopy import _core
 from onecopy._cache import Budget, cache_folder, entry_sets, key_of
 from onecopy._errors import ArgumentTypeError, InputError, checked_integer, checked_size
 from onecopy.vision._source import Source
+from onecopy.vision._transforms import Step, identity_of
 
 CacheSize = bool | int | str
 
@@ -68,18 +69,20 @@ class Origins:
                 files[i] = files[i].cached(sets[key_of(each.identity)])
         return files
 
-    def natives(self, first_resize: str | None) -> list[_core.ImageOrigin]:
+    def natives(self, first_resize: Step | None) -> list[_core.ImageOrigin]:
         """For each part. `first_resize` is the fixed resize that the transforms start with, if they do."""
         import PIL  # not at the top: importing onecopy loads no image library
 
-        forms = ["", f", after {first_resize}"] if first_resize else [""]
+        forms: dict[object, str] = {"": ""}  # by their identities, what `onecopy cache` adds to the name
+        if first_resize:
+            forms[identity_of(first_resize)] = f", after {first_resize}"
         decoders = onecopy.__version__, _core.JPEG_LIBRARY, PIL.__version__
         keys: list[list[str]] = []
         names: dict[str, str] = {}
         for part in self._parts:
             identity, name = _home(part) if self._pixels else (None, "")
             keys.append([key_of(identity, part._contents.applies_exif, form, decoders) for form in forms])
-            names |= {key: name + form for key, form in zip(keys[-1], forms, strict=True)}
+            names |= {key: name + form for key, form in zip(keys[-1], forms.values(), strict=True)}
         sets = self._pixels.sets(names) if self._pixels else {}
         return [
             _core.ImageOrigin(

@@ -183,7 +183,7 @@ class Settings:
             mean=floats._mean if floats else (0, 0, 0),
             factor=[1 / each for each in floats._std] if floats else (1, 1, 1),
         )
-        origins = self.origins.natives(repr(steps[0]) if natives and natives[0].is_fixed_resize else None)
+        origins = self.origins.natives(steps[0] if natives and natives[0].is_fixed_resize else None)
         parts = zip(
             self.datasets.parts, origins, self.wanted.of_parts, self.datasets.label_tables, strict=True
         )

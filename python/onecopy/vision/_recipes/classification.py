@@ -9,8 +9,9 @@ from onecopy.vision import _transforms as t
 from onecopy.vision._arguments import (
     checked_number,
 )
+from onecopy.vision._frameworks.common import IMAGENET_MEAN, IMAGENET_STD
 from onecopy.vision._pipeline import Pipeline
-from onecopy.vision._recipes.common import IMAGENET_MEAN, IMAGENET_STD, checked_side, pipeline_of
+from onecopy.vision._recipes.common import checked_side, pipeline_of
 from onecopy.vision._transforms import Step
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def timm(
     if randaugment is not None:
         fill = [round(level) for level in IMAGENET_MEAN]
         colour = t.RandAugment(2, randaugment, style="timm", magnitude_std=0.5, fill=fill, resample=filters)
-    transforms = [
+    transforms: list[Step] = [
         t.RandomChoice([t.RandomResizedCrop(size, resample=each) for each in filters]),
         t.RandomFlip(),
         colour,

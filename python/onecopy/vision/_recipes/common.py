@@ -8,9 +8,6 @@ from onecopy._errors import InputError, checked_integer
 from onecopy.vision._pipeline import Pipeline
 from onecopy.vision._transforms import Step
 
-IMAGENET_MEAN = (123.675, 116.28, 103.53)
-IMAGENET_STD = (58.395, 57.12, 57.375)
-
 
 @dataclass
 class Switch:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from onecopy.vision import _transforms as t
+from onecopy.vision._frameworks.common import IMAGENET_MEAN
 from onecopy.vision._pipeline import Pipeline
-from onecopy.vision._recipes.common import IMAGENET_MEAN, pipeline_of
+from onecopy.vision._recipes.common import pipeline_of
 from onecopy.vision._transforms import Step
 
 if TYPE_CHECKING:

@@ -4,21 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from onecopy import _core
 from onecopy._errors import checked_integer
 from onecopy.vision import _transforms as t
+from onecopy.vision._frameworks.common import IMAGENET_MEAN, IMAGENET_STD, RandomSizeCrop
+from onecopy.vision._frameworks.detr import BatchResize, DetrResize, rf_detr_resize
+from onecopy.vision._frameworks.torchvision import BestIoUCrop, photometric_distortion
 from onecopy.vision._pipeline import Pipeline
-from onecopy.vision._recipes.common import IMAGENET_MEAN, IMAGENET_STD, Switch, checked_side, pipeline_of
+from onecopy.vision._recipes.common import Switch, checked_side, pipeline_of
 from onecopy.vision._transforms import Step
 
 if TYPE_CHECKING:
     from onecopy.vision._options import Dataset
-
-
-def _shortest_edge(
-    sizes: list[int], max_size: int | None = None, rounding: _core.Rounding = _core.Rounding.DETR
-) -> Step:
-    return t.Native("resize_shortest_edge", sizes, max_size, rounding, _core.Resample.BILINEAR)
 
 
 def _own_options(train: bool) -> dict[str, Any]:
@@ -27,22 +23,12 @@ def _own_options(train: bool) -> dict[str, Any]:
 
 def detr(dataset: Dataset, *, train: bool = True, **options: Any) -> Pipeline:
     """DETR's, which DINO and others share: normalised float32 RGB, with a shorter side of 480 to 800."""
-    transforms = [_shortest_edge([800], 1333)]
+    transforms: list[Step] = [DetrResize([800], 1333)]
     if train:
-        crop = [_shortest_edge([400, 500, 600]), t.Native("random_size_crop", 384, 600, False)]
-        transforms = [t.RandomFlip(), t.RandomApply(crop), _shortest_edge(list(range(480, 801, 32)), 1333)]
+        crop = [DetrResize([400, 500, 600]), RandomSizeCrop(384, 600)]
+        transforms = [t.RandomFlip(), t.RandomApply(crop), DetrResize(list(range(480, 801, 32)), 1333)]
     transforms.append(t.Normalize(IMAGENET_MEAN, IMAGENET_STD))
     return pipeline_of(dataset, transforms, train, _own_options(train), options)
-
-
-def _torchvision_distortion() -> list[Step]:
-    contrast = t.RandomApply(t.ColorJitter(contrast=0.5))
-    colour = [t.RandomApply(t.ColorJitter(saturation=0.5)), t.RandomApply(t.ColorJitter(hue=0.05))]
-    return [
-        t.RandomApply(t.ColorJitter(brightness=0.125)),
-        t.RandomChoice([[contrast, *colour], [*colour, contrast]]),
-        t.RandomApply(t.Native("permute_channels", None)),
-    ]
 
 
 def rt_detr(
@@ -65,14 +51,14 @@ def rt_detr(
         return pipeline_of(dataset, [stretch, floats], train, _own_options(train), options)
     plain = [t.FilterBoxes(), t.RandomFlip(), stretch, t.FilterBoxes()]
     strong = [
-        *_torchvision_distortion(),
+        *photometric_distortion(),
         t.RandomExpand((1, 4)),
-        t.RandomApply(t.Native("best_iou_crop"), 0.8),
+        t.RandomApply(BestIoUCrop(), 0.8),
         *plain,
     ]
     if multi_scale:
         others = range(max(size * 3 // 4 // 32, 1) * 32, size * 5 // 4 + 1, 32)
-        strong.append(t.Native("batch_resize", [size] * 3 + [side for side in others if side != size]))
+        strong.append(BatchResize([size] * 3 + [side for side in others if side != size]))
     if stop_epoch is None:
         return pipeline_of(dataset, [*strong, floats], train, _own_options(train), options)
     switch = Switch([*strong, floats], checked_integer("stop_epoch", stop_epoch, 0), [*plain, floats])
@@ -88,10 +74,7 @@ def rf_detr(dataset: Dataset, *, train: bool = True, resolution: int = 512, **op
     resolution = checked_side("resolution", resolution)
     transforms: list[Step] = [t.Resize(resolution)]
     if train:
-        crop = [
-            _shortest_edge([400, 500, 600], rounding=_core.Rounding.RF_DETR),
-            t.Native("random_size_crop", 384, 600, True),
-        ]
+        crop = [rf_detr_resize([400, 500, 600]), RandomSizeCrop(384, 600, is_square=True)]
         transforms = [t.RandomApply(crop), t.Resize(resolution + 160), t.RandomFlip()]
     transforms.append(t.Normalize(IMAGENET_MEAN, IMAGENET_STD))
     own = {**_own_options(train), "reduced_decoding": train and options.get("masks") is None}

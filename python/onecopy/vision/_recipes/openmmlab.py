@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from onecopy import _core
 from onecopy.vision import _transforms as t
 from onecopy.vision._arguments import (
     Interval,
@@ -14,10 +13,10 @@ from onecopy.vision._arguments import (
     checked_number,
     checked_size,
 )
+from onecopy.vision._frameworks import openmmlab
+from onecopy.vision._frameworks.common import IMAGENET_MEAN, IMAGENET_STD, YOLO_GREY
 from onecopy.vision._pipeline import Pipeline
 from onecopy.vision._recipes.common import (
-    IMAGENET_MEAN,
-    IMAGENET_STD,
     Switch,
     checked_side,
     first_weak_epoch,
@@ -29,8 +28,7 @@ if TYPE_CHECKING:
     from onecopy.vision._options import Dataset
 
 
-_GREY = (114, 114, 114)
-_HSV = t.Native("add_to_hsv", (5, 30, 30))
+_HSV = openmmlab.AddToHsv((5, 30, 30))
 
 
 def yolov3(dataset: Dataset, *, train: bool = True, normalize: bool = False, **options: Any) -> Pipeline:
@@ -56,11 +54,7 @@ def yolov3(dataset: Dataset, *, train: bool = True, normalize: bool = False, **o
 
 
 def _filled_up(size: int) -> Step:
-    return t.Letterbox(size, fill=_GREY, center=False, scale_up=False)
-
-
-def _fitted_for_mixing(size: int) -> Step:
-    return t.Native("resize_longest_edge", size, True, _core.Resample.BILINEAR)
+    return t.Letterbox(size, fill=YOLO_GREY, center=False, scale_up=False)
 
 
 def _mmdet_options(skip_empty: bool) -> dict[str, Any]:
@@ -93,16 +87,16 @@ def yolox(
         return pipeline_of(dataset, fitted, train, _mmdet_options(False), options)
     plain = [_HSV, t.RandomFlip(), *fitted, t.FilterBoxes(math.nextafter(1, 2))]
     partner = [
-        _fitted_for_mixing(size),
+        openmmlab.FitForMixing(size),
         _filled_up(size),
-        t.Native("random_rescale", (0.8, 1.6)),
+        openmmlab.RandomRescale((0.8, 1.6)),
         t.RandomFlip(),
     ]
     mixed = [
-        _fitted_for_mixing(size),
+        openmmlab.FitForMixing(size),
         t.Mosaic(size),
-        t.YoloxAffine(10, translate=0.1, scale=(0.1, 2), shear=2, size=size, fill=_GREY),
-        t.YoloxMixUp(None, partner=partner),
+        openmmlab.YoloxAffine(10, translate=0.1, scale=(0.1, 2), shear=2, size=size, fill=YOLO_GREY),
+        openmmlab.YoloxMixUp(None, partner=partner),
         *plain,
     ]
     switch = first_weak_epoch(epochs, "last_epochs", last_epochs, 15)
@@ -131,12 +125,14 @@ def rtmdet(
         fitted = [t.Resize(size, keep_ratio=True), _filled_up(size)]
         return pipeline_of(dataset, fitted, train, _mmdet_options(False), options)
     ending = [_HSV, t.RandomFlip(), _filled_up(size)]
-    plain = [t.UntilBoxes([t.Native("random_resize", (size, size), scale), t.RandomCrop(size)]), *ending]
-    mosaic = [t.Mosaic(size), t.Native("random_resize", (2 * size, 2 * size), scale), t.RandomCrop(size)]
-    single = [_fitted_for_mixing(size), t.UntilBoxes(mosaic), *ending]
+    plain = [t.UntilBoxes([openmmlab.RandomResize((size, size), scale), t.RandomCrop(size)]), *ending]
+    mosaic = [t.Mosaic(size), openmmlab.RandomResize((2 * size, 2 * size), scale), t.RandomCrop(size)]
+    single = [openmmlab.FitForMixing(size), t.UntilBoxes(mosaic), *ending]
     mixed = [
         *single,
-        t.YoloxMixUp(None, partner=[*single, t.RandomFlip()], prob=checked_number("mixup", mixup, 0, 1)),
+        openmmlab.YoloxMixUp(
+            None, partner=[*single, t.RandomFlip()], prob=checked_number("mixup", mixup, 0, 1)
+        ),
     ]
     switch = first_weak_epoch(epochs, "last_epochs", last_epochs, 20)
     transforms = mixed if switch is None else Switch(mixed, switch, plain)
@@ -144,9 +140,9 @@ def rtmdet(
 
 
 def _mmseg_distortion() -> list[Step]:
-    contrast = t.RandomApply(t.Native("random_levels", (0.5, 1.5), (0, 0)))
+    contrast = t.RandomApply(openmmlab.RandomLevels((0.5, 1.5), (0, 0)))
     colour = [t.RandomApply(t.RandomHSV(0, 0.5, 0)), t.RandomApply(t.RandomHSV(0.1, 0, 0))]
-    brightness = t.RandomApply(t.Native("random_levels", (1, 1), (-32, 32)))
+    brightness = t.RandomApply(openmmlab.RandomLevels((1, 1), (-32, 32)))
     return [brightness, t.RandomChoice([[contrast, *colour], [*colour, contrast]])]
 
 
@@ -168,8 +164,8 @@ def semantic(
     transforms: list[Step] = [t.Resize(scale, keep_ratio=True)]
     if train:
         transforms = [
-            t.Native("random_resize", scale, (0.5, 2.0)),
-            t.Native("balanced_crop", crop, 0.75),
+            openmmlab.RandomResize(scale, (0.5, 2.0)),
+            openmmlab.BalancedCrop(crop, 0.75),
             t.RandomFlip(),
             *_mmseg_distortion(),
         ]

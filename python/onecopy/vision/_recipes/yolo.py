@@ -11,6 +11,16 @@ from onecopy.vision._arguments import (
     checked_number,
 )
 from onecopy.vision._datasets import Datasets
+from onecopy.vision._frameworks.common import YOLO_GREY
+from onecopy.vision._frameworks.ultralytics import (
+    MIXUP_ALPHA,
+    OUTLINE_POINTS,
+    SWAP_RED_AND_BLUE,
+    BatchLetterbox,
+    UltralyticsAffine,
+    UltralyticsCopyPaste,
+    scale_factors,
+)
 from onecopy.vision._labels import swaps_keypoints
 from onecopy.vision._pipeline import Pipeline
 from onecopy.vision._recipes.common import Switch, checked_side, first_weak_epoch, pipeline_of
@@ -20,11 +30,8 @@ if TYPE_CHECKING:
     from onecopy.vision._options import Dataset
 
 
-_GREY = (114, 114, 114)
-
-
 class _WithOutlines(Pipeline):
-    _outline_points = 1000
+    _outline_points = OUTLINE_POINTS
 
 
 def _labels_of(task: str, mask_ratio: int) -> dict[str, Any]:
@@ -84,30 +91,30 @@ def ultralytics(
     if not train:
         letterbox: Step = t.Letterbox(imgsz, scale_up=False)
         if rect:
-            letterbox = t.Native("batch_letterbox", imgsz, checked_side("stride", stride), _GREY)
+            letterbox = BatchLetterbox(imgsz, checked_side("stride", stride))
             own["group_by_aspect"] = "sort"
         return pipeline_of(dataset, [load, letterbox], train, own, options, _WithOutlines)
 
     if not isinstance(scale, tuple | list):
-        scale = max(1 - checked_number("scale", scale, 0, 1), 0.001), 1 + scale
+        scale = checked_number("scale", scale, 0, 1)
     if task == "pose" and (fliplr or flipud) and not swaps_keypoints(Datasets(dataset)):
         warn("the dataset has no flip_idx, and no keypoints named left and right, so images are not flipped.")
         fliplr = flipud = 0
-    affine = t.UltralyticsAffine(
+    affine = UltralyticsAffine(
         degrees,
         translate=translate,
-        scale=scale,
+        scale=scale_factors(scale),
         shear=shear,
         perspective=perspective,
         size=imgsz,
-        fill=_GREY,
+        fill=YOLO_GREY,
         tight_boxes=task != "pose",
     )
     ending = _used(
         (hsv_h or hsv_s or hsv_v, t.RandomHSV(hsv_h, hsv_s, hsv_v)),
         (flipud, t.RandomVerticalFlip(flipud)),
         (fliplr, t.RandomFlip(fliplr)),
-        (bgr_prob, t.RandomApply(t.Native("permute_channels", (2, 1, 0)), bgr_prob)),
+        (bgr_prob, t.RandomApply(SWAP_RED_AND_BLUE, bgr_prob)),
     )
     pastes_itself = checked_choice("copy_paste_mode", copy_paste_mode, "flip", "mixup") == "flip"
     warped = [
@@ -117,9 +124,11 @@ def ultralytics(
             (copy_paste and pastes_itself, t.CopyPaste(copy_paste, source="flip")),
         ),
         affine,
-        *_used((copy_paste and not pastes_itself, t.UltralyticsCopyPaste(copy_paste, prob=copy_paste))),
+        *_used((copy_paste and not pastes_itself, UltralyticsCopyPaste(copy_paste, prob=copy_paste))),
     ]
-    blends = _used((mixup, t.MixUp(32, prob=mixup)), (cutmix, t.CutMix(1, partner=warped, prob=cutmix)))
+    blends = _used(
+        (mixup, t.MixUp(MIXUP_ALPHA, prob=mixup)), (cutmix, t.CutMix(1, partner=warped, prob=cutmix))
+    )
     closing = first_weak_epoch(epochs, "close_mosaic", close_mosaic, 10)
     mixed = [*warped, *blends, *ending]
     # As in Ultralytics, a run that is shorter than close_mosaic never closes.

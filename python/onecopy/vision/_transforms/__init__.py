@@ -3,7 +3,7 @@
 A size is (height, width), or one number for a square. A fill is a level, or (red, green, blue).
 """
 
-from onecopy.vision._transforms.base import Native, Step, Transform, is_albumentations, listed
+from onecopy.vision._transforms.base import Build, Step, Transform, is_albumentations, listed
 from onecopy.vision._transforms.colors import (
     ColorJitter,
     PhotometricDistortion,
@@ -21,13 +21,12 @@ from onecopy.vision._transforms.crops import (
     RandomResizedCrop,
 )
 from onecopy.vision._transforms.functions import FunctionStep
+from onecopy.vision._transforms.identity import identity_of
 from onecopy.vision._transforms.mixing import (
     CopyPaste,
     CutMix,
     MixUp,
     Mosaic,
-    UltralyticsCopyPaste,
-    YoloxMixUp,
 )
 from onecopy.vision._transforms.output import Normalize, Pad
 from onecopy.vision._transforms.resizes import (
@@ -43,11 +42,10 @@ from onecopy.vision._transforms.warps import (
     RandomFlip,
     RandomRotate90,
     RandomVerticalFlip,
-    UltralyticsAffine,
-    YoloxAffine,
 )
 
 __all__ = [
+    "Build",
     "CenterCrop",
     "ColorJitter",
     "CopyPaste",
@@ -58,7 +56,6 @@ __all__ = [
     "Letterbox",
     "MixUp",
     "Mosaic",
-    "Native",
     "Normalize",
     "Pad",
     "PhotometricDistortion",
@@ -82,11 +79,8 @@ __all__ = [
     "Step",
     "Transform",
     "TrivialAugment",
-    "UltralyticsAffine",
-    "UltralyticsCopyPaste",
     "UntilBoxes",
-    "YoloxAffine",
-    "YoloxMixUp",
+    "identity_of",
     "is_albumentations",
     "listed",
 ]

@@ -2,11 +2,20 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
+
+import numpy as np
 
 from onecopy import _core
+from onecopy.vision._transforms.sample import Sample
 
-Step = Any  # a Transform, a function of a sample and a generator, or an Albumentations Compose
+SampleFunction = Callable[[Sample, np.random.Generator], Sample | None]
+
+
+class AlbumentationsCompose(Protocol):
+    @property
+    def transforms(self) -> Any: ...
+    def __call__(self, *arguments: Any, **data: Any) -> dict[str, Any]: ...
 
 
 class Build(Protocol):
@@ -16,14 +25,14 @@ class Build(Protocol):
     distorts: bool
     reads_masks: bool
 
-    def steps(self, steps: Iterable[Step]) -> list[_core.Transform]:
+    def steps(self, steps: Iterable["Step"]) -> list[_core.Transform]:
         """For a list that a transform holds."""
 
-    def branches(self, choices: Iterable[Iterable[Step]]) -> list[list[_core.Transform]]:
+    def branches(self, choices: Iterable[Iterable["Step"]]) -> list[list[_core.Transform]]:
         """For lists of which one runs."""
 
     def add_partners(
-        self, step: "Transform", count: int, steps: Iterable[Step] | None = None
+        self, step: "Transform", count: int, steps: Iterable["Step"] | None = None
     ) -> list[_core.Transform] | None:
         """Each partner goes through `steps`, or else through the steps so far."""
 
@@ -47,28 +56,19 @@ class Transform:
         return f"{type(self).__name__}({', '.join(arguments)})"
 
 
-class Native(Transform):
-    """A step in one trainer's own manner, which only the recipes use. They have checked its arguments."""
-
-    def __init__(self, name: str, *arguments: Any) -> None:
-        self._name, self._arguments = name, arguments
-
-    def _native(self, build: Build) -> _core.Transform:
-        make: Callable[..., _core.Transform] = getattr(_core.Transform, self._name)
-        return make(*self._arguments)
-
-    def __repr__(self) -> str:
-        return f"{self._name}{self._arguments}"
+Step = Transform | SampleFunction | AlbumentationsCompose
 
 
 def sometimes(native: _core.Transform, prob: float) -> _core.Transform:
     return native if prob == 1 else _core.Transform.random_choice([[native], []], [prob, 1 - prob])
 
 
-def is_albumentations(step: Step) -> bool:
+def is_albumentations(step: object) -> TypeGuard[AlbumentationsCompose]:
     return any(kind.__module__.partition(".")[0] == "albumentations" for kind in type(step).__mro__)
 
 
 def listed(steps: Step | Iterable[Step]) -> list[Step]:
     """One step stands for a list of it."""
-    return list(steps) if isinstance(steps, Iterable) and not is_albumentations(steps) else [steps]
+    if is_albumentations(steps) or not isinstance(steps, Iterable):
+        return [steps]
+    return list(steps)

@@ -80,12 +80,6 @@ class MixUp(Transform):
         )
 
 
-class YoloxMixUp(MixUp):
-    """It looks for a partner that has boxes."""
-
-    _needs_boxes = True
-
-
 class CutMix(Transform):
     """Replace a rectangle with a partner's. For classification the areas give `batch.soft_labels`.
 
@@ -154,9 +148,3 @@ class CopyPaste(Transform):
             ),
             self._prob,
         )
-
-
-class UltralyticsCopyPaste(CopyPaste):
-    """It pastes nothing into an image that has no instance."""
-
-    _spares_backgrounds = True

@@ -100,15 +100,3 @@ class RandomAffine(Transform):
             self._tight_boxes,
             self._manner,
         )
-
-
-class UltralyticsAffine(RandomAffine):
-    """It drops the instances of which only a sliver is left."""
-
-    _manner = _core.AffineManner.ULTRALYTICS
-
-
-class YoloxAffine(RandomAffine):
-    """About the top left corner, and clockwise."""
-
-    _manner = _core.AffineManner.YOLOX
