@@ -15,7 +15,7 @@ from importlib.machinery import ModuleSpec
 # The old module, each old name in it, and today's "module:name". All are relative to `onecopy`.
 MOVED: dict[str, dict[str, str]] = {
     "_datasets.scene_store": {"_open": "_formats.scene_tables:open_folder"},
-    "_integrations.mmengine_datasets": {"_Serialized": "_integrations.libraries.mmengine_arrays:Deferred"},
+    "_integrations.mmengine_datasets": {"_Serialized": "_integrations.openmmlab.mmengine_arrays:Deferred"},
     "_integrations.packed": {"PackedRecords": "_integrations.stored_records:StoredRecords"},
     "_loader.messages": {"Point": "_loader.protocol:ResumePoint"},
     "_loader.pickling": {

@@ -55,7 +55,7 @@ HOMES = {
     "scene sensor": Home("_datasets.scene_fields", "_Sensor", is_called=True),
     "still image": Home("_datasets.video_indexes", "_StillImage"),
     "still instance": Home("_datasets.video_indexes", "_StillInstance"),
-    "mmengine array": Home("_integrations.libraries.mmengine_arrays", "Deferred", is_called=True),
+    "mmengine array": Home("_integrations.openmmlab.mmengine_arrays", "Deferred", is_called=True),
     # The parts of vision's datasets
     "contents": Home("_formats.contents", "Contents"),
     "coco tables": Home("_formats.contents", "CocoTables"),

@@ -18,8 +18,8 @@ from torchvision.transforms import v2
 import onecopy
 from children import run_hooked, run_onecopy, run_python
 from fast_runs import check_distribution, check_evaluation, fast, obstacle, summary, taken_over
-from onecopy._fast.frameworks import classification
 from onecopy._fast.likeness import difference
+from onecopy._integrations.torchvision import table as classification
 from sample_photos import photo, settle
 
 NORMAL = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

@@ -1,5 +1,41 @@
-"""`onecopy run --fast`: runs a framework's own loader on the native threads, if it knows every step."""
+"""`onecopy run --fast`: runs a framework's own loader on the native threads, if it knows every step.
 
+This package is the same for every framework. `iterator_for` is handed a `Registry` of their tables, which are
+written with the other names here.
+"""
+
+from onecopy._fast.obstacles import Obstacle, full_name, require, require_values
+from onecopy._fast.registry import Registry, Wrapper
 from onecopy._fast.takeover import iterator_for
+from onecopy._fast.tested_code import is_tested_function, require_tested, require_tested_function
+from onecopy._fast.translation import (
+    Conventions,
+    Frame,
+    NotNative,
+    Order,
+    Table,
+    Translation,
+    assembled,
+    mirror_of,
+)
 
-__all__ = ["iterator_for"]
+__all__ = [
+    "Conventions",
+    "Frame",
+    "NotNative",
+    "Obstacle",
+    "Order",
+    "Registry",
+    "Table",
+    "Translation",
+    "Wrapper",
+    "assembled",
+    "full_name",
+    "is_tested_function",
+    "iterator_for",
+    "mirror_of",
+    "require",
+    "require_tested",
+    "require_tested_function",
+    "require_values",
+]

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from onecopy._fast.datasets import Translated, translated
-from onecopy._fast.native_dataset import NativeDataset, StoreIdentity
-from onecopy._fast.obstacles import Obstacle, full_name, require_values
-from onecopy._fast.tested_code import require_tested
-
-_DETECTRON2_STREAM = "detectron2.data.common.ToIterableDataset"
+from onecopy._fast.native_dataset import NativeDataset
+from onecopy._fast.obstacles import Obstacle, full_name
+from onecopy._fast.registry import Registry
 
 
-def samples_of(loader: Any) -> Any:
+def samples_of(loader: Any, registry: Registry) -> Any:
     """The dataset that takes indices. detectron2 hides it, with its sampler, in one that is a stream."""
-    is_stream = full_name(type(loader.dataset)) == _DETECTRON2_STREAM
+    is_stream = full_name(type(loader.dataset)) in registry.streams
     return loader.dataset.dataset if is_stream else loader.dataset
 
 
@@ -30,16 +28,15 @@ class Job:
     stacks: list[bool]  # for each part
 
     @classmethod
-    def of(cls, loader: Any, identity_in_store: StoreIdentity, wants_cache: bool) -> "Job":
-        dataset = samples_of(loader)
-        found = translated(dataset)
+    def of(cls, loader: Any, registry: Registry) -> "Job":
+        dataset = samples_of(loader, registry)
+        found = translated(dataset, registry)
         if loader.batch_sampler is None:
             raise Obstacle("it makes no batches (batch_size=None)")
         stream = None if dataset is loader.dataset else loader.dataset
         if stream is not None:
-            require_tested(stream, "__iter__")
-            require_values(stream, shard_sampler=True)
-        parts = [NativeDataset(part, identity_in_store, wants_cache) for part in found.parts]
+            registry.streams[full_name(type(stream))](stream)
+        parts = [NativeDataset(part, registry.identity_in_store) for part in found.parts]
         if len(parts) > 1 and any(part.recipe(None, 0).mixes for part in parts):
             raise Obstacle("it mixes images, and has several datasets")
         samplers = [loader, loader.batch_sampler, getattr(loader.batch_sampler, "sampler", None)]

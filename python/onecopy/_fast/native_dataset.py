@@ -35,13 +35,13 @@ def _digest(holder: object) -> str:
 
 
 class NativeDataset:
-    def __init__(self, translation: Translation, identity_in_store: StoreIdentity, wants_cache: bool) -> None:
+    def __init__(self, translation: Translation, identity_in_store: StoreIdentity) -> None:
         self.translation, rules = translation, translation.conventions
         holder = translation.holder()
         stored = identity_in_store(holder) or identity_in_store(translation.dataset)
         self.key = (_VERSION, type(translation).__name__, astuple(rules), _digest(stored or holder))
         chosen = settings.pixel_cache()
-        self.caches = wants_cache if chosen is None else chosen
+        self.caches = translation.wants_pixel_cache if chosen is None else chosen
         reduces = rules.reduces or settings.reduces_decoding()
         self.is_exact = not translation.is_random and not reduces
         place = self.key, os.getcwd(), self.caches, reduces

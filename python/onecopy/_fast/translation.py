@@ -106,6 +106,7 @@ class NotNative(Exception):
 class Translation(abc.ABC):
     conventions: Conventions
     is_random = False  # if not, its samples must equal the framework's
+    wants_pixel_cache = False  # unless the run says otherwise
     pixel_step = 1.0  # what one level of uint8 has become in its samples
 
     def __init__(self, dataset: Any) -> None:

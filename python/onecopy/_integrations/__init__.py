@@ -1,7 +1,8 @@
 """The hooks behind `onecopy run` and `onecopy.install`.
 
-Every Python beneath a run imports this as it starts, so it imports next to nothing. `libraries` has the hooks
-themselves, and the other modules here are what they have in common.
+Every Python beneath a run imports this as it starts, so it imports next to nothing. A framework that `--fast`
+knows has a package of its own, with its hooks and its table. `libraries` has the hooks for the rest, and the
+other modules here are what they all have in common.
 """
 
 from onecopy._integrations.hooks import install, keep_our_loader_in_accelerate, prepare_environment

@@ -27,7 +27,7 @@ def _hook(module: str, function: str) -> Callable[[Any], None]:
         from importlib import import_module
 
         import_module("onecopy._run.notices").join_run()
-        getattr(import_module(f"{__package__}.libraries.{module}"), function)(library)
+        getattr(import_module(f"{__package__}.{module}"), function)(library)
 
     return _hooks.setdefault((module, function), call)
 
@@ -97,9 +97,9 @@ def install(
         for library, module, function in hooks:
             when_imported(library, _hook(module, function))
     if is_fast():
-        when_imported("torch", _hook("fast_loaders", "hook_torch"))
-        when_imported("ultralytics.data.base", _hook("fast_loaders", "hook_ultralytics"))
+        when_imported("torch", _hook("libraries.fast_loaders", "hook_torch"))
+        when_imported("ultralytics.data.base", _hook("ultralytics.ram_cache", "hook_dataset"))
 
 
 def keep_our_loader_in_accelerate() -> None:
-    when_imported("accelerate.data_loader", _hook("accelerate_loaders", "hook_accelerate"))
+    when_imported("accelerate.data_loader", _hook("libraries.accelerate_loaders", "hook_accelerate"))

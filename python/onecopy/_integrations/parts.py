@@ -8,36 +8,38 @@ if TYPE_CHECKING:
 
 WITHOUT_VARIABLE = "ONECOPY_WITHOUT"
 
-# For each part: the module to wait for, and the module in `libraries` and the function that hooks it.
+# For each part: the module to wait for, and the module of this package and the function that hook it.
 PARTS = {
     "loader": [
-        ("torch", "torch_loader", "hook_torch"),
-        ("webdataset.filters", "webdataset_seeds", "hook_webdataset"),
-        ("webdataset.shardlists", "webdataset_seeds", "hook_webdataset"),
+        ("torch", "libraries.torch_loader", "hook_torch"),
+        ("webdataset.filters", "libraries.webdataset_seeds", "hook_webdataset"),
+        ("webdataset.shardlists", "libraries.webdataset_seeds", "hook_webdataset"),
     ],
     "lists": [],  # the loader asks whether it is left out
     "coco": [
-        ("pycocotools.coco", "dataset_classes", "hook_coco"),
-        ("faster_coco_eval.core.coco", "dataset_classes", "hook_faster_coco_eval"),
+        ("pycocotools.coco", "libraries.dataset_classes", "hook_coco"),
+        ("faster_coco_eval.core.coco", "libraries.dataset_classes", "hook_faster_coco_eval"),
     ],
-    "lvis": [("lvis.lvis", "dataset_classes", "hook_lvis")],
-    "cocovid": [("mmtrack.datasets.parsers.coco_video_parser", "dataset_classes", "hook_coco_video")],
+    "lvis": [("lvis.lvis", "libraries.dataset_classes", "hook_lvis")],
+    "cocovid": [
+        ("mmtrack.datasets.parsers.coco_video_parser", "libraries.dataset_classes", "hook_coco_video")
+    ],
     "nuscenes": [
-        ("nuscenes.nuscenes", "dataset_classes", "hook_nuscenes"),
-        ("lyft_dataset_sdk.lyftdataset", "dataset_classes", "hook_lyft"),
+        ("nuscenes.nuscenes", "libraries.dataset_classes", "hook_nuscenes"),
+        ("lyft_dataset_sdk.lyftdataset", "libraries.dataset_classes", "hook_lyft"),
     ],
     "openmmlab": [
-        ("mmengine.dataset.base_dataset", "mmengine_datasets", "hook_mmengine"),
-        ("mmdet.datasets.custom", "older_openmmlab", "hook_mmdet"),
-        ("mmdet3d.datasets.custom_3d", "older_openmmlab", "hook_mmdet3d"),
-        ("mmdet3d.datasets.transforms.dbsampler", "object_database", "hook_sampler"),
-        ("mmdet3d.datasets.pipelines.dbsampler", "object_database", "hook_sampler"),
+        ("mmengine.dataset.base_dataset", "openmmlab.mmengine_datasets", "hook_mmengine"),
+        ("mmdet.datasets.custom", "openmmlab.older_datasets", "hook_mmdet"),
+        ("mmdet3d.datasets.custom_3d", "openmmlab.older_datasets", "hook_mmdet3d"),
+        ("mmdet3d.datasets.transforms.dbsampler", "openmmlab.object_database", "hook_sampler"),
+        ("mmdet3d.datasets.pipelines.dbsampler", "openmmlab.object_database", "hook_sampler"),
     ],
     "detectron2": [
-        ("detectron2.data.common", "detectron2_loading", "hook_common"),
-        ("detectron2.data.build", "detectron2_records", "hook_build"),
+        ("detectron2.data.common", "detectron2.loading", "hook_common"),
+        ("detectron2.data.build", "detectron2.records", "hook_build"),
     ],
-    "ultralytics": [("ultralytics.data.base", "ultralytics_labels", "hook_dataset")],
+    "ultralytics": [("ultralytics.data.base", "ultralytics.labels", "hook_dataset")],
 }
 
 

@@ -17,8 +17,8 @@ from ultralytics.utils import USER_CONFIG_DIR
 from children import ONECOPY
 from fast_runs import check_distribution, check_evaluation, fast, obstacle, summaries, summary, taken_over
 from onecopy._cache import entry_sets
-from onecopy._fast.frameworks.ultralytics import in_one_order
-from onecopy._integrations.libraries import fast_loaders
+from onecopy._integrations.ultralytics import ram_cache
+from onecopy._integrations.ultralytics.table import in_one_order
 from sample_photos import settle
 from yolo_photos import write_yolo_photos
 
@@ -116,7 +116,7 @@ def test_cache_ram_becomes_the_pixel_cache_unless_the_loader_is_left_alone(loade
     make = loaders("segment", cache="ram")
     stock = {name: getattr(base.BaseDataset, name) for name in ("check_cache_ram", "cache_images")}
     with patch.multiple(base.BaseDataset, **stock):
-        fast_loaders.hook_ultralytics(base)
+        ram_cache.hook_dataset(base)
         with taken_over() as said:
             loader = make()
             summaries(loader, summaries_of, 100)

@@ -1,1 +1,1 @@
-"""The hooks for each library. `parts.PARTS` names them, and each is imported only once its library is."""
+"""The hooks for torch, and for the libraries that have no table. Each is imported after its library."""

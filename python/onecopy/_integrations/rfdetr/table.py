@@ -8,13 +8,21 @@ import numpy as np
 import torch
 from torchvision import tv_tensors
 
-from onecopy._fast.frameworks import torchvision_steps
-from onecopy._fast.obstacles import require, require_values
-from onecopy._fast.tested_code import require_tested
-from onecopy._fast.translation import Conventions, Frame, Order, Step, Table, Translation
+from onecopy._fast import (
+    Conventions,
+    Frame,
+    Order,
+    Table,
+    Translation,
+    require,
+    require_tested,
+    require_values,
+)
 from onecopy._formats import records
+from onecopy._integrations.torchvision import steps as torchvision_steps
 from onecopy.vision import _transforms as t
 from onecopy.vision._frameworks import common, detr
+from onecopy.vision._transforms import Step
 
 _OWN = "rfdetr.datasets._torchvision"
 TABLE = Table["RfDetr"]()
@@ -92,7 +100,7 @@ class RfDetr(Translation):
         require_tested(dataset.prepare)
         require_values(dataset.prepare, include_masks=False, include_keypoints=False)
         require_values(dataset, _num_channels=3)
-        self.so_far, self.has_shares = torchvision_steps.Progress(), False
+        self.so_far, self.has_shares = torchvision_steps.ImageState(), False
         self._steps = [*TABLE.translate([dataset._transforms], self), *self.so_far.last_steps()]
         require(self.has_shares, dataset, "no Normalize")
         self.pixel_step = 1 / min(self.so_far.std)

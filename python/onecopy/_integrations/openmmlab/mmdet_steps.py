@@ -4,17 +4,16 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from onecopy._fast.obstacles import full_name, require, require_values
-from onecopy._fast.tested_code import require_tested
-from onecopy._fast.translation import Step, Table
+from onecopy._fast import Table, full_name, require, require_tested, require_values
 from onecopy.vision import _transforms as t
 from onecopy.vision._frameworks import common, openmmlab
+from onecopy.vision._transforms import Step
 
 _OWN = "mmdet.datasets.transforms.transforms"
 
 
 @dataclass
-class Progress:
+class PipelineState:
     """What the steps so far have done."""
 
     steps: list[Step] = field(default_factory=list)  # of the outermost list
@@ -30,7 +29,7 @@ class Progress:
     depth: int = 0  # within steps that hold others
 
 
-TABLE = Table[Progress]()
+TABLE = Table[PipelineState]()
 
 
 def _colour(value: Any) -> list[int]:
@@ -42,19 +41,19 @@ def _size(scale: Any) -> tuple[int, int]:
     return height, width
 
 
-def _require_undistorted(step: Any, so_far: Progress) -> None:
+def _require_undistorted(step: Any, so_far: PipelineState) -> None:
     """mmdetection gives this step the distortion's unclipped floats, and the threads would clip them."""
     require(not so_far.is_distorted, step, "PhotoMetricDistortion before it")
 
 
-def _note_fill(step: Any, so_far: Progress) -> None:
+def _note_fill(step: Any, so_far: PipelineState) -> None:
     """One fill around a distorted image leaves its floats as they are, and a second may not."""
     if so_far.has_fill_after_distortion:
         _require_undistorted(step, so_far)
     so_far.has_fill_after_distortion = so_far.is_distorted
 
 
-def _checked_resize(step: Any, so_far: Progress) -> Any:
+def _checked_resize(step: Any, so_far: PipelineState) -> Any:
     require(full_name(type(step)) == f"{_OWN}.Resize", step, "a resize of another class")
     require_tested(step)
     require_values(step, backend="cv2", interpolation="bilinear", clip_object_border=True)
@@ -64,13 +63,13 @@ def _checked_resize(step: Any, so_far: Progress) -> Any:
 
 
 @TABLE.entry(f"{_OWN}.Resize")
-def _resize(step: Any, so_far: Progress) -> list[Step]:
+def _resize(step: Any, so_far: PipelineState) -> list[Step]:
     require(_checked_resize(step, so_far).scale, step, "a scale_factor")
     return [t.Resize(_size(step.scale), keep_ratio=step.keep_ratio)]
 
 
 @TABLE.entry("mmcv.transforms.processing.RandomResize")
-def _random_resize(step: Any, so_far: Progress) -> list[Step]:
+def _random_resize(step: Any, so_far: PipelineState) -> list[Step]:
     so_far.is_random, keeps_ratio = True, _checked_resize(step.resize, so_far).keep_ratio
     if step.ratio_range is not None:
         require(keeps_ratio, step, "a ratio_range without keep_ratio")
@@ -80,13 +79,13 @@ def _random_resize(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry("mmcv.transforms.processing.RandomChoiceResize")
-def _choice_resize(step: Any, so_far: Progress) -> list[Step]:
+def _choice_resize(step: Any, so_far: PipelineState) -> list[Step]:
     so_far.is_random, keeps_ratio = True, _checked_resize(step.resize, so_far).keep_ratio
     return [t.RandomChoice([t.Resize(_size(scale), keep_ratio=keeps_ratio) for scale in step.scales])]
 
 
 @TABLE.entry("mmcv.transforms.wrappers.RandomChoice")
-def _choice(step: Any, so_far: Progress) -> list[Step]:
+def _choice(step: Any, so_far: PipelineState) -> list[Step]:
     so_far.is_random = True
     so_far.depth += 1
     choices = [TABLE.translate([each], so_far) for each in step.transforms]
@@ -95,12 +94,12 @@ def _choice(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry("mmcv.transforms.wrappers.Compose")
-def _compose(step: Any, so_far: Progress) -> list[Step]:
+def _compose(step: Any, so_far: PipelineState) -> list[Step]:
     return TABLE.translate(step.transforms, so_far)
 
 
 @TABLE.entry(f"{_OWN}.RandomFlip")
-def _flip(step: Any, so_far: Progress) -> list[Step]:
+def _flip(step: Any, so_far: PipelineState) -> list[Step]:
     require(step.direction in ("horizontal", "vertical"), step, f"direction={step.direction!r}")
     require(not so_far.flip_direction, step, "another flip before it")
     so_far.is_random, so_far.flip_direction = so_far.is_random or 0 < step.prob < 1, step.direction
@@ -108,7 +107,7 @@ def _flip(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.Pad")
-def _pad(step: Any, so_far: Progress) -> list[Step]:
+def _pad(step: Any, so_far: PipelineState) -> list[Step]:
     require_values(step, padding_mode="constant")
     fill = step.pad_val.get("img", 0)
     require(not isinstance(fill, float), step, "a pad_val that fills only one channel")
@@ -119,7 +118,7 @@ def _pad(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.RandomCrop")
-def _crop(step: Any, so_far: Progress) -> list[Step]:
+def _crop(step: Any, so_far: PipelineState) -> list[Step]:
     require_values(step, bbox_clip_border=True)
     require(not (step.recompute_bbox and so_far.has_masks), step, "recompute_bbox=True")
     so_far.is_random, so_far.mixed_size = True, None
@@ -144,21 +143,21 @@ def _crop(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.Expand")
-def _expand(step: Any, so_far: Progress) -> list[Step]:
+def _expand(step: Any, so_far: PipelineState) -> list[Step]:
     _note_fill(step, so_far)
     so_far.is_random = True
     return [t.RandomExpand(tuple(step.ratio_range), fill=_colour(step.mean), prob=step.prob)]
 
 
 @TABLE.entry(f"{_OWN}.MinIoURandomCrop")
-def _iou_crop(step: Any, so_far: Progress) -> list[Step]:
+def _iou_crop(step: Any, so_far: PipelineState) -> list[Step]:
     require_values(step, bbox_clip_border=True)
     so_far.is_random = True
     return [t.RandomIoUCrop(step.min_ious, min_size=step.min_crop_size)]
 
 
 @TABLE.entry(f"{_OWN}.PhotoMetricDistortion")
-def _distortion(step: Any, so_far: Progress) -> list[Step]:
+def _distortion(step: Any, so_far: PipelineState) -> list[Step]:
     require(not so_far.depth, step, "another step around it")
     _require_undistorted(step, so_far)
     so_far.is_random = so_far.is_float = so_far.is_distorted = True
@@ -173,13 +172,13 @@ def _distortion(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.YOLOXHSVRandomAug")
-def _hsv(step: Any, so_far: Progress) -> list[Step]:
+def _hsv(step: Any, so_far: PipelineState) -> list[Step]:
     require(not so_far.is_float, step, "float pixels before it")
     so_far.is_random = True
     return [openmmlab.AddToHsv((step.hue_delta, step.saturation_delta, step.value_delta))]
 
 
-def _side_for_mixing(step: Any, scale: Any, so_far: Progress) -> int:
+def _side_for_mixing(step: Any, scale: Any, so_far: PipelineState) -> int:
     require_values(step, bbox_clip_border=True)
     require(scale[0] == scale[1], step, f"img_scale={scale}, which is no square")
     require(not so_far.has_masks, step, "masks to mix")
@@ -190,7 +189,7 @@ def _side_for_mixing(step: Any, scale: Any, so_far: Progress) -> int:
 
 
 @TABLE.entry(f"{_OWN}.Mosaic", f"{_OWN}.CachedMosaic")
-def _mosaic(step: Any, so_far: Progress) -> list[Step]:
+def _mosaic(step: Any, so_far: PipelineState) -> list[Step]:
     side = _side_for_mixing(step, step.img_scale, so_far)
     require(not so_far.steps, step, "other steps before it")
     steps = [
@@ -202,7 +201,7 @@ def _mosaic(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.RandomAffine")
-def _affine(step: Any, so_far: Progress) -> list[Step]:
+def _affine(step: Any, so_far: PipelineState) -> list[Step]:
     require_values(step, bbox_clip_border=True)
     require(not so_far.has_masks, step, "masks to warp")
     _require_undistorted(step, so_far)
@@ -221,7 +220,7 @@ def _affine(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.MixUp", f"{_OWN}.CachedMixUp")
-def _mix_up(step: Any, so_far: Progress) -> list[Step]:
+def _mix_up(step: Any, so_far: PipelineState) -> list[Step]:
     side, is_cached = _side_for_mixing(step, step.dynamic_scale, so_far), hasattr(step, "results_cache")
     partner = [
         *(so_far.steps if is_cached else ()),
@@ -238,7 +237,7 @@ def _mix_up(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry("mmdet.datasets.transforms.loading.FilterAnnotations")
-def _filter(step: Any, so_far: Progress) -> list[Step]:
+def _filter(step: Any, so_far: PipelineState) -> list[Step]:
     require_values(step, by_box=True, by_mask=False)
     width, height = step.min_gt_bbox_wh
     require(width == height, step, f"min_gt_bbox_wh={step.min_gt_bbox_wh}")

@@ -10,13 +10,25 @@ import torch
 
 from onecopy import _core
 from onecopy._errors import Error
-from onecopy._fast.frameworks.ultralytics_steps import TABLE, Progress, last_steps
-from onecopy._fast.obstacles import Obstacle, full_name, require, require_values
-from onecopy._fast.tested_code import is_tested_function, require_tested
-from onecopy._fast.translation import Conventions, Frame, Order, Step, Translation, mirror_of
+from onecopy._fast import (
+    Conventions,
+    Frame,
+    Obstacle,
+    Order,
+    Translation,
+    full_name,
+    is_tested_function,
+    mirror_of,
+    require,
+    require_tested,
+    require_values,
+)
 from onecopy._formats import records
+from onecopy._integrations.ultralytics import ram_cache
+from onecopy._integrations.ultralytics.steps import TABLE, ComposeState, last_steps
 from onecopy.vision import _transforms as t
 from onecopy.vision._frameworks.ultralytics import OUTLINE_POINTS, rotated_boxes
+from onecopy.vision._transforms import Step
 
 _LABEL_KEYS = frozenset(
     {"im_file", "shape", "cls", "bboxes", "segments", "keypoints", "normalized", "bbox_format"}
@@ -61,6 +73,7 @@ class Ultralytics(Translation):
         super().__init__(dataset)
         require_tested(dataset)
         require_values(dataset, channels=3)
+        self.wants_pixel_cache = ram_cache.is_put_off(dataset)
         require(type(dataset.transforms).__name__ == "Compose", dataset, "transforms that are no Compose")
         require_tested(dataset.transforms)
         *self._listed, self._format = dataset.transforms.transforms
@@ -80,9 +93,9 @@ class Ultralytics(Translation):
             outline_points=OUTLINE_POINTS,
         )
 
-    def _translated(self, variant: Hashable) -> tuple[Progress, list[Step]]:
+    def _translated(self, variant: Hashable) -> tuple[ComposeState, list[Step]]:
         load = t.ResizeLongestEdge(self.dataset.imgsz)
-        so_far = Progress(load, self.dataset.use_keypoints, cast(tuple[int, int] | None, variant))
+        so_far = ComposeState(load, self.dataset.use_keypoints, cast(tuple[int, int] | None, variant))
         return so_far, [load, *TABLE.translate(self._listed, so_far), *last_steps(self._format, so_far)]
 
     def steps(self, variant: Hashable) -> list[Step]:

@@ -6,10 +6,9 @@ from typing import Any, Literal
 
 import torch
 
-from onecopy._fast.obstacles import require, require_values
-from onecopy._fast.tested_code import require_tested, require_tested_function
-from onecopy._fast.translation import Step, Table
+from onecopy._fast import Table, require, require_tested, require_tested_function, require_values
 from onecopy.vision import _transforms as t
+from onecopy.vision._transforms import Step
 
 _V1, _V2 = "torchvision.transforms.transforms", "torchvision.transforms.v2"
 _PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
@@ -29,7 +28,7 @@ _TIMM_OPERATIONS = (
 
 
 @dataclass
-class Progress:
+class ImageState:
     """What an image is, after the steps so far."""
 
     form: Literal["Pillow image", "uint8 array", "uint8 tensor", "float tensor"] = "Pillow image"
@@ -53,7 +52,7 @@ class Progress:
         return []
 
 
-TABLE = Table[Progress]()
+TABLE = Table[ImageState]()
 
 
 def _both(name: str, module: str) -> tuple[str, str]:
@@ -66,7 +65,7 @@ def _filter_of(step: Any, given: Any) -> str:
     return str(name)
 
 
-def _resampling(step: Any, so_far: Progress) -> str:
+def _resampling(step: Any, so_far: ImageState) -> str:
     name = _filter_of(step, step.interpolation)
     so_far.takes(step, "Pillow image", "uint8 tensor")
     antialias = getattr(step, "antialias", None)
@@ -81,12 +80,12 @@ def _fill_of(step: Any) -> Any:
 
 
 @TABLE.entry(*_both("Compose", "_container"))
-def _compose(step: Any, so_far: Progress) -> list[Step]:
+def _compose(step: Any, so_far: ImageState) -> list[Step]:
     return TABLE.translate(step.transforms, so_far)
 
 
 @TABLE.entry(*_both("RandomApply", "_container"))
-def _random_apply(step: Any, so_far: Progress) -> list[Step]:
+def _random_apply(step: Any, so_far: ImageState) -> list[Step]:
     so_far.is_random = True
     so_far.depth += 1
     steps = TABLE.translate(step.transforms, so_far)
@@ -95,7 +94,7 @@ def _random_apply(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(*_both("Resize", "_geometry"))
-def _resize(step: Any, so_far: Progress) -> list[Step]:
+def _resize(step: Any, so_far: ImageState) -> list[Step]:
     resample = _resampling(step, so_far)
     require(step.size is not None, step, "only a max_size")
     sides = [step.size] if isinstance(step.size, int) else list(step.size)
@@ -105,13 +104,13 @@ def _resize(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(*_both("CenterCrop", "_geometry"))
-def _center_crop(step: Any, so_far: Progress) -> list[Step]:
+def _center_crop(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image", "uint8 tensor")
     return [t.CenterCrop(tuple(step.size))]
 
 
 @TABLE.entry(*_both("RandomCrop", "_geometry"))
-def _random_crop(step: Any, so_far: Progress) -> list[Step]:
+def _random_crop(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image", "uint8 tensor")
     require_values(step, padding=None, pad_if_needed=False)
     so_far.is_random = True
@@ -119,7 +118,7 @@ def _random_crop(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(*_both("RandomResizedCrop", "_geometry"))
-def _resized_crop(step: Any, so_far: Progress) -> list[Step]:
+def _resized_crop(step: Any, so_far: ImageState) -> list[Step]:
     so_far.is_random, resample = True, _resampling(step, so_far)
     return [
         t.RandomResizedCrop(
@@ -129,14 +128,14 @@ def _resized_crop(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(*_both("RandomHorizontalFlip", "_geometry"), *_both("RandomVerticalFlip", "_geometry"))
-def _flip(step: Any, so_far: Progress) -> list[Step]:
+def _flip(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image", "uint8 tensor", "float tensor")
     so_far.is_random = True
     return [(t.RandomFlip if "Horizontal" in type(step).__name__ else t.RandomVerticalFlip)(step.p)]
 
 
 @TABLE.entry(*_both("ColorJitter", "_color"))
-def _color_jitter(step: Any, so_far: Progress) -> list[Step]:
+def _color_jitter(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
     so_far.is_random = True
     ranges = step.brightness, step.contrast, step.saturation, step.hue
@@ -144,7 +143,7 @@ def _color_jitter(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry("torchvision.transforms.autoaugment.RandAugment", f"{_V2}._auto_augment.RandAugment")
-def _rand_augment(step: Any, so_far: Progress) -> list[Step]:
+def _rand_augment(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
     require_values(step, num_magnitude_bins=31)
     so_far.is_random, resample = True, _filter_of(step, step.interpolation)
@@ -154,7 +153,7 @@ def _rand_augment(step: Any, so_far: Progress) -> list[Step]:
 @TABLE.entry(
     "torchvision.transforms.autoaugment.TrivialAugmentWide", f"{_V2}._auto_augment.TrivialAugmentWide"
 )
-def _trivial_augment(step: Any, so_far: Progress) -> list[Step]:
+def _trivial_augment(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
     require_values(step, num_magnitude_bins=31)
     so_far.is_random = True
@@ -162,38 +161,38 @@ def _trivial_augment(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(*_both("ToTensor", "_deprecated"), "timm.data.transforms.MaybeToTensor")
-def _to_tensor(step: Any, so_far: Progress) -> list[Step]:
+def _to_tensor(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
     return so_far.becomes(step, "float tensor")
 
 
 @TABLE.entry(*_both("PILToTensor", "_type_conversion"), "timm.data.transforms.MaybePILToTensor")
-def _pil_to_tensor(step: Any, so_far: Progress) -> list[Step]:
+def _pil_to_tensor(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
     return so_far.becomes(step, "uint8 tensor")
 
 
 @TABLE.entry("timm.data.transforms.ToNumpy")
-def _to_numpy(step: Any, so_far: Progress) -> list[Step]:
+def _to_numpy(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
     return so_far.becomes(step, "uint8 array")
 
 
 @TABLE.entry(f"{_V2}._type_conversion.ToImage")
-def _to_image(step: Any, so_far: Progress) -> list[Step]:
+def _to_image(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image", "uint8 tensor")
     so_far.is_wrapped = True
     return so_far.becomes(step, "uint8 tensor")
 
 
 @TABLE.entry(f"{_V2}._type_conversion.ToPureTensor")
-def _to_pure_tensor(step: Any, so_far: Progress) -> list[Step]:
+def _to_pure_tensor(step: Any, so_far: ImageState) -> list[Step]:
     so_far.is_wrapped = False
     return so_far.becomes(step, so_far.form)
 
 
 @TABLE.entry(*_both("ConvertImageDtype", "_misc"), f"{_V2}._misc.ToDtype")
-def _to_dtype(step: Any, so_far: Progress) -> list[Step]:
+def _to_dtype(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "uint8 tensor")
     require(step.dtype in (torch.float32, torch.uint8), step, f"dtype={step.dtype}")
     if not getattr(step, "scale", True):
@@ -202,7 +201,7 @@ def _to_dtype(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(*_both("Normalize", "_misc"))
-def _normalize(step: Any, so_far: Progress) -> list[Step]:
+def _normalize(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "float tensor")
     mean, std = (
         torch.as_tensor(each, dtype=torch.float64).expand(3).tolist() for each in (step.mean, step.std)
@@ -216,7 +215,7 @@ def _normalize(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(*_both("RandomErasing", "_augment"))
-def _erasing(step: Any, so_far: Progress) -> list[Step]:
+def _erasing(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "float tensor")
     is_noise = step.value in (None, "random")
     require(is_noise or step.value in (0, [0.0]), step, f"value={step.value!r}")
@@ -231,7 +230,7 @@ def _timm_filters(step: Any, given: Any) -> list[str]:
 
 
 @TABLE.entry("timm.data.transforms.RandomResizedCropAndInterpolation")
-def _timm_crop(step: Any, so_far: Progress) -> list[Step]:
+def _timm_crop(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
     so_far.is_random = True
     size, ranges = tuple(step.size), {"scale": tuple(step.scale), "ratio": tuple(step.ratio)}
@@ -242,7 +241,7 @@ def _timm_crop(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry("timm.data.auto_augment.RandAugment")
-def _timm_rand_augment(step: Any, so_far: Progress) -> list[Step]:
+def _timm_rand_augment(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
     require_values(step, choice_weights=None)
     require(tuple(each.name for each in step.ops) == _TIMM_OPERATIONS, step, "another list than that of inc1")
@@ -268,7 +267,7 @@ def _timm_rand_augment(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry("timm.data.random_erasing.RandomErasing")
-def _timm_erasing(step: Any, so_far: Progress) -> list[Step]:
+def _timm_erasing(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "float tensor")
     require_values(step, min_count=1, max_count=1, rand_color=False)
     ratio: Any = tuple(map(math.exp, step.log_aspect_ratio))

@@ -9,12 +9,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from onecopy._fast.obstacles import Obstacle, full_name, require, require_values
-from onecopy._fast.tested_code import is_tested_function, require_tested
-from onecopy._fast.translation import Conventions, Frame, NotNative, Order, Step, Translation
+from onecopy._fast import (
+    Conventions,
+    Frame,
+    NotNative,
+    Obstacle,
+    Order,
+    Translation,
+    full_name,
+    is_tested_function,
+    require,
+    require_tested,
+    require_values,
+)
 from onecopy._formats import records
 from onecopy._os.files import change_time
 from onecopy.vision import _transforms as t
+from onecopy.vision._transforms import Step
 
 _PIPELINES = "mmtrack.datasets.pipelines"
 # These read or move pixels, and come in this order. Only SeqLoadAnnotations may be left out.

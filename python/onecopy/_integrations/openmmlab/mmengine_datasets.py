@@ -10,14 +10,14 @@ from typing import Any
 
 from onecopy._integrations.fallback import on_failure_leave
 from onecopy._integrations.freed_heap import release_freed_memory_around
-from onecopy._integrations.libraries import mmengine_arrays
-from onecopy._integrations.libraries.mmengine_arrays import (
+from onecopy._integrations.openmmlab import mmengine_arrays
+from onecopy._integrations.openmmlab.mmengine_arrays import (
     ArrayAttribute,
     Deferred,
     deferred_records,
     shared_array,
 )
-from onecopy._integrations.libraries.older_openmmlab import share_containers
+from onecopy._integrations.openmmlab.older_datasets import share_containers
 from onecopy._integrations.record_cache import (
     BuildSpec,
     BuiltRecords,

@@ -6,11 +6,20 @@ from typing import Any
 import torch
 import torchvision
 
-from onecopy._fast.frameworks.torchvision_steps import TABLE, Progress
-from onecopy._fast.obstacles import full_name, require, require_values
-from onecopy._fast.tested_code import is_tested_function, require_tested
-from onecopy._fast.translation import Conventions, Frame, Order, Step, Translation
+from onecopy._fast import (
+    Conventions,
+    Frame,
+    Order,
+    Translation,
+    full_name,
+    is_tested_function,
+    require,
+    require_tested,
+    require_values,
+)
 from onecopy._formats import records
+from onecopy._integrations.torchvision.steps import TABLE, ImageState
+from onecopy.vision._transforms import Step
 
 _STACKING = ("torch.utils.data._utils.collate.default_collate", "timm.data.loader.fast_collate")
 _PLACEHOLDER = torch.zeros(0, dtype=torch.uint8)
@@ -23,7 +32,7 @@ class _Folder(Translation):
         super().__init__(dataset)
         require_tested(dataset)
         require(dataset.transform is not None, dataset, "no transform")
-        self._samples, self._so_far = samples, Progress()
+        self._samples, self._so_far = samples, ImageState()
         self._steps = [*TABLE.translate([dataset.transform], self._so_far), *self._so_far.last_steps()]
         require(self._so_far.form != "Pillow image", dataset, "no step that makes a tensor")
         self.is_random = self._so_far.is_random

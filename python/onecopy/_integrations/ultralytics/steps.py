@@ -4,17 +4,17 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
-from onecopy._fast.obstacles import require, require_values
-from onecopy._fast.translation import Step, Table
+from onecopy._fast import Table, require, require_values
 from onecopy.vision import _transforms as t
 from onecopy.vision._frameworks import common, ultralytics
+from onecopy.vision._transforms import Step
 
 _OWN = "ultralytics.data.augment"
 _OPENCV_BILINEAR = 1
 
 
 @dataclass
-class Progress:
+class ComposeState:
     load: Step  # the resize that every image gets first
     has_keypoints: bool
     rect_shape: tuple[int, int] | None  # of this batch, with rect=True
@@ -23,21 +23,21 @@ class Progress:
     flip_idx: tuple[int, ...] = ()
 
 
-TABLE = Table[Progress]()
+TABLE = Table[ComposeState]()
 
 
-def _partner(step: Any, so_far: Progress) -> list[Step]:
+def _partner(step: Any, so_far: ComposeState) -> list[Step]:
     so_far.is_random = True
     return [so_far.load, *TABLE.translate([step.pre_transform] if step.pre_transform else [], so_far)]
 
 
 @TABLE.entry(f"{_OWN}.Compose")
-def _compose(step: Any, so_far: Progress) -> list[Step]:
+def _compose(step: Any, so_far: ComposeState) -> list[Step]:
     return TABLE.translate(step.transforms, so_far)
 
 
 @TABLE.entry(f"{_OWN}.Mosaic")
-def _mosaic(step: Any, so_far: Progress) -> list[Step]:
+def _mosaic(step: Any, so_far: ComposeState) -> list[Step]:
     if not step.p:
         return []
     require_values(step, n=4, pre_transform=None, border=(-step.imgsz // 2,) * 2)
@@ -47,7 +47,7 @@ def _mosaic(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.CopyPaste")
-def _copy_paste(step: Any, so_far: Progress) -> list[Step]:
+def _copy_paste(step: Any, so_far: ComposeState) -> list[Step]:
     if not step.p:
         return []
     if step.mode == "flip":
@@ -56,7 +56,7 @@ def _copy_paste(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.RandomPerspective")
-def _perspective(step: Any, so_far: Progress) -> list[Step]:
+def _perspective(step: Any, so_far: ComposeState) -> list[Step]:
     require(step.size and step.size[0] == step.size[1], step, f"size={step.size}")
     so_far.is_random = True
     return [
@@ -74,12 +74,12 @@ def _perspective(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.MixUp")
-def _mix_up(step: Any, so_far: Progress) -> list[Step]:
+def _mix_up(step: Any, so_far: ComposeState) -> list[Step]:
     return [t.MixUp(ultralytics.MIXUP_ALPHA, partner=_partner(step, so_far), prob=step.p)] if step.p else []
 
 
 @TABLE.entry(f"{_OWN}.CutMix")
-def _cut_mix(step: Any, so_far: Progress) -> list[Step]:
+def _cut_mix(step: Any, so_far: ComposeState) -> list[Step]:
     if not step.p:
         return []
     require_values(step, num_areas=3)
@@ -87,7 +87,7 @@ def _cut_mix(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.Albumentations")
-def _albumentations(step: Any, so_far: Progress) -> list[Step]:
+def _albumentations(step: Any, so_far: ComposeState) -> list[Step]:
     """Its transforms run as they are, on BGR. The threads draw each chance, so that few take the GIL."""
     if (compose := step.transform) is None:
         return []
@@ -107,14 +107,14 @@ def _albumentations(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.RandomHSV")
-def _hsv(step: Any, so_far: Progress) -> list[Step]:
+def _hsv(step: Any, so_far: ComposeState) -> list[Step]:
     gains = step.hgain, step.sgain, step.vgain
     so_far.is_random |= any(gains)
     return [t.RandomHSV(*gains)] if any(gains) else []
 
 
 @TABLE.entry(f"{_OWN}.RandomFlip")
-def _flip(step: Any, so_far: Progress) -> list[Step]:
+def _flip(step: Any, so_far: ComposeState) -> list[Step]:
     if not step.p:
         return []
     order = tuple(step.flip_idx or ())
@@ -124,14 +124,14 @@ def _flip(step: Any, so_far: Progress) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.LetterBox")
-def _letterbox(step: Any, so_far: Progress) -> list[Step]:
+def _letterbox(step: Any, so_far: ComposeState) -> list[Step]:
     require_values(step, auto=False, scale_fill=False, scaleup=False, interpolation=_OPENCV_BILINEAR)
     so_far.is_letterboxed = True
     shape = so_far.rect_shape or step.new_shape
     return [t.Letterbox(shape, fill=step.padding_value, center=step.center, scale_up=False)]
 
 
-def last_steps(format_step: Any, so_far: Progress) -> list[Step]:
+def last_steps(format_step: Any, so_far: ComposeState) -> list[Step]:
     require_values(format_step, bbox_format="xywh", normalize=True, batch_idx=True)
     require(format_step.mask_overlap or not format_step.return_mask, format_step, "overlap_mask=False")
     so_far.is_random |= bool(format_step.bgr)

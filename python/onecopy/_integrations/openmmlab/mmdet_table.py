@@ -10,12 +10,23 @@ from mmdet.structures.bbox import HorizontalBoxes
 from mmdet.structures.mask import BitmapMasks
 from mmengine.structures import InstanceData
 
-from onecopy._fast.frameworks.mmdet_steps import TABLE, Progress
-from onecopy._fast.obstacles import Obstacle, full_name, require, require_values
-from onecopy._fast.tested_code import require_tested
-from onecopy._fast.translation import Conventions, Frame, NotNative, Order, Step, Translation, assembled
+from onecopy._fast import (
+    Conventions,
+    Frame,
+    NotNative,
+    Obstacle,
+    Order,
+    Translation,
+    assembled,
+    full_name,
+    require,
+    require_tested,
+    require_values,
+)
 from onecopy._formats import records
+from onecopy._integrations.openmmlab.mmdet_steps import TABLE, PipelineState
 from onecopy.vision import _transforms as t
+from onecopy.vision._transforms import Step
 
 _LOAD_IMAGE = "mmcv.transforms.loading.LoadImageFromFile"
 _LOAD_LABELS = "mmdet.datasets.transforms.loading.LoadAnnotations"
@@ -79,7 +90,7 @@ class MmDet(Translation):
             require_values(early, with_bbox=True, with_label=True, with_seg=False, box_type="hbox")
             require(early.poly2mask or not early.with_mask, early, "poly2mask=False")
         self._has_labels = early is not None
-        self._so_far = so_far = Progress(
+        self._so_far = so_far = PipelineState(
             is_float=load.to_float32, has_masks=early is not None and early.with_mask
         )
         for step in steps:

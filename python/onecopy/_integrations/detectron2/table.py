@@ -8,22 +8,25 @@ import torch
 from detectron2.structures import BitMasks, Boxes, Instances, Keypoints, PolygonMasks
 
 from onecopy import _core
-from onecopy._fast.obstacles import Obstacle, full_name, require, require_values
-from onecopy._fast.tested_code import require_tested
-from onecopy._fast.translation import (
+from onecopy._fast import (
     Conventions,
     Frame,
+    Obstacle,
     Order,
-    Step,
     Table,
     Translation,
     assembled,
+    full_name,
     mirror_of,
+    require,
+    require_tested,
+    require_values,
 )
 from onecopy._formats import records
 from onecopy.vision import _transforms as t
 from onecopy.vision._frameworks import common
 from onecopy.vision._frameworks.detectron2 import FixedSizeCrop, ResizeScale
+from onecopy.vision._transforms import Step
 
 _AUGMENTATIONS = "detectron2.data.transforms.augmentation_impl"
 _FILTERS = {2: "bilinear", 3: "bicubic"}  # by Pillow's numbers

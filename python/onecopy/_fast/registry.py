@@ -1,0 +1,33 @@
+"""What `--fast` is told about the frameworks' classes. It knows only torch's by itself."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from onecopy._fast.translation import Translation
+
+
+class Wrapper(NamedTuple):
+    """Describes a dataset that only chooses among the samples of another."""
+
+    attribute: str  # holds the inner dataset
+    index_of: Callable[[Any, int], int]  # takes the wrapper and an index, and gives the inner dataset's
+    supplying: tuple[str, ...] = ()  # as for `require_tested`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Registry:
+    """Each key is the full name of a class.
+
+    Attributes:
+        translations: What translates a dataset of that class, or of a subclass.
+        wrappers: The datasets to look through, by class or base class.
+        streams: The iterable datasets that give `dataset[index]` for each index of their `sampler`. Each
+            function raises Obstacle if the one that it is given does anything else.
+        identity_in_store: Gives something that stands for records that lie in a store, and otherwise None.
+    """
+
+    translations: Mapping[str, Callable[[Any], Translation]]
+    wrappers: Mapping[str, Wrapper]
+    streams: Mapping[str, Callable[[Any], None]]
+    identity_in_store: Callable[[object], object]

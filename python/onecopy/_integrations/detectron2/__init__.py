@@ -1,0 +1,3 @@
+"""detectron2's hooks, and its table for `--fast`."""
+
+__all__ = ["stream"]

@@ -1,0 +1,3 @@
+"""RF-DETR's table for `--fast`."""
+
+__all__ = ["wrappers"]

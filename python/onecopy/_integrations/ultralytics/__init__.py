@@ -1,0 +1,3 @@
+"""Ultralytics' hooks, and its table for `--fast`."""
+
+__all__ = ["ram_cache"]
