@@ -42,7 +42,8 @@ def test_daemon_thread_never_takes_the_exit_for_a_bad_sample(tmp_path):
 
     threading.Thread(target=read, daemon=True).start()
     is_reading.wait()
-    others = iter(vision.Pipeline(dataset, [slow_step], batch_size=5, endless=True, threads=1, output="numpy"))
+    slow = vision.Pipeline(dataset, [slow_step], batch_size=5, endless=True, threads=1, output="numpy")
+    others = iter(slow)
     next(others)
     is_slow.wait()
     print("done")
