@@ -1,7 +1,5 @@
 """The recipes beside their trainers' own loaders."""
 
-import collections
-import json
 import math
 import statistics
 from pathlib import Path
@@ -19,33 +17,6 @@ _JOBS = {
     "RT-DETR": ("libraries", "rt_detr", {"its loader": ""}, 8),
     "timm with RandAugment": ("libraries", "timm", {"its loader": "float32", "left as uint8": "uint8"}, 3),
 }
-
-
-def write_sets(annotations: str, folder: str, root: Path) -> None:
-    """The same photos as COCO, as YOLO boxes, as YOLO polygons, and as a folder of one class."""
-    coco = json.loads(Path(annotations).read_bytes())
-    for name in ("detect/images", "detect/labels", "segment/images", "segment/labels", "classes/all"):
-        (root / name).mkdir(parents=True)
-    (root / "photos.json").symlink_to(annotations)
-    (root / "photos").symlink_to(folder)
-    by_image = collections.defaultdict(list)
-    for each in coco["annotations"]:
-        by_image[each["image_id"]].append(each)
-    for image in coco["images"]:
-        sides, lines = (image["width"], image["height"]), {"detect": "", "segment": ""}
-        for each in by_image[image["id"]]:
-            if not each["iscrowd"]:
-                left, top, width, height = each["bbox"]
-                box = [left + width / 2, top + height / 2, width, height]
-                for task, values in (("detect", box), ("segment", each["segmentation"][0])):
-                    shares = " ".join(f"{value / sides[at % 2]:.6f}" for at, value in enumerate(values))
-                    lines[task] += f"{each['category_id']} {shares}\n"
-        photo = Path(folder, image["file_name"]).read_bytes()
-        (root / f"classes/all/{image['id']}.jpg").write_bytes(photo)
-        for task, text in lines.items():
-            (root / f"{task}/images/{image['id']}.jpg").hardlink_to(root / f"classes/all/{image['id']}.jpg")
-            (root / f"{task}/labels/{image['id']}.txt").write_text(text)
-            (root / f"{task}/data.yaml").write_text("train: images\nval: images\nnc: 91\n")
 
 
 def _row(title: str, root: str) -> Row:

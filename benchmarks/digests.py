@@ -21,6 +21,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from harness import OFFLINE, framework_python
+
 ROOT = Path(__file__).resolve().parents[1]
 # The framework's environment that each group of digested_loaders.py needs, if any.
 _GROUPS = {
@@ -33,12 +35,6 @@ _GROUPS = {
     "detectron2": "detectron2",
 }
 _MOST_BATCHES = 16  # of an epoch, since some loaders never end
-OFFLINE = {
-    "YOLO_OFFLINE": "1",
-    "YOLO_AUTOINSTALL": "0",
-    "HF_HUB_OFFLINE": "1",
-    "NO_ALBUMENTATIONS_UPDATE": "1",
-}
 
 Digests = dict[str, dict[str, str]]  # by loader and field
 
@@ -101,7 +97,7 @@ def _digest_group(group: str, pattern: str) -> Digests:
 
 def _in_environment(group: str, pattern: str, checkout: Path | None, scratch: Path) -> Digests:
     environment = _GROUPS[group]
-    python = ROOT / f"build/frameworks/{environment}/bin/python" if environment else sys.executable
+    python = framework_python(environment) if environment else sys.executable
     variables = {
         "ONECOPY_CACHE": str(scratch / "cache"),
         "YOLO_CONFIG_DIR": str(scratch),
@@ -109,7 +105,7 @@ def _in_environment(group: str, pattern: str, checkout: Path | None, scratch: Pa
     }
     if checkout:
         variables["PYTHONPATH"] = str(checkout / "python")
-        python = python if environment else checkout / ".venv/bin/python"
+        python = python if environment else str(checkout / ".venv/bin/python")
     answer = scratch / f"{group}.json"
     child = subprocess.run(
         [python, Path(__file__).resolve(), group, "--only", pattern, "--answer", answer],

@@ -18,6 +18,13 @@ from onecopy._cache.folder import cache_folder
 from onecopy._os.linux.cgroups import read_figures
 
 MIB = 2**20
+# These keep the libraries from reaching for the network.
+OFFLINE = {
+    "YOLO_OFFLINE": "1",
+    "YOLO_AUTOINSTALL": "0",
+    "HF_HUB_OFFLINE": "1",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
+}
 _MEMORY_CAP = 12 * 2**30
 
 

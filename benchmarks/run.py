@@ -1,7 +1,6 @@
 """Measures onecopy beside its peers, and prints each figure with its target."""
 
 import argparse
-import json
 import os
 import tempfile
 from pathlib import Path
@@ -27,35 +26,21 @@ import step_rows
 import stock_rows
 import storage_rows
 import tenfold_rows
+import training_rows
 import video_rows
 import yolo_rows
 from harness import print_table
+from photo_sets import repeat_photos, write_sets
 
 _IMAGES_PER_EPOCH = 800
 _DISTINCT_FILES = 5000
 
 
-def _repeat_photos(annotations: Path, target: Path, count: int = _IMAGES_PER_EPOCH) -> str:
-    """A small set, cycled until an epoch is long enough to time."""
-    coco = json.loads(annotations.read_bytes())
-    originals = [coco["images"][i % len(coco["images"])] for i in range(count)]
-    boxes = [
-        {**annotation, "image_id": new_id}
-        for new_id, image in enumerate(originals)
-        for annotation in coco["annotations"]
-        if annotation["image_id"] == image["id"]
-    ]
-    boxes = [{**box, "id": new_id} for new_id, box in enumerate(boxes)]
-    images = [{**image, "id": new_id} for new_id, image in enumerate(originals)]
-    target.write_text(json.dumps({**coco, "images": images, "annotations": boxes}))
-    return str(target)
-
-
 def _measure_on_distinct_files(options: argparse.Namespace, photos: tuple[str, str], scratch: str) -> None:
     """There are so many that no processor's cache holds them, and that a mosaic's start counts for little."""
-    longer = _repeat_photos(Path(options.photos[0]), Path(scratch, "longer.json"), _DISTINCT_FILES)
+    longer = repeat_photos(Path(options.photos[0]), Path(scratch, "longer.json"), _DISTINCT_FILES)
     files = cache_rows.write_distinct_files(longer, photos[1], Path(scratch, "distinct"))
-    augment_rows.write_sets(*files, trainer_sets := Path(scratch, "trainers"))
+    write_sets(*files, trainer_sets := Path(scratch, "trainers"))
     if options.recipes:
         print_table(augment_rows.measure(trainer_sets))
         print_table(step_rows.measure(*photos))
@@ -96,6 +81,8 @@ def main() -> None:
     )
     parser.add_argument("--storage", action="store_true", help="archives and S3; needs --photos")
     parser.add_argument("--fast", action="store_true", help="`onecopy run --fast`; needs --photos")
+    parser.add_argument("--training", action="store_true", help="whole training steps; needs --photos")
+    parser.add_argument("--beside", type=os.path.abspath, metavar="CHECKOUT", help="another, for --training")
     parser.add_argument("--learning", action="store_true", help="train small models, plain and with --fast")
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
     parser.add_argument("--stock", action="store_true", help="the frameworks' own loaders; needs --photos")
@@ -107,11 +94,23 @@ def main() -> None:
     options = parser.parse_args()
     if not any(vars(options).values()):
         parser.error("give one or more of the options")
-    for name in ("diagnostics", "fast", "pipeline", "pixels", "recipes", "stock", "storage", "yolo"):
+    for name in (
+        "diagnostics",
+        "fast",
+        "pipeline",
+        "pixels",
+        "recipes",
+        "stock",
+        "storage",
+        "training",
+        "yolo",
+    ):
         if getattr(options, name) and not options.photos:
             parser.error(f"--{name} needs --photos")
     if options.tenfold and not options.annotations:
         parser.error("--tenfold needs --annotations")
+    if options.beside and not options.training:
+        parser.error("--beside needs --training")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["ONECOPY_CACHE"] = scratch
         photos = None
@@ -128,7 +127,10 @@ def main() -> None:
         if options.frameworks:
             print_table(framework_rows.measure(options.frameworks, scratch))
         if options.photos:
-            photos = _repeat_photos(Path(options.photos[0]), Path(scratch, "photos.json")), options.photos[1]
+            photos = (
+                repeat_photos(Path(options.photos[0]), Path(scratch, "photos.json"), _IMAGES_PER_EPOCH),
+                options.photos[1],
+            )
             if options.pipeline:
                 print_table(image_rows.measure(*photos, scratch))
                 print_table(
@@ -140,6 +142,8 @@ def main() -> None:
                 )
             if options.recipes or options.pixels or options.fast or options.storage:
                 _measure_on_distinct_files(options, photos, scratch)
+            if options.training:
+                training_rows.print_tables(options.photos, Path(scratch, "training"), options.beside)
             if options.yolo:
                 print_table(yolo_rows.measure(options.yolo, options.photos[1], scratch))
             if options.stock:

@@ -6,29 +6,18 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 
 from harness import Row, print_table, require_equal
 from onecopy import vision
 from onecopy._os.resources import usable_cores
+from photo_sets import DRAWN_PHOTOS, draw_photos
 
 _THREADS = (1, 2, 4, 8, 16)
-_PHOTOS = 64
 _BATCH_SIZE = 32
 _CHECKED_BATCHES = 8
 _SECONDS = 3.0
 _EFFICIENCY = 0.7
-
-
-def _write_photos(folder: str) -> list[dict[str, Any]]:
-    """640 x 480, with about as many bytes as COCO's."""
-    generator = np.random.default_rng(0)
-    for number in range(_PHOTOS):
-        small = Image.fromarray(generator.integers(0, 256, (120, 160, 3), dtype=np.uint8))
-        small.resize((640, 480), Image.Resampling.BICUBIC).save(Path(folder, f"{number}.jpg"), quality=85)
-    return [{"file_name": f"{row % _PHOTOS}.jpg", "label": row} for row in range(50 * _PHOTOS)]
 
 
 def _rate_and_output(dataset: Any, threads: int, device: str) -> tuple[float, list[int]]:
@@ -49,7 +38,11 @@ def _rate_and_output(dataset: Any, threads: int, device: str) -> tuple[float, li
 
 def measure(device: str) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        dataset = vision.Records(_write_photos(folder), folder)
+        draw_photos(Path(folder))
+        records = [
+            {"file_name": f"{row % DRAWN_PHOTOS}.jpg", "label": row} for row in range(50 * DRAWN_PHOTOS)
+        ]
+        dataset = vision.Records(records, folder)
         places = dict.fromkeys(["cpu", device])
         results = {
             (at, threads): _rate_and_output(dataset, threads, at) for at in places for threads in _THREADS

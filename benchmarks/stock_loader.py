@@ -45,6 +45,33 @@ def mmdet_loader(config: str, annotations: str, folder: str, workers: int) -> An
     return Runner.build_dataloader(options, seed=1)
 
 
+def detectron2_loader(annotations: str, folder: str, workers: int) -> Any:
+    """Returns the train loader of Mask R-CNN's stock config."""
+    from detectron2 import model_zoo
+    from detectron2.data import build_detection_train_loader
+    from detectron2.data.datasets import register_coco_instances
+
+    vars(np)["int"] = int  # detectron2 0.6 prints no class table without it
+    register_coco_instances("train", {}, annotations, folder)
+    cfg = model_zoo.get_config("COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_1x.yaml")
+    cfg.DATASETS.TRAIN, cfg.DATALOADER.NUM_WORKERS, cfg.SOLVER.IMS_PER_BATCH = ("train",), workers, 2
+    return build_detection_train_loader(cfg)
+
+
+def imagenet_dataset(folder: str, size: int) -> Any:
+    """Returns a folder with the transforms of torchvision's references/classification/presets.py."""
+    from torchvision import datasets, transforms
+
+    steps = [
+        transforms.RandomResizedCrop(size),
+        transforms.RandomHorizontalFlip(),
+        transforms.PILToTensor(),
+        transforms.ConvertImageDtype(torch.float32),
+        transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    ]
+    return datasets.ImageFolder(folder, transforms.Compose(steps))
+
+
 def _mmdet(config: str, annotations: str, folder: str) -> Iterable[list[torch.Tensor]]:
     loader = mmdet_loader(config, annotations, folder, _WORKERS)
     return (batch["inputs"] for _ in itertools.count() for batch in loader)

@@ -23,8 +23,8 @@ PIPELINES = {
 _SMALL_BATCHES = ("R-CNN", "DINO", "detectron2")
 
 
-def _memory(pid: int) -> int:
-    """A batch that waits in /dev/shm is mapped by nobody, so shared memory is the whole machine's."""
+def job_memory(pid: int) -> int:
+    """Shared memory is the whole machine's, since a batch that waits in /dev/shm is mapped by nobody."""
     pids = [pid]
     with contextlib.suppress(psutil.Error):
         pids += [child.pid for child in psutil.Process(pid).children(recursive=True)]
@@ -41,13 +41,13 @@ def job(title: str, photos: tuple[str, str], *, is_hooked: bool, step_seconds: f
     command = [*hooks, python, str(script), name, *photos, str(batches), str(step_seconds)]
     child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
     next_result(child)
-    before, samples = _memory(child.pid), []
+    before, samples = job_memory(child.pid), []
     print(file=child.stdin)
     next_result(child)
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         result = pool.submit(next_result, child)
         while concurrent.futures.wait([result], timeout=0.037).not_done:
-            samples.append(_memory(child.pid) - before)
+            samples.append(job_memory(child.pid) - before)
     child.communicate("\n")
     return {**result.result(), "mean": statistics.mean(samples), "peak": max(samples), "batches": batches}
 

@@ -12,13 +12,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from harness import tree_cpu_seconds
+from harness import OFFLINE, tree_cpu_seconds
 from onecopy import vision
 from onecopy._os.resources import usable_cores
-from stock_loader import MMDET, mmdet_loader
+from stock_loader import MMDET, detectron2_loader, imagenet_dataset, mmdet_loader
 
 Stream = Iterable[tuple[Any, int]]
 _WARM_UP = 320  # samples, which fill each worker's buffer of partners
@@ -135,30 +134,12 @@ def _our_timm(_: str, root: str) -> Stream:
 
 
 def _detectron2(_: str, root: str) -> Stream:
-    from detectron2 import model_zoo
-    from detectron2.data import build_detection_train_loader
-    from detectron2.data.datasets import register_coco_instances
-
-    vars(np)["int"] = int  # detectron2 0.6 prints no class table without it
-    register_coco_instances("train", {}, *_coco(root))
-    cfg = model_zoo.get_config("COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_1x.yaml")
-    cfg.DATASETS.TRAIN, cfg.DATALOADER.NUM_WORKERS, cfg.SOLVER.IMS_PER_BATCH = ("train",), usable_cores(), 2
-    for batch in build_detection_train_loader(cfg):
+    for batch in detectron2_loader(*_coco(root), usable_cores()):
         yield [each["image"] for each in batch], sum(len(each["instances"]) for each in batch)
 
 
 def _imagenet(_: str, root: str) -> Stream:
-    """The transforms of torchvision's references/classification/presets.py, at its defaults."""
-    from torchvision import datasets, transforms
-
-    steps = [
-        transforms.RandomResizedCrop(224),
-        transforms.RandomHorizontalFlip(),
-        transforms.PILToTensor(),
-        transforms.ConvertImageDtype(torch.float32),
-        transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
-    ]
-    dataset = datasets.ImageFolder(f"{root}/classes", transforms.Compose(steps))
+    dataset = imagenet_dataset(f"{root}/classes", 224)
     loader = torch.utils.data.DataLoader(dataset, 32, shuffle=True, num_workers=usable_cores())
     return ((images, 0) for images, _ in _for_ever(loader))
 
@@ -189,7 +170,7 @@ def time_unmodified(trainer: str, variant: str, root: str, skipped: int) -> dict
 
 def _timed(make: Callable[[], Stream], skipped: int) -> dict[str, Any]:
     """Also the mean pixel value and the boxes of a sample, which tell whether two loaders do the same job."""
-    os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "NO_ALBUMENTATIONS_UPDATE": "1"}
+    os.environ |= OFFLINE
     torch.set_num_threads(1)
     stream = iter(make())
     while skipped > 0:
