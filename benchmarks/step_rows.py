@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from harness import Row, in_fresh_process, require_equal
 from onecopy import vision
 from onecopy._os.resources import usable_cores
-from onecopy.vision._feed import Feed
+from onecopy.vision._engine import Driver
 
 Pixels = NDArray[np.uint8]
 _IMAGES = 200
@@ -50,16 +50,17 @@ def time_kernel(name: str, annotations: str, folder: str) -> dict[str, Any]:
     step, by_opencv = _KERNELS[name]
     options: Any = {"threads": 1, "interpolation": "opencv", "channels_last": True, "output": "numpy"}
     pipeline = vision.Pipeline(vision.Detection(annotations, folder), [step], **options)
-    Feed.keeps_draws = True
-    feed = pipeline._feed(pipeline._plan(0), 0, False)
+    Driver.keeps_draws = True
+    feed = pipeline._feed(pipeline._schedule(0), 0, False)
     ours, theirs = list[float](), list[float]()
-    while len(ours) < _IMAGES and (made := feed.take()) and made.fields:
-        pixels = vision.decode(made.fields["paths"][0])
+    while len(ours) < _IMAGES and (fed := feed.take()):
+        batch = fed.rendered
+        pixels = vision.decode(batch.paths[0])
         started = time.perf_counter()
-        expected = by_opencv(pixels, made.fields["matrices"][0], made.native["params"][0]["draws"][0][1])
+        expected = by_opencv(pixels, batch.matrices[0], batch.parameters[0]["draws"][0][1])
         theirs.append(time.perf_counter() - started)
-        ours.append(made.native["totals"]["transform"])
-        difference = cv2.absdiff(made.fields["images"][0].transpose(1, 2, 0), expected)
+        ours.append(batch.seconds[2])
+        difference = cv2.absdiff(batch.images.numpy()[0].transpose(1, 2, 0), expected)
         require_equal(f"OpenCV's pixels of the {name}", int((difference > 1).sum()), 0)
     return {"ours": 1000 * statistics.median(ours), "OpenCV": 1000 * statistics.median(theirs)}
 

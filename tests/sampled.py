@@ -7,17 +7,17 @@ from unittest.mock import patch
 import numpy as np
 
 from onecopy import vision
-from onecopy.vision._feed import Feed
+from onecopy.vision._engine import Driver
 
 
 def with_params(pipeline, epochs=1):
     """Each batch, and each of its images' steps (kind, left, top, width, height) and the distortion."""
     for epoch in range(epochs):
-        with patch.object(Feed, "keeps_draws", True):
-            feed = pipeline._feed(pipeline._plan(epoch), 0, False)
-        feed.keeps_draws = True
-        while made := feed.take():
-            yield vision.Batch(**made.fields), made.native["params"]
+        with patch.object(Driver, "keeps_draws", True):
+            feed = pipeline._feed(pipeline._schedule(epoch), 0, False)
+        feed._driver.keeps_draws = True
+        while fed := feed.take():
+            yield vision.Batch(**fed.delivered.fields), fed.rendered.parameters
 
 
 def distance(ours, theirs):

@@ -3,8 +3,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from typing_extensions import NotRequired
+
+from onecopy._errors import Error
 
 FORMAT_VERSION: int
 MAX_RECORD_BYTES: int
@@ -429,25 +432,108 @@ class Recipe:
         packs_masks: bool,
         is_ragged: bool,
     ) -> None: ...
+    @property
+    def masks(self) -> MaskForm: ...
+    @property
+    def keypoint_count(self) -> int: ...
+    @property
+    def has_crowds(self) -> bool: ...
+    @property
+    def has_oriented_boxes(self) -> bool: ...
+    @property
+    def has_label_maps(self) -> bool: ...
 
-class SlabPool:
-    def __init__(self, max_idle: int, gpu: int | None) -> None: ...
+class RelativeTo(enum.Enum):
+    NOTHING = 0
+    IMAGE = 1
+    PADDED = 2
+
+class Extras:
+    def __init__(
+        self, relative_to: RelativeTo, class_maps: bool, collates_maps: bool, class_count: int
+    ) -> None: ...
 
 WINDOW_LENGTH: int
 
 class Engine:
-    def __init__(self, threads: int, max_readers: int, depth: int, pool: SlabPool, /) -> None: ...
+    def __init__(
+        self,
+        threads: int,
+        max_readers: int,
+        read_ahead_bytes: int,
+        max_quick_file_bytes: int,
+        max_file_bytes: int,
+        render_ahead_bytes: int,
+    ) -> None: ...
     def submit(
         self,
         recipe: Recipe,
+        extras: Extras,
         epoch: int,
         start: int,
-        keys: NDArray[np.uint64],
+        keys: bytes,
         batch_start: int,
         batch_size: int,
+        device: int | None,
+        pins_masks: bool,
+        continues: bool,
         keeps_draws: bool,
     ) -> None: ...
-    def next(self) -> dict[str, Any]: ...
+    def wait(self, seconds: float, /) -> bool: ...
+    def cancel(self) -> None: ...
+    @property
+    def pending(self) -> int: ...
+
+# A pinned block is a tensor.
+_Block: TypeAlias = NDArray[np.uint8] | torch.Tensor
+
+class FinishedBatch:
+    """`RenderedBatch` describes its fields. They are all read-only."""
+
+    def __init__(self, engine: Engine, /) -> None: ...
+    def __len__(self) -> int: ...
+    failures: list[Error]
+    damage: dict[int, str]
+    paths: list[str]
+    parameters: list[dict[str, Any]]
+    padded: tuple[int, int]
+    map_size: tuple[int, int]
+    is_uniform: bool
+    knows_matrices: bool
+    unlisted_label: int | None
+    instance_map_dtype: str
+    bad_annotation: str
+    decoded: int
+    counts: tuple[int, ...]
+    seconds: tuple[float, ...]
+    samples: NDArray[np.int64]
+    rows: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    original_sizes: NDArray[np.int64]
+    image_labels: NDArray[np.int64]
+    offsets: NDArray[np.int64]
+    image_numbers: NDArray[np.int64]
+    labels: NDArray[np.int64]
+    mask_starts: NDArray[np.int64]
+    polygon_offsets: NDArray[np.int64]
+    coordinate_offsets: NDArray[np.int64]
+    matrices: NDArray[np.float64]
+    scales: NDArray[np.float64]
+    coordinates: NDArray[np.float64]
+    flips: NDArray[np.bool_]
+    crowds: NDArray[np.bool_]
+    boxes: NDArray[np.float32]
+    relative_boxes: NDArray[np.float32]
+    oriented_boxes: NDArray[np.float32]
+    flat_keypoints: NDArray[np.float32]
+    flat_relative_keypoints: NDArray[np.float32]
+    flat_soft_labels: NDArray[np.float32]
+    pixel_block: _Block
+    mask_block: _Block
+    label_map_block: _Block
+    instance_map_block: _Block
+    byte_map_block: _Block
+    class_map_block: _Block
 
 def simd_level() -> str: ...
 def is_within_pixel_limit(pixels: int, /) -> bool: ...

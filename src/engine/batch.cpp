@@ -124,10 +124,10 @@ void Batch::plan_alike(std::span<Frame* const> together, size_t sample, Renderer
   }
 }
 
-void Batch::allocate(SlabPool& pool) noexcept {
+void Batch::allocate(BatchMemory& memory) noexcept {
   window_.clear();
   try {
-    take_memory(pool);
+    take_memory(memory);
   } catch (const std::exception& error) {
     padded_ = {};
     const Error no_memory(Fault::kSystem, concat(error.what(), " Use smaller batches or smaller images."));
@@ -141,7 +141,7 @@ image::Size Batch::instance_map_size() const {
   return {padded_.width / wanted.mask_ratio, padded_.height / wanted.mask_ratio};
 }
 
-void Batch::take_memory(SlabPool& pool) {
+void Batch::take_memory(BatchMemory& memory) {
   const auto rounded_up = [](int side, int multiple) { return (side + multiple - 1) / multiple * multiple; };
   size_t mask_bytes = 0;
   for (const Frame& frame : frames) {
@@ -151,11 +151,11 @@ void Batch::take_memory(SlabPool& pool) {
     padded_.height = std::max(padded_.height, rounded_up(size.height, recipe_->pad_multiple.height));
     mask_bytes += frame.mask_bytes;
   }
-  if (padded_.pixels() != 0)
-    memory_ = pool.take(frames.size() * (frame_bytes() + label_map_bytes()) + mask_bytes);
+  pixel_memory = memory.take(Content::kPixels, frames.size() * frame_bytes());
+  label_map_memory = memory.take(Content::kLabelMaps, frames.size() * label_map_bytes());
+  mask_memory = memory.take(Content::kMasks, mask_bytes);
   instance_maps.resize(frames.size() * instance_map_size().pixels());
-  label_maps_ = pixels(frames.size());
-  uint8_t* masks = label_map(frames.size());
+  uint8_t* masks = mask_memory.get();
   for (Frame& frame : frames) frame.masks = std::exchange(masks, masks + frame.mask_bytes);
 }
 
@@ -178,7 +178,7 @@ void Batch::set_failures_aside() {
     if (failures.size() != failed_before) continue;
     if (kept != first) {
       std::memcpy(pixels(kept), pixels(first), views * frame_bytes());
-      std::memcpy(label_map(kept), label_map(first), views * label_map_bytes());
+      std::copy(label_map(first), label_map(first + views), label_map(kept));
       std::copy(instance_map(first), instance_map(first + views), instance_map(kept));
       std::move(&frames[first], &frames[first] + views, &frames[kept]);
     }

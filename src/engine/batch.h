@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "engine/batch_memory.h"
 #include "engine/frame.h"
-#include "engine/slab_pool.h"
 #include "engine/window.h"
 
 namespace onecopy::pipeline {
@@ -19,7 +19,7 @@ class Batch {
   // Once every frame is read: samples one sample's transforms. Samples may be planned at the same time.
   void plan(size_t sample, Renderer& renderer) noexcept;
   // Once every sample is planned: takes memory for them all, padded to the largest.
-  void allocate(SlabPool& pool) noexcept;
+  void allocate(BatchMemory& memory) noexcept;
   void render(size_t frame, Renderer& renderer) noexcept;
   // Once every frame is rendered: takes out each sample of which a frame failed, and closes the gaps.
   void set_failures_aside();
@@ -28,15 +28,17 @@ class Batch {
   [[nodiscard]] bool keeps_draws() const { return keeps_draws_; }
   [[nodiscard]] image::Size padded() const { return padded_; }
   [[nodiscard]] image::Size instance_map_size() const;
-  [[nodiscard]] uint8_t* pixels(size_t frame) const { return memory_.get() + frame * frame_bytes(); }
-  [[nodiscard]] uint8_t* label_map(size_t frame) const { return label_maps_ + frame * label_map_bytes(); }
-  // Owns the pixels, the label maps and the masks.
-  [[nodiscard]] const std::shared_ptr<uint8_t>& memory() const { return memory_; }
+  [[nodiscard]] uint8_t* pixels(size_t frame) const { return pixel_memory.get() + frame * frame_bytes(); }
+  [[nodiscard]] uint8_t* label_map(size_t frame) const {
+    return label_map_memory.get() + frame * label_map_bytes();
+  }
 
   std::vector<Frame> frames;  // each sample's, in turn
   std::vector<int32_t> instance_maps;
   std::vector<Error> failures;  // one for each sample that was taken out
-  double starved_seconds = 0;   // that the threads had no work for want of its files
+  std::shared_ptr<uint8_t> pixel_memory;
+  std::shared_ptr<uint8_t> label_map_memory;
+  std::shared_ptr<uint8_t> mask_memory;
 
  private:
   class Context;
@@ -48,7 +50,7 @@ class Batch {
   }
   // `together` have files of one size, and get the same parameters.
   void plan_alike(std::span<Frame* const> together, size_t sample, Renderer& renderer) noexcept;
-  void take_memory(SlabPool& pool);
+  void take_memory(BatchMemory& memory);
 
   std::shared_ptr<const Recipe> recipe_;
   uint64_t epoch_;
@@ -59,8 +61,6 @@ class Batch {
   size_t first_position_;
   std::shared_ptr<ImagePool> image_pool_;
   image::Size padded_;
-  uint8_t* label_maps_ = nullptr;
-  std::shared_ptr<uint8_t> memory_;
 };
 
 }  // namespace onecopy::pipeline

@@ -3,43 +3,83 @@
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
+#include <list>
 #include <mutex>
 #include <thread>
+#include <vector>
 
+#include "os/error.h"
 #include "os/stopwatch.h"
+#include "render/renderer.h"
 
 namespace onecopy::pipeline {
+namespace {
 
+// From the page cache a photo takes a tenth of this.
+constexpr double kSlowReadSeconds = 0.0005;
+constexpr double kSlowSecondsPerByte = 1e-9;
+// An item counts for this besides its files, so that tiny files and cached images are bounded too.
+constexpr size_t kItemBytes = size_t{16} << 10;
+constexpr size_t kBatchesAhead = 2;
+
+}  // namespace
+
+// What the threads share with the engine, and keep alive after it. `mutex_` guards all of it. No job is
+// called or destroyed under that lock, since a job may wait for Python's GIL.
 class Engine::Shared : public std::enable_shared_from_this<Shared> {
  public:
-  Shared(const Capacity& capacity, std::shared_ptr<SlabPool> pool)
-      : capacity_(capacity), pool_(std::move(pool)) {}
+  explicit Shared(const Capacity& capacity) : capacity_(capacity) {}
 
   void start() {
     const Lock lock(mutex_);
     for (int i = 0; i < capacity_.threads; ++i) start_thread(&Shared::work);
-    start_reader();
+    start_thread(&Shared::read_files);
   }
 
-  void submit(Batch batch) {
-    const Lock lock(mutex_);
-    jobs_.push_back({std::move(batch)});
-    if (jobs_.size() <= capacity_.depth) work_wanted_.notify_all();  // they now wait for its files
-    files_wanted_.notify_all();
-  }
-
-  std::optional<Batch> next(std::chrono::milliseconds patience) {
+  void submit(std::unique_ptr<Job> job, bool continues) {
+    auto entry = std::make_shared<Entry>();
+    entry->job = std::move(job);
+    entry->continues = continues;
     Lock lock(mutex_);
-    if (jobs_.empty()) throw std::logic_error("no batch was submitted");
-    if (!progress_.wait_for(lock, patience, [&] { return !jobs_.empty() && jobs_.front().is_rendered(); }))
-      return std::nullopt;
-    Batch batch = std::move(jobs_.front().batch);
-    jobs_.pop_front();
-    batch.starved_seconds = std::exchange(starved_seconds_, 0);
-    work_wanted_.notify_all();
+    entries_.push_back(entry);
+    unread_.push_back(std::move(entry));
+    if (unread_.size() > 1) return;  // the readers come to it by themselves
     lock.unlock();
-    batch.set_failures_aside();
-    return batch;
+    files_wanted_.notify_one();
+  }
+
+  bool wait(std::chrono::microseconds patience) {
+    Lock lock(mutex_);
+    if (entries_.empty()) throw std::logic_error("no batch was submitted");
+    if (is_oldest_finished()) return true;
+    if (patience.count() == 0) return false;
+    if (progress_.wait_for(lock, patience, [&] { return is_oldest_finished(); })) return true;
+    replace_stuck_threads();
+    return false;
+  }
+
+  Finished take() {
+    Lock lock(mutex_);
+    if (!is_oldest_finished()) throw std::logic_error("no batch is finished");
+    Finished finished{std::move(entries_.front()->job), std::exchange(starved_seconds_, 0)};
+    entries_.pop_front();
+    if (!entries_.empty()) wake_workers_through_one(lock);
+    return finished;
+  }
+
+  void cancel(std::shared_ptr<void> leftovers) {
+    Lock lock(mutex_);
+    for (auto& entry : entries_) {
+      entry->is_cancelled = true;
+      discarded_.push_back(std::move(entry));
+    }
+    discarded_.push_back(std::move(leftovers));
+    discarded_.push_back(std::make_shared<std::vector<Buffer>>(std::exchange(spare_files_, {})));
+    entries_.clear();
+    unread_.clear();
+    held_items_ = held_bytes_ = 0;
+    starved_seconds_ = 0;
+    wake_workers_through_one(lock);
   }
 
   void stop() {
@@ -47,105 +87,247 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     stopped_ = true;
     work_wanted_.notify_all();
     files_wanted_.notify_all();
-    progress_.wait_for(lock, std::chrono::milliseconds(200), [&] { return running_ == 0; });
+    progress_.wait_for(lock, std::chrono::milliseconds(200), [&] { return threads_.empty(); });
   }
 
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  // From the page cache a photo takes a tenth of this.
-  static constexpr double kSlowReadSeconds = 0.0005;
-  // A larger buffer is not kept, or a few huge files would leave them all huge.
-  static constexpr size_t kMaxSpareBytes = size_t{4} << 20;
+  // The calls of one stage of a job.
+  struct Stage {
+    [[nodiscard]] bool has_more() const { return started < count; }
+    [[nodiscard]] bool is_done() const { return ended == count; }
 
-  // Each stage's frames that were handed to a thread, and those that are done.
-  struct Job {
-    Batch batch;
-    size_t reading = 0;
-    size_t read = 0;
-    size_t planning = 0;  // these two count samples
-    size_t planned = 0;
-    bool has_memory = false;
-    size_t rendering = 0;
-    size_t rendered = 0;
-
-    [[nodiscard]] size_t size() const { return batch.frames.size(); }
-    [[nodiscard]] bool needs_reader() const { return reading < size(); }
-    [[nodiscard]] bool lacks_files() const { return read < size(); }
-    [[nodiscard]] bool needs_plan() const { return !lacks_files() && planning < batch.sample_count(); }
-    [[nodiscard]] bool needs_rendering() const { return has_memory && rendering < size(); }
-    [[nodiscard]] bool needs_work() const { return needs_plan() || needs_rendering(); }
-    [[nodiscard]] bool is_rendered() const { return has_memory && rendered == size(); }
+    size_t count = 1;
+    size_t started = 0;
+    size_t ended = 0;
   };
 
-  Job* first_job(bool (Job::*condition)() const, size_t among) {
-    const auto end = jobs_.begin() + ptrdiff_t(std::min(among, jobs_.size()));
-    const auto job = std::ranges::find_if(jobs_.begin(), end, condition);
-    return job == end ? nullptr : &*job;
+  // A job, and how far it has come.
+  struct Entry {
+    [[nodiscard]] bool has_files() const { return open.is_done() && read.is_done(); }
+
+    std::unique_ptr<Job> job;
+    bool continues = false;
+    bool is_cancelled = false;
+    Stage open, read, plan, allocate, render, finish;
+    std::vector<size_t> held_bytes;  // for each item, from its read until it is rendered
+    size_t allocated_bytes = 0;
+  };
+
+  using EntryPtr = std::shared_ptr<Entry>;
+
+  struct Thread;
+  using Loop = void (Shared::*)(Thread&, Lock&);
+
+  struct Thread {
+    Loop loop;
+    EntryPtr entry = nullptr;  // whose job it is calling
+    bool is_replaced = false;  // and so ends after that call
+  };
+
+  struct Task {
+    EntryPtr entry;  // null if there is no task
+    Stage Entry::* stage = nullptr;
+    bool waits_for_files = false;  // without a task: some batch would have one, if its files were read
+  };
+
+  [[nodiscard]] bool is_oldest_finished() const {
+    return !entries_.empty() && entries_.front()->finish.is_done();
   }
 
-  void start_thread(void (Shared::*loop)(Lock&)) {
-    std::thread([self = shared_from_this(), loop] {
-      Lock lock(self->mutex_);
-      (*self.*loop)(lock);
-      --self->running_;
-      self->progress_.notify_all();
-    }).detach();
-    ++running_;
+  // Each thread that the caller wakes costs it a system call, so it wakes one, which wakes the others.
+  void wake_workers_through_one(Lock& lock) {
+    must_wake_workers_ = true;
+    lock.unlock();
+    work_wanted_.notify_one();
   }
 
-  void start_reader() {
-    start_thread(&Shared::read_files);
-    ++readers_;
+  void start_thread(Loop loop) {
+    const auto thread = threads_.insert(threads_.end(), Thread{loop});
+    try {
+      std::thread([self = shared_from_this(), thread] {
+        Lock lock(self->mutex_);
+        (*self.*thread->loop)(*thread, lock);
+        self->threads_.erase(thread);
+        self->progress_.notify_all();
+      }).detach();
+    } catch (const std::system_error&) {
+      threads_.erase(thread);
+      throw;
+    }
   }
 
-  void read_files(Lock& lock) {
-    while (!stopped_) {
-      Job* job = first_job(&Job::needs_reader, jobs_.size());
-      if (job == nullptr) {
+  bool try_to_start_thread(Loop loop) {
+    try {
+      start_thread(loop);
+      return true;
+    } catch (const std::system_error&) {
+      return false;
+    }
+  }
+
+  // A read that hangs in a cancelled job must not hold up the jobs after it.
+  void replace_stuck_threads() {
+    for (Thread& thread : threads_) {
+      if (thread.entry && thread.entry->is_cancelled && !thread.is_replaced)
+        thread.is_replaced = try_to_start_thread(thread.loop);
+    }
+  }
+
+  // Makes the stage's next call without the lock. Returns false if the job was cancelled meanwhile.
+  template <typename Call>
+  bool run(Thread& thread, Lock& lock, const EntryPtr& entry, Stage& stage, Call call) {
+    const size_t index = stage.started++;
+    thread.entry = entry;
+    lock.unlock();
+    call(*entry->job, index);
+    lock.lock();
+    thread.entry = nullptr;
+    ++stage.ended;
+    return !entry->is_cancelled;
+  }
+
+  // The last owner of a cancelled job destroys it.
+  static void let_go(EntryPtr entry, Lock& lock) {
+    if (!entry->is_cancelled) return;
+    lock.unlock();
+    entry = nullptr;
+    lock.lock();
+  }
+
+  // Returns whether a reader has work, with the room for reading ahead divided by `divisor`.
+  [[nodiscard]] bool may_read(size_t divisor = 1) const {
+    if (unread_.empty()) return false;
+    const Entry& entry = *unread_.front();
+    if (!entry.open.is_done()) return entry.open.has_more();
+    // A batch is planned only once all its files are read, so one whole batch must always fit.
+    return held_items_ < entry.read.count + 2 * size_t(capacity_.max_readers) / divisor ||
+           held_bytes_ < capacity_.read_ahead_bytes / divisor;
+  }
+
+  void read_files(Thread& thread, Lock& lock) {
+    while (!stopped_ && !thread.is_replaced) {
+      if (!may_read()) {
         files_wanted_.wait(lock);
         continue;
       }
-      Frame& frame = job->batch.frames[job->reading++];
-      Buffer spare;
-      if (!spare_files_.empty()) {
-        spare = std::move(spare_files_.back());
-        spare_files_.pop_back();
-      }
-      lock.unlock();
-      frame.read(std::move(spare));
-      lock.lock();
-      if (++job->read == job->size()) work_wanted_.notify_all();
-      // A thread that lost its core looks slow too, so it also takes one that has nothing to do.
-      const bool is_behind = starved_threads_ != 0 && first_job(&Job::needs_reader, jobs_.size()) != nullptr;
-      if (is_behind && frame.seconds.read > kSlowReadSeconds) add_reader();
-    }
-  }
-
-  void add_reader() {
-    try {
-      if (readers_ < capacity_.max_readers) start_reader();
-    } catch (const std::system_error&) {
-      readers_ = capacity_.max_readers;  // the system has no more threads for us
-    }
-  }
-
-  void work(Lock& lock) {
-    Renderer renderer;
-    while (!stopped_) {
-      Job* job = first_job(&Job::needs_work, capacity_.depth);
-      if (job == nullptr) {
-        wait_for_work(lock);
-      } else if (job->needs_plan()) {
-        plan(*job, renderer, lock);
+      EntryPtr entry = unread_.front();
+      if (entry->open.is_done()) {
+        read(thread, lock, entry);
       } else {
-        render(*job, renderer, lock);
+        open(thread, lock, entry);
+      }
+      let_go(std::move(entry), lock);
+    }
+  }
+
+  void open(Thread& thread, Lock& lock, const EntryPtr& entry) {
+    Job::Counts counts;
+    if (!run(thread, lock, entry, entry->open, [&](Job& job, size_t) { counts = job.open(); })) return;
+    entry->read.count = entry->render.count = counts.items;
+    entry->plan.count = counts.samples;
+    entry->held_bytes.assign(counts.items, kItemBytes);
+    if (counts.items == 0) unread_.pop_front();
+    if (may_read()) files_wanted_.notify_all();
+    work_wanted_.notify_all();  // they now wait for its files
+  }
+
+  void read(Thread& thread, Lock& lock, const EntryPtr& entry) {
+    const size_t item = entry->read.started;
+    if (item + 1 == entry->read.count) {
+      unread_.pop_front();
+      if (!unread_.empty()) files_wanted_.notify_one();  // this read may take long
+    }
+    ++held_items_;
+    held_bytes_ += kItemBytes;
+    Buffer spare;
+    if (!spare_files_.empty()) {
+      spare = std::move(spare_files_.back());
+      spare_files_.pop_back();
+    }
+    size_t bytes = 0;
+    size_t released_bytes = 0;
+    double seconds = 0;
+    const auto call = [&, held = held_bytes_](Job& job, size_t) {
+      Stopwatch stopwatch;
+      bytes = job.read(item, std::move(spare));
+      seconds = stopwatch.lap();
+      const bool is_quick = seconds < kSlowReadSeconds + double(bytes) * kSlowSecondsPerByte;
+      if (held > (is_quick ? capacity_.max_quick_file_bytes : capacity_.max_file_bytes))
+        released_bytes = std::min(bytes, job.release_file(item).size());
+    };
+    if (!run(thread, lock, entry, entry->read, call)) return;
+    entry->held_bytes[item] += bytes - released_bytes;
+    held_bytes_ += bytes - released_bytes;
+    usual_file_bytes_ += (double(bytes) - usual_file_bytes_) / 32;
+    if (entry->read.is_done()) work_wanted_.notify_all();
+    // A thread that lost its core looks slow too, so it also takes one that has nothing to do.
+    if (seconds > kSlowReadSeconds && starved_threads_ != 0 && may_read() && readers_ < capacity_.max_readers)
+      readers_ = try_to_start_thread(&Shared::read_files) ? readers_ + 1 : capacity_.max_readers;
+  }
+
+  [[nodiscard]] static Stage Entry::* next_stage(const Entry& entry) {
+    for (const auto stage : {&Entry::plan, &Entry::allocate, &Entry::render, &Entry::finish}) {
+      if (!(entry.*stage).is_done()) return (entry.*stage).has_more() ? stage : nullptr;
+    }
+    return nullptr;
+  }
+
+  // The oldest job goes first. But the next one is planned while the second half of it is rendered, or all
+  // threads would stand still while one of them allocates.
+  [[nodiscard]] Task next_task() const {
+    Task task;
+    size_t batches = 0;
+    size_t items = 0;
+    size_t bytes = 0;
+    bool are_all_allocated = true;
+    for (const EntryPtr& entry : entries_) {
+      if (batches == 0 || !entry->continues) ++batches;
+      const bool is_extra = batches > kBatchesAhead;
+      if (is_extra && (items >= 2 * size_t(capacity_.threads) || bytes >= capacity_.render_ahead_bytes))
+        break;
+      if (!entry->has_files()) task.waits_for_files = true;
+      if (!entry->open.is_done()) break;
+      const auto stage = entry->has_files() ? next_stage(*entry) : nullptr;
+      if (stage == &Entry::render) {
+        if (task.entry) break;
+        task = {entry, stage};
+        if (2 * entry->render.started < entry->render.count) break;
+      } else if (stage != nullptr && (stage != &Entry::allocate || !is_extra || are_all_allocated)) {
+        return {entry, stage};
+      }
+      items += entry->render.count;
+      bytes += entry->allocated_bytes;
+      are_all_allocated = are_all_allocated && entry->allocate.is_done();
+    }
+    return task;
+  }
+
+  void work(Thread& thread, Lock& lock) {
+    Renderer renderer;
+    while (!stopped_ && !thread.is_replaced) {
+      if (std::exchange(must_wake_workers_, false)) work_wanted_.notify_all();
+      if (!discarded_.empty()) {
+        destroy_discarded(lock);
+      } else if (Task task = next_task(); task.entry) {
+        perform(task, thread, lock, renderer);
+        let_go(std::move(task.entry), lock);
+      } else {
+        wait_for_work(lock, task.waits_for_files);
       }
     }
   }
 
-  void wait_for_work(Lock& lock) {
-    if (first_job(&Job::lacks_files, capacity_.depth) == nullptr) return work_wanted_.wait(lock);
+  void destroy_discarded(Lock& lock) {
+    auto discarded = std::exchange(discarded_, {});
+    lock.unlock();
+    discarded.clear();
+    lock.lock();
+  }
+
+  void wait_for_work(Lock& lock, bool is_starved) {
+    if (!is_starved) return work_wanted_.wait(lock);
     Stopwatch stopwatch;
     ++starved_threads_;
     work_wanted_.wait(lock);
@@ -153,48 +335,62 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     starved_seconds_ += stopwatch.lap();
   }
 
-  void plan(Job& job, Renderer& renderer, Lock& lock) {
-    const size_t sample = job.planning++;
-    lock.unlock();
-    job.batch.plan(sample, renderer);
-    lock.lock();
-    if (++job.planned < job.batch.sample_count()) return;
-    lock.unlock();
-    job.batch.allocate(*pool_);
-    lock.lock();
-    job.has_memory = true;
-    work_wanted_.notify_all();
+  void perform(const Task& task, Thread& thread, Lock& lock, Renderer& renderer) {
+    Entry& entry = *task.entry;
+    const auto call = [&](auto work) { return run(thread, lock, task.entry, entry.*task.stage, work); };
+    if (task.stage == &Entry::plan) {
+      call([&](Job& job, size_t sample) { job.plan(sample, renderer); });
+    } else if (task.stage == &Entry::allocate) {
+      size_t bytes = 0;
+      call([&](Job& job, size_t) { bytes = job.allocate(); });
+      entry.allocated_bytes = bytes;
+      work_wanted_.notify_all();
+    } else if (task.stage == &Entry::render) {
+      const size_t item = entry.render.started;
+      Buffer file;
+      const auto render = [&, most = 2 * usual_file_bytes_](Job& job, size_t) {
+        job.render(item, renderer);
+        file = job.release_file(item);
+        // A large buffer is not kept, or a few large files would leave them all large.
+        if (double(file.size()) > most) file = Buffer();
+      };
+      if (call(render)) count_released(entry.held_bytes[item], std::move(file));
+    } else {
+      call([](Job& job, size_t) { job.finish(); });
+      progress_.notify_all();
+    }
   }
 
-  void render(Job& job, Renderer& renderer, Lock& lock) {
-    const size_t index = job.rendering++;
-    lock.unlock();
-    job.batch.render(index, renderer);
-    Buffer file = std::move(job.batch.frames[index].spent_file);
-    if (file.size() > kMaxSpareBytes) file = Buffer();
-    lock.lock();
+  void count_released(size_t bytes, Buffer file) {
+    --held_items_;
+    held_bytes_ -= bytes;
     if (file.size() != 0) spare_files_.push_back(std::move(file));
-    if (++job.rendered == job.size()) progress_.notify_all();
+    // Readers sleep until half of their room is free, so that each wakes for many files.
+    if (may_read(2)) files_wanted_.notify_all();
   }
 
   const Capacity capacity_;
-  const std::shared_ptr<SlabPool> pool_;
   std::mutex mutex_;
   std::condition_variable files_wanted_;  // readers wait here
-  std::condition_variable work_wanted_;   // the other threads here
-  std::condition_variable progress_;      // and the caller here
-  std::deque<Job> jobs_;
+  std::condition_variable work_wanted_;   // the other threads wait here
+  std::condition_variable progress_;      // the caller waits here
+  std::list<Thread> threads_;
+  std::deque<EntryPtr> entries_;
+  std::deque<EntryPtr> unread_;  // the last of `entries_`, which have items that no reader has started
+  std::vector<std::shared_ptr<void>> discarded_;
   std::vector<Buffer> spare_files_;  // their pages are mapped already
+  size_t held_items_ = 0;            // from the start of their read until they are rendered
+  size_t held_bytes_ = 0;
+  double usual_file_bytes_ = 0;  // a moving average
   double starved_seconds_ = 0;
   int starved_threads_ = 0;
-  int readers_ = 0;
-  int running_ = 0;
+  int readers_ = 1;
+  bool must_wake_workers_ = false;
   bool stopped_ = false;
 };
 
-Engine::Engine(const Capacity& capacity, std::shared_ptr<SlabPool> pool)
-    : shared_(
-          std::make_unique<std::shared_ptr<Shared>>(std::make_shared<Shared>(capacity, std::move(pool)))) {
+Engine::Engine(const Capacity& capacity)
+    : shared_(std::make_unique<std::shared_ptr<Shared>>(std::make_shared<Shared>(capacity))) {
   try {
     (*shared_)->start();
   } catch (const std::system_error& error) {
@@ -216,14 +412,17 @@ Engine::~Engine() {
 Engine::Shared& Engine::shared() const {
   if (!home_.is_current()) {
     fail(Fault::kBadInput,
-         "this iterator's threads stayed behind in the parent process. After a fork, call "
-         "iter() on the pipeline again.");
+         "this iterator's threads stayed behind in the parent process. After a fork, call iter() again.");
   }
   return **shared_;
 }
 
-void Engine::submit(Batch batch) { shared().submit(std::move(batch)); }
+void Engine::submit(std::unique_ptr<Job> job, bool continues) { shared().submit(std::move(job), continues); }
 
-std::optional<Batch> Engine::next(std::chrono::milliseconds patience) { return shared().next(patience); }
+bool Engine::wait(std::chrono::microseconds patience) { return shared().wait(patience); }
+
+Engine::Finished Engine::take() { return shared().take(); }
+
+void Engine::cancel(std::shared_ptr<void> leftovers) { shared().cancel(std::move(leftovers)); }
 
 }  // namespace onecopy::pipeline

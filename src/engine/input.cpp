@@ -95,6 +95,7 @@ void Input::read_once(Buffer spare) {
     mask_name = record.label_map.value_or("");
     label_rule_ = record.label_rule;
     image_->open(record.file_name, std::move(spare));
+    bytes_read_ = image_->content_size();
     if (!record.size) return;
     require_size("the annotations say ", *record.size, image_->header(), dataset.origin.applies_exif,
                  "If the boxes fit the file as it is, swap the record's width and height, or leave them out");
@@ -104,6 +105,7 @@ void Input::read_once(Buffer spare) {
     attempt(label_map_.path, [&] {
       label_map_.path = dataset.origin.storage->path_of(mask_name);
       dataset.origin.storage->read(mask_name, label_map_.content, image::check_file_size);
+      bytes_read_ += label_map_.content.size();
       label_map_.info = image::probe(label_map_.content.bytes());
       if (!dataset.origin.applies_exif) label_map_.info.orientation = 1;
       require_size("the mask has ", label_map_.info.upright_size(), image_->header(),

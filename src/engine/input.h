@@ -41,6 +41,8 @@ class Input {
   [[nodiscard]] Remarks remarks();
   // Once it is read.
   [[nodiscard]] const std::string& path() const { return image_->path(); }
+  // Returns the size of the files that `read` read, once it has returned.
+  [[nodiscard]] size_t bytes_read() const { return bytes_read_; }
   // Once the only sample that has it is rendered.
   Buffer take_content() { return image_->take_content(); }
   // What is being thrown, which arose from this record's image, as an error that says so.
@@ -72,6 +74,7 @@ class Input {
   uint32_t row_;  // in its part
   std::mutex mutex_;
   bool is_read_ = false;
+  size_t bytes_read_ = 0;
   std::optional<Error> error_;
   std::shared_ptr<ImageFile> image_;
   LabelMapFile label_map_;

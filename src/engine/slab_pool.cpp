@@ -16,18 +16,15 @@ void SlabPool::Slab::count_use(size_t used) {
   largest_use = std::max(largest_use, used);
   if (++uses < kUsesPerTrim) return;
   uses = 0;
-  if (memory) memory->release_from(in_whole_huge_pages(std::exchange(largest_use, 0)));
+  memory->release_from(in_whole_huge_pages(std::exchange(largest_use, 0)));
 }
 
-void SlabPool::enlarge(Slab& slab, size_t size) const {
-  // Batches vary in size. Pages that are never written cost nothing, unless they are pinned.
-  slab.size = size + size / (pinned_ ? 4 : 2);
-  if (slab.size > kHugePage)
-    slab.size = in_whole_huge_pages(slab.size);  // which the kernel aligns, and moves whole
-  if (slab.memory) return slab.memory->grow(slab.size);
-  slab.pinned = nullptr;
-  if (pinned_) slab.pinned = pinned_(slab.size);
-  if (!slab.pinned) slab.memory = std::make_unique<Mapping>(slab.size);
+void SlabPool::Slab::enlarge(size_t needed) {
+  // Batches vary in size, and pages that are never written cost nothing.
+  size = needed + needed / 2;
+  if (size > kHugePage) size = in_whole_huge_pages(size);  // which the kernel aligns, and moves whole
+  if (memory) return memory->grow(size);
+  memory = std::make_unique<Mapping>(size);
 }
 
 std::shared_ptr<uint8_t> SlabPool::take(size_t size) {
@@ -37,22 +34,25 @@ std::shared_ptr<uint8_t> SlabPool::take(size_t size) {
     if (!idle_.empty()) {
       slab = std::move(idle_.back());
       idle_.pop_back();
+      idle_bytes_ -= slab->size;
     }
   }
   if (!slab) slab = std::make_unique<Slab>();
-  if (slab->size < size) enlarge(*slab, size);
+  if (slab->size < size) slab->enlarge(size);
   slab->count_use(size);
   const std::shared_ptr<Slab> lent(slab.release(), [pool = weak_from_this()](Slab* released) {
     std::unique_ptr<Slab> owned(released);
     if (const auto alive = pool.lock()) alive->give_back(std::move(owned));
   });
-  return {lent, lent->pinned ? lent->pinned.get() : lent->memory->data()};
+  return {lent, lent->memory->data()};
 }
 
 void SlabPool::give_back(std::unique_ptr<Slab> slab) {
   if (!home_.is_current()) return;
   const std::lock_guard lock(mutex_);
-  if (idle_.size() < max_idle_) idle_.push_back(std::move(slab));
+  if (idle_.size() >= max_idle_ && idle_bytes_ + slab->size > max_idle_bytes_) return;
+  idle_bytes_ += slab->size;
+  idle_.push_back(std::move(slab));
 }
 
 }  // namespace onecopy::pipeline

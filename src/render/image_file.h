@@ -54,6 +54,7 @@ class ImageFile {
   // All of it, without the cache. False if the file is damaged anywhere.
   bool decode_sound(image::Decoder& decoder, int reduction, image::Image& out);
 
+  [[nodiscard]] size_t content_size() const { return has_content_ ? content_.size() : 0; }
   // The file is read again if it is needed after this.
   Buffer take_content();
   [[nodiscard]] const std::string& damage() const { return damage_; }  // if it was decoded all the same

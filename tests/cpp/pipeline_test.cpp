@@ -2,6 +2,7 @@
 
 #include "encoded_image.h"
 #include "engine/engine.h"
+#include "engine/image_job.h"
 #include "engine/samples.h"
 #include "io/folder_storage.h"
 #include "scratch_file.h"
@@ -52,11 +53,24 @@ class EngineTest : public ::testing::Test {
     keys_ = Sampling{.shuffle = true}.order(select_samples(source, {}, validation.images, sink, false, 0), 0);
   }
 
+  void submit_epoch(Engine& engine) const {
+    const auto window = std::make_shared<Window>();
+    const SlabPools pools = make_slab_pools(0);
+    for (size_t first = 0; first < kImages; first += kBatchSize) {
+      engine.submit(std::make_unique<ImageJob>(recipe_, Extras{.class_maps = true},
+                                               Positions{0, 0, keys_, first, kBatchSize}, window,
+                                               BatchMemory(pools)));
+    }
+  }
+
+  static FinishedBatch next(Engine& engine) {
+    if (!engine.wait(std::chrono::seconds(60))) throw std::runtime_error("no batch came");
+    return std::move(dynamic_cast<ImageJob&>(*engine.take().job).result);
+  }
+
   [[nodiscard]] std::unique_ptr<Engine> started(int threads) const {
-    auto engine = std::make_unique<Engine>(Capacity{threads, 4 * threads, 3}, std::make_shared<SlabPool>(2));
-    Window window;
-    for (size_t first = 0; first < kImages; first += kBatchSize)
-      engine->submit({recipe_, {0, 0, keys_, first, kBatchSize}, window});
+    auto engine = std::make_unique<Engine>(Capacity{threads, 4 * threads});
+    submit_epoch(*engine);
     return engine;
   }
 
@@ -106,24 +120,26 @@ class EngineTest : public ::testing::Test {
   }
 
   // The pixels, masks and failures of a batch.
-  static std::string content_of(const std::optional<Batch>& batch) {
-    if (!batch) throw std::runtime_error("no batch came");
-    std::string content(as_text({batch->pixels(0), batch->pixels(batch->frames.size())}));
-    for (const Frame& frame : batch->frames) {
-      const size_t bytes = frame.labels.boxes.size() * frame.planned().size().pixels();
-      content += as_text({frame.masks, std::min(bytes, frame.mask_bytes)});
+  static std::string content_of(const FinishedBatch& batch) {
+    std::string content;
+    for (const Block& block : {batch.pixels, batch.class_maps})
+      content += as_text({block.data.get(), block.size});
+    for (size_t i = 0; batch.masks.data && i < batch.rows.size(); ++i) {
+      const auto [height, width] = batch.sizes[i];
+      content += as_text({batch.masks.data.get() + batch.mask_starts[i],
+                          size_t((batch.offsets[i + 1] - batch.offsets[i]) * height * width)});
     }
-    for (const Error& error : batch->failures) content += error.what();
+    for (const Error& error : batch.failures) content += error.what();
     return content;
   }
 
-  [[nodiscard]] std::string epoch(int threads) const {
-    const auto engine = started(threads);
+  static std::string epoch(Engine& engine) {
     std::string content;
-    for (size_t i = 0; i < kImages / kBatchSize; ++i)
-      content += content_of(engine->next(std::chrono::seconds(60)));
+    for (size_t i = 0; i < kImages / kBatchSize; ++i) content += content_of(next(engine));
     return content;
   }
+
+  [[nodiscard]] std::string epoch(int threads) const { return epoch(*started(threads)); }
 
  private:
   std::vector<std::unique_ptr<File>> files_;
@@ -147,10 +163,27 @@ TEST_F(EngineTest, MixedBatchesDoNotDependOnThreads) {
   }
 }
 
+TEST_F(EngineTest, CancelledThreadsMakeTheNextEpoch) {
+  const std::string alone = epoch(1);
+  const auto engine = started(4);
+  for (int round = 0; round < 20; ++round) {
+    for (int taken = 0; taken < round % 3; ++taken) next(*engine);
+    engine->cancel();
+    submit_epoch(*engine);
+  }
+  EXPECT_TRUE(epoch(*engine) == alone);
+}
+
+TEST_F(EngineTest, ThreadsWithNoRoomReadEachFileAgain) {
+  Engine engine(Capacity{4, 4, 0, 0, 0, 0});
+  submit_epoch(engine);
+  EXPECT_TRUE(epoch(engine) == epoch(1));
+}
+
 TEST_F(EngineTest, BatchOutlivesAnAbandonedEngine) {
   const std::string all = epoch(1);
   for (int round = 0; round < 20; ++round) {
-    const auto batch = started(4)->next(std::chrono::seconds(60));
+    const auto batch = next(*started(4));
     EXPECT_TRUE(all.starts_with(content_of(batch)));
   }
 }

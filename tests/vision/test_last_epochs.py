@@ -9,7 +9,7 @@ SIZES = {"ultralytics": {"imgsz": 32}, "yolox": {"size": 32}, "rtmdet": {"size":
 
 
 def mixes(pipeline, epoch):
-    return pipeline._plan(epoch).recipe.mixes
+    return pipeline._schedule(epoch).recipe.mixes
 
 
 @pytest.mark.parametrize("name", SIZES)

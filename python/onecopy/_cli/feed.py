@@ -94,7 +94,7 @@ def _run(options: argparse.Namespace) -> None:
     print(printable(f"Images    {contents.image_folder}{split}"))
     if options.preview:
         # A batch of its own, so that a bad path fails now and the drawing is not timed.
-        save_preview(next(iter(pipeline)), pipeline._plan(0).recipe, contents, options.preview)
+        save_preview(next(iter(pipeline)), pipeline._schedule(0).recipe, contents, options.preview)
         print(f"Preview   {printable(options.preview)}")
         pipeline.set_epoch(0)
 
@@ -111,7 +111,7 @@ def _run(options: argparse.Namespace) -> None:
     private, peak = format_size(memory.anonymous), format_size(memory.peak)
     skipped = len(dataset) - images  # a recipe may also leave out images with no annotation
     print(f"Epoch     {images:,} images and {boxes:,} boxes in {seconds:.2f} s; {skipped} skipped")
-    setting = f"threads: {pipeline._share.capacity.threads}, {_core.simd_level()}"
+    setting = f"threads: {pipeline._share.drivers.threads}, {_core.simd_level()}"
     print(f"Speed     {images / seconds:,.0f} images/s ({setting})")
     print(f"CPU time  {1000 * cpu_seconds / images:.2f} ms per image")
     if cache := pipeline.stats().get("pixel_cache"):

@@ -11,11 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from onecopy import _core
 from onecopy._fast.job import Job
 from onecopy._fast.translation import Frame, NotNative, Order
 from onecopy._run import notices
-from onecopy.vision._engine import Capacity, Positions, Recipe, default_threads, rank_and_world_size
+from onecopy.vision._engine import (
+    WINDOW_LENGTH,
+    Driver,
+    Positions,
+    Recipe,
+    Stats,
+    default_threads,
+    rank_and_world_size,
+)
 
 
 class _Wanted(NamedTuple):
@@ -40,21 +47,14 @@ class _Batch:
     runs: list[_Run] = field(default_factory=list)  # none, if its indices are not numbers
 
 
-def _images_of(made: dict[str, Any], recipe: Recipe, is_ragged: bool) -> Any:
-    """One array if they have one size, and else a list."""
-    sizes = made["sizes"].tolist()
-    if not is_ragged or sizes.count(list(made["padded"])) == len(sizes):
-        return recipe.images(made)
-    places = made["bytes"].view(recipe.dtype).reshape(len(sizes), -1)
-    return [place[: 3 * h * w].reshape(3, h, w) for place, (h, w) in zip(places, sizes, strict=True)]
-
-
 class Stream:
     def __init__(self, job: Job, seed: int) -> None:
-        self.seconds = dict.fromkeys(("read", "decode", "transform", "labels"), 0.0)  # of the native threads
+        self._stats = Stats(job.name, warns=False)
+        self.seconds = self._stats.seconds
         self._job, self._seed = job, seed
         self._rank, self._world_size = rank_and_world_size(None, None) or (0, 1)
-        self._capacity = Capacity(default_threads(), job.batch_size if len(job.parts) == 1 else 1)
+        self._driver = Driver(default_threads())
+        self._ahead = self._driver.batches_to_submit(job.batch_size)
         self._recipes: dict[tuple[int, Hashable], Recipe] = {}
         self._epoch = -1
         self.start(iter(()))
@@ -62,7 +62,7 @@ class Stream:
     def start(self, batches: Iterator[Any]) -> None:
         """Of another epoch."""
         self._batches, self._epoch = batches, self._epoch + 1
-        self._engine: _core.Engine | None = None
+        self._driver.cancel()
         self._keys, self._keys_start = np.zeros(0, np.uint64), 0
         self._waiting: collections.deque[_Batch] = collections.deque()
         self._submitted: collections.deque[_Batch] = collections.deque()
@@ -96,20 +96,15 @@ class Stream:
         return True
 
     def submit(self) -> None:
-        capacity = self._capacity
-        while len(self._submitted) < capacity.window and (self._waiting or self._read_batch()):
+        while len(self._submitted) < self._ahead and (self._waiting or self._read_batch()):
             self._submitted.append(batch := self._waiting.popleft())
             for run in batch.runs:
                 # An epoch's first samples take their partners from those that follow them.
-                while run.recipe.mixes and self._keys_start + len(self._keys) < _core.WINDOW_LENGTH:
+                while run.recipe.mixes and self._keys_start + len(self._keys) < WINDOW_LENGTH:
                     if not self._read_batch():
                         break
                 positions = Positions.around(run.first, run.end, self._keys, self._keys_start)
-                if self._engine is None:
-                    self._engine = _core.Engine(
-                        capacity.threads, capacity.readers, capacity.depth, capacity.pool(None)
-                    )
-                self._engine.submit(run.recipe.native, self._epoch, **vars(positions), keeps_draws=False)
+                self._driver.submit(run.recipe, self._epoch, positions, continues=run is not batch.runs[0])
                 self._keys, self._keys_start = (
                     self._keys[positions.start - self._keys_start :],
                     positions.start,
@@ -117,23 +112,20 @@ class Stream:
 
     def _frames(self, run: _Run) -> tuple[list[list[Frame] | str], Any]:
         """For each sample its frames, or why it has none. And all the images, if they are one array."""
-        assert self._engine
-        made, native = self._engine.next(), self._job.parts[run.samples[0].part]
-        native.origins.keep_up()
-        for stage in self.seconds:
-            self.seconds[stage] += made["totals"][stage]
-        problem = str(made["failures"][0]).partition(" This is image id")[0] if made["failures"] else None
-        problem = made["examples"].get("damaged_images", problem)
-        if not made["rows"] or made["totals"]["damaged_images"]:
+        made = self._driver.take()
+        assert made is not None
+        self._stats.count(made)
+        problem = str(made.failures[0]).partition(" This is image id")[0] if made.failures else None
+        problem = next(iter(made.damage.values()), problem)
+        if not len(made) or made.damage:
             return [str(problem)] * len(run.samples), None
-        images = _images_of(made, run.recipe, native.translation.conventions.is_ragged)
-        left = collections.deque(enumerate(made["rows"]))
+        left = collections.deque(enumerate(made.rows.tolist()))
         found: list[list[Frame] | str] = []
         for sample in run.samples:
             places = [left.popleft()[0] for row in sample.order.rows if left and left[0][1] == row]
             is_whole = len(places) == len(sample.order.rows)
-            found.append([Frame(made, at, images[at]) for at in places] if is_whole else str(problem))
-        return found, None if problem or isinstance(images, list) else images
+            found.append([Frame(made, at) for at in places] if is_whole else str(problem))
+        return found, None if problem or not made.is_stacked else made.images.numpy()
 
     def _sample(self, wanted: _Wanted, frames: list[Frame] | str, has_images: bool) -> Any:
         if isinstance(frames, str):
@@ -154,7 +146,7 @@ class Stream:
         """The next batch. `strictly` gives the samples of one that is not stacked, and raises NotNative."""
         self.submit()
         if not self._submitted:
-            self._engine = None
+            self._driver.cancel()
             raise StopIteration
         batch, job = self._submitted.popleft(), self._job
         if not batch.runs:

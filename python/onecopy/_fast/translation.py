@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from onecopy._fast.obstacles import Obstacle, full_name
 from onecopy._fast.tested_code import passed_on_to, require_tested
+from onecopy.vision._engine import Pixels, RenderedBatch
 from onecopy.vision._transforms import Step
 
 Context = TypeVar("Context")
@@ -63,18 +64,34 @@ def mirror_of(sources: Iterable[int]) -> tuple[int, ...]:
     return tuple(map(listed.index, range(len(listed))))
 
 
+_OF_INSTANCES = frozenset({"boxes", "labels", "crowds", "keypoints", "oriented_boxes"})
+
+
 class Frame:
-    """One image of a native batch, as NumPy arrays."""
+    """One image of a rendered batch, as NumPy arrays."""
 
-    __slots__ = ("_at", "_made", "image", "size")
+    __slots__ = ("_at", "_batch", "size")
 
-    def __init__(self, made: dict[str, Any], at: int, image: Any) -> None:
-        self._made, self._at, self.image = made, at, image
-        self.size: tuple[int, int] = tuple(made["sizes"][at].tolist())
+    def __init__(self, batch: RenderedBatch, at: int) -> None:
+        self._batch, self._at = batch, at
+        height, width = batch.size_list[at]
+        self.size = height, width
+
+    @property
+    def image(self) -> Any:
+        return self._batch.image(self._at).numpy()
 
     def __getitem__(self, field: str) -> Any:
-        """Its own part of one that src/bindings/pipeline/batches.cpp names."""
-        return self._made[field][self._at]
+        """Returns its own part of one of the batch's fields."""
+        batch, at = self._batch, self._at
+        if field in _OF_INSTANCES:
+            return getattr(batch, field)[batch.offset_list[at] : batch.offset_list[at + 1]]
+        if field == "masks":
+            return batch.masks(at).numpy()
+        if field == "polygons":
+            return batch.polygons(at)
+        whole = getattr(batch, field)
+        return (whole.numpy() if isinstance(whole, Pixels) else whole)[at]
 
     @property
     def original_size(self) -> tuple[int, int]:

@@ -1,22 +1,19 @@
-"""Keeps the native threads supplied with batches to make, and takes those that are done."""
+"""Keeps the native threads supplied with a pipeline's batches, and takes those that are done."""
 
 import collections
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
-from onecopy import _core
 from onecopy._errors import InputError
-from onecopy.vision._datasets import Datasets
-from onecopy.vision._delivery import Delivery, Fields, fields_of
-from onecopy.vision._engine import Capacity, Positions, Recipe
+from onecopy.vision._engine import Delivery, Driver, Positions, Recipe, RenderedBatch
 from onecopy.vision._epoch import Epoch
+from onecopy.vision._fields import Delivered, deliver
 
 
 @dataclass
-class Plan:
+class Schedule:
     """An epoch's order, and what is done to its samples."""
 
     epoch: Epoch
@@ -24,73 +21,89 @@ class Plan:
 
 
 @dataclass
-class Made:
-    plan: Plan
+class FedBatch:
+    schedule: Schedule
     step: int
     positions: Positions
-    native: dict[str, Any]
-    fields: Fields | None  # None if every sample failed
+    rendered: RenderedBatch
+    delivered: Delivered | None  # None if every sample failed
+
+
+class Drivers:
+    """Lends each of a pipeline's feeds a driver, and keeps one between epochs so that its threads stay."""
+
+    def __init__(self, threads: int, is_remote: bool, images_per_batch: int) -> None:
+        self.threads, self._is_remote, self.images_per_batch = threads, is_remote, images_per_batch
+        self._idle: collections.deque[Driver] = collections.deque(maxlen=1)
+
+    def borrow(self) -> Driver:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return Driver(self.threads, self._is_remote)
+
+    def give_back(self, driver: Driver) -> None:
+        driver.cancel()
+        self._idle.append(driver)
 
 
 class Feed:
-    keeps_draws = False  # tests set it
+    """The batches from one step of a schedule on. With `next_schedule`, they go on from epoch to epoch."""
 
     def __init__(
         self,
-        plan: Plan,
+        schedule: Schedule,
         step: int,
-        plan_after: Callable[[Epoch], Plan] | None,
-        capacity: Capacity,
-        datasets: Datasets,
+        next_schedule: Callable[[Epoch], Schedule] | None,
+        drivers: Drivers,
         delivery: Delivery,
     ) -> None:
-        self._plan, self._step, self._plan_after = plan, step, plan_after
-        self._window, self._datasets, self._delivery = capacity.window, datasets, delivery
-        self._engine = _core.Engine(
-            capacity.threads, capacity.readers, capacity.depth, capacity.pool(delivery.gpu)
-        )
-        self._submitted: collections.deque[tuple[Plan, int, Positions]] = collections.deque()
+        self._schedule, self._step, self._next_schedule = schedule, step, next_schedule
+        self._delivery, self._drivers, self._driver = delivery, drivers, drivers.borrow()
+        self._ahead = self._driver.batches_to_submit(drivers.images_per_batch)
+        self._submitted: collections.deque[tuple[Schedule, int, Positions]] = collections.deque()
         self._submit()
 
+    def __del__(self) -> None:
+        self._drivers.give_back(self._driver)
+
     def _submit(self) -> None:
-        while len(self._submitted) < self._window:
-            epoch = self._plan.epoch
+        while len(self._submitted) < self._ahead:
+            epoch = self._schedule.epoch
             if not (positions := epoch.positions(self._step)):
-                if not self._plan_after:
+                if not self._next_schedule:
                     return
-                self._plan, self._step = self._plan_after(epoch), self._step - epoch.steps
+                self._schedule, self._step = self._next_schedule(epoch), self._step - epoch.steps
                 continue
-            self._engine.submit(
-                self._plan.recipe.native, epoch.number, **vars(positions), keeps_draws=self.keeps_draws
-            )
-            self._submitted.append((self._plan, self._step, positions))
+            self._driver.submit(self._schedule.recipe, epoch.number, positions, self._delivery.pinning)
+            self._submitted.append((self._schedule, self._step, positions))
             self._step += 1
 
-    def take(self) -> Made | None:
+    def take(self) -> FedBatch | None:
+        """Returns the next batch, or None after the last."""
         self._submit()
         if not self._submitted:
             return None
-        native = self._engine.next()
-        plan, step, positions = self._submitted.popleft()
-        fields = fields_of(native, plan.recipe, self._datasets) if native["rows"] else None
-        if fields:
-            self._delivery.send(fields, plan.recipe)
-        return Made(plan, step, positions, native, fields)
+        rendered = self._driver.take()
+        assert rendered is not None
+        schedule, step, positions = self._submitted.popleft()
+        delivered = deliver(rendered, self._delivery) if len(rendered) else None
+        return FedBatch(schedule, step, positions, rendered, delivered)
 
 
 class OneAhead:
     """Takes each batch on a thread, so that its copy to a device overlaps the step before it."""
 
-    def __init__(self, feed: Feed, prepare_thread: Callable[[], None]) -> None:
+    def __init__(self, feed: Feed) -> None:
         self._feed, self._pid = feed, os.getpid()
-        self._thread = ThreadPoolExecutor(1, "onecopy-copy", prepare_thread)
-        self._coming: Future[Made | None] = self._thread.submit(feed.take)
+        self._thread = ThreadPoolExecutor(1, "onecopy-copy")
+        self._coming: Future[FedBatch | None] = self._thread.submit(feed.take)
 
-    def take(self) -> Made | None:
+    def take(self) -> FedBatch | None:
         if self._pid != os.getpid():
             raise InputError(
-                "this iterator's threads stayed behind in the parent process. After a fork, call "
-                "iter() on the pipeline again."
+                "this iterator's threads stayed behind in the parent process. After a fork, call iter() "
+                "again."
             )
         self._coming.exception()  # waits, and Ctrl-C loses nothing here
         come, self._coming = self._coming, self._thread.submit(self._feed.take)

@@ -6,10 +6,9 @@ from typing import Any, Protocol
 
 from onecopy._errors import Error, ImageError, MissingFileError, warn
 from onecopy.vision._batch import Batch
-from onecopy.vision._delivery import Delivery
-from onecopy.vision._engine import Origins, Stats
+from onecopy.vision._engine import Delivery, Stats
 from onecopy.vision._epoch import Epoch, ListedEpoch
-from onecopy.vision._feed import Feed, Made, OneAhead, Plan
+from onecopy.vision._feed import FedBatch, Feed, OneAhead, Schedule
 from onecopy.vision._position import Position
 
 
@@ -18,15 +17,16 @@ class _Pipeline(Protocol):
 
     _stats: Stats
     _delivery: Delivery
-    _origins: Origins
     _then: Callable[[Batch[Any]], Any] | None
     _endless: bool
     _skips: bool
 
     @property
     def _keeps_in_step(self) -> bool: ...
-    def _plan_from(self, position: Position) -> Plan: ...
-    def _feed(self, plan: Plan, step: int, is_endless: bool, delivery: Delivery | None = None) -> Feed: ...
+    def _schedule_from(self, position: Position) -> Schedule: ...
+    def _feed(
+        self, schedule: Schedule, step: int, is_endless: bool, delivery: Delivery | None = None
+    ) -> Feed: ...
     def _begin(self, position: Position) -> Position: ...
 
 
@@ -43,23 +43,20 @@ class BatchIterator(Iterator[Any]):
 
     def _start_at(self, position: Position) -> None:
         pipeline, delivery = self._pipeline, self._delivery
-        self._position, self._plan = position, pipeline._plan_from(position)
-        feed = pipeline._feed(self._plan, position.step, pipeline._endless, delivery)
-        self._feed: Feed | OneAhead | None = (
-            OneAhead(feed, delivery.prepare_thread) if delivery.copies else feed
-        )
+        self._position, self._schedule = position, pipeline._schedule_from(position)
+        feed = pipeline._feed(self._schedule, position.step, pipeline._endless, delivery)
+        self._feed: Feed | OneAhead | None = OneAhead(feed) if delivery.copies else feed
 
     def _stage_seconds(self) -> dict[str, float]:
         return self._stats.seconds
 
     def __next__(self) -> Any:
         seconds, started = self._stats.seconds, time.perf_counter()
-        made = self._next_made()
-        assert made.fields
-        self._delivery.receive(made.fields)
-        self._stats.count_batch(len(made.native["rows"]), made.native["totals"], made.native["examples"])
-        self._pipeline._origins.keep_up()
-        batch: Batch[Any] = Batch(**made.fields)
+        fed = self._next_batch()
+        assert fed.delivered
+        self._delivery.receive(fed.delivered.shipment)
+        self._stats.count(fed.rendered)
+        batch: Batch[Any] = Batch(**fed.delivered.fields)
         arrived = time.perf_counter()
         seconds["wait"] += arrived - started
         seconds["consumer"] += started - (self._left_at or started)
@@ -71,34 +68,34 @@ class BatchIterator(Iterator[Any]):
             self._left_at = time.perf_counter()
             seconds["then"] += self._left_at - arrived
 
-    def _next_made(self) -> Made:
+    def _next_batch(self) -> FedBatch:
         if not self._has_begun:
             self._has_begun = True
             # Trainers make the iterator first, and only then say where a resumed run goes on.
             if (position := self._pipeline._begin(self._position)) is not self._position:
                 self._feed = None  # which must give nothing if the resume is refused
                 self._start_at(position)
-        while self._feed and (made := self._feed.take()):
-            finished, self._plan = self._plan, made.plan
-            epoch, step = made.plan.epoch, made.step
+        while self._feed and (fed := self._feed.take()):
+            finished, self._schedule = self._schedule, fed.schedule
+            epoch, step = fed.schedule.epoch, fed.step
             self._position.move_to(epoch.number, step + 1, epoch.fingerprint(step), epoch.ends_with(step))
-            if finished is not made.plan:
+            if finished is not fed.schedule:
                 self._sum_up(finished.epoch)
-            for error in made.native["failures"]:
+            for error in fed.rendered.failures:
                 self._skip_or_raise(error)
-            if made.fields:
-                return made
+            if fed.delivered:
+                return fed
             if self._pipeline._keeps_in_step:
-                return self._substitute(made)
+                return self._substitute(fed)
         if self._feed:
-            self._feed = None
-            self._position.move_to(self._plan.epoch.number + 1)
-            self._sum_up(self._plan.epoch)
+            self._feed = None  # which gives its driver back
+            self._position.move_to(self._schedule.epoch.number + 1)
+            self._sum_up(self._schedule.epoch)
         raise StopIteration
 
     def _skip_or_raise(self, error: Error) -> None:
         if not isinstance(error, ImageError | MissingFileError):
-            raise error from self._plan.recipe.cause_of(error)
+            raise error from self._schedule.recipe.cause_of(error)
         if not self._pipeline._skips:
             is_missing = isinstance(error, MissingFileError)
             fix = "Restore the file, correct the folder of images" if is_missing else "Mend the file"
@@ -114,16 +111,16 @@ class BatchIterator(Iterator[Any]):
         if skipped:
             warn(f"epoch {epoch.number} skipped {skipped} of {epoch.sample_count} images.")
 
-    def _substitute(self, lost: Made) -> Made:
+    def _substitute(self, lost: FedBatch) -> FedBatch:
         """The next good sample, for a batch that lost all its own: a missed step hangs the other ranks."""
-        epoch = lost.plan.epoch
+        epoch = lost.schedule.epoch
         keys = epoch.substitutes(lost.step, lost.positions)
         feed = self._pipeline._feed(
-            Plan(ListedEpoch(epoch.number, keys, 1), lost.plan.recipe), 0, False, self._delivery
+            Schedule(ListedEpoch(epoch.number, keys, 1), lost.schedule.recipe), 0, False, self._delivery
         )
-        while made := feed.take():
-            if made.fields:
-                return made
+        while fed := feed.take():
+            if fed.delivered:
+                return fed
         raise self._nothing_loads(len(keys))
 
     def _nothing_loads(self, count: int) -> Error:

@@ -14,10 +14,9 @@ from onecopy._resuming import allow_restart_or_raise, checked_on_resume_mismatch
 from onecopy.vision._arguments import is_opencv
 from onecopy.vision._batch import Batch
 from onecopy.vision._datasets import Datasets
-from onecopy.vision._delivery import Delivery
-from onecopy.vision._engine import Capacity, Origins, Settings, Stats, default_threads
+from onecopy.vision._engine import Delivery, Origins, Settings, Stats, default_threads
 from onecopy.vision._epoch import Epoch, ListedEpoch
-from onecopy.vision._feed import Feed, Plan
+from onecopy.vision._feed import Drivers, Feed, Schedule
 from onecopy.vision._iterator import BatchIterator
 from onecopy.vision._labels import report_validation, wanted_labels
 from onecopy.vision._order import OrderOptions, OwnOrder, chosen_samples
@@ -47,7 +46,7 @@ class _Share:
 
     world_size: int
     order: OwnOrder | SamplerOrder
-    capacity: Capacity
+    drivers: Drivers
     is_settled: bool  # if not, no launcher had spoken yet
 
 
@@ -274,8 +273,8 @@ class Pipeline(Generic[Item]):
         else:
             order = OwnOrder(self._samples, self._options, rank, world_size)
         images = self._options.batch_size * (self._datasets.views or 1)
-        capacity = Capacity(self._thread_count(), images, self._datasets.is_remote)
-        return _Share(world_size, order, capacity, is_settled=found is not None)
+        drivers = Drivers(self._thread_count(), self._datasets.is_remote, images)
+        return _Share(world_size, order, drivers, is_settled=found is not None)
 
     @property
     def _share(self) -> _Share:
@@ -392,9 +391,9 @@ class Pipeline(Generic[Item]):
         self._waiting, self._is_fresh = None, False
         return position
 
-    def _plan(self, epoch: int) -> Plan:
+    def _schedule(self, epoch: int) -> Schedule:
         recipe = self._recipe or self._settings.recipe(self._arguments["transforms"](epoch))
-        return Plan(self._share.order.epoch(epoch), recipe)
+        return Schedule(self._share.order.epoch(epoch), recipe)
 
     def _restarts(self, position: Position, mismatch: str | None) -> bool:
         """Raises a mismatch, or moves `position` to the start of its epoch if the user allows that."""
@@ -403,28 +402,30 @@ class Pipeline(Generic[Item]):
             position.move_to(position.epoch)
         return bool(mismatch)
 
-    def _plan_from(self, position: Position) -> Plan:
-        """Returns the plan that an iterator starts with, and moves `position` to where it does start."""
+    def _schedule_from(self, position: Position) -> Schedule:
+        """Returns the schedule that an iterator starts with, and moves `position` to where it does start."""
         # The ranks may have been counted only since the state was loaded.
         self._restarts(position, position.mismatch_with(self._layout()))
         if position.is_finished and self._endless:
             position.move_to(position.epoch + 1)
-        plan, order = self._plan(position.epoch), self._share.order
+        schedule, order = self._schedule(position.epoch), self._share.order
         if position.is_finished:  # under another layout, its step may not be the last
-            return Plan(ListedEpoch(position.epoch, np.zeros(0, np.uint64), 1), plan.recipe)
-        if isinstance(order, SamplerOrder) and isinstance(plan.epoch, SampledEpoch):
+            return Schedule(ListedEpoch(position.epoch, np.zeros(0, np.uint64), 1), schedule.recipe)
+        if isinstance(order, SamplerOrder) and isinstance(schedule.epoch, SampledEpoch):
             may_restart = is_restart_allowed(self._on_resume_mismatch)
-            if self._restarts(position, order.mismatch_with(position, plan.epoch, may_restart)):
-                return self._plan(position.epoch)
-        return plan
+            if self._restarts(position, order.mismatch_with(position, schedule.epoch, may_restart)):
+                return self._schedule(position.epoch)
+        return schedule
 
-    def _plan_after(self, finished: Epoch) -> Plan:
+    def _schedule_after(self, finished: Epoch) -> Schedule:
         if not finished.steps:
             raise InputError(
                 f"{self._datasets.name}: {len(self._samples)} samples make no batch. Leave out endless."
             )
-        return self._plan(finished.number + 1)
+        return self._schedule(finished.number + 1)
 
-    def _feed(self, plan: Plan, step: int, is_endless: bool, delivery: Delivery | None = None) -> Feed:
-        plan_after = self._plan_after if is_endless else None
-        return Feed(plan, step, plan_after, self._share.capacity, self._datasets, delivery or self._delivery)
+    def _feed(
+        self, schedule: Schedule, step: int, is_endless: bool, delivery: Delivery | None = None
+    ) -> Feed:
+        next_schedule = self._schedule_after if is_endless else None
+        return Feed(schedule, step, next_schedule, self._share.drivers, delivery or self._delivery)

@@ -1,20 +1,30 @@
 #include "bindings/pipeline/batches.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings/arrays.h"
+#include "bindings/gil.h"
+#include "bindings/python_calls.h"
 
 namespace onecopy::bindings {
 namespace {
 
 using namespace pipeline;
 
-template <typename Make>
-nb::list for_each_frame(Batch& batch, Make make) {
-  nb::list items;
-  for (Frame& frame : batch.frames) items.append(make(frame));
-  return items;
-}
+// The deleter of a pinned block, which owns the tensor that has its memory.
+struct PinnedTensor {
+  void operator()(uint8_t* /*memory*/) const noexcept {
+    try {
+      if (home.is_current())
+        run_with_gil(Fault::kSystem, [&] { or_sleep_until_exit([&] { Py_DecRef(tensor); }); });
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): Python is exiting
+    }
+  }
+
+  PyObject* tensor = nullptr;
+  HomeProcess home;
+};
 
 nb::list polygon_lists(Labels& labels) {
   nb::list instances;
@@ -29,118 +39,108 @@ nb::list polygon_lists(Labels& labels) {
   return instances;
 }
 
-nb::dict params_of(const Frame& frame) {
+nb::list parameters_of(const HeldBatch& self) {
   constexpr std::array kNames = {"resize", "flip", "reframe", "centre crop", "pad", "vertical flip"};
-  nb::list steps;
-  for (const auto& [kind, rect, before, label_scale] : frame.planned().geometry().steps()) {
-    steps.append(nb::make_tuple(kNames[kind], rect.x.begin, rect.y.begin, rect.x.size(), rect.y.size()));
-  }
-  nb::dict params;
-  params["steps"] = steps;
-  nb::list draws;
-  for (const auto& [name, values] : frame.draws) draws.append(nb::make_tuple(name, values));
-  params["draws"] = draws;
-  if (const auto& by = frame.planned().distortion()) {
-    params["distortion"] =
-        nb::make_tuple(by->brightness, by->contrast_before, by->saturation, by->hue, by->contrast_after,
-                       nb::make_tuple(by->order[0], by->order[1], by->order[2]));
-  }
-  return params;
-}
-
-void add_geometry(const Batch& batch, nb::dict& made) {
-  std::vector<int64_t> sizes;
-  std::vector<int64_t> original_sizes;
-  std::vector<double> matrices;
-  std::vector<std::array<double, 2>> scales;
-  std::vector<uint8_t> flips;
-  for (const Frame& frame : batch.frames) {
-    const Picture& picture = frame.planned();
-    sizes.insert(sizes.end(), {picture.size().height, picture.size().width});
-    original_sizes.insert(original_sizes.end(),
-                          {picture.original_size().height, picture.original_size().width});
-    std::ranges::copy(picture.matrix().m, std::back_inserter(matrices));
-    scales.push_back(picture.latest_scale);
-    flips.push_back(picture.was_flipped ? 1 : 0);
-  }
-  const size_t count = batch.frames.size();
-  made["sizes"] = array_of<int64_t>(std::move(sizes), {count, 2});
-  made["original_sizes"] = array_of<int64_t>(std::move(original_sizes), {count, 2});
-  made["matrices"] = array_of<double>(std::move(matrices), {count, 3, 3});
-  made["scales"] = array_of<double>(std::move(scales), {count, 2});
-  made["flips"] = array_of<bool>(std::move(flips), {count});
-}
-
-void add_instances(Batch& batch, nb::dict& made) {
-  const WantedLabels& wanted = batch.recipe().conventions.wanted;
-  if (wanted.masks == MaskForm::kBits) {
-    made["masks"] = for_each_frame(batch, [&](const Frame& frame) {
-      const auto [width, height] = frame.planned().size();
-      const bool is_packed = batch.recipe().packs_masks;
-      const auto shape = {frame.labels.labels.size(), size_t(height), mask_row_bytes(width, is_packed)};
-      return is_packed ? array_over(frame.masks, shape, batch.memory())
-                       : array_over(reinterpret_cast<bool*>(frame.masks), shape, batch.memory());
-    });
-  }
-  if (wanted.masks == MaskForm::kOverlap) {
-    const auto [width, height] = batch.instance_map_size();
-    made["instance_maps"] = array_of<int32_t>(std::move(batch.instance_maps),
-                                              {batch.frames.size(), size_t(height), size_t(width)});
-  }
-  for (Frame& frame : batch.frames) {
-    for (const auto [name, value] : arrays_of(frame.labels, wanted)) {
-      if (!made.contains(name)) made[name] = nb::list();
-      nb::borrow<nb::list>(made[name]).append(value);
+  nb::list all;
+  for (const DrawnParameters& drawn : self.batch.parameters) {
+    nb::list steps;
+    for (const auto& [kind, rect, before, label_scale] : drawn.steps)
+      steps.append(nb::make_tuple(kNames[kind], rect.x.begin, rect.y.begin, rect.x.size(), rect.y.size()));
+    nb::list draws;
+    for (const auto& [name, values] : drawn.draws) draws.append(nb::make_tuple(name, values));
+    nb::dict parameters;
+    parameters["steps"] = steps;
+    parameters["draws"] = draws;
+    if (const auto& by = drawn.distortion) {
+      parameters["distortion"] =
+          nb::make_tuple(by->brightness, by->contrast_before, by->saturation, by->hue, by->contrast_after,
+                         nb::make_tuple(by->order[0], by->order[1], by->order[2]));
     }
+    all.append(parameters);
   }
+  return all;
 }
 
-void add_image_labels(Batch& batch, nb::dict& made) {
-  const int64_t first = batch.recipe().conventions.wanted.first_label;
-  std::vector<int64_t> labels;
-  nb::list mixed;
-  for (const Frame& frame : batch.frames) {
-    const Picture& picture = frame.planned();
-    if (batch.recipe().mixes) {
-      for (const auto [label, weight] : picture.labels)
-        mixed.append(nb::make_tuple(labels.size(), first + label, weight));
+nb::list paths_of(const HeldBatch& self) {
+  nb::list paths;
+  for (std::string_view rest = self.batch.paths; !rest.empty();) {
+    const size_t length = rest.find('\0');
+    paths.append(own(PyUnicode_DecodeFSDefaultAndSize(rest.data(), Py_ssize_t(length))));
+    rest.remove_prefix(length + 1);
+  }
+  return paths;
+}
+
+nb::list failures_of(const HeldBatch& self) {
+  nb::list failures;
+  for (const Error& error : self.batch.failures) failures.append(to_exception(error));
+  return failures;
+}
+
+nb::dict damage_of(const HeldBatch& self) {
+  nb::dict damage;
+  for (const auto& [image, message] : self.batch.damage) damage[nb::int_(image)] = to_text(message);
+  return damage;
+}
+
+// Binds one of the batch's vectors as an array of `Value`, whose axes after the first are `shape`.
+template <typename Value, typename Item, typename... Lengths>
+void bind_array(nb::class_<HeldBatch>& batch, const char* name, std::vector<Item> FinishedBatch::* member,
+                Lengths... shape) {
+  batch.def_prop_ro(name, [=](HeldBatch& self) {
+    std::vector<Item>& items = self.batch.*member;
+    nb::object& array = self.arrays[&items];
+    if (!array) {
+      const size_t values = items.size() * sizeof(Item) / sizeof(Value);
+      array = array_of<Value>(std::move(items), {(values / ... / size_t(shape)), size_t(shape)...});
     }
-    labels.push_back(first + (picture.labels.empty() ? 0 : picture.main_label()));
-  }
-  made["labels"] = array_of<int64_t>(std::move(labels), {batch.frames.size()});
-  if (batch.recipe().mixes) made["label_weights"] = mixed;
+    return array;
+  });
 }
 
-nb::dict totals_of(const Batch& batch) {
-  nb::dict totals;
-  const auto add = [&](const char* name, auto amount) {
-    decltype(amount(batch.frames[0])) sum = 0;
-    for (const Frame& frame : batch.frames) sum += amount(frame);
-    totals[name] = sum;
-  };
-  add("empty_boxes", [](const Frame& frame) { return frame.planned().losses.empty_boxes; });
-  add("empty_masks", [](const Frame& frame) { return frame.planned().losses.empty_masks; });
-  add("cropped_out", [](const Frame& frame) { return frame.planned().losses.cropped_out; });
-  add("too_small", [](const Frame& frame) { return frame.planned().losses.too_small; });
-  add("bad_annotations", [](const Frame& frame) { return frame.remarks.bad_annotations; });
-  add("damaged_images", [](const Frame& frame) { return frame.remarks.damage.empty() ? 0 : 1; });
-  add("decoded", [](const Frame& frame) { return frame.remarks.was_decoded ? 1 : 0; });
-  add("decode", [](const Frame& frame) { return frame.seconds.decode; });
-  add("transform", [](const Frame& frame) { return frame.seconds.transform; });
-  add("labels", [](const Frame& frame) { return frame.seconds.labels; });
-  totals["read"] = batch.starved_seconds;
-  return totals;
+// Binds a block as the very tensor that torch allocated if it is pinned, and otherwise as an array of bytes.
+void bind_block(nb::class_<HeldBatch>& batch, const char* name, Block FinishedBatch::* member) {
+  batch.def_prop_ro(name, [=](HeldBatch& self) {
+    const Block& block = self.batch.*member;
+    if (const auto* pinned = std::get_deleter<PinnedTensor>(block.data)) return nb::borrow(pinned->tensor);
+    nb::object& array = self.arrays[&block];
+    if (!array) {
+      array = block.data ? array_over(block.data.get(), {block.size}, block.data)
+                         : array_of<uint8_t>(std::vector<uint8_t>(), {0});
+    }
+    return array;
+  });
 }
 
-// A message for each count that has any.
-nb::dict examples_of(const Batch& batch) {
-  nb::dict examples;
-  for (const Frame& frame : batch.frames) {
-    if (frame.remarks.bad_annotations != 0)
-      examples["bad_annotations"] = to_text(frame.remarks.first_bad_annotation);
-    if (!frame.remarks.damage.empty()) examples["damaged_images"] = to_text(frame.remarks.damage);
-  }
-  return examples;
+void bind_arrays(nb::class_<HeldBatch>& batch) {
+  bind_array<int64_t>(batch, "samples", &FinishedBatch::places);
+  bind_array<int64_t>(batch, "rows", &FinishedBatch::rows);
+  bind_array<int64_t>(batch, "sizes", &FinishedBatch::sizes, 2);
+  bind_array<int64_t>(batch, "original_sizes", &FinishedBatch::original_sizes, 2);
+  bind_array<double>(batch, "matrices", &FinishedBatch::matrices, 3, 3);
+  bind_array<double>(batch, "scales", &FinishedBatch::scales, 2);
+  bind_array<bool>(batch, "flips", &FinishedBatch::flips);
+  bind_array<int64_t>(batch, "image_labels", &FinishedBatch::image_labels);
+  bind_array<int64_t>(batch, "offsets", &FinishedBatch::offsets);
+  bind_array<int64_t>(batch, "image_numbers", &FinishedBatch::image_numbers);
+  bind_array<float>(batch, "boxes", &FinishedBatch::boxes, 4);
+  bind_array<float>(batch, "relative_boxes", &FinishedBatch::relative_boxes, 4);
+  bind_array<int64_t>(batch, "labels", &FinishedBatch::labels);
+  bind_array<bool>(batch, "crowds", &FinishedBatch::crowds);
+  bind_array<float>(batch, "oriented_boxes", &FinishedBatch::oriented_boxes, 4, 2);
+  bind_array<float>(batch, "flat_keypoints", &FinishedBatch::keypoints);
+  bind_array<float>(batch, "flat_relative_keypoints", &FinishedBatch::relative_keypoints);
+  bind_array<float>(batch, "flat_soft_labels", &FinishedBatch::soft_labels);
+  bind_array<int64_t>(batch, "mask_starts", &FinishedBatch::mask_starts);
+  bind_array<int64_t>(batch, "polygon_offsets", &FinishedBatch::polygon_offsets);
+  bind_array<int64_t>(batch, "coordinate_offsets", &FinishedBatch::coordinate_offsets);
+  bind_array<double>(batch, "coordinates", &FinishedBatch::coordinates);
+  bind_block(batch, "pixel_block", &FinishedBatch::pixels);
+  bind_block(batch, "mask_block", &FinishedBatch::masks);
+  bind_block(batch, "label_map_block", &FinishedBatch::label_maps);
+  bind_block(batch, "instance_map_block", &FinishedBatch::instance_maps);
+  bind_block(batch, "byte_map_block", &FinishedBatch::byte_maps);
+  bind_block(batch, "class_map_block", &FinishedBatch::class_maps);
 }
 
 }  // namespace
@@ -159,34 +159,56 @@ nb::dict arrays_of(Labels& labels, const WantedLabels& wanted) {
   return arrays;
 }
 
-nb::dict to_python(Batch& batch) {
-  nb::dict made;
-  nb::list failures;
-  for (const Error& error : batch.failures) failures.append(to_exception(error));
-  made["failures"] = failures;
-  made["rows"] = for_each_frame(batch, [](const Frame& frame) { return frame.row; });
-  made["totals"] = totals_of(batch);
-  made["examples"] = examples_of(batch);
-  if (batch.frames.empty()) return made;
+BatchMemory::Pinned pinned_by_torch(int device, bool pins_masks) {
+  return [=](Content content, size_t size) -> std::shared_ptr<uint8_t> {
+    if (content == Content::kMasks && !pins_masks) return nullptr;
+    void* address = nullptr;
+    PinnedTensor owner;
+    run_with_gil(Fault::kSystem, [&] {
+      nb::object tensor = call_python(python_function("onecopy.vision._engine.pinning", "allocate"),
+                                      nb::int_(size), nb::int_(device));
+      if (tensor.is_none()) return;
+      address = PyLong_AsVoidPtr(call_python(nb::object(tensor.attr("data_ptr"))).ptr());
+      owner.tensor = tensor.release().ptr();
+    });
+    if (owner.tensor == nullptr) return nullptr;
+    return {static_cast<uint8_t*>(address), owner};
+  };
+}
 
-  made["paths"] = for_each_frame(batch, [](const Frame& frame) {
-    return own(PyUnicode_DecodeFSDefaultAndSize(frame.path.data(), Py_ssize_t(frame.path.size())));
-  });
-  if (batch.keeps_draws()) made["params"] = for_each_frame(batch, params_of);
-  const auto [width, height] = batch.padded();
-  made["bytes"] = array_over(batch.pixels(0), {size_t(batch.pixels(batch.frames.size()) - batch.pixels(0))},
-                             batch.memory());
-  made["padded"] = nb::make_tuple(height, width);
-  if (batch.recipe().has_label_maps())
-    made["label_maps"] =
-        array_over(batch.label_map(0), {batch.frames.size(), size_t(height), size_t(width)}, batch.memory());
-  add_geometry(batch, made);
-  if (batch.frames[0].planned().labels.empty()) {
-    add_instances(batch, made);
-  } else {
-    add_image_labels(batch, made);
-  }
-  return made;
+nb::class_<HeldBatch> bind_finished_batch(nb::module_& module) {
+  nb::class_<HeldBatch> batch(module, "FinishedBatch");
+  bind_arrays(batch);
+  const auto height_and_width = [](image::Size size) { return nb::make_tuple(size.height, size.width); };
+  batch.def("__len__", [](const HeldBatch& self) { return self.image_count; })
+      .def_prop_ro("failures", failures_of)
+      .def_prop_ro("damage", damage_of)
+      .def_prop_ro("paths", paths_of)
+      .def_prop_ro("parameters", parameters_of)
+      .def_prop_ro("padded", [=](const HeldBatch& self) { return height_and_width(self.batch.padded); })
+      .def_prop_ro("map_size", [=](const HeldBatch& self) { return height_and_width(self.batch.map_size); })
+      .def_prop_ro("is_uniform", [](const HeldBatch& self) { return self.batch.is_uniform; })
+      .def_prop_ro("knows_matrices", [](const HeldBatch& self) { return self.batch.knows_matrices; })
+      .def_prop_ro("unlisted_label", [](const HeldBatch& self) { return self.batch.unlisted_label; })
+      .def_prop_ro("instance_map_dtype",
+                   [](const HeldBatch& self) {
+                     return std::array{"uint8", "int32", "float32"}.at(size_t(self.batch.instance_map_type));
+                   })
+      .def_prop_ro("bad_annotation",
+                   [](const HeldBatch& self) { return to_text(self.batch.totals.bad_annotation); })
+      .def_prop_ro("decoded", [](const HeldBatch& self) { return self.batch.totals.decoded; })
+      .def_prop_ro("counts",
+                   [](const HeldBatch& self) {
+                     const Totals& totals = self.batch.totals;
+                     return nb::make_tuple(totals.losses.empty_boxes, totals.losses.empty_masks,
+                                           totals.losses.cropped_out, totals.losses.too_small,
+                                           totals.bad_annotations, self.batch.damage.size());
+                   })
+      .def_prop_ro("seconds", [](const HeldBatch& self) {
+        const Seconds& seconds = self.batch.totals.seconds;
+        return nb::make_tuple(seconds.read, seconds.decode, seconds.transform, seconds.labels);
+      });
+  return batch;
 }
 
 }  // namespace onecopy::bindings

@@ -1,14 +1,30 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "bindings/bindings.h"
-#include "engine/batch.h"
+#include "engine/finished_batch.h"
 
 namespace onecopy::bindings {
 
-// One image's instances, by the names of a batch's fields. The arrays take over the labels' memory.
+// Returns one image's instances, by the names of a batch's fields. The arrays take over the labels' memory.
 nb::dict arrays_of(pipeline::Labels& labels, const pipeline::WantedLabels& wanted);
 
-// What vision/_delivery.py makes a batch of. The arrays share the batch's memory, and take over its labels.
-nb::dict to_python(pipeline::Batch& batch);
+// A finished batch in Python. Each vector moves into an array when that is first asked for, so an array
+// that the program keeps holds no other memory.
+struct HeldBatch {
+  explicit HeldBatch(pipeline::FinishedBatch finished)
+      : batch(std::move(finished)), image_count(batch.rows.size()) {}
+
+  pipeline::FinishedBatch batch;
+  size_t image_count;
+  std::unordered_map<const void*, nb::object> arrays;  // by the address of the batch's member
+};
+
+// Binds all of the class but its constructor.
+nb::class_<HeldBatch> bind_finished_batch(nb::module_& module);
+
+// Returns an allocator that asks torch for a fresh pinned tensor each time. Any thread may call it.
+pipeline::BatchMemory::Pinned pinned_by_torch(int device, bool pins_masks);
 
 }  // namespace onecopy::bindings

@@ -8,9 +8,9 @@
 #include "bindings/pipeline/batches.h"
 #include "bindings/pipeline/records.h"
 #include "bindings/pipeline/sizes.h"
-#include "bindings/python_calls.h"
 #include "bindings/storage.h"
 #include "engine/engine.h"
+#include "engine/image_job.h"
 
 namespace onecopy::bindings {
 namespace {
@@ -19,33 +19,10 @@ using namespace nb::literals;
 using namespace pipeline;
 using image::Size;
 
-// python/onecopy/vision/_pinned.py owns the memory, until it is told to free it.
-SlabPool::Pinned pinned_for(int gpu) {
-  const auto call = [](const char* name, auto... numbers) {
-    return call_python(python_function("onecopy.vision._pinned", name), nb::int_(numbers)...);
-  };
-  return [=](size_t size) -> std::shared_ptr<uint8_t> {
-    void* address = nullptr;
-    run_with_gil(Fault::kSystem, [&] { address = PyLong_AsVoidPtr(call("allocate", size, gpu).ptr()); });
-    if (address == nullptr) return nullptr;
-    return {static_cast<uint8_t*>(address), [call, home = HomeProcess()](uint8_t* memory) {
-              try {
-                if (home.is_current())
-                  run_with_gil(Fault::kSystem, [&] { call("free", reinterpret_cast<uintptr_t>(memory)); });
-              } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): Python is exiting
-              }
-            }};
-  };
-}
-
-// Python holds these two through plain structs, so that threads never own a Python object.
-struct Pool {
-  Pool(size_t max_idle, std::optional<int> gpu)
-      : slabs(std::make_shared<SlabPool>(max_idle, gpu ? pinned_for(*gpu) : nullptr)) {}
-  std::shared_ptr<SlabPool> slabs;
-};
-
+// Python holds it through a plain struct, so that threads never own a Python object.
 struct HeldRecipe {
+  [[nodiscard]] const WantedLabels& wanted() const { return recipe->conventions.wanted; }
+
   std::shared_ptr<const Recipe> recipe;
 };
 
@@ -97,10 +74,13 @@ void init_recipe(HeldRecipe* self, const std::vector<GivenPart>& parts, WantedLa
   new (self) HeldRecipe{std::make_shared<const Recipe>(std::move(recipe))};
 }
 
-// The threads of one iterator, and the images that its batches share.
+// An engine, with the memory and the images that its batches share.
 struct HeldEngine {
-  HeldEngine(int threads, int max_readers, size_t depth, const Pool& pool)
-      : engine(std::make_unique<Engine>(Capacity{threads, max_readers, depth}, pool.slabs)) {}
+  HeldEngine(int threads, int max_readers, size_t read_ahead_bytes, size_t max_quick_file_bytes,
+             size_t max_file_bytes, size_t render_ahead_bytes)
+      : engine(std::make_unique<Engine>(Capacity{threads, max_readers, read_ahead_bytes, max_quick_file_bytes,
+                                                 max_file_bytes, render_ahead_bytes})),
+        pools(make_slab_pools(render_ahead_bytes)) {}
   // A thread may need the GIL to finish its sample.
   ~HeldEngine() {
     const WithoutGil released;
@@ -110,30 +90,45 @@ struct HeldEngine {
   HeldEngine& operator=(const HeldEngine&) = delete;
 
   std::unique_ptr<Engine> engine;
-  Window window;
+  SlabPools pools;
+  std::shared_ptr<Window> window = std::make_shared<Window>();
+  size_t pending = 0;
 };
 
-void submit(HeldEngine& self, const HeldRecipe& held, uint64_t epoch, size_t start,
-            const nb::ndarray<const Key, nb::ndim<1>, nb::c_contig>& keys, size_t batch_start,
-            size_t batch_size, bool keeps_draws) {
+// The keys come as bytes, which cost a tenth of an array to pass.
+void submit(HeldEngine& self, const HeldRecipe& held, const Extras& extras, uint64_t epoch, size_t start,
+            const nb::bytes& key_bytes, size_t batch_start, size_t batch_size, std::optional<int> device,
+            bool pins_masks, bool continues, bool keeps_draws) {
+  const std::span keys(static_cast<const Key*>(key_bytes.data()), key_bytes.size() / sizeof(Key));
   if (batch_size == 0 || batch_start + batch_size > keys.size())
     throw nb::index_error("the batch is not among the keys");
-  self.engine->submit({held.recipe,
-                       {epoch, start, {keys.data(), keys.size()}, batch_start, batch_size},
-                       self.window,
-                       keeps_draws});
+  BatchMemory memory(self.pools, device ? pinned_by_torch(*device, pins_masks) : nullptr);
+  self.engine->submit(
+      std::make_unique<ImageJob>(held.recipe, extras, Positions{epoch, start, keys, batch_start, batch_size},
+                                 self.window, std::move(memory), keeps_draws),
+      continues);
+  ++self.pending;
 }
 
-nb::dict next_batch(HeldEngine& self) {
-  while (true) {
-    std::optional<Batch> batch;
-    {
-      const WithoutGil released;
-      batch = self.engine->next(std::chrono::milliseconds(50));
-    }
-    if (batch) return to_python(*batch);
-    check(PyErr_CheckSignals());
-  }
+bool wait_for_batch(HeldEngine& self, double seconds) {
+  // Letting go of the GIL can cost milliseconds, so a batch that is ready keeps it.
+  if (self.engine->wait({})) return true;
+  const WithoutGil released;
+  return self.engine->wait(
+      std::chrono::ceil<std::chrono::microseconds>(std::chrono::duration<double>(seconds)));
+}
+
+void take_batch(HeldBatch* taken, HeldEngine& from) {
+  const auto [job, starved_seconds] = from.engine->take();
+  --from.pending;
+  FinishedBatch& batch = dynamic_cast<ImageJob&>(*job).result;
+  batch.totals.seconds.read = starved_seconds;
+  new (taken) HeldBatch(std::move(batch));
+}
+
+void cancel(HeldEngine& self) {
+  self.engine->cancel(std::exchange(self.window, std::make_shared<Window>()));
+  self.pending = 0;
 }
 
 void bind_engine(nb::module_& module) {
@@ -162,15 +157,29 @@ void bind_engine(nb::module_& module) {
   nb::class_<HeldRecipe>(module, "Recipe")
       .def("__init__", init_recipe, "parts"_a, "wanted"_a, "transforms"_a, "mixes"_a, "reads_masks"_a,
            "is_opencv"_a, "format"_a, "pad_multiple"_a, "seed"_a, "skips_bad_records"_a, "packs_masks"_a,
-           "is_ragged"_a);
-  nb::class_<Pool>(module, "SlabPool")
-      .def(nb::init<size_t, std::optional<int>>(), "max_idle"_a, "gpu"_a.none());
+           "is_ragged"_a)
+      .def_prop_ro("masks", [](const HeldRecipe& self) { return self.wanted().masks; })
+      .def_prop_ro("keypoint_count", [](const HeldRecipe& self) { return self.wanted().keypoint_count; })
+      .def_prop_ro("has_crowds", [](const HeldRecipe& self) { return self.wanted().crowds; })
+      .def_prop_ro("has_oriented_boxes", [](const HeldRecipe& self) { return self.wanted().oriented_boxes; })
+      .def_prop_ro("has_label_maps", [](const HeldRecipe& self) { return self.recipe->has_label_maps(); });
+  nb::enum_<Extras::RelativeTo>(module, "RelativeTo")
+      .value("NOTHING", Extras::RelativeTo::kNothing)
+      .value("IMAGE", Extras::RelativeTo::kImage)
+      .value("PADDED", Extras::RelativeTo::kPadded);
+  nb::class_<Extras>(module, "Extras")
+      .def(nb::init<Extras::RelativeTo, bool, bool, size_t>(), "relative_to"_a, "class_maps"_a,
+           "collates_maps"_a, "class_count"_a);
   module.attr("WINDOW_LENGTH") = Window::kLength;
   nb::class_<HeldEngine>(module, "Engine")
-      .def(nb::init<int, int, size_t, const Pool&>())
-      .def("submit", submit, "recipe"_a, "epoch"_a, "start"_a, "keys"_a, "batch_start"_a, "batch_size"_a,
-           "keeps_draws"_a)
-      .def("next", next_batch);
+      .def(nb::init<int, int, size_t, size_t, size_t, size_t>(), "threads"_a, "max_readers"_a,
+           "read_ahead_bytes"_a, "max_quick_file_bytes"_a, "max_file_bytes"_a, "render_ahead_bytes"_a)
+      .def("submit", submit, "recipe"_a, "extras"_a, "epoch"_a, "start"_a, "keys"_a, "batch_start"_a,
+           "batch_size"_a, "device"_a.none(), "pins_masks"_a, "continues"_a, "keeps_draws"_a)
+      .def("wait", wait_for_batch)
+      .def("cancel", cancel)
+      .def_ro("pending", &HeldEngine::pending);
+  bind_finished_batch(module).def("__init__", take_batch);
 }
 
 }  // namespace

@@ -5,10 +5,13 @@ batch's samples, and gives a `RenderedBatch`.
 """
 
 from onecopy.vision._datasets import Datasets
-from onecopy.vision._engine.capacity import Capacity, default_threads
+from onecopy.vision._engine.delivery import Delivery, Shipment, split
+from onecopy.vision._engine.driver import Driver, default_threads
 from onecopy.vision._engine.origins import Origins
+from onecopy.vision._engine.pinning import Pinning
 from onecopy.vision._engine.positions import WINDOW_LENGTH, Keys, Positions
-from onecopy.vision._engine.recipe import Recipe, Settings
+from onecopy.vision._engine.recipe import Extras, Recipe, Settings
+from onecopy.vision._engine.rendered import Pixels, RenderedBatch
 from onecopy.vision._engine.stats import Stats
 from onecopy.vision._labels import Wanted
 from onecopy.vision._ranks import rank_and_world_size
@@ -16,16 +19,23 @@ from onecopy.vision._source import Source
 
 __all__ = [
     "WINDOW_LENGTH",
-    "Capacity",
     "Datasets",
+    "Delivery",
+    "Driver",
+    "Extras",
     "Keys",
     "Origins",
+    "Pinning",
+    "Pixels",
     "Positions",
     "Recipe",
+    "RenderedBatch",
     "Settings",
+    "Shipment",
     "Source",
     "Stats",
     "Wanted",
     "default_threads",
     "rank_and_world_size",
+    "split",
 ]

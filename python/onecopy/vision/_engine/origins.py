@@ -96,7 +96,8 @@ class Origins:
             for part, files, own in zip(self._parts, self._files(), keys, strict=True)
         ]
 
-    def keep_up(self) -> None:
+    def enforce_budgets(self) -> None:
+        """Makes room in the caches, if the threads have found one full."""
         for budget in filter(None, (self._pixels, self._downloads)):
             budget.keep_up()
 

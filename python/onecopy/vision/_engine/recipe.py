@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -90,38 +90,41 @@ class _Build:
             )
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
+class Extras:
+    """Other forms of the labels, which the threads make so that the trainer need not.
+
+    Attributes:
+        relative_to: Gives `relative_boxes` and `relative_keypoints`, as shares of each image's own size or
+            of the padded one.
+        class_maps: Gives `class_maps`, and `byte_maps` unless `collates_maps`.
+        collates_maps: Gives `instance_maps` the dtype that Ultralytics' collate_fn does. That is float32 if
+            an image has no instance, and otherwise uint8 if they fit.
+    """
+
+    relative_to: Literal["image", "padded"] | None = None
+    class_maps: bool = False
+    collates_maps: bool = False
+
+
+@dataclass(kw_only=True)
 class Recipe:
+    """All that a batch depends on, but for its epoch and its samples."""
+
     native: _core.Recipe
-    dtype: str
+    native_extras: _core.Extras
+    datasets: Datasets
+    origins: Origins
+    dtype: np.dtype[Any]
     channels_last: bool
     bgr: bool
+    is_ragged: bool
+    packs_masks: bool
     normalize: Normalize | None
+    normalizes_on_device: bool
     functions: list[FunctionStep]
     mixes: bool
     first_label: int
-    normalizes_on_device: bool
-
-    def normalize_on_device(self, fields: dict[str, Any]) -> None:
-        """If it was left for now, when the fields are tensors. The arithmetic is the native threads'."""
-        if not (self.normalize and self.normalizes_on_device):
-            return
-        import torch
-
-        pixels = fields["images"]
-        figures = [self.normalize._mean, [1 / each for each in self.normalize._std]]
-        mean, factor = torch.tensor(figures, dtype=torch.float32, device=pixels.device)[..., None, None]
-        images = (pixels - mean).mul_(factor).to(getattr(torch, self.normalize._dtype))
-        for place in np.ndindex(images.shape[:-3]):
-            height, width = fields["sizes"][place].tolist()
-            images[place][:, height:] = images[place][:, :, width:] = 0
-        fields["images"] = images
-
-    def images(self, made: dict[str, Any]) -> Any:
-        pixels = made["bytes"].view(self.dtype)
-        if self.channels_last:
-            return pixels.reshape(-1, *made["padded"], 3).transpose(0, 3, 1, 2)
-        return pixels.reshape(-1, 3, *made["padded"])
 
     def as_rgb(self, image: Any) -> Any:
         """One of a batch's images, back as uint8 (height, width, 3)."""
@@ -150,7 +153,8 @@ class Settings:
     packs_masks: bool
     normalizes_on_device: bool
     has_unnamed_keypoints: bool = False
-    is_ragged: bool = False  # see Recipe in src/engine/recipe.h
+    is_ragged: bool = False  # each image then lies unpadded at the start of its place in the batch
+    extras: Extras = Extras()
 
     def recipe(self, transforms: Any) -> Recipe:
         build = _Build(self.datasets, self.wanted, self.has_unnamed_keypoints)
@@ -201,14 +205,25 @@ class Settings:
             packs_masks=self.packs_masks,
             is_ragged=self.is_ragged,
         )
+        extras = _core.Extras(
+            relative_to=_core.RelativeTo[(self.extras.relative_to or "nothing").upper()],
+            class_maps=self.extras.class_maps,
+            collates_maps=self.extras.collates_maps,
+            class_count=self.wanted.first_label + len(self.datasets.categories),
+        )
         return Recipe(
-            native,
-            dtype,
-            self.channels_last,
-            self.bgr,
-            last.get(Normalize),
-            build.functions,
-            build.mixes,
-            self.wanted.first_label,
-            normalizes_on_device,
+            native=native,
+            native_extras=extras,
+            datasets=self.datasets,
+            origins=self.origins,
+            dtype=np.dtype(dtype),
+            channels_last=self.channels_last,
+            bgr=self.bgr,
+            is_ragged=self.is_ragged,
+            packs_masks=self.packs_masks,
+            normalize=last.get(Normalize),
+            normalizes_on_device=normalizes_on_device,
+            functions=build.functions,
+            mixes=build.mixes,
+            first_label=self.wanted.first_label,
         )

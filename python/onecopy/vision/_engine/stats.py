@@ -1,11 +1,14 @@
+"""What the batches so far have counted and timed, and the warnings that go with that."""
+
 from dataclasses import dataclass, field
 from typing import Any
 
 from onecopy._errors import MAX_SKIP_WARNINGS, Error, warn
 from onecopy._terminal import printable
+from onecopy.vision._engine.rendered import RenderedBatch
 
+# These two are in the order of a batch's `seconds` and `counts`.
 _STAGES = ("read", "decode", "transform", "labels")
-# What the native threads count in each batch.
 _COUNTED = ("empty_boxes", "empty_masks", "cropped_out", "too_small", "bad_annotations", "damaged_images")
 # A consumer that waits for less than this share of its own time has all the data it can use.
 _NEGLIGIBLE = 0.05
@@ -13,9 +16,10 @@ _NEGLIGIBLE = 0.05
 
 @dataclass
 class Stats:
-    """Totals over a pipeline's life, and the warnings that go with them."""
+    """Totals over a loader's life."""
 
-    name: str
+    name: str  # of the dataset
+    warns: bool = True  # of the first of each kind of fault in the data
     has_warned_of_records: bool = False
     decoded: int = 0  # images that did not come from the pixel cache
     counts: dict[str, int] = field(
@@ -30,7 +34,7 @@ class Stats:
         if self.counts["skipped"] <= MAX_SKIP_WARNINGS:
             warn(f"skipped an image: {printable(str(error))}")
 
-    def _warn_of_first(self, count: str, example: str | None) -> None:
+    def _warn_of_first(self, count: str, batch: RenderedBatch) -> None:
         counted = f"counted in stats()['{count}']"
         if count in ("empty_boxes", "empty_masks"):
             things = count.removeprefix("empty_")
@@ -38,20 +42,24 @@ class Stats:
                 f"{self.name} has {things} with no area inside their image. They are left out, and {counted}."
             )
         elif count == "damaged_images":
+            *_, example = batch.damage.values()
             warn(f"an image was decoded, but some pixels may be wrong: {example}. Such images are {counted}.")
         elif count == "bad_annotations" and not self.has_warned_of_records:
-            warn(f"skipped an annotation: {example} Such annotations are {counted}.")
+            warn(f"skipped an annotation: {batch.bad_annotation} Such annotations are {counted}.")
 
-    def count_batch(self, images: int, totals: dict[str, Any], examples: dict[str, str]) -> None:
-        for name in _COUNTED:
-            if totals[name] and not self.counts[name]:
-                self._warn_of_first(name, examples.get(name))
-            self.counts[name] += totals[name]
-        self.counts["images"] += images
-        self.decoded += totals["decoded"]
-        self.counts["batches"] += 1
-        for stage in _STAGES:
-            self.seconds[stage] += totals[stage]
+    def count(self, batch: RenderedBatch) -> None:
+        """Adds a batch that the caller is given."""
+        counts, seconds = self.counts, self.seconds
+        for name, amount in zip(_COUNTED, batch.counts, strict=True):
+            if amount:
+                if self.warns and not counts[name]:
+                    self._warn_of_first(name, batch)
+                counts[name] += amount
+        counts["images"] += len(batch)
+        counts["batches"] += 1
+        self.decoded += batch.decoded
+        for stage, spent in zip(_STAGES, batch.seconds, strict=True):
+            seconds[stage] += spent
 
     def _bottleneck(self) -> str | None:
         seconds = self.seconds
