@@ -114,24 +114,24 @@ class Batch(Generic[Array]):
 
     def unpacked_masks(self) -> "list[torch.Tensor]":
         """For each image, bool (K, height, width), on the device that `masks` are on."""
-        return _frameworks.unpacked_masks(vars(self))
+        return _frameworks.unpacked_masks(self)
 
     def to_torchvision(self) -> tuple[list["torch.Tensor"], list[dict[str, Any]]]:
         """The arguments of torchvision's detectors, as in `model(*batch.to_torchvision())`."""
-        return _frameworks.torchvision.converted(vars(self))
+        return _frameworks.torchvision.converted(self)
 
     def to_detectron2(self) -> list[dict[str, Any]]:
         """What detectron2's own loader gives, as in `model(batch.to_detectron2())`."""
-        return _frameworks.detectron2.converted(vars(self))
+        return _frameworks.detectron2.converted(self)
 
     def to_mmdet(self) -> dict[str, list[Any]]:
         """What mmdetection 3's own loader gives, as in `model.train_step(batch.to_mmdet(), optimizer)`."""
-        return _frameworks.openmmlab.converted(vars(self))
+        return _frameworks.openmmlab.converted(self)
 
     def to_detr(self) -> tuple["torch.Tensor", "torch.Tensor", list[dict[str, Any]]]:
         """The images, a mask that is true on their padding, and the targets of DETR and its heirs."""
-        return _frameworks.detr.converted(vars(self))
+        return _frameworks.detr.converted(self)
 
     def to_ultralytics(self) -> dict[str, Any]:
         """What Ultralytics' own loader gives, which goes into a trainer's `preprocess_batch`."""
-        return _frameworks.ultralytics.converted(vars(self))
+        return _frameworks.ultralytics.converted(self)

@@ -5,7 +5,8 @@ imports a framework before it is asked for a batch.
 """
 
 from onecopy.vision._frameworks import common, detectron2, detr, openmmlab, torchvision, ultralytics
-from onecopy.vision._frameworks.samples import imported, unpacked_masks
+from onecopy.vision._frameworks.samples import unpacked_masks
+from onecopy.vision._frameworks.tensors import imported
 
 __all__ = [
     "common",

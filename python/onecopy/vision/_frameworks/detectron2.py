@@ -6,7 +6,8 @@ from typing import Any
 
 from onecopy import _core
 from onecopy.vision._arguments import Interval
-from onecopy.vision._frameworks.samples import Fields, imported, samples_of
+from onecopy.vision._frameworks.samples import Fields, samples_of
+from onecopy.vision._frameworks.tensors import imported
 from onecopy.vision._transforms import Build, Transform
 
 

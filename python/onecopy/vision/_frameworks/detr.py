@@ -1,12 +1,33 @@
 """The steps and the targets of DETR and its heirs, RT-DETR and RF-DETR."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from onecopy import _core
-from onecopy.vision._frameworks.samples import Fields, centres_and_sides, imported, samples_of
+from onecopy.vision._frameworks.samples import (
+    Fields,
+    instance_counts,
+    original_sizes,
+    unpacked_masks,
+)
+from onecopy.vision._frameworks.tensors import (
+    as_tensor,
+    beside,
+    by_rows,
+    centres_and_sides,
+    is_on_cpu,
+    joined,
+)
 from onecopy.vision._transforms import Build, Transform
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -37,21 +58,50 @@ def rf_detr_resize(sizes: Sequence[int]) -> DetrResize:
     return DetrResize(sizes, rounding=_core.Rounding.RF_DETR)
 
 
-def converted(batch: Fields) -> tuple[Any, Any, list[dict[str, Any]]]:
-    torch = imported("torch")
-    images = torch.as_tensor(batch["images"])
-    is_padding = torch.ones_like(images[:, 0], dtype=torch.bool)
-    targets = []
-    for mask, sample in zip(is_padding, samples_of(batch), strict=True):
-        mask[: sample.size[0], : sample.size[1]] = False
-        target = {
-            "boxes": centres_and_sides(sample.boxes, sample.size),
-            "labels": sample.labels,
-            "image_id": sample.labels.new_tensor([sample.id]) if type(sample.id) is int else sample.id,
-            "area": (sample.boxes[:, 2:] - sample.boxes[:, :2]).prod(1),
-            "iscrowd": torch.zeros_like(sample.labels) if sample.crowds is None else sample.crowds.long(),
-            "orig_size": sample.labels.new_tensor(sample.original_size),
-            "size": sample.labels.new_tensor(sample.size),
-        }
-        targets.append(target if sample.masks is None else {**target, "masks": sample.masks})
-    return images, is_padding, targets
+def relative_boxes(boxes: Tensor, sides: Tensor) -> Tensor:
+    """Returns centres, widths and heights as shares of `sides`, which has width and height twice over."""
+    return centres_and_sides(boxes) / sides
+
+
+def box_areas(boxes: Tensor) -> Tensor:
+    return (boxes[:, 2:] - boxes[:, :2]).prod(1)
+
+
+def _padding_mask(images: Tensor, sizes: NDArray[np.int64]) -> Tensor:
+    height, width = images.shape[2:]
+    below = (np.arange(height) >= sizes[:, :1])[:, :, None]
+    to_the_right = (np.arange(width) >= sizes[:, 1:])[:, None, :]
+    if is_on_cpu(images):
+        return as_tensor(below | to_the_right)
+    return beside(images, below) | beside(images, to_the_right)
+
+
+def converted(batch: Fields) -> tuple[Tensor, Tensor, list[dict[str, Any]]]:
+    counts, images = instance_counts(batch), as_tensor(batch.images)
+    sizes = np.array(batch.sizes.tolist(), np.int64)
+    boxes, labels = joined(batch.boxes), joined(batch.labels)
+
+    def for_each_image(rows: object) -> tuple[Tensor, ...]:
+        return beside(labels, np.array(rows, np.int64)).to(labels.dtype).unbind()
+
+    sides = beside(boxes, sizes[:, [1, 0, 1, 0]].astype(np.float32).repeat(counts, 0))
+    crowds = labels.new_zeros(len(labels)) if batch.crowds is None else joined(batch.crowds).long()
+    numbers = for_each_image([[each if type(each) is int else 0] for each in batch.image_ids])
+    columns = {
+        "boxes": by_rows(lambda rows, own: relative_boxes(rows, own.to(rows.dtype)), boxes, sides).split(
+            counts
+        ),
+        "labels": labels.split(counts),
+        "image_id": [
+            number if type(given) is int else given
+            for number, given in zip(numbers, batch.image_ids, strict=True)
+        ],
+        "area": by_rows(box_areas, boxes).split(counts),
+        "iscrowd": crowds.split(counts),
+        "orig_size": for_each_image(original_sizes(batch)),
+        "size": for_each_image(sizes),
+    }
+    if batch.masks is not None:
+        columns["masks"] = unpacked_masks(batch)
+    targets = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return images, _padding_mask(images, sizes), targets

@@ -1,13 +1,29 @@
 """torchvision's own steps, and the arguments of its detectors."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from onecopy import _core
 from onecopy._errors import InputError
 from onecopy.vision._frameworks.common import PermuteChannels
-from onecopy.vision._frameworks.samples import Fields, samples_of
+from onecopy.vision._frameworks.samples import (
+    Fields,
+    instance_fields,
+    unpadded_images,
+)
+from onecopy.vision._frameworks.tensors import (
+    as_tensor,
+    imported,
+    is_on_cpu,
+)
 from onecopy.vision._transforms import Build, ColorJitter, RandomApply, RandomChoice, Step, Transform
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -29,21 +45,28 @@ def photometric_distortion() -> list[Step]:
     ]
 
 
-def converted(batch: Fields) -> tuple[list[Any], list[dict[str, Any]]]:
-    images, targets = [], []
-    for sample in samples_of(batch):
-        if sample.image.is_floating_point() and batch["label_maps"] is not None:
+def _from_0_to_1(image: Tensor) -> Tensor:
+    torch = imported("torch")
+    if is_on_cpu(image) and torch.get_default_dtype() == torch.float32:
+        return as_tensor(np.divide(image.numpy(), 255, dtype=np.float32))
+    return image / 255
+
+
+def converted(batch: Fields) -> tuple[list[Tensor], list[dict[str, Any]]]:
+    instances, images = instance_fields(batch), unpadded_images(batch)
+    if as_tensor(batch.images).is_floating_point():
+        if batch.label_maps is not None:
             raise InputError(
                 "this form is for detectors. For segmentation, use batch.images and batch.label_maps.long()."
             )
-        if sample.image.is_floating_point():
-            raise InputError("torchvision's detectors normalise for themselves. Leave out Normalize.")
-        target = {"boxes": sample.boxes, "labels": sample.labels, "image_id": sample.id}
-        for name, value in (("masks", sample.masks), ("iscrowd", sample.crowds)):
-            if value is not None:
-                target[name] = value.view(sample.image.dtype)
-        if sample.keypoints is not None:
-            target["keypoints"] = sample.keypoints
-        images.append(sample.image / 255)
+        raise InputError("torchvision's detectors normalise for themselves. Leave out Normalize.")
+    targets, uint8 = [], imported("torch").uint8
+    for own, image_id in zip(instances, batch.image_ids, strict=True):
+        target = {"boxes": own["boxes"], "labels": own["labels"], "image_id": image_id}
+        for name, field in (("masks", "masks"), ("iscrowd", "crowds")):
+            if field in own:
+                target[name] = own[field].view(uint8)
+        if "keypoints" in own:
+            target["keypoints"] = own["keypoints"]
         targets.append(target)
-    return images, targets
+    return list(map(_from_0_to_1, images)), targets
