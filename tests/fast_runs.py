@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import torch
 
-from onecopy._fast import trial
+from onecopy._fast import self_check
+from onecopy._fast.comparison import difference
 from onecopy._fast.iterator import NativeIterator
-from onecopy._fast.likeness import difference
 from onecopy._integrations.libraries import fast_loaders
 from onecopy._run import notices
 from sampled import assert_sampled_alike
@@ -29,7 +29,7 @@ def fast(**environment):
         patch.dict(os.environ, {"ONECOPY_FAST": "1", **environment}),
         patch.object(notices, "say_once", lambda subject, message: said.append(message)),
         patch.object(notices, "_said", set()),
-        patch.object(trial, "_passed", set()),
+        patch.object(self_check, "_passed", set()),
     ):
         fast_loaders.hook_torch(torch)
         yield said

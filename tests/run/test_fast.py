@@ -18,7 +18,7 @@ from torchvision.transforms import v2
 import onecopy
 from children import run_hooked, run_onecopy, run_python
 from fast_runs import check_distribution, check_evaluation, fast, obstacle, summary, taken_over
-from onecopy._fast.likeness import difference
+from onecopy._fast.comparison import difference
 from onecopy._integrations.torchvision import table as classification
 from sample_photos import photo, settle
 

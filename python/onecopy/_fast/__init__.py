@@ -9,8 +9,10 @@ from onecopy._fast.registry import Registry, Wrapper
 from onecopy._fast.takeover import iterator_for
 from onecopy._fast.tested_code import is_tested_function, require_tested, require_tested_function
 from onecopy._fast.translation import (
+    BatchMaker,
     Conventions,
     Frame,
+    Indices,
     NotNative,
     Order,
     Table,
@@ -20,8 +22,10 @@ from onecopy._fast.translation import (
 )
 
 __all__ = [
+    "BatchMaker",
     "Conventions",
     "Frame",
+    "Indices",
     "NotNative",
     "Obstacle",
     "Order",

@@ -1,33 +1,61 @@
-"""What `iter(loader)` gives under --fast. torch's base class keeps the sampler and draws the seed."""
+"""Takes the place of a loader's workers: native threads in the trainer make whole batches."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.utils.data import _utils
+from torch.utils.data import DataLoader
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from onecopy._fast.job import Job
-from onecopy._fast.stream import Stream
+from onecopy._fast.batches import NativeBatches
+from onecopy._fast.drivers import idle_driver_of
+from onecopy._fast.native_loader import NativeLoader
 from onecopy._run import waits
+from onecopy.vision._engine import Pinning
+
+
+def index_batches(loader: DataLoader[Any]) -> Iterator[list[Any]]:
+    """Yields the batches of a stream that hides a sampler, as detectron2's does."""
+    indices = iter(loader.dataset.sampler)  # type: ignore[attr-defined]
+    while batch := list(itertools.islice(indices, loader.batch_size)):
+        if len(batch) == loader.batch_size or not loader.drop_last:
+            yield batch
 
 
 class NativeIterator(_BaseDataLoaderIter):
-    def __init__(self, loader: Any, job: Job) -> None:
+    """It reads the sampler when torch would. torch's base class keeps that, and draws the seed."""
+
+    _batches: NativeBatches | None = None
+
+    def __init__(self, loader: DataLoader[Any], native: NativeLoader) -> None:
         super().__init__(loader)
-        self._job, self._stream = job, Stream(job, int(self._base_seed))
-        self._start()
+        self._is_stream = native.dataset is not loader.dataset
+        self._prefetch_factor = loader.prefetch_factor or 1
+        self._idle_driver = idle_driver_of(loader)
+        self._driver = self._idle_driver.borrow()
+        pinning = Pinning.for_current_device() if self._pin_memory else None
+        self._batches = NativeBatches(native, self._driver, int(self._base_seed), pinning)
+        self._seconds = self._batches.stats.seconds
+        self._reset(loader, first_iter=True)
 
-    def _start(self) -> None:
-        job = self._job
-        self._stream.start(
-            self._sampler_iter if job.stream is None else job.batches_of_stream(self._drop_last)
-        )
-        if self._num_workers:  # as torch does, so that a sampler draws its seed at the same moment
-            self._stream.submit()
-
-    def _reset(self, loader: Any, first_iter: bool = False) -> None:
+    def _reset(self, loader: DataLoader[Any], first_iter: bool = False) -> None:
         super()._reset(loader, first_iter)
-        self._start()
+        if self._batches is None:
+            return
+        if not first_iter:
+            self._batches.start_epoch()
+        self._stream = index_batches(loader) if self._is_stream else None
+        self._read_ahead(self._batches)
+
+    def _read_ahead(self, batches: NativeBatches) -> None:
+        try:
+            while len(batches) < self._prefetch_factor * self._num_workers or batches.lacks_partners:
+                if (indices := next(self._stream or self._sampler_iter, None)) is None:
+                    break
+                batches.add(indices)
+        finally:
+            batches.submit()
 
     def __next__(self) -> Any:
         if torch._C._autograd._profiler_enabled():  # its span alone costs a fifth of this thread's work
@@ -37,14 +65,26 @@ class NativeIterator(_BaseDataLoaderIter):
         return batch
 
     def _stage_seconds(self) -> dict[str, float]:
-        return self._stream.seconds
+        return self._seconds
 
     @waits.counted
     def _next_data(self) -> Any:
-        batch = self._stream.take()
-        # Into a copy: the program may send it to the GPU without waiting, while ours is reused.
-        return _utils.pin_memory.pin_memory(batch, self._pin_memory_device) if self._pin_memory else batch
+        if not (batches := self._batches):
+            if not self._persistent_workers:
+                self._shutdown_workers()
+            raise StopIteration
+        if (request := batches.take(self._timeout or None)) is None:
+            raise RuntimeError(f"DataLoader timed out after {self._timeout} seconds")
+        try:
+            return batches.batch(request)
+        finally:
+            self._read_ahead(batches)
 
     def _shutdown_workers(self) -> None:
-        """Trainers call this to free a loader."""
-        self._stream.start(iter(()))
+        """Gives up the threads. Trainers call this to free a loader."""
+        if self._batches is not None:
+            self._batches = None
+            self._idle_driver.give_back(self._driver)
+            del self._driver
+
+    __del__ = _shutdown_workers

@@ -4,11 +4,13 @@ import hashlib
 import os
 import pickle
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import astuple
+from dataclasses import astuple, dataclass
 from types import SimpleNamespace
 
+import numpy as np
+
 from onecopy import _core
-from onecopy._fast.translation import Translation
+from onecopy._fast.translation import Indices, Translation
 from onecopy._formats import Contents, records
 from onecopy._run import settings
 from onecopy._store.edits import stored_rows
@@ -19,11 +21,30 @@ StoreIdentity = Callable[[object], object]
 
 _VERSION = 1  # raise it when a translation's records change
 _KEPT = 8
-_opened: dict[Hashable, tuple[Datasets, Origins]] = {}
+_USUAL_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
+_PROBED_NAMES = 256
+
+
+@dataclass
+class _Opened:
+    datasets: Datasets
+    origins: Origins
+    has_unusual_files: bool
+    fingerprints: Indices | None = None  # the hash of each record's, once someone has needed them
+
+
+_opened: dict[Hashable, _Opened] = {}
+
+
+def _has_unusual_files(source: Source) -> bool:
+    """Tells by a few names whether the framework's own code will often have to read a file."""
+    rows = range(0, len(source), max(1, len(source) // _PROBED_NAMES))
+    images = filter(None, map(source._native.image, rows))
+    return any(not os.fsdecode(image["file_name"]).lower().endswith(_USUAL_ENDINGS) for image in images)
 
 
 def _digest(holder: object) -> str:
-    """It is asked for in each epoch, since a program may edit its records in between."""
+    """Returns a digest of the records. Each epoch asks, since a program may edit its records in between."""
     if (rows := stored_rows(holder)) and not rows.derive and rows.is_pristine():
         holder = rows.store.identity, rows.table.number
     digest = hashlib.sha256()
@@ -46,11 +67,12 @@ class NativeDataset:
         self.is_exact = not translation.is_random and not reduces
         place = self.key, os.getcwd(), self.caches, reduces
         _opened[place] = _opened.pop(place) if place in _opened else self._open(reduces)
-        self.datasets, self.origins = _opened[place]
+        self._opened, self._holder = _opened[place], holder
+        self.has_unusual_files = self._opened.has_unusual_files
         if len(_opened) > _KEPT:
             del _opened[next(iter(_opened))]
 
-    def _open(self, reduces: bool) -> tuple[Datasets, Origins]:
+    def _open(self, reduces: bool) -> _Opened:
         name = type(self.translation.dataset).__name__
         contents = Contents(
             format_name="Records",
@@ -64,7 +86,30 @@ class NativeDataset:
             applies_exif=self.translation.conventions.applies_exif,
         )
         datasets = Datasets(Source(contents))
-        return datasets, Origins(datasets.parts, self.caches, False, reduces, takes_only_usual=True)
+        origins = Origins(datasets.parts, self.caches, False, reduces, takes_only_usual=True)
+        return _Opened(datasets, origins, _has_unusual_files(datasets.parts[0]))
+
+    def remember_records(self) -> None:
+        """Notes the records as they are now, which is as they were stored, for `is_edited`."""
+        if self._opened.fingerprints is None:
+            rows = range(len(self._opened.datasets.parts[0]))
+            fingerprints = map(hash, map(self.translation.record_fingerprint, rows))
+            self._opened.fingerprints = np.fromiter(fingerprints, np.int64, len(rows))
+
+    def is_edited(self, index: int) -> bool:
+        known = self._opened.fingerprints
+        assert known is not None
+        return index >= len(known) or hash(self.translation.record_fingerprint(index)) != known.item(index)
+
+    def adopt(self, translation: Translation) -> bool:
+        """Takes a newer translation of the dataset, if that has the same steps and holder of records."""
+        holder = translation.holder()
+        # One that is made anew each time cannot be told apart, and `is_edited` must do.
+        has_same_holder = holder is self._holder or isinstance(holder, Iterator | tuple)
+        if not has_same_holder or translation.identity != self.translation.identity:
+            return False
+        self.translation = translation
+        return True
 
     def recipe(self, variant: Hashable, seed: int) -> Recipe:
         rules = self.translation.conventions
@@ -77,15 +122,16 @@ class NativeDataset:
             mask_ratio=rules.mask_ratio,
         )
         return Settings(
-            datasets=self.datasets,
+            datasets=self._opened.datasets,
             wanted=Wanted(0, [wanted], wanted),
             is_opencv=rules.is_opencv,
             bgr=rules.bgr,
             channels_last=False,
             seed=seed,
             skips_bad_records=False,
-            origins=self.origins,
+            origins=self._opened.origins,
             packs_masks=False,
             normalizes_on_device=False,
             is_ragged=rules.is_ragged,
+            extras=self.translation.extras,
         ).recipe(self.translation.steps(variant))

@@ -1,5 +1,6 @@
 """What `--fast` is told about the frameworks' classes. It knows only torch's by itself."""
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -25,9 +26,14 @@ class Registry:
         streams: The iterable datasets that give `dataset[index]` for each index of their `sampler`. Each
             function raises Obstacle if the one that it is given does anything else.
         identity_in_store: Gives something that stands for records that lie in a store, and otherwise None.
+        home: Where a spawned worker finds it, as "module:name".
     """
 
     translations: Mapping[str, Callable[[Any], Translation]]
     wrappers: Mapping[str, Wrapper]
     streams: Mapping[str, Callable[[Any], None]]
     identity_in_store: Callable[[object], object]
+    home: str
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return pkgutil.resolve_name, (self.home,)

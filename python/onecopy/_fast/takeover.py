@@ -1,52 +1,100 @@
-"""Decides whether a loader is taken over, and says so."""
+"""Decides whether a loader is taken over and in which way, and says so."""
 
-from collections.abc import Sized
+import collections
+from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from onecopy._cache import key_of
-from onecopy._errors import Error
-from onecopy._fast.iterator import NativeIterator
-from onecopy._fast.job import Job, samples_of
-from onecopy._fast.obstacles import Obstacle
+from onecopy._fast.drivers import idle_driver_of
+from onecopy._fast.fetchers import TrainerFetcher, WorkerStart
+from onecopy._fast.iterator import NativeIterator, index_batches
+from onecopy._fast.native_loader import NativeLoader
+from onecopy._fast.obstacles import Obstacle, full_name
 from onecopy._fast.registry import Registry
-from onecopy._fast.trial import require_alike
+from onecopy._fast.self_check import checked_loader
 from onecopy._run import notices
 from onecopy.vision._engine import default_threads
 
+StartIterator = Callable[[DataLoader[Any]], Iterator[Any]]
 
-def _job_of(loader: Any, registry: Registry) -> Job:
+# A program that makes its dataset anew in each epoch gets no more lines than this.
+_MAX_NAMESAKES = 4
+_namesakes: collections.defaultdict[str, list[int]] = collections.defaultdict(list)
+
+
+def _name_of(dataset: object) -> tuple[str, str]:
+    """Returns what to call the dataset, and what tells it from another of the same class and size."""
+    is_sized = isinstance(dataset, Sized) and not isinstance(dataset, IterableDataset)
+    name = notices.dataset_name(dataset) + (f" ({len(dataset):,} samples)" if is_sized else "")  # type: ignore[arg-type]
+    seen = _namesakes[name]
+    if id(dataset) not in seen and len(seen) < _MAX_NAMESAKES:
+        seen.append(id(dataset))
+    return name, f"{name} {seen.index(id(dataset)) if id(dataset) in seen else 0}"
+
+
+def _native_loader(loader: DataLoader[Any], dataset: object, registry: Registry) -> NativeLoader:
+    is_stream = dataset is not loader.dataset
+    if loader.batch_sampler is None:
+        raise Obstacle("it makes no batches (batch_size=None)")
+    if is_stream:
+        registry.streams[full_name(type(loader.dataset))](loader.dataset)
+    has_workers = loader.num_workers > 0
+    native = checked_loader(
+        dataset, loader.collate_fn, registry, has_workers=has_workers, timeout=loader.timeout or None
+    )
+    if is_stream and has_workers and not native.batch_makers:
+        raise Obstacle("it is a stream, and its collate_fn or some of its files need Python workers")
+    return native
+
+
+def _start_without_workers(
+    loader: DataLoader[Any], native: NativeLoader, stock: StartIterator
+) -> Iterator[Any]:
+    iterator = stock(loader)
+    stream = None if native.dataset is loader.dataset else index_batches(loader)
+    fetcher = TrainerFetcher(native, idle_driver_of(loader), stream)
+    vars(iterator).update(_dataset_fetcher=fetcher, _stage_seconds=fetcher.stage_seconds)
+    return iterator
+
+
+def _start_workers(loader: DataLoader[Any], native: NativeLoader, stock: StartIterator) -> Iterator[Any]:
+    init = loader.worker_init_fn
+    loader.worker_init_fn = WorkerStart(init, native)
     try:
-        job = Job.of(loader, registry)
-        require_alike(job)
-    except Obstacle:
-        raise
-    except Exception as error:  # the program's own loader may well work
-        detail = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-        raise Obstacle(f"translating it failed ({detail.rstrip('.')})") from None
-    return job
+        return stock(loader)
+    finally:
+        loader.worker_init_fn = init
 
 
-def iterator_for(loader: Any, registry: Registry) -> NativeIterator | None:
-    """None leaves the loader to torch."""
+def iterator_for(loader: DataLoader[Any], registry: Registry, stock: StartIterator) -> Iterator[Any] | None:
+    """Returns None to leave the loader to torch. `stock` starts torch's own iterator."""
     if get_worker_info() is not None:
         return None
-    dataset = samples_of(loader, registry)
-    # Its length is what tells the loader for training from the one for validation.
-    is_sized = isinstance(dataset, Sized) and not isinstance(dataset, IterableDataset)
-    name = notices.dataset_name(dataset) + (f" ({len(dataset):,} samples)" if is_sized else "")
+    # detectron2 hides the dataset that takes indices, with its sampler, in one that is a stream.
+    dataset: Any = loader.dataset
+    if full_name(type(dataset)) in registry.streams:
+        dataset = dataset.dataset
+    name, subject = _name_of(dataset)
     try:
-        job = _job_of(loader, registry)
+        native = _native_loader(loader, dataset, registry)
     except Obstacle as obstacle:
-        notices.left_slow(name, str(obstacle))
+        notices.left_slow(name, str(obstacle), subject=subject)
         return None
-    cache = ", with the machine's pixel cache" if any(part.caches for part in job.parts) else ""
+    is_in_workers = loader.num_workers > 0 and not native.batch_makers
+    place = ", in its workers" if is_in_workers else ""
+    cache = ", with the machine's pixel cache" if any(part.caches for part in native.parts) else ""
     notices.replaced(
         f"the transforms of {name}",
-        f"the loader of {name} runs on native threads ({default_threads()} for each rank){cache}.",
-        subject=key_of(*(part.key for part in job.parts)),
+        f"the loader of {name} runs on native threads ({default_threads()} for each rank){place}{cache}.",
+        subject=f"fast {subject}",
     )
-    if any(part.translation.is_random for part in job.parts):
+    if native.is_random:
         notices.drew_other_numbers()
-    return NativeIterator(loader, job)
+    if is_in_workers:
+        return _start_workers(loader, native, stock)
+    return (
+        NativeIterator(loader, native)
+        if loader.num_workers
+        else _start_without_workers(loader, native, stock)
+    )

@@ -1,21 +1,30 @@
-"""What each framework's module makes of a dataset: records, steps, and the way back to its own samples."""
+"""What a framework's table makes of a dataset: records, steps, and the way back to its own samples."""
 
 import abc
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
 from onecopy._fast.obstacles import Obstacle, full_name
 from onecopy._fast.tested_code import passed_on_to, require_tested
-from onecopy.vision._engine import Pixels, RenderedBatch
-from onecopy.vision._transforms import Step
+from onecopy.vision._engine import Extras, Pixels, RenderedBatch
+from onecopy.vision._transforms import Step, identity_of
+
+Indices = NDArray[np.int64]
+# It takes the samples' indices, their images and whether to pin. It gives what collate_fn, and then torch's
+# `pin_memory`, would give. It may raise NotNative.
+BatchMaker = Callable[[Indices, RenderedBatch, bool], object]
 
 Context = TypeVar("Context")
 Translator = Callable[[Any, Context], list[Step]]
 
 
 class Table(Generic[Context]):
-    """A library's transforms, by the exact names of their classes."""
+    """It holds a library's transforms, by the exact names of their classes."""
 
     def __init__(self) -> None:
         self._entries: dict[str, Translator[Context]] = {}
@@ -57,7 +66,7 @@ class Conventions:
 
 
 def mirror_of(sources: Iterable[int]) -> tuple[int, ...]:
-    """The frameworks list where each keypoint comes from."""
+    """Returns where each keypoint goes. The frameworks list where each comes from."""
     listed = list(map(int, sources))
     if sorted(listed) != list(range(len(listed))):
         raise Obstacle(f"its keypoints are flipped by {listed}, which is no order of them")
@@ -68,7 +77,7 @@ _OF_INSTANCES = frozenset({"boxes", "labels", "crowds", "keypoints", "oriented_b
 
 
 class Frame:
-    """One image of a rendered batch, as NumPy arrays."""
+    """This is one image of a rendered batch, as NumPy arrays."""
 
     __slots__ = ("_at", "_batch", "size")
 
@@ -99,9 +108,9 @@ class Frame:
 
 
 def assembled(kind: Any, **attributes: Any) -> Any:
-    """Without its constructor, whose checks and copies would be most of the trainer's share of the work.
+    """Makes an object without its constructor, whose checks and copies would be most of the trainer's work.
 
-    The trial compares the attributes with those of one that the framework made.
+    The self-check compares the attributes with those of one that the framework made.
     """
     made = object.__new__(kind)
     vars(made).update(attributes)
@@ -109,7 +118,7 @@ def assembled(kind: Any, **attributes: Any) -> Any:
 
 
 class Order(NamedTuple):
-    """What the threads are to make for one sample."""
+    """This says what the threads are to make for one sample."""
 
     rows: list[int]
     variant: Hashable = None  # chooses the steps
@@ -121,40 +130,74 @@ class NotNative(Exception):
 
 
 class Translation(abc.ABC):
+    """A table makes one of these of a dataset. That must not take longer for a larger dataset.
+
+    Attributes:
+        is_random: If it is not, its samples must equal the framework's.
+        wants_pixel_cache: Whether it uses the pixel cache, unless the run says otherwise.
+        pixel_step: What one level of uint8 has become in its samples.
+        extras: The other forms of the labels that it needs from the threads.
+        join_batches: If batches of several datasets can be put together at no cost, the function that does.
+    """
+
     conventions: Conventions
-    is_random = False  # if not, its samples must equal the framework's
-    wants_pixel_cache = False  # unless the run says otherwise
-    pixel_step = 1.0  # what one level of uint8 has become in its samples
+    is_random = False
+    wants_pixel_cache = False
+    pixel_step = 1.0
+    extras = Extras()
+    join_batches: Callable[[list[Any]], object] | None = None
 
     def __init__(self, dataset: Any) -> None:
         self.dataset = dataset
 
+    @property
+    def identity(self) -> Hashable:
+        """Two translations have the same one if they make the same of the same records."""
+        return type(self).__name__, self.conventions, identity_of(self.steps(None))
+
     @abc.abstractmethod
     def holder(self) -> object:
-        """What holds the records, or an iterator of such. While its pickle stays the same, so do they."""
+        """Returns what holds the records, or an iterator of such. While its pickle stays, so do they."""
 
     @abc.abstractmethod
     def records(self) -> Iterable[dict[str, Any]]:
-        """Canonical ones. They depend on `holder()` and `conventions` alone."""
+        """Yields the canonical records. They depend on `holder()` and `conventions` alone."""
 
     @abc.abstractmethod
-    def steps(self, variant: Hashable) -> list[Step]: ...
+    def steps(self, variant: Hashable) -> list[Step]:
+        """Returns the steps for the samples whose order has that variant."""
 
     @abc.abstractmethod
-    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool) -> Any:
-        """What `dataset[index]` would give. Without `has_images`, a placeholder stands for each image."""
+    def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
+        """Returns what `dataset[index]` would give. It may raise NotNative."""
+
+    def record_fingerprint(self, index: int) -> Hashable:
+        """Returns something that stays equal until the program edits what that record was made from."""
+        return None
+
+    @property
+    def has_orders(self) -> bool:
+        """Without them, each sample is the image of its own index, and all have the same steps."""
+        return type(self).order is not Translation.order
 
     def order(self, index: int) -> Order:
         return Order([index])
 
+    def draw_seed(self) -> int:
+        """Draws 32 bits from the global generator that the framework's own steps draw from."""
+        return int(torch.randint(2**32, ()))
+
+    def snapshot(self) -> "Translation":
+        """Returns a copy that no later edit reaches. Its `dataset[index]` gives the framework's own sample.
+
+        Only a table that has a batch maker needs one.
+        """
+        return self
+
+    def batch_maker(self, collate_fn: Any) -> BatchMaker | None:
+        """Returns None if that function, or the making of a sample, belongs in a worker process."""
+        return None
+
     def comparable(self, batch: Any) -> Any:
-        """A batch or a list of samples, without what may differ and mean the same."""
+        """Returns a batch or a list of samples without what may differ and mean the same."""
         return batch
-
-    def stacks(self, collate_fn: Any, batch_size: int) -> bool:
-        """Whether that function is known to stack the images, so that `with_images` can spare the copy."""
-        return False
-
-    def with_images(self, batch: Any, images: Any) -> Any:
-        """Puts a tensor of all the images into a batch that was collated without them."""
-        raise NotImplementedError

@@ -46,4 +46,5 @@ REGISTRY = Registry(
     },
     streams={"detectron2.data.common.ToIterableDataset": detectron2_stream.check},
     identity_in_store=_identity_in_store,
+    home=f"{__name__}:REGISTRY",
 )

@@ -81,9 +81,9 @@ def left_alone(what: str, why: str, *, at_once: bool = True) -> None:
         _said.add(subject)
 
 
-def left_slow(dataset: str, why: str) -> None:
-    """`why` follows "because"."""
-    if (subject := f"slow {dataset} {why}") not in _said:
+def left_slow(dataset: str, why: str, *, subject: str) -> None:
+    """Says once for each `subject` that --fast leaves a loader alone. `why` follows "because"."""
+    if (subject := f"slow {subject}") not in _said:
         event_log.record(summary.LEFT_ALONE, f"the transforms of {dataset}", why)
         say_once(subject, f"the loader of {dataset} runs without --fast, because {why}.")
         _said.add(subject)

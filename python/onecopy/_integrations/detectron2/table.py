@@ -165,7 +165,7 @@ class Detectron2(Translation):
             return instances[instances.gt_boxes.nonempty(1e-5)]
         return instances
 
-    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool) -> Any:
+    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool = True) -> Any:
         [frame], record = frames, dict(self._records[index])
         annotations = record.pop("annotations", None)
         sample = {

@@ -18,7 +18,7 @@ def hook_torch(torch: Any) -> None:
         from onecopy._integrations.tables import REGISTRY
         from onecopy._integrations.ultralytics import ram_cache
 
-        if is_fast() and (iterator := _fast.iterator_for(loader, REGISTRY)) is not None:
+        if is_fast() and (iterator := _fast.iterator_for(loader, REGISTRY, stock)) is not None:
             ram_cache.leave_to_pixel_cache(loader.dataset)
             return iterator
         ram_cache.fill(loader.dataset)

@@ -136,7 +136,7 @@ class MmDet(Translation):
             results |= {"flip": is_flipped, "flip_direction": direction if is_flipped else None}
         return results
 
-    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool) -> Any:
+    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool = True) -> Any:
         [frame] = frames
         results = self._results(index, frame)
         if not self._has_labels:

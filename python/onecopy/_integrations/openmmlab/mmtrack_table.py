@@ -175,7 +175,7 @@ class MmTrack(Translation):
             results[name] = self._flip.bbox_flip(results[name], results["img_shape"], "horizontal")
         return results
 
-    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool) -> Any:
+    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool = True) -> Any:
         packed: Any = [
             self._results(*each, bool(order.variant)) for each in zip(order.note, frames, strict=True)
         ]

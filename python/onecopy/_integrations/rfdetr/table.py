@@ -126,7 +126,7 @@ class RfDetr(Translation):
     def steps(self, variant: Hashable) -> list[Step]:
         return self._steps
 
-    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool) -> Any:
+    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool = True) -> Any:
         [frame], image_id, labels = frames, self.dataset.ids[index], self.dataset.prepare.cat2label
         listed = self.dataset._load_target(image_id)
         kept = [listed[at] for at in frame["labels"].tolist()]

@@ -52,7 +52,7 @@ class _Folder(Translation):
         target, transform = self._samples[index][1], self.dataset.target_transform
         return target if transform is None else transform(target)
 
-    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool) -> Any:
+    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool = True) -> Any:
         image = frames[0].image if has_images else _PLACEHOLDER
         if has_images and self._so_far.form != "uint8 array":
             image = torch.from_numpy(image)

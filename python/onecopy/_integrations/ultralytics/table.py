@@ -159,7 +159,7 @@ class Ultralytics(Translation):
             tensors["bboxes"] = rotated_boxes(torch.from_numpy(frame["oriented_boxes"]), frame.size)
         return tensors
 
-    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool) -> Any:
+    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool = True) -> Any:
         [frame] = frames
         image = torch.from_numpy(frame.image) if has_images else _PLACEHOLDER
         return {**self._metadata(index, frame), "img": image, **self._labels(frame)}

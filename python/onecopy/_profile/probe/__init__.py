@@ -28,6 +28,7 @@ _FETCHERS = [
     ("torch.utils.data._utils.fetch", "_IterableDatasetFetcher", "fetch"),
     ("onecopy._loader.worker.dataloader.fetching", "MapFetcher", "fetch"),
     ("onecopy._loader.worker.dataloader.fetching", "StreamFetcher", "fetch"),
+    ("onecopy._fast.fetchers", "WorkerFetcher", "fetch"),
 ]
 
 

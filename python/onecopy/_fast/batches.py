@@ -1,0 +1,233 @@
+"""Sends a sampler's batches to the driver, and makes the framework's own of what comes back."""
+
+import collections
+import contextlib
+import itertools
+import operator
+import time
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from torch.utils.data._utils.pin_memory import pin_memory
+
+from onecopy._fast.native_loader import NativeLoader
+from onecopy._fast.translation import Frame, Indices, NotNative, Order
+from onecopy._loader import rng
+from onecopy._run import notices
+from onecopy.vision._engine import (
+    WINDOW_LENGTH,
+    Driver,
+    Keys,
+    Pinning,
+    Positions,
+    Recipe,
+    RenderedBatch,
+    Stats,
+)
+
+
+@dataclass(slots=True)
+class _Run:
+    """These samples of a batch follow each other and share a recipe. The threads make them together."""
+
+    part: int
+    indices: Indices  # within that part
+    orders: list[Order] | None  # None if each sample is the image of its own index
+    recipe: Recipe
+    first: int  # position
+    end: int
+    rendered: RenderedBatch | None = None
+
+
+@dataclass(slots=True)
+class Request:
+    """The sampler has asked for this batch."""
+
+    indices: list[Any]
+    seed: int | None
+    runs: list[_Run] = field(default_factory=list)  # none, if the threads cannot take its indices
+
+
+def index_array(indices: list[Any]) -> Indices:
+    """Raises TypeError for indices that are no integers."""
+    return np.fromiter(map(operator.index, indices), np.int64, len(indices))
+
+
+class NativeBatches:
+    """A queue of batches: `add`, `submit` and `take` each one, in order. It serves one epoch at a time."""
+
+    def __init__(
+        self, loader: NativeLoader, driver: Driver, seed: int, pinning: Pinning | None = None
+    ) -> None:
+        self.loader, self._driver, self._seed, self._pinning = loader, driver, seed, pinning
+        self.stats = Stats(loader.name, warns=False)
+        self._recipes: dict[tuple[int, Hashable], Recipe] = {}
+        self._epoch = -1
+        self.start_epoch()
+
+    def start_epoch(self) -> None:
+        """Drops what is left of the last epoch."""
+        self._driver.cancel()
+        self._epoch += 1
+        self._keys: Keys = np.zeros(0, np.uint64)
+        self._keys_start = 0  # the position of the first of them
+        self._waiting: collections.deque[Request] = collections.deque()
+        self._submitted: collections.deque[Request] = collections.deque()
+
+    def __len__(self) -> int:
+        return len(self._waiting) + len(self._submitted)
+
+    @property
+    def lacks_partners(self) -> bool:
+        """An epoch's first samples take their partners from those that follow them."""
+        is_early = self._keys_start + len(self._keys) < WINDOW_LENGTH
+        return is_early and any(run.recipe.mixes for request in self._waiting for run in request.runs)
+
+    def _add_run(self, request: Request, part: int, indices: Indices, orders: list[Order] | None) -> None:
+        variant = orders[0].variant if orders else None
+        if (recipe := self._recipes.get((part, variant))) is None:
+            recipe = self._recipes[part, variant] = self.loader.parts[part].recipe(variant, self._seed)
+        rows = np.array([row for order in orders for row in order.rows]) if orders else indices
+        first = self._keys_start + len(self._keys)
+        # Each place has its own random numbers. Ranks differ by their seeds and their samples, as in torch.
+        place = (
+            first if request.seed is None else request.seed + sum(run.end - run.first for run in request.runs)
+        )
+        places = np.arange(place, place + len(rows), dtype=np.uint64)
+        self._keys = np.concatenate([self._keys, places << np.uint64(32) | rows.astype(np.uint64)])
+        request.runs.append(_Run(part, indices, orders, recipe, first, first + len(rows)))
+
+    def _add_part(self, request: Request, part: int, indices: Indices) -> None:
+        translation = self.loader.parts[part].translation
+        if not translation.has_orders:
+            self._add_run(request, part, indices, None)
+            return
+        start = 0
+        for _, group in itertools.groupby(
+            map(translation.order, indices.tolist()), lambda order: order.variant
+        ):
+            orders = list(group)
+            self._add_run(request, part, indices[start : start + len(orders)], orders)
+            start += len(orders)
+
+    def add(self, indices: Iterable[Any], seed: int | None = None) -> None:
+        """Queues a batch. Its random numbers come from `seed`, or else from its place in the epoch."""
+        request = Request(list(indices), seed)
+        try:
+            parts, own = self.loader.locate(index_array(request.indices))
+        except (
+            TypeError,
+            ValueError,
+            IndexError,
+            OverflowError,
+        ):  # the dataset may know what to make of them
+            self._waiting.append(request)
+            return
+        if parts is None:
+            self._add_part(request, 0, own)
+        else:
+            starts = [0, *(np.flatnonzero(np.diff(parts)) + 1).tolist(), len(own)]
+            for start, end in itertools.pairwise(starts):
+                self._add_part(request, int(parts[start]), own[start:end])
+        self._waiting.append(request)
+
+    def submit(self) -> None:
+        """Hands all that has been added to the threads."""
+        while self._waiting:
+            self._submitted.append(request := self._waiting.popleft())
+            for run in request.runs:
+                positions = Positions.around(run.first, run.end, self._keys, self._keys_start)
+                self._driver.submit(
+                    run.recipe, self._epoch, positions, self._pinning, run is not request.runs[0]
+                )
+                self._keys, self._keys_start = (
+                    self._keys[positions.start - self._keys_start :],
+                    positions.start,
+                )
+
+    def take(self, timeout: float | None = None) -> Request | None:
+        """Returns the oldest batch once it is rendered. After a time-out or Ctrl-C it is still the oldest."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        for run in self._submitted[0].runs:
+            if run.rendered is None:
+                run.rendered = self._driver.take(deadline and deadline - time.monotonic())
+                if run.rendered is None:
+                    return None
+                self.stats.count(run.rendered)
+        return self._submitted.popleft()
+
+    def _native_samples(self, run: _Run) -> Iterator[Any]:
+        """Yields each sample, or in its place a NotNative that says why there is none."""
+        rendered, translation = run.rendered, self.loader.parts[run.part].translation
+        assert rendered is not None
+        numbers = {place: number for number, place in enumerate(rendered.samples.tolist())}
+        failures, place = iter(rendered.failures), 0
+        for index, order in zip(run.indices.tolist(), run.orders or itertools.repeat(None), strict=False):
+            order = order or Order([index])
+            places, place = range(place, place + len(order.rows)), place + len(order.rows)
+            problems = [str(next(failures)) for each in places if each not in numbers]
+            # A damaged image may be a partner in any sample of a batch that mixes.
+            suspects = rendered.damage if run.recipe.mixes else [numbers.get(each, -1) for each in places]
+            problems += [rendered.damage[number] for number in suspects if number in rendered.damage]
+            try:
+                if problems:
+                    raise NotNative(problems[0].partition(" This is image id")[0])
+                yield translation.sample(index, order, [Frame(rendered, numbers[each]) for each in places])
+            except NotNative as reason:
+                yield reason
+
+    def native_samples(self, request: Request) -> list[Any]:
+        """Returns the samples of a rendered batch. Raises NotNative if the threads could not make one."""
+        samples = [sample for run in request.runs for sample in self._native_samples(run)]
+        if not samples:
+            raise NotNative(f"their sampler gives {request.indices!r:.60}")
+        for sample in samples:
+            if isinstance(sample, NotNative):
+                raise sample
+        return samples
+
+    def samples(self, request: Request) -> list[Any]:
+        """Returns the samples of a rendered batch. The framework's own code makes those that ours cannot.
+
+        That code may get over what ours does not, and else raises what it always would.
+        """
+        loader = self.loader
+        if not request.runs:
+            notices.left_some(f"batches of {loader.name}", f"their sampler gives {request.indices!r:.60}")
+            return [loader.dataset[index] for index in request.indices]
+        samples: list[Any] = []
+        for run in request.runs:
+            for index, sample in zip(run.indices.tolist(), self._native_samples(run), strict=True):
+                if isinstance(sample, NotNative):
+                    notices.left_some(f"samples of {loader.name}", str(sample))
+                    # Only a snapshot's part is safe from edits, and only it is sure to give finished samples.
+                    if loader.batch_makers:
+                        sample = loader.parts[run.part].translation.dataset[index]
+                    else:
+                        sample = loader.dataset[request.indices[len(samples)]]
+                samples.append(sample)
+        return samples
+
+    def native_batch(self, request: Request) -> object:
+        """Returns what collate_fn, and then pinning, would give. Raises NotNative if it cannot."""
+        loader, pieces = self.loader, []
+        join = loader.parts[0].translation.join_batches
+        if len(request.runs) != 1 and (join is None or not request.runs):
+            raise NotNative("its samples need several recipes")
+        for run in request.runs:
+            assert run.rendered is not None
+            if run.rendered.failures or run.rendered.damage:
+                self.native_samples(request)  # which raises, with the reason
+            pieces.append(loader.batch_makers[run.part](run.indices, run.rendered, self._pinning is not None))
+        return join(pieces) if join and len(pieces) > 1 else pieces[0]
+
+    def batch(self, request: Request) -> object:
+        """Returns what a worker and the pinning thread would give for a rendered batch."""
+        with contextlib.suppress(NotNative):
+            return self.native_batch(request)
+        with rng.preserved():  # a worker's draws are not the trainer's
+            rng.seed_all(rng.derive_seed(self._seed, self._epoch, self.stats.counts["batches"]))
+            batch = self.loader.collate_fn(self.samples(request))
+        return pin_memory(batch) if self._pinning else batch

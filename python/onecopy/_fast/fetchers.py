@@ -1,0 +1,175 @@
+"""Makes a batch's samples on native threads beneath torch's own iterator, where torch would make them.
+
+That is in the trainer if the loader has no workers, and else in each worker. collate_fn then runs as ever.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from torch.utils.data import _DatasetKind, get_worker_info
+
+from onecopy._fast.batches import NativeBatches, index_array
+from onecopy._fast.datasets import translated
+from onecopy._fast.drivers import IdleDriver
+from onecopy._fast.edits import EditWatch
+from onecopy._fast.native_loader import NativeLoader
+from onecopy._fast.obstacles import Obstacle
+from onecopy._fast.registry import Registry
+from onecopy._fast.self_check import checked_loader
+from onecopy._run import notices
+from onecopy.vision._engine import Driver, default_threads
+
+_PROBED_RECORDS = 64
+
+
+def _samples(batches: NativeBatches, indices: list[Any]) -> list[Any]:
+    # From the generator that the framework's steps would use, so that seeds work as in a plain run.
+    loader = batches.loader
+    batches.add(indices, loader.parts[0].translation.draw_seed() if loader.is_random else None)
+    try:
+        batches.submit()
+        request = batches.take()
+    except BaseException:  # as Ctrl-C, after which torch goes on with the next batch
+        batches.start_epoch()
+        raise
+    assert request is not None
+    return batches.samples(request)
+
+
+class TrainerFetcher:
+    """It serves a loader with no workers, where an edit to the dataset counts from the next batch on."""
+
+    def __init__(
+        self, native: NativeLoader, idle_driver: IdleDriver, stream: Iterator[list[Any]] | None
+    ) -> None:
+        self._dataset, self._collate_fn, self._registry = native.dataset, native.collate_fn, native.registry
+        self._idle_driver, self._driver, self._stream = idle_driver, idle_driver.borrow(), stream
+        self._batches: NativeBatches | None = None
+        self._has_stored_edits = False
+        self._seconds: dict[str, float] = {}
+        self._use(native)
+
+    def __del__(self) -> None:
+        self._idle_driver.give_back(self._driver)
+
+    def stage_seconds(self) -> dict[str, float]:
+        return self._seconds
+
+    def _use(self, native: NativeLoader) -> None:
+        for part in native.parts:
+            part.remember_records()
+        self._batches = NativeBatches(native, self._driver, seed=0)
+        self._seconds = self._batches.stats.seconds = self._seconds or self._batches.stats.seconds
+        self._edits = EditWatch(self._dataset)
+
+    def _translate_again(self) -> None:
+        try:
+            self._use(checked_loader(self._dataset, self._collate_fn, self._registry, has_workers=False))
+        except Obstacle as obstacle:
+            notices.left_some(f"batches of {type(self._dataset).__name__}", f"after an edit, {obstacle}")
+            self._batches = None
+
+    def _follow_steps(self, native: NativeLoader) -> None:
+        """Translates the dataset again. Its records are stored again only if they or the steps are others."""
+        try:
+            translations, locate = translated(self._dataset, self._registry)
+            is_same = len(translations) == len(native.parts) and all(
+                part.adopt(translation) for part, translation in zip(native.parts, translations, strict=True)
+            )
+        except Exception:
+            is_same = False
+        if is_same:
+            native.locate, self._edits = locate, EditWatch(self._dataset)
+        else:
+            self._translate_again()
+
+    def _has_edited_record(self, native: NativeLoader, indices: list[Any]) -> bool:
+        try:
+            parts, own = native.locate(index_array(indices))
+        except (TypeError, ValueError, IndexError, OverflowError):  # which go to the dataset anyway
+            return False
+        numbers = [0] * len(own) if parts is None else parts.tolist()
+        return any(
+            native.parts[part].is_edited(index) for part, index in zip(numbers, own.tolist(), strict=True)
+        )
+
+    def _can_make(self, indices: list[Any]) -> bool:
+        if self._batches is not None and self._edits.has_seen_edit():
+            self._follow_steps(self._batches.loader)
+        if self._batches is None or not self._has_edited_record(self._batches.loader, indices):
+            return self._batches is not None
+        if self._has_stored_edits:  # a program that edits at every step must not wait for a store each time
+            notices.left_some(
+                f"batches of {self._batches.loader.name}", "the program keeps editing its records"
+            )
+            return False
+        self._has_stored_edits = True
+        self._translate_again()
+        return self._batches is not None
+
+    def fetch(self, indices: Any) -> object:
+        indices = next(self._stream) if self._stream else list(indices)
+        if self._can_make(indices) and self._batches is not None:
+            return self._collate_fn(_samples(self._batches, indices))
+        return self._collate_fn([self._dataset[index] for index in indices])
+
+
+class WorkerFetcher:
+    """It serves one of torch's workers, with that worker's share of the cores."""
+
+    def __init__(self, native: NativeLoader, driver: Driver) -> None:
+        self._batches = NativeBatches(native, driver, seed=0)
+
+    def fetch(self, indices: Any) -> object:
+        return self._batches.loader.collate_fn(_samples(self._batches, indices))
+
+
+def _outline(dataset: Any, registry: Registry) -> object:
+    """Returns the steps and a few records, which differ if worker_init_fn has changed the dataset."""
+    translations, locate = translated(dataset, registry)
+    parts, own = locate(np.linspace(0, len(dataset) - 1, _PROBED_RECORDS).astype(np.int64))
+    numbers = [0] * len(own) if parts is None else parts.tolist()
+    records = [
+        translations[part].record_fingerprint(at) for part, at in zip(numbers, own.tolist(), strict=True)
+    ]
+    return len(dataset), [each.identity for each in translations], records
+
+
+class WorkerStart:
+    """This takes the place of worker_init_fn. It calls that, and then gives torch's loop our fetcher."""
+
+    def __init__(self, init: Callable[[int], None] | None, native: NativeLoader) -> None:
+        self.init, self._collate_fn, self._registry = init, native.collate_fn, native.registry
+        self._native: NativeLoader | None = native
+        self._threads = default_threads()
+
+    def __getstate__(self) -> dict[str, object]:
+        """A spawned worker translates its own copy of the dataset."""
+        return {**vars(self), "_native": None}
+
+    def _native_after_init(self, dataset: Any, worker_id: int) -> NativeLoader | None:
+        before = _outline(dataset, self._registry) if self.init and self._native and len(dataset) else None
+        if self.init:
+            self.init(worker_id)
+        try:
+            if self._native and (before is None or before == _outline(dataset, self._registry)):
+                return self._native
+            return NativeLoader(dataset, self._collate_fn, self._registry, has_workers=False)
+        except Exception as error:
+            notices.left_some(f"batches of {type(dataset).__name__}", f"in a worker, {error}")
+            return None
+
+    def __call__(self, worker_id: int) -> None:
+        info = get_worker_info()
+        assert info is not None
+        if (native := self._native_after_init(info.dataset, worker_id)) is None:
+            return
+        driver, stock = Driver(math.ceil(self._threads / info.num_workers)), _DatasetKind.create_fetcher
+
+        def create_fetcher(kind: int, dataset: object, *more: Any) -> object:
+            # The dataset may run a loader of its own.
+            return WorkerFetcher(native, driver) if dataset is info.dataset else stock(kind, dataset, *more)
+
+        _DatasetKind.create_fetcher = staticmethod(create_fetcher)  # type: ignore[method-assign,assignment]

@@ -1,0 +1,59 @@
+"""A loader's dataset and collate_fn, translated for the native threads."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from onecopy._fast.datasets import translated
+from onecopy._fast.native_dataset import NativeDataset
+from onecopy._fast.obstacles import Obstacle
+from onecopy._fast.registry import Registry
+from onecopy._fast.translation import BatchMaker
+
+
+class NativeLoader:
+    """It raises Obstacle if the dataset cannot be translated.
+
+    Attributes:
+        dataset: The program's own, which takes the sampler's indices.
+        parts: The datasets within it.
+        batch_makers: One for each part, once `take_snapshot` has succeeded.
+    """
+
+    def __init__(
+        self, dataset: Any, collate_fn: Callable[[Any], object], registry: Registry, *, has_workers: bool
+    ) -> None:
+        self.dataset, self.collate_fn, self.registry = dataset, collate_fn, registry
+        self.name = type(dataset).__name__
+        translations, self.locate = translated(dataset, registry, is_snapshot=has_workers)
+        self.parts = [NativeDataset(part, registry.identity_in_store) for part in translations]
+        if len(self.parts) > 1 and any(part.recipe(None, 0).mixes for part in self.parts):
+            raise Obstacle("it mixes images, and has several datasets")
+        self.batch_makers: list[BatchMaker] = []
+
+    @property
+    def is_random(self) -> bool:
+        return any(part.translation.is_random for part in self.parts)
+
+    @property
+    def identity(self) -> Hashable:
+        """Two loaders have the same one if they have the same records and steps."""
+        return tuple((part.key, part.translation.identity) for part in self.parts)
+
+    def take_snapshot(self) -> bool:
+        """Gets ready to make whole batches in the trainer. Returns False if that would cost it real time."""
+        if len(self.parts) > 1 and self.parts[0].translation.join_batches is None:
+            return False
+        if len({type(part.translation) for part in self.parts}) > 1:
+            return False
+        if any(part.has_unusual_files for part in self.parts):
+            return False
+        snapshots, makers = [], []
+        for part in self.parts:
+            snapshots.append(part.translation.snapshot())
+            if (maker := snapshots[-1].batch_maker(self.collate_fn)) is None:
+                return False
+            makers.append(maker)
+        for part, snapshot in zip(self.parts, snapshots, strict=True):
+            part.translation = snapshot
+        self.batch_makers = makers
+        return True
