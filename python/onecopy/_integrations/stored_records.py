@@ -1,7 +1,7 @@
 """A framework's records in a store, each read as a fresh copy, as from the framework's own pickles."""
 
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from onecopy._cache import StoreFile
@@ -39,6 +39,17 @@ class StoredRecords(Proxy, Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         record = self.store.root.value(self._rows[index])
         return pickle.loads(record) if type(record) is bytes else record
+
+    def without(self, index: int, key: str) -> dict[str, Any]:
+        """Returns a record without one member. A record's instances are most of the cost of reading it."""
+        record: dict[str, Any] | bytes = self.store.root.value_without(self._rows[index], key)
+        if isinstance(record, bytes):
+            return {name: value for name, value in pickle.loads(record).items() if name != key}
+        return record
+
+    def fingerprint(self, index: int) -> Hashable:
+        """Returns a value that is equal only for equal records, without reading the record."""
+        return self.store.identity, self._rows[index]
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))

@@ -102,6 +102,7 @@ void bind_store(nb::module_& module) {
       .def("whole", [](const Table& table) { return table.decoder()->decode_table(table.number()); })
       .def("__len__", &Table::size)
       .def("value", &Table::value)
+      .def("value_without", &Table::value_without)
       .def("content_offset", content_offset)
       .def("key", &Table::key)
       .def("child", &Table::child)

@@ -27,6 +27,10 @@ nb::object Table::value(int64_t row) const {
   return decoder_->decode(cursor, number_);
 }
 
+nb::object Table::value_without(int64_t row, const nb::str& key) const {
+  return decoder_->decode_without(stored_value(row), number_, key);
+}
+
 nb::object Table::key(int64_t row) const {
   store::Cursor cursor = row_at(row);
   nb::object found = decoder_->decode(cursor, number_);

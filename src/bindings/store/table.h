@@ -22,6 +22,8 @@ class Table {
 
   // Rows count from the end if negative, and raise IndexError out of range.
   [[nodiscard]] nb::object value(int64_t row) const;
+  // Gives the value without its member `key`, if it is a dict. That member is not decoded.
+  [[nodiscard]] nb::object value_without(int64_t row, const nb::str& key) const;
   [[nodiscard]] nb::object key(int64_t row) const;
   [[nodiscard]] store::Cursor stored_value(int64_t row) const;
   // The table that a row's value was stored as, if it was.

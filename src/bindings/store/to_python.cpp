@@ -73,6 +73,27 @@ nb::object Decoder::decode(Cursor& cursor, uint64_t table) {
   return blaming_the_store([&] { return value(cursor, {&table, 0}); });
 }
 
+nb::object Decoder::decode_without(Cursor cursor, uint64_t table, const nb::str& key) {
+  if (Cursor(cursor).tag() != Tag::kShapedDict) {
+    nb::object whole = decode(cursor, table);
+    if (PyDict_Check(whole.ptr())) whole.attr("pop")(key, nb::none());
+    return whole;
+  }
+  cursor.tag();
+  return blaming_the_store([&]() -> nb::object {
+    const nb::object names = shape_keys(cursor.shape());
+    nb::dict members;
+    for (const nb::handle name : nb::borrow<nb::tuple>(names)) {
+      if (name.equal(key)) {
+        cursor.skip();
+      } else {
+        members[name] = value(cursor, {&table, 1});
+      }
+    }
+    return members;
+  });
+}
+
 nb::object Decoder::decode_table(uint64_t table) {
   return blaming_the_store([&] { return this->table(table, {&table, 0}); });
 }

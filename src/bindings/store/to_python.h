@@ -17,6 +17,8 @@ class Decoder {
 
   // Reads the value at `cursor`, of a row of `table`, and steps past it.
   nb::object decode(store::Cursor& cursor, uint64_t table = store::kRootTable);
+  // Reads the same, but if it is a dict, leaves out the member `key` and makes no objects for that.
+  nb::object decode_without(store::Cursor cursor, uint64_t table, const nb::str& key);
   nb::object decode_table(uint64_t table);
   // A tuple of the very strings that decoded dicts of this shape have as keys.
   nb::object shape_keys(uint32_t number) { return shape(number).keys; }
