@@ -39,7 +39,7 @@ else()
 endif()
 
 onecopy_sources(core_sources ${os_folders} src/store src/json src/io src/image src/yolo
-  src/records src/transforms src/render src/engine)
+  src/records src/plan src/transforms src/render src/render/cpu src/engine)
 add_library(onecopy_core STATIC ${core_sources})
 target_include_directories(onecopy_core PUBLIC src)
 # A fused multiply-add rounds differently, and pixels must not depend on the processor.

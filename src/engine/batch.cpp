@@ -4,36 +4,31 @@
 #include <cstring>
 
 #include "os/stopwatch.h"
+#include "render/cpu/renderer.h"
 
 namespace onecopy::pipeline {
 
 class Batch::Context : public SampleContext {
  public:
-  Context(const Batch& batch, size_t sample, Renderer& renderer)
-      : batch_(batch), position_(batch.first_position_ + sample), renderer_(renderer) {
-    if (batch.recipe_->mixes) latest_ = batch.frames[sample].input.get();
-  }
+  Context(const Batch& batch, size_t sample, SampleSources& sources, Workspace& workspace)
+      : batch_(batch), position_(batch.first_position_ + sample), sources_(sources), workspace_(workspace) {}
 
   Picture partner(Random* random) override {
     const size_t end =
         std::min(std::max(position_ + 1, Window::kLength), batch_.window_start_ + batch_.window_.size());
     const size_t count = std::min(end, Window::kLength);
     const size_t position = random != nullptr ? end - 1 - random->below(count) : position_;
-    latest_ = batch_.window_.at(position - batch_.window_start_).get();
-    return latest_->picture(renderer_);
+    return sources_.add(batch_.window_.at(position - batch_.window_start_), workspace_);
   }
 
-  void load(Picture& picture) override {
-    if (latest_ == nullptr) return;
-    const auto pixels = latest_->pixels(picture.resampled_image(), renderer_, *batch_.image_pool_);
-    picture.flatten();
-    picture.image = layer_of(pixels);
+  void share(Picture& picture) override {
+    if (batch_.recipe_->mixes) sources_.share(picture, workspace_, *batch_.image_pool_);
   }
 
   std::shared_ptr<image::Image> render(const Layer& layer, image::Rect region) override {
     auto pixels =
         batch_.image_pool_->take(image::checked_size(region.x.size(), region.y.size()), layer.channels);
-    renderer_.render(layer, region, pixels->surface());
+    Renderer(workspace_, sources_.list()).render(layer, region, pixels->surface());
     return pixels;
   }
 
@@ -54,9 +49,8 @@ class Batch::Context : public SampleContext {
  private:
   const Batch& batch_;
   size_t position_;
-  Renderer& renderer_;
-  Input* latest_ =
-      nullptr;  // whose picture was given out last, which is loaded before any other is asked for
+  SampleSources& sources_;
+  Workspace& workspace_;
 };
 
 Batch::Batch(std::shared_ptr<const Recipe> recipe, const Positions& positions, Window& window,
@@ -82,7 +76,7 @@ Batch::Batch(std::shared_ptr<const Recipe> recipe, const Positions& positions, W
   }
 }
 
-void Batch::plan(size_t sample, Renderer& renderer) noexcept {
+void Batch::plan(size_t sample, Workspace& workspace) noexcept {
   const std::span views(&frames[sample * recipe_->view_count()], recipe_->view_count());
   std::vector<Frame*> like_first;
   for (Frame& frame : views) {
@@ -90,23 +84,24 @@ void Batch::plan(size_t sample, Renderer& renderer) noexcept {
     if (frame.file_size == views[0].file_size) {
       like_first.push_back(&frame);
     } else {
-      plan_alike(std::array{&frame}, sample, renderer);
+      plan_alike(std::array{&frame}, sample, workspace);
     }
   }
-  if (!like_first.empty()) plan_alike(like_first, sample, renderer);
+  if (!like_first.empty()) plan_alike(like_first, sample, workspace);
 }
 
-void Batch::plan_alike(std::span<Frame* const> together, size_t sample, Renderer& renderer) noexcept {
+void Batch::plan_alike(std::span<Frame* const> together, size_t sample, Workspace& workspace) noexcept {
   Frame& first = *together[0];
   try {
     Stopwatch stopwatch;
-    renderer.decode_seconds = 0;
+    workspace.decode_seconds = 0;
+    const auto sources = std::make_shared<SampleSources>();
     std::vector<Picture> pictures;
     pictures.reserve(together.size());
-    for (Frame* frame : together) pictures.push_back(frame->input->picture(renderer));
+    for (Frame* frame : together) pictures.push_back(sources->add(frame->input, workspace));
     first.seconds.labels = stopwatch.lap();
     Random random{recipe_->seed, epoch_, first.key};
-    Context context(*this, sample, renderer);
+    Context context(*this, sample, *sources, workspace);
     ParamSampler(pictures, random, context, keeps_draws_ ? &first.draws : nullptr)
         .run_all(recipe_->transforms);
     for (size_t i = 0; i < together.size(); ++i) {
@@ -115,9 +110,10 @@ void Batch::plan_alike(std::span<Frame* const> together, size_t sample, Renderer
         together[i]->mask_bytes =
             pictures[i].boxes().size() * height * mask_row_bytes(width, recipe_->packs_masks);
       together[i]->picture = std::move(pictures[i]);
+      together[i]->sources = sources;
     }
-    first.seconds.decode = renderer.decode_seconds;
-    first.seconds.transform = stopwatch.lap() - renderer.decode_seconds;
+    first.seconds.decode = workspace.decode_seconds;
+    first.seconds.transform = stopwatch.lap() - workspace.decode_seconds;
   } catch (const std::exception&) {
     const Error error = first.input->current_error();
     for (Frame* frame : together) frame->error = error;
@@ -159,12 +155,12 @@ void Batch::take_memory(BatchMemory& memory) {
   for (Frame& frame : frames) frame.masks = std::exchange(masks, masks + frame.mask_bytes);
 }
 
-void Batch::render(size_t frame, Renderer& renderer) noexcept {
+void Batch::render(size_t frame, Workspace& workspace) noexcept {
   const MaskMemory masks{frames[frame].masks, instance_map(frame), size_t(instance_map_size().width),
                          recipe_->packs_masks};
   const bool is_unpadded = recipe_->is_ragged && !frames[frame].error;
   const image::Size size = is_unpadded ? frames[frame].planned().size() : padded_;
-  frames[frame].render(*recipe_, renderer, {pixels(frame), label_map(frame), masks, size});
+  frames[frame].render(*recipe_, workspace, {pixels(frame), label_map(frame), masks, size});
 }
 
 void Batch::set_failures_aside() {

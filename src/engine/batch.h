@@ -17,10 +17,10 @@ class Batch {
 
   [[nodiscard]] size_t sample_count() const { return frames.size() / recipe_->view_count(); }
   // Once every frame is read: samples one sample's transforms. Samples may be planned at the same time.
-  void plan(size_t sample, Renderer& renderer) noexcept;
+  void plan(size_t sample, Workspace& workspace) noexcept;
   // Once every sample is planned: takes memory for them all, padded to the largest.
   void allocate(BatchMemory& memory) noexcept;
-  void render(size_t frame, Renderer& renderer) noexcept;
+  void render(size_t frame, Workspace& workspace) noexcept;
   // Once every frame is rendered: takes out each sample of which a frame failed, and closes the gaps.
   void set_failures_aside();
 
@@ -49,7 +49,7 @@ class Batch {
     return instance_maps.data() + frame * instance_map_size().pixels();
   }
   // `together` have files of one size, and get the same parameters.
-  void plan_alike(std::span<Frame* const> together, size_t sample, Renderer& renderer) noexcept;
+  void plan_alike(std::span<Frame* const> together, size_t sample, Workspace& workspace) noexcept;
   void take_memory(BatchMemory& memory);
 
   std::shared_ptr<const Recipe> recipe_;

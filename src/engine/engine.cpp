@@ -10,7 +10,7 @@
 
 #include "os/error.h"
 #include "os/stopwatch.h"
-#include "render/renderer.h"
+#include "render/workspace.h"
 
 namespace onecopy::pipeline {
 namespace {
@@ -305,13 +305,13 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   void work(Thread& thread, Lock& lock) {
-    Renderer renderer;
+    Workspace workspace;
     while (!stopped_ && !thread.is_replaced) {
       if (std::exchange(must_wake_workers_, false)) work_wanted_.notify_all();
       if (!discarded_.empty()) {
         destroy_discarded(lock);
       } else if (Task task = next_task(); task.entry) {
-        perform(task, thread, lock, renderer);
+        perform(task, thread, lock, workspace);
         let_go(std::move(task.entry), lock);
       } else {
         wait_for_work(lock, task.waits_for_files);
@@ -335,11 +335,11 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     starved_seconds_ += stopwatch.lap();
   }
 
-  void perform(const Task& task, Thread& thread, Lock& lock, Renderer& renderer) {
+  void perform(const Task& task, Thread& thread, Lock& lock, Workspace& workspace) {
     Entry& entry = *task.entry;
     const auto call = [&](auto work) { return run(thread, lock, task.entry, entry.*task.stage, work); };
     if (task.stage == &Entry::plan) {
-      call([&](Job& job, size_t sample) { job.plan(sample, renderer); });
+      call([&](Job& job, size_t sample) { job.plan(sample, workspace); });
     } else if (task.stage == &Entry::allocate) {
       size_t bytes = 0;
       call([&](Job& job, size_t) { bytes = job.allocate(); });
@@ -349,7 +349,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
       const size_t item = entry.render.started;
       Buffer file;
       const auto render = [&, most = 2 * usual_file_bytes_](Job& job, size_t) {
-        job.render(item, renderer);
+        job.render(item, workspace);
         file = job.release_file(item);
         // A large buffer is not kept, or a few large files would leave them all large.
         if (double(file.size()) > most) file = Buffer();

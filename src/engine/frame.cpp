@@ -1,7 +1,6 @@
 #include "engine/frame.h"
 
 #include "os/stopwatch.h"
-#include "render/finish.h"
 
 namespace onecopy::pipeline {
 
@@ -16,17 +15,19 @@ void Frame::read(Buffer spare) noexcept {
   }
 }
 
-void Frame::render(const Recipe& recipe, Renderer& renderer, const Slot& slot) noexcept {
+void Frame::render(const Recipe& recipe, Workspace& workspace, const Slot& slot) noexcept {
   if (error) return;
   try {
     Picture& finished = planned();
     Stopwatch stopwatch;
-    renderer.decode_seconds = 0;
-    write_image(finished, renderer, recipe.format, slot.pixels, slot.padded);
-    seconds.decode += renderer.decode_seconds;
-    seconds.transform += stopwatch.lap() - renderer.decode_seconds;
-    if (finished.label_map) write_label_map(finished, renderer, slot.label_map, slot.padded);
-    labels.make(finished, renderer, slot.masks);
+    workspace.decode_seconds = 0;
+    const SamplePlan plan = finished.plan();
+    RenderTask task{&plan, sources->list(), slot.padded, slot.pixels, slot.label_map};
+    recipe.backend->render({&task, 1}, recipe.format, workspace);
+    if (task.error) std::rethrow_exception(task.error);
+    seconds.decode += workspace.decode_seconds;
+    seconds.transform += stopwatch.lap() - workspace.decode_seconds;
+    labels.make(finished, workspace, slot.masks);
     finished.image = finished.label_map = nullptr;
     finished.instances = {};
     remarks = input->remarks();
@@ -36,6 +37,7 @@ void Frame::render(const Recipe& recipe, Renderer& renderer, const Slot& slot) n
     error = input->current_error();
   }
   input = nullptr;
+  sources = nullptr;
 }
 
 }  // namespace onecopy::pipeline

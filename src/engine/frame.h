@@ -5,6 +5,7 @@
 
 #include "engine/input.h"
 #include "engine/order.h"
+#include "engine/sample_sources.h"
 #include "render/labels.h"
 
 namespace onecopy::pipeline {
@@ -30,7 +31,7 @@ struct Slot {
 struct Frame {
   void read(Buffer spare) noexcept;
   // Writes the pixels into `slot`, makes the labels, and lets go of all that the plan held.
-  void render(const Recipe& recipe, Renderer& renderer, const Slot& slot) noexcept;
+  void render(const Recipe& recipe, Workspace& workspace, const Slot& slot) noexcept;
   // Only once it is planned, and has no error.
   // NOLINTBEGIN(bugprone-unchecked-optional-access)
   [[nodiscard]] Picture& planned() { return picture.value(); }
@@ -43,6 +44,7 @@ struct Frame {
   std::string path;
   image::Size file_size;  // empty if it could not be read
   std::optional<Picture> picture;
+  std::shared_ptr<SampleSources> sources;  // shared by the frames that were planned together
   std::vector<Draw> draws;
   size_t mask_bytes = 0;  // what `masks` needs room for, once planned
   uint8_t* masks = nullptr;

@@ -37,14 +37,14 @@ size_t ImageJob::read(size_t item, Buffer spare) noexcept {
   return frame.error ? 0 : frame.input->bytes_read();
 }
 
-void ImageJob::plan(size_t sample, Renderer& renderer) noexcept { batch_->plan(sample, renderer); }
+void ImageJob::plan(size_t sample, Workspace& workspace) noexcept { batch_->plan(sample, workspace); }
 
 size_t ImageJob::allocate() noexcept {
   if (batch_) batch_->allocate(memory_);
   return memory_.bytes();
 }
 
-void ImageJob::render(size_t item, Renderer& renderer) noexcept { batch_->render(item, renderer); }
+void ImageJob::render(size_t item, Workspace& workspace) noexcept { batch_->render(item, workspace); }
 
 Buffer ImageJob::release_file(size_t item) noexcept {
   if (recipe_->mixes) return {};  // other samples may be using it

@@ -16,9 +16,9 @@ class ImageJob final : public Job {
 
   Counts open() noexcept override;
   size_t read(size_t item, Buffer spare) noexcept override;
-  void plan(size_t sample, Renderer& renderer) noexcept override;
+  void plan(size_t sample, Workspace& workspace) noexcept override;
   size_t allocate() noexcept override;
-  void render(size_t item, Renderer& renderer) noexcept override;
+  void render(size_t item, Workspace& workspace) noexcept override;
   void finish() noexcept override;
   Buffer release_file(size_t item) noexcept override;
 

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "render/cpu/renderer.h"
+
 namespace onecopy::pipeline {
 namespace {
 
@@ -140,12 +142,12 @@ void Input::read_annotations(Picture& picture) {
   if (label_) picture.labels = {{part_.label_of(*label_), 1}};
 }
 
-LayerPtr Input::decode_label_map(Renderer& renderer) {
+LayerPtr Input::decode_label_map(Workspace& workspace) {
   const Buffer file = std::move(label_map_.content);
   const image::View stored =
-      renderer.decoder.decode_label_map(file.bytes(), label_map_.info, part_.dataset.label_colors);
-  if (!renderer.decoder.warning().empty())
-    label_map_.damage = label_map_.path + ": " + renderer.decoder.warning();
+      workspace.decoder.decode_label_map(file.bytes(), label_map_.info, part_.dataset.label_colors);
+  if (!workspace.decoder.warning().empty())
+    label_map_.damage = label_map_.path + ": " + workspace.decoder.warning();
   const auto labels = std::make_shared<image::Image>();
   labels->resize(stored.size, 1);
   const std::array<uint8_t, 256> label_of = labels_by_value(label_rule_, part_);
@@ -156,20 +158,20 @@ LayerPtr Input::decode_label_map(Renderer& renderer) {
   return layer_of(labels);
 }
 
-Picture Input::picture(Renderer& renderer) {
+Picture Input::picture(Workspace& workspace) {
   const std::lock_guard lock(mutex_);
   read_once();
   if (picture_) return *picture_;
-  Picture picture(recipe_->conventions, make_layer(image_->info().upright_size(), 3, FromFile{image_}));
+  Picture picture(recipe_->conventions, make_layer(image_->info().upright_size(), 3, FromSource{0}));
   picture.row = part_.first_row + row_;
   attempt(image_->path(), [&] { read_annotations(picture); });
   if (part_.dataset.has_label_maps)
-    attempt(label_map_.path, [&] { picture.label_map = decode_label_map(renderer); });
+    attempt(label_map_.path, [&] { picture.label_map = decode_label_map(workspace); });
   if (recipe_->mixes) picture_ = picture;
   return picture;
 }
 
-std::shared_ptr<const image::Image> Input::pixels(const Resampled& resampled, Renderer& renderer,
+std::shared_ptr<const image::Image> Input::pixels(const Resampled& resampled, Workspace& workspace,
                                                   ImagePool& pool) {
   const image::Size size{resampled.x.length(), resampled.y.length()};
   const std::lock_guard lock(mutex_);
@@ -179,7 +181,8 @@ std::shared_ptr<const image::Image> Input::pixels(const Resampled& resampled, Re
   std::shared_ptr<image::Image> made;
   attempt(image_->path(), [&] {
     made = pool.take(image::checked_size(size.width, size.height), 3);
-    renderer.render(resampled, *made);
+    const std::array sources{PixelSource{image_, nullptr}};
+    Renderer(workspace, sources).render(resampled, *made);
     image_->take_content();  // it is seldom needed twice
   });
   if (pool.is_within_budget()) kept_.push_back({resampled.resample, made});

@@ -7,7 +7,7 @@
 #include "os/error.h"
 #include "render/image_file.h"
 #include "render/image_pool.h"
-#include "render/renderer.h"
+#include "render/workspace.h"
 
 namespace onecopy::pipeline {
 
@@ -34,15 +34,17 @@ class Input {
   // `spare` is memory to read into.
   image::Size read(Buffer spare = {});
   // As the record has it. Its image is not yet decoded.
-  Picture picture(Renderer& renderer);
+  Picture picture(Workspace& workspace);
   // The image, decoded and then resized as `resampled` says. It is kept, if the pool has room.
-  std::shared_ptr<const image::Image> pixels(const Resampled& resampled, Renderer& renderer, ImagePool& pool);
+  std::shared_ptr<const image::Image> pixels(const Resampled& resampled, Workspace& workspace,
+                                             ImagePool& pool);
 
   [[nodiscard]] Remarks remarks();
   // Once it is read.
   [[nodiscard]] const std::string& path() const { return image_->path(); }
   // Returns the size of the files that `read` read, once it has returned.
   [[nodiscard]] size_t bytes_read() const { return bytes_read_; }
+  [[nodiscard]] const std::shared_ptr<ImageFile>& file() const { return image_; }
   // Once the only sample that has it is rendered.
   Buffer take_content() { return image_->take_content(); }
   // What is being thrown, which arose from this record's image, as an error that says so.
@@ -67,7 +69,7 @@ class Input {
   [[nodiscard]] Error current_error(const std::string& path) const;
   void read_once(Buffer spare = {});
   void read_annotations(Picture& picture);
-  LayerPtr decode_label_map(Renderer& renderer);
+  LayerPtr decode_label_map(Workspace& workspace);
 
   std::shared_ptr<const Recipe> recipe_;
   const Part& part_;

@@ -6,7 +6,7 @@
 
 namespace onecopy::pipeline {
 
-class Renderer;
+struct Workspace;
 
 // A batch as the engine sees it, whatever kind of sample it has. A sample consists of one or more items,
 // such as the images of a clip, and each item has its own files.
@@ -33,12 +33,12 @@ class Job {
   // Reads an item's files, and returns how many bytes of them it now holds. Only this stage should wait for
   // the storage. `spare` is memory to read into.
   virtual size_t read(size_t item, Buffer spare) noexcept = 0;
-  // Draws a sample's parameters, which settles its size. `renderer` is the calling thread's own.
-  virtual void plan(size_t sample, Renderer& renderer) noexcept = 0;
+  // Draws a sample's parameters, which settles its size. `workspace` is the calling thread's own.
+  virtual void plan(size_t sample, Workspace& workspace) noexcept = 0;
   // Takes the memory for the whole batch, and returns how many bytes that costs.
   virtual size_t allocate() noexcept = 0;
   // Writes an item into that memory.
-  virtual void render(size_t item, Renderer& renderer) noexcept = 0;
+  virtual void render(size_t item, Workspace& workspace) noexcept = 0;
   // Puts the batch into its final form and frees all else, so that taking it costs the caller nothing.
   virtual void finish() noexcept = 0;
 

@@ -6,6 +6,7 @@
 
 #include "engine/views.h"
 #include "image/label_colors.h"
+#include "render/cpu/cpu_backend.h"
 #include "render/image_file.h"
 #include "transforms/sampler.h"
 
@@ -52,6 +53,7 @@ struct Recipe {
   bool skips_bad_records = false;
   bool packs_masks = false;  // bit masks, eight pixels to a byte
   bool is_ragged = false;    // each image lies unpadded at the start of its place in the batch
+  std::shared_ptr<const Backend> backend = std::make_shared<CpuBackend>();
 };
 
 }  // namespace onecopy::pipeline

@@ -5,16 +5,16 @@
 
 namespace onecopy::pipeline {
 
-void Labels::make(Picture& picture, Renderer& renderer, const MaskMemory& memory) {
+void Labels::make(Picture& picture, Workspace& workspace, const MaskMemory& memory) {
   const WantedLabels& wanted = picture.conventions().wanted;
   if (wanted.masks == MaskForm::kOverlap) {
     picture.flatten();
-    paint_instance_map(picture, renderer, memory.instance_map, memory.map_stride);
+    paint_instance_map(picture, workspace, memory.instance_map, memory.map_stride);
   }
   const Geometry& geometry = picture.geometry();
   size_t& lost =
       geometry.crops() || picture.is_flattened() ? picture.losses.cropped_out : picture.losses.too_small;
-  MaskPainter painter(picture, renderer);
+  MaskPainter painter(picture, workspace);
   for (Instance& instance : picture.instances) {
     // The instance map has numbered them all.
     if (wanted.masks != MaskForm::kOverlap && !geometry.map(instance.box)) {

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "render/renderer.h"
+#include "render/workspace.h"
 #include "transforms/picture.h"
 
 namespace onecopy::pipeline {
@@ -22,7 +22,7 @@ inline size_t mask_row_bytes(int width, bool is_packed) { return is_packed ? siz
 
 struct Labels {
   // Takes the picture's instances, and counts in its losses those that are left out.
-  void make(Picture& picture, Renderer& renderer, const MaskMemory& memory);
+  void make(Picture& picture, Workspace& workspace, const MaskMemory& memory);
   // All but its bits, of an instance that is in its place already. Takes its polygons.
   void add(Instance& instance, image::Size size, const WantedLabels& wanted);
 

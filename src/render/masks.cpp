@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "image/kernels.h"
+#include "render/cpu/renderer.h"
 
 namespace onecopy::pipeline {
 namespace {
@@ -15,7 +16,7 @@ using image::Rect;
 
 // The cells of the map that a mask has. OpenCV's bilinear resize looks only at the middle of a cell: at one
 // pixel, or at four, of which two are enough.
-std::vector<uint32_t> cells_of(const Layer& mask, Rect reach, int ratio, size_t stride, Renderer& renderer,
+std::vector<uint32_t> cells_of(const Layer& mask, Rect reach, int ratio, size_t stride, Workspace& workspace,
                                image::Image& pixels) {
   const auto in_cells = [&](Range range, int length) {
     return Range{range.begin / ratio, (range.end + ratio - 1) / ratio}.within({0, length / ratio});
@@ -25,7 +26,7 @@ std::vector<uint32_t> cells_of(const Layer& mask, Rect reach, int ratio, size_t 
   const Rect region{{cells.x.begin * ratio, cells.x.end * ratio},
                     {cells.y.begin * ratio, cells.y.end * ratio}};
   pixels.resize(region.size(), 1);
-  renderer.render(mask, region, pixels.surface());
+  Renderer(workspace).render(mask, region, pixels.surface());
   std::vector<uint32_t> found(cells.size().pixels());
   size_t count = 0;
   const int first = (ratio - 1) / 2;
@@ -59,7 +60,7 @@ bool MaskPainter::paint(const Instance& instance, uint8_t* out) {
 
 bool MaskPainter::paint_packed(const Instance& instance, uint8_t* out) {
   const auto [width, height] = picture_.size();
-  image::Image& unpacked = renderer_.unpacked_mask;
+  image::Image& unpacked = workspace_.unpacked_mask;
   if (!std::exchange(is_unpacked_clear_, true)) {
     unpacked.resize({width, height}, 1);
     std::memset(unpacked.row(0), 0, unpacked.bytes());
@@ -82,7 +83,7 @@ bool MaskPainter::add(const Instance& instance, uint8_t* out) {
   const image::Surface surface{out, size, size_t(size.width), 1};
   const auto* shapes = instance.mask ? std::get_if<FromShapes>(&instance.mask->content) : nullptr;
   if (instance.mask && shapes == nullptr) {
-    renderer_.render({size, 1, picture_.resampled(instance.mask, 0)}, Rect::of(size), surface);
+    Renderer(workspace_).render({size, 1, picture_.resampled(instance.mask, 0)}, Rect::of(size), surface);
     return std::find(out, out + size.pixels(), 1) != out + size.pixels();
   }
   if (shapes != nullptr) return resample(Mask::of_runs(shapes->runs, geometry.source()), out);
@@ -112,7 +113,7 @@ bool covers_a_pixel(const Instance& instance, image::Size size) {
   return given.covers_a_pixel(size);
 }
 
-void paint_instance_map(Picture& picture, Renderer& renderer, int32_t* map, size_t stride) {
+void paint_instance_map(Picture& picture, Workspace& workspace, int32_t* map, size_t stride) {
   const int ratio = picture.conventions().wanted.mask_ratio;
   std::vector<std::vector<uint32_t>> cells;
   image::Image pixels;
@@ -120,7 +121,7 @@ void paint_instance_map(Picture& picture, Renderer& renderer, int32_t* map, size
     const LayerPtr mask = picture.mask_of(instance);
     cells.emplace_back();
     if (mask)
-      cells.back() = cells_of(*mask, reach_of(instance, picture.size()), ratio, stride, renderer, pixels);
+      cells.back() = cells_of(*mask, reach_of(instance, picture.size()), ratio, stride, workspace, pixels);
   }
   std::vector<size_t> order(cells.size());
   std::iota(order.begin(), order.end(), 0);

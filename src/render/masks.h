@@ -1,7 +1,7 @@
 // Instances' masks, in the forms that a batch has.
 #pragma once
 
-#include "render/renderer.h"
+#include "render/workspace.h"
 #include "transforms/picture.h"
 
 namespace onecopy::pipeline {
@@ -10,7 +10,7 @@ namespace onecopy::pipeline {
 // drawn before, and resized like runs, as in mmdetection.
 class MaskPainter {
  public:
-  MaskPainter(const Picture& picture, Renderer& renderer) : picture_(picture), renderer_(renderer) {}
+  MaskPainter(const Picture& picture, Workspace& workspace) : picture_(picture), workspace_(workspace) {}
 
   // At the picture's size. False if the mask is empty.
   bool paint(const Instance& instance, uint8_t* out);
@@ -22,7 +22,7 @@ class MaskPainter {
   bool resample(const image::Mask& mask, uint8_t* out);
 
   const Picture& picture_;
-  Renderer& renderer_;
+  Workspace& workspace_;
   std::vector<int> columns_;
   std::vector<int> rows_;
   bool is_unpacked_clear_ = false;
@@ -34,6 +34,6 @@ bool covers_a_pixel(const Instance& instance, image::Size size);
 // Ultralytics' overlapping masks, of a flattened picture. It sorts the instances, the largest first, and
 // writes each one's position, counted from 1, over those before it. The map is smaller by the wanted
 // `mask_ratio`.
-void paint_instance_map(Picture& picture, Renderer& renderer, int32_t* map, size_t stride);
+void paint_instance_map(Picture& picture, Workspace& workspace, int32_t* map, size_t stride);
 
 }  // namespace onecopy::pipeline

@@ -1,9 +1,7 @@
 #include "transforms/geometry.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "os/error.h"
 #include "transforms/polygons.h"
 
 namespace onecopy::pipeline {
@@ -11,25 +9,7 @@ namespace {
 
 using image::Point;
 using image::Polygon;
-using image::Range;
 using image::Rect;
-
-// No pixels are made between steps, so an image may be larger there than at the end.
-constexpr double kMaxLength = 1 << 24;
-
-void check_length(double length) {
-  if (length > kMaxLength) {
-    fail(Fault::kBadImage, "the transforms make a side of ", int64_t(length), " pixels, past the limit of ",
-         image::kMaxSide, " (set max_size, or expand less)");
-  }
-}
-
-// The whole pixels that a span touches. The slack is for ends that rounding has moved.
-Range covering(double begin, double end) {
-  constexpr double kSlack = 1e-6;
-  const auto first = int(std::floor(begin + kSlack));
-  return {first, std::max(first + 1, int(std::ceil(end - kSlack)))};
-}
 
 Point moved_by(const Step& step, Point point) {
   const auto [x, y] = point;
@@ -43,99 +23,12 @@ Point moved_by(const Step& step, Point point) {
 
 bool reframes(const Step& step) { return step.kind == Step::kReframe || step.kind == Step::kCentreCrop; }
 
-// What a reframing keeps, in the coordinates before it.
+// Returns what a reframing keeps, in the coordinates before it.
 Rect kept_by(const Step& step) { return step.rect.within(Rect::of(step.before)); }
 
 bool cuts_off(const Step& step) { return reframes(step) && kept_by(step) != Rect::of(step.before); }
 
 }  // namespace
-
-Axis Axis::of_warp(int source_length, double start, double step, int length) {
-  Axis axis(length);
-  constexpr int kFill = 3;  // past a cubic's reach
-  axis.stretch_ = {start + 0.5 - 0.5 * step, step, {-kFill, source_length + kFill}};
-  axis.visible_ = {0, source_length};
-  return axis;
-}
-
-void Axis::resize(int length) {
-  if (length == window_.size()) return;
-  visible_ = shown_.size() == 0 ? Range{} : visible_.within(shown_);
-  stretch_ = {double(window_.begin), double(window_.size()) / length, window_};
-  resized_ = length;
-  window_ = shown_ = {0, length};
-}
-
-void Axis::reframe(Range range) {
-  window_ = oriented(range).moved(window_.begin);
-  shown_ = shown_.within(window_);
-  check_length(std::abs(window_.begin) + window_.size());
-  check_length(std::abs(stretch_.origin + window_.begin * stretch_.scale) + window_.size() * stretch_.scale);
-}
-
-Axis Axis::reduced(int by, int lacking) const {
-  const auto in_reduced = [&](Range range) {
-    return range.size() == 0 ? Range{}
-                             : covering(double(range.begin + lacking) / by, double(range.end + lacking) / by);
-  };
-  Axis axis = *this;
-  axis.stretch_ = {(stretch_.origin + lacking) / by, stretch_.scale / by, in_reduced(stretch_.inputs)};
-  axis.visible_ = in_reduced(visible_);
-  return axis;
-}
-
-std::optional<Axis> Axis::after_resize(int source_length, int length) const {
-  const auto whole = image::Stretch::of(source_length, length);
-  const bool is_same =
-      stretch_.origin == 0 && stretch_.scale == whole.scale && stretch_.inputs == whole.inputs;
-  if (!is_same || resized_ != length || visible_ != whole.inputs) return std::nullopt;
-  Axis axis = *this;
-  axis.stretch_ = image::Stretch::of(length, length);
-  axis.visible_ = {0, length};
-  return axis;
-}
-
-Range Axis::resized_picture(image::Resample resample) const {
-  if (visible_.size() == 0) return shown_.within({window_.begin, window_.begin});
-  // Farther than this from what is visible, a filter finds only fill.
-  const double reach = std::max(stretch_.scale, 1.0) * (resample == image::Resample::kBicubic ? 2 : 1);
-  const auto in_resized = [&](double source) {
-    return std::clamp<double>((source - stretch_.origin) / stretch_.scale, 0, resized_);
-  };
-  return covering(in_resized(visible_.begin - reach), in_resized(visible_.end + reach)).within(shown_);
-}
-
-Range Axis::picture(image::Resample resample) const {
-  return oriented(resized_picture(resample).moved(-window_.begin));
-}
-
-image::Filter Axis::filter(image::Interpolation interpolation, image::Resample resample,
-                           bool reversed) const {
-  return {stretch_, resized_picture(resample), reversed, interpolation, resample};
-}
-
-std::optional<Range> Axis::copied(image::Resample resample) const {
-  if (stretch_.scale != 1 || stretch_.origin != std::floor(stretch_.origin)) return std::nullopt;
-  return resized_picture(resample).moved(int(stretch_.origin));
-}
-
-std::vector<int> Axis::nearest(image::Interpolation interpolation, image::Resample resample) const {
-  std::vector<int> sources(length(), -1);
-  // The libraries' own steps, as the last bit decides where a centre falls between two pixels.
-  const double extent = std::round(stretch_.scale * resized_ * 0x1p16) * 0x1p-16;
-  const double inverse = 1 / (resized_ / extent);
-  double centre = stretch_.scale * 0.5;
-  for (int i = 0; i < shown_.end; ++i, centre += stretch_.scale) {
-    if (i < shown_.begin) continue;
-    double offset = interpolation == image::Interpolation::kPillow ? centre : i * inverse;
-    if (resample == image::Resample::kTorchNearest) offset = float(i) * (float(extent) / float(resized_));
-    const double whole = std::floor(stretch_.origin);
-    const auto source = int(whole + std::floor(stretch_.origin - whole + offset));
-    if (visible_.contains(source)) sources[i - window_.begin] = source;
-  }
-  if (reversed_) std::ranges::reverse(sources);
-  return sources;
-}
 
 void Geometry::add(Step step) {
   step.before = size();
@@ -203,7 +96,7 @@ Polygon Geometry::map(Polygon polygon) const {
 }
 
 Step resize_step(double width, double height) {
-  check_length(std::max(width, height));
+  check_side_length(std::max(width, height));
   return {Step::kResize, Rect::of({std::max(1, int(width)), std::max(1, int(height))})};
 }
 

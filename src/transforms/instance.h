@@ -1,8 +1,9 @@
 // One object's labels, and how they follow each kind of step.
 #pragma once
 
+#include "plan/layer.h"
 #include "records/annotation.h"
-#include "transforms/plan.h"
+#include "transforms/geometry.h"
 
 namespace onecopy::pipeline {
 

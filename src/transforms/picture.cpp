@@ -39,6 +39,12 @@ Resampled Picture::resampled(LayerPtr labels, uint8_t fill) const {
           {fill}};
 }
 
+SamplePlan Picture::plan() const {
+  SamplePlan plan{resampled_image(), std::nullopt, {distortion_, distorts_fill_, erasures}};
+  if (label_map) plan.label_map = resampled(label_map, kIgnoredLabel);
+  return plan;
+}
+
 LayerPtr Picture::mask_of(const Instance& instance) const {
   if (instance.mask || instance.polygons.empty()) return instance.mask;
   const size_t points = conventions_->wanted.outline_points;
@@ -147,9 +153,9 @@ void Picture::flatten_geometry() {
   replace_image(make_layer(size(), 3, resampled_image()));
 }
 
-void Picture::note_usual_size() {
-  if (const auto* source = std::get_if<FromFile>(&image->content))
-    image = make_layer(image->size, 3, FromFile{source->file, 1, size()});
+void Picture::mark_fixed_size() {
+  if (const auto* leaf = std::get_if<FromSource>(&image->content))
+    image = make_layer(image->size, 3, FromSource{leaf->source, size()});
 }
 
 void Picture::move_labels(const Matrix& matrix) {

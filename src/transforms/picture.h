@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "plan/sample_plan.h"
 #include "transforms/instance.h"
 
 namespace onecopy::pipeline {
@@ -27,20 +28,14 @@ struct WeightedLabel {
   double weight;
 };
 
-// A part of the finished, normalised image that becomes 0, or else noise.
-struct Erasure {
-  image::Rect rect;
-  std::optional<uint64_t> noise_seed;
-};
-
 // An image and its labels, on their way through the transforms. No pixel moves here: the layers only say how.
 //
 // One resize and the flips, crops and padding around it gather in `geometry()`, so that they cost one pass.
 // Any other step first calls flatten(). The layers and the instances are as they were before that geometry.
 class Picture {
  public:
-  Picture(const Conventions& conventions, LayerPtr file)
-      : image(std::move(file)),
+  Picture(const Conventions& conventions, LayerPtr leaf)
+      : image(std::move(leaf)),
         conventions_(&conventions),
         geometry_(image->size),
         original_size_(image->size) {}
@@ -58,10 +53,10 @@ class Picture {
   [[nodiscard]] image::Matrix matrix() const;
   // The distortion that is left for the write into the batch, where floats keep it unclipped.
   [[nodiscard]] const std::optional<image::Distortion>& distortion() const { return distortion_; }
-  // Whether the geometry's fill came before that distortion.
-  [[nodiscard]] bool distorts_fill() const { return distorts_fill_; }
   // Where the instances are now, clipped. Those that are lost are left out.
   [[nodiscard]] std::vector<Box> boxes() const;
+  // Returns the plan of its pixels as they are now.
+  [[nodiscard]] SamplePlan plan() const;
   // The image, or one of its labels' layers, under the geometry.
   [[nodiscard]] Resampled resampled_image() const;
   [[nodiscard]] Resampled resampled(LayerPtr labels, uint8_t fill) const;
@@ -74,7 +69,7 @@ class Picture {
   // Makes `image` the picture as it is now, in 8 bits.
   void flatten();
   // For a file that has only had a fixed resize, whose result the pixel cache may keep.
-  void note_usual_size();
+  void mark_fixed_size();
 
   // `matrix` is for the labels, which are not clipped.
   void warp(const image::Matrix& matrix, const image::Warp& warp, image::Size size);
@@ -119,7 +114,7 @@ class Picture {
   std::optional<image::Resample> resample_;  // of the geometry
   std::optional<image::Rgb> fill_;
   std::optional<image::Distortion> distortion_;
-  bool distorts_fill_ = false;
+  bool distorts_fill_ = false;  // whether the geometry's fill came before that distortion
   image::Size original_size_;
   image::Matrix earlier_;  // before the geometry
   bool is_flattened_ = false;

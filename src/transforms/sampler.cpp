@@ -21,12 +21,12 @@ std::vector<const Transform*> pointers_to(const Transforms& transforms) {
 void ParamSampler::run_from_start(const Pointers& transforms) {
   // A fixed resize is the same in every sample that has the image, so its result is what they share.
   const bool starts_fixed = !transforms.empty() && transforms[0]->is_fixed_resize();
-  if (!starts_fixed) context.load(picture());
+  if (!starts_fixed) context.share(picture());
   for (const Transform* transform : transforms) {
     transform->apply(*this);
     if (starts_fixed && done_.empty()) {
-      for (Picture& each : pictures) each.note_usual_size();
-      context.load(picture());
+      for (Picture& each : pictures) each.mark_fixed_size();
+      context.share(picture());
     }
     done_.push_back(transform);
   }

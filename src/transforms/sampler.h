@@ -50,7 +50,7 @@ class SampleContext {
   // An untouched picture from near the sample in the order, or with no `random` the sample's own.
   virtual Picture partner(Random* random) = 0;
   // For a picture that has at most been resized. Where samples share images, it gets their decoded pixels.
-  virtual void load(Picture& picture) = 0;
+  virtual void share(Picture& picture) = 0;
   virtual std::shared_ptr<image::Image> render(const Layer& layer, image::Rect region) = 0;
   // The files' sizes, and a generator that is the same for the whole batch.
   [[nodiscard]] virtual std::vector<image::Size> sizes_in_batch() const = 0;

@@ -1,11 +1,10 @@
-#include "render/renderer.h"
+#include "render/cpu/renderer.h"
 
 #include "image/orientation.h"
 #include "image/paint.h"
 #include "image/resize.h"
 #include "os/error.h"
 #include "os/stopwatch.h"
-#include "render/image_file.h"
 
 namespace onecopy::pipeline {
 namespace {
@@ -53,22 +52,13 @@ void paint_between(const Pasted& pasted, Rect region, const Surface& out) {
   }
 }
 
-// Pixels that exist, side by side.
-bool is_collage(const Layer& layer) {
-  const auto is_laid = [](const Pasted::Piece& piece) { return !piece.mask && is_collage(*piece.layer); };
-  const auto* pasted = std::get_if<Pasted>(&layer.content);
-  return std::holds_alternative<FromPixels>(layer.content) ||
-         (pasted != nullptr && !pasted->below && std::ranges::all_of(pasted->pieces, is_laid));
-}
-
-// The input's pixels that a layer only crops and flips, with no fill around them.
+// Returns the input's pixels if the layer only crops and flips them, with no fill around them.
 std::optional<Rect> only_copied(const Resampled& layer) {
   const auto columns = layer.x.copied(layer.resample);
   const auto rows = layer.y.copied(layer.resample);
   if (!columns || !rows) return std::nullopt;
   const Rect shown = Rect{*columns, *rows}.within({layer.x.visible(), layer.y.visible()});
-  return shown.size() == image::Size{layer.x.length(), layer.y.length()} ? std::optional(shown)
-                                                                         : std::nullopt;
+  return shown.size() == layer.size() ? std::optional(shown) : std::nullopt;
 }
 
 Resampled part_of(Resampled layer, Rect region) {
@@ -85,7 +75,7 @@ const image::HsvShift* hsv_of(const Layer& layer) {
 }  // namespace
 
 Renderer::Scratch::~Scratch() {
-  if (image_) renderer_.idle_.push_back(std::move(image_));  // it has room, since `sized` reserved it
+  if (image_) workspace_.idle_images.push_back(std::move(image_));  // it has room, since `sized` reserved it
 }
 
 const image::Image& Renderer::Scratch::sized(image::Size size, int channels) {
@@ -93,7 +83,7 @@ const image::Image& Renderer::Scratch::sized(image::Size size, int channels) {
   if (size.pixels() * channels > INT32_MAX)
     fail(Fault::kBadImage, "a transform needs ", size.width, " x ", size.height,
          " pixels at once, which is too many (resize it sooner)");
-  auto& idle = renderer_.idle_;
+  auto& idle = workspace_.idle_images;
   if (!image_ && idle.empty()) {
     idle.reserve(idle.capacity() + 1);
     image_ = std::make_unique<image::Image>();
@@ -105,36 +95,56 @@ const image::Image& Renderer::Scratch::sized(image::Size size, int channels) {
   return *image_;
 }
 
+ImageFile* Renderer::file_of(const Layer& layer) const {
+  const auto* leaf = std::get_if<FromSource>(&layer.content);
+  return leaf != nullptr ? sources_[leaf->source].file.get() : nullptr;
+}
+
+const image::Image* Renderer::pixels_of(const Layer& layer) const {
+  if (const auto* leaf = std::get_if<FromSource>(&layer.content)) return sources_[leaf->source].pixels.get();
+  const auto* own = std::get_if<FromPixels>(&layer.content);
+  return own != nullptr ? own->pixels.get() : nullptr;
+}
+
+bool Renderer::is_collage(const Layer& layer) const {
+  const auto is_laid = [&](const Pasted::Piece& piece) { return !piece.mask && is_collage(*piece.layer); };
+  const auto* pasted = std::get_if<Pasted>(&layer.content);
+  return pixels_of(layer) != nullptr ||
+         (pasted != nullptr && !pasted->below && std::ranges::all_of(pasted->pieces, is_laid));
+}
+
 void Renderer::render(const Layer& layer, Rect region, const Surface& out) {
-  std::visit([&](const auto& content) { draw(layer, content, region, out); }, layer.content);
+  std::visit([&](const auto& content) { produce(layer, content, region, out); }, layer.content);
 }
 
 void Renderer::render(const Resampled& layer, image::Image& out) {
-  const auto* file = std::get_if<FromFile>(&layer.input->content);
+  ImageFile* file = file_of(*layer.input);
   if (file == nullptr || only_copied(layer) != Rect::of(layer.input->size) || layer.x.is_reversed() ||
       layer.y.is_reversed())
     return render({out.size(), 3, layer}, Rect::of(out.size()), out.surface());
   Stopwatch stopwatch;
-  file->file->decode_into(decoder, out);
-  decode_seconds += stopwatch.lap();
+  file->decode_into(workspace_.decoder, out);
+  workspace_.decode_seconds += stopwatch.lap();
 }
 
-View Renderer::decode(const FromFile& layer, Rect region) {
+View Renderer::view_of_source(const FromSource& leaf, Rect region) {
+  const PixelSource& source = sources_[leaf.source];
+  if (source.pixels) return source.pixels->view().part(region);
   Stopwatch stopwatch;
-  const View pixels = layer.file->decode(decoder, layer.reduction, region, *decoded_);
-  decode_seconds += stopwatch.lap();
+  const View pixels = source.file->decode(workspace_.decoder, leaf.reduction, region, *workspace_.decoded);
+  workspace_.decode_seconds += stopwatch.lap();
   return pixels;
 }
 
 View Renderer::view(const Layer& layer, Rect region, Scratch& scratch) {
-  if (const auto* file = std::get_if<FromFile>(&layer.content)) return decode(*file, region);
+  if (const auto* leaf = std::get_if<FromSource>(&layer.content)) return view_of_source(*leaf, region);
   if (const auto* ready = std::get_if<FromPixels>(&layer.content)) return ready->pixels->view().part(region);
   const Surface out = scratch.sized(region.size(), layer.channels).surface();
   render(layer, region, out);
   return out.view();
 }
 
-View Renderer::source_of(const Resampled& layer, Rect used, Scratch& scratch) {
+View Renderer::input_of(const Resampled& layer, Rect used, Scratch& scratch) {
   const Rect region = Rect{layer.x.visible(), layer.y.visible()}.within(used);
   if (region == used) return view(*layer.input, used, scratch);
   const Surface whole = scratch.sized(image::checked_size(used.x.size(), used.y.size()), 3).surface();
@@ -144,9 +154,9 @@ View Renderer::source_of(const Resampled& layer, Rect used, Scratch& scratch) {
 }
 
 image::RowSource Renderer::rows_of(const Resampled& layer, Rect used, Scratch& scratch) {
-  if (!is_collage(*layer.input)) return source_of(layer, used, scratch);
+  if (!is_collage(*layer.input)) return input_of(layer, used, scratch);
   return {used.size(), 3,
-          [&, used](Range y) { return source_of(layer, {used.x, y.moved(used.y.begin)}, scratch); }};
+          [&, used](Range y) { return input_of(layer, {used.x, y.moved(used.y.begin)}, scratch); }};
 }
 
 void Renderer::pick_nearest(const Resampled& layer, const Surface& out) {
@@ -154,7 +164,7 @@ void Renderer::pick_nearest(const Resampled& layer, const Surface& out) {
   std::vector<int> rows = layer.y.nearest(layer.interpolation, layer.resample);
   const Rect used{make_relative(columns), make_relative(rows)};
   if (used.is_empty()) return image::paint(out, layer.fill);
-  Scratch scratch(*this);
+  Scratch scratch(workspace_);
   image::pick(view(*layer.input, used, scratch), columns, rows, layer.fill, out);
 }
 
@@ -174,16 +184,16 @@ void Renderer::write(const Resampled& layer, image::Target target) {
     return write(before, target);
   }
   if (const auto cheaper = shortcut(layer)) return write(*cheaper, target);
-  const Rect picture{layer.x.picture(layer.resample), layer.y.picture(layer.resample)};
+  const Rect picture{layer.x.covered(layer.resample), layer.y.covered(layer.resample)};
   target.picture = picture;
   target.fill = layer.fill;
   target.is_upside_down = layer.y.is_reversed();
   if (picture.is_empty()) return image::RowWriter(target).finish();
-  Scratch scratch(*this);
+  Scratch scratch(workspace_);
   const auto columns = layer.x.copied(layer.resample);
   const auto rows = layer.y.copied(layer.resample);
   if (columns && rows) {
-    image::place(source_of(layer, {*columns, *rows}, scratch), layer.x.is_reversed(), target);
+    image::place(input_of(layer, {*columns, *rows}, scratch), layer.x.is_reversed(), target);
   } else if (is_nearest(layer.resample)) {
     const Surface picked = scratch.sized(target.size, 3).surface();
     pick_nearest(layer, picked);
@@ -197,15 +207,15 @@ void Renderer::write(const Resampled& layer, image::Target target) {
   }
 }
 
-void Renderer::draw(const Layer&, const FromFile& content, Rect region, const Surface& out) {
-  image::copy(decode(content, region), out);
+void Renderer::produce(const Layer&, const FromSource& content, Rect region, const Surface& out) {
+  image::copy(view_of_source(content, region), out);
 }
 
-void Renderer::draw(const Layer&, const FromPixels& content, Rect region, const Surface& out) {
+void Renderer::produce(const Layer&, const FromPixels& content, Rect region, const Surface& out) {
   image::copy(content.pixels->view().part(region), out);
 }
 
-void Renderer::draw(const Layer& layer, const FromShapes& content, Rect region, const Surface& out) {
+void Renderer::produce(const Layer& layer, const FromShapes& content, Rect region, const Surface& out) {
   using image::Mask;
   image::paint(out, {});
   if (!content.runs.empty()) Mask::of_runs(content.runs, layer.size).add_to(out, region);
@@ -216,7 +226,7 @@ void Renderer::draw(const Layer& layer, const FromShapes& content, Rect region, 
 void Renderer::write_to(const Resampled& layer, const Surface& out, std::optional<image::HsvShift> hsv) {
   // The kernels may run past the end of a row, into what they write later.
   const bool is_contiguous = out.stride == out.row_bytes();
-  Scratch scratch(*this);
+  Scratch scratch(workspace_);
   const Surface whole = is_contiguous ? out : scratch.sized(out.size, 3).surface();
   auto target = image::Target::whole(whole.data, {.channels_last = true}, out.size);
   target.hsv = hsv;
@@ -224,45 +234,45 @@ void Renderer::write_to(const Resampled& layer, const Surface& out, std::optiona
   if (!is_contiguous) image::copy(whole.view(), out);
 }
 
-void Renderer::draw(const Layer&, const Resampled& content, Rect region, const Surface& out) {
+void Renderer::produce(const Layer&, const Resampled& content, Rect region, const Surface& out) {
   if (is_nearest(content.resample)) return pick_nearest(part_of(content, region), out);
   write_to(part_of(content, region), out, std::nullopt);
 }
 
-void Renderer::draw(const Layer& layer, const Warped& content, Rect region, const Surface& out) {
+void Renderer::produce(const Layer& layer, const Warped& content, Rect region, const Surface& out) {
   const Rect footprint = content.warp.footprint(region);
   const Rect inside = footprint.within(Rect::of(content.input->size));
-  Scratch scratch(*this);
+  Scratch scratch(workspace_);
   const image::Image& pixels = scratch.sized(footprint.size(), layer.channels);
   render(*content.input, inside, pixels.surface().part(inside.relative_to(footprint)));
   content.warp.apply(pixels, region, out);
 }
 
-void Renderer::draw(const Layer&, const Transposed& content, Rect region, const Surface& out) {
-  Scratch scratch(*this);
+void Renderer::produce(const Layer&, const Transposed& content, Rect region, const Surface& out) {
+  Scratch scratch(workspace_);
   image::transpose(view(*content.input, {region.y, region.x}, scratch), out);
 }
 
-void Renderer::draw(const Layer& layer, const Recolored& content, Rect region, const Surface& out) {
+void Renderer::produce(const Layer& layer, const Recolored& content, Rect region, const Surface& out) {
   const auto* resampled = std::get_if<Resampled>(&content.input->content);
   if (resampled != nullptr && hsv_of(layer) != nullptr)
     return write_to(part_of(*resampled, region), out, *hsv_of(layer));
   const Rect whole = Rect::of(layer.size);
   if (region != whole && image::needs_whole_image(content.change)) {
-    Scratch scratch(*this);
+    Scratch scratch(workspace_);
     return image::copy(view(layer, whole, scratch).part(region), out);
   }
   render(*content.input, region, out);
   image::recolor(out, content.change);
 }
 
-void Renderer::draw(const Layer&, const Blended& content, Rect region, const Surface& out) {
+void Renderer::produce(const Layer&, const Blended& content, Rect region, const Surface& out) {
   render(*content.first, region, out);
-  Scratch scratch(*this);
+  Scratch scratch(workspace_);
   image::blend(out, view(*content.second, region, scratch), content.weight, content.rounds);
 }
 
-void Renderer::draw(const Layer&, const Pasted& content, Rect region, const Surface& out) {
+void Renderer::produce(const Layer&, const Pasted& content, Rect region, const Surface& out) {
   if (content.below) {
     render(*content.below, region, out);
   } else {
@@ -277,8 +287,8 @@ void Renderer::draw(const Layer&, const Pasted& content, Rect region, const Surf
       render(*piece.layer, part, place);
       continue;
     }
-    Scratch for_mask(*this);
-    Scratch for_pixels(*this);
+    Scratch for_mask(workspace_);
+    Scratch for_pixels(workspace_);
     const View mask = view(*piece.mask, part, for_mask);
     image::copy_where(piece.layer == piece.mask ? mask : view(*piece.layer, part, for_pixels), mask, place);
   }
