@@ -372,7 +372,7 @@ def test_default_memory_limit_keeps_leaking_workers_within_the_cgroup(small_cgro
 
 
 @pytest.mark.parametrize(
-    "command", ["endurance.py kills --count 100", "endurance.py soak --count 10000", "endings.py --count 14"]
+    "command", ["endurance.py kills --count 100", "endurance.py soak --count 10000", "endings.py --count 21"]
 )
 @needs_linux("the /proc that the benchmarks read")
 def test_endurance_in_short(command):
