@@ -45,13 +45,14 @@ def _has_unusual_files(source: Source) -> bool:
 
 def _digest(holder: object) -> str:
     """Returns a digest of the records. Each epoch asks, since a program may edit its records in between."""
-    if (rows := stored_rows(holder)) and not rows.derive and rows.is_pristine():
-        holder = rows.store.identity, rows.table.number
     digest = hashlib.sha256()
     pickler = pickle.Pickler(SimpleNamespace(write=digest.update), 5)
     pickler.fast = True  # no memo, which would be as large as the records
     for each in holder if isinstance(holder, Iterator) else [holder]:
-        pickler.dump(each)
+        if (rows := stored_rows(each)) and not rows.derive and rows.is_pristine():
+            pickler.dump((rows.store.identity, rows.table.number))
+        else:
+            pickler.dump(each)
     return digest.hexdigest()
 
 
