@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torchvision import tv_tensors
 
 from onecopy._fast import (
     Conventions,
@@ -123,6 +122,11 @@ class RfDetr(Translation):
     def records(self) -> Iterator[dict[str, Any]]:
         return map(self._record, range(len(self.dataset.ids)))
 
+    def record_fingerprint(self, index: int) -> Hashable:
+        record = self._record(index)
+        instances = ((*each["bbox"], each["iscrowd"]) for each in record["annotations"])
+        return record["id"], record["file_name"], *instances
+
     def steps(self, variant: Hashable) -> list[Step]:
         return self._steps
 
@@ -147,6 +151,5 @@ class RfDetr(Translation):
             "orig_size": np.array(original),
             "size": np.array(frame.size),
         }
-        image = torch.from_numpy(frame.image)
         tensors = {name: torch.from_numpy(array) for name, array in target.items()}
-        return tv_tensors.Image(image) if self.so_far.is_wrapped else image, tensors
+        return self.so_far.in_form(frame.image), tensors

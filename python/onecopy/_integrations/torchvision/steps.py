@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import torch
+import torchvision
+from numpy.typing import NDArray
 
 from onecopy._fast import Table, require, require_tested, require_tested_function, require_values
 from onecopy.vision import _transforms as t
@@ -29,11 +31,12 @@ _TIMM_OPERATIONS = (
 
 @dataclass
 class ImageState:
-    """What an image is, after the steps so far."""
+    """Says what an image is after the steps so far."""
 
     form: Literal["Pillow image", "uint8 array", "uint8 tensor", "float tensor"] = "Pillow image"
     is_wrapped: bool = False  # as a tv_tensors.Image
     is_random: bool = False
+    draws_from_python: bool = False  # timm's steps use `random`, and torchvision's use torch's generator
     depth: int = 0  # within steps that run only sometimes
     # A float is (level - mean) / std.
     mean: list[float] = field(default_factory=lambda: [0.0] * 3)
@@ -42,6 +45,13 @@ class ImageState:
 
     def last_steps(self) -> list[Step]:
         return [t.Normalize(self.mean, self.std), *self.erasing] if self.form == "float tensor" else []
+
+    def in_form(self, pixels: NDArray[Any]) -> Any:
+        """Returns the finished pixels as the type that the last step would give."""
+        if self.form == "uint8 array":
+            return pixels
+        tensor = torch.from_numpy(pixels)
+        return torchvision.tv_tensors.Image(tensor) if self.is_wrapped else tensor
 
     def takes(self, step: Any, *forms: str) -> None:
         require(self.form in forms and not self.erasing, step, f"a {self.form} before it")
@@ -232,7 +242,7 @@ def _timm_filters(step: Any, given: Any) -> list[str]:
 @TABLE.entry("timm.data.transforms.RandomResizedCropAndInterpolation")
 def _timm_crop(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
-    so_far.is_random = True
+    so_far.is_random = so_far.draws_from_python = True
     size, ranges = tuple(step.size), {"scale": tuple(step.scale), "ratio": tuple(step.ratio)}
     crops = [
         t.RandomResizedCrop(size, **ranges, resample=each) for each in _timm_filters(step, step.interpolation)
@@ -253,7 +263,7 @@ def _timm_rand_augment(step: Any, so_far: ImageState) -> list[Step]:
         require_values(each, prob=0.5, magnitude_max=None, magnitude=first.magnitude, hparams=first.hparams)
     require(math.isfinite(first.magnitude_std), step, "a uniform magnitude")
     require(first.hparams.get("translate_pct", 0.45) == 0.45, step, "a translate_pct of its own")
-    so_far.is_random = True
+    so_far.is_random = so_far.draws_from_python = True
     return [
         t.RandAugment(
             step.num_layers,
@@ -272,7 +282,7 @@ def _timm_erasing(step: Any, so_far: ImageState) -> list[Step]:
     require_values(step, min_count=1, max_count=1, rand_color=False)
     ratio: Any = tuple(map(math.exp, step.log_aspect_ratio))
     fill: Any = "noise" if step.per_pixel else 0
-    so_far.is_random = True
+    so_far.is_random = so_far.draws_from_python = True
     so_far.erasing = [
         t.RandomErasing(step.probability, scale=(step.min_area, step.max_area), ratio=ratio, fill=fill)
     ]

@@ -1,14 +1,20 @@
 """Folders of images, as torchvision and timm read them."""
 
+import copy
+import operator
+import random
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-import torch
+import numpy as np
 import torchvision
+from numpy.typing import NDArray
 
 from onecopy._fast import (
+    BatchMaker,
     Conventions,
     Frame,
+    NotNative,
     Order,
     Translation,
     full_name,
@@ -18,11 +24,26 @@ from onecopy._fast import (
     require_values,
 )
 from onecopy._formats import records
+from onecopy._integrations.pinned_tuples import tuple_type
+from onecopy._integrations.snapshots import copied_records, with_attributes
 from onecopy._integrations.torchvision.steps import TABLE, ImageState
+from onecopy.vision._engine import RenderedBatch
 from onecopy.vision._transforms import Step
 
-_STACKING = ("torch.utils.data._utils.collate.default_collate", "timm.data.loader.fast_collate")
-_PLACEHOLDER = torch.zeros(0, dtype=torch.uint8)
+_DEFAULT_COLLATE = "torch.utils.data._utils.collate.default_collate"
+_FAST_COLLATE = "timm.data.loader.fast_collate"
+
+
+def _types_at(place: int, samples: Any) -> set[type]:
+    return set(map(type, map(operator.itemgetter(place), samples)))
+
+
+def _copied(samples: Any) -> Any:
+    """A list of a million plain pairs is copied in a tenth of the time, since no edit can reach into them."""
+    is_list_of_pairs = type(samples) is list and set(map(type, samples)) <= {tuple}
+    if is_list_of_pairs and _types_at(0, samples) <= {str} and _types_at(1, samples) <= {int}:
+        return list(samples)
+    return copied_records(samples)
 
 
 class _Folder(Translation):
@@ -52,20 +73,33 @@ class _Folder(Translation):
         target, transform = self._samples[index][1], self.dataset.target_transform
         return target if transform is None else transform(target)
 
-    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool = True) -> Any:
-        image = frames[0].image if has_images else _PLACEHOLDER
-        if has_images and self._so_far.form != "uint8 array":
-            image = torch.from_numpy(image)
-            image = torchvision.tv_tensors.Image(image) if self._so_far.is_wrapped else image
-        return image, self._target(index)
+    def record_fingerprint(self, index: int) -> Hashable:
+        path: Hashable = self._samples[index][0]
+        return path
 
-    def stacks(self, collate_fn: Any, batch_size: int) -> bool:
+    def draw_seed(self) -> int:
+        return random.getrandbits(32) if self._so_far.draws_from_python else super().draw_seed()
+
+    def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
+        [frame] = frames
+        return self._so_far.in_form(frame.image), self._target(index)
+
+    def batch_maker(self, collate_fn: object) -> BatchMaker | None:
         # timm's turns whatever it is given into uint8.
-        known = _STACKING[:1] if self._so_far.form == "float tensor" else _STACKING
-        return any(is_tested_function(collate_fn, name) for name in known)
+        is_timms = self._so_far.form != "float tensor" and is_tested_function(collate_fn, _FAST_COLLATE)
+        if not (is_timms or is_tested_function(collate_fn, _DEFAULT_COLLATE)):
+            return None
+        if self.dataset.target_transform is not None or not _types_at(1, self._samples) <= {int}:
+            return None
+        labels = np.fromiter(map(operator.itemgetter(1), self._samples), np.int64, len(self._samples))
 
-    def with_images(self, batch: Any, images: Any) -> Any:
-        return type(batch)([images, batch[1]])
+        def make(indices: NDArray[np.int64], rendered: RenderedBatch, pins: bool) -> Any:
+            if not rendered.is_uniform:
+                raise NotNative("the images of a batch have several sizes")
+            pair = [rendered.images.tensor(), rendered.tensor(labels[indices])]
+            return tuple_type(pins)(pair) if is_timms else pair
+
+        return make
 
 
 class TorchvisionFolder(_Folder):
@@ -76,6 +110,10 @@ class TorchvisionFolder(_Folder):
         require(is_pillows and torchvision.get_image_backend() == "PIL", dataset, f"the loader {name}")
         super().__init__(dataset, dataset.samples)
 
+    def snapshot(self) -> "TorchvisionFolder":
+        samples, transform = _copied(self._samples), copy.deepcopy(self.dataset.transform)
+        return TorchvisionFolder(with_attributes(self.dataset, samples=samples, transform=transform))
+
 
 class TimmFolder(_Folder):
     def __init__(self, dataset: Any) -> None:
@@ -85,6 +123,11 @@ class TimmFolder(_Folder):
         require_tested(reader)
         require_values(dataset, load_bytes=False, input_img_mode="RGB", additional_features=None)
         super().__init__(dataset, reader.samples)
+
+    def snapshot(self) -> "TimmFolder":
+        reader = with_attributes(self.dataset.reader, samples=_copied(self._samples))
+        transform = copy.deepcopy(self.dataset.transform)
+        return TimmFolder(with_attributes(self.dataset, reader=reader, transform=transform))
 
     def _target(self, index: int) -> Any:
         return -1 if self._samples[index][1] is None else super()._target(index)

@@ -1,7 +1,8 @@
 """Ultralytics' YOLODataset: detection, segmentation, pose and oriented boxes."""
 
-import math
+import copy
 import os
+import random
 from collections.abc import Hashable, Iterator
 from typing import Any, cast
 
@@ -11,6 +12,7 @@ import torch
 from onecopy import _core
 from onecopy._errors import Error
 from onecopy._fast import (
+    BatchMaker,
     Conventions,
     Frame,
     Obstacle,
@@ -24,18 +26,28 @@ from onecopy._fast import (
     require_values,
 )
 from onecopy._formats import records
+from onecopy._integrations.snapshots import copied_records, with_attributes
 from onecopy._integrations.ultralytics import ram_cache
+from onecopy._integrations.ultralytics.batches import VISIBILITY_LIFT, Format
 from onecopy._integrations.ultralytics.steps import TABLE, ComposeState, last_steps
 from onecopy.vision import _transforms as t
-from onecopy.vision._frameworks.ultralytics import OUTLINE_POINTS, rotated_boxes
+from onecopy.vision._engine import Extras
+from onecopy.vision._frameworks.ultralytics import OUTLINE_POINTS
 from onecopy.vision._transforms import Step
 
 _LABEL_KEYS = frozenset(
     {"im_file", "shape", "cls", "bboxes", "segments", "keypoints", "normalized", "bbox_format"}
 )
-# Added to each visibility, since Ultralytics keeps the place of a hidden keypoint and the threads do not.
-_LIFT = np.array([0, 0, 1], np.float32)
-_PLACEHOLDER = torch.zeros(0, dtype=torch.uint8)
+# A snapshot copies these attributes of a dataset in depth, where it has them.
+_EDITABLE = ("labels", "im_files", "npy_files", "data", "batch", "batch_shapes")
+# These hold decoded images, or say which are held. Loading a sample changes them, but never an image.
+_BUFFERS = ("ims", "im_hw0", "im_hw", "buffer")
+
+
+def _hashable(value: object) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.dtype.char, value.tobytes()
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
 
 
 def _annotations(label: dict[str, Any], height: int, width: int, are_oriented: bool) -> list[dict[str, Any]]:
@@ -47,7 +59,9 @@ def _annotations(label: dict[str, Any], height: int, width: int, are_oriented: b
         points = (outline * sides).ravel().tolist()
         annotation |= {"oriented_box": points} if are_oriented else {"segmentation": [points]}
     if label["keypoints"] is not None:
-        for annotation, points in zip(found, label["keypoints"] * [width, height, 1] + _LIFT, strict=True):
+        for annotation, points in zip(
+            found, label["keypoints"] * [width, height, 1] + VISIBILITY_LIFT, strict=True
+        ):
             annotation["keypoints"] = points.ravel().tolist()
     return found
 
@@ -92,6 +106,13 @@ class Ultralytics(Translation):
             oriented_boxes=wanted.return_obb,
             outline_points=OUTLINE_POINTS,
         )
+        self.extras = Extras(relative_to="image", class_maps=wanted.return_mask, collates_maps=True)
+        self._batch_format = Format(
+            dataset=dataset,
+            is_letterboxed=self._so_far.is_letterboxed,
+            has_keypoints=bool(points),
+            has_oriented_boxes=wanted.return_obb,
+        )
 
     def _translated(self, variant: Hashable) -> tuple[ComposeState, list[Step]]:
         load = t.ResizeLongestEdge(self.dataset.imgsz)
@@ -102,10 +123,13 @@ class Ultralytics(Translation):
         return self._translated(variant)[1]
 
     def holder(self) -> object:
-        return self.dataset.labels
+        return iter([self.dataset.labels, self.dataset.im_files])
 
     def records(self) -> Iterator[dict[str, Any]]:
         for index, label in enumerate(self.dataset.labels):
+            # It opens the file that `im_files` names, whatever the label says.
+            if (opened := self.dataset.im_files[index]) != label["im_file"]:
+                raise Obstacle(f"it loads {opened} for the label of {label['im_file']}")
             if label.keys() - _LABEL_KEYS or not label["normalized"] or label["bbox_format"] != "xywh":
                 raise Obstacle(f"the label of {label['im_file']} has a form that onecopy does not know")
             record = {"id": index, "file_name": records.stored_name(label["im_file"])}
@@ -117,58 +141,37 @@ class Ultralytics(Translation):
             annotations = _annotations(label, height, width, self.conventions.oriented_boxes)
             yield {**record, "height": int(height), "width": int(width), "annotations": annotations}
 
-    def _rect_shape(self, index: int) -> Any:
-        return self.dataset.batch_shapes[self.dataset.batch[index]]
+    def record_fingerprint(self, index: int) -> Hashable:
+        return self.dataset.im_files[index], _hashable(list(self.dataset.labels[index].items()))
+
+    def snapshot(self) -> "Ultralytics":
+        own = vars(self.dataset)
+        copies = {name: copied_records(own[name]) for name in _EDITABLE if name in own}
+        copies |= {name: list(own[name]) for name in _BUFFERS if type(own.get(name)) is list}
+        dataset = with_attributes(self.dataset, **copies)
+        # The steps that mix refer to their dataset.
+        dataset.transforms = copy.deepcopy(self.dataset.transforms, {id(self.dataset): dataset})
+        return Ultralytics(dataset)
+
+    def draw_seed(self) -> int:
+        return random.getrandbits(32)
+
+    @property
+    def has_orders(self) -> bool:
+        return bool(self.dataset.rect)
 
     def order(self, index: int) -> Order:
-        return Order([index], tuple(self._rect_shape(index).tolist()) if self.dataset.rect else None)
+        if not self.dataset.rect:
+            return Order([index])
+        return Order([index], tuple(self.dataset.batch_shapes[self.dataset.batch[index]].tolist()))
 
-    def _metadata(self, index: int, frame: Frame) -> dict[str, Any]:
-        sides, longest = frame.original_size, self.dataset.imgsz
-        ratios = tuple(min(math.ceil(side * (longest / max(sides))), longest) / side for side in sides)
-        found = {
-            "im_file": self.dataset.im_files[index],
-            "ori_shape": sides,
-            "resized_shape": frame.size,
-            "ratio_pad": ratios,
-        }
-        if self._so_far.is_letterboxed:
-            found["ratio_pad"] = ratios, tuple(map(round, frame["matrices"][:2, 2].tolist()))
-        if self.dataset.rect:
-            found["resized_shape" if self._so_far.is_letterboxed else "rect_shape"] = self._rect_shape(index)
-        return found
-
-    def _labels(self, frame: Frame) -> dict[str, Any]:
-        height, width = frame.size
-        corners, classes = frame["boxes"], frame["labels"].astype(np.float32)
-        boxes = np.hstack([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]])
-        boxes /= np.array([width, height, width, height], np.float32)
-        found = {"cls": classes[:, None], "bboxes": boxes, "batch_idx": np.zeros_like(classes)}
-        if self.conventions.mirror:
-            found["keypoints"] = np.maximum(frame["keypoints"] - _LIFT, 0) / np.array(
-                [width, height, 1], np.float32
-            )
-        if self._format.return_mask:
-            instances = frame["instance_maps"]
-            dtype = np.float32 if not len(classes) else np.uint8 if len(classes) < 256 else np.int32
-            found["masks"] = instances[None].astype(dtype)
-            # Its own loader gives the background the last instance's class.
-            found["sem_masks"] = np.concatenate([classes[-1:].sum(keepdims=True), classes]).take(instances)
-        tensors = {name: torch.from_numpy(array) for name, array in found.items()}
-        if self.conventions.oriented_boxes:
-            tensors["bboxes"] = rotated_boxes(torch.from_numpy(frame["oriented_boxes"]), frame.size)
-        return tensors
-
-    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool = True) -> Any:
+    def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
         [frame] = frames
-        image = torch.from_numpy(frame.image) if has_images else _PLACEHOLDER
-        return {**self._metadata(index, frame), "img": image, **self._labels(frame)}
+        return self._batch_format.sample(index, frame._batch, frame._at)
+
+    def batch_maker(self, collate_fn: object) -> BatchMaker | None:
+        is_stock = is_tested_function(collate_fn, "ultralytics.data.dataset.YOLODataset.collate_fn")
+        return self._batch_format.batch if is_stock else None
 
     def comparable(self, batch: Any) -> Any:
         return in_one_order(batch)
-
-    def stacks(self, collate_fn: Any, batch_size: int) -> bool:
-        return is_tested_function(collate_fn, "ultralytics.data.dataset.YOLODataset.collate_fn")
-
-    def with_images(self, batch: Any, images: Any) -> Any:
-        return {**batch, "img": images}
