@@ -10,6 +10,7 @@ import gc
 import itertools
 import os
 import random
+import shutil
 import signal
 import sys
 import tempfile
@@ -18,6 +19,8 @@ from typing import Any, NamedTuple
 
 import psutil
 import torch
+import torchvision
+from PIL import Image
 
 import onecopy
 from accelerator import ensure_accelerator
@@ -51,20 +54,31 @@ class Job(NamedTuple):
     steps: int
 
 
-class Slow(torch.utils.data.Dataset[torch.Tensor]):
+class Slow(torch.utils.data.Dataset[Any]):
     """Its workers are behind the trainer, so they owe batches when the job ends."""
 
     def __len__(self) -> int:
         return 100_000
 
-    def __getitem__(self, index: int) -> torch.Tensor:
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
         time.sleep(0.002)
-        return torch.zeros(3, 64, 64)
+        return torch.zeros(3, 64, 64), index
 
 
-class SlowStream(torch.utils.data.IterableDataset[torch.Tensor]):
+class SlowStream(torch.utils.data.IterableDataset[Any]):
     def __iter__(self) -> Any:
         return map(Slow().__getitem__, itertools.count())
+
+
+def _photos(folder: str) -> torch.utils.data.Dataset[Any]:
+    """Returns a dataset that --fast takes, with work for its threads at any moment."""
+    os.mkdir(f"{folder}/class")
+    Image.effect_noise((640, 480), 50).convert("RGB").save(f"{folder}/class/photo.jpg")
+    steps = torchvision.transforms
+    photos = torchvision.datasets.ImageFolder(
+        folder, steps.Compose([steps.RandomResizedCrop(64), steps.ToTensor()])
+    )
+    return torch.utils.data.Subset(photos, [0] * 100_000)
 
 
 def _save_and_exit(*_: object) -> None:
@@ -72,15 +86,15 @@ def _save_and_exit(*_: object) -> None:
     sys.exit(0)
 
 
-def _train(job: Job, ready: int) -> None:
+def _train(job: Job, photos: torch.utils.data.Dataset[Any], ready: int) -> None:
     ensure_accelerator()
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    if job.loader == "torch":
-        onecopy.install()
-    make: Any = torch.utils.data.DataLoader if job.loader == "torch" else onecopy.DataLoader
-    dataset = SlowStream() if job.is_stream else Slow()
+    if job.loader != "onecopy":
+        onecopy.install(fast=job.loader == "--fast")
+    make: Any = onecopy.DataLoader if job.loader == "onecopy" else torch.utils.data.DataLoader
+    dataset = photos if job.loader == "--fast" else SlowStream() if job.is_stream else Slow()
     batches = iter(make(dataset, 8, num_workers=3, pin_memory=True, persistent_workers=job.is_persistent))
-    assert all(next(batches).is_pinned() for _ in range(job.steps))
+    assert all(next(batches)[0].is_pinned() for _ in range(job.steps))
     if job.ending == "iterator in a global":
         _kept.append(batches)
     elif job.ending == "exception":
@@ -122,10 +136,11 @@ def _fault_of(job: Job, pid: int, ready: int) -> str | None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--count", type=int, default=300)
     count, faults = parser.parse_args().count, 0
     chance = random.Random(0)
-    kinds = itertools.cycle(itertools.product(_ENDINGS, ("torch", "onecopy")))
+    kinds = itertools.cycle(itertools.product(_ENDINGS, ("torch", "onecopy", "--fast")))
+    photos = _photos(folder := tempfile.mkdtemp())
     assert onecopy.DataLoader  # which imports the loader once, for all the jobs
     gc.freeze()
     for ending, loader in itertools.islice(kinds, count):
@@ -135,7 +150,7 @@ def main() -> None:
             if (pid := os.fork()) == 0:
                 os.setpgid(0, 0)
                 os.dup2(log.fileno(), sys.stderr.fileno())
-                return _train(job, is_ready)
+                return _train(job, photos, is_ready)
             os.close(is_ready)
             fault = _fault_of(job, pid, ready)
             os.close(ready)
@@ -144,7 +159,8 @@ def main() -> None:
         if fault or any(sign in said for sign in _SIGNS_OF_A_DEATH):
             faults += 1
             print(f"{job} {fault or 'reported a death'}:\n{said}", flush=True)
-    print(f"{count} jobs with pinning, ended in {len(_ENDINGS)} ways under both loaders: {faults} faults")
+    shutil.rmtree(folder)
+    print(f"{count} jobs with pinning, ended in {len(_ENDINGS)} ways under three loaders: {faults} faults")
     sys.exit(1 if faults else 0)
 
 

@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 import torch
 
-from onecopy._fast import self_check
+from onecopy._fast import self_check, takeover
 from onecopy._fast.comparison import difference
-from onecopy._fast.iterator import NativeIterator
 from onecopy._integrations.libraries import fast_loaders
 from onecopy._run import notices
 from sampled import assert_sampled_alike
@@ -29,6 +28,7 @@ def fast(**environment):
         patch.dict(os.environ, {"ONECOPY_FAST": "1", **environment}),
         patch.object(notices, "say_once", lambda subject, message: said.append(message)),
         patch.object(notices, "_said", set()),
+        patch.dict(takeover._namesakes, clear=True),
         patch.object(self_check, "_passed", set()),
     ):
         fast_loaders.hook_torch(torch)
@@ -49,7 +49,7 @@ def obstacle(make_loader):
     """The one line that says why it runs as it would have."""
     with fast() as said:
         batches = iter(make_loader())
-        assert not isinstance(batches, NativeIterator)
+        assert not hasattr(batches, "_stage_seconds")
         if not said:  # its iterator starts late
             next(batches)
     [line] = said

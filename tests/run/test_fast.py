@@ -10,7 +10,7 @@ import pytest
 import torch
 import torchvision
 from PIL import Image
-from torch.utils.data import ConcatDataset, DataLoader, DistributedSampler, Subset
+from torch.utils.data import ConcatDataset, DataLoader, DistributedSampler, Subset, default_collate
 from torchvision import transforms as v1
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
@@ -154,15 +154,66 @@ def test_a_subset_is_named_with_the_dataset_within(root):
     assert "the loader of a Subset of ImageFolder (" in notices[0]
 
 
-def test_a_seed_gives_the_same_batches_and_each_epoch_and_rank_others(root):
-    def epochs(**environment):
-        torch.manual_seed(0)
-        with taken_over(**environment):
-            loader = loader_of(root, RANDOM, num_workers=1, persistent_workers=True)
-            return [torch.cat([images for images, _ in loader]).numpy().tobytes() for _ in range(2)]
+THREE_WAYS = {
+    "in the trainer": {"num_workers": 1, "persistent_workers": True},
+    "in the workers": {
+        "num_workers": 1,
+        "persistent_workers": True,
+        "collate_fn": lambda s: default_collate(s),
+    },
+    "without workers": {},
+}
 
-    assert epochs() == epochs() == epochs(ONECOPY_CACHE_PIXELS="auto")
-    assert len({*epochs(), *epochs(RANK="1", WORLD_SIZE="2")}) == 4
+
+@pytest.mark.parametrize("way", THREE_WAYS)
+def test_a_seed_gives_the_same_batches_on_any_rank_and_each_epoch_others(root, way):
+    def epochs(seed=0, **environment):
+        torch.manual_seed(seed)
+        with taken_over(**environment) as said:
+            loader = loader_of(root, RANDOM, **THREE_WAYS[way])
+            found = [torch.cat([images for images, _ in loader]).numpy().tobytes() for _ in range(2)]
+        assert ("in its workers" in said[0]) == (way == "in the workers")
+        return found
+
+    assert epochs() == epochs(RANK="1", WORLD_SIZE="2") == epochs(ONECOPY_CACHE_PIXELS="auto")
+    assert len({*epochs(), *epochs(seed=1)}) == 4
+
+
+def test_two_loaders_without_workers_give_two_views(root):
+    with taken_over():
+        first, second = (
+            loader_of(root, RANDOM, generator=torch.Generator().manual_seed(0)) for _ in range(2)
+        )
+        assert not any(torch.equal(one[0], other[0]) for one, other in zip(first, second, strict=True))
+
+
+def test_an_epoch_reuses_the_threads_of_the_last(root):
+    with taken_over():
+        loader = loader_of(root, PLAIN, num_workers=1)
+        batches = iter(loader)
+        driver = batches._driver
+        assert len(list(batches)) == 4
+        again, beside = iter(loader), iter(loader)
+        assert again._driver is driver is not beside._driver
+        assert len(list(again)) == len(list(beside)) == 4
+
+
+def test_a_set_with_files_that_only_the_framework_reads_runs_in_the_workers(root, tmp_path):
+    shutil.copytree(root, tmp_path / "copy")
+    Image.new("RGB", (9, 9)).save(tmp_path / "copy/1/scan.tif")
+    with fast() as said:
+        assert sum(len(labels) for _, labels in loader_of(tmp_path / "copy", PLAIN, num_workers=1)) == 31
+    assert "in its workers" in said[0]
+
+
+def test_each_dataset_gets_one_line_however_many_epochs_there_are(root):
+    loaders = [
+        loader_of(root, steps) for steps in (PLAIN, RANDOM, [Stronger(), *PLAIN], [Stronger(), *PLAIN])
+    ]
+    with fast() as said:
+        for loader in 3 * loaders:
+            iter(DataLoader(loader.dataset, 2))
+    assert ["runs on native threads" in line for line in said] == [True, True, False, False]
 
 
 def test_changes_between_epochs_count(root):

@@ -34,6 +34,18 @@ class _Symptom(NamedTuple):
 # A line counts as the first that it matches. docs/troubleshooting.md has a section for each.
 _SYMPTOMS = [
     _Symptom(
+        "stream-not-replayed",
+        ("cannot be replaced without losing or repeating samples",),
+        "a worker died, and its replacement did not get the same data from the stream",
+        "Seed all of the stream's randomness, or accept the risk with --on-replay-mismatch continue.",
+    ),
+    _Symptom(
+        "resume-mismatch",
+        ("cannot resume in mid-epoch without missing or repeating samples",),
+        "the loader differs from the one that saved the checkpoint",
+        "Make it the same, or set ONECOPY_ON_RESUME_MISMATCH=restart to start that epoch anew.",
+    ),
+    _Symptom(
         "gpu-memory",
         ("cuda out of memory", "cuda error: out of memory"),
         "the GPU's memory ran out. This is not the data loader's doing",

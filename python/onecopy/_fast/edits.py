@@ -10,7 +10,7 @@ _MAX_ITEMS = 64  # a longer container holds records, and only its length is watc
 
 
 def _values(container: Any) -> Collection[object]:
-    return container.values() if isinstance(container, dict) else container  # type: ignore[no-any-return]
+    return container.values() if isinstance(container, dict) else container
 
 
 class EditWatch:

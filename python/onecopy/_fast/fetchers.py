@@ -166,10 +166,11 @@ class WorkerStart:
         assert info is not None
         if (native := self._native_after_init(info.dataset, worker_id)) is None:
             return
-        driver, stock = Driver(math.ceil(self._threads / info.num_workers)), _DatasetKind.create_fetcher
+        driver = Driver(math.ceil(self._threads / info.num_workers))
+        stock: Callable[..., object] = _DatasetKind.create_fetcher
 
         def create_fetcher(kind: int, dataset: object, *more: Any) -> object:
             # The dataset may run a loader of its own.
             return WorkerFetcher(native, driver) if dataset is info.dataset else stock(kind, dataset, *more)
 
-        _DatasetKind.create_fetcher = staticmethod(create_fetcher)  # type: ignore[method-assign,assignment]
+        _DatasetKind.create_fetcher = staticmethod(create_fetcher)  # type: ignore[method-assign]
