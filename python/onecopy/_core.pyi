@@ -496,6 +496,7 @@ class FinishedBatch:
     failures: list[Error]
     damage: dict[int, str]
     paths: list[str]
+    plain_ids: list[int | str] | None
     parameters: list[dict[str, Any]]
     padded: tuple[int, int]
     map_size: tuple[int, int]

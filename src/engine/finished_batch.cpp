@@ -37,6 +37,15 @@ void add_totals(const Frame& frame, Totals& totals) {
   totals.seconds.labels += frame.seconds.labels;
 }
 
+FinishedBatch::Id id_of(const Recipe& recipe, uint32_t row) {
+  const Part& part = recipe.part_with(row);
+  const store::Value id = part.dataset.source->image_id(row - part.first_row);
+  if (auto text = id.string()) return *std::move(text);
+  const auto integer = id.integer();  // which a float or a bool may be too
+  if (integer && (id.tag() == store::Tag::kInt || id.tag() >= store::Tag::kSmallInt)) return *integer;
+  return {};
+}
+
 void add_image(const Frame& frame, FinishedBatch& out) {
   const Picture& picture = frame.planned();
   if (!frame.remarks.damage.empty()) out.damage.emplace_back(out.rows.size(), frame.remarks.damage);
@@ -171,6 +180,7 @@ FinishedBatch FinishedBatch::of(Batch& batch, const Extras& extras, BatchMemory&
     const Picture& picture = frame.planned();
     add_totals(frame, out.totals);
     add_image(frame, out);
+    out.ids.push_back(id_of(batch.recipe(), frame.row));
     add_instances(frame.labels, out);
     out.mask_starts.push_back(frame.masks - out.masks.data.get());
     out.masks.size = out.mask_starts.back() + frame.mask_bytes;

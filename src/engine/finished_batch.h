@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "engine/batch.h"
@@ -44,6 +45,8 @@ struct DrawnParameters {
 // A batch of N images with K instances in all, as whole arrays. It refers to nothing of the engine's.
 // A sample of which an image failed is left out, and has an entry in `failures` instead.
 struct FinishedBatch {
+  // An image's id, if it is a plain integer or a string. Any other must be read from its record.
+  using Id = std::variant<std::monostate, int64_t, std::string>;
   enum class MapType : uint8_t { kUint8, kInt32, kFloat32 };
 
   // Takes all that a rendered batch has. Throws if there is no memory for the maps.
@@ -56,6 +59,7 @@ struct FinishedBatch {
   // These have an entry for each image.
   std::vector<int64_t> places;  // among the images that were submitted
   std::vector<int64_t> rows;
+  std::vector<Id> ids;
   std::vector<std::array<int64_t, 2>> sizes;  // height and width
   std::vector<std::array<int64_t, 2>> original_sizes;
   std::vector<std::array<double, 9>> matrices;
@@ -88,10 +92,10 @@ struct FinishedBatch {
   std::vector<double> coordinates;
 
   image::Size padded;
-  image::Size map_size;  // of the last three blocks
   Block pixels;
   Block masks;
   Block label_maps;
+  image::Size map_size;  // of the next three blocks
   Block instance_maps;
   MapType instance_map_type = MapType::kInt32;
   Block byte_maps;   // the same in uint8, if they fit

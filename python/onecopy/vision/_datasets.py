@@ -162,9 +162,6 @@ class Datasets:
         part, own = self._place_of(row)
         return part._native.image_id(own)
 
-    def image_ids(self, rows: NDArray[np.int64]) -> list[Any]:
-        return list(map(self.image_id, rows.tolist()))
-
     def describe(self, row: int) -> str:
         part, own = self._place_of(row)
         image = part._native.image(own)

@@ -45,7 +45,7 @@ def _host_fields(rendered: RenderedBatch) -> Fields:
         "sizes": rendered.sizes,
         "original_sizes": rendered.original_sizes,
         "indices": rendered.rows,
-        "image_ids": datasets.image_ids(rendered.rows),
+        "image_ids": rendered.image_ids,
         "paths": rendered.paths,
     }
     if rendered.knows_matrices:

@@ -71,6 +71,20 @@ nb::list paths_of(const HeldBatch& self) {
   return paths;
 }
 
+nb::object ids_of(const HeldBatch& self) {
+  nb::list ids;
+  for (const FinishedBatch::Id& id : self.batch.ids) {
+    if (const auto* integer = std::get_if<int64_t>(&id)) {
+      ids.append(*integer);
+    } else if (const auto* text = std::get_if<std::string>(&id)) {
+      ids.append(own(PyUnicode_DecodeUTF8(text->data(), Py_ssize_t(text->size()), "surrogatepass")));
+    } else {
+      return nb::none();
+    }
+  }
+  return ids;
+}
+
 nb::list failures_of(const HeldBatch& self) {
   nb::list failures;
   for (const Error& error : self.batch.failures) failures.append(to_exception(error));
@@ -183,6 +197,7 @@ nb::class_<HeldBatch> bind_finished_batch(nb::module_& module) {
   batch.def("__len__", [](const HeldBatch& self) { return self.image_count; })
       .def_prop_ro("failures", failures_of)
       .def_prop_ro("damage", damage_of)
+      .def_prop_ro("plain_ids", ids_of)
       .def_prop_ro("paths", paths_of)
       .def_prop_ro("parameters", parameters_of)
       .def_prop_ro("padded", [=](const HeldBatch& self) { return height_and_width(self.batch.padded); })

@@ -106,6 +106,11 @@ class RenderedBatch(_core.FinishedBatch):
         return pinned_copy(array) if self.pinning else _from_numpy(array)
 
     @property
+    def image_ids(self) -> list[Any]:
+        """Each image's id, as its record has it."""
+        return self.plain_ids or list(map(self.recipe.datasets.image_id, self.rows.tolist()))
+
+    @property
     def is_stacked(self) -> bool:
         """Whether the images form one array. Those of a ragged recipe do only if they have one size."""
         return self.is_uniform or not self.recipe.is_ragged
