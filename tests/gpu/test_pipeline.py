@@ -99,14 +99,14 @@ def test_training_has_the_losses_of_batches_that_the_program_copies(files, devic
 
 @pytest.mark.usefixtures("cuda")
 def test_images_are_written_straight_into_pinned_memory(files, monkeypatch):
-    was_pinned, pin = [], torch.Tensor.pin_memory
+    was_pinned, to = [], torch.Tensor.to
 
-    def noting(tensor):
+    def noting(tensor, *arguments, **options):
         if tensor.ndim == 4:
             was_pinned.append(tensor.is_pinned())
-        return pin(tensor)
+        return to(tensor, *arguments, **options)
 
-    monkeypatch.setattr(torch.Tensor, "pin_memory", noting)
+    monkeypatch.setattr(torch.Tensor, "to", noting)
     assert len(list(vision.Pipeline(vision.Detection(*files), batch_size=8, device="cuda"))) == 4
     assert was_pinned == [True] * 4
 

@@ -5,10 +5,8 @@ import pytest
 import torch
 
 import onecopy
-from children import wait_until
 from onecopy import vision
-from onecopy.vision import _feed, _pinned
-from sample_photos import draw_photos, epoch, pipeline_of
+from sample_photos import draw_photos, pipeline_of
 
 RESIZE = vision.ResizeShortestEdge([61, 64, 75])
 
@@ -55,26 +53,3 @@ def test_normalising_after_the_copy_needs_a_device_and_nothing_after_it(photos):
         vision.Pipeline(
             photos, [vision.Normalize(0, 1), vision.RandomErasing()], device="cpu", normalize_on_device=True
         )
-
-
-@pytest.mark.parametrize("has_memory", [True, False])
-def test_the_pool_asks_for_pinned_memory_once_and_gives_it_back(photos, monkeypatch, has_memory):
-    asked = []
-
-    def allocate(size, gpu):
-        memory = torch.empty(size, dtype=torch.uint8)
-        asked.append((memory.data_ptr(), size))
-        return _pinned._lent.setdefault(memory.data_ptr(), memory).data_ptr() if has_memory else 0
-
-    expected = epoch(pipeline_of(photos, [vision.Resize(64)]))
-    pool = _feed.Capacity.pool
-    monkeypatch.setattr(_pinned, "allocate", allocate)
-    monkeypatch.setattr(_feed.Capacity, "pool", lambda self, gpu: pool(self, 0))
-    pipeline = pipeline_of(photos, [vision.Resize(64)], threads=1)
-    for _ in range(10):
-        pipeline.set_epoch(0)
-        assert epoch(pipeline) == expected
-    assert 0 < len(asked) <= 4
-    assert (next(iter(pipeline)).images.ctypes.data in _pinned._lent) == has_memory
-    del pipeline
-    wait_until(lambda: not _pinned._lent)  # a thread may still be finishing a batch

@@ -10,7 +10,7 @@ import pytest
 
 import onecopy
 from batches import contents, ids
-from children import run_python, start_python
+from children import run_python, start_python, wait_until
 from onecopy import vision
 from sample_coco import draw_coco, noise, write_coco
 from systems import needs_fork, needs_signals
@@ -157,8 +157,8 @@ def test_abandoned_iterators_leave_no_threads(dataset):
     pipeline = pipeline_of(dataset, threads=4)
     for _ in range(20):
         next(iter(pipeline))
-    time.sleep(0.3)
-    assert psutil.Process().num_threads() <= before
+    del pipeline
+    wait_until(lambda: psutil.Process().num_threads() <= before)
 
 
 @needs_fork

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import onecopy
+from accelerators import stand_in
 from batches import contents, ids
 from children import run_python
 from onecopy import vision
@@ -126,16 +127,26 @@ def test_cuda_means_the_device_that_is_current_at_iter(dataset, monkeypatch):
     """With a stand-in for CUDA. tests/gpu has the real one."""
     cuda = mock.MagicMock(**{"device_count.return_value": 4, "current_device.return_value": 0})
     monkeypatch.setattr(torch, "cuda", cuda)
-    monkeypatch.setattr(torch, "set_num_threads", cuda.set_num_threads)
-    monkeypatch.setattr(torch.Tensor, "pin_memory", cuda.pin_memory)
+    copies = []
+
+    def to(tensor, device, non_blocking):
+        copies.append((device, tensor.is_pinned() or not tensor.numel(), non_blocking))
+        return tensor
+
+    monkeypatch.setattr(torch.Tensor, "to", to)
+    monkeypatch.setattr(torch.Tensor, "record_stream", cuda.record_stream)
     pipeline = pipeline_of(dataset, output="torch", device="cuda")
     assert not cuda.Stream.called
     for index in (3, 1, 3):
         cuda.current_device.return_value = index
-        assert list(pipeline)
-        assert cuda.pin_memory.return_value.to.call_args.args == (torch.device("cuda", index),)
+        with stand_in(), mock.patch.object(torch.accelerator, "set_device_index") as set_device:
+            assert list(pipeline)
+        assert set(copies) == {(torch.device("cuda", index), True, True)}
+        assert cuda.record_stream.call_count == len(copies)
+        assert {call.args for call in set_device.call_args_list} == {(index,)}
+        copies.clear()
+        cuda.record_stream.reset_mock()
     assert cuda.Stream.call_args_list == [mock.call(3), mock.call(1)]
-    cuda.set_num_threads.assert_called_with(1)
 
 
 @pytest.mark.parametrize("device", ["meta", "cuda"])
