@@ -8,6 +8,13 @@
 
 namespace onecopy::pipeline {
 
+namespace {
+
+// This ends an attempt at a plan. It is no Error, so that no transform takes it for a bad partner of its own.
+struct BadSource : std::exception {};
+
+}  // namespace
+
 class Batch::Context : public SampleContext {
  public:
   Context(const Batch& batch, size_t sample, SampleSources& sources, Workspace& workspace)
@@ -18,14 +25,15 @@ class Batch::Context : public SampleContext {
         std::min(std::max(position_ + 1, Window::kLength), batch_.window_start_ + batch_.window_.size());
     const size_t count = std::min(end, Window::kLength);
     const size_t position = random != nullptr ? end - 1 - random->below(count) : position_;
-    return sources_.add(batch_.window_.at(position - batch_.window_start_), workspace_);
+    return sources_.add(batch_.window_.at(position - batch_.window_start_));
   }
 
   void share(Picture& picture) override {
-    if (batch_.recipe_->mixes) sources_.share(picture, workspace_, *batch_.image_pool_);
+    if (batch_.recipe_->mixes) sources_.share(picture);
   }
 
   std::shared_ptr<image::Image> render(const Layer& layer, image::Rect region) override {
+    if (!sources_.decode(workspace_)) throw BadSource();
     auto pixels =
         batch_.image_pool_->take(image::checked_size(region.x.size(), region.y.size()), layer.channels);
     Renderer(workspace_, sources_.list()).render(layer, region, pixels->surface());
@@ -90,37 +98,68 @@ void Batch::plan(size_t sample, Workspace& workspace) noexcept {
   if (!like_first.empty()) plan_alike(like_first, sample, workspace);
 }
 
+// A plan is drawn before its images are decoded, and so before anyone knows that one is bad. The next attempt
+// knows: it draws another partner, or fails if the image is the sample's own. The last attempt has only sound
+// images, so it does not depend on which thread found a bad one, or when.
 void Batch::plan_alike(std::span<Frame* const> together, size_t sample, Workspace& workspace) noexcept {
-  Frame& first = *together[0];
   try {
-    Stopwatch stopwatch;
-    workspace.decode_seconds = 0;
-    const auto sources = std::make_shared<SampleSources>();
-    std::vector<Picture> pictures;
-    pictures.reserve(together.size());
-    for (Frame* frame : together) pictures.push_back(sources->add(frame->input, workspace));
-    first.seconds.labels = stopwatch.lap();
-    Random random{recipe_->seed, epoch_, first.key};
-    Context context(*this, sample, *sources, workspace);
-    ParamSampler(pictures, random, context, keeps_draws_ ? &first.draws : nullptr)
-        .run_all(recipe_->transforms);
-    for (size_t i = 0; i < together.size(); ++i) {
-      const auto [width, height] = pictures[i].size();
-      if (recipe_->conventions.wanted.masks == MaskForm::kBits)
-        together[i]->mask_bytes =
-            pictures[i].boxes().size() * height * mask_row_bytes(width, recipe_->packs_masks);
-      together[i]->picture = std::move(pictures[i]);
-      together[i]->sources = sources;
-    }
-    first.seconds.decode = workspace.decode_seconds;
-    first.seconds.transform = stopwatch.lap() - workspace.decode_seconds;
+    while (!try_to_plan(together, sample, workspace)) continue;
   } catch (const std::exception&) {
-    const Error error = first.input->current_error();
+    const Error error = together[0]->input->current_error();
     for (Frame* frame : together) frame->error = error;
   }
 }
 
+bool Batch::try_to_plan(std::span<Frame* const> together, size_t sample, Workspace& workspace) {
+  Frame& first = *together[0];
+  Stopwatch stopwatch;
+  workspace.decode_seconds = 0;
+  first.draws.clear();
+  const auto sources = std::make_shared<SampleSources>(image_pool_);
+  std::vector<Picture> pictures;
+  try {
+    pictures.reserve(together.size());
+    for (Frame* frame : together) pictures.push_back(sources->add(frame->input));
+    first.seconds.labels += stopwatch.lap();
+    Random random{recipe_->seed, epoch_, first.key};
+    Context context(*this, sample, *sources, workspace);
+    ParamSampler(pictures, random, context, keeps_draws_ ? &first.draws : nullptr)
+        .run_all(recipe_->transforms);
+  } catch (const std::exception&) {
+    // The error counts only if it did not come of drawing a bad image.
+    if (sources->decode(workspace)) throw;
+    return false;
+  }
+  if (!sources->decode_without_waiting(workspace)) return false;
+  for (size_t i = 0; i < together.size(); ++i) {
+    const auto [width, height] = pictures[i].size();
+    if (recipe_->conventions.wanted.masks == MaskForm::kBits)
+      together[i]->mask_bytes =
+          pictures[i].boxes().size() * height * mask_row_bytes(width, recipe_->packs_masks);
+    together[i]->picture = std::move(pictures[i]);
+    together[i]->sources = sources;
+  }
+  first.seconds.decode += workspace.decode_seconds;
+  first.seconds.transform += stopwatch.lap() - workspace.decode_seconds;
+  return true;
+}
+
+bool Batch::is_waiting() const noexcept {
+  return std::ranges::any_of(frames,
+                             [](const Frame& frame) { return !frame.error && frame.sources->is_waiting(); });
+}
+
+// This nearly always just collects pixels that other threads have decoded.
+void Batch::complete_sources() noexcept {
+  Workspace workspace;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    while (!frames[i].error && !frames[i].sources->decode(workspace))
+      plan(i / recipe_->view_count(), workspace);
+  }
+}
+
 void Batch::allocate(BatchMemory& memory) noexcept {
+  complete_sources();
   window_.clear();
   try {
     take_memory(memory);

@@ -16,9 +16,14 @@ class Batch {
         bool keeps_draws = false);
 
   [[nodiscard]] size_t sample_count() const { return frames.size() / recipe_->view_count(); }
-  // Once every frame is read: samples one sample's transforms. Samples may be planned at the same time.
+  // Draws one sample's parameters, and then decodes those of its shared images that no other thread has
+  // taken up. Samples may be planned at the same time.
   void plan(size_t sample, Workspace& workspace) noexcept;
-  // Once every sample is planned: takes memory for them all, padded to the largest.
+  // Tells whether a thread of another batch is still decoding an image that this one shares. It takes no
+  // lock.
+  [[nodiscard]] bool is_waiting() const noexcept;
+  // Plans anew each sample of which a shared image has failed, and takes memory for all, padded to the
+  // largest.
   void allocate(BatchMemory& memory) noexcept;
   void render(size_t frame, Workspace& workspace) noexcept;
   // Once every frame is rendered: takes out each sample of which a frame failed, and closes the gaps.
@@ -50,6 +55,9 @@ class Batch {
   }
   // `together` have files of one size, and get the same parameters.
   void plan_alike(std::span<Frame* const> together, size_t sample, Workspace& workspace) noexcept;
+  // Returns false, and leaves the frames unplanned, if an image that the plans need turned out to be bad.
+  bool try_to_plan(std::span<Frame* const> together, size_t sample, Workspace& workspace);
+  void complete_sources() noexcept;
   void take_memory(BatchMemory& memory);
 
   std::shared_ptr<const Recipe> recipe_;

@@ -24,8 +24,8 @@ constexpr size_t kBatchesAhead = 2;
 
 }  // namespace
 
-// What the threads share with the engine, and keep alive after it. `mutex_` guards all of it. No job is
-// called or destroyed under that lock, since a job may wait for Python's GIL.
+// What the threads share with the engine, and keep alive after it. `mutex_` guards all of it. But for
+// is_waiting(), no job is called or destroyed under that lock, since a job may wait for Python's GIL.
 class Engine::Shared : public std::enable_shared_from_this<Shared> {
  public:
   explicit Shared(const Capacity& capacity) : capacity_(capacity) {}
@@ -268,6 +268,8 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   [[nodiscard]] static Stage Entry::* next_stage(const Entry& entry) {
+    const bool is_allocate_next = entry.plan.is_done() && entry.allocate.has_more();
+    if (is_allocate_next && entry.job->is_waiting()) return nullptr;
     for (const auto stage : {&Entry::plan, &Entry::allocate, &Entry::render, &Entry::finish}) {
       if (!(entry.*stage).is_done()) return (entry.*stage).has_more() ? stage : nullptr;
     }

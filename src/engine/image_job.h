@@ -17,6 +17,7 @@ class ImageJob final : public Job {
   Counts open() noexcept override;
   size_t read(size_t item, Buffer spare) noexcept override;
   void plan(size_t sample, Workspace& workspace) noexcept override;
+  [[nodiscard]] bool is_waiting() const noexcept override { return batch_ && batch_->is_waiting(); }
   size_t allocate() noexcept override;
   void render(size_t item, Workspace& workspace) noexcept override;
   void finish() noexcept override;

@@ -45,7 +45,9 @@ Input::Input(std::shared_ptr<const Recipe> recipe, uint32_t row)
     : recipe_(std::move(recipe)),
       part_(recipe_->part_with(row)),
       row_(row - part_.first_row),
-      image_(std::make_shared<ImageFile>(part_.dataset.origin)) {}
+      image_(std::make_shared<ImageFile>(part_.dataset.origin)) {
+  if (part_.dataset.has_label_maps) label_map_.image = std::make_shared<SharedImage>();
+}
 
 Error Input::current_error(const std::string& path) const {
   const Source& source = *part_.dataset.source;
@@ -142,59 +144,90 @@ void Input::read_annotations(Picture& picture) {
   if (label_) picture.labels = {{part_.label_of(*label_), 1}};
 }
 
-LayerPtr Input::decode_label_map(Workspace& workspace) {
+std::shared_ptr<image::Image> Input::decode_label_map(Workspace& workspace) {
   const Buffer file = std::move(label_map_.content);
   const image::View stored =
       workspace.decoder.decode_label_map(file.bytes(), label_map_.info, part_.dataset.label_colors);
   if (!workspace.decoder.warning().empty())
     label_map_.damage = label_map_.path + ": " + workspace.decoder.warning();
-  const auto labels = std::make_shared<image::Image>();
+  auto labels = std::make_shared<image::Image>();
   labels->resize(stored.size, 1);
   const std::array<uint8_t, 256> label_of = labels_by_value(label_rule_, part_);
   for (int y = 0; y < stored.size.height; ++y) {
     std::transform(stored.row(y), stored.row(y) + stored.size.width, labels->row(y),
                    [&](uint8_t value) { return label_of[value]; });
   }
-  return layer_of(labels);
+  return labels;
 }
 
-Picture Input::picture(Workspace& workspace) {
+Picture Input::picture() {
   const std::lock_guard lock(mutex_);
   read_once();
   if (picture_) return *picture_;
   Picture picture(recipe_->conventions, make_layer(image_->info().upright_size(), 3, FromSource{0}));
   picture.row = part_.first_row + row_;
   attempt(image_->path(), [&] { read_annotations(picture); });
-  if (part_.dataset.has_label_maps)
-    attempt(label_map_.path, [&] { picture.label_map = decode_label_map(workspace); });
   if (recipe_->mixes) picture_ = picture;
   return picture;
 }
 
-std::shared_ptr<const image::Image> Input::pixels(const Resampled& resampled, Workspace& workspace,
-                                                  ImagePool& pool) {
-  const image::Size size{resampled.x.length(), resampled.y.length()};
+std::shared_ptr<Input::SharedImage> Input::shared_image(Resampled resize) {
   const std::lock_guard lock(mutex_);
-  for (const Kept& kept : kept_) {
-    if (kept.pixels->size() == size && kept.resample == resampled.resample) return kept.pixels;
+  for (const auto& each : shared_images_) {
+    const std::optional<Resampled>& known = each->resize;
+    if (known && known->size() == resize.size() && known->resample == resize.resample) return each;
   }
-  std::shared_ptr<image::Image> made;
-  attempt(image_->path(), [&] {
-    made = pool.take(image::checked_size(size.width, size.height), 3);
-    const std::array sources{PixelSource{image_, nullptr}};
-    Renderer(workspace, sources).render(resampled, *made);
-    image_->take_content();  // it is seldom needed twice
-  });
-  if (pool.is_within_budget()) kept_.push_back({resampled.resample, made});
-  return made;
+  return shared_images_.emplace_back(std::make_shared<SharedImage>(SharedImage{std::move(resize)}));
+}
+
+std::shared_ptr<image::Image> Input::decode_image(const Resampled& resize, Workspace& workspace,
+                                                  ImagePool& pool) {
+  auto pixels = pool.take(image::checked_size(resize.size().width, resize.size().height), 3);
+  const std::array sources{PixelSource{image_, nullptr}};
+  Renderer(workspace, sources).render(resize, *pixels);
+  image_->take_content();  // it is seldom needed twice
+  return pixels;
+}
+
+std::shared_ptr<const image::Image> Input::decode(SharedImage& image, Workspace& workspace, ImagePool& pool,
+                                                  bool waits) {
+  std::unique_lock lock(mutex_);
+  if (waits) decode_ended_.wait(lock, [&] { return image.pixels || !is_decoding_; });
+  if (error_) throw InputError(*error_);
+  if (image.pixels || is_decoding_) return image.pixels;
+
+  is_decoding_ = true;
+  lock.unlock();
+  std::shared_ptr<image::Image> pixels;
+  std::exception_ptr failure;
+  try {
+    pixels = image.resize ? decode_image(*image.resize, workspace, pool) : decode_label_map(workspace);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  lock.lock();
+  is_decoding_ = false;
+  decode_ended_.notify_all();
+
+  if (failure)
+    attempt(image.resize ? image_->path() : label_map_.path, [&] { std::rethrow_exception(failure); });
+  update_remarks();
+  // Past the budget, only the samples that hold it by now share it.
+  if (!pool.is_within_budget())
+    std::erase_if(shared_images_, [&](const auto& each) { return each.get() == &image; });
+  image.pixels = pixels;
+  return pixels;
+}
+
+void Input::update_remarks() {
+  remarks_.damage = label_map_.damage.empty() ? image_->damage() : label_map_.damage;
+  remarks_.was_decoded = image_->was_decoded();
 }
 
 Input::Remarks Input::remarks() {
   const std::lock_guard lock(mutex_);
-  Remarks all = remarks_;
-  all.damage = label_map_.damage.empty() ? image_->damage() : label_map_.damage;
-  all.was_decoded = image_->was_decoded();
-  return all;
+  if (!is_decoding_) update_remarks();
+  return remarks_;
 }
 
 }  // namespace onecopy::pipeline

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <condition_variable>
 #include <mutex>
 #include <optional>
 
@@ -28,16 +30,29 @@ class Input {
     bool was_decoded = false;  // and not found in the pixel cache
   };
 
+  // It stands for pixels that are decoded once, for all the samples that hold it. Only its Input may use it.
+  struct SharedImage {
+    std::optional<Resampled> resize;  // of the image, which is source 0; empty for the label map
+    std::shared_ptr<const image::Image> pixels = nullptr;
+  };
+
   Input(std::shared_ptr<const Recipe> recipe, uint32_t row);
 
   // Reads the files and their headers, once. This is the step that may wait for the storage.
   // `spare` is memory to read into.
   image::Size read(Buffer spare = {});
-  // As the record has it. Its image is not yet decoded.
-  Picture picture(Workspace& workspace);
-  // The image, decoded and then resized as `resampled` says. It is kept, if the pool has room.
-  std::shared_ptr<const image::Image> pixels(const Resampled& resampled, Workspace& workspace,
-                                             ImagePool& pool);
+  // Returns the record's labels and its image's size. The caller gives the picture its leaves.
+  Picture picture();
+
+  // These two decode nothing, and wait for no decode. The first returns null if there are no label maps.
+  [[nodiscard]] std::shared_ptr<SharedImage> label_map() const { return label_map_.image; }
+  std::shared_ptr<SharedImage> shared_image(Resampled resize);
+  // Returns the pixels of `image`, which it decodes if nobody has. One thread at a time decodes for an Input.
+  // While another does, this call waits, or returns null without `waits`.
+  std::shared_ptr<const image::Image> decode(SharedImage& image, Workspace& workspace, ImagePool& pool,
+                                             bool waits);
+  // It takes no lock.
+  [[nodiscard]] bool is_decoding() const { return is_decoding_; }
 
   [[nodiscard]] Remarks remarks();
   // Once it is read.
@@ -51,16 +66,12 @@ class Input {
   [[nodiscard]] Error current_error() const { return current_error(image_->path()); }
 
  private:
-  struct Kept {
-    image::Resample resample;
-    std::shared_ptr<const image::Image> pixels;
-  };
-
   struct LabelMapFile {
     std::string path;
     Buffer content;
     image::ImageInfo info;
     std::string damage;
+    std::shared_ptr<SharedImage> image;
   };
 
   // `work` may set `path`.
@@ -69,12 +80,16 @@ class Input {
   [[nodiscard]] Error current_error(const std::string& path) const;
   void read_once(Buffer spare = {});
   void read_annotations(Picture& picture);
-  LayerPtr decode_label_map(Workspace& workspace);
+  std::shared_ptr<image::Image> decode_label_map(Workspace& workspace);
+  std::shared_ptr<image::Image> decode_image(const Resampled& resize, Workspace& workspace, ImagePool& pool);
+  void update_remarks();
 
   std::shared_ptr<const Recipe> recipe_;
   const Part& part_;
-  uint32_t row_;  // in its part
-  std::mutex mutex_;
+  uint32_t row_;      // in its part
+  std::mutex mutex_;  // is not held during a decode, so that planning never waits for one
+  std::condition_variable decode_ended_;
+  std::atomic<bool> is_decoding_ = false;  // gives one thread the files' content, without the mutex
   bool is_read_ = false;
   size_t bytes_read_ = 0;
   std::optional<Error> error_;
@@ -83,7 +98,7 @@ class Input {
   LabelRule label_rule_ = LabelRule::kAsStored;
   std::optional<int64_t> label_;  // of the whole image
   std::optional<Picture> picture_;
-  std::vector<Kept> kept_;
+  std::vector<std::shared_ptr<SharedImage>> shared_images_;
   Remarks remarks_;
 };
 

@@ -35,6 +35,9 @@ class Job {
   virtual size_t read(size_t item, Buffer spare) noexcept = 0;
   // Draws a sample's parameters, which settles its size. `workspace` is the calling thread's own.
   virtual void plan(size_t sample, Workspace& workspace) noexcept = 0;
+  // Tells whether `allocate` would have to wait for work that a thread is doing within another job's `plan`
+  // or `allocate`. The engine then finds other work. It asks under its lock, so this must never block.
+  [[nodiscard]] virtual bool is_waiting() const noexcept = 0;
   // Takes the memory for the whole batch, and returns how many bytes that costs.
   virtual size_t allocate() noexcept = 0;
   // Writes an item into that memory.

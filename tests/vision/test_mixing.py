@@ -3,10 +3,11 @@
 import collections
 import itertools
 import pickle
+import threading
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, TiffImagePlugin
 
 import onecopy
 from children import run_python
@@ -110,6 +111,26 @@ def test_each_image_is_opened_and_decoded_once(tmp_path):
     assert run_python(code).split() == [str(COUNT)] * 3
 
 
+def test_threads_go_on_while_one_decodes_their_partner(tmp_path, monkeypatch):
+    """The first decode ends only after the 23 others, though many mosaics need its image."""
+    calls, real = itertools.count(), TiffImagePlugin.TiffImageFile.load_end
+    others_are_done, waits = threading.Event(), []
+
+    def load_end(image):
+        call = next(calls)
+        if call == 0:
+            waits.append(others_are_done.wait(20))
+        if call == 23:
+            others_are_done.set()
+        real(image)
+
+    dataset = vision.Detection(draw(tmp_path, 24, "tif"), tmp_path)
+    monkeypatch.setattr(TiffImagePlugin.TiffImageFile, "load_end", load_end)
+    steps = [vision.Mosaic(24), vision.Mosaic(24)]
+    assert len(list(vision.Pipeline(dataset, steps, batch_size=12, threads=2, output="numpy"))) == 2
+    assert waits == [True]
+
+
 def test_batches_do_not_depend_on_threads_and_resume_anywhere(numbered):
     def make(threads):
         return vision.Pipeline(
@@ -153,6 +174,28 @@ def test_a_bad_image_costs_only_its_own_sample(numbered, tmp_path, damage):
     assert [int(next(batches).indices) for _ in range(5)] == list(range(5))
     with pytest.raises(onecopy.Error, match=r"/5\.png.*image id 5,"):
         next(batches)
+
+
+@pytest.mark.parametrize("function", [[], [lambda sample, rng: None]], ids=["native", "with a function"])
+def test_a_file_that_fails_late_is_drawn_again_like_a_missing_one(tmp_path, function):
+    """A missing file is known before any plan is drawn, and a cut one only once some thread decodes it."""
+    dataset = vision.Detection(draw(tmp_path, 24), tmp_path)
+    steps = [vision.Resize(20), *function, vision.Mosaic(20), vision.RandomCrop(30)]
+    bad = [tmp_path / f"{i}.png" for i in range(1, 24, 3)]
+
+    def run(threads):
+        pipeline = vision.Pipeline(
+            dataset, steps, batch_size=4, on_error="skip", output="numpy", threads=threads
+        )
+        with pytest.warns(RuntimeWarning, match="skipped"):
+            return content(pipeline)
+
+    for path in bad:
+        path.write_bytes(path.read_bytes()[:60])
+    with_cut_files = [run(threads) for threads in (1, 2, 6)]
+    for path in bad:
+        path.unlink()
+    assert with_cut_files == [run(1)] * 3
 
 
 def test_a_partner_may_have_steps_of_its_own(numbered):
