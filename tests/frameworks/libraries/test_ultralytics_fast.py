@@ -10,15 +10,20 @@ from unittest.mock import patch
 import matplotlib
 import pytest
 import torch
+from torch.utils.data import ConcatDataset, DataLoader, Subset
+from torch.utils.data._utils.pin_memory import pin_memory
 from ultralytics.cfg import get_cfg
 from ultralytics.data import base, build_dataloader, build_yolo_dataset
 from ultralytics.utils import USER_CONFIG_DIR
 
+from accelerators import stand_in
 from children import ONECOPY
 from fast_runs import check_distribution, check_evaluation, fast, obstacle, summaries, summary, taken_over
 from onecopy._cache import entry_sets
+from onecopy._fast.comparison import difference
+from onecopy._integrations.record_lists import share_records
 from onecopy._integrations.ultralytics import ram_cache
-from onecopy._integrations.ultralytics.table import in_one_order
+from onecopy._integrations.ultralytics.table import Ultralytics, in_one_order
 from sample_photos import settle
 from yolo_photos import write_yolo_photos
 
@@ -29,10 +34,10 @@ def loaders(tmp_path):
         data = write_yolo_photos(tmp_path, task)
         settle()
 
-        def make(**changes):
+        def make(workers=1, **changes):
             cfg = get_cfg(overrides={"task": task, "imgsz": 192, **settings, **changes})
             dataset = build_yolo_dataset(cfg, str(tmp_path / "images"), 8, data, mode, rect=mode == "val")
-            return build_dataloader(dataset, 8, 0, shuffle=mode == "train" and not cfg.rect)
+            return build_dataloader(dataset, 8, workers, shuffle=mode == "train" and not cfg.rect)
 
         return make
 
@@ -71,9 +76,89 @@ def test_training_samples_are_distributed_alike(loaders, task, settings, mistake
     check_distribution(loaders(task, **settings), summaries_of, mistakes)
 
 
+@pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize("task", ["detect", "segment", "pose", "obb"])
-def test_validation_batches_are_equal(loaders, task):
-    check_evaluation(loaders(task, "val", imgsz=320), lambda batch: batch["img"], comparable=in_one_order)
+def test_validation_batches_are_equal(loaders, task, workers):
+    make = loaders(task, "val", imgsz=320)
+    check_evaluation(lambda: make(workers), lambda batch: batch["img"], comparable=in_one_order)
+
+
+@pytest.mark.parametrize("task", ["detect", "segment", "pose", "obb"])
+@pytest.mark.parametrize("settings", [{}, {"rect": True}, {"mode": "val", "imgsz": 320}], ids=str)
+def test_a_pinned_batch_is_what_collating_and_pinning_its_samples_gives(loaders, task, settings, monkeypatch):
+    dataset, batch_maker, expected = loaders(task, **settings)(0).dataset, Ultralytics.batch_maker, []
+
+    def noting(translation, collate_fn):
+        def make(indices, rendered, pins):
+            samples = [
+                translation._batch_format.sample(index, rendered, at) for at, index in enumerate(indices)
+            ]
+            expected.append(pin_memory(collate_fn(samples)))
+            return batch_maker(translation, collate_fn)(indices, rendered, pins)
+
+        return make
+
+    monkeypatch.setattr(Ultralytics, "batch_maker", noting)
+    with stand_in(), taken_over():
+        for batch in DataLoader(dataset, 8, num_workers=1, collate_fn=dataset.collate_fn, pin_memory=True):
+            assert list(batch) == list(expected[-1])
+            assert not difference(batch, expected[-1], 1)
+            for name, value in batch.items():
+                if isinstance(value, torch.Tensor):
+                    assert value.is_pinned() or not value.numel()
+                    assert torch.equal(value, expected[-1][name])
+
+
+def shifted(dataset):
+    """Edits the classes, the names and the order in place."""
+    for label in dataset.labels:
+        label["cls"] += 1
+    dataset.labels.reverse()
+    dataset.im_files.reverse()
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_snapshot_gives_its_own_samples_whatever_is_edited_later(loaders, is_shared):
+    dataset = loaders("segment", "val")(0).dataset
+    if is_shared:
+        dataset.labels, dataset.im_files = (
+            share_records(each).proxy for each in (dataset.labels, dataset.im_files)
+        )
+    translation, expected = Ultralytics(dataset), dataset[3]
+    snapshot, fingerprint = translation.snapshot(), translation.record_fingerprint(3)
+    assert translation.record_fingerprint(3) == fingerprint != translation.record_fingerprint(4)
+    dataset.labels[3]["segments"][0][0] += 0.125
+    assert translation.record_fingerprint(3) != fingerprint
+    shifted(dataset)
+    dataset.transforms.transforms[-1].normalize = False
+    assert not difference(snapshot.dataset[3], expected, 1)
+
+
+def test_edits_in_the_middle_of_an_epoch_count_from_the_next(loaders):
+    def classes_by_file():
+        dataset, found = loaders_of_task(0).dataset, []
+        dataset.rect = False
+        loader = DataLoader(dataset, 8, num_workers=1, collate_fn=dataset.collate_fn)
+        for _ in range(2):
+            for step, batch in enumerate(loader):
+                found.append((batch["im_file"], batch["cls"].tolist()))
+                if step == 0:
+                    shifted(dataset)
+        return found
+
+    loaders_of_task = loaders("detect", "val")
+    expected = classes_by_file()
+    with taken_over():
+        assert classes_by_file() == expected
+
+
+def test_images_that_are_not_those_of_the_labels_are_left_to_it(loaders):
+    dataset = loaders("detect")(0).dataset
+    loader = DataLoader(dataset, 8, collate_fn=dataset.collate_fn)
+    with taken_over():
+        next(iter(loader))
+    dataset.im_files.reverse()
+    assert "for the label of" in obstacle(lambda: loader)
 
 
 @pytest.mark.smoke
@@ -112,24 +197,58 @@ def test_its_albumentations_step_runs_as_often_and_on_bgr(loaders):
     check_distribution(with_step, summaries_of)
 
 
-def test_cache_ram_becomes_the_pixel_cache_unless_the_loader_is_left_alone(loaders, cache):
-    make = loaders("segment", cache="ram")
+@pytest.fixture
+def ram_cache_hook():
     stock = {name: getattr(base.BaseDataset, name) for name in ("check_cache_ram", "cache_images")}
     with patch.multiple(base.BaseDataset, **stock):
         ram_cache.hook_dataset(base)
-        with taken_over() as said:
-            loader = make()
-            summaries(loader, summaries_of, 100)
-        assert "pixel cache" in said[0]
-        assert sum(each.size for each in entry_sets.sets_in(cache, "pixels")) > 50 * 192 * 100 * 3
-        assert sum(image is not None for image in loader.dataset.ims) < 25
-        with fast() as said:
-            left = make(overlap_mask=False)
-            next(iter(left))
-        assert "its Format has overlap_mask=False" in said[0]
-        assert left.dataset.cache == "ram"
-        shutil.rmtree(Path(left.dataset.img_path))
-        assert len(next(iter(left))["img"]) == 8
+        yield
+
+
+class OwnWrapper(torch.utils.data.Dataset):
+    def __init__(self, inner):
+        self.load, self.length = inner.__getitem__, len(inner)
+
+    def __len__(self):
+        return self.length
+
+    def __getitem__(self, index):
+        return self.load(index)
+
+
+@pytest.mark.parametrize(
+    ("wrap", "is_native"),
+    [
+        (lambda dataset: Subset(dataset, range(20)), True),
+        (lambda dataset: ConcatDataset([dataset, dataset]), False),
+        (OwnWrapper, False),
+    ],
+)
+def test_cache_ram_gives_one_of_the_two_caches_within_a_wrapper(ram_cache_hook, tmp_path, wrap, is_native):
+    data = write_yolo_photos(tmp_path, "detect")
+    with fast() as said:
+        cfg = get_cfg(overrides={"imgsz": 64, "cache": "ram"})
+        dataset = build_yolo_dataset(cfg, str(tmp_path / "images"), 8, data)
+        next(iter(DataLoader(wrap(dataset), 8, collate_fn=dataset.collate_fn)))
+    assert ("pixel cache" in said[0]) == is_native
+    assert (dataset.ims[len(dataset) // 2] is None) == is_native
+
+
+def test_cache_ram_becomes_the_pixel_cache_unless_the_loader_is_left_alone(ram_cache_hook, loaders, cache):
+    make = loaders("segment", cache="ram")
+    with taken_over() as said:
+        loader = make()
+        summaries(loader, summaries_of, 100)
+    assert "pixel cache" in said[0]
+    assert sum(each.size for each in entry_sets.sets_in(cache, "pixels")) > 50 * 192 * 100 * 3
+    assert sum(image is not None for image in loader.dataset.ims) < 25
+    with fast() as said:
+        left = make(overlap_mask=False)
+        next(iter(left))
+    assert "its Format has overlap_mask=False" in said[0]
+    assert left.dataset.cache == "ram"
+    shutil.rmtree(Path(left.dataset.img_path))
+    assert len(next(iter(left))["img"]) == 8
 
 
 def test_a_patched_loading_is_named(loaders, monkeypatch):
