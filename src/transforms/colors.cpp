@@ -2,8 +2,6 @@
 
 #include "image/paint.h"
 #include "transforms/crops.h"
-#include "transforms/portable_math.h"
-#include "transforms/rounding.h"
 
 namespace onecopy::pipeline {
 namespace {
@@ -22,11 +20,7 @@ uint16_t gain_about_one(Random& random, double spread) {
 std::optional<image::Rect> part_to_erase(ParamSampler& sampler, const RandomErasing& erasing) {
   const image::Size size = sampler.size();
   for (int attempt = 0; attempt < 10; ++attempt) {
-    const double area = double(size.pixels()) * sampler.random.uniform(erasing.scale);
-    const double aspect = portable::exp(
-        sampler.random.uniform({portable::log(erasing.ratio[0]), portable::log(erasing.ratio[1])}));
-    const double height = half_even(std::sqrt(area * aspect));
-    const double width = half_even(std::sqrt(area / aspect));
+    const auto [height, width] = draw_sides(size, erasing.scale, erasing.ratio, sampler.random);
     if (width < size.width && height < size.height)
       return anywhere_in(size, {int(width), int(height)}, sampler.random);
   }

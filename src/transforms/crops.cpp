@@ -41,6 +41,12 @@ Rect anywhere_in(Size image, Size part, Random& random) {
   return Rect::of(part, random.up_to(image.width - part.width), top);
 }
 
+std::array<double, 2> draw_sides(Size image, Interval share, Interval ratio, Random& random) {
+  const double area = double(image.pixels()) * random.uniform(share);
+  const double aspect = portable::exp(random.uniform({portable::log(ratio[0]), portable::log(ratio[1])}));
+  return {half_even(std::sqrt(area * aspect)), half_even(std::sqrt(area / aspect))};
+}
+
 void RandomCrop::apply(ParamSampler& sampler) const {
   const Size part = fitted(size.sample(sampler.random), sampler.size());
   sampler.reframe(Step::kReframe, anywhere_in(sampler.size(), part, sampler.random));
@@ -90,11 +96,7 @@ void RandomResizedCrop::apply(ParamSampler& sampler) const {
   const Size image = sampler.size();
   const auto part = [&] {
     for (int attempt = 0; attempt < 10; ++attempt) {
-      const double area = double(image.pixels()) * sampler.random.uniform(scale);
-      const double aspect =
-          portable::exp(sampler.random.uniform({portable::log(ratio[0]), portable::log(ratio[1])}));
-      const double width = half_even(std::sqrt(area * aspect));
-      const double height = half_even(std::sqrt(area / aspect));
+      const auto [width, height] = draw_sides(image, scale, ratio, sampler.random);
       if (width > 0 && width <= image.width && height > 0 && height <= image.height) {
         return anywhere_in(image, {int(width), int(height)}, sampler.random);
       }

@@ -5,7 +5,12 @@
 
 namespace onecopy::pipeline {
 
+// Draws a uniform place for `part`, which must fit.
 image::Rect anywhere_in(image::Size image, image::Size part, Random& random);
+
+// As torchvision does, it draws a share of the image's area, and then a ratio whose logarithm is uniform. It
+// returns two whole sides with that area, the first `ratio` times the second. They may not fit the image.
+std::array<double, 2> draw_sides(image::Size image, Interval share, Interval ratio, Random& random);
 
 struct RandomCrop {
   SizeRange size;
