@@ -10,6 +10,9 @@
 
 namespace onecopy::pipeline {
 
+// A Batch holds the images of one batch while they are made. ImageJob calls it in the stages of engine/job.h:
+// each frame is read, each sample is planned, memory is allocated, and each frame is rendered. A stage does
+// not throw, but leaves its error in the frame.
 class Batch {
  public:
   Batch(std::shared_ptr<const Recipe> recipe, const Positions& positions, Window& window,
@@ -25,8 +28,9 @@ class Batch {
   // Plans anew each sample of which a shared image has failed, and takes memory for all, padded to the
   // largest.
   void allocate(BatchMemory& memory) noexcept;
+  // Has the recipe's backend render one frame, and makes its labels. Frames may be rendered at the same time.
   void render(size_t frame, Workspace& workspace) noexcept;
-  // Once every frame is rendered: takes out each sample of which a frame failed, and closes the gaps.
+  // Takes out each sample of which a frame failed, and closes the gaps. Every frame must be rendered.
   void set_failures_aside();
 
   [[nodiscard]] const Recipe& recipe() const { return *recipe_; }
@@ -38,7 +42,7 @@ class Batch {
     return label_map_memory.get() + frame * label_map_bytes();
   }
 
-  std::vector<Frame> frames;  // each sample's, in turn
+  std::vector<Frame> frames;  // a sample's frames lie side by side
   std::vector<int32_t> instance_maps;
   std::vector<Error> failures;  // one for each sample that was taken out
   std::shared_ptr<uint8_t> pixel_memory;
@@ -63,7 +67,7 @@ class Batch {
   std::shared_ptr<const Recipe> recipe_;
   uint64_t epoch_;
   bool keeps_draws_;
-  // The window's inputs from the position `window_start_` on, until every sample is planned.
+  // These are the window's inputs from the position `window_start_` on, until every sample is planned.
   std::vector<std::shared_ptr<Input>> window_;
   size_t window_start_;
   size_t first_position_;

@@ -37,7 +37,7 @@ struct Totals {
 
 // The parameters that were drawn for an image. Only tests ask for them.
 struct DrawnParameters {
-  std::vector<Step> steps;
+  std::vector<GeometryStep> steps;
   std::vector<Draw> draws;
   std::optional<image::Distortion> distortion;
 };

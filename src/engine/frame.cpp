@@ -15,19 +15,19 @@ void Frame::read(Buffer spare) noexcept {
   }
 }
 
-void Frame::render(const Recipe& recipe, Workspace& workspace, const Slot& slot) noexcept {
+void Frame::render(const Recipe& recipe, Workspace& workspace, const FrameMemory& memory) noexcept {
   if (error) return;
   try {
     Picture& finished = planned();
     Stopwatch stopwatch;
     workspace.decode_seconds = 0;
     const SamplePlan plan = finished.plan();
-    RenderTask task{&plan, sources->list(), slot.padded, slot.pixels, slot.label_map};
+    RenderTask task{&plan, sources->list(), memory.padded, memory.pixels, memory.label_map};
     recipe.backend->render({&task, 1}, recipe.format, workspace);
     if (task.error) std::rethrow_exception(task.error);
     seconds.decode += workspace.decode_seconds;
     seconds.transform += stopwatch.lap() - workspace.decode_seconds;
-    labels.make(finished, workspace, slot.masks);
+    labels.make(finished, workspace, memory.masks);
     finished.image = finished.label_map = nullptr;
     finished.instances = {};
     remarks = input->remarks();

@@ -10,7 +10,7 @@
 
 namespace onecopy::pipeline {
 
-// By stage, on the clock.
+// These are the seconds on the clock that each stage took.
 struct Seconds {
   double read = 0;
   double decode = 0;
@@ -18,27 +18,28 @@ struct Seconds {
   double labels = 0;
 };
 
-// A frame's part of its batch's memory.
-struct Slot {
+// This is a frame's part of its batch's memory.
+struct FrameMemory {
   uint8_t* pixels;
   uint8_t* label_map;
   MaskMemory masks;
   image::Size padded;
 };
 
-// One image on its way into a batch, in three steps: it is read, planned and rendered. The batch's size
-// depends on every image's, and must be known before any pixel is written. No step throws: each sets `error`.
+// A frame is one image on its way into a batch. It is read, planned and rendered. The batch's size
+// depends on every image's, and must be known before any pixel is written. No stage throws: each sets
+// `error`.
 struct Frame {
   void read(Buffer spare) noexcept;
-  // Writes the pixels into `slot`, makes the labels, and lets go of all that the plan held.
-  void render(const Recipe& recipe, Workspace& workspace, const Slot& slot) noexcept;
-  // Only once it is planned, and has no error.
+  // Writes the pixels into `memory`, makes the labels, and lets go of all that the plan held.
+  void render(const Recipe& recipe, Workspace& workspace, const FrameMemory& memory) noexcept;
+  // Call these only once it is planned, and has no error.
   // NOLINTBEGIN(bugprone-unchecked-optional-access)
   [[nodiscard]] Picture& planned() { return picture.value(); }
   [[nodiscard]] const Picture& planned() const { return picture.value(); }
   // NOLINTEND(bugprone-unchecked-optional-access)
 
-  Key key = 0;  // its sample's
+  Key key = 0;  // the key of its sample
   uint32_t row = 0;
   std::shared_ptr<Input> input;
   std::string path;

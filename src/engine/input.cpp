@@ -50,7 +50,7 @@ Input::Input(std::shared_ptr<const Recipe> recipe, uint32_t row)
 }
 
 Error Input::current_error(const std::string& path) const {
-  const Source& source = *part_.dataset.source;
+  const RecordSource& source = *part_.dataset.source;
   try {
     try {
       throw;
@@ -125,7 +125,7 @@ image::Size Input::read(Buffer spare) {
 }
 
 void Input::read_annotations(Picture& picture) {
-  const Source& source = *part_.dataset.source;
+  const RecordSource& source = *part_.dataset.source;
   PipelineSink sink(recipe_->skips_bad_records);
   AnnotationReader reader(source, part_.wanted, sink);
   for (const auto& [record, place] : source.annotations_of(row_)) {

@@ -13,21 +13,22 @@
 
 namespace onecopy::pipeline {
 
-// An error that names its file and its record already.
+// This error names its file and its record already.
 struct InputError : Error {
   explicit InputError(const Error& error) : Error(error) {}
 };
 
-// One record, with its files. Where transforms mix images, several samples share it, so any thread may call.
-// Every error that it throws names the file and the record, and comes again at each later call.
+// An Input is one record, with its files. Where transforms mix images, several samples share it, so any
+// thread may call. Every error that it throws names the file and the record, and comes again at each later
+// call.
 class Input {
  public:
-  // What was wrong, but did not stop it.
+  // These say what was wrong with the record, but did not stop it from loading.
   struct Remarks {
-    size_t bad_annotations = 0;  // that were skipped
+    size_t bad_annotations = 0;  // how many were skipped
     std::string first_bad_annotation;
-    std::string damage;        // of a file that was decoded all the same
-    bool was_decoded = false;  // and not found in the pixel cache
+    std::string damage;        // what is wrong with a file that was decoded all the same
+    bool was_decoded = false;  // false if the pixel cache had it
   };
 
   // It stands for pixels that are decoded once, for all the samples that hold it. Only its Input may use it.
@@ -55,14 +56,14 @@ class Input {
   [[nodiscard]] bool is_decoding() const { return is_decoding_; }
 
   [[nodiscard]] Remarks remarks();
-  // Once it is read.
+  // The path is known once read() has returned.
   [[nodiscard]] const std::string& path() const { return image_->path(); }
   // Returns the size of the files that `read` read, once it has returned.
   [[nodiscard]] size_t bytes_read() const { return bytes_read_; }
   [[nodiscard]] const std::shared_ptr<ImageFile>& file() const { return image_; }
-  // Once the only sample that has it is rendered.
+  // Gives up the image file's bytes. Call it only if no other sample shares this Input.
   Buffer take_content() { return image_->take_content(); }
-  // What is being thrown, which arose from this record's image, as an error that says so.
+  // Call it in a handler. It returns the exception as an error that names this record and its image.
   [[nodiscard]] Error current_error() const { return current_error(image_->path()); }
 
  private:
@@ -74,7 +75,7 @@ class Input {
     std::shared_ptr<SharedImage> image;
   };
 
-  // `work` may set `path`.
+  // Runs `work`, which may set `path`, and keeps its error for all later calls. The caller holds the mutex.
   template <typename Work>
   void attempt(const std::string& path, Work work);
   [[nodiscard]] Error current_error(const std::string& path) const;

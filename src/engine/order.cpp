@@ -29,7 +29,7 @@ std::vector<Key> group_by_aspect(const std::vector<Key>& keys, size_t batch_size
   return grouped;
 }
 
-// Those of all ranks, in order. The fraction of a repeat is its chance.
+// Returns the keys of all ranks, in order. The fraction of a repeat is its chance.
 std::vector<Key> all_keys(const Samples& samples, uint64_t seed, uint64_t epoch) {
   std::vector<Key> keys(samples.repeats.empty() ? samples.keys.size() : 0);
   std::iota(keys.begin(), keys.end(), 0);

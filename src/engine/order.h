@@ -6,12 +6,13 @@
 
 namespace onecopy::pipeline {
 
-// A sample's row in the low half. The high half tells its repeats apart, so each is transformed anew.
+// A key has a sample's row in its low half. The high half tells its repeats apart, so each is transformed
+// anew.
 using Key = uint64_t;
 
 inline uint32_t row_of(Key key) { return uint32_t(key); }
 
-// What an epoch is drawn from.
+// An epoch is drawn from these samples.
 struct Samples {
   std::vector<Key> keys;
   std::vector<float> aspects;   // height over width, or 0 if the record does not say
@@ -20,7 +21,7 @@ struct Samples {
 };
 
 struct Sampling {
-  // What happens where the samples do not divide evenly.
+  // This says what happens where the samples do not divide evenly.
   enum Remainder : uint8_t {
     kRepeat,       // the first ones come again, until all ranks have as many
     kDrop,         // every rank has as many whole batches
@@ -28,9 +29,9 @@ struct Sampling {
     kFillBatches,  // as kRepeat, until every batch is whole
   };
 
-  // How many this rank sees in `epoch`.
+  // Returns how many samples this rank sees in `epoch`.
   [[nodiscard]] size_t count(const Samples& samples, uint64_t epoch) const;
-  // Each batch_size of them in turn are a batch.
+  // Returns this rank's keys for `epoch`. Each batch_size of them in turn are a batch.
   [[nodiscard]] std::vector<Key> order(const Samples& samples, uint64_t epoch) const;
 
   size_t batch_size = 1;
@@ -40,7 +41,7 @@ struct Sampling {
   uint64_t seed = 0;
   size_t rank = 0;
   size_t world_size = 1;
-  // The flattest images come first, and ranks take turns at whole batches. Only with kKeep, and no shuffling.
+  // The flattest images come first, and ranks take turns at whole batches. It needs kKeep, and no shuffling.
   bool sorts_by_aspect = false;
 };
 

@@ -12,16 +12,16 @@
 
 namespace onecopy::pipeline {
 
-// Where samples come from.
+// Samples come from a dataset.
 struct Dataset {
-  std::shared_ptr<const Source> source;
+  std::shared_ptr<const RecordSource> source;
   Views views;
   ImageOrigin origin;
   bool has_label_maps = false;
   image::LabelColors label_colors;
 };
 
-// One of a recipe's datasets. Their rows are numbered end to end.
+// A part is one of a recipe's datasets. Their rows are numbered end to end.
 struct Part {
   template <typename Label>
   [[nodiscard]] Label label_of(Label own) const {
@@ -29,12 +29,12 @@ struct Part {
   }
 
   Dataset dataset;
-  WantedLabels wanted;  // by its own labels
+  WantedLabels wanted;  // in terms of the dataset's own labels
   uint32_t first_row = 0;
-  std::vector<uint32_t> labels = {};  // the recipe's for each of its own; empty if they are the same
+  std::vector<uint32_t> labels = {};  // maps its labels to the recipe's; empty if they are the same
 };
 
-// All that a batch depends on, but for its epoch and its samples.
+// A recipe holds all that a batch depends on, but for its epoch and its samples.
 struct Recipe {
   [[nodiscard]] const Part& part_with(uint32_t row) const {
     return *std::prev(std::ranges::upper_bound(parts, row, {}, &Part::first_row));
@@ -46,12 +46,12 @@ struct Recipe {
   std::vector<Part> parts;
   Conventions conventions;
   Transforms transforms;
-  bool mixes = false;  // some transform does
+  bool mixes = false;  // whether any transform mixes images
   image::Format format;
   image::Size pad_multiple{1, 1};
   uint64_t seed = 0;
   bool skips_bad_records = false;
-  bool packs_masks = false;  // bit masks, eight pixels to a byte
+  bool packs_masks = false;  // whether bit masks have eight pixels to a byte
   bool is_ragged = false;    // each image lies unpadded at the start of its place in the batch
   std::shared_ptr<const Backend> backend = std::make_shared<CpuBackend>();
 };

@@ -7,9 +7,10 @@
 namespace onecopy::pipeline {
 namespace {
 
-// LVIS's rule: a category in a share f of the images is seen sqrt(threshold / f) times as often, and an
+// By LVIS's rule, a category in a share f of the images is seen sqrt(threshold / f) times as often, and an
 // image as often as its rarest category.
-std::vector<float> repeat_factors(const Source& source, const std::vector<Key>& rows, double threshold) {
+std::vector<float> repeat_factors(const RecordSource& source, const std::vector<Key>& rows,
+                                  double threshold) {
   const auto labels_of = [&](uint32_t row) {
     const auto whole = source.image(row).label;
     return whole ? std::vector{uint32_t(*whole)} : source.distinct_labels(row);
@@ -31,7 +32,7 @@ std::vector<float> repeat_factors(const Source& source, const std::vector<Key>& 
 
 }  // namespace
 
-Samples select_samples(const Source& source, const Views& views, std::span<ValidatedImage> images,
+Samples select_samples(const RecordSource& source, const Views& views, std::span<ValidatedImage> images,
                        FaultSink& sink, bool skips_empty, double repeat_threshold) {
   Samples samples;
   for (uint32_t row = 0; row < images.size(); ++row) {

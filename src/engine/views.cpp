@@ -10,7 +10,7 @@ namespace {
 // Up to here a double holds every whole number. PoseTrack's frames have numbers such as 10128340000.
 constexpr double kMaxFrame = 0x1p53;
 
-// Negative for a still image, and empty if it makes no sense.
+// Returns a negative number for a still image, and nothing if it makes no sense.
 std::optional<int64_t> frame_number(const Found& frame) {
   const std::optional<double> number = frame ? NumberReader().number(*frame) : -1;
   if (!number || *number != std::trunc(*number) || *number > kMaxFrame) return std::nullopt;
@@ -18,19 +18,20 @@ std::optional<int64_t> frame_number(const Found& frame) {
 }
 
 // A frame that makes no sense is nobody's reference.
-int64_t frame_of(const Source& source, size_t row) {
+int64_t frame_of(const RecordSource& source, size_t row) {
   return frame_number(members_of(source.image_record(row), "frame_id")[0]).value_or(-1);
 }
 
-store::Value video_of(const Source& source, size_t row) {
+store::Value video_of(const RecordSource& source, size_t row) {
   return checked_id(members_of(source.image_record(row), "video_id")[0], source.place_of_image(row),
                     "video_id", "Give every frame the id of its video.");
 }
 
 using Frames = std::vector<std::pair<int64_t, uint32_t>>;  // each one's number and row
 
-// Those of a video from frame `first` to frame `last`.
-Frames frames_between(const Source& source, std::span<const uint32_t> video, int64_t first, int64_t last) {
+// Returns the frames of a video from frame `first` to frame `last`.
+Frames frames_between(const RecordSource& source, std::span<const uint32_t> video, int64_t first,
+                      int64_t last) {
   first = std::max<int64_t>(first, 0);
   Frames found;
   // Nearly every file lists all the frames, in order, and then only these need reading.
@@ -52,7 +53,7 @@ Frames frames_between(const Source& source, std::span<const uint32_t> video, int
 
 }  // namespace
 
-bool Views::starts_sample(const Source& source, size_t row) const {
+bool Views::starts_sample(const RecordSource& source, size_t row) const {
   if (!references) return row % count == 0;
   const auto [frame, is_key] = members_of(source.image_record(row), "frame_id", "is_vid_train_frame");
   const auto number = frame_number(frame);
@@ -64,7 +65,7 @@ bool Views::starts_sample(const Source& source, size_t row) const {
   return !is_key || is_key->number() != 0.0;
 }
 
-std::vector<uint32_t> Views::rows(const Source& source, uint32_t first, Random random) const {
+std::vector<uint32_t> Views::rows(const RecordSource& source, uint32_t first, Random random) const {
   std::vector<uint32_t> found(count, first);
   if (!references) std::iota(found.begin(), found.end(), first);
   const int64_t key = references ? frame_of(source, first) : -1;

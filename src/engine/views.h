@@ -8,9 +8,9 @@
 
 namespace onecopy::pipeline {
 
-// Which images make up one sample. A sample goes by the row of the first.
+// This says which images make up one sample. A sample goes by the row of the first.
 struct Views {
-  // The frames that a video's references are drawn from, as mmtracking draws them.
+  // A video's references are drawn from these frames, as in mmtracking.
   struct References {
     int before;
     int after;
@@ -18,9 +18,9 @@ struct Views {
     bool leaves_key_out;
   };
 
-  // Whether a sample starts at this row. Throws a BadRecord for one that cannot say.
-  [[nodiscard]] bool starts_sample(const Source& source, size_t row) const;
-  [[nodiscard]] std::vector<uint32_t> rows(const Source& source, uint32_t first, Random random) const;
+  // Tells whether a sample starts at this row. Throws a BadRecord for one that cannot say.
+  [[nodiscard]] bool starts_sample(const RecordSource& source, size_t row) const;
+  [[nodiscard]] std::vector<uint32_t> rows(const RecordSource& source, uint32_t first, Random random) const;
 
   uint32_t count = 1;
   // Without them, a sample is `count` rows in a row.

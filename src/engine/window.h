@@ -5,7 +5,7 @@
 
 namespace onecopy::pipeline {
 
-// Some of a rank's order in an epoch: a batch's samples, and those around them that it may mix in.
+// These are some of a rank's order in an epoch: a batch's samples, and those around them that it may mix in.
 struct Positions {
   uint64_t epoch;
   size_t start;  // the position of the first key
@@ -22,7 +22,7 @@ class Window {
   // epoch.
   static constexpr size_t kLength = 128;
 
-  // For each key of the positions. Those that the last call had are the same objects.
+  // Returns an input for each key of the positions. Those that the last call had are the same objects.
   std::vector<std::shared_ptr<Input>> inputs(const std::shared_ptr<const Recipe>& recipe,
                                              const Positions& positions);
 

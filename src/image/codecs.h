@@ -1,4 +1,4 @@
-// The native decoders behind decode.h. Each has three functions:
+// These native decoders are behind decode.h. Each has three functions:
 //
 //   probe_*            reads the headers
 //   start_describes_*  whether probing the `start` of `file` either throws or equals probing all of it
@@ -38,7 +38,7 @@ class Declined : public Error {
 ImageInfo probe_jpeg(Bytes file);
 bool start_describes_jpeg(Bytes start, const File& file);
 Decoded decode_jpeg(Bytes file, Rect region, Purpose purpose, Image& image);
-// As RGB, at 1/2, 1/4 or 1/8 of each side, rounded up. `region` is in those pixels.
+// Decodes as RGB, at 1/2, 1/4 or 1/8 of each side, rounded up. `region` is in those pixels.
 Decoded decode_reduced_jpeg(Bytes file, int reduction, Rect region, Image& image);
 
 ImageInfo probe_png(Bytes file);

@@ -1,4 +1,4 @@
-// The kernels that work on each byte or pixel by itself. kernels.cpp includes this once for each instruction
+// These kernels work on each byte or pixel by itself. kernels.cpp includes this once for each instruction
 // set.
 
 using ByteTag = hn::CappedTag<uint8_t, kMaxVectorBytes>;

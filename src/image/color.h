@@ -1,4 +1,4 @@
-// Changes of colour, in place, on RGB. But for HsvShift and Distortion they are Pillow's.
+// These changes of colour work in place, on RGB. But for HsvShift and Distortion they are Pillow's.
 #pragma once
 
 #include <variant>
@@ -31,7 +31,7 @@ struct Equalize {};
 using ColorChange =
     std::variant<HsvShift, Enhance, HueShift, Lookup, ChannelOrder, AutoContrast, Equalize, Distortion>;
 
-// Whether a pixel's result depends on other pixels. If not, any part of an image can be changed alone.
+// Tells whether a pixel's result depends on other pixels. If not, any part of an image can be changed alone.
 bool needs_whole_image(const ColorChange& change);
 
 void recolor(const Surface& pixels, const ColorChange& change);

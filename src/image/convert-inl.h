@@ -1,5 +1,5 @@
-// Kernels::convert. kernels.cpp includes this once for each instruction set. The scalar kernel has the
-// same steps, and is the one to read.
+// This is Kernels::convert. kernels.cpp includes this once for each instruction set. The scalar kernel has
+// the same steps, and is the one to read.
 
 using Floats = hn::CappedTag<float, 8>;
 using Levels = hn::Vec<Floats>;
@@ -48,7 +48,7 @@ HWY_INLINE auto narrowed(Levels values) {
   } else if constexpr (std::is_same_v<Number, uint8_t>) {
     return hn::DemoteTo(d, truncated(hn::Clamp(hn::Add(values, all(0.5F)), all(0), all(255))));
   } else {
-    // Rounded here, because some instruction sets cut the rest off.
+    // It is rounded here, because some instruction sets cut the rest off.
     const hn::RebindToUnsigned<Floats> d32;
     const auto is_tiny = hn::Lt(hn::Abs(values), all(kSmallestFloat16));
     auto bits = hn::BitCast(d32, hn::IfThenZeroElse(is_tiny, hn::Clamp(values, all(-65504), all(65504))));

@@ -1,4 +1,4 @@
-// The two passes of a bicubic resize. kernels.cpp includes this once for each instruction set.
+// These are the two passes of a bicubic resize. kernels.cpp includes this once for each instruction set.
 
 // A column of the strip is 16 lanes, so the pass along the rows needs no shuffle.
 inline void cubic_across(const uint8_t* strip, const Filter& x, float* out, size_t stride) {

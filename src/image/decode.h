@@ -20,7 +20,7 @@ struct ImageInfo {
   bool can_reduce = false;
   int reduction = 1;
 
-  // The same file, to be decoded at 1/2, 1/4 or 1/8 of its size, if it `can_reduce`.
+  // Returns the same file, to be decoded at 1/2, 1/4 or 1/8 of its size, if it `can_reduce`.
   [[nodiscard]] ImageInfo reduced(int by) const {
     return {{(size.width + by - 1) / by, (size.height + by - 1) / by}, orientation, format, can_reduce, by};
   }
@@ -32,31 +32,31 @@ void read_image_file(const std::string& path, Buffer& content);
 
 // Reads only the headers. The content chooses the format, and sizes past the limits are refused.
 ImageInfo probe(Bytes file);
-// The same, reading as little of the file as its format allows. Any number of threads may call it.
+// Probes a file, and reads as little of the file as its format allows. Any number of threads may call it.
 ImageInfo probe_file(const std::string& path);
 
-// Of libjpeg-turbo, as it was when this was built.
+// Returns the version of libjpeg-turbo that this was built with.
 int jpeg_library_version();
 
 // Alpha is dropped. A view is valid until the next call: the memory is reused.
 class Decoder {
  public:
-  // `region` of the upright image, which is not empty, as RGB. Of a JPEG little more than that is decoded.
-  // `info` is what probe() gave, perhaps reduced or with the orientation 1.
+  // Decodes `region` of the upright image, which is not empty, as RGB. Of a JPEG little more than that is
+  // decoded. `info` is what probe() gave, perhaps reduced or with the orientation 1.
   View decode(Bytes file, const ImageInfo& info, Rect region);
   View decode(Bytes file, const ImageInfo& info) { return decode(file, info, Rect::of(info.upright_size())); }
-  // All of it, straight into the caller's memory.
+  // Decodes all of it, straight into the caller's memory.
   void decode_into(Bytes file, const ImageInfo& info, Image& out);
 
-  // The same for a mask, as one channel of labels: what `colors` has for its grey values, its palette
-  // indices or its colours. A value past 255, or an unlisted colour, is an error wherever it is in the image.
-  // A palette image goes by its colours if all are listed, since programs that shrink files renumber them.
+  // Decodes a mask as one channel of labels: what `colors` has for its grey values, its palette indices or
+  // its colours. A value past 255, or an unlisted colour, is an error wherever it is in the image. A palette
+  // image goes by its colours if all are listed, since programs that shrink files renumber them.
   View decode_label_map(Bytes file, const ImageInfo& info, const LabelColors& colors, Rect region);
   View decode_label_map(Bytes file, const ImageInfo& info, const LabelColors& colors) {
     return decode_label_map(file, info, colors, Rect::of(info.upright_size()));
   }
 
-  // What was wrong with the last file, which was decoded all the same. Empty if nothing was.
+  // Returns what was wrong with the last file, which was decoded all the same, or else nothing.
   [[nodiscard]] const std::string& warning() const { return warning_; }
 
  private:

@@ -1,6 +1,6 @@
-// Kernels::enlarge. kernels.cpp includes this once for each instruction set.
+// This is Kernels::enlarge. kernels.cpp includes this once for each instruction set.
 
-// The pass along a row, on groups of up to kLanes outputs whose first sources lie within 16 bytes.
+// It filters along a row, in groups of up to kLanes outputs whose first sources lie within 16 bytes.
 // One shuffle puts each output's source in the high byte of its lane, and one multiplication
 // weighs it. The second tap is the same shuffle, one pixel further on.
 //   sources   a b c d e ...
@@ -39,7 +39,7 @@ class RowFilter {
     const hn::Repartition<uint8_t, Words> d8;
     const size_t lanes = hn::Lanes(d);
     const uint16_t* table = tables_.data();
-    // Copies, which no store can alias.
+    // These are copies, which no store can alias.
     const Row sources = planes;
     const size_t next = pixel_bytes_;
     for (const int offset : offsets_) {
@@ -68,7 +68,7 @@ class RowFilter {
   std::vector<uint16_t> tables_;  // for each group, its shuffle and then each tap's weights
 };
 
-// The pass down the columns. Writes `width` rounded up to whole vectors.
+// This is the pass down the columns. It writes `width` rounded up to whole vectors.
 HWY_INLINE void blend_rows(const uint16_t* upper, const uint16_t* lower, const uint16_t* weights,
                            uint16_t bias, size_t width, uint8_t* out) {
   const hn::CappedTag<uint16_t, kMaxVectorBytes / 2> d;

@@ -6,8 +6,8 @@
 
 namespace onecopy::image {
 
-// Reads the files that the native decoders do not. Any number of threads may call it at once, and it
-// reports a bad file as they do.
+// A fallback reads the files that the native decoders do not. Any number of threads may call it at once, and
+// it reports a bad file as they do.
 class FallbackDecoder {
  public:
   virtual ~FallbackDecoder() = default;

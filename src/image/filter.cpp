@@ -62,7 +62,7 @@ Filter::Filter(const Stretch& stretch, Range outputs, bool reversed, Interpolati
   const double support = is_cubic ? 2 * unit : unit;
   const auto [low, high] = stretch.inputs;
 
-  // Where each output's centre lies, with input j's at j.
+  // These say where each output's centre lies, with input j's at j.
   std::vector<double> centres(size());
   used = {high, low};
   for (int i = 0; i < size(); ++i) {

@@ -7,7 +7,8 @@
 
 namespace onecopy::image {
 
-// Whose arithmetic to match. Pillow's filters widen when they shrink, which antialiases. OpenCV's do not.
+// This says whose arithmetic to match. Pillow's filters widen when they shrink, which antialiases. OpenCV's
+// do not.
 enum class Interpolation : uint8_t { kPillow, kOpenCv };
 
 // torch's nearest pixel is OpenCV's, worked out in single precision.
@@ -15,17 +16,18 @@ enum class Resample : uint8_t { kBilinear, kBicubic, kNearest, kTorchNearest };
 
 inline bool is_nearest(Resample resample) { return resample >= Resample::kNearest; }
 
-// Keys' cubic, at a distance of under 2 from its centre. Libraries differ in `a`.
+// Evaluates Keys' cubic, at a distance of under 2 from its centre. Libraries differ in `a`.
 inline double cubic(double distance, double a) {
   return distance < 1 ? ((a + 2) * distance - (a + 3)) * distance * distance + 1
                       : (((distance - 5) * distance + 8) * distance - 4) * a;
 }
 
-// Pillow's, so that what it rounds between its passes is rounded alike.
+// This is Pillow's precision, so that what it rounds between its passes is rounded alike.
 inline constexpr int kCubicBits = 22;
 inline constexpr int kCubicUnit = 1 << kCubicBits;
 
-// A resize along one axis: output i covers the inputs from origin + i * scale to where the next starts.
+// A stretch is a resize along one axis: output i covers the inputs from origin + i * scale to where the next
+// starts.
 struct Stretch {
   double origin;
   double scale;
@@ -36,9 +38,9 @@ struct Stretch {
   }
 };
 
-// The weights of some of a stretch's outputs. The i-th is the sum over k < taps of
-// weights[i * taps + k] * input[used.begin + first[i] + k].
-// Taps from counts[i] on have weight 0, and may lie past the end of `used`.
+// A filter has the weights of some of a stretch's outputs. The i-th is the sum over k < taps of weights[i *
+// taps + k] * input[used.begin + first[i] + k]. Taps from counts[i] on have weight 0, and may lie past the
+// end of `used`.
 struct Filter {
   Filter(const Stretch& stretch, Range outputs, bool reversed, Interpolation interpolation,
          Resample resample = Resample::kBilinear);

@@ -1,4 +1,4 @@
-// What becomes of pixels between the resize and the batch.
+// These types say what becomes of pixels between the resize and the batch.
 #pragma once
 
 #include <array>
@@ -7,7 +7,7 @@
 
 namespace onecopy::image {
 
-// A number's bytes.
+// Each value is the number of bytes that a number takes.
 enum class Depth : uint8_t { kUint8 = 1, kFloat16 = 2, kFloat32 = 4 };
 
 struct Format {
@@ -20,11 +20,12 @@ struct Format {
   int channels = 3;  // or 1, for uint8 with channels_last
 
   [[nodiscard]] size_t pixel_bytes() const { return size_t(depth) * channels; }
-  // Which of red, green and blue an output's channel is.
+  // Returns which of red, green and blue an output's channel is.
   [[nodiscard]] int source_of(int channel) const { return bgr ? 2 - channel : channel; }
 };
 
-// mmdetection's photometric distortion, in the order of its steps. Values are not clipped between them.
+// This is mmdetection's photometric distortion, in the order of its steps. Values are not clipped between
+// them.
 struct Distortion {
   float brightness = 0;
   float contrast_before = 1;
@@ -34,10 +35,11 @@ struct Distortion {
   std::array<int, 3> order{0, 1, 2};  // where red, green and blue are taken from
 };
 
-// Where a row of each channel starts. If they are interleaved, only the first counts.
+// A Row says where a row of each channel starts. If they are interleaved, only the first counts.
 using Row = std::array<uint8_t*, 3>;
 
-// In OpenCV's 8-bit HSV. Hue is from 0 to 179. The others become trunc(value * gain) + offset, clipped.
+// The shift works in OpenCV's 8-bit HSV. Hue is from 0 to 179. The others become trunc(value * gain) +
+// offset, clipped.
 struct HsvShift {
   static constexpr int kUnitGain = 1 << 14;
 

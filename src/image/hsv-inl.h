@@ -1,5 +1,5 @@
-// Kernels::shift_hsv and shift_hue. kernels.cpp includes this once for each instruction set. The scalar
-// kernels have the same steps, and are the ones to read. All but the divisions is done in 16 bits.
+// These are Kernels::shift_hsv and shift_hue. kernels.cpp includes this once for each instruction set. The
+// scalar kernels have the same steps, and are the ones to read. All but the divisions is done in 16 bits.
 
 using ThreeWords = WordVec[3];
 
@@ -16,12 +16,12 @@ HWY_INLINE WordVec in_ints(Work work, Arguments... arguments) {
   return hn::BitCast(WordTag(), hn::Or(even, hn::ShiftLeft<16>(work(odd_words(arguments)...))));
 }
 
-// For values under twice the period. A smaller one wraps round when the period is taken off.
+// It takes values under twice the period. A smaller one wraps round when the period is taken off.
 HWY_INLINE WordVec modulo(WordVec values, int period) {
   return hn::Min(values, hn::Sub(values, words(period)));
 }
 
-// From hue, saturation and value to red, green and blue, which it leaves in the high bytes.
+// Converts from hue, saturation and value to red, green and blue, which it leaves in the high bytes.
 HWY_INLINE void from_hsv(ThreeWords& pixels, const HueScale& scale) {
   const WordVec hue = pixels[0];
   const WordVec product = hn::Mul(pixels[2], pixels[1]);
@@ -78,8 +78,9 @@ HWY_INLINE void change_pixels(Row planes, size_t count, Row out, Stages... stage
   }
 }
 
-// Plus `added`, which must make it positive. Adding 2^23 to a float rounds it, and leaves the whole number in
-// its low 23 bits. The bits above reach the product only from bit 24 on, which is cut off.
+// Returns the quotient plus `added`, which must make it positive. Adding 2^23 to a float rounds it, and
+// leaves the whole number in its low 23 bits. The bits above reach the product only from bit 24 on, which is
+// cut off.
 HWY_INLINE WordVec scaled_quotient(WordVec dividends, WordVec divisors, float scale, int added) {
   const auto product = [=](IntVec dividend, IntVec divisor) HWY_ATTR {
     const FloatVec reciprocal = hn::Add(hn::Div(floats(scale * 4096), to_floats(divisor)), floats(0x1p23F));
@@ -98,7 +99,7 @@ HWY_INLINE WordVec adjusted(WordVec levels, uint16_t gain, int16_t offset) {
   return hn::BitCast(WordTag(), hn::Min(hn::Max(sum, hn::Zero(d)), hn::Set(d, 255)));
 }
 
-// To the hue times the spread, the spread, and the value.
+// Converts to the hue times the spread, the spread, and the value.
 HWY_INLINE void to_hexagon(ThreeWords& pixels) {
   const WordVec red = pixels[0];
   const WordVec green = pixels[1];

@@ -22,7 +22,7 @@ struct Size {
   bool operator==(const Size&) const = default;
 };
 
-// From `begin` up to, and without, `end`.
+// A range runs from `begin` up to, and without, `end`.
 struct Range {
   int begin = 0;
   int end = 0;
@@ -30,9 +30,9 @@ struct Range {
   [[nodiscard]] int size() const { return end - begin; }
   [[nodiscard]] bool contains(int at) const { return begin <= at && at < end; }
   [[nodiscard]] Range moved(int by) const { return {begin + by, end + by}; }
-  // The same pixels, counted from the other end of `length`.
+  // Returns the same pixels, counted from the other end of `length`.
   [[nodiscard]] Range mirrored(int length) const { return {length - end, length - begin}; }
-  // The part within `bounds`. Even an empty result lies within them.
+  // Returns the part within `bounds`. Even an empty result lies within them.
   [[nodiscard]] Range within(Range bounds) const {
     const int low = std::clamp(begin, bounds.begin, bounds.end);
     return {low, std::clamp(end, low, bounds.end)};
@@ -57,7 +57,7 @@ struct Rect {
   bool operator==(const Rect&) const = default;
 };
 
-// Interleaved pixels that somebody else owns.
+// A view shows interleaved pixels that somebody else owns.
 struct View {
   const uint8_t* data = nullptr;
   Size size;
@@ -71,7 +71,7 @@ struct View {
   }
 };
 
-// The same, to write into.
+// A surface is a view to write into.
 struct Surface {
   uint8_t* data = nullptr;
   Size size;
@@ -86,10 +86,10 @@ struct Surface {
   }
 };
 
-// Interleaved pixels, rows back to back. Reusing one keeps its memory.
+// An image owns interleaved pixels, with its rows back to back. Reusing one keeps its memory.
 class Image {
  public:
-  // Past the last pixel, which a kernel may read and ignore.
+  // A kernel may read this many bytes past the last pixel, and ignore them.
   static constexpr size_t kSlackBytes = 8;
 
   // The pixels are left as they are.

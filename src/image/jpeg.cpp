@@ -121,7 +121,7 @@ class JpegReader {
     }
   }
 
-  // As Pillow does it: inks are stored inverted, and no colour profile is applied.
+  // As in Pillow, inks are stored inverted, and no colour profile is applied.
   static void inks_to_rgb(Bytes inks, uint8_t* rgb) {
     for (size_t at = 0; at < inks.size(); at += 4) {
       const int white = inks[at + 3];
@@ -139,7 +139,7 @@ class JpegReader {
 
   [[noreturn]] void throw_error() const {
     const std::string message = concat("the JPEG cannot be decoded (", message_.data(), ")");
-    // A lossless JPEG, which only newer libraries read.
+    // This is a lossless JPEG, which only newer libraries read.
     if (errors_.msg_code == JERR_SOF_UNSUPPORTED) throw Declined(Declined::kUnsupported, message);
     throw Error(Fault::kBadImage, message);
   }
@@ -172,7 +172,7 @@ class JpegReader {
     if (reader.ends_scan(code) && !is_in_last_row) reader.stop_at_warning();
   }
 
-  // Whether this warning means that the rest of the scan has no data.
+  // Tells whether this warning means that the rest of the scan has no data.
   [[nodiscard]] bool ends_scan(int code) const {
     // Huffman decoding reads ahead, and warns again if it really lacks bits. Arithmetic decoding does not.
     if (code == JWRN_JPEG_EOF) return info_.arith_code != 0;

@@ -1,4 +1,4 @@
-// The loops over pixels, once for each instruction set. All must give the scalar ones' very bytes.
+// These loops over pixels exist once for each instruction set. All must give the scalar ones' very bytes.
 //
 // Pillow rounds to whole levels between its two passes, which moves a pixel by at most half a level.
 // These keep 8 bits of fraction and err by far less than the other half, so they round to within one
@@ -14,23 +14,23 @@
 
 namespace onecopy::image {
 
-// With more, the errors of 16-bit fixed point would add up to too much.
+// With more taps, the errors of 16-bit fixed point would add up to too much.
 inline constexpr int kMaxFixedTaps = 64;
 
-// Added before the fraction is cut off: a half, and what each tap's product loses on average.
+// Returns what is added before the fraction is cut off: a half, and what each tap's product loses on average.
 inline uint16_t rounding_bias(const Filter& x, const Filter& y) {
   return uint16_t(129 + (x.taps + y.taps) / 2);
 }
 
-// Keeps the hue and saturation of black and grey finite. It is OpenCV's.
+// This keeps the hue and saturation of black and grey finite. It is OpenCV's.
 inline constexpr float kTiny = 0x1p-23F;
 // Anything smaller becomes 0 as float16, as instruction sets differ on subnormal numbers.
 inline constexpr float kSmallestFloat16 = 0x1p-14F;
 
-// Rows that a cubic filters across at once.
+// A cubic filters this many rows across at once.
 inline constexpr int kCubicStrip = 4;
 
-// From 8-bit HSV back to RGB, in 8.8 fixed point. A turn of the hue has six sectors.
+// These factors lead from 8-bit HSV back to RGB, in 8.8 fixed point. A turn of the hue has six sectors.
 struct HueScale {
   uint16_t sector;
   uint16_t step;   // 65535 / sector
@@ -40,11 +40,11 @@ struct HueScale {
 inline constexpr HueScale kOpenCvHues{30, 2184, 273, 0};
 inline constexpr HueScale kPillowHues{255, 257, 258, 127};
 
-// One row of a warp. Output i comes from (start[0] + i * step[0], start[1] + i * step[1]) in the source,
-// both divided by start[2] + i * step[2] if it is projective.
+// This describes one row of a warp. Output i comes from (start[0] + i * step[0], start[1] + i * step[1]) in
+// the source, both divided by start[2] + i * step[2] if it is projective.
 struct WarpRow {
-  // RGB, with Image::kSlackBytes after it. Places are clamped to 1 pixel from its left and top, and to 2 from
-  // its right and bottom, so that every tap lies inside.
+  // It is RGB, with Image::kSlackBytes after it. Places are clamped to 1 pixel from its left and top, and to
+  // 2 from its right and bottom, so that every tap lies inside.
   View source;
   std::array<float, 3> start;
   std::array<float, 3> step;
@@ -53,27 +53,27 @@ struct WarpRow {
   float cubic_a;
 };
 
-// What the four products of a bilinear warp lose at most, and half a pixel value if it rounds.
+// Returns what the four products of a bilinear warp lose at most, and half a pixel value if it rounds.
 inline uint16_t warp_bias(const WarpRow& row) { return row.truncates ? 5 : 131; }
-// The same for a bicubic one, whose floats must not take a flat colour just under its value.
+// Returns the same for a bicubic one, whose floats must not take a flat colour just under its value.
 inline float cubic_bias(const WarpRow& row) { return row.truncates ? 0x1p-10F : 0.5F; }
 
 struct Kernels {
   using Resize = void(const RowSource& source, const Filter& x, const Filter& y, RowWriter& writer);
 
   const char* name;
-  // Two taps each way, along the rows first: there are fewer of them before than after.
+  // It has two taps each way, along the rows first: there are fewer of them before than after.
   Resize* enlarge;
-  // Down the columns first.
+  // It goes down the columns first.
   Resize* shrink;
-  // From `count` pixels in red, green and blue planes.
+  // Converts `count` pixels in red, green and blue planes.
   void (*convert)(const Row& levels, size_t count, const Format& format,
                   const std::optional<Distortion>& distortion, const Row& out);
   // Zeroes past the cache, which is half again as quick for masks. Pixels gain nothing that way: their
   // stores overlap the arithmetic.
   void (*clear)(uint8_t* out, size_t bytes);
 
-  // From interleaved RGB to planes, and back.
+  // These convert from interleaved RGB to planes, and back.
   void (*split)(const uint8_t* rgb, size_t count, bool reversed, const Row& planes);
   void (*join)(const Row& planes, size_t count, uint8_t* rgb);
 
@@ -90,15 +90,15 @@ struct Kernels {
   void (*shift_hsv)(const Row& planes, size_t count, const HsvShift& shift, const Row& out);
   void (*shift_hue)(const Row& planes, size_t count, uint8_t shift);
   void (*to_grey)(const Row& planes, size_t count, uint8_t* out);
-  // Pillow's blend: each value becomes trunc(base + factor * (value - base)), clipped.
+  // As in Pillow's blend, each value becomes trunc(base + factor * (value - base)), clipped.
   void (*enhance)(uint8_t* values, const uint8_t* base, size_t count, float factor);
-  // Pillow's SMOOTH filter, on interleaved RGB. It reads one pixel past both ends of each row.
+  // Applies Pillow's SMOOTH filter to interleaved RGB. It reads one pixel past both ends of each row.
   void (*smooth)(const uint8_t* middle, size_t stride, size_t count, uint8_t* out);
   // Each value becomes (weight * value + (256 - weight) * other + bias) / 256.
   void (*blend)(uint8_t* values, const uint8_t* others, size_t count, uint16_t weight, uint16_t bias);
 };
 
-// The best that this processor can run.
+// Returns the best kernels that this processor can run.
 const Kernels& kernels();
 const Kernels& scalar_kernels();
 

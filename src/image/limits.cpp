@@ -13,7 +13,8 @@ constexpr const char* kLimitVariable = "ONECOPY_MAX_PIXELS";
 // Masks count their pixels in 32 bits.
 constexpr int64_t kHighestLimit = std::numeric_limits<int32_t>::max();
 
-// Asked only about images past the default, so a program may set the variable at any time before those.
+// This is asked only about images past the default, so a program may set the variable at any time before
+// those.
 int64_t raised_limit() {
   const std::string text = environment_variable(kLimitVariable);
   if (text.empty()) return kMaxPixels;

@@ -1,5 +1,5 @@
-// How large an image may be. A few bytes can claim any size, so there is a limit, which the environment
-// variable ONECOPY_MAX_PIXELS raises.
+// A few bytes can claim any size, so there is a limit, which the environment variable ONECOPY_MAX_PIXELS
+// raises.
 #pragma once
 
 #include <cstdint>

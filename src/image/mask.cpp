@@ -13,7 +13,7 @@ using Pixel = std::array<int, 2>;
 // lines kFine * i + 2 and kFine * i + 3.
 constexpr int kFine = 5;
 
-// As C casts: toward zero.
+// Rounds as C casts, toward zero.
 int fine_round(double value) { return int(value + 0.5); }  // NOLINT(bugprone-incorrect-roundings)
 
 Pixel on_fine_grid(const Point& point) {
@@ -22,7 +22,7 @@ Pixel on_fine_grid(const Point& point) {
           fine_round(kFine * std::clamp(point[1], -kFarthest, kFarthest))};
 }
 
-// The first pixel whose centre lies past a fine line.
+// Returns the first pixel whose centre lies past a fine line.
 int pixel_after(int fine, int length) { return std::clamp((fine + 2) / kFine, 0, length); }
 
 // Adds where an edge crosses the centre of each of `columns`.

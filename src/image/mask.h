@@ -1,4 +1,4 @@
-// Polygons and RLE to pixels, bit-exact with pycocotools.
+// Polygons and RLE become pixels here, bit-exact with pycocotools.
 #pragma once
 
 #include <array>
@@ -12,22 +12,22 @@ namespace onecopy::image {
 
 using Polygon = std::vector<Point>;
 
-// Whether its mask in an image of this size has any ones.
+// Tells whether its mask in an image of this size has any ones.
 bool covers_a_pixel(const Polygon& polygon, Size size);
 
-// A mask of ones and zeros, kept only within a rectangle that holds all the ones.
+// A mask has ones and zeros, and is kept only within a rectangle that holds all the ones.
 class Mask {
  public:
   static Mask of_polygon(const Polygon& polygon, Size size);
-  // As OpenCV fills a polygon whose points are cut to whole numbers: with the pixels of its outline.
+  // Fills a polygon as OpenCV does, with its points cut to whole numbers, and with the pixels of its outline.
   static Mask of_outline(const Polygon& polygon, Size size);
-  // Runs of zeros and ones in turn, down the columns. They must add up to the size.
+  // The runs are of zeros and ones in turn, down the columns. They must add up to the size.
   static Mask of_runs(std::span<const int64_t> runs, Size size);
 
-  // Sets its ones in `out`, which stands for `region` of the size it was made for. False if it has none
-  // there.
+  // Sets its ones in `out`, which stands for `region` of the size it was made for. Returns false if it has
+  // none there.
   bool add_to(const Surface& out, Rect region) const;
-  // The same, where pixel (i, j) of `out` is the mask's (columns[i], rows[j]). -1 is a place outside it.
+  // Does the same, where pixel (i, j) of `out` is the mask's (columns[i], rows[j]). -1 is a place outside it.
   bool add_to(uint8_t* out, std::span<const int> columns, std::span<const int> rows) const;
 
  private:

@@ -7,7 +7,7 @@ namespace onecopy::image {
 
 using Point = std::array<double, 2>;  // x and y
 
-// A projective map of the plane, by rows.
+// This is a projective map of the plane, by rows.
 struct Matrix {
   std::array<double, 9> m{1, 0, 0, 0, 1, 0, 0, 0, 1};
 

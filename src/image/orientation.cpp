@@ -7,7 +7,7 @@
 namespace onecopy::image {
 namespace {
 
-// Where in the stored pixels the upright image starts, and whether its rows are their columns.
+// These tell where in the stored pixels the upright image starts, and whether its rows are their columns.
 bool starts_right(int orientation) { return orientation == 2 || orientation == 3 || orientation >= 7; }
 bool starts_below(int orientation) {
   return orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;

@@ -4,11 +4,11 @@
 
 namespace onecopy::image {
 
-// The orientation, 1 to 8, from a file's metadata; either part may be empty. As in Pillow, XMP counts only
-// where EXIF has no such tag. `exif` may have "Exif" before it. 1 if absent or unreadable.
+// Returns the orientation, 1 to 8, from a file's metadata; either part may be empty. As in Pillow, XMP counts
+// only where EXIF has no such tag. `exif` may have "Exif" before it. An absent or unreadable one is 1.
 int orientation_of(Bytes exif, Bytes xmp);
 
-// Where a region of the upright image lies among the stored pixels.
+// Returns where a region of the upright image lies among the stored pixels.
 Rect as_stored(Rect region, Size stored, int orientation);
 
 // A reduced image's last column and row may stand for fewer pixels than the others. This is how many of the

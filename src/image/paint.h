@@ -1,4 +1,4 @@
-// Copies and fills. A surface of one channel takes the first value of a colour.
+// These functions copy and fill. A surface of one channel takes the first value of a colour.
 #pragma once
 
 #include <span>
@@ -11,11 +11,11 @@ namespace onecopy::image {
 void repeat(const uint8_t* unit, size_t unit_bytes, uint8_t* out, size_t bytes);
 
 void copy(const View& source, const Surface& out);
-// Only the pixels where `mask`, of one channel, is not 0.
+// Copies only the pixels where `mask`, of one channel, is not 0.
 void copy_where(const View& source, const View& mask, const Surface& out);
 
 void paint(const Surface& out, Rgb color);
-// All but `spared`, which lies within `out` or is empty.
+// Paints all but `spared`, which lies within `out` or is empty.
 void paint_around(const Surface& out, Rect spared, Rgb color);
 // Each pixel around `inner`, which is not empty, becomes the nearest one of it.
 void repeat_edges(const Surface& out, Rect inner);

@@ -42,7 +42,7 @@ class PngReader {
 
   [[nodiscard]] bool has_16_bits() const { return header_.bit_depth == 16; }
 
-  // In all its bits. Alpha does not count.
+  // Tells whether all its bits are 0. Alpha does not count.
   [[nodiscard]] bool is_black() {
     std::vector<std::array<uint16_t, 4>> pixels(size().pixels());
     read_into({reinterpret_cast<uint8_t*>(pixels.data()), pixels.size() * sizeof(pixels[0])},
@@ -51,7 +51,7 @@ class PngReader {
                                [](const auto& pixel) { return (pixel[0] | pixel[1] | pixel[2]) == 0; });
   }
 
-  // Of a grey or palette image.
+  // Reads the values of a grey or palette image.
   void read_values(Image& image) {
     image.resize(size(), 1);
     const size_t bits_per_pixel =
@@ -97,7 +97,7 @@ class PngReader {
     if (status != 0) fail(Fault::kBadImage, message_of(status));
   }
 
-  // What libspng gets to see of a chunk.
+  // Returns what libspng gets to see of a chunk.
   Bytes filtered(const PngChunk& chunk) {
     // These change no pixel here. libspng would refuse a file over a malformed one, and unpack text of any
     // size.

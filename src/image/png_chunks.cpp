@@ -14,13 +14,13 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kMetadataTypes = {"eXIf", "tEXt", "zTXt", "iTXt"};
 
-// Empty if there is no `separator`.
+// Returns nothing if there is no `separator`.
 std::string_view after(std::string_view text, char separator) {
   const size_t at = text.find(separator);
   return at == std::string_view::npos ? "" : text.substr(at + 1);
 }
 
-// As much as is sound, up to Pillow's limit for a text.
+// Inflates as much as is sound, up to Pillow's limit for a text.
 std::string inflated(std::string_view packed) {
   std::string text(size_t{1} << 20, '\0');
   uLongf size = text.size();
@@ -29,7 +29,7 @@ std::string inflated(std::string_view packed) {
   return text;
 }
 
-// What follows the keyword and the settings of a text chunk.
+// Returns what follows the keyword and the settings of a text chunk.
 std::string text_of(const PngChunk& chunk) {
   const std::string_view rest = after(as_text(chunk.content()), '\0');
   if (chunk.type() == "tEXt") return std::string(rest);
@@ -41,7 +41,7 @@ std::string text_of(const PngChunk& chunk) {
   return is_compressed ? inflated(text) : std::string(text);
 }
 
-// ImageMagick's form: an empty line, a name, a length, and then lines of hexadecimal digits.
+// Reads ImageMagick's form: an empty line, a name, a length, and then lines of hexadecimal digits.
 std::string raw_profile(std::string_view text) {
   std::string digits(after(after(after(text, '\n'), '\n'), '\n'));
   std::erase(digits, '\n');

@@ -1,4 +1,4 @@
-// A PNG's chunks, and the metadata in them.
+// These functions read a PNG's chunks, and the metadata in them.
 #pragma once
 
 #include "image/image.h"
@@ -7,11 +7,11 @@ namespace onecopy::image {
 
 inline constexpr size_t kPngSignatureBytes = 8;
 
-// A length, a type, the content and a checksum.
+// A chunk has a length, a type, the content and a checksum.
 struct PngChunk {
   static constexpr size_t kFrameBytes = 12;  // all but the content
 
-  // The chunk that `rest` starts with, or all of `rest` if that is cut short.
+  // Returns the chunk that `rest` starts with, or all of `rest` if that is cut short.
   static PngChunk first_of(Bytes rest);
 
   // Both are empty if the chunk is too short to have them.
@@ -21,7 +21,7 @@ struct PngChunk {
   Bytes whole;
 };
 
-// From the EXIF chunk, or from EXIF or XMP in a text chunk.
+// Reads the orientation from the EXIF chunk, or from EXIF or XMP in a text chunk.
 int png_orientation(Bytes file);
 
 }  // namespace onecopy::image

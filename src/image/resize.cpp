@@ -8,7 +8,8 @@
 namespace onecopy::image {
 namespace {
 
-// For more taps than fixed point can take. Nearly all the work is the first loop, which compilers vectorise.
+// This is for more taps than fixed point can take. Nearly all the work is the first loop, which compilers
+// vectorise.
 void shrink_in_floats(const View& source, const Filter& x, const Filter& y, RowWriter& writer) {
   std::vector<float> down(source.row_bytes());
   for (int row = 0; row < y.size(); ++row) {
@@ -48,7 +49,7 @@ void to_strip(const View& source, int top, uint8_t* strip) {
   }
 }
 
-// Along the rows first, as in Pillow. Only the rows that the next output needs are kept.
+// It goes along the rows first, as in Pillow. Only the rows that the next output needs are kept.
 void resize_cubic(const View& source, const Filter& x, const Filter& y, RowWriter& writer) {
   const size_t width = size_t(x.size()) * 3;
   const size_t stride = in_whole_vectors(width + 1);

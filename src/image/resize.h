@@ -10,10 +10,10 @@ namespace onecopy::image {
 // rest of the target too. The result is the same on every instruction set, and in every layout.
 void resize(const RowSource& source, const Filter& x, const Filter& y, const Target& target);
 
-// The same for RGB pixels that have the picture's size already.
+// Does the same for RGB pixels that have the picture's size already.
 void place(const View& source, bool flips, const Target& target);
 
-// The instruction set in use, such as "AVX2".
+// Returns the instruction set in use, such as "AVX2".
 const char* simd_level();
 
 }  // namespace onecopy::image

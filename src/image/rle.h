@@ -7,7 +7,7 @@
 
 namespace onecopy::image {
 
-// The run lengths in a compressed COCO `counts` string. Empty if it is not one.
+// Returns the run lengths in a compressed COCO `counts` string, or nothing if it is not one.
 std::optional<std::vector<int64_t>> decode_counts(std::string_view text);
 
 }  // namespace onecopy::image

@@ -6,8 +6,8 @@
 
 namespace onecopy::image {
 
-// The input of a resize. A kernel asks for a band of rows at a time, so pixels that have to be put together
-// first never leave the processor's cache.
+// This is the input of a resize. A kernel asks for a band of rows at a time, so pixels that have to be put
+// together first never leave the processor's cache.
 struct RowSource {
   RowSource(const View& whole)  // NOLINT(google-explicit-constructor): the usual case
       : RowSource(whole.size, whole.channels,

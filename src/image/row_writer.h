@@ -15,7 +15,7 @@ inline size_t in_whole_vectors(size_t count) {
   return (count + kMaxVectorBytes - 1) / kMaxVectorBytes * kMaxVectorBytes;
 }
 
-// One image's place in a batch, in memory that the caller owns.
+// A target is one image's place in a batch, in memory that the caller owns.
 //
 //   picture  fill | 0 0      `size` is the picture with its fill,
 //   fill     fill | 0 0      and `padded` is all of it.
@@ -33,7 +33,7 @@ struct Target {
   bool is_upside_down = false;       // the picture's first row is its lowest
   std::optional<HsvShift> hsv = {};  // of the picture and its fill, before the distortion
 
-  // Where a pixel's channels are.
+  // Returns where a pixel's channels are.
   [[nodiscard]] Row row(int x, int y) const;
 
   static Target whole(uint8_t* data, const Format& format, Size size) {
@@ -41,7 +41,8 @@ struct Target {
   }
 };
 
-// Takes the picture's rows from a resize kernel, top to bottom, and writes them in the target's format.
+// A writer takes the picture's rows from a resize kernel, top to bottom, and writes them in the target's
+// format.
 class RowWriter {
  public:
   explicit RowWriter(const Target& target);
@@ -50,15 +51,15 @@ class RowWriter {
   [[nodiscard]] bool interleaves() const { return is_plain_ && target_.format.channels_last && !target_.hsv; }
   [[nodiscard]] const Format& format() const { return target_.format; }
 
-  // The best place to make row y in, with room for whole vectors.
+  // Returns the best place to make row y in, with room for whole vectors.
   Row place(int y);
-  // For plain loops: where in such a place one pixel's red, green or blue goes.
+  // Tells a plain loop where in such a place one pixel's red, green or blue goes.
   [[nodiscard]] uint8_t& at(const Row& row, int x, int channel) const {
     return interleaves() ? row[0][x * format().channels + format().source_of(channel)] : row[channel][x];
   }
   // Whole vectors of the row must be there to read.
   void write(int y, Row row);
-  // For a row that is finished already, as interleaved RGB.
+  // Writes a row that is finished already, as interleaved RGB.
   void write_pixels(int y, const uint8_t* rgb, bool reversed);
   // Writes what lies above and below the picture.
   void finish() const;
@@ -69,7 +70,7 @@ class RowWriter {
   [[nodiscard]] bool joins() const { return is_plain_ && target_.format.channels_last && target_.hsv; }
   [[nodiscard]] Row plain_output(int y) const;
   Row spare_planes();
-  // The target's row for one of the picture's.
+  // Returns the target's row for one of the picture's.
   [[nodiscard]] int line_of(int y) const {
     return target_.is_upside_down ? target_.picture.y.end - 1 - y : target_.picture.y.begin + y;
   }

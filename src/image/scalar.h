@@ -1,4 +1,5 @@
-// The plain forms of some kernels, which kernels.h describes. The vector forms finish a row with them.
+// These are the plain forms of some kernels, which kernels.h describes. The vector forms finish a row with
+// them.
 #pragma once
 
 #include "image/kernels.h"

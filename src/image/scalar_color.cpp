@@ -1,4 +1,4 @@
-// The arithmetic of the colour kernels, written plainly.
+// This is the arithmetic of the colour kernels, written plainly.
 #include <algorithm>
 #include <cmath>
 
@@ -23,7 +23,7 @@ int scaled_quotient(int dividend, int divisor, float scale) {
   return (dividend * reciprocal + 2048) >> 12;
 }
 
-// trunc(255 * share), with no rounding of the product.
+// Returns trunc(255 * share), with no rounding of the product.
 int times_255(float share) {
   const auto rounded = int(share * 255);
   return share * 256 - float(rounded) < share ? rounded - 1 : rounded;

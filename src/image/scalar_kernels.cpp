@@ -1,4 +1,4 @@
-// The arithmetic of the kernels, written plainly.
+// This is the arithmetic of the kernels, written plainly.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -9,7 +9,7 @@
 namespace onecopy::image {
 namespace {
 
-// The sum that `filter` makes for `output`, of the 8.8 fixed-point values that `input` gives.
+// Returns the sum that `filter` makes for `output`, of the 8.8 fixed-point values that `input` gives.
 template <typename Input>
 uint32_t weighted(const Filter& filter, int output, Input input) {
   uint32_t sum = 0;

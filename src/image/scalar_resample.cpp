@@ -1,4 +1,4 @@
-// The arithmetic of the cubic and warp kernels, written plainly.
+// This is the arithmetic of the cubic and warp kernels, written plainly.
 #include <algorithm>
 
 #include "image/scalar.h"
@@ -8,7 +8,7 @@ namespace {
 
 int level_of(float value) { return std::clamp(int(value), 0, 255); }
 
-// The pixel at the top left of an output's place in the source, and how far past it that place is.
+// This holds the pixel at the top left of an output's place in the source, and how far past it that place is.
 struct Place {
   const uint8_t* pixel;
   std::array<float, 2> fractions;

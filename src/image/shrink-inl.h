@@ -1,11 +1,11 @@
-// Kernels::shrink. kernels.cpp includes this once for each instruction set.
+// This is Kernels::shrink. kernels.cpp includes this once for each instruction set.
 //
 // A pass down the columns needs no shuffle, at any scale. So a strip of output rows, one for each lane,
 // is filtered down and then transposed, which makes the pass along the rows one down the columns too.
 
 using Words = hn::CappedTag<uint16_t, 16>;
 using Block = hn::Full128<uint16_t>;
-// Plain arrays, as std::array is compiled for no instruction set in particular.
+// These are plain arrays, as std::array is compiled for no instruction set in particular.
 using Eight = hn::Vec<Words>[8];
 
 inline constexpr size_t kStrip = hn::MaxLanes(Words());
@@ -23,7 +23,7 @@ HWY_INLINE void interleave(Eight& rows) {
   }
 }
 
-// Within each block of 8 lanes. Column i ends up in rows[kTransposed[i]].
+// Transposes each block of 8 lanes. Column i ends up in rows[kTransposed[i]].
 HWY_INLINE void transpose(Eight& rows) {
   interleave<uint16_t>(rows);
   interleave<uint32_t>(rows);
@@ -107,7 +107,7 @@ inline void filter_down(const View& source, int skipped, const Filter& y, int ro
   filter_down(tail.data(), kVector, weights, taps, kVector, out + direct);
 }
 
-// From kStrip rows, as filter_down leaves them, to a vector for each of their columns.
+// Turns kStrip rows, as filter_down leaves them, into a vector for each of their columns.
 inline void to_columns(const uint16_t* rows, size_t stride, size_t bytes, uint16_t* columns) {
   for (size_t at = 0; at < hwy::RoundUpTo(bytes, 2 * kStrip); at += 8) {
     Eight block;
@@ -146,7 +146,7 @@ void filter_across(const uint16_t* columns, const Filter& x, uint16_t bias, size
   });
 }
 
-// From a vector for each column to kStrip rows of levels. `bytes` is a multiple of 16.
+// Turns a vector for each column into kStrip rows of levels. `bytes` is a multiple of 16.
 inline void to_rows(const uint16_t* columns, size_t bytes, uint8_t* rows) {
   const Words d;
   for (size_t at = 0; at < bytes; at += 16) {
@@ -169,7 +169,7 @@ inline void shrink(const RowSource& source, const Filter& x, const Filter& y, Ro
   std::array<size_t, 3> starts{};
   for (size_t c = 0; c < channels; ++c)
     starts[c] = writer.interleaves() ? writer.format().source_of(int(c)) : c * plane;
-  // An odd number of cache lines, so that the rows do not all fall into the same few sets.
+  // The stride is an odd number of cache lines, so that the rows do not all fall into the same few sets.
   const size_t stride = in_whole_vectors(source.row_bytes()) + 32;
   const auto rows = zeroed_words(kStrip * stride);
   const auto columns = zeroed_words(kStrip * (stride + x.taps * channels));

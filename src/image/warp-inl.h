@@ -1,4 +1,4 @@
-// Kernels::warp_bilinear and warp_bicubic. kernels.cpp includes this once for each instruction set.
+// These are Kernels::warp_bilinear and warp_bicubic. kernels.cpp includes this once for each instruction set.
 //
 // A row is worked in chunks, each in three loops: find the places, fetch the taps, and weigh them. Plain
 // loads do the fetching, since gather instructions are slower on most processors.
@@ -41,7 +41,7 @@ HWY_INLINE void warp_in_chunks(const WarpRow& row, size_t count, uint8_t* out, W
   }
 }
 
-// A fraction in both words of its lane.
+// Puts a fraction into both words of its lane.
 HWY_INLINE WordVec fraction_words(const float* fractions) {
   const IntVec fixed = to_ints(hn::Mul(hn::Load(FloatTag(), fractions), floats(65536)));
   return hn::BitCast(WordTag(), hn::Or(fixed, hn::ShiftLeft<16>(fixed)));

@@ -9,12 +9,12 @@
 namespace onecopy::image {
 namespace {
 
-// A cubic's reach, and the kernels' own distance from the edges.
+// The margin covers a cubic's reach, and the kernels' own distance from the edges.
 constexpr int kMargin = 4;
 
 bool is_pillows(const Warp& warp) { return warp.interpolation == Interpolation::kPillow; }
 
-// An output pixel, as `inverse` takes it.
+// Returns an output pixel, as `inverse` takes it.
 Point point_of(const Warp& warp, int x, int y) {
   const double half = is_pillows(warp) ? 0.5 : 0;
   return {x + half, y + half};
@@ -24,7 +24,7 @@ bool is_within(Point point, Size size) {
   return point[0] >= 0 && point[0] < size.width && point[1] >= 0 && point[1] < size.height;
 }
 
-// The part of a row outside which an affine warp is sure to give only fill.
+// Returns the part of a row outside which an affine warp is sure to give only fill.
 Range near_source(const Warp& warp, Range columns, int y) {
   if (!warp.inverse.is_affine()) return columns;
   const Point origin = warp.inverse(point_of(warp, 0, y));

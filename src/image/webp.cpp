@@ -19,7 +19,7 @@ Size size_of(Bytes file) {
   return checked_size(features.width, features.height);
 }
 
-// The content of the first chunk of this type, or nothing.
+// Returns the content of the first chunk of this type, or nothing.
 Bytes webp_chunk(Bytes file, std::string_view type) {
   constexpr size_t kFileHeader = 12;
   constexpr size_t kChunkHeader = 8;  // type and length

@@ -1,4 +1,4 @@
-// Reads and judges one annotation. Validating, making a batch, `check` and `show` all do it here.
+// The reader reads and judges one annotation. Validating, making a batch, `check` and `show` all do it here.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ enum class MaskForm : uint8_t { kNone, kBits, kPolygons, kOverlap };
 
 // What is not wanted is not judged either.
 struct WantedLabels {
-  // For a label, where each of its keypoints goes on a flip. One list alone stands for every label.
+  // Returns where each of a label's keypoints goes on a flip. One list alone stands for every label.
   [[nodiscard]] std::span<const uint32_t> mirror_of(uint32_t label) const;
 
   int64_t first_label = 0;
@@ -23,16 +23,16 @@ struct WantedLabels {
   size_t keypoint_count = 0;  // the most of any label; 0 if none are wanted
   std::vector<std::vector<uint32_t>> mirrors;
   double keypoint_shift = 0;  // COCO names a pixel, whose centre is half a pixel further
-  // For `check` and `show`: read whatever is given, go on after a fault, and make remarks.
+  // `check` and `show` set this to read whatever is given, go on after a fault, and make remarks.
   bool inspects = false;
   bool reads_masks = false;  // where there are any, for a transform's sake
   // Ultralytics gives each polygon this many points, clamps them in place of cutting it, and draws the pixels
-  // that they touch. 0 for none of that.
+  // that they touch. 0 turns all that off.
   size_t outline_points = 0;
   int mask_ratio = 1;  // of kOverlap
 };
 
-// Of a spoiled one, the parts that could be read.
+// A spoiled annotation still has the parts that could be read.
 struct Annotation {
   bool is_spoiled = false;
   bool is_crowd = false;
@@ -46,7 +46,7 @@ struct Annotation {
 class AnnotationReader {
  public:
   // All three must outlive the reader.
-  AnnotationReader(const Source& source, const WantedLabels& wanted, FaultSink& sink)
+  AnnotationReader(const RecordSource& source, const WantedLabels& wanted, FaultSink& sink)
       : source_(source), wanted_(wanted), sink_(sink) {}
 
   // `size` is its image's, if that is known. Of a crowd that is not wanted, nothing more is read.
@@ -60,7 +60,7 @@ class AnnotationReader {
   [[nodiscard]] uint32_t read_label(const Found& category, const Place& place) const;
   Segmentation read_segmentation(const Found& given, const Place& place, std::optional<image::Size> size);
 
-  const Source& source_;
+  const RecordSource& source_;
   const WantedLabels& wanted_;
   FaultSink& sink_;
   ShapeReader shapes_;

@@ -1,5 +1,5 @@
-// What can be wrong with a record, and who hears of it. docs/formats.md has the three grades of fault.
-// A fault's kind is its name in `onecopy check`.
+// These types say what can be wrong with a record, and who hears of it. docs/formats.md has the three grades
+// of fault. A fault's kind is its name in `onecopy check`.
 #pragma once
 
 #include <map>
@@ -15,7 +15,7 @@ namespace onecopy::pipeline {
 
 using Found = std::optional<store::Value>;
 
-// Where a record is, for messages.
+// A place says where a record is, for messages.
 struct Place {
   const std::string* file = nullptr;
   const char* list = "";
@@ -25,10 +25,10 @@ struct Place {
   Found image_record;
   Found annotation_record;
 
-  // Such as $.annotations[7].
+  // Returns a path such as $.annotations[7].
   [[nodiscard]] std::string path() const;
   [[nodiscard]] std::optional<std::string> label_file() const;
-  // The label file and line, or else the path and `field`, which may be empty.
+  // Returns the label file and line, or else the path and `field`, which may be empty.
   [[nodiscard]] std::string describe(std::string_view field) const;
 
   // These throw a BadRecord.
@@ -45,7 +45,7 @@ struct RecordFault {
   std::string problem;  // with its fix; empty for a remark
 };
 
-// A fault that spoils one image or one annotation.
+// This fault spoils one image or one annotation.
 class BadRecord : public Error {
  public:
   explicit BadRecord(RecordFault fault);
@@ -60,13 +60,14 @@ class FaultSink {
   virtual ~FaultSink() = default;
 
   virtual void spoiled(const BadRecord& error) = 0;
-  // Of a record that can be read, and is suspect.
+  // Reports a record that can be read, and is suspect.
   virtual void remark(const char* /*kind*/, const Place& /*place*/, const char* /*field*/) {}
-  // An empty sink like this one, for another thread. `merge` takes it back, as if its faults came next.
+  // Returns an empty sink like this one, for another thread. `merge` takes it back, as if its faults came
+  // next.
   [[nodiscard]] virtual std::unique_ptr<FaultSink> branch() const = 0;
   virtual void merge(const FaultSink& branch) = 0;
 
-  // Runs `step`. False if that found the record spoiled.
+  // Runs `step`. Returns false if that found the record spoiled.
   template <typename Step>
   bool attempt(const Step& step) {
     try {
@@ -79,7 +80,7 @@ class FaultSink {
   }
 };
 
-// The pipeline's: it throws the first fault, or with `skips` keeps its message and goes on.
+// The pipeline's sink throws the first fault, or with `skips` keeps its message and goes on.
 class PipelineSink : public FaultSink {
  public:
   explicit PipelineSink(bool skips) : skips_(skips) {}
@@ -96,7 +97,7 @@ class PipelineSink : public FaultSink {
   std::string first_message_;
 };
 
-// That of `onecopy check`: it counts every fault, and keeps the first ones of each kind.
+// The sink of `onecopy check` counts every fault, and keeps the first ones of each kind.
 class CheckSink : public FaultSink {
  public:
   struct Tally {

@@ -1,4 +1,4 @@
-// A record's values, in each spelling that has one plain meaning.
+// These functions read a record's values, in each spelling that has one plain meaning.
 #pragma once
 
 #include <optional>
@@ -9,21 +9,21 @@
 
 namespace onecopy::pipeline {
 
-// Reads numbers, with or without quotes, and remembers whether any had them.
+// It reads numbers, with or without quotes, and remembers whether any had them.
 struct NumberReader {
-  // Empty unless it is a finite number.
+  // Returns nothing unless it is a finite number.
   std::optional<double> number(const store::Value& value);
-  // Replaces `into` with a list's items, NaN for what is no finite number. False if any is not, or if this
-  // is no list.
+  // Replaces `into` with a list's items, NaN for what is no finite number. Returns false if any is not, or if
+  // this is no list.
   bool numbers(const store::Value& list, std::vector<double>& into);
 
   bool found_quotes = false;
 };
 
-// Empty unless it is text or bytes, with no zero in it.
+// Returns nothing unless it is text or bytes, with no zero in it.
 std::optional<std::string> path_in(const Found& value);
 
-// Neither missing, null nor an empty list.
+// Tells whether it is neither missing, null nor an empty list.
 bool is_given(const Found& value);
 
 // Throws unless it is a number or a string.

@@ -12,7 +12,7 @@ namespace onecopy::pipeline {
 // Tools disagree on how to write ids, even within one file, so 7 and "7" are spelled alike.
 std::string spelling(const store::Value& id);
 
-// A list of records that is indexed on an id. Ids that are spelled alike are the same.
+// This list of records is indexed on an id. Ids that are spelled alike are the same.
 class RecordsById {
  public:
   RecordsById(const store::Store& store, uint32_t table, std::string_view field)
@@ -23,7 +23,7 @@ class RecordsById {
   [[nodiscard]] std::vector<store::Cursor> at(std::span<const uint32_t> rows) const {
     return store_.rows(table_, rows);
   }
-  // In file order. The result may point into `scratch`.
+  // Returns the rows with this id, in file order. The result may point into `scratch`.
   std::span<const uint32_t> find(const store::Value& id, std::vector<uint32_t>& scratch) const;
 
  private:

@@ -9,7 +9,7 @@ namespace {
 // Labelling tools round, and some count pixels from 1.
 constexpr double kEdgeSlack = 1.01;
 
-// Null if there is nothing to say.
+// Returns null if there is nothing to say.
 const char* box_remark(const Box& box, std::optional<image::Size> size) {
   const auto [left, top, right, bottom] = box;
   if (right < left || bottom < top) return "negative-box";

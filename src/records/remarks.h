@@ -1,5 +1,5 @@
-// What `onecopy check` says of shapes that can be read. That covers all that a batch leaves out for having
-// no area. `size` is the image's, if it is known.
+// These functions make the remarks of `onecopy check` on shapes that can be read. That covers all that a
+// batch leaves out for having no area. `size` is the image's, if it is known.
 #pragma once
 
 #include "records/shapes.h"

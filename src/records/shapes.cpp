@@ -16,10 +16,11 @@ constexpr const char* kPolygonFix = "Write it as [[x0, y0, x1, y1, x2, y2]].";
 
 bool is_count(double number) { return number >= 0 && number <= INT32_MAX && number == std::trunc(number); }
 
-// Far past any image, and no product of such numbers overflows.
+// The bound is far past any image, and no product of such numbers overflows.
 double bounded(double coordinate) { return std::clamp(coordinate, -1e9, 1e9); }
 
-// The corners of the pixels where each run of ones begins and ends, or of the columns that it crosses.
+// Returns the corners of the pixels where each run of ones begins and ends, or of the columns that it
+// crosses.
 std::vector<Point> corners_of_runs(std::span<const int64_t> runs, int height) {
   std::vector<Point> corners;
   int64_t at = 0;

@@ -1,4 +1,5 @@
-// An annotation's box, mask and keypoints. Each reader throws a BadRecord for what it cannot read.
+// An annotation's box, mask and keypoints are read here. Each reader throws a BadRecord for what it cannot
+// read.
 #pragma once
 
 #include <array>
@@ -13,9 +14,9 @@ namespace onecopy::pipeline {
 using Box = std::array<double, 4>;  // x0, y0, x1, y1
 using Corners = std::array<image::Point, 4>;
 
-// Polygons, or else RLE.
+// A segmentation has polygons, or else RLE.
 struct Segmentation {
-  // Empty if there is nothing to go round.
+  // Returns nothing if there is nothing to go round.
   [[nodiscard]] std::optional<Box> extent() const;
   [[nodiscard]] bool covers_a_pixel(image::Size size) const;
 
@@ -26,7 +27,7 @@ struct Segmentation {
   image::Size size_of_runs;
 };
 
-// The part of a box within an image has no area, as the float32 of a batch.
+// Tells whether the part of a box within an image has no area, as the float32 of a batch.
 bool is_empty_within(const Box& box, image::Size size);
 
 Box extent_of(std::span<const image::Point> points);
@@ -36,7 +37,7 @@ class ShapeReader {
   Box box(const Found& bbox, const Place& place);
   // RLE must be of an image of `size`, where that is known.
   Segmentation segmentation(const Found& given, const Place& place, std::optional<image::Size> size);
-  // Nothing, or x, y and visibility of each of `count` keypoints.
+  // Returns nothing, or x, y and visibility of each of `count` keypoints.
   std::vector<double> keypoints(const Found& given, const Place& place, size_t count);
   Corners oriented_box(const Found& given, const Place& place);
 
@@ -46,7 +47,7 @@ class ShapeReader {
   void read_rle(const store::Value& rle, const Place& place, std::optional<image::Size> size,
                 Segmentation& found);
   void add_polygon(const Place& place, Segmentation& found) const;
-  // For a message on `list`, which was just read and is not all numbers.
+  // Describes `list` for a message. It was just read, and is not all numbers.
   [[nodiscard]] std::string describe_bad_list(const store::Value& list) const;
 
   std::vector<double> values_;

@@ -18,7 +18,7 @@ std::optional<std::string> name_in_address(const Found& address) {
   return text->substr(text->rfind('/', name - 1) + 1);
 }
 
-// 0 if it is not known, for which tools also write -1.
+// Returns 0 if the side is not known, for which tools also write -1.
 int read_side(const Found& given, const Place& place, const char* field, ImageRecord& record) {
   if (!given) return 0;
   NumberReader reader;
@@ -44,24 +44,24 @@ void read_canonical_fields(const Value& stored, const Place& place, ImageRecord&
 
 }  // namespace
 
-Source::Source(std::shared_ptr<const store::Store> store, const Tables& tables, Labels labels,
-               std::string name)
+RecordSource::RecordSource(std::shared_ptr<const store::Store> store, const Tables& tables, Labels labels,
+                           std::string name)
     : store_(std::move(store)), tables_(tables), labels_(std::move(labels)), name_(std::move(name)) {
   if (tables.annotations) annotations_.emplace(*store_, *tables.annotations, "image_id");
 }
 
-Place Source::place_of_image(size_t row) const {
+Place RecordSource::place_of_image(size_t row) const {
   if (is_canonical()) return {&name_, "records", row, -1, image_record(row), std::nullopt};
   return {&name_, "$.images", row, -1, std::nullopt, std::nullopt};
 }
 
-Value Source::image_id(size_t row) const {
+Value RecordSource::image_id(size_t row) const {
   const Value record = image_record(row);
   for (size_t line = 1; line < 4; ++line) __builtin_prefetch(record.cursor().position() + line * 64);
   return checked_id(members_of(record, "id")[0], place_of_image(row), "id", kIdFix);
 }
 
-ImageRecord Source::image(size_t row) const {
+ImageRecord RecordSource::image(size_t row) const {
   const Place place = place_of_image(row);
   const Value stored = image_record(row);
   const auto [id, name, address, width, height] =
@@ -80,7 +80,7 @@ ImageRecord Source::image(size_t row) const {
   return record;
 }
 
-std::optional<uint32_t> Source::label_of(const Found& category) const {
+std::optional<uint32_t> RecordSource::label_of(const Found& category) const {
   if (!category) return std::nullopt;
   if (labels_) {
     const auto found = labels_->find(spelling(*category));
@@ -91,13 +91,13 @@ std::optional<uint32_t> Source::label_of(const Found& category) const {
   return uint32_t(label);
 }
 
-std::vector<store::Cursor> Source::annotation_records(const Value& image_id) const {
+std::vector<store::Cursor> RecordSource::annotation_records(const Value& image_id) const {
   if (!annotations_) return {};
   std::vector<uint32_t> scratch;
   return annotations_->at(annotations_->find(image_id, scratch));
 }
 
-std::vector<Source::PlacedRecord> Source::annotations_of(size_t row) const {
+std::vector<RecordSource::PlacedRecord> RecordSource::annotations_of(size_t row) const {
   std::vector<PlacedRecord> found;
   if (annotations_) {
     std::vector<uint32_t> scratch;
@@ -114,7 +114,7 @@ std::vector<Source::PlacedRecord> Source::annotations_of(size_t row) const {
   return found;
 }
 
-std::vector<uint32_t> Source::distinct_labels(size_t row) const {
+std::vector<uint32_t> RecordSource::distinct_labels(size_t row) const {
   std::vector<uint32_t> labels;
   for (const PlacedRecord& annotation : annotations_of(row)) {
     if (const auto label = label_of(members_of(annotation.record, "category_id")[0]))

@@ -12,7 +12,7 @@
 
 namespace onecopy::pipeline {
 
-// How a mask's values become labels.
+// This says how a mask's values become labels.
 enum class LabelRule : uint8_t {
   kAsStored,
   kReduceZero,  // 0 is ignored and the others are one lower, as in mmsegmentation
@@ -30,16 +30,16 @@ struct ImageRecord {
   Found fault;  // of the reader of its label file
 };
 
-// The images and annotations of a store, read in place: an imported COCO file, or else a list of canonical
-// records, which each hold their "annotations". Any number of threads may read at once.
-class Source {
+// It reads the images and annotations of a store in place. They are an imported COCO file, or else a list of
+// canonical records, which each hold their "annotations". Any number of threads may read at once.
+class RecordSource {
  public:
   struct Tables {
     uint32_t images;
     std::optional<uint32_t> annotations;
     bool is_canonical = false;
   };
-  // By the spelling of a category's id. Without them, the ids are the labels.
+  // The labels go by the spelling of a category's id. Without them, the ids are the labels.
   using Labels = std::optional<std::unordered_map<std::string, uint32_t>>;
   struct PlacedRecord {
     store::Value record;
@@ -47,7 +47,8 @@ class Source {
   };
 
   // `name` is the file's, for messages.
-  Source(std::shared_ptr<const store::Store> store, const Tables& tables, Labels labels, std::string name);
+  RecordSource(std::shared_ptr<const store::Store> store, const Tables& tables, Labels labels,
+               std::string name);
 
   [[nodiscard]] const store::Store& store() const { return *store_; }
   [[nodiscard]] const Tables& tables() const { return tables_; }
@@ -66,10 +67,10 @@ class Source {
 
   [[nodiscard]] std::vector<PlacedRecord> annotations_of(size_t row) const;
   [[nodiscard]] std::optional<uint32_t> label_of(const Found& category) const;
-  // Those of an image's annotations, crowds too, each once.
+  // Returns the labels of an image's annotations, crowds too, each once.
   [[nodiscard]] std::vector<uint32_t> distinct_labels(size_t row) const;
 
-  // Of a COCO file only.
+  // Only a COCO file has these.
   [[nodiscard]] const std::optional<RecordsById>& annotation_list() const { return annotations_; }
   [[nodiscard]] Place place_of_annotation(size_t row) const {
     return {&name_, "$.annotations", row, -1, std::nullopt, std::nullopt};

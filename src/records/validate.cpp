@@ -6,14 +6,14 @@
 namespace onecopy::pipeline {
 namespace {
 
-// Fewer are not worth a thread.
+// Fewer rows are not worth a thread.
 constexpr size_t kMinRowsPerThread = 4096;
-// Each has a copy of what is known of the images.
+// Each thread has a copy of what is known of the images.
 constexpr size_t kMaxThreads = 8;
 
 class ImageValidator {
  public:
-  ImageValidator(const Source& source, FaultSink& sink, std::vector<ValidatedImage>& images)
+  ImageValidator(const RecordSource& source, FaultSink& sink, std::vector<ValidatedImage>& images)
       : source_(source), sink_(sink), images_(images) {}
 
   void check_image(uint32_t row, const DecodedImage& decoded) {
@@ -65,16 +65,16 @@ class ImageValidator {
     for (const uint32_t row : rows) images_[row].is_spoiled = are_different_files;
   }
 
-  const Source& source_;
+  const RecordSource& source_;
   FaultSink& sink_;
   std::vector<ValidatedImage>& images_;
   std::vector<uint32_t> scratch_;
 };
 
-// Of one thread's share of the annotations.
+// It validates one thread's share of the annotations.
 class AnnotationValidator {
  public:
-  AnnotationValidator(const Source& source, const WantedLabels& wanted, FaultSink& sink,
+  AnnotationValidator(const RecordSource& source, const WantedLabels& wanted, FaultSink& sink,
                       const std::vector<ValidatedImage>& images)
       : source_(source), sink_(sink), reader_(source, wanted, sink) {
     found_.images = images;
@@ -85,7 +85,8 @@ class AnnotationValidator {
       check_annotation(record, place, {&row, 1});
   }
 
-  // A COCO file's are read in their own order, which is several times quicker than image by image.
+  // A COCO file's annotations are read in their own order, which is several times quicker than image by
+  // image.
   void check_listed(const store::Value& record, size_t row, const RecordsById& images) {
     const Place place = source_.place_of_annotation(row);
     std::span<const uint32_t> rows;
@@ -131,7 +132,7 @@ class AnnotationValidator {
     found_.has_box_under_a_pixel |= is_usable && std::min(right - left, bottom - top) < 1;
   }
 
-  const Source& source_;
+  const RecordSource& source_;
   FaultSink& sink_;
   AnnotationReader reader_;
   Validation found_;
@@ -156,8 +157,9 @@ void add_share(Validation& all, const Validation& later) {
 
 // Calls `check(validator, row)` for each of `rows`, which the threads share out in order.
 template <typename Check>
-Validation check_annotations(const Source& source, const WantedLabels& wanted, FaultSink& sink, int threads,
-                             const std::vector<ValidatedImage>& images, size_t rows, const Check& check) {
+Validation check_annotations(const RecordSource& source, const WantedLabels& wanted, FaultSink& sink,
+                             int threads, const std::vector<ValidatedImage>& images, size_t rows,
+                             const Check& check) {
   const size_t count =
       std::clamp<size_t>(std::min<size_t>(threads, rows / kMinRowsPerThread), 1, kMaxThreads);
   std::vector<std::unique_ptr<FaultSink>> sinks(count);
@@ -181,7 +183,7 @@ Validation check_annotations(const Source& source, const WantedLabels& wanted, F
 
 }  // namespace
 
-Validation validate(const Source& source, const WantedLabels& wanted, FaultSink& sink, int threads,
+Validation validate(const RecordSource& source, const WantedLabels& wanted, FaultSink& sink, int threads,
                     std::span<const DecodedImage> decoded) {
   std::vector<ValidatedImage> images(source.size());
   ImageValidator image_validator(source, sink, images);

@@ -1,4 +1,4 @@
-// The one pass that judges every record, for the pipeline and for the commands. They differ in their sinks.
+// One pass judges every record, for the pipeline and for the commands. They differ in their sinks.
 #pragma once
 
 #include <map>
@@ -33,7 +33,7 @@ struct Validation {
   bool has_box_in_pixels = false;
 };
 
-// What decoding found of an image, where the caller has done that.
+// This says what decoding found of an image, where the caller has done that.
 struct DecodedImage {
   image::Size size;
   bool has_failed = false;  // which the caller has reported
@@ -41,7 +41,7 @@ struct DecodedImage {
 
 // `decoded` is empty, or has an entry for each image. Its sizes stand in for those that records lack.
 // The result, and what the sink hears, do not depend on `threads`.
-Validation validate(const Source& source, const WantedLabels& wanted, FaultSink& sink, int threads,
+Validation validate(const RecordSource& source, const WantedLabels& wanted, FaultSink& sink, int threads,
                     std::span<const DecodedImage> decoded = {});
 
 }  // namespace onecopy::pipeline

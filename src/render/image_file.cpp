@@ -20,7 +20,7 @@ bool is_usual(const image::ImageInfo& header, Bytes content) {
   return header.format == "JPEG" || header.format == "WEBP" || header.format == "BMP";
 }
 
-Description describe(const image::ImageInfo& header, bool is_usual, const ImageFile::Form& form) {
+Description describe(const image::ImageInfo& header, bool is_usual, const ImageFile::CachedForm& form) {
   const int flags = (header.can_reduce ? kCanReduce : 0) | (is_usual ? kIsUsual : 0);
   return {header.size.width, header.size.height, header.orientation, flags,
           form.size.width,   form.size.height,   form.reduction,     form.filter};
@@ -40,13 +40,13 @@ bool read_rows(const io::CacheEntry* entry, image::Size size, image::Range rows,
 }  // namespace
 
 // An image's first form goes by the image's name, so that open() finds it before any form is chosen.
-struct ImageFile::Slot {
+struct ImageFile::CacheSlot {
   const io::CacheSet* set = nullptr;  // null if it cannot be cached
   std::string key;
   std::unique_ptr<io::CacheEntry> entry;
 };
 
-ImageFile::Slot ImageFile::slot_of(const Form& form) const {
+ImageFile::CacheSlot ImageFile::slot_of(const CachedForm& form) const {
   const io::CacheSet* set = (form.filter == 0 ? origin_.decoded : origin_.resized).get();
   if (set == nullptr || version_ == io::kNoVersion || header_.size.pixels() < kLeastCachedPixels) return {};
   const Description wanted = describe(header_, is_usual_, form);
@@ -58,11 +58,11 @@ ImageFile::Slot ImageFile::slot_of(const Form& form) const {
   return {set, key, other && other->label().version == version_ ? std::move(other) : nullptr};
 }
 
-bool ImageFile::accepts(const Slot& slot, const Form& form) const {
+bool ImageFile::accepts(const CacheSlot& slot, const CachedForm& form) const {
   return slot.set != nullptr && damage_.empty() && slot.set->accepts(slot.key, form.size.pixels() * 3);
 }
 
-void ImageFile::keep(const Slot& slot, const Form& form, const image::Image& pixels) const {
+void ImageFile::keep(const CacheSlot& slot, const CachedForm& form, const image::Image& pixels) const {
   if (slot.set != nullptr && version_ != io::kNoVersion)
     slot.set->write(slot.key, {version_, describe(header_, is_usual_, form)},
                     {pixels.row(0), pixels.bytes()});
@@ -142,8 +142,8 @@ bool ImageFile::decode_sound(image::Decoder& decoder, int reduction, image::Imag
 }
 
 bool ImageFile::through_cache(image::Decoder& decoder, int reduction, image::Range rows, image::Image& out) {
-  const Form form = decoded_form(reduction);
-  const Slot slot = slot_of(form);
+  const CachedForm form = decoded_form(reduction);
+  const CacheSlot slot = slot_of(form);
   if (read_rows(slot.entry.get(), form.size, rows, out)) return true;
   if (!accepts(slot, form) || !decode_sound(decoder, reduction, out)) return false;
   keep(slot, form, out);
@@ -164,16 +164,16 @@ void ImageFile::decode_into(image::Decoder& decoder, image::Image& out) {
   note_damage(decoder);
 }
 
-bool ImageFile::read_resized(const Form& form, image::Range rows, image::Image& out) {
+bool ImageFile::read_resized(const CachedForm& form, image::Range rows, image::Image& out) {
   return read_rows(slot_of(form).entry.get(), form.size, rows, out);
 }
 
-bool ImageFile::wants_resized(const Form& form) const {
+bool ImageFile::wants_resized(const CachedForm& form) const {
   // Where another pipeline has cached it as decoded, that copy is enough.
   return !slot_of(decoded_form(form.reduction)).entry && accepts(slot_of(form), form);
 }
 
-void ImageFile::keep_resized(const Form& form, const image::Image& pixels) const {
+void ImageFile::keep_resized(const CachedForm& form, const image::Image& pixels) const {
   keep(slot_of(form), form, pixels);
 }
 

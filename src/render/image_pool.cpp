@@ -7,7 +7,7 @@ std::shared_ptr<image::Image> ImagePool::take(image::Size size, int channels) {
   std::unique_ptr<image::Image> image;
   {
     const std::lock_guard lock(mutex_);
-    // One of about that size, or a small image could hold the memory of a huge one.
+    // It must have about that size, or a small image could hold the memory of a huge one.
     const auto suits = [&](const auto& each) { return each->bytes() <= 2 * bytes; };
     if (const auto found = std::find_if(idle_.rbegin(), idle_.rend(), suits); found != idle_.rend()) {
       image = std::move(*found);

@@ -9,13 +9,14 @@
 
 namespace onecopy::pipeline {
 
-// Memory for the decoded images that samples share. Any thread may call; make it with std::make_shared.
+// The pool lends memory for the decoded images that samples share. Any thread may call; make it with
+// std::make_shared.
 class ImagePool : public std::enable_shared_from_this<ImagePool> {
  public:
   // Past this, an image is decoded anew for each sample that has it.
   static constexpr size_t kBudgetBytes = size_t{1} << 30;
 
-  // Its pixels are left as they were. It returns to the pool when the last owner lets go.
+  // Returns an image of any content. It returns to the pool when the last owner lets go.
   std::shared_ptr<image::Image> take(image::Size size, int channels);
   [[nodiscard]] bool is_within_budget();
 

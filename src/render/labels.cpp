@@ -47,7 +47,7 @@ void Labels::add(Instance& instance, image::Size size, const WantedLabels& wante
   boxes.push_back({float(box[0]), float(box[1]), float(box[2]), float(box[3])});
   labels.push_back(instance.label + wanted.first_label);
   crowds.push_back(instance.is_crowd ? 1 : 0);
-  // One that is not labelled, or has left the image, is three zeros.
+  // A keypoint that is not labelled, or has left the image, is three zeros.
   instance.keypoints.resize(wanted.keypoint_count);
   for (const Keypoint& given : instance.keypoints) {
     const Keypoint keypoint = given.visibility != 0 ? given : Keypoint{};

@@ -1,4 +1,4 @@
-// A picture's labels, as a batch has them.
+// A picture's labels are brought into a batch's form here. That happens on the CPU, whatever the backend.
 #pragma once
 
 #include <array>
@@ -9,7 +9,7 @@
 
 namespace onecopy::pipeline {
 
-// Where the masks go, by the form that is wanted.
+// This says where the masks go, by the form that is wanted.
 struct MaskMemory {
   uint8_t* bits;          // room for one of the picture's size, for each instance whose box is left
   int32_t* instance_map;  // zeros
@@ -23,7 +23,7 @@ inline size_t mask_row_bytes(int width, bool is_packed) { return is_packed ? siz
 struct Labels {
   // Takes the picture's instances, and counts in its losses those that are left out.
   void make(Picture& picture, Workspace& workspace, const MaskMemory& memory);
-  // All but its bits, of an instance that is in its place already. Takes its polygons.
+  // Adds all but the bit mask of an instance that is in its final place. It takes the instance's polygons.
   void add(Instance& instance, image::Size size, const WantedLabels& wanted);
 
   std::vector<std::array<float, 4>> boxes;

@@ -14,8 +14,8 @@ using image::Polygon;
 using image::Range;
 using image::Rect;
 
-// The cells of the map that a mask has. OpenCV's bilinear resize looks only at the middle of a cell: at one
-// pixel, or at four, of which two are enough.
+// Returns the cells of the map that a mask has. OpenCV's bilinear resize looks only at the middle of a cell:
+// at one pixel, or at four, of which two are enough.
 std::vector<uint32_t> cells_of(const Layer& mask, Rect reach, int ratio, size_t stride, Workspace& workspace,
                                image::Image& pixels) {
   const auto in_cells = [&](Range range, int length) {
@@ -44,7 +44,7 @@ std::vector<uint32_t> cells_of(const Layer& mask, Rect reach, int ratio, size_t 
   return found;
 }
 
-// From zeros and ones. One multiplication gathers eight of them in its highest byte.
+// Packs zeros and ones into bits. One multiplication gathers eight of them in its highest byte.
 void pack(const uint8_t* pixels, size_t count, uint8_t* bits) {
   for (size_t at = 0; at + 8 <= count; at += 8)
     bits[at / 8] = load<uint64_t>(pixels + at) * 0x8040201008040201 >> 56;

@@ -1,4 +1,4 @@
-// Instances' masks, in the forms that a batch has.
+// Instances' masks are painted here, in the forms that a batch has.
 #pragma once
 
 #include "render/workspace.h"
@@ -12,7 +12,7 @@ class MaskPainter {
  public:
   MaskPainter(const Picture& picture, Workspace& workspace) : picture_(picture), workspace_(workspace) {}
 
-  // At the picture's size. False if the mask is empty.
+  // These paint a mask at the picture's size, and return false if it is empty.
   bool paint(const Instance& instance, uint8_t* out);
   bool paint_packed(const Instance& instance, uint8_t* out);
 
@@ -28,11 +28,11 @@ class MaskPainter {
   bool is_unpacked_clear_ = false;
 };
 
-// Of an instance that is still as its record has it.
+// Tells whether the mask has any ones. The instance must still be as its record has it.
 bool covers_a_pixel(const Instance& instance, image::Size size);
 
-// Ultralytics' overlapping masks, of a flattened picture. It sorts the instances, the largest first, and
-// writes each one's position, counted from 1, over those before it. The map is smaller by the wanted
+// Paints Ultralytics' overlapping masks, for a flattened picture. It sorts the instances, the largest first,
+// and writes each one's position, counted from 1, over those before it. The map is smaller by the wanted
 // `mask_ratio`.
 void paint_instance_map(Picture& picture, Workspace& workspace, int32_t* map, size_t stride);
 

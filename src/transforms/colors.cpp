@@ -10,8 +10,8 @@ using image::HsvShift;
 
 int in_one_turn(double hue) { return (int(hue) % 180 + 180) % 180; }
 
-// An odd number of steps, so that no product with a pixel value is whole, and any precision truncates it
-// alike.
+// The gain is an odd number of units, so that no product with a pixel value is whole, and any precision
+// truncates it alike.
 uint16_t gain_about_one(Random& random, double spread) {
   const double gain = 1 + random.uniform({-spread, spread});
   return spread == 0 ? HsvShift::kUnitGain : uint16_t(gain * HsvShift::kUnitGain) | 1;

@@ -1,11 +1,12 @@
-// Transforms that change pixels and leave the labels alone.
+// These transforms change pixels and leave the labels alone.
 #pragma once
 
 #include "transforms/sampler.h"
 
 namespace onecopy::pipeline {
 
-// mmdetection's, in floats. A later step that needs pixels gets them rounded and clipped.
+// This is mmdetection's distortion, which works in floats. A later transform that needs pixels gets them
+// rounded and clipped.
 struct PhotometricDistortion {
   double brightness;
   Interval contrast;
@@ -15,7 +16,7 @@ struct PhotometricDistortion {
   void apply(ParamSampler& sampler) const;
 };
 
-// Ultralytics': a shift of the hue, as a share of the circle, and gains about 1.
+// As in Ultralytics, it shifts the hue by a share of the circle, and scales the others by gains around 1.
 struct RandomHsv {
   double hue;
   double saturation;
@@ -23,20 +24,20 @@ struct RandomHsv {
   void apply(ParamSampler& sampler) const;
 };
 
-// YOLOX's: each is added half the time, in OpenCV's units.
+// As in YOLOX, it adds to each of hue, saturation and value half the time, in OpenCV's units.
 struct AddToHsv {
   std::array<int, 3> most;
   void apply(ParamSampler& sampler) const;
 };
 
-// mmsegmentation's brightness and contrast: trunc(value * gain + offset), clipped.
+// As in mmsegmentation's brightness and contrast, each value becomes trunc(value * gain + offset), clipped.
 struct RandomLevels {
   Interval gain;
   Interval offset;
   void apply(ParamSampler& sampler) const;
 };
 
-// torchvision's, in a random order. An interval that is one neutral value is left out.
+// As in torchvision, the changes come in a random order. An interval that is one neutral value is left out.
 struct ColorJitter {
   std::array<Interval, 4> factors;  // by image::Enhance::Kind
   Interval hue;
@@ -44,15 +45,15 @@ struct ColorJitter {
 };
 
 struct PermuteChannels {
-  std::optional<std::array<int, 3>> order;  // or else any
+  std::optional<std::array<int, 3>> order;  // empty for a random one
   void apply(ParamSampler& sampler) const;
 };
 
 struct RandomErasing {
   Interval scale;
   Interval ratio;
-  std::optional<image::Rgb> fill;  // or else noise
-  bool is_normalised;              // then a fill is 0, and the noise is standard normal
+  std::optional<image::Rgb> fill;  // empty for noise
+  bool is_normalised;              // if so, a fill is 0, and the noise is standard normal
   void apply(ParamSampler& sampler) const;
 };
 

@@ -11,7 +11,7 @@ void RandomChoice::apply(ParamSampler& sampler) const {
 
 void FilterBoxes::apply(ParamSampler& sampler) const {
   for (Picture& picture : sampler.pictures) {
-    // One that is lost already is counted at the end, by its own cause.
+    // An instance that is lost already is counted at the end, by its own cause.
     const auto is_large = [&](const Instance& instance) {
       const auto box = picture.geometry().map(instance.box);
       return !box || std::min((*box)[2] - (*box)[0], (*box)[3] - (*box)[1]) >= min_side;

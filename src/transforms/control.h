@@ -1,4 +1,4 @@
-// Transforms that choose: among other transforms, or among the instances.
+// These transforms choose among other transforms, or among the instances.
 #pragma once
 
 #include "transforms/sampler.h"

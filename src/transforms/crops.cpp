@@ -49,7 +49,7 @@ std::array<double, 2> draw_sides(Size image, Interval share, Interval ratio, Ran
 
 void RandomCrop::apply(ParamSampler& sampler) const {
   const Size part = fitted(size.sample(sampler.random), sampler.size());
-  sampler.reframe(Step::kReframe, anywhere_in(sampler.size(), part, sampler.random));
+  sampler.reframe(GeometryStep::kReframe, anywhere_in(sampler.size(), part, sampler.random));
 }
 
 void RandomSizeCrop::apply(ParamSampler& sampler) const {
@@ -60,7 +60,7 @@ void RandomSizeCrop::apply(ParamSampler& sampler) const {
   const Size image = sampler.size();
   const int width = side(is_square ? std::min(image.width, image.height) : image.width);
   const Size part{width, is_square ? width : side(image.height)};
-  sampler.reframe(Step::kReframe, anywhere_in(image, part, sampler.random));
+  sampler.reframe(GeometryStep::kReframe, anywhere_in(image, part, sampler.random));
 }
 
 void RelativeCrop::apply(ParamSampler& sampler) const {
@@ -69,7 +69,7 @@ void RelativeCrop::apply(ParamSampler& sampler) const {
   };
   const Size image = sampler.size();
   const Size part{side(image.width, width), side(image.height, height)};
-  sampler.reframe(Step::kReframe, anywhere_in(image, part, sampler.random));
+  sampler.reframe(GeometryStep::kReframe, anywhere_in(image, part, sampler.random));
 }
 
 void BalancedCrop::apply(ParamSampler& sampler) const {
@@ -82,13 +82,13 @@ void BalancedCrop::apply(ParamSampler& sampler) const {
     sampler.note("refused", part);
     part = draw();
   }
-  sampler.reframe(Step::kReframe, part);
+  sampler.reframe(GeometryStep::kReframe, part);
 }
 
 void CenterCrop::apply(ParamSampler& sampler) const {
   const auto start = [](int spare) { return spare < 0 ? spare / 2 : int(half_even(spare / 2.0)); };
   const Size image = sampler.size();
-  sampler.reframe(Step::kReframe,
+  sampler.reframe(GeometryStep::kReframe,
                   Rect::of(size, start(image.width - size.width), start(image.height - size.height)), fill);
 }
 
@@ -107,7 +107,7 @@ void RandomResizedCrop::apply(ParamSampler& sampler) const {
     const Size middle{side(image.height * ratio[1], image.width), side(image.width / ratio[0], image.height)};
     return Rect::of(middle, (image.width - middle.width) / 2, (image.height - middle.height) / 2);
   };
-  sampler.reframe(Step::kReframe, part());
+  sampler.reframe(GeometryStep::kReframe, part());
   sampler.resize(size.width, size.height, resample);
 }
 
@@ -129,7 +129,7 @@ void RandomIouCrop::apply(ParamSampler& sampler) const {
       const auto is_kept = [&](const Box& box) { return holds_centre(rect, box); };
       if (!rect.is_empty() && std::ranges::all_of(boxes, overlaps) &&
           (boxes.empty() || std::ranges::any_of(boxes, is_kept))) {
-        return sampler.reframe(Step::kCentreCrop, rect);
+        return sampler.reframe(GeometryStep::kCentreCrop, rect);
       }
     }
   }
@@ -151,7 +151,7 @@ void BestIouCrop::apply(ParamSampler& sampler) const {
       const auto suits = [&](const Box& box) {
         return holds_centre(rect, box) && iou(rect, box) >= kMinIous[choice - 1];
       };
-      if (std::ranges::any_of(boxes, suits)) return sampler.reframe(Step::kCentreCrop, rect);
+      if (std::ranges::any_of(boxes, suits)) return sampler.reframe(GeometryStep::kCentreCrop, rect);
     }
   }
 }
@@ -162,7 +162,8 @@ void RandomExpand::apply(ParamSampler& sampler) const {
   const auto [width, height] = sampler.size();
   const auto left = int((width * sampled - width) * sampler.random.unit());
   const auto top = int((height * sampled - height) * sampler.random.unit());
-  sampler.reframe(Step::kReframe, Rect::of({int(width * sampled), int(height * sampled)}, -left, -top), fill);
+  sampler.reframe(GeometryStep::kReframe,
+                  Rect::of({int(width * sampled), int(height * sampled)}, -left, -top), fill);
 }
 
 }  // namespace onecopy::pipeline

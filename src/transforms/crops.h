@@ -1,4 +1,4 @@
-// Transforms that keep a part of the image, or put it on a larger canvas.
+// These transforms keep a part of the image, or put it on a larger canvas.
 #pragma once
 
 #include "transforms/resizes.h"
@@ -17,7 +17,7 @@ struct RandomCrop {
   void apply(ParamSampler& sampler) const;
 };
 
-// DETR's: the sides are uniform among those that fit. RF-DETR's is square.
+// As in DETR, the sides are uniform among those that fit. RF-DETR's crop is square.
 struct RandomSizeCrop {
   int low;
   int high;
@@ -25,7 +25,7 @@ struct RandomSizeCrop {
   void apply(ParamSampler& sampler) const;
 };
 
-// mmsegmentation's: it tries for a part in which no label has `max_share` of the pixels.
+// As in mmsegmentation, it tries for a part in which no label has `max_share` of the pixels.
 struct BalancedCrop {
   image::Size size;
   double max_share;
@@ -46,14 +46,14 @@ struct RandomResizedCrop {
   void apply(ParamSampler& sampler) const;
 };
 
-// mmdetection's: every box must overlap the part enough.
+// As in mmdetection, every box must overlap the part enough.
 struct RandomIouCrop {
   std::vector<double> min_ious;
   double min_side;
   void apply(ParamSampler& sampler) const;
 };
 
-// torchvision's: one box must.
+// As in torchvision, at least one box must overlap the part enough.
 struct BestIouCrop {
   void apply(ParamSampler& sampler) const;
 };

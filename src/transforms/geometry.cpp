@@ -11,32 +11,34 @@ using image::Point;
 using image::Polygon;
 using image::Rect;
 
-Point moved_by(const Step& step, Point point) {
+Point moved_by(const GeometryStep& step, Point point) {
   const auto [x, y] = point;
-  if (step.kind == Step::kFlip) return {step.before.width - x, y};
-  if (step.kind == Step::kVerticalFlip) return {x, step.before.height - y};
-  if (step.kind != Step::kResize) return {x - step.rect.x.begin, y - step.rect.y.begin};
+  if (step.kind == GeometryStep::kFlip) return {step.before.width - x, y};
+  if (step.kind == GeometryStep::kVerticalFlip) return {x, step.before.height - y};
+  if (step.kind != GeometryStep::kResize) return {x - step.rect.x.begin, y - step.rect.y.begin};
   if (step.label_scale) return {x * *step.label_scale, y * *step.label_scale};
   return {x * (double(step.rect.x.size()) / step.before.width),
           y * (double(step.rect.y.size()) / step.before.height)};
 }
 
-bool reframes(const Step& step) { return step.kind == Step::kReframe || step.kind == Step::kCentreCrop; }
+bool reframes(const GeometryStep& step) {
+  return step.kind == GeometryStep::kReframe || step.kind == GeometryStep::kCentreCrop;
+}
 
 // Returns what a reframing keeps, in the coordinates before it.
-Rect kept_by(const Step& step) { return step.rect.within(Rect::of(step.before)); }
+Rect kept_by(const GeometryStep& step) { return step.rect.within(Rect::of(step.before)); }
 
-bool cuts_off(const Step& step) { return reframes(step) && kept_by(step) != Rect::of(step.before); }
+bool cuts_off(const GeometryStep& step) { return reframes(step) && kept_by(step) != Rect::of(step.before); }
 
 }  // namespace
 
-void Geometry::add(Step step) {
+void Geometry::add(GeometryStep step) {
   step.before = size();
-  if (step.kind == Step::kFlip) {
+  if (step.kind == GeometryStep::kFlip) {
     x_.flip();
-  } else if (step.kind == Step::kVerticalFlip) {
+  } else if (step.kind == GeometryStep::kVerticalFlip) {
     y_.flip();
-  } else if (step.kind == Step::kResize) {
+  } else if (step.kind == GeometryStep::kResize) {
     x_.resize(step.rect.x.size());
     y_.resize(step.rect.y.size());
   } else {
@@ -56,12 +58,12 @@ image::Matrix Geometry::matrix() const {
 bool Geometry::crops() const { return std::ranges::any_of(steps_, cuts_off); }
 
 Point Geometry::moved(Point point) const {
-  for (const Step& step : steps_) point = moved_by(step, point);
+  for (const GeometryStep& step : steps_) point = moved_by(step, point);
   return point;
 }
 
 std::optional<Point> Geometry::map(Point point) const {
-  for (const Step& step : steps_) {
+  for (const GeometryStep& step : steps_) {
     if (reframes(step) && clamped(point, kept_by(step)) != point) return std::nullopt;
     point = moved_by(step, point);
   }
@@ -71,13 +73,14 @@ std::optional<Point> Geometry::map(Point point) const {
 std::optional<Box> Geometry::moved(Box box) const {
   std::array<Point, 2> corners = {Point{box[0], box[1]}, Point{box[2], box[3]}};
   auto& [low, high] = corners;
-  for (const Step& step : steps_) {
-    if (step.kind == Step::kCentreCrop && !holds_centre(step.rect, {low[0], low[1], high[0], high[1]}))
+  for (const GeometryStep& step : steps_) {
+    if (step.kind == GeometryStep::kCentreCrop &&
+        !holds_centre(step.rect, {low[0], low[1], high[0], high[1]}))
       return std::nullopt;
     for (Point& corner : corners)
       corner = moved_by(step, reframes(step) ? clamped(corner, kept_by(step)) : corner);
-    if (step.kind == Step::kFlip) std::swap(low[0], high[0]);
-    if (step.kind == Step::kVerticalFlip) std::swap(low[1], high[1]);
+    if (step.kind == GeometryStep::kFlip) std::swap(low[0], high[0]);
+    if (step.kind == GeometryStep::kVerticalFlip) std::swap(low[1], high[1]);
   }
   return Box{low[0], low[1], high[0], high[1]};
 }
@@ -88,16 +91,16 @@ std::optional<Box> Geometry::map(Box box) const {
 }
 
 Polygon Geometry::map(Polygon polygon) const {
-  for (const Step& step : steps_) {
+  for (const GeometryStep& step : steps_) {
     if (cuts_off(step)) polygon = cut_to(polygon, kept_by(step));
     for (Point& point : polygon) point = moved_by(step, point);
   }
   return polygon.size() < 3 ? Polygon() : polygon;
 }
 
-Step resize_step(double width, double height) {
+GeometryStep resize_step(double width, double height) {
   check_side_length(std::max(width, height));
-  return {Step::kResize, Rect::of({std::max(1, int(width)), std::max(1, int(height))})};
+  return {GeometryStep::kResize, Rect::of({std::max(1, int(width)), std::max(1, int(height))})};
 }
 
 bool holds_centre(Rect rect, const Box& box) {

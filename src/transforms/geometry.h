@@ -10,8 +10,8 @@
 
 namespace onecopy::pipeline {
 
-// The steps that keep rows and columns apart, and so add up to one pass over the pixels.
-struct Step {
+// These steps keep rows and columns apart, so several add up to one pass over the pixels.
+struct GeometryStep {
   enum Kind : uint8_t {
     kResize,  // to the size of `rect`
     kFlip,
@@ -27,42 +27,43 @@ struct Step {
   std::optional<double> label_scale = {};
 };
 
-// The steps of one image. Pixels go through all of them at once. Labels go through one after another,
-// in doubles, which gives the very numbers that the frameworks get.
+// A geometry lists the steps of one image. Pixels go through all of them at once. Labels go through one after
+// another, in doubles, which gives the very numbers that the frameworks get.
 class Geometry {
  public:
   explicit Geometry(image::Size source = {1, 1}) : source_(source), x_(source.width), y_(source.height) {}
 
-  void add(Step step);
+  void add(GeometryStep step);
 
   [[nodiscard]] image::Size source() const { return source_; }
   [[nodiscard]] image::Size size() const { return {x_.length(), y_.length()}; }
   [[nodiscard]] const Axis& x() const { return x_; }
   [[nodiscard]] const Axis& y() const { return y_; }
-  [[nodiscard]] const std::vector<Step>& steps() const { return steps_; }
-  // By an odd number of flips, which turns a left hand into a right one.
+  [[nodiscard]] const std::vector<GeometryStep>& steps() const { return steps_; }
+  // Tells whether there was an odd number of flips, which turns a left hand into a right one.
   [[nodiscard]] bool is_mirrored() const { return x_.is_reversed() != y_.is_reversed(); }
   [[nodiscard]] bool crops() const;
   [[nodiscard]] image::Matrix matrix() const;
 
-  // Wherever it ends up.
+  // Returns where the point ends up, even outside the image.
   [[nodiscard]] image::Point moved(image::Point point) const;
-  // Each is empty if the crops leave nothing. Boxes are clipped to the image, polygons only by crops.
+  // These return what is left after the steps, or nothing if the crops leave nothing. Boxes are clipped to
+  // the image, polygons only by crops.
   [[nodiscard]] std::optional<image::Point> map(image::Point point) const;
   [[nodiscard]] std::optional<Box> map(Box box) const;
   [[nodiscard]] image::Polygon map(image::Polygon polygon) const;
-  // The same, but only crops clip it.
+  // Maps a box as map() does, but only crops clip it.
   [[nodiscard]] std::optional<Box> moved(Box box) const;
 
  private:
   image::Size source_;
   Axis x_;
   Axis y_;
-  std::vector<Step> steps_;
+  std::vector<GeometryStep> steps_;
 };
 
-// To sides that are whole numbers. Throws for one past the limit.
-Step resize_step(double width, double height);
+// Returns a resize to these sides, cut to whole numbers. Throws for a side past the limit.
+GeometryStep resize_step(double width, double height);
 
 bool holds_centre(image::Rect rect, const Box& box);
 

@@ -1,4 +1,4 @@
-// One object's labels, and how they follow each kind of step.
+// An instance holds one object's labels, and moves them with each kind of transform.
 #pragma once
 
 #include "plan/layer.h"
@@ -14,16 +14,17 @@ struct Keypoint {
 
 // The functions move all but `mask`, which is a layer and goes the way of the pixels.
 struct Instance {
-  // `size` is its image's, and the annotation is sound.
+  // Makes an instance of a sound annotation. `size` is its image's.
   static Instance of(Annotation annotation, image::Size size, const WantedLabels& wanted);
 
-  // False if nothing is left. Only the geometry's crops clip it.
+  // Returns false if nothing is left. Only the geometry's crops clip it.
   bool follow(const Geometry& geometry, const WantedLabels& wanted);
-  // The box becomes the extent of its corners. False if a perspective takes a part of it past the horizon.
+  // The box becomes the extent of its corners. Returns false if a perspective takes a part of it past the
+  // horizon.
   bool follow(const image::Matrix& matrix, const WantedLabels& wanted);
-  // False if nothing is left.
+  // Returns false if nothing is left.
   bool clip(image::Rect rect, const WantedLabels& wanted);
-  // The same, and the box shrinks to what is left of the polygons.
+  // Clips as clip() does, and shrinks the box to what is left of the polygons.
   bool clip_tightly(image::Rect rect, const WantedLabels& wanted);
 
   // Ultralytics moves an oriented box as a polygon, which it trims to the image.
@@ -45,7 +46,7 @@ struct Instance {
   void clamp_polygons(const Box& bounds, size_t points);
 };
 
-// The pixels of an image of `size` outside which the instance's mask has nothing.
+// Returns the pixels of an image of `size` outside which the instance's mask has nothing.
 image::Rect reach_of(const Instance& instance, image::Size size);
 
 }  // namespace onecopy::pipeline

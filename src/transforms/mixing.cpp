@@ -39,7 +39,7 @@ void paste(Picture& picture, const Picture& other, Rect part, const LayerPtr& ma
   if (picture.label_map) picture.label_map = pasted(picture.label_map, other.label_map);
 }
 
-// The four layers, each of which has been placed alone on the canvas, as one.
+// Merges four layers, each of which has been placed alone on the canvas.
 LayerPtr merged(std::span<const Picture> quarters, LayerPtr Picture::* which) {
   const LayerPtr& first = quarters[0].*which;
   if (!first) return nullptr;
@@ -64,7 +64,7 @@ Rect cutmix_part(ParamSampler& sampler, double alpha) {
   return Rect{around(x, size.width), around(y, size.height)}.within(Rect::of(size));
 }
 
-// The candidates that hide little of any instance, those that hide least first.
+// Returns the candidates that hide little of any instance, those that hide least first.
 std::vector<Instance> hiding_little(std::vector<Instance> candidates, const std::vector<Instance>& present) {
   std::vector<std::pair<double, size_t>> ranked;
   for (size_t i = 0; i < candidates.size(); ++i) {
@@ -160,7 +160,7 @@ void CopyPaste::apply(ParamSampler& sampler) const {
   if (spares_backgrounds && picture.instances.empty()) return;
   Picture other = mirrors_itself ? picture : sampler.partner(partner);
   if (mirrors_itself) {
-    other.flip(Step::kFlip);
+    other.flip(GeometryStep::kFlip);
     other.flatten();
   } else {
     fit_to_sample(sampler, other, {});

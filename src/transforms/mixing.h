@@ -1,4 +1,4 @@
-// Transforms that put several images into one sample. A partner goes through `partner`, or else through the
+// These transforms put several images into one sample. A partner goes through `partner`, or else through the
 // transforms that the sample has been through.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace onecopy::pipeline {
 
-// Four images around a point of a canvas that is twice `size`.
+// A mosaic lays four images around a point of a canvas that is twice `size`.
 struct Mosaic {
   image::Size size;
   Interval centre;  // in units of `size`
@@ -15,10 +15,10 @@ struct Mosaic {
 };
 
 struct MixUp {
-  std::optional<double> alpha;  // without it, half of each
+  std::optional<double> alpha;  // without it, each image gets half
   std::optional<Transforms> partner;
   image::Rgb fill;
-  bool needs_boxes;  // in the partner
+  bool needs_boxes;  // whether a partner without boxes is drawn again
   void apply(ParamSampler& sampler) const;
 };
 
@@ -33,7 +33,7 @@ struct CopyPaste {
   double share;
   bool mirrors_itself;
   std::optional<Transforms> partner;
-  bool spares_backgrounds;  // images with no instance
+  bool spares_backgrounds;  // whether an image with no instance is left alone
   void apply(ParamSampler& sampler) const;
 };
 

@@ -53,12 +53,12 @@ LayerPtr Picture::mask_of(const Instance& instance) const {
   return make_layer(image->size, 1, std::move(shapes));
 }
 
-void Picture::flip(Step::Kind kind) {
+void Picture::flip(GeometryStep::Kind kind) {
   geometry_.add({kind, {}});
   was_flipped = true;
 }
 
-void Picture::resize(const Step& step, Resample resample) {
+void Picture::resize(const GeometryStep& step, Resample resample) {
   latest_scale = {double(step.rect.x.size()) / size().width, double(step.rect.y.size()) / size().height};
   flatten_distortion();
   if (step.rect.size() != size()) {
@@ -68,7 +68,7 @@ void Picture::resize(const Step& step, Resample resample) {
   geometry_.add(step);
 }
 
-void Picture::reframe(const Step& step, std::optional<image::Rgb> fill) {
+void Picture::reframe(const GeometryStep& step, std::optional<image::Rgb> fill) {
   if (fill && step.rect.within(Rect::of(size())) != step.rect) {
     const bool is_other_fill = fill_ && fill_ != fill;
     if (is_other_fill && !distorts_fill_) flatten_distortion();
@@ -144,8 +144,9 @@ void Picture::flatten_geometry() {
   keep_if([&](Instance& instance) { return instance.follow(geometry_, conventions_->wanted); },
           geometry_.crops() ? losses.cropped_out : losses.too_small);
   earlier_ = matrix();
-  const auto moves_nothing = [&](const Step& step) {
-    return step.kind != Step::kFlip && step.kind != Step::kVerticalFlip && step.rect == Rect::of(image->size);
+  const auto moves_nothing = [&](const GeometryStep& step) {
+    return step.kind != GeometryStep::kFlip && step.kind != GeometryStep::kVerticalFlip &&
+           step.rect == Rect::of(image->size);
   };
   if (std::ranges::all_of(geometry_.steps(), moves_nothing)) return replace_image(image);
   change_label_layers(size(),

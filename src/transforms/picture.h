@@ -7,14 +7,14 @@
 
 namespace onecopy::pipeline {
 
-// What holds for every picture of a recipe.
+// These settings hold for every picture of a recipe.
 struct Conventions {
   WantedLabels wanted;
   image::Interpolation interpolation = image::Interpolation::kPillow;
 };
 
-// Instances that were left out: the first two have no area in the file, and the others lost it in the
-// transforms.
+// These count the instances that were left out. The first two kinds have no area in the file, and the others
+// lost it in the transforms.
 struct Losses {
   size_t empty_boxes = 0;
   size_t empty_masks = 0;
@@ -22,13 +22,14 @@ struct Losses {
   size_t too_small = 0;
 };
 
-// A label of the whole image. Mixing gives a picture several.
+// This labels the whole image. Mixing gives a picture several.
 struct WeightedLabel {
   int64_t label;
   double weight;
 };
 
-// An image and its labels, on their way through the transforms. No pixel moves here: the layers only say how.
+// A picture is an image and its labels, on their way through the transforms. No pixel moves here: the layers
+// only say how.
 //
 // One resize and the flips, crops and padding around it gather in `geometry()`, so that they cost one pass.
 // Any other step first calls flatten(). The layers and the instances are as they were before that geometry.
@@ -45,30 +46,31 @@ class Picture {
   [[nodiscard]] const Geometry& geometry() const { return geometry_; }
   [[nodiscard]] const Conventions& conventions() const { return *conventions_; }
   [[nodiscard]] bool is_flattened() const { return is_flattened_; }
-  // The heaviest of `labels`, of which there must be one.
+  // Returns the heaviest of `labels`, of which there must be one.
   [[nodiscard]] int64_t main_label() const {
     return std::ranges::max(labels, {}, &WeightedLabel::weight).label;
   }
-  // From the file's coordinates. It has NaNs after a step that does not say how it moves pixels.
+  // Returns the map from the file's coordinates to the picture's. It has NaNs after a step that does not say
+  // how it moves pixels.
   [[nodiscard]] image::Matrix matrix() const;
-  // The distortion that is left for the write into the batch, where floats keep it unclipped.
+  // Returns the distortion that is left for the write into the batch, where floats keep it unclipped.
   [[nodiscard]] const std::optional<image::Distortion>& distortion() const { return distortion_; }
-  // Where the instances are now, clipped. Those that are lost are left out.
+  // Returns where the instances are now, clipped. Those that are lost are left out.
   [[nodiscard]] std::vector<Box> boxes() const;
   // Returns the plan of its pixels as they are now.
   [[nodiscard]] SamplePlan plan() const;
-  // The image, or one of its labels' layers, under the geometry.
+  // These return the image, or one of its labels' layers, under the geometry.
   [[nodiscard]] Resampled resampled_image() const;
   [[nodiscard]] Resampled resampled(LayerPtr labels, uint8_t fill) const;
-  // Its mask, or its polygons drawn. Null if it has neither.
+  // Returns the instance's mask, or a layer of its polygons, or null if it has neither.
   [[nodiscard]] LayerPtr mask_of(const Instance& instance) const;
 
-  void resize(const Step& step, image::Resample resample);
-  void flip(Step::Kind kind);
-  void reframe(const Step& step, std::optional<image::Rgb> fill = std::nullopt);
+  void resize(const GeometryStep& step, image::Resample resample);
+  void flip(GeometryStep::Kind kind);
+  void reframe(const GeometryStep& step, std::optional<image::Rgb> fill = std::nullopt);
   // Makes `image` the picture as it is now, in 8 bits.
   void flatten();
-  // For a file that has only had a fixed resize, whose result the pixel cache may keep.
+  // Marks a source that has only had a fixed resize, so that the pixel cache may keep the result.
   void mark_fixed_size();
 
   // `matrix` is for the labels, which are not clipped.
@@ -78,7 +80,7 @@ class Picture {
   void distort(const image::Distortion& distortion);
   // Puts the picture at `place` on a canvas of `size`, and clips its labels to that canvas.
   void place(image::Rect place, image::Size size, image::Rgb fill);
-  // For a flattened picture: from now on it is this layer, whose labels the caller sees to.
+  // Replaces the image of a flattened picture. The caller moves the labels.
   void replace_image(LayerPtr layer);
   // Records how the caller has moved a flattened picture's pixels.
   void note_moved(const image::Matrix& matrix) { earlier_ = matrix * earlier_; }
@@ -92,7 +94,7 @@ class Picture {
   std::vector<Instance> instances;
   std::vector<WeightedLabel> labels;
   Losses losses;
-  // For the frameworks' metadata: the factors of the latest resize, and whether any step flipped it.
+  // The frameworks' metadata needs the factors of the latest resize, and whether any step flipped it.
   std::array<double, 2> latest_scale{1, 1};
   bool was_flipped = false;
 

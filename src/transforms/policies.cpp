@@ -32,7 +32,7 @@ constexpr std::array kOperationNames = {"ShearX",    "ShearY",     "TranslateX",
                                         "Sharpness", "Posterize",  "Solarize",    "AutoContrast",
                                         "Equalize",  "Invert",     "SolarizeAdd", "Identity"};
 
-// The argument of an operation, at a strength from 0 to 1.
+// Returns the argument of an operation, at a strength from 0 to 1.
 double amount_of(Operation operation, AugmentPolicy::Kind policy, double strength, ParamSampler& sampler) {
   const bool is_timm = policy == AugmentPolicy::kTimm;
   const bool is_wide = policy == AugmentPolicy::kTrivialAugment;
@@ -60,14 +60,14 @@ double amount_of(Operation operation, AugmentPolicy::Kind policy, double strengt
   }
 }
 
-// From the output to the source, as Pillow takes it.
+// Returns the map from the output to the source, as Pillow takes it.
 Matrix inverse_of(Operation operation, double amount, image::Size size) {
   if (operation == kShearX) return Matrix::linear(1, amount, 0, 1);
   if (operation == kShearY) return Matrix::linear(1, 0, amount, 1);
   if (operation == kTranslateX) return Matrix::shift(amount, 0);
   if (operation == kTranslateY) return Matrix::shift(0, amount);
   Matrix turn = rotation(-amount);
-  // So that a quarter turn is exact.
+  // Rounding makes a quarter turn exact.
   for (double& each : turn.m) each = half_even(each * 1e15) / 1e15;
   const double x = size.width / 2.0;
   const double y = size.height / 2.0;

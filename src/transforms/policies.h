@@ -1,4 +1,4 @@
-// RandAugment and TrivialAugment, which draw from a list of Pillow's operations.
+// RandAugment and TrivialAugment draw from a list of Pillow's operations.
 #pragma once
 
 #include "transforms/sampler.h"
@@ -10,8 +10,8 @@ struct AugmentPolicy {
 
   Kind kind;
   int count;
-  double magnitude;  // of 30, or for timm of 10
-  double deviation;  // timm's
+  double magnitude;  // up to 30, or up to 10 for timm
+  double deviation;  // only timm varies the magnitude
   image::Rgb fill;
   std::vector<image::Resample> resamples;  // one is drawn for each warp
   void apply(ParamSampler& sampler) const;

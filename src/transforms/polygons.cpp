@@ -9,7 +9,8 @@ using image::Point;
 using image::Polygon;
 using image::Rect;
 
-// Where an edge crosses a line along which `axis` is constant, unless both ends are on one side of it.
+// Returns where an edge crosses a line along which `axis` is constant, unless both ends are on one side of
+// it.
 std::optional<Point> crossing_of(Point from, Point to, size_t axis, double line) {
   const double from_depth = from[axis] - line;
   const double to_depth = to[axis] - line;
@@ -20,7 +21,7 @@ std::optional<Point> crossing_of(Point from, Point to, size_t axis, double line)
   return crossing;
 }
 
-// The part of a polygon on the side of a line that `sign` points to.
+// Returns the part of a polygon on the side of a line that `sign` points to.
 Polygon cut(const Polygon& polygon, size_t axis, double line, double sign) {
   Polygon kept;
   for (size_t i = 0; i < polygon.size(); ++i) {
@@ -88,7 +89,7 @@ Polygon convex_hull(Polygon points) {
   return hull;
 }
 
-// The rectangle around `points` that has a side parallel to a line, and its area.
+// Returns the rectangle around `points` that has a side parallel to a line, and its area.
 std::pair<Corners, double> rectangle_along(Point from, Point to, Polygon points) {
   const double across = to[0] - from[0];
   const double down = to[1] - from[1];

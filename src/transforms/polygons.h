@@ -1,4 +1,4 @@
-// Plane geometry for labels.
+// These functions are the plane geometry that labels need.
 #pragma once
 
 #include <algorithm>
@@ -21,22 +21,24 @@ inline image::Point clamped(image::Point point, image::Rect rect) { return clamp
 inline double area_of(const Box& box) { return (box[2] - box[0]) * (box[3] - box[1]); }
 double shared_area(const Box& first, const Box& second);
 
-// Empty if no area is left.
+// Returns the part within `rect`, or nothing if it has no area.
 std::optional<Box> clipped(const Box& box, image::Rect rect);
 
-// The part within `rect`. Pieces that it falls into stay joined along the edge.
+// Returns the part within `rect`. Pieces that it falls into stay joined along the edge.
 image::Polygon cut_to(const image::Polygon& polygon, image::Rect rect);
 
-// The extent of the parts within `rect`, if there are any.
+// Returns the extent of the parts within `rect`, if there are any.
 std::optional<Box> visible_extent(std::span<const image::Polygon> polygons, image::Rect rect);
 
-// With `count` points in all: its own, the first once more, and the others evenly among its edges.
+// Returns the polygon with `count` points in all: its own, the first once more, and the others evenly among
+// its edges.
 image::Polygon with_points(const image::Polygon& polygon, size_t count);
 
-// The rectangle of least area around some points, at any angle.
+// Returns the rectangle of least area around some points, at any angle.
 Corners smallest_rectangle(image::Polygon points);
 
-// An oriented box keeps its angle, and shrinks to what is within `rect` of it. Empty if nothing is.
+// An oriented box keeps its angle, and shrinks to what is within `rect` of it. The result is empty if nothing
+// is.
 image::Polygon visible_part_of_box(const image::Polygon& corners, image::Rect rect);
 
 }  // namespace onecopy::pipeline

@@ -7,7 +7,7 @@
 namespace onecopy::pipeline::portable {
 namespace {
 
-// A constant as a sum. The first part has so few bits that its small multiples are exact.
+// This holds a constant as a sum. The first part has so few bits that its small multiples are exact.
 struct TwoParts {
   double high;
   double low;
@@ -15,7 +15,7 @@ struct TwoParts {
 constexpr TwoParts kQuarterTurn{.high = 0x1.921fb544p0, .low = 0x1.0b4611a626331p-34};
 constexpr TwoParts kLogOfTwo{.high = 0x1.62e42feep-1, .low = 0x1.a39ef35793c76p-33};
 
-// The sine, `quarters` of a turn further on.
+// Returns the sine, `quarters` of a turn further on.
 double shifted_sine(double radians, int quarters) {
   radians = std::fmod(radians, 2 * std::numbers::pi);
   const double whole = std::round(radians / kQuarterTurn.high);

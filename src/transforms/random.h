@@ -15,11 +15,11 @@ namespace onecopy::pipeline {
 
 using Interval = std::array<double, 2>;
 
-// SplitMix64, seeded by a list of keys. It is ours so that a seed gives the same batches with every
-// compiler and release.
+// This generator is SplitMix64, seeded by a list of keys. It is ours so that a seed gives the same batches
+// with every compiler and release.
 class Random {
  public:
-  // Last keys that keep these draws apart from those of the transforms, whose last key is a sample's.
+  // As last keys, these keep other draws apart from those of the transforms, whose last key is a sample's.
   static constexpr uint64_t kRepeats = UINT64_MAX;
   static constexpr uint64_t kViews = UINT64_MAX - 1;
   static constexpr uint64_t kBatch = UINT64_MAX - 2;
@@ -31,14 +31,15 @@ class Random {
   uint64_t below(uint64_t bound) { return uint64_t((__uint128_t(next()) * bound) >> 64); }
   double unit() { return double(next() >> 11) * 0x1p-53; }
   double uniform(Interval interval) { return interval[0] + (interval[1] - interval[0]) * unit(); }
-  // From 0 to `high`, both included.
+  // Draws from 0 to `high`, both included.
   int up_to(int high) { return int(below(uint64_t(high) + 1)); }
   bool coin() { return below(2) == 0; }
   double normal() {
     const double radius = std::sqrt(-2 * portable::log(1 - unit()));
     return radius * portable::cos(2 * std::numbers::pi * unit());
   }
-  // Of the symmetric beta distribution. In logarithms, since a small alpha gives gammas under any double.
+  // Draws from the symmetric beta distribution. It works in logarithms, since a small alpha gives gammas
+  // under any double.
   double beta(double alpha) {
     const double first = log_gamma_draw(alpha);
     return 1 / (1 + portable::exp(log_gamma_draw(alpha) - first));
@@ -50,7 +51,7 @@ class Random {
   }
 
  private:
-  // Marsaglia and Tsang's method for a shape of 1 more, scaled down to `shape`.
+  // This is Marsaglia and Tsang's method for a shape of 1 more, scaled down to `shape`.
   double log_gamma_draw(double shape) {
     const double d = shape + 2.0 / 3;
     while (true) {

@@ -75,7 +75,7 @@ void RandomRescale::apply(ParamSampler& sampler) const {
   sampler.note("factor", {sampled});
   const auto [width, height] = sampler.size();
   sampler.resize(std::floor(width * sampled), std::floor(height * sampled), Resample::kBilinear, sampled);
-  sampler.reframe(Step::kReframe, Rect::of(sampler.size()));  // which clips the boxes
+  sampler.reframe(GeometryStep::kReframe, Rect::of(sampler.size()));  // which clips the boxes
 }
 
 void BatchResize::apply(ParamSampler& sampler) const {
@@ -89,7 +89,7 @@ void Letterbox::apply(ParamSampler& sampler) const {
   if (enlarges || scale < 1) sampler.resize(half_even(width * scale), half_even(height * scale), resample);
   const auto start = [&](int spare) { return centres ? -(spare / 2) : 0; };
   const Size image = sampler.size();
-  sampler.reframe(Step::kPad,
+  sampler.reframe(GeometryStep::kPad,
                   Rect::of(size, start(size.width - image.width), start(size.height - image.height)), fill);
 }
 
@@ -122,14 +122,14 @@ void FixedSizeCrop::apply(ParamSampler& sampler) const {
   const double share = sampler.random.unit();  // one for both axes
   const auto start = [&](int spare) { return int(half_even(std::max(spare, 0) * share)); };
   const Rect part = Rect::of(size, start(image.width - size.width), start(image.height - size.height));
-  sampler.reframe(Step::kReframe, fill ? part : part.within(Rect::of(image)), fill);
+  sampler.reframe(GeometryStep::kReframe, fill ? part : part.within(Rect::of(image)), fill);
 }
 
 void FillUp::apply(ParamSampler& sampler) const {
   Size size{std::max(sampler.size().width, least.width), std::max(sampler.size().height, least.height)};
   if (is_square) size.width = size.height = std::max(size.width, size.height);
   for (int* side : {&size.width, &size.height}) *side = (*side + multiple - 1) / multiple * multiple;
-  sampler.reframe(Step::kPad, Rect::of(size), fill);
+  sampler.reframe(GeometryStep::kPad, Rect::of(size), fill);
 }
 
 }  // namespace onecopy::pipeline

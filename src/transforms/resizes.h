@@ -1,4 +1,4 @@
-// Transforms that resize. docs/transforms.md says whose each is.
+// These transforms resize. docs/transforms.md says which library each follows.
 #pragma once
 
 #include "transforms/sampler.h"
@@ -40,20 +40,20 @@ struct ResizeLongestEdge {
   [[nodiscard]] static bool is_fixed_resize() { return true; }
 };
 
-// mmcv's RandomResize: fits the image into `size` times a factor.
+// As in mmcv, it fits the image into `size` times a factor.
 struct RandomResize {
   image::Size size;
   Interval factor;
   void apply(ParamSampler& sampler) const;
 };
 
-// What YOLOX's MixUp does to its partner.
+// This is what YOLOX's MixUp does to its partner.
 struct RandomRescale {
   Interval factor;
   void apply(ParamSampler& sampler) const;
 };
 
-// RT-DETR's: one of these squares for the whole batch.
+// As in RT-DETR, it draws one of these squares for the whole batch.
 struct BatchResize {
   std::vector<int> sizes;
   void apply(ParamSampler& sampler) const;
@@ -68,7 +68,7 @@ struct Letterbox {
   void apply(ParamSampler& sampler) const;
 };
 
-// Ultralytics' `rect`: a letterbox whose shape suits the batch's files.
+// As with Ultralytics' `rect`, it makes a letterbox whose shape suits the batch's files.
 struct BatchLetterbox {
   int size;
   int stride;
@@ -83,7 +83,7 @@ struct LargeScaleJitter {
   void apply(ParamSampler& sampler) const;
 };
 
-// The two halves of LargeScaleJitter, which detectron2 has as steps of their own.
+// These are the two halves of LargeScaleJitter, which detectron2 has as steps of their own.
 struct ScaleInto {
   image::Size size;
   Interval scale;

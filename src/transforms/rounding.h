@@ -6,7 +6,7 @@
 namespace onecopy::pipeline {
 
 inline double half_up(double value) { return std::floor(value + 0.5); }
-// As Python and NumPy round.
+// Rounds as Python and NumPy do.
 inline double half_even(double value) { return std::nearbyint(value); }
 
 }  // namespace onecopy::pipeline

@@ -6,7 +6,8 @@
 namespace onecopy::pipeline {
 namespace {
 
-// As in mmdetection. A partner that does not load is drawn again as often.
+// mmdetection tries this often for a partner with boxes. A partner that does not load is drawn again as
+// often.
 constexpr int kPartnerTries = 15;
 
 std::vector<const Transform*> pointers_to(const Transforms& transforms) {
@@ -81,19 +82,19 @@ Picture ParamSampler::partner(const std::optional<Transforms>& transforms, bool 
 
 void ParamSampler::resize(double width, double height, image::Resample resample,
                           std::optional<double> label_scale) {
-  Step step = resize_step(width, height);
+  GeometryStep step = resize_step(width, height);
   step.label_scale = label_scale;
   note("resize", {double(step.rect.x.size()), double(step.rect.y.size()), double(resample)});
   for (Picture& each : pictures) each.resize(step, resample);
 }
 
-void ParamSampler::reframe(Step::Kind kind, image::Rect rect, std::optional<image::Rgb> fill) {
+void ParamSampler::reframe(GeometryStep::Kind kind, image::Rect rect, std::optional<image::Rgb> fill) {
   note("reframe", rect);
   for (Picture& each : pictures) each.reframe({kind, rect}, fill);
 }
 
-void ParamSampler::flip(Step::Kind kind) {
-  note(kind == Step::kFlip ? "flip" : "vertical flip");
+void ParamSampler::flip(GeometryStep::Kind kind) {
+  note(kind == GeometryStep::kFlip ? "flip" : "vertical flip");
   for (Picture& each : pictures) each.flip(kind);
 }
 

@@ -1,4 +1,5 @@
-// Runs a list of transforms over a picture. Each samples its parameters, and adds to the picture's plan.
+// The sampler runs a list of transforms over a picture. Each samples its parameters, and adds to the
+// picture's plan.
 #pragma once
 
 #include <functional>
@@ -12,7 +13,7 @@ namespace onecopy::pipeline {
 
 class ParamSampler;
 
-// Any of the structs with an `apply`. Python has checked their arguments.
+// A Transform holds any of the structs with an `apply`. Python has checked their arguments.
 class Transform {
  public:
   template <typename Kind>
@@ -23,7 +24,7 @@ class Transform {
   }
 
   void apply(ParamSampler& sampler) const { apply_(sampler); }
-  // It only resizes, and always gives an image the same size.
+  // Tells whether it only resizes, and always gives an image the same size.
   [[nodiscard]] bool is_fixed_resize() const { return is_fixed_resize_; }
 
  private:
@@ -33,13 +34,14 @@ class Transform {
 
 using Transforms = std::vector<Transform>;
 
-// Sampled parameters, by which the tests give other libraries the same ones.
+// A draw records sampled parameters, so that tests can give another library the same ones.
 struct Draw {
   const char* name;
   std::vector<double> values;
 };
 
-// What the engine does for one sample's transforms.
+// This is all that one sample's transforms may ask of the engine. Only render() decodes anything. One thread
+// uses it, while that sample is planned.
 class SampleContext {
  public:
   SampleContext() = default;
@@ -47,12 +49,16 @@ class SampleContext {
   SampleContext& operator=(const SampleContext&) = delete;
   virtual ~SampleContext() = default;
 
-  // An untouched picture from near the sample in the order, or with no `random` the sample's own.
+  // Returns an untransformed picture from near the sample in the order, or the sample's own if `random` is
+  // null. It throws for a record or file that is known to be bad.
   virtual Picture partner(Random* random) = 0;
-  // For a picture that has at most been resized. Where samples share images, it gets their decoded pixels.
+  // Takes a picture that has at most been resized. If the recipe mixes images, the picture is flattened, and
+  // its source becomes that resized image, which is decoded once for all samples.
   virtual void share(Picture& picture) = 0;
+  // Returns a region's pixels, for a transform that must see them. It first decodes, or waits for, every
+  // image that the sample has drawn. If one is bad it throws, and the sample is planned anew from its start.
   virtual std::shared_ptr<image::Image> render(const Layer& layer, image::Rect region) = 0;
-  // The files' sizes, and a generator that is the same for the whole batch.
+  // These return the sizes of the batch's files, and a generator that is the same for the whole batch.
   [[nodiscard]] virtual std::vector<image::Size> sizes_in_batch() const = 0;
   [[nodiscard]] virtual Random batch_random() const = 0;
   [[nodiscard]] virtual uint64_t epoch() const = 0;
@@ -67,20 +73,21 @@ class ParamSampler {
 
   // Takes untouched pictures through all their transforms.
   void run_all(const Transforms& transforms);
-  // For a transform that holds others.
+  // Runs the transforms that another transform holds.
   void run(const Transforms& transforms);
   // Runs them anew, from the pictures as they are now, until some box is left or the tries are spent.
   void run_until_boxes(const Transforms& transforms, int tries);
 
-  // Another image, flattened, that went through `transforms`, or else through those that this one has.
+  // Returns another picture, flattened. It went through `transforms`, or else through those that this one has
+  // been through.
   Picture partner(const std::optional<Transforms>& transforms, bool needs_boxes = false);
 
   [[nodiscard]] Picture& picture() const { return pictures.front(); }
   [[nodiscard]] image::Size size() const { return picture().size(); }
 
   void resize(double width, double height, image::Resample resample, std::optional<double> label_scale = {});
-  void reframe(Step::Kind kind, image::Rect rect, std::optional<image::Rgb> fill = {});
-  void flip(Step::Kind kind);
+  void reframe(GeometryStep::Kind kind, image::Rect rect, std::optional<image::Rgb> fill = {});
+  void flip(GeometryStep::Kind kind);
   void recolor(const image::ColorChange& change);
   void note(const char* name, std::initializer_list<double> values = {});
   void note(const char* name, image::Rect rect);
@@ -97,7 +104,8 @@ class ParamSampler {
   void forget_draws_after(size_t count);
 
   std::vector<Draw>* draws_;
-  Pointers done_;  // of a list that is under way, its transforms so far; of a finished one, its holder
+  // A partner goes through these transforms. Once a nested list is finished, its holder stands for it.
+  Pointers done_;
 };
 
 }  // namespace onecopy::pipeline

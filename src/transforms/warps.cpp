@@ -50,7 +50,8 @@ Matrix rotation(double degrees) {
 }
 
 void RandomFlip::apply(ParamSampler& sampler) const {
-  if (sampler.random.unit() < probability) sampler.flip(is_vertical ? Step::kVerticalFlip : Step::kFlip);
+  if (sampler.random.unit() < probability)
+    sampler.flip(is_vertical ? GeometryStep::kVerticalFlip : GeometryStep::kFlip);
 }
 
 void RandomRotate90::apply(ParamSampler& sampler) const {
@@ -58,8 +59,8 @@ void RandomRotate90::apply(ParamSampler& sampler) const {
   sampler.note("quarter turns", {double(turns)});
   for (Picture& picture : sampler.pictures) {
     if (turns != 2) picture.transpose();
-    if (turns != 3) picture.flip(Step::kVerticalFlip);
-    if (turns != 1) picture.flip(Step::kFlip);
+    if (turns != 3) picture.flip(GeometryStep::kVerticalFlip);
+    if (turns != 1) picture.flip(GeometryStep::kFlip);
   }
 }
 

@@ -1,4 +1,4 @@
-// Transforms that flip, turn and warp.
+// These transforms flip, turn and warp.
 #pragma once
 
 #include "transforms/sampler.h"
@@ -11,7 +11,7 @@ struct RandomFlip {
   void apply(ParamSampler& sampler) const;
 };
 
-// By one, two or three quarter turns.
+// It turns the image by one, two or three quarter turns.
 struct RandomRotate90 {
   void apply(ParamSampler& sampler) const;
 };
@@ -36,7 +36,7 @@ struct RandomAffine {
   void apply(ParamSampler& sampler) const;
 };
 
-// Anticlockwise on screen, about the origin.
+// Returns a rotation about the origin, anticlockwise on screen.
 image::Matrix rotation(double degrees);
 
 }  // namespace onecopy::pipeline

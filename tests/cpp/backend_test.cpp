@@ -22,8 +22,8 @@ class BackendTest : public ::testing::Test {
   static SamplePlan plan_of(uint32_t source) {
     const Conventions conventions;
     Picture picture(conventions, make_layer(kSize, 3, FromSource{source}));
-    picture.reframe({Step::kReframe, image::Rect::of({4, 3}, 2, 1)});
-    picture.flip(Step::kFlip);
+    picture.reframe({GeometryStep::kReframe, image::Rect::of({4, 3}, 2, 1)});
+    picture.flip(GeometryStep::kFlip);
     return picture.plan();
   }
 

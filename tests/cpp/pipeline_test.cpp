@@ -39,15 +39,15 @@ class EngineTest : public ::testing::Test {
     const auto store = std::make_shared<const store::Store>(
         *scratch_file(imported("[" + images + "]", coco_options(1 << 16))), false);
     Part& part = recipe_->parts.emplace_back();
-    part.dataset.source =
-        std::make_shared<Source>(store, Source::Tables{store::kRootTable, {}, true}, std::nullopt, "records");
+    part.dataset.source = std::make_shared<RecordSource>(
+        store, RecordSource::Tables{store::kRootTable, {}, true}, std::nullopt, "records");
     part.dataset.origin.storage = std::make_shared<io::FolderStorage>("/proc/self/fd");
     part.wanted.masks = recipe_->conventions.wanted.masks = MaskForm::kBits;
     recipe_->transforms = {
         RandomExpand{{1, 2}, 0.5},           RandomIouCrop{{0.1}, 0.3},
         ResizeShortestEdge{{9, 33, 70}, 90}, RandomFlip{0.5},
         RandomCrop{{{5, 5}, {99, 99}}},      PhotometricDistortion{32, {0.5, 1.5}, {0.5, 1.5}, 18, true}};
-    const Source& source = *part.dataset.source;
+    const RecordSource& source = *part.dataset.source;
     PipelineSink sink(false);
     Validation validation = validate(source, part.wanted, sink, 1);
     keys_ = Sampling{.shuffle = true}.order(select_samples(source, {}, validation.images, sink, false, 0), 0);

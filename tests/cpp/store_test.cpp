@@ -36,7 +36,7 @@ size_t count_instances(const std::string& file) {
     member.skip();
     member.skip();
   }
-  const pipeline::Source source(store, {2, 3}, std::nullopt, "coco");
+  const pipeline::RecordSource source(store, {2, 3}, std::nullopt, "coco");
   size_t count = 0;
   pipeline::PipelineSink sink(false);
   pipeline::Validation validation = pipeline::validate(source, {}, sink, 1);

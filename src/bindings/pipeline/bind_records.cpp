@@ -17,12 +17,12 @@ namespace {
 
 using namespace nb::literals;
 using namespace pipeline;
-// For each image its width and height: zeros where it was not decoded, and -1 where that failed.
+// A row has an image's width and height: zeros where it was not decoded, and -1 where that failed.
 using DecodedSizes = nb::ndarray<const int32_t, nb::shape<-1, 2>, nb::c_contig>;
 
-Source::Labels labels_of(const std::optional<nb::dict>& by_spelling) {
+RecordSource::Labels labels_of(const std::optional<nb::dict>& by_spelling) {
   if (!by_spelling) return std::nullopt;
-  Source::Labels::value_type labels;
+  RecordSource::Labels::value_type labels;
   for (const auto [id, label] : *by_spelling)
     labels[to_string(nb::cast<nb::bytes>(id))] = nb::cast<uint32_t>(label);
   return labels;
@@ -31,9 +31,9 @@ Source::Labels labels_of(const std::optional<nb::dict>& by_spelling) {
 void init_records(Records* self, const Table& images, std::optional<uint32_t> annotations, bool is_canonical,
                   const std::optional<nb::dict>& labels, const nb::bytes& name, bool has_label_maps,
                   const nb::dict& label_colors) {
-  const Source::Tables tables{uint32_t(images.number()), annotations, is_canonical};
-  Dataset dataset{.source = std::make_shared<Source>(images.decoder()->store(), tables, labels_of(labels),
-                                                     to_string(name)),
+  const RecordSource::Tables tables{uint32_t(images.number()), annotations, is_canonical};
+  Dataset dataset{.source = std::make_shared<RecordSource>(images.decoder()->store(), tables,
+                                                           labels_of(labels), to_string(name)),
                   .views = {},
                   .origin = {},
                   .has_label_maps = has_label_maps,
@@ -57,7 +57,7 @@ size_t checked_row(const Records& records, int64_t row) {
 }
 
 nb::object record_at(const Records& records, int64_t index) {
-  const Source& source = records.source();
+  const RecordSource& source = records.source();
   const size_t row = checked_row(records, index);
   if (source.is_canonical()) return records.decode(source.image_record(row));
   std::vector<store::Cursor> found = source.annotation_records(source.image_id(row));
@@ -71,7 +71,7 @@ nb::object record_at(const Records& records, int64_t index) {
 
 void set_references(Records& records, uint32_t count, int before, int after, bool is_bilateral,
                     bool leaves_key_out) {
-  const Source& source = records.source();
+  const RecordSource& source = records.source();
   records.dataset.views = {count + 1, Views::References{before, after, is_bilateral, leaves_key_out},
                            std::make_shared<RecordsById>(source.store(), source.tables().images, "video_id")};
 }

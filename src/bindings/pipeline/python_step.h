@@ -5,7 +5,7 @@
 
 namespace onecopy::bindings {
 
-// A transform that is a Python function. It holds only the function's number, since threads own no Python
+// This transform calls a Python function. It holds only the function's number, since threads own no Python
 // object.
 struct PythonStep {
   uint64_t number;

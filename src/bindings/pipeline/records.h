@@ -9,7 +9,7 @@ namespace onecopy::bindings {
 
 // A dataset's records, for Python and for the threads.
 struct Records {
-  [[nodiscard]] const pipeline::Source& source() const { return *dataset.source; }
+  [[nodiscard]] const pipeline::RecordSource& source() const { return *dataset.source; }
   [[nodiscard]] nb::object decode(const store::Value& value) const {
     store::Cursor cursor = value.cursor();
     return decoder->decode(cursor);

@@ -50,7 +50,7 @@ std::optional<Resampled> Renderer::after_cached_resize(const Resampled& layer, c
   ImageFile& file = *sources_[leaf.source].file;
   const auto& decoded = workspace_.decoded;
   const auto& resized = workspace_.resized;
-  const ImageFile::Form form{size, reduction, 1 + 2 * int(layer.resample) + int(layer.interpolation)};
+  const ImageFile::CachedForm form{size, reduction, 1 + 2 * int(layer.resample) + int(layer.interpolation)};
   Stopwatch stopwatch;
   const bool is_cached =
       file.read_resized(form, y->copied(layer.resample).value_or(image::Range{}), *resized);
