@@ -218,7 +218,7 @@ def detectron2() -> Loaders:
     from detectron2.data.datasets import register_coco_instances
     from detectron2.data.datasets.builtin_meta import _get_builtin_metadata
 
-    vars(np).update(int=int, bool=bool)  # detectron2 0.6 still names them
+    vars(np)["int"] = int  # detectron2 0.6 still names it
     register_coco_instances("instances", {}, _INSTANCES, _PHOTOS)
     register_coco_instances("people", _get_builtin_metadata("coco_person"), _PEOPLE, _PHOTOS)
 

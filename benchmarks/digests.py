@@ -35,6 +35,8 @@ _GROUPS = {
     "detectron2": "detectron2",
 }
 _MOST_BATCHES = 16  # of an epoch, since some loaders never end
+# mmtracking's references have these only if the same process has had them as key frames before.
+_LEFTOVERS = ("frame_stride", "num_left_ref_imgs")
 
 Digests = dict[str, dict[str, str]]  # by loader and field
 
@@ -49,9 +51,10 @@ def _leaves(value: Any, field: str) -> Iterator[tuple[str, bytes]]:
         yield field, f"{type(value).__name__} {array.dtype} {array.shape}".encode()
         yield field, array.tobytes()
     elif isinstance(value, Mapping):
-        yield f"{field} (keys)", f"{type(value).__name__} {list(value)}".encode()
-        for key, item in value.items():
-            yield from _leaves(item, f"{field}[{key}]")
+        keys = [key for key in value if key not in _LEFTOVERS]
+        yield f"{field} (keys)", f"{type(value).__name__} {keys}".encode()
+        for key in keys:
+            yield from _leaves(value[key], f"{field}[{key}]")
     elif isinstance(value, list | tuple):
         yield field, f"{type(value).__name__} {len(value)}".encode()
         for item in value:

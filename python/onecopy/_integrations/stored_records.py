@@ -47,10 +47,6 @@ class StoredRecords(Proxy, Sequence[Any]):
             return {name: value for name, value in pickle.loads(record).items() if name != key}
         return record
 
-    def fingerprint(self, index: int) -> Hashable:
-        """Returns a value that is equal only for equal records, without reading the record."""
-        return self.store.identity, self._rows[index]
-
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
@@ -63,6 +59,13 @@ class StoredRecords(Proxy, Sequence[Any]):
     def subset(self, indices: slice | Iterable[int]) -> "StoredRecords":
         rows = self._rows[indices] if isinstance(indices, slice) else [self._rows[i] for i in indices]
         return StoredRecords(self.store, rows)
+
+
+def record_fingerprint(records: Sequence[Any], index: int) -> Hashable:
+    """Returns a value that stays equal for as long as that record is not edited."""
+    if isinstance(records, StoredRecords):
+        return records.store.identity, records._rows[index]
+    return pickle.dumps(records[index])
 
 
 def announce_sharing(name: str, store: StoreFile) -> None:

@@ -2,25 +2,32 @@
 
 import numpy as np
 import pytest
+import torch
 from detectron2 import model_zoo
 from detectron2.config import instantiate
 from detectron2.data import (
     DatasetCatalog,
+    DatasetFromList,
     DatasetMapper,
+    MapDataset,
     build_detection_test_loader,
     build_detection_train_loader,
     detection_utils,
 )
 from detectron2.data import transforms as augmentations
+from detectron2.data.build import trivial_batch_collator
 from detectron2.data.datasets import register_coco_instances
 from detectron2.data.datasets.builtin_meta import _get_builtin_metadata
 from detectron2.structures import BitMasks
 
+from accelerators import stand_in
 from fast_runs import check_distribution, check_evaluation, obstacle, summary, taken_over
+from onecopy._fast.iterator import NativeIterator
+from onecopy._integrations.stored_records import StoredRecords
 from sample_sets import SETS
 
 pytestmark = pytest.mark.timeout(600)
-np.int, np.bool = int, bool  # detectron2 0.6 still names them
+np.int = int  # detectron2 0.6 still names it
 MASK_RCNN = "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_1x.yaml"
 for kind, metadata in (("instances", {}), ("person_keypoints", _get_builtin_metadata("coco_person"))):
     if f"fast {kind}" not in DatasetCatalog:
@@ -146,6 +153,58 @@ def test_validation_batches_are_equal():
     check_evaluation(
         lambda: build_detection_test_loader(config_of(), "fast instances"), lambda batch: [batch[0]["image"]]
     )
+
+
+def fixed_dataset(records, **options):
+    """It has labels and polygons as in training, but nothing is random."""
+    mapper = DatasetMapper(config_of(), augmentations=[augmentations.Resize((100, 120))])
+    return MapDataset(DatasetFromList(records, **options), mapper)
+
+
+def in_fours(dataset, workers=2, **options):
+    return torch.utils.data.DataLoader(
+        dataset, 4, num_workers=workers, collate_fn=trivial_batch_collator, **options
+    )
+
+
+@pytest.mark.parametrize("holder", ["store", "arrays", "list"])
+def test_whole_batches_of_several_datasets_are_equal(holder):
+    records = DatasetCatalog.get("fast instances")[:14]
+    del records[1]["annotations"], records[2]["width"], records[2]["height"]
+    records[4].update(annotations=[], own=(1, [2]))
+    for annotation in records[5]["annotations"]:
+        annotation["iscrowd"] = 1
+    held = StoredRecords.of(records) if holder == "store" else records
+    joined = torch.utils.data.ConcatDataset([fixed_dataset(held, serialize=holder == "arrays")] * 2)
+    check_evaluation(lambda: in_fours(joined), lambda batch: [sample["image"] for sample in batch])
+    with taken_over():
+        assert isinstance(iter(in_fours(joined)), NativeIterator)
+
+
+def test_what_torch_would_pin_is_pinned():
+    records = [{**record, "own": torch.ones(2)} for record in DatasetCatalog.get("fast instances")[:4]]
+    with stand_in(), taken_over():
+        [batch] = in_fours(fixed_dataset(records), pin_memory=True)
+        assert all(sample["image"].is_pinned() and sample["own"].is_pinned() for sample in batch)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_an_edit_arrives_when_it_would_in_a_plain_run(workers):
+    def seen():
+        records = DatasetCatalog.get("fast instances")[:28]
+        loader = in_fours(fixed_dataset(records, serialize=False), workers)
+        batches = iter(loader)
+        next(batches)
+        records[-1]["image_id"] = -1
+        for annotation in records[-1]["annotations"]:
+            annotation["category_id"] = 79
+        last = [list(each)[-1][-1] for each in (batches, loader)]
+        return [(sample["image_id"], sample["instances"].gt_classes.tolist()) for sample in last]
+
+    expected = seen()
+    assert (expected[0] == expected[1]) == (workers == 0)
+    with taken_over():
+        assert seen() == expected
 
 
 def test_what_is_in_the_way_is_named(monkeypatch):

@@ -8,15 +8,20 @@ from pathlib import Path
 
 import mmdet
 import pytest
+import torch
 from mmdet.datasets import CocoDataset
 from mmdet.datasets.transforms import RandomFlip
 from mmengine import Config
+from mmengine.dataset import pseudo_collate
 from mmengine.registry import DATASETS, init_default_scope
 from mmengine.runner import Runner
 from mmengine.utils.dl_utils import set_multi_processing
 
 from children import ONECOPY
 from fast_runs import check_distribution, check_evaluation, obstacle, summary, taken_over
+from onecopy._fast.iterator import NativeIterator
+from onecopy._integrations.openmmlab.mmengine_arrays import Deferred
+from onecopy._integrations.stored_records import StoredRecords
 from sample_sets import SETS
 
 pytestmark = pytest.mark.timeout(600)
@@ -107,6 +112,71 @@ def test_wrappers_give_the_same_images_in_the_same_order(wrap):
         assert ids() == expected
 
 
+def fixed_dataset(*more_keys, **options):
+    """It has labels and masks as in training, but nothing is random."""
+
+    def change(dataset, _):
+        setting("Resize", scale=(96, 96))(dataset, None)
+        setting("RandomFlip", prob=1.0)(dataset, None)
+        keys = (
+            "img_id",
+            "img_path",
+            "ori_shape",
+            "img_shape",
+            "scale_factor",
+            "flip",
+            "sample_idx",
+            *more_keys,
+        )
+        setting("PackDetInputs", meta_keys=keys)(dataset, None)
+        dataset.update(options)
+
+    return loader_of("Mask R-CNN", change=change).dataset
+
+
+def in_fours(dataset, workers=2, collate_fn=pseudo_collate):
+    return torch.utils.data.DataLoader(dataset, 4, num_workers=workers, collate_fn=collate_fn)
+
+
+@pytest.mark.parametrize("more_keys", [(), ("instances",)])
+@pytest.mark.parametrize("holder", ["store", "arrays", "list"])
+def test_whole_batches_of_several_datasets_are_equal(holder, more_keys):
+    dataset = fixed_dataset(*more_keys, indices=14, serialize_data=holder != "list")
+    if holder == "store":
+        stored = StoredRecords.of(map(dataset.get_data_info, range(14)))
+        dataset.data_bytes, dataset.data_address = Deferred.pair(stored)
+    joined = torch.utils.data.ConcatDataset([dataset, dataset])
+    check_evaluation(lambda: in_fours(joined), lambda batch: batch["inputs"])
+    with taken_over():
+        assert isinstance(iter(in_fours(joined)), NativeIterator)
+
+
+def test_python_for_each_sample_runs_in_the_workers():
+    with taken_over():
+        assert not isinstance(iter(loader_of("Faster R-CNN", "val")), NativeIterator)
+        assert not isinstance(iter(in_fours(fixed_dataset(), collate_fn=list)), NativeIterator)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_an_edit_arrives_when_it_would_in_a_plain_run(workers):
+    def seen():
+        dataset = fixed_dataset(indices=28, serialize_data=False)
+        loader = in_fours(dataset, workers)
+        batches = iter(loader)
+        next(batches)
+        dataset.data_list[-1]["img_id"] = -1
+        for instance in dataset.data_list[-1]["instances"]:
+            instance["bbox_label"] = 79
+        dataset.pipeline.transforms[-1].meta_keys = ("img_id",)
+        last = [list(each)[-1]["data_samples"][-1] for each in (batches, loader)]
+        return [(data.img_id, data.gt_instances.labels.tolist(), len(data.metainfo)) for data in last]
+
+    expected = seen()
+    assert (expected[0] == expected[1]) == (workers == 0)
+    with taken_over():
+        assert seen() == expected
+
+
 @DATASETS.register_module()
 class OnlyRecords(CocoDataset):
     def load_data_list(self):
@@ -180,6 +250,7 @@ default_hooks = dict(checkpoint=dict(interval=1))
 WATCHING = """
 import json
 from mmengine.hooks import Hook
+from mmengine.dataset import pseudo_collate
 from mmengine.registry import HOOKS
 
 @HOOKS.register_module()

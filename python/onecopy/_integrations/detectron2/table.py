@@ -1,36 +1,47 @@
 """detectron2's DatasetMapper and its augmentations."""
 
 import copy
+import operator
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
-from detectron2.structures import BitMasks, Boxes, Instances, Keypoints, PolygonMasks
+from torch.utils.data._utils.pin_memory import pin_memory
 
 from onecopy import _core
 from onecopy._fast import (
+    BatchMaker,
     Conventions,
     Frame,
+    Indices,
     Obstacle,
     Order,
     Table,
     Translation,
-    assembled,
     full_name,
+    is_tested_function,
     mirror_of,
     require,
     require_tested,
     require_values,
 )
 from onecopy._formats import records
+from onecopy._integrations.snapshots import copied_records, with_attributes
+from onecopy._integrations.stored_records import StoredRecords, record_fingerprint
 from onecopy.vision import _transforms as t
+from onecopy.vision._engine import RenderedBatch
 from onecopy.vision._frameworks import common
-from onecopy.vision._frameworks.detectron2 import FixedSizeCrop, ResizeScale
+from onecopy.vision._frameworks.detectron2 import FixedSizeCrop, ResizeScale, instances_of
 from onecopy.vision._transforms import Step
 
 _AUGMENTATIONS = "detectron2.data.transforms.augmentation_impl"
 _FILTERS = {2: "bilinear", 3: "bicubic"}  # by Pillow's numbers
+_COLLATE = "detectron2.data.build.trivial_batch_collator"
+_SCALARS = frozenset({str, int, float, bool})
 TABLE = Table["Detectron2"]()
+
+Sample = dict[str, Any]
 
 
 def _filter_of(step: Any) -> str:
@@ -97,7 +108,31 @@ def _fixed_size_crop(step: Any, own: "Detectron2") -> list[Step]:
     return [FixedSizeCrop(tuple(step.crop_size), [int(step.pad_value)] * 3 if step.pad else None)]
 
 
+def _takes_first(collate_fn: object) -> bool:
+    """Whether it is `itemgetter(0)`, by which detectron2 takes samples one at a time to group them."""
+    return type(collate_fn) is operator.itemgetter and collate_fn.__reduce__()[1] == (0,)
+
+
+def _copy_of(dataset: Any) -> Any:
+    """Returns a MapDataset with its own mapper and records. Serialized ones are never edited in place."""
+    listed, wrapper = dataset._dataset, dataset._map_func
+    is_serialized = listed._serialize or type(listed._lst) is StoredRecords
+    return with_attributes(
+        dataset,
+        _dataset=with_attributes(listed, _lst=listed._lst if is_serialized else copied_records(listed._lst)),
+        _map_func=type(wrapper)(copy.deepcopy(wrapper._obj)),
+    )
+
+
+def _joined(batches: list[Any]) -> object:
+    if isinstance(batches[0], dict):  # the collate_fn keeps only the first sample
+        return batches[0]
+    return [sample for batch in batches for sample in batch]
+
+
 class Detectron2(Translation):
+    join_batches = staticmethod(_joined)
+
     def __init__(self, dataset: Any) -> None:
         super().__init__(dataset)
         self._records, self.mapper = dataset._dataset, dataset._map_func._obj
@@ -130,8 +165,20 @@ class Detectron2(Translation):
             mirror=mirror_of(mapper.keypoint_hflip_indices) if has_keypoints else (),
         )
 
+    def snapshot(self) -> "Detectron2":
+        return Detectron2(_copy_of(self.dataset))
+
+    def draw_seed(self) -> int:
+        return int(np.random.randint(2**32, dtype=np.uint32))
+
     def holder(self) -> object:
         return self._records._lst
+
+    def record_fingerprint(self, index: int) -> Hashable:
+        listed = self._records
+        if not listed._serialize:
+            return record_fingerprint(listed._lst, index)
+        return bytes(listed._lst[listed._addr[index - 1] if index else 0 : listed._addr[index]])
 
     def _each_record(self) -> Iterator[dict[str, Any]]:
         for index in range(len(self._records)):
@@ -147,35 +194,62 @@ class Detectron2(Translation):
     def steps(self, variant: Hashable) -> list[Step]:
         return self._steps
 
-    def _instances(self, annotations: list[dict[str, Any]], frame: Frame) -> Any:
-        boxes = assembled(Boxes, tensor=torch.from_numpy(frame["boxes"]))
-        fields = {"gt_boxes": boxes, "gt_classes": torch.from_numpy(frame["labels"])}
-        instances = assembled(Instances, _image_size=frame.size, _fields=fields)
-        # As in detectron2, an image without instances has neither masks nor keypoints.
-        if not any(each.get("iscrowd", 0) == 0 for each in annotations):
-            return instances
-        if self.conventions.masks == "bits":
-            fields["gt_masks"] = BitMasks(torch.from_numpy(frame["masks"]))
-        elif self.conventions.masks == "polygons":
-            fields["gt_masks"] = assembled(PolygonMasks, polygons=frame["polygons"])
-        if self.conventions.mirror:
-            fields["gt_keypoints"] = Keypoints(torch.from_numpy(frame["keypoints"]))
+    def _metadata(self, index: int) -> Sample:
+        """Returns a copy of the record, without its annotations."""
+        if type(stored := self._records._lst) is StoredRecords:
+            return stored.without(index, "annotations")
+        return copy.deepcopy(
+            {key: value for key, value in self._records[index].items() if key != "annotations"}
+        )
+
+    def _instances(self, index: int, batch: RenderedBatch, at: int) -> Any:
+        """Returns None for a record that has no annotations at all."""
+        (height, width), (start, end) = batch.size_list[at], batch.offset_list[at : at + 2]
+        boxes, labels = torch.from_numpy(batch.boxes[start:end]), torch.from_numpy(batch.labels[start:end])
+        if start == end:
+            if (annotations := self._records[index].get("annotations")) is None:
+                return None
+            # As in detectron2, an image that never had an instance has neither masks nor keypoints.
+            if all(each.get("iscrowd", 0) != 0 for each in annotations):
+                return instances_of((height, width), boxes, labels)
+        form = self.conventions.masks
+        instances = instances_of(
+            (height, width),
+            boxes,
+            labels,
+            masks=torch.from_numpy(batch.masks(at).numpy()) if form == "bits" else None,
+            polygons=batch.polygons(at) if form == "polygons" else None,
+            keypoints=torch.from_numpy(batch.keypoints[start:end]) if self.conventions.mirror else None,
+        )
         if self.mapper.recompute_boxes:
             instances.gt_boxes = instances.gt_masks.get_bounding_boxes()
             return instances[instances.gt_boxes.nonempty(1e-5)]
         return instances
 
-    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool = True) -> Any:
-        [frame], record = frames, dict(self._records[index])
-        annotations = record.pop("annotations", None)
-        sample = {
-            name: value if type(value) in (str, int) else copy.deepcopy(value)
-            for name, value in record.items()
-        }
-        height, width = frame.original_size
-        sample.setdefault("width", width)
-        sample.setdefault("height", height)
-        sample["image"] = torch.from_numpy(frame.image)
-        if self.mapper.is_train and annotations is not None:
-            sample["instances"] = self._instances(annotations, frame)
+    def _sample(self, index: int, batch: RenderedBatch, at: int, pins: bool) -> Sample:
+        sample = self._metadata(index)
+        # The threads have pinned the image, and torch does not look into an `Instances`.
+        if pins and not _SCALARS.issuperset(map(type, sample.values())):
+            sample = pin_memory(sample)
+        if "width" not in sample or "height" not in sample:
+            height, width = batch.original_sizes[at].tolist()
+            sample.setdefault("width", width)
+            sample.setdefault("height", height)
+        sample["image"] = batch.image(at).tensor()
+        if self.mapper.is_train and (instances := self._instances(index, batch, at)) is not None:
+            sample["instances"] = instances
         return sample
+
+    def sample(self, index: int, order: Order, frames: list[Frame]) -> Sample:
+        return self._sample(index, frames[0]._batch, frames[0]._at, pins=False)
+
+    def _samples(self, indices: Indices, batch: RenderedBatch, pins: bool) -> list[Sample]:
+        return [self._sample(index, batch, at, pins) for at, index in enumerate(indices.tolist())]
+
+    def _first_sample(self, indices: Indices, batch: RenderedBatch, pins: bool) -> Sample:
+        return self._sample(indices.item(0), batch, 0, pins)
+
+    def batch_maker(self, collate_fn: object) -> BatchMaker | None:
+        if _takes_first(collate_fn):
+            return self._first_sample
+        return self._samples if is_tested_function(collate_fn, _COLLATE) else None

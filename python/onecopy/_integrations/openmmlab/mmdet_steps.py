@@ -41,36 +41,36 @@ def _size(scale: Any) -> tuple[int, int]:
     return height, width
 
 
-def _require_undistorted(step: Any, so_far: PipelineState) -> None:
+def _require_undistorted(step: Any, state: PipelineState) -> None:
     """mmdetection gives this step the distortion's unclipped floats, and the threads would clip them."""
-    require(not so_far.is_distorted, step, "PhotoMetricDistortion before it")
+    require(not state.is_distorted, step, "PhotoMetricDistortion before it")
 
 
-def _note_fill(step: Any, so_far: PipelineState) -> None:
+def _note_fill(step: Any, state: PipelineState) -> None:
     """One fill around a distorted image leaves its floats as they are, and a second may not."""
-    if so_far.has_fill_after_distortion:
-        _require_undistorted(step, so_far)
-    so_far.has_fill_after_distortion = so_far.is_distorted
+    if state.has_fill_after_distortion:
+        _require_undistorted(step, state)
+    state.has_fill_after_distortion = state.is_distorted
 
 
-def _checked_resize(step: Any, so_far: PipelineState) -> Any:
+def _checked_resize(step: Any, state: PipelineState) -> Any:
     require(full_name(type(step)) == f"{_OWN}.Resize", step, "a resize of another class")
     require_tested(step)
     require_values(step, backend="cv2", interpolation="bilinear", clip_object_border=True)
-    _require_undistorted(step, so_far)
-    so_far.has_resize, so_far.mixed_size = True, None
+    _require_undistorted(step, state)
+    state.has_resize, state.mixed_size = True, None
     return step
 
 
 @TABLE.entry(f"{_OWN}.Resize")
-def _resize(step: Any, so_far: PipelineState) -> list[Step]:
-    require(_checked_resize(step, so_far).scale, step, "a scale_factor")
+def _resize(step: Any, state: PipelineState) -> list[Step]:
+    require(_checked_resize(step, state).scale, step, "a scale_factor")
     return [t.Resize(_size(step.scale), keep_ratio=step.keep_ratio)]
 
 
 @TABLE.entry("mmcv.transforms.processing.RandomResize")
-def _random_resize(step: Any, so_far: PipelineState) -> list[Step]:
-    so_far.is_random, keeps_ratio = True, _checked_resize(step.resize, so_far).keep_ratio
+def _random_resize(step: Any, state: PipelineState) -> list[Step]:
+    state.is_random, keeps_ratio = True, _checked_resize(step.resize, state).keep_ratio
     if step.ratio_range is not None:
         require(keeps_ratio, step, "a ratio_range without keep_ratio")
         return [openmmlab.RandomResize(_size(step.scale), tuple(step.ratio_range))]
@@ -79,49 +79,49 @@ def _random_resize(step: Any, so_far: PipelineState) -> list[Step]:
 
 
 @TABLE.entry("mmcv.transforms.processing.RandomChoiceResize")
-def _choice_resize(step: Any, so_far: PipelineState) -> list[Step]:
-    so_far.is_random, keeps_ratio = True, _checked_resize(step.resize, so_far).keep_ratio
+def _choice_resize(step: Any, state: PipelineState) -> list[Step]:
+    state.is_random, keeps_ratio = True, _checked_resize(step.resize, state).keep_ratio
     return [t.RandomChoice([t.Resize(_size(scale), keep_ratio=keeps_ratio) for scale in step.scales])]
 
 
 @TABLE.entry("mmcv.transforms.wrappers.RandomChoice")
-def _choice(step: Any, so_far: PipelineState) -> list[Step]:
-    so_far.is_random = True
-    so_far.depth += 1
-    choices = [TABLE.translate([each], so_far) for each in step.transforms]
-    so_far.depth -= 1
+def _choice(step: Any, state: PipelineState) -> list[Step]:
+    state.is_random = True
+    state.depth += 1
+    choices = [TABLE.translate([each], state) for each in step.transforms]
+    state.depth -= 1
     return [t.RandomChoice(choices, weights=step.prob)]
 
 
 @TABLE.entry("mmcv.transforms.wrappers.Compose")
-def _compose(step: Any, so_far: PipelineState) -> list[Step]:
-    return TABLE.translate(step.transforms, so_far)
+def _compose(step: Any, state: PipelineState) -> list[Step]:
+    return TABLE.translate(step.transforms, state)
 
 
 @TABLE.entry(f"{_OWN}.RandomFlip")
-def _flip(step: Any, so_far: PipelineState) -> list[Step]:
+def _flip(step: Any, state: PipelineState) -> list[Step]:
     require(step.direction in ("horizontal", "vertical"), step, f"direction={step.direction!r}")
-    require(not so_far.flip_direction, step, "another flip before it")
-    so_far.is_random, so_far.flip_direction = so_far.is_random or 0 < step.prob < 1, step.direction
+    require(not state.flip_direction, step, "another flip before it")
+    state.is_random, state.flip_direction = state.is_random or 0 < step.prob < 1, step.direction
     return [(t.RandomFlip if step.direction == "horizontal" else t.RandomVerticalFlip)(step.prob)]
 
 
 @TABLE.entry(f"{_OWN}.Pad")
-def _pad(step: Any, so_far: PipelineState) -> list[Step]:
+def _pad(step: Any, state: PipelineState) -> list[Step]:
     require_values(step, padding_mode="constant")
     fill = step.pad_val.get("img", 0)
     require(not isinstance(fill, float), step, "a pad_val that fills only one channel")
     require(not step.pad_val.get("masks", 0), step, "a pad_val for masks")
-    _note_fill(step, so_far)
+    _note_fill(step, state)
     least = _size(step.size) if step.size else (1, 1)
     return [openmmlab.FillUp(least, step.pad_to_square, step.size_divisor or 1, _colour(fill))]
 
 
 @TABLE.entry(f"{_OWN}.RandomCrop")
-def _crop(step: Any, so_far: PipelineState) -> list[Step]:
+def _crop(step: Any, state: PipelineState) -> list[Step]:
     require_values(step, bbox_clip_border=True)
-    require(not (step.recompute_bbox and so_far.has_masks), step, "recompute_bbox=True")
-    so_far.is_random, so_far.mixed_size = True, None
+    require(not (step.recompute_bbox and state.has_masks), step, "recompute_bbox=True")
+    state.is_random, state.mixed_size = True, None
     first, second = step.crop_size
     crop: Step
     if step.crop_type == "absolute":
@@ -134,33 +134,33 @@ def _crop(step: Any, so_far: PipelineState) -> list[Step]:
         crop = common.RelativeCrop((first, 1), (second, 1))
     if step.allow_negative_crop:
         return [crop]
-    require(not so_far.depth, step, "allow_negative_crop=False, within another step")
+    require(not state.depth, step, "allow_negative_crop=False, within another step")
     # mmdetection takes another image. Drawing the steps again needs no other decode.
-    so_far.needs_boxes = True
-    fitted = 1 if so_far.steps and isinstance(so_far.steps[0], openmmlab.FitForMixing) else 0
-    so_far.steps[fitted:] = [t.UntilBoxes([*so_far.steps[fitted:], crop])]
+    state.needs_boxes = True
+    fitted = 1 if state.steps and isinstance(state.steps[0], openmmlab.FitForMixing) else 0
+    state.steps[fitted:] = [t.UntilBoxes([*state.steps[fitted:], crop])]
     return []
 
 
 @TABLE.entry(f"{_OWN}.Expand")
-def _expand(step: Any, so_far: PipelineState) -> list[Step]:
-    _note_fill(step, so_far)
-    so_far.is_random = True
+def _expand(step: Any, state: PipelineState) -> list[Step]:
+    _note_fill(step, state)
+    state.is_random = True
     return [t.RandomExpand(tuple(step.ratio_range), fill=_colour(step.mean), prob=step.prob)]
 
 
 @TABLE.entry(f"{_OWN}.MinIoURandomCrop")
-def _iou_crop(step: Any, so_far: PipelineState) -> list[Step]:
+def _iou_crop(step: Any, state: PipelineState) -> list[Step]:
     require_values(step, bbox_clip_border=True)
-    so_far.is_random = True
+    state.is_random = True
     return [t.RandomIoUCrop(step.min_ious, min_size=step.min_crop_size)]
 
 
 @TABLE.entry(f"{_OWN}.PhotoMetricDistortion")
-def _distortion(step: Any, so_far: PipelineState) -> list[Step]:
-    require(not so_far.depth, step, "another step around it")
-    _require_undistorted(step, so_far)
-    so_far.is_random = so_far.is_float = so_far.is_distorted = True
+def _distortion(step: Any, state: PipelineState) -> list[Step]:
+    require(not state.depth, step, "another step around it")
+    _require_undistorted(step, state)
+    state.is_random = state.is_float = state.is_distorted = True
     return [
         t.PhotometricDistortion(
             brightness=step.brightness_delta,
@@ -172,40 +172,40 @@ def _distortion(step: Any, so_far: PipelineState) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.YOLOXHSVRandomAug")
-def _hsv(step: Any, so_far: PipelineState) -> list[Step]:
-    require(not so_far.is_float, step, "float pixels before it")
-    so_far.is_random = True
+def _hsv(step: Any, state: PipelineState) -> list[Step]:
+    require(not state.is_float, step, "float pixels before it")
+    state.is_random = True
     return [openmmlab.AddToHsv((step.hue_delta, step.saturation_delta, step.value_delta))]
 
 
-def _side_for_mixing(step: Any, scale: Any, so_far: PipelineState) -> int:
+def _side_for_mixing(step: Any, scale: Any, state: PipelineState) -> int:
     require_values(step, bbox_clip_border=True)
     require(scale[0] == scale[1], step, f"img_scale={scale}, which is no square")
-    require(not so_far.has_masks, step, "masks to mix")
-    require(not so_far.is_float, step, "float pixels before it")
-    require(not so_far.depth, step, "another step around it")
-    so_far.is_random = True
+    require(not state.has_masks, step, "masks to mix")
+    require(not state.is_float, step, "float pixels before it")
+    require(not state.depth, step, "another step around it")
+    state.is_random = True
     return int(scale[0])
 
 
 @TABLE.entry(f"{_OWN}.Mosaic", f"{_OWN}.CachedMosaic")
-def _mosaic(step: Any, so_far: PipelineState) -> list[Step]:
-    side = _side_for_mixing(step, step.img_scale, so_far)
-    require(not so_far.steps, step, "other steps before it")
+def _mosaic(step: Any, state: PipelineState) -> list[Step]:
+    side = _side_for_mixing(step, step.img_scale, state)
+    require(not state.steps, step, "other steps before it")
     steps = [
         openmmlab.FitForMixing(side),
         t.Mosaic(side, center=tuple(step.center_ratio_range), fill=_colour(step.pad_val)),
     ]
-    so_far.mixed_size = (2 * side, 2 * side) if step.prob == 1 else None
+    state.mixed_size = (2 * side, 2 * side) if step.prob == 1 else None
     return steps if step.prob == 1 else [t.RandomApply(steps, step.prob)]
 
 
 @TABLE.entry(f"{_OWN}.RandomAffine")
-def _affine(step: Any, so_far: PipelineState) -> list[Step]:
+def _affine(step: Any, state: PipelineState) -> list[Step]:
     require_values(step, bbox_clip_border=True)
-    require(not so_far.has_masks, step, "masks to warp")
-    _require_undistorted(step, so_far)
-    size, so_far.mixed_size, so_far.is_random = so_far.mixed_size, None, True
+    require(not state.has_masks, step, "masks to warp")
+    _require_undistorted(step, state)
+    size, state.mixed_size, state.is_random = state.mixed_size, None, True
     require(size or not any(step.border), step, "a border, and no mosaic just before it")
     return [
         openmmlab.YoloxAffine(
@@ -220,10 +220,10 @@ def _affine(step: Any, so_far: PipelineState) -> list[Step]:
 
 
 @TABLE.entry(f"{_OWN}.MixUp", f"{_OWN}.CachedMixUp")
-def _mix_up(step: Any, so_far: PipelineState) -> list[Step]:
-    side, is_cached = _side_for_mixing(step, step.dynamic_scale, so_far), hasattr(step, "results_cache")
+def _mix_up(step: Any, state: PipelineState) -> list[Step]:
+    side, is_cached = _side_for_mixing(step, step.dynamic_scale, state), hasattr(step, "results_cache")
     partner = [
-        *(so_far.steps if is_cached else ()),
+        *(state.steps if is_cached else ()),
         openmmlab.FitForMixing(side),
         openmmlab.FillUp((side, side), False, 1, _colour(step.pad_val)),
         openmmlab.RandomRescale(tuple(step.ratio_range)),
@@ -237,9 +237,9 @@ def _mix_up(step: Any, so_far: PipelineState) -> list[Step]:
 
 
 @TABLE.entry("mmdet.datasets.transforms.loading.FilterAnnotations")
-def _filter(step: Any, so_far: PipelineState) -> list[Step]:
+def _filter(step: Any, state: PipelineState) -> list[Step]:
     require_values(step, by_box=True, by_mask=False)
     width, height = step.min_gt_bbox_wh
     require(width == height, step, f"min_gt_bbox_wh={step.min_gt_bbox_wh}")
-    so_far.needs_boxes |= step.keep_empty
+    state.needs_boxes |= step.keep_empty
     return [t.FilterBoxes(math.nextafter(width, math.inf))]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from onecopy._fast import (
     Conventions,
@@ -17,7 +18,6 @@ from onecopy._fast import (
     Order,
     Translation,
     full_name,
-    is_tested_function,
     require,
     require_tested,
     require_values,
@@ -50,7 +50,7 @@ _PLACEHOLDER = np.zeros((1, 1, 3), np.float32)
 
 
 def _replaced(packed: Any, image: Any) -> Any:
-    """`packed` is a placeholder within any lists and DataContainers."""
+    """Puts the image in the place of the placeholder, which lies within lists and DataContainers."""
     if isinstance(packed, list):
         return [_replaced(packed[0], image)]
     if isinstance(packed, torch.Tensor):
@@ -67,6 +67,8 @@ def _with_images(sample: dict[str, Any], images: Any) -> dict[str, Any]:
 
 
 class MmTrack(Translation):
+    """It has no batch maker: mmtracking's own Python runs for each sample, which belongs in workers."""
+
     def __init__(self, dataset: Any) -> None:
         super().__init__(dataset)
         require_tested(dataset, supplying=_SUPPLYING)
@@ -96,7 +98,11 @@ class MmTrack(Translation):
         self.conventions = Conventions(
             applies_exif=True, is_opencv=True, bgr=not self._normalize.to_rgb, is_ragged=False
         )
-        self._ids = np.sort(np.array(list(dataset.coco.imgs)))
+
+    @functools.cached_property
+    def _ids(self) -> NDArray[np.int64]:
+        """The id of the frame in each row of the records."""
+        return np.sort(np.array(list(self.dataset.coco.imgs)))
 
     def _check_arguments(self, load: Any) -> None:
         require_values(
@@ -126,6 +132,13 @@ class MmTrack(Translation):
             change_time(self.dataset.ann_file, file),
         )
 
+    def record_fingerprint(self, index: int) -> Hashable:
+        """Labels are read anew for each sample, and `_results` notices a frame that has been renamed."""
+        return self._path("")
+
+    def draw_seed(self) -> int:
+        return int(np.random.randint(2**32, dtype=np.uint32))
+
     def _path(self, name: str) -> str:
         return os.path.join(self.dataset.img_prefix or "", name)
 
@@ -152,7 +165,7 @@ class MmTrack(Translation):
         return [side + -side % self._pad.size_divisor for side in frame.size]
 
     def _results(self, info: dict[str, Any], frame: Frame, is_flipped: bool) -> dict[str, Any]:
-        """What the steps up to SeqPad would leave of one frame."""
+        """Returns what the steps up to SeqPad would leave of one frame."""
         if not frame["paths"].endswith(path := self._path(info["filename"])):
             raise NotNative(f"the program has changed the name of {frame['paths']}")
         results: dict[str, Any] = self.dataset.prepare_results(info)
@@ -175,22 +188,12 @@ class MmTrack(Translation):
             results[name] = self._flip.bbox_flip(results[name], results["img_shape"], "horizontal")
         return results
 
-    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool = True) -> Any:
+    def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
         packed: Any = [
             self._results(*each, bool(order.variant)) for each in zip(order.note, frames, strict=True)
         ]
         for step in self._packing:
             packed = step(packed)
-        if not has_images:
-            return packed
         height, width = self._padded(frames[0])
-        return _with_images(
-            packed, torch.from_numpy(np.stack([each.image[:, :height, :width] for each in frames]))
-        )
-
-    def stacks(self, collate_fn: Any, batch_size: int) -> bool:
-        function = collate_fn.func if isinstance(collate_fn, functools.partial) else collate_fn
-        return batch_size == 1 and is_tested_function(function, "mmcv.parallel.collate.collate")
-
-    def with_images(self, batch: Any, images: Any) -> Any:
-        return _with_images(batch, images)
+        images = np.stack([frame["images"][:, :height, :width] for frame in frames])
+        return _with_images(packed, torch.from_numpy(images))

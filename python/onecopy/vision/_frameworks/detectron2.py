@@ -1,14 +1,25 @@
 """detectron2's own steps, and the inputs of its models."""
 
+from __future__ import annotations
+
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from onecopy import _core
 from onecopy.vision._arguments import Interval
+from onecopy.vision._frameworks.assembly import assembled
 from onecopy.vision._frameworks.samples import Fields, samples_of
 from onecopy.vision._frameworks.tensors import imported
 from onecopy.vision._transforms import Build, Transform
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -33,19 +44,40 @@ class FixedSizeCrop(Transform):
         return _core.Transform.fixed_size_crop(self.size, self.fill)
 
 
+@functools.cache
+def _structures() -> ModuleType:
+    return imported("detectron2.structures")
+
+
+def instances_of(
+    size: tuple[int, int],
+    boxes: Tensor,
+    labels: Tensor,
+    *,
+    masks: Tensor | None = None,
+    polygons: list[list[NDArray[np.float64]]] | None = None,
+    keypoints: Tensor | None = None,
+) -> Any:
+    """Returns the `Instances` of an image of `size`. Each array has a row an instance; boxes are float32."""
+    structures = _structures()
+    fields = {"gt_boxes": assembled(structures.Boxes, {"tensor": boxes}), "gt_classes": labels}
+    if masks is not None:
+        fields["gt_masks"] = structures.BitMasks(masks)
+    if polygons is not None:
+        fields["gt_masks"] = assembled(structures.PolygonMasks, {"polygons": polygons})
+    if keypoints is not None:
+        fields["gt_keypoints"] = structures.Keypoints(keypoints)
+    return assembled(structures.Instances, {"_image_size": size, "_fields": fields})
+
+
 def converted(batch: Fields) -> list[dict[str, Any]]:
-    structures = imported("detectron2.structures")
-    inputs = []
+    structures, inputs = _structures(), []
     for sample in samples_of(batch):
-        instances = structures.Instances(
-            sample.size, gt_boxes=structures.Boxes(sample.boxes), gt_classes=sample.labels
+        instances = instances_of(
+            sample.size, sample.boxes.float(), sample.labels, masks=sample.masks, keypoints=sample.keypoints
         )
-        if sample.masks is not None:
-            instances.gt_masks = structures.BitMasks(sample.masks)
-        if sample.polygons is not None:
+        if sample.polygons is not None:  # a user may have edited them, so detectron2 checks them
             instances.gt_masks = structures.PolygonMasks(sample.polygons)
-        if sample.keypoints is not None:
-            instances.gt_keypoints = structures.Keypoints(sample.keypoints)
         if sample.crowds is not None:
             instances = instances[~sample.crowds]
         height, width = sample.original_size

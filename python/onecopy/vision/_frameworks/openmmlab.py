@@ -1,15 +1,27 @@
 """The own steps of mmdetection and mmsegmentation, and the inputs of mmdetection's models."""
 
+from __future__ import annotations
+
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from onecopy import _core
 from onecopy.vision._arguments import Interval
+from onecopy.vision._frameworks.assembly import assembled
 from onecopy.vision._frameworks.samples import Fields, samples_of
 from onecopy.vision._frameworks.tensors import imported
 from onecopy.vision._transforms import Build, MixUp, RandomAffine, Transform
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+MmdetBatch = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -100,7 +112,61 @@ class YoloxMixUp(MixUp):
     _needs_boxes = True
 
 
-def _mmdet_geometry(matrix: list[list[float]] | None) -> dict[str, Any]:
+class _Classes(NamedTuple):
+    data_sample: type
+    instances: type
+    boxes: type
+    bitmap_masks: type
+    polygon_masks: type
+
+
+@functools.cache
+def _classes() -> _Classes:
+    masks = imported("mmdet.structures.mask")
+    return _Classes(
+        imported("mmdet.structures").DetDataSample,
+        imported("mmengine.structures").InstanceData,
+        imported("mmdet.structures.bbox").HorizontalBoxes,
+        masks.BitmapMasks,
+        masks.PolygonMasks,
+    )
+
+
+def horizontal_boxes(boxes: Tensor) -> Any:
+    return assembled(_classes().boxes, {"tensor": boxes})
+
+
+def bitmap_masks(masks: NDArray[np.bool_]) -> Any:
+    _, height, width = masks.shape
+    return assembled(
+        _classes().bitmap_masks, {"height": height, "width": width, "masks": masks.view(np.uint8)}
+    )
+
+
+def instance_data(fields: dict[str, Any]) -> Any:
+    """Returns an `InstanceData`. Each of its fields must have a row for each instance."""
+    return assembled(_classes().instances, {"_metainfo_fields": set(), "_data_fields": set(fields), **fields})
+
+
+def data_sample(metadata: dict[str, Any], instances: Any, ignored: Any) -> Any:
+    """Returns a `DetDataSample`, from two of `instance_data`."""
+    attributes = {
+        "_metainfo_fields": set(metadata),
+        # mmengine lists each of its properties under both names.
+        "_data_fields": {"gt_instances", "_gt_instances", "ignored_instances", "_ignored_instances"},
+        "_gt_instances": instances,
+        "_ignored_instances": ignored,
+        **metadata,
+    }
+    return assembled(_classes().data_sample, attributes)
+
+
+def batch_of(images: list[Tensor], data_samples: list[Any]) -> MmdetBatch:
+    """Returns what mmengine's `pseudo_collate` makes of the samples."""
+    return {"inputs": images, "data_samples": data_samples}
+
+
+def _geometry(matrix: list[list[float]] | None) -> dict[str, Any]:
     """Returns the metadata by which mmdetection takes predictions back to the file, if that is known."""
     if matrix is None:
         return {}
@@ -114,27 +180,19 @@ def _mmdet_geometry(matrix: list[list[float]] | None) -> dict[str, Any]:
     }
 
 
-def converted(batch: Fields) -> dict[str, list[Any]]:
-    structures, masks = imported("mmdet.structures"), imported("mmdet.structures.mask")
-    instance_data = imported("mmengine.structures").InstanceData
-    inputs, data_samples = [], []
+def converted(batch: Fields) -> MmdetBatch:
+    polygon_masks, images, data_samples = _classes().polygon_masks, [], []
     for sample in samples_of(batch):
-        instances = instance_data(bboxes=sample.boxes, labels=sample.labels)
+        instances = instance_data({"bboxes": sample.boxes, "labels": sample.labels})
         if sample.masks is not None:
-            instances.masks = masks.BitmapMasks(sample.masks.cpu().numpy().view("uint8"), *sample.size)
+            instances.masks = bitmap_masks(sample.masks.cpu().numpy())
         if sample.polygons is not None:
-            instances.masks = masks.PolygonMasks(sample.polygons, *sample.size)
-        data = structures.DetDataSample(
-            metainfo={
-                "img_id": sample.id,
-                "ori_shape": sample.original_size,
-                "img_shape": sample.size,
-                **_mmdet_geometry(sample.matrix),
-            }
-        )
-        is_crowd = sample.labels < 0 if sample.crowds is None else sample.crowds
-        data.gt_instances = instances if sample.crowds is None else instances[~is_crowd]
-        data.ignored_instances = instances[is_crowd]
-        inputs.append(sample.image)
-        data_samples.append(data)
-    return {"inputs": inputs, "data_samples": data_samples}
+            instances.masks = polygon_masks(sample.polygons, *sample.size)
+        if sample.crowds is None:
+            parts = instances, instances[sample.labels < 0]
+        else:
+            parts = instances[~sample.crowds], instances[sample.crowds]
+        metadata = {"img_id": sample.id, "ori_shape": sample.original_size, "img_shape": sample.size}
+        images.append(sample.image)
+        data_samples.append(data_sample(metadata | _geometry(sample.matrix), *parts))
+    return batch_of(images, data_samples)
