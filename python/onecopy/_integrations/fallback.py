@@ -14,7 +14,7 @@ def report_failure(what: str, error: Exception) -> None:
 
 @contextlib.contextmanager
 def on_failure_leave(what: str) -> Iterator[None]:
-    """For a block that runs none of the library's code, and leaves its objects whole wherever it stops."""
+    """Guards a block that runs none of the library's code, and leaves its objects whole wherever it stops."""
     try:
         yield
     except Exception as error:

@@ -12,4 +12,4 @@ MakeSequence = Callable[[Iterable[Any]], Sequence[Any]]
 @functools.cache
 def tuple_type(pins: bool) -> MakeSequence:
     """Returns `tuple`, or `list` where the batch is pinned by a release of torch that makes lists of them."""
-    return type(pin_memory(())) if pins else tuple  # type: ignore[no-untyped-call]
+    return type(pin_memory(())) if pins else tuple

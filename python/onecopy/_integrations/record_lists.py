@@ -18,7 +18,7 @@ class SharedRecords(NamedTuple):
 
 
 def references_to(holder: Any, key: Any) -> int:
-    """How many references there are to `holder[key]`, the holder's own included."""
+    """Returns how many references there are to `holder[key]`, the holder's own included."""
     # How many the call itself adds depends on the release of Python.
     alone = [object()]
     return sys.getrefcount(holder[key]) - sys.getrefcount(alone[0]) + 1
@@ -50,7 +50,7 @@ def _detach_views(record: dict[Any, Any]) -> None:
 
 
 def _can_be_stored(records: list[Any], row: int) -> bool:
-    """Not if an edit could reach the record, or a part of it, by another route than the list."""
+    """Returns False if an edit could reach the record, or a part of it, by another route than the list."""
     if type(records[row]) is not dict:
         measure = measure_plain([records[row]])
         return measure is not None and len(measure.shared) == 0

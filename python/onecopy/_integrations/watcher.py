@@ -101,13 +101,13 @@ def when_imported(name: str, hook: Callable[[Any], None]) -> None:
 
 
 def require(owner: Any, *names: str) -> None:
-    """For a hook to call before it changes anything."""
+    """Raises if `owner` lacks one of the names. A hook calls it before it changes anything."""
     if missing := [name for name in names if not hasattr(owner, name)]:
         raise AttributeError(f"{owner.__name__} has no {', '.join(missing)}")
 
 
 def rebind(name: str, original: Any, replacement: Any) -> None:
-    """In every module that has imported it under that name."""
+    """Replaces `original` in every module that has imported it under that name."""
     for module in list(sys.modules.values()):
         if type(module) is type(sys) and vars(module).get(name) is original:
             setattr(module, name, replacement)

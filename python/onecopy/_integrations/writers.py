@@ -59,7 +59,7 @@ class _NotPlainError(Exception):
 
 
 def _with_real_containers(value: Any, leaves: tuple[type, ...], done: dict[int, Any]) -> Any:
-    """The same, or a copy of just those containers that lead to a proxy."""
+    """Returns the value itself, or a copy of just those containers that lead to a proxy."""
     kind = type(value)
     if kind in _SCALARS or issubclass(kind, leaves):
         return value
@@ -101,7 +101,7 @@ def _hook_torch_save(torch: Any) -> None:
 
 @functools.cache
 def let_libraries_write_proxies() -> None:
-    """json, PyYAML and torch.save, whether they are imported yet or not."""
+    """Hooks json, PyYAML and torch.save, whether they are imported yet or not."""
     _hook_json()
     when_imported("yaml", _hook_yaml)
     when_imported("torch", _hook_torch_save)

@@ -1,4 +1,4 @@
-"""vision.Batch."""
+"""Defines `vision.Batch`, which a pipeline gives for each step."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -41,7 +41,7 @@ def mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
 # Not frozen, since Lightning converts a batch by setting the fields of a copy.
 @dataclass(eq=False, kw_only=True)
 class Batch(Generic[Array]):
-    """One step's data, as torch tensors or NumPy arrays. It stays valid for as long as it is kept.
+    """Holds one step's data, as torch tensors or NumPy arrays. It stays valid for as long as it is kept.
 
     Below, a batch has N images, and an image K instances. From `Video` and `Cameras` a sample is V images,
     and each field has that axis after its first. A field is None unless the pipeline was asked for it.
@@ -100,7 +100,7 @@ class Batch(Generic[Array]):
         return f"<Batch of images {tuple(self.images.shape)} with {boxes} boxes>"
 
     def to(self, device: "torch.device | str | int", non_blocking: bool = False) -> "Batch[torch.Tensor]":
-        """A batch of tensors on `device`. Sizes, indices and matrices stay on the CPU."""
+        """Return a batch of tensors on `device`. Sizes, indices and matrices stay on the CPU."""
         torch = _frameworks.imported("torch")
         target = torch.device(device)
 
@@ -113,25 +113,25 @@ class Batch(Generic[Array]):
         return replace(self, **moved)  # type: ignore[return-value]
 
     def unpacked_masks(self) -> "list[torch.Tensor]":
-        """For each image, bool (K, height, width), on the device that `masks` are on."""
+        """Return bool (K, height, width) for each image, on the device that `masks` are on."""
         return _frameworks.unpacked_masks(self)
 
     def to_torchvision(self) -> tuple[list["torch.Tensor"], list[dict[str, Any]]]:
-        """The arguments of torchvision's detectors, as in `model(*batch.to_torchvision())`."""
+        """Return the arguments of torchvision's detectors, as in `model(*batch.to_torchvision())`."""
         return _frameworks.torchvision.converted(self)
 
     def to_detectron2(self) -> list[dict[str, Any]]:
-        """What detectron2's own loader gives, as in `model(batch.to_detectron2())`."""
+        """Return what detectron2's own loader gives, as in `model(batch.to_detectron2())`."""
         return _frameworks.detectron2.converted(self)
 
     def to_mmdet(self) -> dict[str, list[Any]]:
-        """What mmdetection 3's own loader gives, as in `model.train_step(batch.to_mmdet(), optimizer)`."""
+        """Return what mmdetection 3's loader gives, as in `model.train_step(batch.to_mmdet(), optimizer)`."""
         return _frameworks.openmmlab.converted(self)
 
     def to_detr(self) -> tuple["torch.Tensor", "torch.Tensor", list[dict[str, Any]]]:
-        """The images, a mask that is true on their padding, and the targets of DETR and its heirs."""
+        """Return the images, a mask that is true on their padding, and the targets of DETR and its heirs."""
         return _frameworks.detr.converted(self)
 
     def to_ultralytics(self) -> dict[str, Any]:
-        """What Ultralytics' own loader gives, which goes into a trainer's `preprocess_batch`."""
+        """Return what Ultralytics' own loader gives, which goes into a trainer's `preprocess_batch`."""
         return _frameworks.ultralytics.converted(self)

@@ -99,7 +99,7 @@ def _copy_methods(stock: type, ours: type, methods: list[str]) -> None:
 
 
 def _is_its_own(library: Any, module: str, name: str) -> bool:
-    """False for another library's class, or ours, that only sits under that name."""
+    """Returns False for another library's class, or ours, that only sits under that name."""
     return bool(getattr(library, name).__module__ == module)
 
 

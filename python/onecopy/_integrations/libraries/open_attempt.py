@@ -24,7 +24,10 @@ class OpenAttempt:
         self._failure = ""
 
     def run(self, open_store: Callable[[], _Result]) -> _Result | None:
-        """None after any error. The library then loads the file, and raises if the fault is the file's."""
+        """Returns None after any error.
+
+        The library then loads the file, and raises if the fault is the file's.
+        """
         try:
             return open_store()
         except Exception as error:

@@ -37,7 +37,7 @@ def _files_in(folder: str) -> Iterator[os.DirEntry[str]]:
 
 @functools.cache
 def source_key(package: str) -> str | None:
-    """None if a file has changed since this process began, which may then be running the older code."""
+    """Returns None if a file has changed since this process began, which may then run the older code."""
     statuses = {entry.path: entry.stat() for entry in _files_in(_folder_of(package))}
     last_change_ns = max(status.st_ctime_ns for status in statuses.values())
     if last_change_ns >= (psutil.Process().create_time() - 1) * 1e9:
@@ -47,7 +47,7 @@ def source_key(package: str) -> str | None:
 
 
 def _file_of(definition: Any) -> str | None:
-    """Where a function or class was written. None for any other value."""
+    """Returns where a function or class was written, and None for any other value."""
     if isinstance(definition, property):
         definition = definition.fget
     if isinstance(definition, classmethod | staticmethod):
@@ -63,18 +63,21 @@ def _file_of(definition: Any) -> str | None:
 
 
 def trusted_folders(packages: Iterable[str], *, or_installed: bool = False) -> tuple[str, ...]:
-    """Those of these packages and of onecopy, and perhaps of everything that is installed."""
+    """Returns the folders of these packages and of onecopy, and perhaps of everything that is installed."""
     return _OUR_FOLDER, *map(_folder_of, packages), *(installed_folders() if or_installed else ())
 
 
 def has_only_code_of(namespace: Mapping[str, Any], packages: Iterable[str]) -> bool:
-    """Whether nobody else has put a function or class into this namespace."""
+    """Returns whether nobody else has put a function or class into this namespace."""
     folders = trusted_folders(packages)
     return all(file is None or file.startswith(folders) for file in map(_file_of, list(namespace.values())))
 
 
 def plain_key(value: Any) -> Any:
-    """A JSON form of arguments, in which unlike values differ. Raises TypeError for an unknown kind."""
+    """Returns a JSON form of arguments, in which unlike values differ.
+
+    Raises TypeError for an unknown kind.
+    """
     kind = type(value).__qualname__
     if value is None or isinstance(value, str | bytes | int | float | range | os.PathLike):
         return [kind, repr(value)]
@@ -92,7 +95,7 @@ def plain_key(value: Any) -> Any:
 
 
 def _is_the_frameworks_own_call(frame: types.FrameType | None, outermost: types.FrameType) -> bool:
-    """False for what our own stores and notices, and Python's imports, do on its behalf."""
+    """Returns False for what our own stores and notices, and Python's imports, do on its behalf."""
     while frame and frame is not outermost:
         file = frame.f_code.co_filename
         if file.startswith(_NOT_THE_FRAMEWORK):

@@ -78,7 +78,10 @@ class _FrameworkWalk(CodeWalk):
 
 
 def describe(roots: Iterable[object], packages: Iterable[str]) -> list[object]:
-    """Equal only where the same code would run. Raises ForeignCodeError, with the place of the patch."""
+    """Returns what is equal only where the same code would run.
+
+    Raises ForeignCodeError, with the place of the patch.
+    """
     walk = _FrameworkWalk(packages)
     walk.run(roots)
     return [sorted(walk.facts), walk.stamps()]

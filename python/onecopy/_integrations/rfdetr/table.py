@@ -1,4 +1,4 @@
-"""RF-DETR's COCO dataset, for boxes."""
+"""Translates RF-DETR's COCO dataset, for boxes. Its collate_fn copies the images, so it runs in workers."""
 
 import math
 from collections.abc import Hashable, Iterator

@@ -1,4 +1,4 @@
-"""torchvision's transforms, v1 and v2, and those of timm, for images without boxes."""
+"""Translates torchvision's transforms, v1 and v2, and those of timm, for images without boxes."""
 
 import math
 from dataclasses import dataclass, field
@@ -41,7 +41,7 @@ class ImageState:
     # A float is (level - mean) / std.
     mean: list[float] = field(default_factory=lambda: [0.0] * 3)
     std: list[float] = field(default_factory=lambda: [255.0] * 3)
-    erasing: list[Step] = field(default_factory=list)  # of floats
+    erasing: list[Step] = field(default_factory=list)  # which comes after Normalize
 
     def last_steps(self) -> list[Step]:
         return [t.Normalize(self.mean, self.std), *self.erasing] if self.form == "float tensor" else []

@@ -1,4 +1,4 @@
-"""Folders of images, as torchvision and timm read them."""
+"""Translates folders of images, as torchvision and timm read them."""
 
 import copy
 import operator

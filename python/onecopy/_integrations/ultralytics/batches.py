@@ -1,5 +1,7 @@
 """Makes the samples and batches of Ultralytics' loader from what the native threads have rendered."""
 
+import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,13 @@ from onecopy.vision._frameworks.ultralytics import rotated_boxes
 
 # Records add this to each keypoint, since Ultralytics keeps the place of a hidden one and the threads do not.
 VISIBILITY_LIFT = np.array([0, 0, 1], np.float32)
+
+
+@functools.lru_cache(4096)
+def _load_ratios(height: int, width: int, longest: int) -> tuple[float, float]:
+    """Returns by how much the resize that every image gets first scales its two sides."""
+    factor = longest / max(height, width)
+    return min(math.ceil(height * factor), longest) / height, min(math.ceil(width * factor), longest) / width
 
 
 def _lowered(points: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -42,15 +51,14 @@ class Format:
         self, indices: NDArray[np.int64], rendered: RenderedBatch, images: slice, sequence: MakeSequence
     ) -> dict[str, Any]:
         """Returns an entry for each of these images under each key."""
-        dataset, sides = self.dataset, rendered.original_sizes[images]
-        loaded = np.minimum(np.ceil(sides * (dataset.imgsz / sides.max(1, keepdims=True))), dataset.imgsz)
-        ratio_pad = map(sequence, (loaded / sides).tolist())
+        dataset, sides = self.dataset, rendered.original_sizes[images].tolist()
+        ratio_pad = map(sequence, [_load_ratios(height, width, dataset.imgsz) for height, width in sides])
         if self.is_letterboxed:
             pads = np.rint(rendered.matrices[images, :2, 2]).astype(int).tolist()
             ratio_pad = map(sequence, zip(ratio_pad, map(sequence, pads), strict=True))
         found = {
             "im_file": sequence(self._file_names(indices)),
-            "ori_shape": sequence(map(sequence, sides.tolist())),
+            "ori_shape": sequence(map(sequence, sides)),
             "resized_shape": sequence(map(sequence, rendered.sizes[images].tolist())),
             "ratio_pad": sequence(ratio_pad),
         }

@@ -1,4 +1,4 @@
-"""Ultralytics' transforms, known by their attributes, its documentation and their output."""
+"""Translates Ultralytics' transforms, known by their attributes, its documentation and their output."""
 
 import copy
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ _OPENCV_BILINEAR = 1
 
 @dataclass
 class ComposeState:
+    """Says what the steps so far have done."""
+
     load: Step  # the resize that every image gets first
     has_keypoints: bool
     rect_shape: tuple[int, int] | None  # of this batch, with rect=True

@@ -1,4 +1,4 @@
-"""Ultralytics' YOLODataset: detection, segmentation, pose and oriented boxes."""
+"""Translates Ultralytics' YOLODataset: detection, segmentation, pose and oriented boxes."""
 
 import copy
 import os
@@ -67,7 +67,7 @@ def _annotations(label: dict[str, Any], height: int, width: int, are_oriented: b
 
 
 def in_one_order(batch: Any) -> Any:
-    """Instances are sorted by their masks' areas, and NumPy puts equal ones in any order."""
+    """Hides the order of the instances. They are sorted by area, and NumPy puts equal ones in any order."""
     if isinstance(batch, list):
         return list(map(in_one_order, batch))
     if "masks" not in batch:

@@ -41,7 +41,7 @@ class Fields(Protocol):
 
 @dataclass
 class Sample:
-    """One image of a batch without its padding, for the frameworks whose models pad for themselves."""
+    """Holds one image of a batch without its padding, for the frameworks whose models pad for themselves."""
 
     id: Any
     image: Tensor

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def imagenet(dataset: Dataset, *, train: bool = True, size: int = 224, **options: Any) -> Pipeline:
-    """torchvision's ImageNet classification, on an `ImageFolder`: normalised float32 RGB."""
+    """Load as torchvision does for ImageNet, from an `ImageFolder`: normalised float32 RGB."""
     transforms: list[Step] = [t.RandomResizedCrop(size), t.RandomFlip()]
     if not train:
         transforms = [t.ResizeShortestEdge(size * 256 // 224, round_down=True), t.CenterCrop(size)]
@@ -41,13 +41,13 @@ def timm(
     crop_pct: float = 0.875,
     **options: Any,
 ) -> Pipeline:
-    """timm's `train.py`, on an `ImageFolder`: normalised float32 RGB.
+    """Load as timm's `train.py` does, from an `ImageFolder`: normalised float32 RGB.
 
     DeiT has `randaugment=9, erasing=0.25, mixup=0.8, cutmix=1, resample="bicubic"`.
 
     Args:
         randaugment: The magnitude M of "rand-mM-mstd0.5-inc1", which takes the place of the colour jitter.
-        color_jitter: For brightness, contrast and saturation.
+        color_jitter: The strength for brightness, contrast and saturation.
         erasing: The probability of erasing a part with noise.
         mixup: The alpha of MixUp, which gives `batch.soft_labels`. Each sample has its own weight.
         cutmix: The alpha of CutMix. With both, a sample gets either.

@@ -11,7 +11,7 @@ from onecopy.vision._transforms import Step
 
 @dataclass
 class Switch:
-    """The steps by epoch, for a trainer that ends with weaker augmentation."""
+    """Chooses the steps by epoch, for a trainer that ends with weaker augmentation."""
 
     before: list[Step]
     epoch: int

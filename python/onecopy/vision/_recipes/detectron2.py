@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def mask_rcnn(dataset: Dataset, *, train: bool = True, normalize: bool = False, **options: Any) -> Pipeline:
-    """detectron2's Mask R-CNN, with bit masks as PointRend trains: uint8 BGR.
+    """Load as for detectron2's Mask R-CNN, with bit masks as PointRend trains: uint8 BGR.
 
     `normalize` also does what the model would: float32 less the mean, padded to a multiple of 32.
     """

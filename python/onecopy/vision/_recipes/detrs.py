@@ -22,7 +22,7 @@ def _own_options(train: bool) -> dict[str, Any]:
 
 
 def detr(dataset: Dataset, *, train: bool = True, **options: Any) -> Pipeline:
-    """DETR's, which DINO and others share: normalised float32 RGB, with a shorter side of 480 to 800."""
+    """Load as DETR, DINO and others do: normalised float32 RGB, with a shorter side of 480 to 800."""
     transforms: list[Step] = [DetrResize([800], 1333)]
     if train:
         crop = [DetrResize([400, 500, 600]), RandomSizeCrop(384, 600)]
@@ -40,7 +40,7 @@ def rt_detr(
     stop_epoch: int | None = None,
     **options: Any,
 ) -> Pipeline:
-    """RT-DETRv2's, which D-FINE shares: float32 RGB squares from 0 to 1.
+    """Load as RT-DETRv2 and D-FINE do: float32 RGB squares from 0 to 1.
 
     With `multi_scale`, each batch has one size within a quarter of `size`. From `stop_epoch` on, if it is
     given, only the flip is left. RT-DETRv2 stops at epoch 71.
@@ -66,7 +66,7 @@ def rt_detr(
 
 
 def rf_detr(dataset: Dataset, *, train: bool = True, resolution: int = 512, **options: Any) -> Pipeline:
-    """RF-DETR's: normalised float32 RGB squares.
+    """Load as RF-DETR does: normalised float32 RGB squares.
 
     In training they are 160 pixels larger than `resolution`, since its model resizes each batch for itself.
     Like RF-DETR, it then decodes large JPEGs at a reduced size, unless masks are wanted.

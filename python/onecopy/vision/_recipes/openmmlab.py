@@ -32,7 +32,7 @@ _HSV = openmmlab.AddToHsv((5, 30, 30))
 
 
 def yolov3(dataset: Dataset, *, train: bool = True, normalize: bool = False, **options: Any) -> Pipeline:
-    """mmdetection's multi-scale YOLOv3: BGR from 0 to 255, as float32 in training.
+    """Load as for mmdetection's multi-scale YOLOv3: BGR from 0 to 255, as float32 in training.
 
     `normalize` also does what the model would: RGB from 0 to 1, padded to a multiple of 32.
     """
@@ -76,7 +76,7 @@ def yolox(
     last_epochs: int | None = None,
     **options: Any,
 ) -> Pipeline:
-    """mmdetection's YOLOX-s: uint8 BGR squares, with crowd flags.
+    """Load as for mmdetection's YOLOX-s: uint8 BGR squares, with crowd flags.
 
     Given the run's `epochs`, mosaic, the affine warp and MixUp stop for the `last_epochs` (15 by default),
     and as in mmdetection for one more. Without `epochs` they never stop.
@@ -115,7 +115,7 @@ def rtmdet(
     last_epochs: int | None = None,
     **options: Any,
 ) -> Pipeline:
-    """mmdetection's RTMDet-s: uint8 BGR squares, with crowd flags.
+    """Load as for mmdetection's RTMDet-s: uint8 BGR squares, with crowd flags.
 
     RTMDet-l has `scale=(0.1, 2)`, and RTMDet-tiny `mixup=0.5`. Given the run's `epochs`, mosaic and MixUp
     stop for the `last_epochs` (20 by default). Without `epochs` they never stop.
@@ -155,7 +155,7 @@ def semantic(
     normalize: bool = True,
     **options: Any,
 ) -> Pipeline:
-    """mmsegmentation's ADE20K set-up, on a `Segmentation`: normalised float32 RGB, with `batch.label_maps`.
+    """Load a `Segmentation` as mmsegmentation does ADE20K: normalised float32 RGB, and `batch.label_maps`.
 
     Cityscapes has `scale=(1024, 2048), crop=(512, 1024)`. Without `normalize` the images are uint8 BGR, as
     mmsegmentation's models take them. In evaluation the label maps are resized with their images.
@@ -176,7 +176,7 @@ def semantic(
 
 
 def selsa(dataset: Dataset, *, train: bool = True, **options: Any) -> Pipeline:
-    """mmtracking's SELSA, on a `Video`: normalised float32 RGB, padded to a multiple of 16."""
+    """Load a `Video` as for mmtracking's SELSA: normalised float32 RGB, padded to a multiple of 16."""
     transforms: list[Step] = [t.Resize((600, 1000), keep_ratio=True)]
     if train:
         transforms.append(t.RandomFlip())
@@ -185,7 +185,7 @@ def selsa(dataset: Dataset, *, train: bool = True, **options: Any) -> Pipeline:
 
 
 def nuscenes_cameras(dataset: Dataset, *, train: bool = True, **options: Any) -> Pipeline:
-    """nuScenes' `Cameras` at 256 x 704, as mmdetection3d resizes and crops them: normalised float32 RGB.
+    """Load nuScenes' `Cameras` at 256 x 704, as mmdetection3d resizes and crops: normalised float32 RGB.
 
     `batch.intrinsics` project into the result.
     """

@@ -45,7 +45,7 @@ def _labels_of(task: str, mask_ratio: int) -> dict[str, Any]:
 
 
 def _used(*steps: tuple[float, Step]) -> list[Step]:
-    """A step that mixes would keep decoded images even with a probability of 0."""
+    """Drops the steps whose amount is 0, since one that mixes would still keep decoded images."""
     return [step for amount, step in steps if amount]
 
 
@@ -78,7 +78,7 @@ def ultralytics(
     stride: int = 32,
     **options: Any,
 ) -> Pipeline:
-    """Ultralytics' YOLO: uint8 RGB. `batch.to_ultralytics()` gives what its models take.
+    """Load as for Ultralytics' YOLO: uint8 RGB. `batch.to_ultralytics()` gives what its models take.
 
     The arguments have the names and the defaults of its settings, but for `bgr_prob`, which is its `bgr`.
     Given the run's `epochs`, images stop being mixed for the last `close_mosaic` (10 by default). Without

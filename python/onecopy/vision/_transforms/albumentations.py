@@ -1,4 +1,4 @@
-"""An Albumentations `Compose` as a function of a sample."""
+"""Runs an Albumentations `Compose` as a function of a sample."""
 
 import copy
 import sys

@@ -19,29 +19,29 @@ class AlbumentationsCompose(Protocol):
 
 
 class Build(Protocol):
-    """The recipe that is being made of a list of steps."""
+    """A transform is given this while a list of steps is turned into a recipe."""
 
     is_normalised: bool
     distorts: bool
     reads_masks: bool
 
     def steps(self, steps: Iterable["Step"]) -> list[_core.Transform]:
-        """For a list that a transform holds."""
+        """Returns the native steps for a list that a transform holds."""
 
     def branches(self, choices: Iterable[Iterable["Step"]]) -> list[list[_core.Transform]]:
-        """For lists of which one runs."""
+        """Returns the native steps for several lists, of which one runs."""
 
     def add_partners(
         self, step: "Transform", count: int, steps: Iterable["Step"] | None = None
     ) -> list[_core.Transform] | None:
-        """Each partner goes through `steps`, or else through the steps so far."""
+        """Notes `count` partners. Each goes through `steps`, or else through the steps so far."""
 
     def check_flip(self, step: "Transform") -> None:
         """Raises if keypoints are wanted, and nothing says which of them trade places in a mirror image."""
 
 
 class Transform:
-    """Each argument is kept under its own name, with an underscore before it."""
+    """Describes a step of ours. It keeps each argument under its own name, with an underscore before it."""
 
     _resample = "bilinear"  # for pickles from before there was a choice
 
@@ -68,7 +68,7 @@ def is_albumentations(step: object) -> TypeGuard[AlbumentationsCompose]:
 
 
 def listed(steps: Step | Iterable[Step]) -> list[Step]:
-    """One step stands for a list of it."""
+    """Returns the steps as a list. One step stands for a list of it."""
     if is_albumentations(steps) or not isinstance(steps, Iterable):
         return [steps]
     return list(steps)

@@ -1,7 +1,7 @@
 """Transforms that change colours, or draw from a list of such changes."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal
 
 from onecopy import _core
 from onecopy._errors import InputError, checked_choice, checked_integer
@@ -48,12 +48,12 @@ class PhotometricDistortion(Transform):
 
 
 class RandomHSV(Transform):
-    """In OpenCV's 8-bit HSV, as Ultralytics does it.
+    """Change hue, saturation and value in OpenCV's 8-bit HSV, as Ultralytics does.
 
     Args:
         hue: Shifted by up to this share of the circle, either way.
         saturation: Multiplied by a factor within this of 1.
-        value: Likewise.
+        value: Multiplied by another such factor.
     """
 
     def __init__(self, hue: float = 0.015, saturation: float = 0.7, value: float = 0.4) -> None:
@@ -73,7 +73,7 @@ def _checked_factors(name: str, value: float | Interval) -> Interval:
 
 
 class ColorJitter(Transform):
-    """Pillow's enhancers and a shift of the hue, in a random order, as in torchvision.
+    """Apply Pillow's enhancers and a shift of the hue, in a random order, as in torchvision.
 
     Each enhancer's factor is within the given number of 1, or between a pair. `hue` is up to this share of
     the circle either way, or between a pair.
@@ -114,11 +114,11 @@ class RandAugment(Transform):
         magnitude: Their strength: up to 30 in torchvision's style, and up to 10 in timm's.
         style: "torchvision", or "timm" for its "inc1" list, of which each drawn one is applied half the time.
         magnitude_std: For timm's style: the strength is a normal draw with this deviation.
-        fill: For what a warp leaves uncovered.
+        fill: The colour of what a warp leaves uncovered.
         resample: The filter of the warps, or several to draw from.
     """
 
-    _resample: Any
+    _resample: list[str]  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -147,12 +147,12 @@ class RandAugment(Transform):
 
 
 class TrivialAugment(Transform):
-    """torchvision's TrivialAugmentWide: one operation, at any strength.
+    """Apply one operation at any strength, as torchvision's TrivialAugmentWide does.
 
     The arguments are as for `RandAugment`.
     """
 
-    _resample: Any
+    _resample: list[str]  # type: ignore[assignment]
 
     def __init__(self, *, fill: Channels = 0, resample: str | Iterable[str] = "nearest") -> None:
         self._fill, self._resample = checked_fill(fill), _checked_resamples(resample)
@@ -166,7 +166,7 @@ class RandomErasing(Transform):
     """With probability `prob`, overwrite a rectangle. The labels stay as they are.
 
     Args:
-        prob: Of erasing at all.
+        prob: The probability of erasing at all.
         scale: The rectangle's share of the area.
         ratio: Its height over its width.
         fill: A colour, or "noise". After `Normalize` it is 0, or "noise" for standard normal values.

@@ -1,11 +1,19 @@
 """Transforms that choose: among other steps, or among the instances."""
 
 from collections.abc import Iterable
+from typing import TypeVar, cast
 
 from onecopy import _core
 from onecopy._errors import InputError
 from onecopy.vision._arguments import checked_number
 from onecopy.vision._transforms.base import Build, Step, Transform, listed
+
+_Item = TypeVar("_Item")
+
+
+def _several(items: Iterable[_Item]) -> list[_Item]:
+    """Lets one item stand for a list of it, although the annotations ask for several."""
+    return cast(list[_Item], listed(cast(Step, items)))
 
 
 class RandomApply(Transform):
@@ -24,8 +32,8 @@ class RandomChoice(Transform):
     def __init__(
         self, choices: Iterable[Step | Iterable[Step]], *, weights: Iterable[float] | None = None
     ) -> None:
-        self._choices = [listed(choice) for choice in listed(choices)]
-        given = [1.0] * len(self._choices) if weights is None else listed(weights)
+        self._choices = [listed(choice) for choice in _several(choices)]
+        given = [1.0] * len(self._choices) if weights is None else _several(weights)
         self._weights = [checked_number("each weight", each, 0, 1e12) for each in given]
         if len(self._weights) != len(self._choices) or not sum(self._weights):
             raise InputError(

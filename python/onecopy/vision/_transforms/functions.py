@@ -1,10 +1,12 @@
-"""A user's function as a step. The native threads call `call`, and know the function only by its number."""
+"""Runs a user's function as a step.
+
+The native threads call `call`, and know the function only by its number.
+"""
 
 import collections
 import inspect
 import itertools
 import weakref
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from onecopy import _core
 from onecopy._errors import ArgumentTypeError, Error, InputError
 from onecopy.vision._transforms.albumentations import Albumentations
-from onecopy.vision._transforms.base import Step, is_albumentations
+from onecopy.vision._transforms.base import SampleFunction, Step, is_albumentations
 from onecopy.vision._transforms.sample import BadResultError, Sample, checked_fields, checked_image
 
 _MAX_CAUSES = 64
@@ -22,14 +24,14 @@ _by_number: "weakref.WeakValueDictionary[int, FunctionStep]" = weakref.WeakValue
 
 
 class Rows(Protocol):
-    """What a function step needs of a pipeline's datasets."""
+    """A function step needs this much of a pipeline's datasets."""
 
     def image_id(self, row: int) -> Any: ...
     def index_of(self, row: int) -> int: ...
     def describe(self, row: int) -> str: ...
 
 
-def _check_function(step: Step) -> None:
+def _checked_function(step: object) -> SampleFunction:
     problem = "is not one of onecopy.vision's transforms, nor a function(sample, rng)"
     if isinstance(step, type):
         raise ArgumentTypeError(f"{step!r} {problem}. It is a class: put an object of it in the list.")
@@ -48,20 +50,21 @@ def _check_function(step: Step) -> None:
         ) from None
     except ValueError:  # it has no signature to look at
         pass
+    return step
 
 
 class FunctionStep:
-    """It is known by its number for as long as its recipe holds it."""
+    """Calls one function. It is known by its number for as long as its recipe holds it."""
 
     def __init__(self, step: Step, rows: Rows, first_label: int, may_have_sides: bool) -> None:
         self._rows, self._first_label = rows, first_label
-        self._function: Callable[[Sample, np.random.Generator], Sample | None] = step
+        self._function: SampleFunction
         self._sees_labels = True
         if is_albumentations(step):
             self._function = adapter = Albumentations(step, may_have_sides)
             self._sees_labels = adapter.moves_pixels
         else:
-            _check_function(step)
+            self._function = _checked_function(step)
         self._name = getattr(step, "__qualname__", type(step).__qualname__)
         # A native error is only text, so the exceptions behind the latest ones wait here.
         self._causes: collections.deque[tuple[str, BaseException]] = collections.deque(maxlen=_MAX_CAUSES)

@@ -33,8 +33,8 @@ class Mosaic(Transform):
     Args:
         size: Half of the canvas's height and width.
         center: Where the point may lie on each axis, in units of `size`.
-        fill: For what the images leave uncovered.
-        prob: Of making a mosaic at all.
+        fill: The colour of what the images leave uncovered.
+        prob: The probability of making a mosaic at all.
     """
 
     def __init__(
@@ -55,8 +55,8 @@ class MixUp(Transform):
     Args:
         alpha: The image's weight is drawn from Beta(alpha, alpha). With None it is a half.
         partner: The steps that the partner goes through. The default is those before this one.
-        fill: For a partner that is smaller than the image. A larger one is cropped anywhere.
-        prob: Of blending at all.
+        fill: The colour beside a partner that is smaller than the image. A larger one is cropped anywhere.
+        prob: The probability of blending at all.
     """
 
     _needs_boxes = False
@@ -89,8 +89,8 @@ class CutMix(Transform):
     Args:
         alpha: The share of the area that stays is drawn from Beta(alpha, alpha), before the edges clip it.
         partner: The steps that the partner goes through. The default is those before this one.
-        fill: For a partner that is smaller than the image. A larger one is cropped anywhere.
-        prob: Of trying at all.
+        fill: The colour beside a partner that is smaller than the image. A larger one is cropped anywhere.
+        prob: The probability of trying at all.
     """
 
     def __init__(
@@ -120,7 +120,7 @@ class CopyPaste(Transform):
         share: Of those that qualify, how many are pasted. Those that cover least come first.
         source: "partner" takes them from another image, and "flip" from the image's own mirror image.
         partner: The steps that the partner goes through. The default is those before this one.
-        prob: Of pasting at all.
+        prob: The probability of pasting at all.
     """
 
     _spares_backgrounds = False

@@ -13,7 +13,7 @@ _MAX_COORDINATE = 1e9  # as for annotations
 
 @dataclass(eq=False, kw_only=True, slots=True)
 class Sample:
-    """One image with its labels, as a function among the transforms gets it: `function(sample, rng)`.
+    """Holds one image with its labels, for a function among the transforms: `function(sample, rng)`.
 
     The function changes it in place, or returns another. It may change the image's size and the number of
     instances, and must then keep the labels in step itself. A field of labels is None unless the pipeline was
@@ -124,7 +124,7 @@ def checked_image(image: Any) -> NDArray[np.uint8]:
 
 
 def checked_fields(sample: Sample, given: dict[str, Any], first_label: int) -> dict[str, Any]:
-    """In the forms that the native side reads. `given` is what the sample was made of."""
+    """Returns the fields as the native side reads them. `given` is what the sample was made of."""
     for name in ("masks", "polygons", "keypoints", "oriented_boxes", "crowds", "label_map", "label"):
         if name not in given and getattr(sample, name) is not None:
             raise BadResultError(f"set sample.{name}, which the pipeline was not asked for")

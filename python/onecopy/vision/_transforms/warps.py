@@ -55,8 +55,8 @@ class RandomAffine(Transform):
         scale: The least and the greatest factor.
         shear: In degrees, on each axis: up to this either way, or between two angles.
         perspective: The tilt on each axis, up to this either way. 0.0005 is strong at 640 pixels.
-        size: Of the result. The default is the image's own.
-        fill: For what the image leaves uncovered.
+        size: The size of the result. The default is the image's own.
+        fill: The colour of what the image leaves uncovered.
         resample: "bilinear", "bicubic" or "nearest". None of them antialiases.
         tight_boxes: Where all of a sample's instances have polygons, a box becomes the extent of what is in
             view of them. Otherwise it is the extent of its own corners, which grows as it turns.
