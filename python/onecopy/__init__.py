@@ -94,7 +94,7 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'onecopy' has no attribute {name!r}")
     if name == "DataLoader":
-        import_module("onecopy._integrations").keep_our_loader_in_accelerate()
+        import_module("onecopy._integrations").hook_libraries_for_our_loader()
     globals()[name] = value = getattr(import_module(f"onecopy.{_HOMES[name]}"), name)
     if name != "install":  # which every Python beneath a run calls as it starts
         pickling = import_module("onecopy._pickling")

@@ -449,3 +449,28 @@ def test_ranks_that_load_one_state_keep_their_own_draws(has_generator):
         zero, one = (as_rank(rank, 2, sampler, state)[0] for rank in range(2))
     assert len(zero) == len(one) == 200
     assert sum(a == b for a, b in zip(zero, one, strict=True)) < 10
+
+
+class Wrapping:
+    def __init__(self, name, inner):
+        self.inner = lambda: inner
+        setattr(self, name, [inner] if name == "parts" else inner)
+
+    def __iter__(self):
+        return iter(self.inner())
+
+
+@pytest.mark.parametrize("name", ["batch_sampler", "base", "parts"])
+def test_generator_behind_a_wrapping_sampler_is_saved(name):
+    def make():
+        shuffle = data.RandomSampler(range(20), generator=torch.Generator().manual_seed(1))
+        return onecopy.DataLoader(
+            range(20), batch_sampler=Wrapping(name, data.BatchSampler(shuffle, 3, False))
+        )
+
+    first, second = make(), make()
+    list(first)
+    batches = iter(first)
+    next(batches)
+    second.load_state_dict(through_json(first.state_dict()))
+    assert exact([*second, *second]) == exact([*batches, *first])

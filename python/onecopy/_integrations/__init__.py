@@ -5,15 +5,15 @@ knows has a package of its own, with its hooks and its table. `libraries` has th
 other modules here are what they all have in common.
 """
 
-from onecopy._integrations.hooks import install, keep_our_loader_in_accelerate, prepare_environment
+from onecopy._integrations.hooks import hook_libraries_for_our_loader, install, prepare_environment
 from onecopy._integrations.parts import PARTS, checked_parts
 from onecopy._integrations.watcher import when_imported
 
 __all__ = [
     "PARTS",
     "checked_parts",
+    "hook_libraries_for_our_loader",
     "install",
-    "keep_our_loader_in_accelerate",
     "prepare_environment",
     "when_imported",
 ]

@@ -101,5 +101,18 @@ def install(
         when_imported("ultralytics.data.base", _hook("ultralytics.ram_cache", "hook_dataset"))
 
 
-def keep_our_loader_in_accelerate() -> None:
+def _hook_streams() -> None:
+    for library in ("webdataset.filters", "webdataset.shardlists"):
+        when_imported(library, _hook("libraries.webdataset_seeds", "hook_webdataset"))
+
+
+def hook_libraries_for_our_loader() -> None:
+    """Installs the hooks that onecopy.DataLoader needs, with or without a run."""
+    from onecopy._loader.trainer.dataloader import prepare_workers_with
+
+    prepare_workers_with(_hook_streams)
     when_imported("accelerate.data_loader", _hook("libraries.accelerate_loaders", "hook_accelerate"))
+    when_imported("accelerate.data_loader", _hook("libraries.accelerate_checkpoints", "hook_adapters"))
+    when_imported("accelerate.checkpointing", _hook("libraries.accelerate_checkpoints", "hook_checkpointing"))
+    for package in ("lightning.pytorch", "pytorch_lightning"):
+        when_imported(f"{package}.loops.fit_loop", _hook("libraries.lightning_checkpoints", "hook_lightning"))

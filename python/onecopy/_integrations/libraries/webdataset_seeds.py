@@ -1,11 +1,18 @@
 """WebDataset seeds its shuffles from the clock. With those seeds recorded, its streams can be replayed."""
 
+import hashlib
 import os
 import random
 import sys
 from typing import Any
 
 from onecopy._integrations.watcher import require
+
+
+def _as_json(seed: Any) -> Any:
+    """Returns a seed that a checkpoint can hold. Bytes become the number that `random` makes of them."""
+    seed = os.urandom(32) if seed is None else seed
+    return int.from_bytes(seed + hashlib.sha512(seed).digest(), "big") if isinstance(seed, bytes) else seed
 
 
 class _RecordingRandomModule:
@@ -19,7 +26,7 @@ class _RecordingRandomModule:
             return random.Random(seed)
         from onecopy._loader.worker import recorded_seed
 
-        return random.Random(recorded_seed(os.urandom(32) if seed is None else seed))
+        return random.Random(recorded_seed(_as_json(seed)))
 
 
 def hook_webdataset(library: Any) -> None:

@@ -2,7 +2,7 @@
 
 import enum
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ class LoaderJob:
     skips_errors: bool
     snapshot_every: int
     shares_records: bool
+    prepare: Callable[[], None] | None = None  # installs the hooks of libraries
 
     def parts(self) -> dict[str, object]:
         return {"dataset": self.dataset, "collate_fn": self.collate_fn, "worker_init_fn": self.worker_init_fn}
@@ -59,6 +60,7 @@ class ResumePoint(NamedTuple):
     snapshot_checksum: int = 0  # of the batches before the snapshot
     start: bytes | None = None  # the snapshot of step 0, which holds only the random state
     snapshot_states: GeneratorStates | None = None  # of the dataset's own generators. No checkpoint has them
+    seeds: Sequence[object] = ()  # that the stream has taken from the clock in this epoch
 
     @property
     def has_proven_snapshot(self) -> bool:

@@ -19,14 +19,17 @@ class Replay:
         # A stream may ask for some as it is opened, which is before the first item.
         self._old_seeds = collections.deque(recovery.segments[0].seeds if recovery.segments else ())
         self._new_seeds: list[object] = []
+        self.epochs_seeds: list[object] = []  # old and new, for a checkpoint
         self.has_position = False  # a hook saves the stream's position along with the generators
         self.result = ReplayResult.SAME
 
     def seed(self, fresh: _Seed) -> _Seed:
         if self._old_seeds:
-            return cast(_Seed, self._old_seeds.popleft())
-        self._new_seeds.append(fresh)
-        return fresh
+            seed = cast(_Seed, self._old_seeds.popleft())
+        else:
+            self._new_seeds.append(seed := fresh)
+        self.epochs_seeds.append(seed)
+        return seed
 
     def take_new_seeds(self) -> list[object]:
         seeds, self._new_seeds = self._new_seeds, []

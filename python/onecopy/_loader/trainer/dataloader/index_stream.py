@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import BatchSampler, DataLoader
+from torch.utils.data import BatchSampler, DataLoader, Sampler
 
 from onecopy._errors import warn
 from onecopy._loader import rng
@@ -21,21 +21,36 @@ from onecopy._loader.transport import dumps
 from onecopy._loader.worker.dataloader import datapipes, fingerprint_of, is_stateful, restore_state, state_of
 
 _MAX_SUBSTITUTES = 64
+_MAX_SAMPLERS = 64
+
+
+def _wrapped_by(sampler: object) -> object:
+    inner = getattr(sampler, "sampler", None)
+    return getattr(sampler, "batch_sampler", None) if inner is None else inner
 
 
 def _samplers(loader: DataLoader[Any]) -> list[Any]:
     """Returns the index sampler, and those that it wraps."""
     chain = [loader._index_sampler]
-    while len(chain) < 8 and (inner := getattr(chain[-1], "sampler", None)) is not None:
+    while len(chain) < _MAX_SAMPLERS and (inner := _wrapped_by(chain[-1])) is not None:
         chain.append(inner)
     return chain
 
 
+def _with_held_samplers(chain: list[Any]) -> list[Any]:
+    """Adds the samplers that these hold under any other name, as one that mixes several does."""
+    found = list(chain)
+    for sampler in found:
+        for value in getattr(sampler, "__dict__", {}).values():
+            for held in value[:_MAX_SAMPLERS] if type(value) in (list, tuple) else [value]:
+                if issubclass(type(held), Sampler) and not any(held is each for each in found):
+                    found.append(held)
+    return found
+
+
 def _generators(loader: DataLoader[Any]) -> dict[str, torch.Generator]:
-    owners = {
-        "loader": loader,
-        **{f"sampler {depth}": sampler for depth, sampler in enumerate(_samplers(loader))},
-    }
+    samplers = _with_held_samplers(_samplers(loader))
+    owners = {"loader": loader, **{f"sampler {place}": sampler for place, sampler in enumerate(samplers)}}
     found = {name: getattr(owner, "generator", None) for name, owner in owners.items()}
     return {name: generator for name, generator in found.items() if isinstance(generator, torch.Generator)}
 
@@ -63,6 +78,7 @@ class IndexStream:
         if type(self._sampler) is BatchSampler and is_stateful(self._sampler.sampler):
             self._make_batches_here()
         self._peeked: collections.deque[Task] = collections.deque()
+        self._iterator: Iterator[Any] = iter(())
         self._position = 0
         self._is_fresh = True
         self._is_seeded_apart = False
@@ -90,6 +106,11 @@ class IndexStream:
             states[name] = rng.array_to_text(generator.get_state().numpy())
         self._progress.random_states = states
 
+    def record_end(self) -> None:
+        """Marks the epoch as over, with what the next one starts from."""
+        self._progress.is_finished, self._progress.sampler_state = True, self.sampler_state()
+        self.record_random_states()
+
     def restore_generators(self, saved: Progress) -> None:
         for name, generator in self._generators.items():
             if name in saved.random_states:
@@ -104,7 +125,7 @@ class IndexStream:
         for step in progress.opening:
             if step == "iterate" and iterates and not self._batcher:
                 with self._noting_draws():
-                    self._iterator: Iterator[Any] = iter(self._sampler)
+                    self._iterator = iter(self._sampler)
             elif step == "base_seed":
                 seed = int(torch.empty((), dtype=torch.int64).random_(generator=generator))
                 if samples_seeds:

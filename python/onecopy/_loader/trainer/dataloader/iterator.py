@@ -180,9 +180,7 @@ class LoaderIterator(Iterator[Any]):
 
     def _finish(self, progress: Progress) -> NoReturn:
         if not progress.is_finished:
-            progress.is_finished = True
-            progress.sampler_state = self._indices.sampler_state()
-            self._indices.record_random_states()
+            self._indices.record_end()
             if not self._is_persistent:
                 self._shutdown_workers()
         raise StopIteration

@@ -26,6 +26,13 @@ from onecopy._resuming import allow_restart_or_raise, checked_on_resume_mismatch
 from onecopy._run import settings
 
 _Sample = TypeVar("_Sample", covariant=True)
+_prepare_worker: Callable[[], None] | None = None
+
+
+def prepare_workers_with(prepare: Callable[[], None]) -> None:
+    """Has each worker call it first. One that is not forked lacks the hooks of the trainer's process."""
+    global _prepare_worker
+    _prepare_worker = prepare
 
 
 class DataLoader(data.DataLoader[_Sample]):
@@ -212,8 +219,14 @@ class DataLoader(data.DataLoader[_Sample]):
         It holds only JSON values, apart from what the state_dict methods of the dataset and the sampler
         return. Every later release of onecopy loads it.
         """
-        unstarted = Progress(layout_of(self), rank_and_world_size()[0], is_finished=True)
-        return (self._saved or self._progress or unstarted).to_state()
+        return self._present_progress().to_state()
+
+    def _present_progress(self) -> Progress:
+        return (
+            self._saved
+            or self._progress
+            or Progress(layout_of(self), rank_and_world_size()[0], is_finished=True)
+        )
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Makes the next `iter(loader)` go on from a saved state, without loading the samples before it.
@@ -281,6 +294,7 @@ def _job_of(loader: "DataLoader[Any]") -> LoaderJob:
         skips_errors=loader.on_error == "skip",
         snapshot_every=loader.snapshot_every_n_steps,
         shares_records=loader.share_records,
+        prepare=_prepare_worker,
     )
 
 

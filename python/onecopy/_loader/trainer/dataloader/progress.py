@@ -47,6 +47,7 @@ def layout_of(loader: DataLoader[Any]) -> dict[str, Any]:
 def _point_to_state(point: ResumePoint) -> dict[str, Any]:
     state = point._asdict()
     del state["snapshot_states"]
+    state["seeds"] = list(point.seeds)
     for name in ("snapshot", "start"):
         state[name] = state[name] and pickle.loads(state[name])
     return state

@@ -21,6 +21,7 @@ def _segment(epoch: Epoch, opening: ResumePoint, point: ResumePoint) -> Segment:
         states={},
         epoch_start=dumps(BeginEpoch(epoch, opening)),
         requests=[(STREAM_REQUEST, point.steps - opening.steps)] if point.steps > opening.steps else [],
+        seeds=[] if opening.steps else list(point.seeds),
         checksum=point.checksum,
         first_checksum=opening.checksum or 0,
     )

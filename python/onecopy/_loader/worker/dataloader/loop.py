@@ -61,6 +61,8 @@ class _Worker:
     def _set_up(self, job: LoaderJob) -> None:
         epoch, worker_id = self._setup.details, self._setup.worker_id
         assert isinstance(epoch, Epoch)
+        if job.prepare:
+            job.prepare()
         seed = epoch.base_seed + worker_id
         torch.set_num_threads(1)
         torch.manual_seed(seed)  # accelerators too, for datasets that use one
@@ -107,6 +109,8 @@ class _Worker:
         epoch, cells = begin.epoch, self._trainer.cells
         if self._has_begun or epoch != self._setup.details:
             datapipes.apply_seed(job.dataset, epoch)
+        if self._has_begun:
+            self._session.replay.epochs_seeds.clear()
         self._failure, self._has_begun = None, True
         if not job.is_stream:
             self._fetcher = fetcher = MapFetcher(job, epoch, begin.point, cells)
@@ -140,6 +144,8 @@ class _Worker:
             outcome = Outcome(OutcomeKind.ERROR, self._failure)
         else:
             outcome = self._fetcher.fetch(request)
+        if outcome.point and isinstance(self._fetcher, StreamFetcher):
+            outcome.point = outcome.point._replace(seeds=tuple(self._session.replay.epochs_seeds))
         encoded = self._encode(outcome, request)
         self._has_ended = outcome.kind == OutcomeKind.END
         self._session.has_snapshot = outcome.point is not None and outcome.point.has_proven_snapshot
