@@ -216,3 +216,77 @@ def test_check_fails_for_a_split_that_is_there_and_cannot_be_read(tmp_path):
 def test_check_passes_a_folder_for_testing_whose_images_are_in_no_class(tmp_path):
     write_classes(tmp_path, train="ab", test=[""])
     assert list(findings(tmp_path)) == [("warning", "unreadable-split")]
+
+
+SPLIT_NAMES = [
+    ("Drone2019-DET-train", "Drone2019-DET-val"),
+    ("train_set", "val_set"),
+    ("TrainingData", "ValidationData"),
+    ("trainset", "valset"),
+    ("train", "eval"),
+    ("train", "dev"),
+]
+
+
+@pytest.mark.parametrize("names", [*SPLIT_NAMES, ("train_day", "val_night")])
+def test_a_splits_folder_has_the_same_names_in_every_format(tmp_path, names):
+    for number, name in enumerate(names):
+        for inner in (f"outer/{name}/images", f"inner/images/{name}"):
+            write_image(tmp_path / inner / f"{number}.png")
+            write(tmp_path / inner.replace("images", "labels") / f"{number}.txt", ROW)
+        write_voc(tmp_path / "voc" / name, [voc_xml(voc_object())] * (number + 1))
+        write_semantic(tmp_path / "masks" / name, [stripes()] * (number + 1))
+    for root in (tmp_path / "outer", tmp_path / "inner"):
+        write(root / "classes.txt", "cat\ndog")
+        assert [stems(vision.Detection(root, split=split)) for split in (None, "val")] == [["0"], ["1"]]
+    for reader, root in ((vision.Detection, "voc"), (vision.Segmentation, "masks")):
+        assert [len(reader(tmp_path / root, split=split)) for split in (None, "val")] == [1, 2]
+    write_classes(tmp_path / "classes", **dict(zip(names, ["abc", "ac"], strict=True)))
+    assert labels(vision.ImageFolder(tmp_path / "classes")) == {"a": 0, "b": 1, "c": 2}
+    assert labels(vision.ImageFolder(tmp_path / "classes" / names[1])) == {"a": 0, "c": 2}
+
+
+@pytest.mark.parametrize("make", [bare_yolo, voc, masks])
+@pytest.mark.parametrize("names", [*SPLIT_NAMES, ("trainvalno5k", "5k")])
+def test_a_splits_list_has_the_same_names(tmp_path, make, names):
+    reader = make(tmp_path)
+    write(tmp_path / f"{names[0]}.txt", "0\n2")
+    write(tmp_path / f"{names[1]}.txt", "1")
+    assert [stems(reader(tmp_path, split=split)) for split in (None, "val")] == [["0", "2"], ["1"]]
+    write(tmp_path / f"{names[1]}.txt", "1\n2")
+    assert ("error", "split-overlap") in findings(tmp_path)
+
+
+@pytest.mark.parametrize("make", [masks, mask_folders])
+def test_lists_may_lie_among_the_annotations(tmp_path, make):
+    reader = make(tmp_path)
+    write(tmp_path / "annotations/trainval.txt", "0 1 1 1\n2 1 1 1")
+    write(tmp_path / "annotations/test.txt", "1 1 1 1")
+    assert [stems(reader(tmp_path, split=split)) for split in (None, "test")] == [["0", "2"], ["1"]]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["bus", "train", "truck"],
+        ["test_tube", "train"],
+        ["bus", "car", "test_track", "train_track", "van"],
+        ["bullet_train", "contest", "device", "test_tube"],
+    ],
+)
+def test_classes_with_a_splits_word_are_classes(tmp_path, names):
+    write_classes(tmp_path, things=names)
+    assert list(labels(vision.ImageFolder(tmp_path / "things"))) == names
+
+
+def test_train_among_folders_that_may_be_classes_is_not_read_alone_unasked(tmp_path):
+    for name in ("bus", "train", "truck"):
+        write_image(tmp_path / f"images/{name}/{name}.png")
+        write(tmp_path / f"labels/{name}/{name}.txt", ROW)
+    write(tmp_path / "classes.txt", "cat\ndog")
+    with pytest.raises(onecopy.InputError, match="train may be a class or a split"):
+        vision.Detection(tmp_path)
+    assert stems(vision.Detection(tmp_path, split="train")) == ["train"]
+    write(tmp_path / "train.txt", "bus/bus\ntruck/truck")
+    write(tmp_path / "val.txt", "train/train")
+    assert stems(vision.Detection(tmp_path)) == ["bus", "truck"]

@@ -11,13 +11,7 @@ from onecopy._errors import Error, InputError, file_error
 from onecopy._formats.contents import Contents, Request, absolute
 from onecopy._formats.folders import left_out_note, names_in
 from onecopy._formats.records import stored_name
-from onecopy._formats.splits import (
-    choose_split,
-    is_held_out,
-    matching_split,
-    split_named_in,
-    usual_split_name,
-)
+from onecopy._formats.splits import choose_split, is_held_out, matching_split, splits_among
 from onecopy._images import SUFFIXES
 from onecopy._store import store_of
 
@@ -62,17 +56,18 @@ def _walk(root: str, folder: str, above: tuple[str, ...]) -> Iterator[tuple[str,
         yield from _walk(root, f"{folder}/{name}", (*above, real))
 
 
-def split_folders(folders: Collection[str]) -> dict[str, str]:
-    """Returns each split's folder by the split's name. It is empty if the folders are classes.
+def split_folders(folders: Collection[str], folders_in: Callable[[str], list[str]]) -> list[str]:
+    """Returns those that are splits, which is none if they are classes. `folders_in` lists one of them.
 
-    One name alone does not tell, since train, bullet_train and test_tube are classes too.
+    One name alone does not tell, since train is a class too.
     """
-    splits = {name: name for name in folders if usual_split_name(name)}
-    if len(splits) == len(folders) or (len(splits) > 1 and any(map(is_held_out, splits))):
-        return splits
-    by_word = {split_named_in(name) or "": name for name in folders}  # such as seg_train and seg_test
-    are_splits = "train" in by_word and "" not in by_word and len(by_word) == len(folders) > 1
-    return by_word if are_splits else {}
+    splits = splits_among(folders, lambda name: len(folders_in(name)) > 1)
+    are_splits = len(splits) == len(folders) or (len(splits) > 1 and any(map(is_held_out, splits)))
+    return splits if are_splits else []
+
+
+def _splits_in(path: str) -> list[str]:
+    return split_folders(_listing(path).folders, lambda name: _listing(os.path.join(path, name)).folders)
 
 
 def _is_class(root: str, name: str) -> bool:
@@ -86,8 +81,8 @@ def _is_class(root: str, name: str) -> bool:
 
 def detects(path: str) -> bool:
     try:
-        splits = split_folders(_listing(path).folders)
-        root = os.path.join(path, splits[matching_split("train", splits) or min(splits)]) if splits else path
+        splits = _splits_in(path)
+        root = os.path.join(path, matching_split("train", splits) or min(splits)) if splits else path
         classes = _listing(root).folders
         if len(classes) < 2 or not NO_CLASSES.isdisjoint(map(str.lower, classes)):
             return False
@@ -142,11 +137,11 @@ def contents_of(name: str, classes: Iterable[str], store: StoreFile) -> Contents
 
 def classes_for_training(parent: str, name: str, folders_in: Callable[[str], list[str]]) -> list[str]:
     """Returns those of the folder for training, if `name` is a split beside that."""
-    if not is_held_out(split_named_in(name) or ""):
+    if not is_held_out(name):
         return []
-    splits = split_folders(folders_in(parent))
-    training = [folder for split, folder in splits.items() if usual_split_name(split) == "train"]
-    return folders_in(posixpath.join(parent, training[0])) if len(training) == 1 else []
+    splits = split_folders(folders_in(parent), lambda each: folders_in(posixpath.join(parent, each)))
+    training = matching_split("train", splits) or matching_split("trainval", splits)
+    return folders_in(posixpath.join(parent, training)) if training and name in splits else []
 
 
 def _read_classes(path: str) -> Contents:
@@ -180,10 +175,10 @@ def _read_classes(path: str) -> Contents:
 
 
 def read(request: Request) -> Contents:
-    splits = split_folders(_listing(request.path).folders)
+    splits = _splits_in(request.path)
     if not splits:
         request.refuse_split()
         return _read_classes(request.path)
     split = choose_split(request.path, request.split, splits)
-    contents = _read_classes(os.path.join(request.path, splits[split]))
+    contents = _read_classes(os.path.join(request.path, split))
     return dataclasses.replace(contents, split=split, splits=tuple(splits))

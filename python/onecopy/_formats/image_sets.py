@@ -8,8 +8,15 @@ from typing import NamedTuple
 
 from onecopy._errors import InputError
 from onecopy._formats.folders import extension_of, names_in, subfolder, without_extension
-from onecopy._formats.splits import UnknownSplitError, is_held_out, usual_split_name
+from onecopy._formats.splits import (
+    UnknownSplitError,
+    is_held_out,
+    is_only_a_split_name,
+    splits_among,
+    usual_split_name,
+)
 from onecopy._formats.text_files import MAX_LIST_BYTES, first_text, numbered_lines, read_text
+from onecopy._images import SUFFIXES
 
 # A list for one class, such as cat_train.txt, says of each image whether it has that class.
 _LINE_OF_A_CLASS = re.compile(r"\S+\s+-?[01]")
@@ -93,18 +100,25 @@ def _of_voc(root: str, task: str) -> dict[str, ImageSet]:
         split = stem.rpartition("_")[2]
         if "_" not in stem or not _LINE_OF_A_CLASS.fullmatch(line):
             sets[stem] = ImageSet((path,))
-        elif usual_split_name(split):
+        elif is_only_a_split_name(split):
             of_classes[split].append(path)
     return sets or {split: ImageSet(tuple(paths)) for split, paths in of_classes.items()}
 
 
 def _named_as_splits(folder: str) -> dict[str, ImageSet]:
+    names = names_in(folder)
+    images = {without_extension(name) for name in names if extension_of(name) in SUFFIXES}
     sets = {}
-    for name in names_in(folder):
-        if (match := _LIST_NAME.fullmatch(name)) and usual_split_name(match["split"]):
+    for name in names:
+        is_a_label = name[:-4] in images and not name[:-4].isalpha()  # which saves opening every one
+        if not is_a_label and (match := _LIST_NAME.fullmatch(name)) and usual_split_name(match["split"]):
             line = _first_line(path := os.path.join(folder, name))
             if line and not _NUMBERS.fullmatch(line):
                 sets[match["split"]] = ImageSet((path,))
+    # Beside train.txt, test_results.txt lists no split.
+    plain = list(filter(is_only_a_split_name, sets))
+    splits = splits_among(sets, lambda _: False)
+    sets = {split: sets[split] for split in (plain if len(plain) > 1 else splits)}
     if sets and all(map(is_held_out, sets)):  # as fastai keeps its sets
         lists = tuple(path for each in sets.values() for path in each.lists)
         return {"train": ImageSet(lists, rest_of=tuple(sets)), **sets}
@@ -116,15 +130,16 @@ def _has_validation(splits: Collection[str]) -> bool:
 
 
 def image_sets(root: str, task: str, split_folders: Collection[str] = ()) -> dict[str, ImageSet]:
-    """Returns each split's list, from ImageSets/`task`, `root` or its splits/. An empty list is no split.
+    """Returns each split's list, from ImageSets/`task`, `root`, or its splits/ or annotations/.
 
     A set that has `split_folders` goes by those, unless only a list says which images are for validation.
     """
     if sets := _of_voc(root, task):
         return sets
     sets = _named_as_splits(root)
-    if not sets and (folder := subfolder(root, "splits", "split", "lists")):
-        sets = _named_as_splits(folder)
+    for name in ("splits", "split", "lists", "annotations"):
+        if not sets and (folder := subfolder(root, name)):
+            sets = _named_as_splits(folder)
     if split_folders and (_has_validation(split_folders) or not _has_validation(sets)):
         return {}
     return sets

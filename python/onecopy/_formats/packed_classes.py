@@ -15,7 +15,7 @@ from onecopy._storage import Archives, Storage, open_storage
 from onecopy._store import store_of, writer_of
 
 # Raise it when the same archive would give another listing.
-_LISTING_VERSION = 1
+_LISTING_VERSION = 2
 
 
 class _Listing(NamedTuple):
@@ -92,8 +92,11 @@ def _listing(storage: Storage) -> _Listing:
 
 
 def _contents_of(storage: Storage, listing: _Listing) -> Contents:
-    if splits := image_folder.split_folders(listing.folders):
-        example = splits[min(splits, key=is_held_out)]
+    def folders_in(name: str) -> list[str]:
+        return _visible(storage.folders_in(posixpath.join(storage.folder, name)))
+
+    if splits := image_folder.split_folders(listing.folders, folders_in):
+        example = min(splits, key=is_held_out)
         raise InputError(f"{storage.name}: it has splits. Name one, as in {storage.name}/{example}.")
     contents = image_folder.contents_of(storage.name, listing.classes, listing.records).with_storage(storage)
     return dataclasses.replace(contents, losses=listing.losses)

@@ -12,10 +12,9 @@ from onecopy._errors import Error, InputError, MissingFileError
 from onecopy._formats import kitti
 from onecopy._formats.contents import OTHER_FORMATS, Contents, Request, absolute
 from onecopy._formats.folders import names_in
-from onecopy._formats.splits import UnknownSplitError
+from onecopy._formats.splits import UnknownSplitError, matching_split
 from onecopy._storage import is_url, names_archives, open_storage, shown
 
-_TRAINING_FOLDERS = ("train", "training", "train_data", "v1.0-trainval")
 _SHOWN_FILES = 3
 
 
@@ -140,6 +139,12 @@ def reopen(path: str, format_name: str, options: dict[str, Any]) -> StoreFile:
     return first.store
 
 
+def _folder_of(split: str, folders: list[str]) -> list[str]:
+    """Returns the split's one folder, or none. nuScenes keeps train in v1.0-trainval."""
+    found = matching_split(split, folders) or (split == "train" and matching_split("trainval", folders))
+    return [found] if found else []
+
+
 def _in_split_folders(format: Format, request: Request) -> list[Detected]:
     paths = {name: os.path.join(request.path, name) for name in names_in(request.path)}
     splits = {name: path for name, path in paths.items() if format.reader.detects(path)}
@@ -151,9 +156,7 @@ def _in_split_folders(format: Format, request: Request) -> list[Detected]:
     ):
         return [Detected(format, dataclasses.replace(request, path=splits["training"]))]
     if splits and request.split is not None:
-        aliases = {"train": _TRAINING_FOLDERS, "test": ("testing", "test_data", "v1.0-test")}
-        wanted = (request.split, *aliases.get(request.split, ()))
-        chosen = [name for name in wanted if name in splits][:1]
+        chosen = _folder_of(request.split, list(splits))
         if not chosen:
             raise InputError(
                 f"{request.path}: it has no split {request.split!r}. Choose one of {', '.join(splits)}."
@@ -227,7 +230,6 @@ def detect(request: Request) -> Detected:
     by_folder = {os.path.basename(each.request.path): each for each in found}
     if len(found) == 1:
         return found[0]
-    for name in _TRAINING_FOLDERS:
-        if name in by_folder:
-            return by_folder[name]
+    if names := _folder_of("train", list(by_folder)):
+        return by_folder[names[0]]
     raise InputError(f"{request.path}: it has several splits. Choose one of {', '.join(by_folder)}.")

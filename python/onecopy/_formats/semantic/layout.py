@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from onecopy._formats.folders import some_entries_of, some_files_under, subfolder
 from onecopy._formats.image_sets import ImageSet, image_sets
-from onecopy._formats.splits import WHOLE, split_folders, split_named_in, usual_split_name
+from onecopy._formats.splits import WHOLE, split_folders, splits_among, usual_split_name
 from onecopy._images import SUFFIXES
 
 
@@ -37,7 +37,7 @@ def _folder_of_images(root: str, patterns: Sequence[re.Pattern[str]]) -> str | N
     for pattern in patterns:
         for name in filter(pattern.fullmatch, names):
             # train_images/ is one split of several.
-            is_of_a_split = usual_split_name(re.split(r"[-_]", name)[0]) is not None
+            is_of_a_split = usual_split_name(re.split(r"[-_]", name)[0]) or name in splits_among(names)
             if not is_of_a_split and any(some_files_under(path := os.path.join(root, name), SUFFIXES)):
                 return path
     return None
@@ -59,7 +59,7 @@ def splits_in_folders(images: str, masks: str) -> dict[str, Split]:
         if (own_masks := subfolder(masks, name))
     }
     # The lists beside val_masks/ or valannot/ do not divide that folder.
-    is_one_split = any(split_named_in(os.path.basename(folder)) for folder in (images, masks))
+    is_one_split = any(usual_split_name(os.path.basename(folder)) for folder in (images, masks))
     root = masks if masks == images else os.path.dirname(masks)
     lists = {} if is_one_split and masks != images else image_sets(root, "Segmentation", splits)
     listed = {name: Split(images, masks, each) for name, each in lists.items()}
@@ -71,9 +71,9 @@ def splits_under(root: str) -> dict[str, Split]:
     if pair := _pair_in(root):
         return splits_in_folders(pair.images, pair.masks)
     splits = {}
-    for folder_name in some_entries_of(root).folders:
+    for folder_name in splits_among(some_entries_of(root).folders):
         name, folder = folder_name.removesuffix("_images"), os.path.join(root, folder_name)
-        if usual_split_name(name) is None:
+        if name.endswith(_AFTER_A_SPLIT):
             continue
         if pair := _pair_in(folder):
             splits[name] = pair

@@ -14,7 +14,7 @@ from onecopy._formats.semantic.described import described_split
 from onecopy._formats.semantic.layout import Split, splits_in_folders, splits_under
 from onecopy._formats.semantic.pairing import CITYSCAPES_IDS, Pairs, pair
 from onecopy._formats.semantic.values import label_values
-from onecopy._formats.splits import WHOLE, UnknownSplitError, choose_split, usual_split_name
+from onecopy._formats.splits import WHOLE, UnknownSplitError, choose_split, is_split_folder, usual_split_name
 from onecopy._formats.yolo import Description, description_of_masks, read_description
 from onecopy._store import store_of
 
@@ -111,7 +111,7 @@ def _classes(request: Request, split: Split, description: Description | None) ->
         # Up to the set's root, from masks/, train/masks/ or masks/train/.
         parent = os.path.dirname(split.masks)
         folders = [split.masks] if split.masks == split.images else [split.masks, parent]
-        if any(usual_split_name(os.path.basename(folder)) for folder in folders):
+        if any(map(is_split_folder, folders)):
             folders.append(os.path.dirname(folders[-1]))
         classes = find_class_list(folders)
     if classes is not None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from onecopy._errors import InputError
 from onecopy._formats.folders import extension_of, some_entries_of, some_files_under, subfolder
 from onecopy._formats.image_sets import ImageSet, image_sets
-from onecopy._formats.splits import WHOLE, split_folders, split_named_in, usual_split_name
+from onecopy._formats.splits import WHOLE, is_split_folder, split_folders, usual_split_name
 from onecopy._formats.text_files import first_text
 from onecopy._images import SUFFIXES
 from onecopy._os.files import with_slashes
@@ -87,7 +87,7 @@ def xml_folders_beside(root: str) -> list[str]:
     """Returns the other splits' folders of XML files, if `root` is one split's."""
     for folder in (root, os.path.dirname(root)):  # as in train, or train/annotations
         parent, name = os.path.split(folder)
-        if usual_split_name(name):
+        if is_split_folder(folder):
             others = (path for other, path in split_folders(parent).items() if usual_split_name(other))
             return list(filter(None, map(_xml_folder, others)))
         if not _XML_FOLDER.fullmatch(name):
@@ -98,7 +98,7 @@ def xml_folders_beside(root: str) -> list[str]:
 def roots_in(folder: str) -> list[str]:
     """The folder itself if it is a set, the set whose XML files it has, or else its VOCdevkit's years."""
     parent, name = os.path.split(folder)
-    has_lists = not split_named_in(name) and image_sets(parent, "Main")
+    has_lists = not usual_split_name(name) and image_sets(parent, "Main")
     if has_lists and with_slashes(_xml_folder(parent) or "") == with_slashes(folder):
         return [parent]
     if _splits_of(folder, None):

@@ -15,7 +15,7 @@ from onecopy._formats.folders import (
     subfolder,
 )
 from onecopy._formats.image_sets import image_sets
-from onecopy._formats.splits import WHOLE, split_folders, usual_split_name
+from onecopy._formats.splits import WHOLE, is_split_folder, split_folders
 from onecopy._formats.text_files import first_text
 from onecopy._formats.yolo.description import Description
 from onecopy._formats.yolo.paths import label_folder_of, with_folder_renamed
@@ -69,9 +69,9 @@ def _class_list(folder: str, images: str, labels: list[str]) -> str | None:
         if found and with_slashes(each).count("/") - root.count("/") <= 2:  # as in images/train
             places += [root, os.path.join(root, "labels")]
     # A split's own folder, as Roboflow and CVAT write it, has the names beside it.
-    for parent, name in map(os.path.split, list(places)):
-        if usual_split_name(name) or re.fullmatch(r"obj_.*_data", name):
-            places.append(parent)
+    for place in list(places):
+        if is_split_folder(place) or re.fullmatch(r"obj_.*_data", os.path.basename(place)):
+            places.append(os.path.dirname(place))
     found_list = find_class_list(dict.fromkeys(places))
     described = (os.path.join(place, "data.yaml") for place in places)
     return found_list or next((path for path in described if "names:" in first_text(path, 2**20)), None)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from onecopy._errors import MissingFileError
 from onecopy._formats.folders import normal_path
-from onecopy._formats.splits import usual_split_name
+from onecopy._formats.splits import is_only_a_split_name
 from onecopy._formats.text_files import MAX_LIST_BYTES, numbered_lines, read_text
 from onecopy._os.files import with_slashes
 
@@ -33,14 +33,14 @@ def find_entry(entry: str, roots: Sequence[str]) -> Located | None:
                 return Located(normal_path(path), root, is_guess=False)
     parts = [part for part in slashed.split("/") if part]
     # Without its split's name, `valid/images` would be taken for the images of another split.
-    named_splits = [position for position, part in enumerate(parts) if usual_split_name(part)]
+    named_splits = [position for position, part in enumerate(parts) if is_only_a_split_name(part)]
     last_start = named_splits[-1] if named_splits else len(parts) - 1
     for start in range(max(1, len(parts) - _MAX_PARTS), last_start + 1):
         for root in roots:
             if os.path.exists(path := os.path.join(root, *parts[start:])):
                 return Located(normal_path(path), root, is_guess=parts[:start] not in _CUSTOMARY_PREFIXES)
     # Darknet's own paths are relative to where it runs.
-    if os.path.exists(slashed) and not usual_split_name(parts[0] if parts else ""):
+    if os.path.exists(slashed) and not is_only_a_split_name(parts[0] if parts else ""):
         return Located(normal_path(slashed), os.getcwd(), is_guess=True)
     return None
 
