@@ -170,7 +170,8 @@ def rows_as(user, cache, value):
     def build():
         os.environ["ONECOPY_CACHE"] = str(cache)
         # With one key for every build, another value tells whether the first one is found.
-        onecopy.cached.__globals__["describe_build"] = lambda build: ""
+        same = onecopy._store.build_key.Description("", {}, set(), {})
+        onecopy.cached.__globals__["describe_build"] = lambda build, **_: same
         return list(onecopy.cached("rows", lambda: [value])), cache_folder().root
 
     return in_child(build, user=user)

@@ -15,6 +15,7 @@ from children import run_python
 from onecopy import SharedDict, SharedList, cached
 from onecopy._cache import eviction, folder, sources, store_file
 from onecopy._os import files
+from onecopy._store.build_key import Description
 from support import flip_byte
 from systems import needs_linux, needs_posix
 
@@ -22,7 +23,11 @@ from systems import needs_linux, needs_posix
 @pytest.fixture(autouse=True)
 def any_build_has_the_same_key(monkeypatch):
     """So that a second build function can tell whether the first one's result is found."""
-    monkeypatch.setattr(sys.modules["onecopy._store.cached"], "describe_build", lambda build: "")
+    monkeypatch.setattr(
+        sys.modules["onecopy._store.cached"],
+        "describe_build",
+        lambda build, **_: Description("", {}, set(), {}),
+    )
 
 
 def never():

@@ -4,10 +4,16 @@ import argparse
 import concurrent.futures
 import contextlib
 import functools
+import io
 import json
+import operator
 import os
+import pickle
+import random
+import sqlite3
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +27,9 @@ from onecopy._integrations.record_cache import BuildSpec, BuiltRecords, entries
 from sample_coco import write_coco
 
 PROGRAM = """
-import enum, functools, random, torch
+import enum, functools, os, torch
 LIMIT = 3
+rank = 5
 _names = ["cat", "dog"]
 
 def helper(i, scale=2):
@@ -57,7 +64,7 @@ model.linear = torch.nn.Linear(1, 1).requires_grad_(False)
 model.linear.weight[:], model.linear.bias[:] = 0, 7
 
 def build():
-    return [random.random(), [helper(i) for i in range(LIMIT)], _names, reader.rows(), remembered(),
+    return [os.urandom(8), [helper(i) for i in range(LIMIT)], _names, reader.rows(), remembered(),
             reader.width, model(), str(mode)]
 """
 
@@ -93,7 +100,13 @@ def test_a_change_to_code_or_a_value_that_the_build_reaches_builds_anew(old, new
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("LIMIT = 3", "# moved\n\nLIMIT = 3"), ('"spare"', "None"), ('"train", 0', '"train", 1')]
+    ("old", "new"),
+    [
+        ("LIMIT = 3", "# moved\n\nLIMIT = 3"),
+        ('"spare"', "None"),
+        ('"train", 0', '"train", 1'),
+        ("rank = 5", "rank = 6"),
+    ],
 )
 def test_a_change_that_the_build_cannot_see_builds_nothing(old, new):
     assert result_of(PROGRAM) == result_of(PROGRAM.replace(old, new))
@@ -119,6 +132,12 @@ def test_another_project_builds_its_own(tmp_path, monkeypatch):
         lambda n: argparse.Namespace(urandom=n),
         lambda n: functools.partial(max, n),
         range,
+        random.Random,
+        np.random.RandomState,
+        lambda n: np.random.default_rng(n).random,
+        lambda n: random.Random(n).random,
+        lambda n: io.StringIO(str(n)),
+        lambda n: (n, threading.Lock(), object()),
     ],
 )
 def test_a_value_counts_by_its_content(make):
@@ -251,3 +270,110 @@ def test_processes_that_start_together_build_once_for_each_environment():
     results = list(map(finish, processes))
     assert all(split in result for split, result in zip(splits, results, strict=True))
     assert len(set(results)) == 2
+
+
+def seeded_globally(seed, draw):
+    return lambda number: (seed(number), draw)[1]
+
+
+def drawing_from(make, draw):
+    return lambda number: functools.partial(draw, make(number))
+
+
+@pytest.mark.parametrize(
+    "seeded",
+    [
+        seeded_globally(random.seed, lambda: random.random()),
+        seeded_globally(np.random.seed, lambda: np.random.rand()),
+        seeded_globally(torch.manual_seed, lambda: torch.rand(1).item()),
+        drawing_from(random.Random, lambda rng: rng.random()),
+        drawing_from(np.random.default_rng, lambda rng: rng.random()),
+        drawing_from(lambda n: torch.Generator().manual_seed(n), lambda g: torch.rand(1, generator=g).item()),
+    ],
+)
+def test_a_program_draws_the_same_numbers_whether_or_not_it_builds(seeded):
+    def program(seed):
+        draw = seeded(seed)
+        first, second = (cached("rows", lambda: [os.urandom(8), draw()]) for _ in range(2))
+        return first[0], second[0], [first[1], second[1], draw()]
+
+    for seed in (1, 2):
+        draw = seeded(seed)
+        expected = [draw() for _ in range(3)]
+        built = program(seed)
+        assert built[2] == expected
+        assert program(seed) == built
+
+
+@pytest.mark.parametrize("use", [lambda: None, lambda: (np.random.seed(0), np.random.rand())])
+def test_ranks_with_their_own_seeds_share_a_build_that_does_not_depend_on_them(use):
+    results = []
+    for rank in range(2):
+        np.random.seed(rank)
+        results.append(through_cached(use))
+    assert results[0] == results[1]
+
+
+def test_a_file_that_is_already_open_counts_with_its_position(tmp_path):
+    def program():
+        with open(tmp_path / "rows") as file:
+            return through_cached(file.readline), through_cached(lambda: file.readline()), file.read()
+
+    for text in ("a\nb\nc", "dd\nee\nff"):
+        (tmp_path / "rows").write_text(text)
+        first, second, rest = program()
+        assert [first[1], second[1], rest] == text.splitlines(keepends=True)
+        assert program() == (first, second, rest)
+
+
+@pytest.mark.parametrize(
+    ("show", "sees_the_rank"),
+    [
+        ("{0.subset}".format, False),
+        (operator.attrgetter("subset"), False),
+        (str, True),
+        (pickle.dumps, True),
+    ],
+)
+def test_attributes_that_the_code_does_not_name_count_if_they_are_read(show, sees_the_rank):
+    def program(subset, rank):
+        arguments = argparse.Namespace(subset=subset, rank=rank)
+        result = cached("rows", lambda: [os.urandom(8), show(arguments)])
+        assert result[1] == show(arguments)
+        return result[0]
+
+    assert program("train", 0) == program("train", 0) != program("val", 0)
+    assert (program("train", 0) != program("train", 1)) == sees_the_rank
+    assert "__getattribute__" not in vars(argparse.Namespace)
+
+
+@pytest.mark.parametrize("size", [None, 4])
+def test_what_a_function_remembers_of_a_file_is_never_stale(tmp_path, size):
+    read = functools.lru_cache(size)(lambda: (tmp_path / "rows").read_text())
+
+    def program(*, is_warm):
+        read.cache_clear()
+        if is_warm:
+            read()
+        return through_cached(read)
+
+    for text in ("a", "bb"):
+        (tmp_path / "rows").write_text(text)
+        assert program(is_warm=True) == program(is_warm=True)
+        assert program(is_warm=True)[1] == program(is_warm=False)[1] == text
+    (tmp_path / "rows").write_text("ccc")
+    assert through_cached(read)[1] == read() == "bb"
+    assert program(is_warm=False)[1] == "ccc"
+
+
+def test_what_cannot_be_described_builds_anew_unless_a_version_stands_for_it():
+    def selected(number, **options):
+        with contextlib.closing(sqlite3.connect(":memory:")) as database:
+            database.execute(f"create table rows as select {number}")
+            return cached("rows", lambda: database.execute("select * from rows").fetchone(), **options)[0]
+
+    def listed(rows):
+        return cached("rows", lambda: rows, version=1)[0]
+
+    assert [selected(1), selected(2), selected(3, version=1), selected(4, version=1)] == [1, 2, 3, 3]
+    assert [listed(iter([number])) for number in (1, 2)] == [1, 2]

@@ -11,6 +11,7 @@ import pytest
 from children import finish, needs_mounts, private_mounts, run_python, start_python, wait_until
 from onecopy import SharedList, cached
 from onecopy._cache import building
+from onecopy._store.build_key import Description
 from systems import needs_linux, needs_posix, not_under_wine
 
 needs_cpu_times = not_under_wine("does not tell the CPU time of another process")
@@ -18,7 +19,9 @@ needs_cpu_times = not_under_wine("does not tell the CPU time of another process"
 # Different builds then compete for one entry.
 ONE_KEY = """
 import sys, time, onecopy._store
-sys.modules["onecopy._store.cached"].describe_build = lambda build: ""
+from onecopy._store.build_key import Description
+same = Description("", {}, set(), {})
+sys.modules["onecopy._store.cached"].describe_build = lambda build, **_: same
 """
 BUILD_AND_LOG = f"""{ONE_KEY}
 def build():
@@ -50,7 +53,11 @@ except onecopy.Error as error:
 
 @pytest.fixture(autouse=True)
 def one_key_here_too(monkeypatch):
-    monkeypatch.setattr(sys.modules["onecopy._store.cached"], "describe_build", lambda build: "")
+    monkeypatch.setattr(
+        sys.modules["onecopy._store.cached"],
+        "describe_build",
+        lambda build, **_: Description("", {}, set(), {}),
+    )
 
 
 def test_eight_processes_build_once(tmp_path, cache):

@@ -6,8 +6,8 @@ import itertools
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import cast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, cast
 
 from onecopy import _core
 from onecopy._cache import eviction
@@ -24,7 +24,15 @@ from onecopy._os.resources import cpu_seconds
 _STALL_SECONDS = 60.0
 
 
-def _look_up(folder: CacheFolder, key: str) -> tuple[str, StoreFile | None]:
+class Watch(NamedTuple):
+    """What a build fills in as it runs. It is kept with the key."""
+
+    inputs: Inputs  # its store is found only where these are the same
+    effects: dict[str, str]  # whoever finds its store gets these back
+    digests_of: Callable[[Iterable[str]], Inputs] = digests_of
+
+
+def _look_up(folder: CacheFolder, key: str, watch: Watch) -> tuple[str, StoreFile | None]:
     """Returns the key for the inputs as this process has them, and the store under it, if there is one."""
     match read_json(folder.key(key)):
         # The check tells a damaged file from one that names another store.
@@ -32,18 +40,20 @@ def _look_up(folder: CacheFolder, key: str) -> tuple[str, StoreFile | None]:
             key, identity, *rest.values()
         ):
             inputs = cast(Inputs, rest.get("inputs", {}))
-            if (ours := digests_of(inputs)) != inputs:
-                return _look_up(folder, key_of(key, ours))
-            return key, open_cached(folder, identity)
+            if (ours := watch.digests_of(inputs)) != inputs:
+                return _look_up(folder, key_of(key, ours), watch)
+            if store := open_cached(folder, identity):
+                watch.effects.update(cast(dict[str, str], rest.get("effects", {})))
+            return key, store
     return key, None
 
 
-def _is_settled(folder: CacheFolder, key: str) -> bool:
-    return _look_up(folder, key) != (key, None)
+def _is_settled(folder: CacheFolder, key: str, watch: Watch) -> bool:
+    return _look_up(folder, key, watch._replace(effects={})) != (key, None)
 
 
-def _write_key(folder: CacheFolder, key: str, identity: str, inputs: Inputs | None) -> None:
-    rest = {"inputs": inputs} if inputs else {}
+def _write_key(folder: CacheFolder, key: str, identity: str, watch: Watch) -> None:
+    rest = {name: part for name, part in [("effects", watch.effects), ("inputs", watch.inputs)] if part}
     write_json(folder.key(key), {"store": identity, "check": key_of(key, identity, *rest.values()), **rest})
 
 
@@ -121,13 +131,9 @@ def build_once(
     write: Write,
     *,
     waits_for_server: bool = False,
-    inputs: Inputs | None = None,
+    watch: Watch | None = None,
 ) -> StoreFile:
-    """The store for these options and the content of these sources. `name` is only for people.
-
-    `write` may put into `inputs` the environment variables and files that it has read. Its store is then
-    found only where they are the same.
-    """
+    """The store for these options and the content of these sources. `name` is only for people."""
 
     def refuse_if_changed() -> None:
         for source in sources:
@@ -147,8 +153,9 @@ def build_once(
 
     if folder is None:
         return publish(None, write_unchanged)
+    watch = watch or Watch({}, {})
     key = key_of(_core.FORMAT_VERSION, options, [source.digest for source in sources])
-    key, store = _look_up(folder, key)
+    key, store = _look_up(folder, key, watch)
     if store:
         return store
     limit = eviction.size_limit()
@@ -157,8 +164,8 @@ def build_once(
         while key != waited_for:  # the builder may turn out to have had other inputs
             waited_for = key
             held.close()
-            lock = take_turn(folder, key, name, functools.partial(_is_settled, folder, key), held)
-            key, store = _look_up(folder, key)
+            lock = take_turn(folder, key, name, functools.partial(_is_settled, folder, key, watch), held)
+            key, store = _look_up(folder, key, watch)
             if store:
                 return store
         if waits_for_server and lock is not None:
@@ -167,6 +174,6 @@ def build_once(
         store = publish(folder, write_unchanged)
         metadata = {"name": name, "sources": {source.path: source.digest for source in sources}}
         write_json(folder.metadata(store.identity), metadata)
-        _write_key(folder, key, store.identity, inputs)
+        _write_key(folder, key, store.identity, watch)
     eviction.make_room_after(folder, store.size, limit)
     return store

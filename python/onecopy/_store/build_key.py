@@ -2,16 +2,21 @@
 
 import argparse
 import dis
+import functools
+import gc
 import hashlib
 import importlib.machinery
+import io
 import marshal
 import os
 import pathlib
+import stat
 import sys
 import types
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
+from typing import NamedTuple
 
-from onecopy._cache import StoreFile, key_of
+from onecopy._cache import StoreFile, key_of, stamp_of
 from onecopy._object_graph import SCALARS, children_of
 from onecopy._reachable_code import (
     CodeWalk,
@@ -19,14 +24,28 @@ from onecopy._reachable_code import (
     imports_in,
     installed_folders,
     is_ignored,
+    package_of,
     unimported_module,
     with_nested,
 )
+from onecopy._store.cursors import Cursor, cursor_of, global_cursors
 
 # Code that has one of these names may read attributes that it does not name.
 _READS_ANY_ATTRIBUTE = frozenset({"vars", "__dict__", "getattr", "asdict", "astuple"})
 _ENTRY_POINTS = ("__call__", "__getattr__", "__getitem__", "__iter__")
+_READS_A_GENERATOR = frozenset(
+    {"initial_seed", "getstate", "get_state", "get_rng_state"}
+)  # and draws nothing
+# Their objects, such as locks, hide nothing that records are made from.
+_MODULES_WITHOUT_DATA = ("_abc", "_thread", "_contextvars", "_queue", "builtins", "functools", "weakref")
 _MAX_DEPTH = 32
+
+
+class Description(NamedTuple):
+    digest: str  # differs where the code or the values differ that the build can reach
+    holders: dict[int, object]  # of these, it covers only the attributes in `names`
+    names: Set[str]
+    cursors: dict[str, Cursor]
 
 
 def _digest(content: bytes) -> str:
@@ -48,13 +67,39 @@ def _code_digest(code: types.CodeType) -> str:
     )
 
 
+def _unlike_any_other() -> str:
+    """Stands for what cannot be described, so that no earlier result is taken."""
+    return os.urandom(16).hex()
+
+
+def _file_content(file: io.IOBase, cursor: Cursor) -> object:
+    try:
+        if file.closed:
+            return repr(getattr(file, "name", None))
+        if not file.readable():  # a log
+            return None
+        if isinstance(file, io.StringIO | io.BytesIO):
+            return [_digest(ascii(file.getvalue()).encode()), cursor.state()]
+        if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode) and (position := cursor.state()):
+            return [
+                stamp_of(str(getattr(file, "name", "")), status),
+                repr(getattr(file, "encoding", "")),
+                position,
+            ]
+    except (OSError, ValueError, AttributeError):  # a member of an archive has no descriptor
+        pass
+    return _unlike_any_other()
+
+
 class _BuildWalk(CodeWalk):
     """An installed package counts by the files that the program calls into, and is not followed."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, trusts_hidden: bool = False, reads_all: bool = False) -> None:
         super().__init__()
+        self._trusts_hidden = trusts_hidden
+        self._cursors: dict[str, Cursor] = {}
         self._installed = installed_folders()
-        self._names: set[str] = set()  # of all that the program's code reads
+        self._names: set[str] = {"vars"} if reads_all else set()  # of all that the program's code reads
         # The objects of which only the attributes with those names count, with the names added so far.
         self._holders: list[tuple[object, set[str]]] = []
         self._digests: dict[int, tuple[object, str]] = {}
@@ -75,21 +120,29 @@ class _BuildWalk(CodeWalk):
 
     def _is_read_by_name(self, kind: type) -> bool:
         """Whether only the attributes that the program's code names can matter in such an object."""
-        if kind in (argparse.Namespace, types.SimpleNamespace):
+        if kind is argparse.Namespace:
             return True
         # A kind of string, list or enum has a value besides its attributes, and a `__new__` that sets it.
         has_only_attributes = not any("__new__" in vars(base) for base in kind.__mro__[:-1])
         return has_only_attributes and self._is_own_class(kind) and not self._is_run_by_a_library(kind)
 
-    def describe(self, build: Callable[[], object]) -> str:
+    def describe(self, build: object) -> Description:
         self.add_setting("build", build)
         self.run([])
         while self._add_named_attributes():
             self.run([])
         if "argv" in self._names:
             self.add_setting("argv", sys.argv)
+        if self._names & _READS_A_GENERATOR:
+            self.add_setting("generators", [cursor.state() for cursor in global_cursors().values()])
         # A spawned process has its main script under another name.
-        return key_of(sorted(fact.replace("__mp_main__", "__main__") for fact in self.facts), self.stamps())
+        facts = sorted(fact.replace("__mp_main__", "__main__") for fact in self.facts)
+        holders = {
+            number: holder
+            for number, (holder, _) in enumerate(self._holders)
+            if self._is_read_by_name(type(holder)) and not self._names & _READS_ANY_ATTRIBUTE
+        }
+        return Description(key_of(facts, self.stamps()), holders, self._names, self._cursors)
 
     def _add_named_attributes(self) -> bool:
         """Returns whether there were any more."""
@@ -139,6 +192,12 @@ class _BuildWalk(CodeWalk):
             return None
         if kind is types.ModuleType:
             return vars(value).get("__name__")
+        if cursor := cursor_of(value):
+            self._cursors[str(len(self._cursors))] = cursor
+            self.add(place, kind)
+            return _file_content(value, cursor) if isinstance(value, io.IOBase) else cursor.state()
+        if kind is types.BuiltinFunctionType:  # which may be a bound method, as `rng.random` is
+            self.add_setting(f"{place}.__self__", getattr(value, "__self__", None))
         if kind is types.FunctionType or issubclass(kind, type | types.BuiltinFunctionType):
             self.add(place, value)
             return self.label(value) if type(value) is types.FunctionType else getattr(value, "__name__", "")
@@ -169,9 +228,20 @@ class _BuildWalk(CodeWalk):
             return ascii(os.fspath(value))
         keys = list(map(digest, dict.keys(value))) if issubclass(kind, dict) else []  # type: ignore[arg-type]
         parts = [digest(part) for _, part in children_of(value, None)]
+        if kind is functools._lru_cache_wrapper:  # a result that it remembers is not read again
+            parts += [digest(part) for part in gc.get_referents(value) if not isinstance(part, type)]
         # A value such as a date or a regular expression has no attributes, and shows its content.
         shown = repr(value) if not parts or isinstance(value, SCALARS) else ""
-        return [keys, parts, "" if " at 0x" in shown else shown]
+        if " at 0x" not in shown or kind is str:
+            return [keys, parts, shown]
+        if isinstance(value, Iterator):
+            return _unlike_any_other()
+        if kind.__module__ in _MODULES_WITHOUT_DATA or package_of(kind.__module__) == "onecopy":
+            return None
+        try:
+            return digest(value.__reduce_ex__(4))
+        except Exception:  # such as a connection to a database
+            return None if self._trusts_hidden else _unlike_any_other()
 
     def visit_function(self, place: str, function: types.FunctionType) -> None:
         namespace, name = function.__globals__, function.__qualname__
@@ -205,6 +275,8 @@ class _BuildWalk(CodeWalk):
                 self.add(f"{kind.__name__}.{name}", member)
 
     def add_global(self, namespace: Mapping[str, object], name: str) -> None:
+        if name not in self._names:  # `self.rank = 0` reads no variable called rank
+            return
         if self._is_own(owner := str(namespace.get("__name__")), namespace.get("__file__")):
             self.add_setting(f"{owner}.{name}", namespace[name])
         elif callable(namespace[name]):
@@ -236,6 +308,10 @@ def _modules_imported_by(source: str) -> Set[str]:
     return {name for inner in with_nested(code) for name in imports_in(inner, None)}
 
 
-def describe_build(build: Callable[[], object]) -> str:
-    """Returns a digest that differs where the code or the values differ that `build` can reach."""
-    return _BuildWalk().describe(build)
+def describe_value(value: object) -> str:
+    return _BuildWalk(reads_all=True).describe(value).digest
+
+
+def describe_build(build: Callable[[], object], *, trusts_hidden: bool) -> Description:
+    """With `trusts_hidden`, the caller answers for the objects whose content cannot be seen."""
+    return _BuildWalk(trusts_hidden=trusts_hidden).describe(build)

@@ -1,13 +1,24 @@
 """onecopy.cached."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, overload
 
-from onecopy._cache import Inputs, Source, build_once, cache_folder, key_of, noting_files, noting_variables
+from onecopy._cache import (
+    Source,
+    Watch,
+    Write,
+    build_once,
+    cache_folder,
+    key_of,
+    noting_files,
+    noting_variables,
+)
 from onecopy._errors import ArgumentTypeError
 from onecopy._reachable_code import installed_folders
 from onecopy._store.build_key import describe_build
+from onecopy._store.build_watch import BuildWatch
 from onecopy._store.containers import SharedDict, SharedList, container_over
 from onecopy._store.writing import writer_of
 
@@ -18,6 +29,14 @@ _Path = str | os.PathLike[str]
 # A build may change what it refers to, such as a count of its calls. This leads from its description
 # afterwards to the one before, so that calling it again in this process finds the result.
 _before_building: dict[tuple[str, str], str] = {}
+
+
+class _NotBuiltError(Exception):
+    pass
+
+
+def _refuse_to_build(descriptor: int, target: bytes) -> None:
+    raise _NotBuiltError
 
 
 @overload
@@ -46,7 +65,8 @@ def cached(
     """What `build()` returns, shared: one process per machine runs it, and later runs reuse the result.
 
     It is built again when your own code that `build` reaches changes, or a value that this code refers to, or
-    a file or an environment variable that it reads. So it is for another name, version or working folder.
+    a file, an environment variable or a random generator that it uses. So it is for another name, version or
+    working folder.
 
     Args:
         name: Names the entry in the cache.
@@ -77,15 +97,18 @@ def cached(
     paths = sorted({os.path.join(os.getcwd(), os.fsdecode(path)) for path in given})
 
     declared, folder = list(map(os.path.normpath, paths)), cache_folder()
-    description = describe_build(build)
-    description = _before_building.get((name, description), description)
-    inputs: Inputs = {}
+    trusts_hidden = bool(paths) or version is not None
+    description = describe_build(build, trusts_hidden=trusts_hidden)
+    watch = BuildWatch(description)
 
     def write(descriptor: int, target: bytes) -> None:
         ignored = [*declared, *installed_folders(), *([str(folder.root)] if folder else [])]
-        with noting_variables(inputs), noting_files(inputs, ignored):
+        with noting_variables(watch.inputs), noting_files(watch.inputs, ignored), watch.noting():
             write_records(descriptor, target)
-        _before_building[name, describe_build(build)] = description
+        if not watch.effects:  # or else the next call draws other numbers, or reads other lines
+            _before_building[name, describe_build(build, trusts_hidden=trusts_hidden).digest] = (
+                description.digest
+            )
 
     def write_records(descriptor: int, target: bytes) -> None:
         records = build()
@@ -101,5 +124,17 @@ def cached(
     # Records often hold paths, so the same content in another place is another entry.
     sources = [Source.read(path, folder) for path in paths]
     places = [os.getcwd(), *declared]
-    store = build_once(folder, name, [options, description, places], sources, write, inputs=inputs)
-    return container_over(store, store.root)
+    noted = Watch(watch.inputs, watch.effects, watch.digests_of)
+
+    def result(digest: str, write: Write) -> SharedList[Any] | SharedDict[Any, Any]:
+        store = build_once(folder, name, [options, digest, places], sources, write, watch=noted)
+        watch.replay()
+        return container_over(store, store.root)
+
+    if (
+        earlier := _before_building.get((name, description.digest), description.digest)
+    ) != description.digest:
+        # A new result does not belong there: it may come from what the earlier build left in memory.
+        with contextlib.suppress(_NotBuiltError):
+            return result(earlier, _refuse_to_build)
+    return result(description.digest, write)

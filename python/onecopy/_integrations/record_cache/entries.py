@@ -9,7 +9,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from onecopy._cache import CacheFolder, Inputs, Source, StoreFile, build_once, cache_folder, noting_variables
+from onecopy._cache import (
+    CacheFolder,
+    Inputs,
+    Source,
+    StoreFile,
+    Watch,
+    build_once,
+    cache_folder,
+    noting_variables,
+)
 from onecopy._integrations.fallback import report_failure
 from onecopy._integrations.freed_heap import release_freed_memory
 from onecopy._integrations.record_cache import provenance, reachable_code
@@ -75,7 +84,8 @@ class _Entry:
 
     def _store(self, part: object, rows: Iterator[Any], inputs: Inputs | None = None) -> StoreFile:
         options, write = [part, self._key], writer_of(rows, is_dict=False)
-        return build_once(self._folder, self._name, options, self._sources, write, inputs=inputs)
+        watch = None if inputs is None else Watch(inputs, {})
+        return build_once(self._folder, self._name, options, self._sources, write, watch=watch)
 
     def records(self, inputs: Inputs) -> StoreFile:
         """`inputs` are the environment variables that the build reads, as `about` has them."""
