@@ -129,7 +129,7 @@ def loader_of(program, dataset, notes):
     options = {"num_workers": program.workers, "pin_memory": program.pins}
     if program.workers:
         options.update(prefetch_factor=program.prefetch_factor, persistent_workers=program.is_persistent)
-    if program.own_code in ("collate_fn", "worker_init_fn"):
+    if program.own_code == "collate_fn":
         options.update(collate_fn=collate_with_worker)
     if program.own_code == "worker_init_fn":
         options.update(worker_init_fn=shard_samples)

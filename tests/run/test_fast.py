@@ -19,7 +19,7 @@ import onecopy
 from children import run_hooked, run_onecopy, run_python
 from fast_runs import check_distribution, check_evaluation, fast, obstacle, summary, taken_over
 from onecopy._fast.comparison import difference
-from onecopy._integrations.torchvision import table as classification
+from onecopy.vision._engine import Pixels
 from sample_photos import photo, settle
 
 NORMAL = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -365,19 +365,23 @@ def test_another_release_counts_by_its_code(root, tmp_path, monkeypatch, old, ne
     ],
 )
 def test_a_translation_that_comes_out_otherwise_steps_aside(root, monkeypatch, change, words):
-    monkeypatch.setattr(
-        classification._Folder, "with_images", lambda self, batch, images: [change(images), batch[1]]
-    )
-    assert words in obstacle(lambda: loader_of(root, PLAIN))
+    stock = Pixels.tensor
+    monkeypatch.setattr(Pixels, "tensor", lambda pixels: change(stock(pixels)))
+    assert words in obstacle(lambda: loader_of(root, PLAIN, num_workers=1))
 
 
 # Sample 0 is also one of those that are tried alone, before the loader is taken over.
 @pytest.mark.parametrize(("name", "batch_size"), [("12.jpg", 8), ("0.jpg", 8), ("0.jpg", 1)])
-def test_a_bad_image_is_left_to_the_framework_whose_error_it_raises(root, tmp_path, name, batch_size):
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_bad_image_is_left_to_the_framework_whose_error_it_raises(
+    root, tmp_path, name, batch_size, workers
+):
     shutil.copytree(root, tmp_path / "copy")
     os.truncate(tmp_path / "copy/0" / name, 900)
     with fast() as said:
-        batches = iter(loader := loader_of(tmp_path / "copy", PLAIN, batch_size=batch_size))
+        batches = iter(
+            loader := loader_of(tmp_path / "copy", PLAIN, batch_size=batch_size, num_workers=workers)
+        )
         with pytest.raises(OSError, match="truncated") as raised:
             next(batches)
         assert not isinstance(raised.value, onecopy.Error)

@@ -56,7 +56,7 @@ def index_array(indices: list[Any]) -> Indices:
 
 
 class NativeBatches:
-    """A queue of batches: `add`, `submit` and `take` each one, in order. It serves one epoch at a time."""
+    """It queues batches: `add`, `submit`, `wait` and `drop_oldest`. It serves one epoch at a time."""
 
     def __init__(
         self, loader: NativeLoader, driver: Driver, seed: int, pinning: Pinning | None = None
@@ -147,8 +147,8 @@ class NativeBatches:
                     positions.start,
                 )
 
-    def take(self, timeout: float | None = None) -> Request | None:
-        """Returns the oldest batch once it is rendered. After a time-out or Ctrl-C it is still the oldest."""
+    def wait(self, timeout: float | None = None) -> Request | None:
+        """Returns the oldest batch once it is rendered. Returns None after `timeout` seconds."""
         deadline = None if timeout is None else time.monotonic() + timeout
         for run in self._submitted[0].runs:
             if run.rendered is None:
@@ -156,7 +156,10 @@ class NativeBatches:
                 if run.rendered is None:
                     return None
                 self.stats.count(run.rendered)
-        return self._submitted.popleft()
+        return self._submitted[0]
+
+    def drop_oldest(self) -> None:
+        self._submitted.popleft()
 
     def _native_samples(self, run: _Run) -> Iterator[Any]:
         """Yields each sample, or in its place a NotNative that says why there is none."""

@@ -30,7 +30,8 @@ def _samples(batches: NativeBatches, indices: list[Any]) -> list[Any]:
     batches.add(indices, loader.parts[0].translation.draw_seed() if loader.is_random else None)
     try:
         batches.submit()
-        request = batches.take()
+        request = batches.wait()
+        batches.drop_oldest()
     except BaseException:  # as Ctrl-C, after which torch goes on with the next batch
         batches.start_epoch()
         raise
@@ -66,7 +67,7 @@ class TrainerFetcher:
 
     def _translate_again(self) -> None:
         try:
-            self._use(checked_loader(self._dataset, self._collate_fn, self._registry, has_workers=False))
+            self._use(checked_loader(self._dataset, self._collate_fn, self._registry, replaces_workers=False))
         except Obstacle as obstacle:
             notices.left_some(f"batches of {type(self._dataset).__name__}", f"after an edit, {obstacle}")
             self._batches = None
@@ -156,7 +157,7 @@ class WorkerStart:
         try:
             if self._native and (before is None or before == _outline(dataset, self._registry)):
                 return self._native
-            return NativeLoader(dataset, self._collate_fn, self._registry, has_workers=False)
+            return NativeLoader(dataset, self._collate_fn, self._registry, replaces_workers=False)
         except Exception as error:
             notices.left_some(f"batches of {type(dataset).__name__}", f"in a worker, {error}")
             return None

@@ -73,12 +73,20 @@ class NativeIterator(_BaseDataLoaderIter):
             if not self._persistent_workers:
                 self._shutdown_workers()
             raise StopIteration
-        if (request := batches.take(self._timeout or None)) is None:
-            raise RuntimeError(f"DataLoader timed out after {self._timeout} seconds")
+        request = batches.wait()
+        assert request is not None
+        # After Ctrl-C, which is no Exception, the same batch is still to come.
         try:
-            return batches.batch(request)
-        finally:
-            self._read_ahead(batches)
+            batch = batches.batch(request)
+        except Exception:
+            self._move_on(batches)
+            raise
+        self._move_on(batches)
+        return batch
+
+    def _move_on(self, batches: NativeBatches) -> None:
+        batches.drop_oldest()
+        self._read_ahead(batches)
 
     def _shutdown_workers(self) -> None:
         """Gives up the threads. Trainers call this to free a loader."""

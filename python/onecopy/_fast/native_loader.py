@@ -20,11 +20,11 @@ class NativeLoader:
     """
 
     def __init__(
-        self, dataset: Any, collate_fn: Callable[[Any], object], registry: Registry, *, has_workers: bool
+        self, dataset: Any, collate_fn: Callable[[Any], object], registry: Registry, *, replaces_workers: bool
     ) -> None:
         self.dataset, self.collate_fn, self.registry = dataset, collate_fn, registry
         self.name = type(dataset).__name__
-        translations, self.locate = translated(dataset, registry, is_snapshot=has_workers)
+        translations, self.locate = translated(dataset, registry, is_snapshot=replaces_workers)
         self.parts = [NativeDataset(part, registry.identity_in_store) for part in translations]
         if len(self.parts) > 1 and any(part.recipe(None, 0).mixes for part in self.parts):
             raise Obstacle("it mixes images, and has several datasets")

@@ -26,6 +26,7 @@ class Registry:
         streams: The iterable datasets that give `dataset[index]` for each index of their `sampler`. Each
             function raises Obstacle if the one that it is given does anything else.
         identity_in_store: Gives something that stands for records that lie in a store, and otherwise None.
+        seeding_functions: The frameworks' `worker_init_fn`s that only seed, each as "package.name".
         home: Where a spawned worker finds it, as "module:name".
     """
 
@@ -33,6 +34,7 @@ class Registry:
     wrappers: Mapping[str, Wrapper]
     streams: Mapping[str, Callable[[Any], None]]
     identity_in_store: Callable[[object], object]
+    seeding_functions: frozenset[str]
     home: str
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -25,7 +25,7 @@ def _compare(batches: NativeBatches, index: int, timeout: float | None) -> None:
         batches.start_epoch()
         batches.add([index])
         batches.submit()
-        if (request := batches.take(timeout)) is None:
+        if (request := batches.wait(timeout)) is None:
             raise Obstacle(f"dataset[{index}] did not load within its timeout")
         ours = batches.native_batch(request) if native.batch_makers else batches.native_samples(request)
     with preserved():
@@ -60,13 +60,13 @@ def checked_loader(
     collate_fn: Callable[[Any], object],
     registry: Registry,
     *,
-    has_workers: bool,
+    replaces_workers: bool,
     timeout: float | None = None,
 ) -> NativeLoader:
-    """Translates and checks a loader, with a snapshot if it has workers to replace. Raises only Obstacle."""
+    """Translates and checks a loader, with a snapshot if it is to replace workers. Raises only Obstacle."""
     try:
-        native = NativeLoader(dataset, collate_fn, registry, has_workers=has_workers)
-        if has_workers:
+        native = NativeLoader(dataset, collate_fn, registry, replaces_workers=replaces_workers)
+        if replaces_workers:
             native.take_snapshot()
         _require_alike(native, timeout)
     except Obstacle:

@@ -1,6 +1,8 @@
 """Decides whether a loader is taken over and in which way, and says so."""
 
 import collections
+import functools
+import types
 from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
@@ -13,6 +15,7 @@ from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.obstacles import Obstacle, full_name
 from onecopy._fast.registry import Registry
 from onecopy._fast.self_check import checked_loader
+from onecopy._fast.tested_code import package_of
 from onecopy._run import notices
 from onecopy.vision._engine import default_threads
 
@@ -33,6 +36,14 @@ def _name_of(dataset: object) -> tuple[str, str]:
     return name, f"{name} {seen.index(id(dataset)) if id(dataset) in seen else 0}"
 
 
+def _only_seeds(init: object, registry: Registry) -> bool:
+    """Tells whether worker_init_fn may be left out. One of the program's own may do anything."""
+    function = init.func if type(init) is functools.partial else init
+    if type(function) is not types.FunctionType:
+        return init is None
+    return f"{package_of(function)}.{function.__qualname__}" in registry.seeding_functions
+
+
 def _native_loader(loader: DataLoader[Any], dataset: object, registry: Registry) -> NativeLoader:
     is_stream = dataset is not loader.dataset
     if loader.batch_sampler is None:
@@ -40,11 +51,19 @@ def _native_loader(loader: DataLoader[Any], dataset: object, registry: Registry)
     if is_stream:
         registry.streams[full_name(type(loader.dataset))](loader.dataset)
     has_workers = loader.num_workers > 0
+    # A time-out must cover the framework's own code too, which makes the samples that the threads cannot.
+    needs_processes = loader.timeout > 0 or not _only_seeds(loader.worker_init_fn, registry)
     native = checked_loader(
-        dataset, loader.collate_fn, registry, has_workers=has_workers, timeout=loader.timeout or None
+        dataset,
+        loader.collate_fn,
+        registry,
+        replaces_workers=has_workers and not needs_processes,
+        timeout=loader.timeout or None,
     )
     if is_stream and has_workers and not native.batch_makers:
-        raise Obstacle("it is a stream, and its collate_fn or some of its files need Python workers")
+        raise Obstacle(
+            "it is a stream, and its collate_fn, worker_init_fn, timeout or files need Python workers"
+        )
     return native
 
 

@@ -171,9 +171,9 @@ class Translation(abc.ABC):
     def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
         """Returns what `dataset[index]` would give. It may raise NotNative."""
 
+    @abc.abstractmethod
     def record_fingerprint(self, index: int) -> Hashable:
         """Returns something that stays equal until the program edits what that record was made from."""
-        return None
 
     @property
     def has_orders(self) -> bool:

@@ -46,5 +46,16 @@ REGISTRY = Registry(
     },
     streams={"detectron2.data.common.ToIterableDataset": detectron2_stream.check},
     identity_in_store=_identity_in_store,
+    seeding_functions=frozenset(
+        {
+            "detectron2.worker_init_reset_seed",
+            "lightning.pl_worker_init_function",
+            "lightning_fabric.pl_worker_init_function",
+            "mmengine.worker_init_fn",
+            "timm._worker_init",
+            "transformers.seed_worker",
+            "ultralytics.seed_worker",
+        }
+    ),
     home=f"{__name__}:REGISTRY",
 )

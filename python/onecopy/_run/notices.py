@@ -70,6 +70,7 @@ def replaced(what: str, message: str, *, subject: str = "") -> None:
     if (subject := subject or what) not in _said:
         event_log.record(summary.REPLACED, what)
         say_once(subject, message)
+        _said.add(subject)
 
 
 def left_alone(what: str, why: str, *, at_once: bool = True) -> None:
