@@ -39,6 +39,9 @@ class Reader:
     offset = 10
     def __init__(self, split, rank):
         self.split, self.rank = split, rank
+    @functools.cached_property
+    def height(self):
+        return 480
     @property
     def width(self):
         return 640
@@ -65,7 +68,7 @@ model.linear.weight[:], model.linear.bias[:] = 0, 7
 
 def build():
     return [os.urandom(8), [helper(i) for i in range(LIMIT)], _names, reader.rows(), remembered(),
-            reader.width, model(), str(mode)]
+            reader.width, reader.height, model(), str(mode)]
 """
 
 
@@ -90,6 +93,7 @@ def result_of(source, file="/project/train.py"):
         ('"train", 0', '"val", 0'),
         ('"kept"', '"changed"'),
         ("640", "320"),
+        ("480", "240"),
         ("bias) - 1", "bias) + 1"),
         ("0, 7", "0, 8"),
         ("Mode.FAST", "Mode.SLOW"),

@@ -1,6 +1,7 @@
 """Notes what a build uses that its code does not show: global generators, and attributes it does not name."""
 
 import contextlib
+import functools
 import inspect
 import sys
 import threading
@@ -11,6 +12,7 @@ from onecopy._store.build_key import Description, describe_value
 from onecopy._store.cursors import SEEDERS, global_cursors
 
 _READ_ALL = ("__dict__", "__getstate__", "__reduce__", "__reduce_ex__")
+_CACHED_PROPERTY = functools.cached_property.__get__.__code__
 _lock = threading.Lock()
 _listeners: dict[tuple[object, str], tuple[object, list[Callable[..., None]]]] = {}
 
@@ -83,7 +85,8 @@ class BuildWatch:
         def note_attribute(holder: object, attribute: str) -> None:
             if attribute not in covered and attribute != "__class__" and id(holder) in numbers:
                 name = f"attribute:{numbers[id(holder)]}:{attribute}"
-                if name not in self.inputs:
+                # A cached property asks for `__dict__` only to keep its own value there.
+                if name not in self.inputs and sys._getframe(2).f_code is not _CACHED_PROPERTY:
                     self.inputs[name] = ""  # since taking its digest may read it too
                     self.inputs[name] = self._digest(name)
 
