@@ -79,20 +79,20 @@ _OF_INSTANCES = frozenset({"boxes", "labels", "crowds", "keypoints", "oriented_b
 class Frame:
     """This is one image of a rendered batch, as NumPy arrays."""
 
-    __slots__ = ("_at", "_batch", "size")
+    __slots__ = ("batch", "number", "size")
 
     def __init__(self, batch: RenderedBatch, at: int) -> None:
-        self._batch, self._at = batch, at
+        self.batch, self.number = batch, at
         height, width = batch.size_list[at]
         self.size = height, width
 
     @property
     def image(self) -> Any:
-        return self._batch.image(self._at).numpy()
+        return self.batch.image(self.number).numpy()
 
     def __getitem__(self, field: str) -> Any:
         """Returns its own part of one of the batch's fields."""
-        batch, at = self._batch, self._at
+        batch, at = self.batch, self.number
         if field in _OF_INSTANCES:
             return getattr(batch, field)[batch.offset_list[at] : batch.offset_list[at + 1]]
         if field == "masks":

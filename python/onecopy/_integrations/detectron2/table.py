@@ -241,7 +241,7 @@ class Detectron2(Translation):
         return sample
 
     def sample(self, index: int, order: Order, frames: list[Frame]) -> Sample:
-        return self._sample(index, frames[0]._batch, frames[0]._at, pins=False)
+        return self._sample(index, frames[0].batch, frames[0].number, pins=False)
 
     def _samples(self, indices: Indices, batch: RenderedBatch, pins: bool) -> list[Sample]:
         return [self._sample(index, batch, at, pins) for at, index in enumerate(indices.tolist())]

@@ -208,7 +208,7 @@ class MmDet(Translation):
         return openmmlab.data_sample(metadata, wanted, ignored)
 
     def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
-        batch, at = frames[0]._batch, frames[0]._at
+        batch, at = frames[0].batch, frames[0].number
         return {"inputs": batch.image(at).tensor(), "data_samples": self._data_sample(index, batch, at)}
 
     def _batch(self, indices: Indices, batch: RenderedBatch, pins: bool) -> MmdetBatch:

@@ -17,7 +17,7 @@ _unclaimed: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionar
 _stock_fills: dict[type, Callable[[Any], object]] = {}
 
 
-def is_put_off(dataset: object) -> bool:
+def _is_put_off(dataset: object) -> bool:
     return _PUT_OFF in getattr(dataset, "__dict__", ())
 
 
@@ -44,7 +44,7 @@ def fill(dataset: object) -> None:
         if not all(isinstance(each, base) for each in reached):
             # Nothing says what another class holds, and a plain run would have filled them all.
             reached += _unclaimed.values()
-        for each in filter(is_put_off, reached):
+        for each in filter(_is_put_off, reached):
             delattr(each, _PUT_OFF)
             stock_fill(each)
 
@@ -64,7 +64,7 @@ def hook_dataset(library: Any) -> None:
 
     @functools.wraps(stock_fill)
     def cache_images(self: Any) -> None:
-        if not is_put_off(self):
+        if not _is_put_off(self):
             stock_fill(self)
 
     _stock_fills[base] = lambda dataset: stock_check(dataset) and stock_fill(dataset)

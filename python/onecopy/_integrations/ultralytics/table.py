@@ -27,7 +27,6 @@ from onecopy._fast import (
 )
 from onecopy._formats import records
 from onecopy._integrations.snapshots import copied_records, with_attributes
-from onecopy._integrations.ultralytics import ram_cache
 from onecopy._integrations.ultralytics.batches import VISIBILITY_LIFT, Format
 from onecopy._integrations.ultralytics.steps import TABLE, ComposeState, last_steps
 from onecopy.vision import _transforms as t
@@ -87,7 +86,7 @@ class Ultralytics(Translation):
         super().__init__(dataset)
         require_tested(dataset)
         require_values(dataset, channels=3)
-        self.wants_pixel_cache = ram_cache.is_put_off(dataset)
+        self.wants_pixel_cache = dataset.cache == "ram"
         require(type(dataset.transforms).__name__ == "Compose", dataset, "transforms that are no Compose")
         require_tested(dataset.transforms)
         *self._listed, self._format = dataset.transforms.transforms
@@ -167,7 +166,7 @@ class Ultralytics(Translation):
 
     def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
         [frame] = frames
-        return self._batch_format.sample(index, frame._batch, frame._at)
+        return self._batch_format.sample(index, frame.batch, frame.number)
 
     def batch_maker(self, collate_fn: object) -> BatchMaker | None:
         is_stock = is_tested_function(collate_fn, "ultralytics.data.dataset.YOLODataset.collate_fn")
