@@ -1,4 +1,4 @@
-"""A framework's records in a store, each read as a fresh copy, as from the framework's own pickles."""
+"""Keeps a framework's records in a store. Each is read as a fresh copy, as from its own pickles."""
 
 import pickle
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -30,7 +30,7 @@ class StoredRecords(Proxy, Sequence[Any]):
 
     @property
     def identity(self) -> object:
-        """Equal for equal records."""
+        """This is equal for equal records."""
         return self.store.identity, self._rows
 
     def __len__(self) -> int:

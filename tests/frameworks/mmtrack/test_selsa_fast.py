@@ -17,7 +17,7 @@ def loader_of(tmp_path):
     path = write_moving_boxes(tmp_path)
     own = {"ann_file": str(path), "img_prefix": str(tmp_path), "classes": ("a", "b")}
 
-    def make(is_training=True, batch_size=1, flip_ratio=0.5):
+    def make(is_training=True, batch_size=1, flip_ratio=0.5, workers=0):
         config = Config.fromfile(
             Path(mmtrack.__file__).with_name(".mim") / "configs/_base_/datasets/imagenet_vid_fgfa_style.py"
         )
@@ -35,7 +35,7 @@ def loader_of(tmp_path):
         if batch_size > 1:  # mmtracking itself cannot stack the fewer references at a video's ends
             sets = sets[1:]
         dataset = build_dataset(sets if is_training else sets[0])
-        return build_dataloader(dataset, batch_size, 0, dist=False, shuffle=is_training, seed=0)
+        return build_dataloader(dataset, batch_size, workers, dist=False, shuffle=is_training, seed=0)
 
     return make
 
@@ -56,10 +56,12 @@ def summaries_of(batch):
         ]
 
 
-@pytest.mark.parametrize("batch_size", [1, 2])
-def test_training_samples_are_distributed_alike(loader_of, batch_size):
+@pytest.mark.parametrize(("batch_size", "workers"), [(1, 2), (2, 0)])
+def test_training_samples_are_distributed_alike(loader_of, batch_size, workers):
     check_distribution(
-        lambda **changes: loader_of(batch_size=batch_size, **changes), summaries_of, [{"flip_ratio": 0.3}]
+        lambda **changes: loader_of(batch_size=batch_size, workers=workers, **changes),
+        summaries_of,
+        [{"flip_ratio": 0.3}],
     )
 
 
@@ -73,9 +75,10 @@ def without_leftovers(batch):
 
 
 @pytest.mark.smoke
-def test_validation_batches_are_equal(loader_of):
+@pytest.mark.parametrize("workers", [0, 2])
+def test_validation_batches_are_equal(loader_of, workers):
     check_evaluation(
-        lambda: loader_of(False),
+        lambda: loader_of(False, workers=workers),
         lambda batch: batch["img"] + batch.get("ref_img", []),
         1 / 57.12,
         without_leftovers,

@@ -1,3 +1,3 @@
-"""detectron2's hooks, and its table for `--fast`."""
+"""This package hooks detectron2, and has its table for `--fast`."""
 
 __all__ = ["stream"]

@@ -32,7 +32,7 @@ class _Stream(Iterator[Any]):
         try:
             return self._dataset[index]
         except BaseException:
-            self._indices = iter(())  # as detectron2's generator ends
+            self._indices = iter(())  # detectron2's generator would end here too
             raise
 
     def state_dict(self) -> dict[str, int]:
@@ -83,7 +83,7 @@ def hook_common(library: Any) -> None:
         twin.dataset = _Indices()
         stream = _Stream(self.dataset, stock_iter(twin))
         worker = get_worker_info()
-        # Not inside another dataset or a subclass's __iter__, which may hold samples back.
+        # Another dataset around it, or a subclass's __iter__, may hold samples back.
         is_outermost = worker is not None and worker.dataset is self
         if is_outermost and type(self).__iter__ is iterate:
             from onecopy._loader.worker import register_stream_position

@@ -40,18 +40,18 @@ class _Logged(NamedTuple):
 
 
 class _LoggedOnce(NamedTuple):
-    """Through log_first_n, as the table of classes is."""
+    """This message went through log_first_n, as the table of classes does."""
 
     level: int
     message: str
 
 
-# What building did beside the records, in order.
+# Building does these things, in this order, besides making the records.
 _Effects = list[_MetadataSet | _Logged | _LoggedOnce]
 
 
 def _registration(build: Any, name: str) -> tuple[Any, list[str]] | None:
-    """The arguments and files of a dataset that detectron2's own code loads, or None."""
+    """Returns the arguments and files of a dataset that detectron2's own code loads, or None."""
     load = build.DatasetCatalog.data.get(name)
     if type(load) is not types.FunctionType or not has_only_code_of({name: load}, ["detectron2"]):
         return None
@@ -68,7 +68,7 @@ class _Recorder(logging.Handler):
         self._effects = effects
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not record.getMessage().endswith(" seconds."):  # true of this run alone
+        if not record.getMessage().endswith(" seconds."):  # a time is true of this run alone
             self._effects.append(_Logged(record.name, record.levelno, record.getMessage()))
 
 

@@ -1,4 +1,4 @@
-"""detectron2's stream, which hides a dataset and its sampler from the loader."""
+"""Checks detectron2's stream, which hides a dataset and its sampler from the loader."""
 
 from typing import Any
 

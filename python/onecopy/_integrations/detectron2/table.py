@@ -1,4 +1,4 @@
-"""detectron2's DatasetMapper and its augmentations."""
+"""Translates detectron2's DatasetMapper and its augmentations."""
 
 import copy
 import operator
@@ -36,7 +36,7 @@ from onecopy.vision._frameworks.detectron2 import FixedSizeCrop, ResizeScale, in
 from onecopy.vision._transforms import Step
 
 _AUGMENTATIONS = "detectron2.data.transforms.augmentation_impl"
-_FILTERS = {2: "bilinear", 3: "bicubic"}  # by Pillow's numbers
+_FILTERS = {2: "bilinear", 3: "bicubic"}  # the keys are Pillow's numbers
 _COLLATE = "detectron2.data.build.trivial_batch_collator"
 _SCALARS = frozenset({str, int, float, bool})
 TABLE = Table["Detectron2"]()
@@ -109,7 +109,7 @@ def _fixed_size_crop(step: Any, own: "Detectron2") -> list[Step]:
 
 
 def _takes_first(collate_fn: object) -> bool:
-    """Whether it is `itemgetter(0)`, by which detectron2 takes samples one at a time to group them."""
+    """Tells whether it is `itemgetter(0)`, by which detectron2 takes samples one at a time to group them."""
     return type(collate_fn) is operator.itemgetter and collate_fn.__reduce__()[1] == (0,)
 
 

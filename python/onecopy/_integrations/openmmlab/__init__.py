@@ -1,3 +1,3 @@
-"""The hooks for OpenMMLab's libraries, and the tables of `--fast` for mmdetection and mmtracking."""
+"""This package hooks OpenMMLab's libraries, and has the `--fast` tables of mmdetection and mmtracking."""
 
 __all__ = ["mmengine_arrays", "wrappers"]

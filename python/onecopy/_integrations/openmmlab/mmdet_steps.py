@@ -1,4 +1,4 @@
-"""The transforms of mmdetection 3. Its sizes are width and height, and its colours BGR."""
+"""Translates the transforms of mmdetection 3. Its sizes are width and height, and its colours BGR."""
 
 import math
 from dataclasses import dataclass, field
@@ -14,19 +14,26 @@ _OWN = "mmdet.datasets.transforms.transforms"
 
 @dataclass
 class PipelineState:
-    """What the steps so far have done."""
+    """The steps that have been translated leave this for the next one.
 
-    steps: list[Step] = field(default_factory=list)  # of the outermost list
+    Attributes:
+        steps: The translations of the outermost list's steps.
+        needs_boxes: Whether mmdetection throws away a sample that has no box.
+        mixed_size: The image's size while it is a mosaic's canvas.
+        depth: How many steps enclose the one that is being translated.
+    """
+
+    steps: list[Step] = field(default_factory=list)
     is_random: bool = False
     is_float: bool = False
     is_distorted: bool = False
     has_fill_after_distortion: bool = False
     has_masks: bool = False
     has_resize: bool = False
-    needs_boxes: bool = False  # a sample without any is thrown away
+    needs_boxes: bool = False
     flip_direction: str | None = None
-    mixed_size: tuple[int, int] | None = None  # while the image is a mosaic's canvas
-    depth: int = 0  # within steps that hold others
+    mixed_size: tuple[int, int] | None = None
+    depth: int = 0
 
 
 TABLE = Table[PipelineState]()
@@ -192,7 +199,7 @@ def _side_for_mixing(step: Any, scale: Any, state: PipelineState) -> int:
 def _mosaic(step: Any, state: PipelineState) -> list[Step]:
     side = _side_for_mixing(step, step.img_scale, state)
     require(not state.steps, step, "other steps before it")
-    steps = [
+    steps: list[Step] = [
         openmmlab.FitForMixing(side),
         t.Mosaic(side, center=tuple(step.center_ratio_range), fill=_colour(step.pad_val)),
     ]

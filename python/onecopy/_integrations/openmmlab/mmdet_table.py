@@ -1,4 +1,4 @@
-"""The datasets of mmdetection 3, and the samples that its PackDetInputs makes."""
+"""Translates the datasets of mmdetection 3, and makes the samples that its PackDetInputs would."""
 
 import copy
 import functools
@@ -44,7 +44,7 @@ _UNKNOWN_METADATA = frozenset({"homography_matrix", "keep_ratio", "pad_shape", "
 
 
 def _is_mixing(dataset: Any) -> bool:
-    """Whether it is a MultiImageMixDataset, which has steps of its own around another dataset."""
+    """Tells whether it is a MultiImageMixDataset, which has steps of its own around another dataset."""
     return hasattr(dataset, "pipeline_types")
 
 
@@ -121,7 +121,7 @@ class MmDet(Translation):
             f"meta_keys={self._pack.meta_keys}",
         )
         names = [full_name(type(step)) for step in steps]
-        # In evaluation it comes last, so that the labels stay in the file's coordinates.
+        # In evaluation LoadAnnotations comes last, so that the labels stay in the file's coordinates.
         self._late = _taken(steps, -1, _LOAD_LABELS) if names[1:][-1:] == [_LOAD_LABELS] else None
         early = _taken(steps, 0, _LOAD_LABELS) if names[:1] == [_LOAD_LABELS] else None
         if early is not None:

@@ -1,4 +1,4 @@
-"""mmengine's `data_bytes` and `data_address`: every record's pickle in a row, and where each ends.
+"""Defers mmengine's `data_bytes`, which has every record's pickle in a row, and `data_address`, their ends.
 
 A dataset whose records are in a store has neither array, until something asks for one.
 """
@@ -29,7 +29,7 @@ def _array(records: StoredRecords, name: str) -> Any:
 
 
 def shared_array(array: Any, what: str) -> Any:
-    """An equal array, of which ranks that have the same have one copy. Or `array` itself."""
+    """Returns an equal array that ranks with the same bytes share, or else `array` itself."""
     if _MIN_MAPPED_BYTES <= array.nbytes <= MAX_ARRAY_BYTES:
         with on_failure_leave(what):
             return mapped_like(array)
@@ -37,9 +37,9 @@ def shared_array(array: Any, what: str) -> Any:
 
 
 class Deferred(Proxy):
-    """What a dataset's `__dict__` holds in the place of one of the arrays."""
+    """A dataset's `__dict__` holds this in the place of one of the arrays."""
 
-    name = ""  # in older pickles, where one object stood for both
+    name = ""  # older pickles have none, since one object stood for both arrays
 
     def __init__(self, records: StoredRecords, name: str) -> None:
         self.records, self.name = records, name
@@ -76,7 +76,7 @@ class Deferred(Proxy):
 
 
 def deferred_records(dataset: Any) -> StoredRecords | None:
-    """None unless both arrays are still deferred."""
+    """Returns the dataset's stored records, or None unless both arrays are still deferred."""
     content, addresses = map(vars(dataset).get, NAMES)
     is_deferred = type(content) is type(addresses) is Deferred and content.records is addresses.records
     return content.records if is_deferred else None

@@ -36,8 +36,10 @@ _NOT_ABOUT_LOADING = ("pipeline", "data_list", *mmengine_arrays.NAMES)
 
 
 def _stock_packages(kind: type) -> list[str] | None:
-    """The frameworks that a dataset's code may come from. None if any of it is somebody else's: a subclass
-    may bring data, such as METAINFO, but no method."""
+    """Returns the frameworks that a dataset's code may come from, or None if any of it is somebody else's.
+
+    A subclass may bring data, such as METAINFO, but no method.
+    """
     packages = [package for package in _STOCK if package in sys.modules]
     for base in kind.__mro__:
         is_general = base.__module__.partition(".")[0] in ("torch", "typing", "abc", "builtins")
@@ -146,7 +148,7 @@ def _reads_the_arrays(member: Any) -> bool:
 
 
 def _needs_real_arrays(kind: type, base: type) -> bool:
-    """Whether a subclass handles them itself. Each of its workers would otherwise have to make them."""
+    """Tells whether a subclass handles the arrays itself. Each worker would otherwise have to make them."""
     for subclass in kind.__mro__[: kind.__mro__.index(base)]:
         if "_serialize_data" in vars(subclass) or "_get_serialized_subset" in vars(subclass):
             return True

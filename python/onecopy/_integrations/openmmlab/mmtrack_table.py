@@ -1,4 +1,4 @@
-"""mmtracking's videos, as SELSA loads them. Its own code picks the frames, moves the boxes and packs them."""
+"""Translates SELSA's datasets. mmtracking's own code picks the frames, moves the boxes and packs them."""
 
 import functools
 import os
@@ -101,7 +101,7 @@ class MmTrack(Translation):
 
     @functools.cached_property
     def _ids(self) -> NDArray[np.int64]:
-        """The id of the frame in each row of the records."""
+        """Each row of the records has the frame of this id."""
         return np.sort(np.array(list(self.dataset.coco.imgs)))
 
     def _check_arguments(self, load: Any) -> None:

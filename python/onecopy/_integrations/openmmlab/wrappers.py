@@ -1,4 +1,4 @@
-"""mmengine's datasets that repeat the samples of another."""
+"""Looks through mmengine's datasets that repeat the samples of another."""
 
 from typing import Any
 

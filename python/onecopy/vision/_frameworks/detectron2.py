@@ -1,4 +1,4 @@
-"""detectron2's own steps, and the inputs of its models."""
+"""Has detectron2's own steps, and makes the inputs of its models."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The own steps of mmdetection and mmsegmentation, and the inputs of mmdetection's models."""
+"""Has the own steps of mmdetection and mmsegmentation, and makes the inputs of mmdetection's models."""
 
 from __future__ import annotations
 
