@@ -17,7 +17,9 @@ namespace {
 
 // From the page cache a photo takes a tenth of this.
 constexpr double kSlowReadSeconds = 0.0005;
-constexpr double kSlowSecondsPerByte = 1e-9;
+// A file that came within this, as from a local disk, costs little to read again.
+constexpr double kQuickReadSeconds = 0.001;
+constexpr double kQuickSecondsPerByte = 4e-9;
 // An item counts for this besides its files, so that tiny files and cached images are bounded too.
 constexpr size_t kItemBytes = size_t{16} << 10;
 constexpr size_t kBatchesAhead = 2;
@@ -43,9 +45,8 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     Lock lock(mutex_);
     entries_.push_back(entry);
     unread_.push_back(std::move(entry));
-    if (unread_.size() > 1) return;  // the readers come to it by themselves
-    lock.unlock();
-    files_wanted_.notify_one();
+    // Readers that are behind, or that have no room, come to it by themselves.
+    if (unread_.size() == 1 && held_bytes_ <= capacity_.read_ahead_bytes) wake_all_through_one(lock);
   }
 
   bool wait(std::chrono::microseconds patience) {
@@ -63,7 +64,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     if (!is_oldest_finished()) throw std::logic_error("no batch is finished");
     Finished finished{std::move(entries_.front()->job), std::exchange(starved_seconds_, 0)};
     entries_.pop_front();
-    if (!entries_.empty()) wake_workers_through_one(lock);
+    if (!entries_.empty()) wake_all_through_one(lock);
     return finished;
   }
 
@@ -79,7 +80,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     unread_.clear();
     held_items_ = held_bytes_ = 0;
     starved_seconds_ = 0;
-    wake_workers_through_one(lock);
+    wake_all_through_one(lock);
   }
 
   void stop() {
@@ -136,9 +137,10 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     return !entries_.empty() && entries_.front()->finish.is_done();
   }
 
-  // Each thread that the caller wakes costs it a system call, so it wakes one, which wakes the others.
-  void wake_workers_through_one(Lock& lock) {
-    must_wake_workers_ = true;
+  // Each thread that the caller wakes costs it a system call, and a reader might even take its core. So it
+  // wakes one worker, which wakes the others.
+  void wake_all_through_one(Lock& lock) {
+    if (std::exchange(must_wake_all_, true)) return;
     lock.unlock();
     work_wanted_.notify_one();
   }
@@ -202,7 +204,8 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     const Entry& entry = *unread_.front();
     if (!entry.open.is_done()) return entry.open.has_more();
     // A batch is planned only once all its files are read, so one whole batch must always fit.
-    return held_items_ < entry.read.count + 2 * size_t(capacity_.max_readers) / divisor ||
+    const size_t more_items = 8 * size_t(capacity_.threads) + 2 * size_t(readers_);
+    return held_items_ < entry.read.count + more_items / divisor ||
            held_bytes_ < capacity_.read_ahead_bytes / divisor;
   }
 
@@ -253,7 +256,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
       Stopwatch stopwatch;
       bytes = job.read(item, std::move(spare));
       seconds = stopwatch.lap();
-      const bool is_quick = seconds < kSlowReadSeconds + double(bytes) * kSlowSecondsPerByte;
+      const bool is_quick = seconds < kQuickReadSeconds + double(bytes) * kQuickSecondsPerByte;
       if (held > (is_quick ? capacity_.max_quick_file_bytes : capacity_.max_file_bytes))
         released_bytes = std::min(bytes, job.release_file(item).size());
     };
@@ -263,7 +266,8 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     usual_file_bytes_ += (double(bytes) - usual_file_bytes_) / 32;
     if (entry->read.is_done()) work_wanted_.notify_all();
     // A thread that lost its core looks slow too, so it also takes one that has nothing to do.
-    if (seconds > kSlowReadSeconds && starved_threads_ != 0 && may_read() && readers_ < capacity_.max_readers)
+    const bool is_behind = starved_threads_ != 0 && !unread_.empty();
+    if (is_behind && seconds > kSlowReadSeconds && readers_ < capacity_.max_readers)
       readers_ = try_to_start_thread(&Shared::read_files) ? readers_ + 1 : capacity_.max_readers;
   }
 
@@ -307,9 +311,13 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   void work(Thread& thread, Lock& lock) {
+    stop_preempting_others();  // above all the trainer, whose take() wakes this thread
     Workspace workspace;
     while (!stopped_ && !thread.is_replaced) {
-      if (std::exchange(must_wake_workers_, false)) work_wanted_.notify_all();
+      if (std::exchange(must_wake_all_, false)) {
+        work_wanted_.notify_all();
+        if (may_read()) files_wanted_.notify_one();
+      }
       if (!discarded_.empty()) {
         destroy_discarded(lock);
       } else if (Task task = next_task(); task.entry) {
@@ -350,10 +358,12 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     } else if (task.stage == &Entry::render) {
       const size_t item = entry.render.started;
       Buffer file;
-      const auto render = [&, most = 2 * usual_file_bytes_](Job& job, size_t) {
+      // A large buffer is not kept, or a few large files would leave them all large. Nor is one that was
+      // not counted, as of a file that is read again.
+      const double most = entry.held_bytes[item] == kItemBytes ? 0 : 1.5 * usual_file_bytes_;
+      const auto render = [&](Job& job, size_t) {
         job.render(item, workspace);
         file = job.release_file(item);
-        // A large buffer is not kept, or a few large files would leave them all large.
         if (double(file.size()) > most) file = Buffer();
       };
       if (call(render)) count_released(entry.held_bytes[item], std::move(file));
@@ -387,7 +397,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   double starved_seconds_ = 0;
   int starved_threads_ = 0;
   int readers_ = 1;
-  bool must_wake_workers_ = false;
+  bool must_wake_all_ = false;
   bool stopped_ = false;
 };
 

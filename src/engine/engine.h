@@ -14,7 +14,8 @@ struct Capacity {
   int threads = 1;
   // One thread reads files. More start, up to this many, while the storage is slow.
   int max_readers = 1;
-  // Files are read ahead for one batch and two items a reader, or further while they take under this.
+  // Files are read ahead for one batch, eight items a thread and two a reader, or further while they take
+  // under this.
   size_t read_ahead_bytes = size_t{8} << 20;
   // Past the first of these, a file that came quickly is not held but read again. Past the second, any is.
   size_t max_quick_file_bytes = size_t{64} << 20;

@@ -24,6 +24,10 @@ class HomeProcess {
 // must be a main thread. On Windows it does nothing: there the parent sees to it, with a job object.
 void die_with_parent();
 
+// From now on the calling thread, when it is woken, does not take a core from a thread that is running. It
+// gets the same share of time as before. Only Linux has this.
+void stop_preempting_others() noexcept;
+
 // Makes malloc serve large blocks from its heap too, and keep up to `bytes` of it once freed.
 // Otherwise every large tensor is fresh pages, which cost more than filling them.
 void keep_freed_memory(int bytes);

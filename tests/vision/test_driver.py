@@ -129,8 +129,8 @@ def test_reading_ahead_is_bounded_however_many_batches_wait(web, monkeypatch):
     for first in range(1, 801, 4):
         driver.submit(web.recipe, 0, batch_of(*range(first, first + 4)))
     assert driver.take().rows.tolist() == [1, 2, 3, 4]
-    # One batch is taken and two are rendered. Then come one batch's files, and two for each of 16 readers.
-    assert 16 <= settled(lambda: len(web.requests)) <= 3 * 4 + 4 + 2 * 16
+    # One batch is taken and two are rendered. Then come one batch's files, 8 for the thread and 2 a reader.
+    assert 16 <= settled(lambda: len(web.requests)) <= 3 * 4 + 4 + 8 + 2 * 16
 
 
 def test_files_past_the_bound_are_read_again_to_the_same_pixels(photos, monkeypatch):

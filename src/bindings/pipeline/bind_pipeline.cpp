@@ -93,6 +93,7 @@ struct HeldEngine {
   SlabPools pools;
   std::shared_ptr<Window> window = std::make_shared<Window>();
   size_t pending = 0;
+  size_t taken = 0;
 };
 
 // The keys come as bytes, which cost a tenth of an array to pass.
@@ -121,6 +122,7 @@ bool wait_for_batch(HeldEngine& self, double seconds) {
 void take_batch(HeldBatch* taken, HeldEngine& from) {
   const auto [job, starved_seconds] = from.engine->take();
   --from.pending;
+  ++from.taken;
   FinishedBatch& batch = dynamic_cast<ImageJob&>(*job).result;
   batch.totals.seconds.read = starved_seconds;
   new (taken) HeldBatch(std::move(batch));
@@ -178,7 +180,8 @@ void bind_engine(nb::module_& module) {
            "batch_size"_a, "device"_a.none(), "pins_masks"_a, "continues"_a, "keeps_draws"_a)
       .def("wait", wait_for_batch)
       .def("cancel", cancel)
-      .def_ro("pending", &HeldEngine::pending);
+      .def_ro("pending", &HeldEngine::pending)
+      .def_ro("taken", &HeldEngine::taken);
   bind_finished_batch(module).def("__init__", take_batch);
 }
 

@@ -1,6 +1,7 @@
 #include "os/process.h"
 
 #include <malloc.h>
+#include <sched.h>
 #include <sys/prctl.h>
 
 #include <csignal>
@@ -8,6 +9,12 @@
 namespace onecopy {
 
 void die_with_parent() { ::prctl(PR_SET_PDEATHSIG, SIGKILL); }
+
+void stop_preempting_others() noexcept {
+  const sched_param no_priority{};
+  // A policy that the user chose stays.
+  if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
+}
 
 void keep_freed_memory([[maybe_unused]] int bytes) {
 #ifdef __GLIBC__

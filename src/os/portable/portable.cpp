@@ -47,6 +47,7 @@ void die_with_parent() {
   }).detach();
 }
 
+void stop_preempting_others() noexcept {}
 void keep_freed_memory(int /*bytes*/) {}
 void return_freed_memory() {}
 

@@ -14,6 +14,7 @@ std::string environment_variable(const char* name) {
 }
 
 void die_with_parent() {}
+void stop_preempting_others() noexcept {}
 void keep_freed_memory(int /*bytes*/) {}
 void return_freed_memory() {}
 

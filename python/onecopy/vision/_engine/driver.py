@@ -1,6 +1,5 @@
 """The only user of the native engine."""
 
-import collections
 import math
 import os
 import time
@@ -50,7 +49,8 @@ class Driver:
         self._readers = min(_READERS_PER_THREAD * threads, _MAX_READERS) * self._depth
         self._engine: _core.Engine | None = None
         self._pid = os.getpid()
-        self._submitted: collections.deque[tuple[Recipe, Pinning | None]] = collections.deque()
+        # The engine numbers these batches, so that no interrupt can put the two out of step.
+        self._submitted: dict[int, tuple[Recipe, Pinning | None]] = {}
 
     def batches_to_submit(self, images_per_batch: int) -> int:
         """Returns how many batches must be under way to keep every thread and reader busy."""
@@ -89,7 +89,9 @@ class Driver:
         `continues` says that the trainer takes this batch together with the one before, so that the two count
         as one. Until the next `cancel()`, a position of an epoch must always have the same key.
         """
-        self._started().submit(
+        engine = self._started()
+        self._submitted[engine.taken + engine.pending] = recipe, pinning
+        engine.submit(
             recipe.native,
             recipe.native_extras,
             epoch,
@@ -102,23 +104,20 @@ class Driver:
             continues,
             self.keeps_draws,
         )
-        self._submitted.append((recipe, pinning))
 
     def take(self, timeout: float | None = None) -> RenderedBatch | None:
         """Returns the oldest batch, of which there must be one, or None after `timeout` seconds.
 
         After a time-out, or a Ctrl-C while it waits, that batch is still the oldest.
         """
-        engine, submitted = self._engine, self._submitted
+        engine = self._engine
         assert engine is not None, "no batch was submitted"
         if not engine.wait(0.0) and not _is_finished_within(engine, timeout):
             return None
-        while len(submitted) > engine.pending:  # an interrupt came just as a batch was taken
-            submitted.popleft()
-        recipe, pinning = submitted[0]
+        recipe, pinning = self._submitted[number := engine.taken]
         recipe.origins.enforce_budgets()
         batch = RenderedBatch(engine, recipe, pinning)
-        submitted.popleft()
+        del self._submitted[number]
         return batch
 
     def cancel(self) -> None:
