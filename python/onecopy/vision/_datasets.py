@@ -21,7 +21,7 @@ def is_torchs(thing: object, name: str) -> bool:
 
 
 def _named(thing: object) -> str:
-    """torchvision has classes of the same names as ours."""
+    """Returns its class's name with its package, since torchvision has classes of the same names as ours."""
     package = type(thing).__module__.partition(".")[0]
     return (
         type(thing).__name__ if package in ("builtins", "__main__") else f"{package}'s {type(thing).__name__}"
@@ -39,9 +39,9 @@ def checked_indices(what: str, indices: Any, length: int) -> NDArray[np.int64]:
 
 
 def _merged_categories(parts: list[Source]) -> tuple[list[dict[str, Any]], list[list[int]]]:
-    """Classes of one name are one class.
+    """Returns the categories of all the parts, where classes of one name are one class.
 
-    Also gives each part's table of labels, which is empty if they stay.
+    It also returns each part's table of labels, which is empty if they stay.
     """
     names = [[part._contents.class_name(label) for label in range(len(part._categories))] for part in parts]
     if all(each in ([], max(names, key=len)) for each in names):
@@ -85,7 +85,7 @@ class Datasets:
         self.name = " + ".join(part._name for part in self.parts)
 
     def _add(self, part: Source) -> int:
-        """Gives its first row."""
+        """Adds a part unless it is there already, and returns its first row."""
         if not any(part is each for each in self.parts):
             self.parts.append(part)
             self._first_rows.append(self._first_rows[-1] + part._length)
@@ -151,7 +151,7 @@ class Datasets:
         return self._rows[indices]
 
     def index_of(self, row: int) -> int:
-        """As in `batch.indices`."""
+        """Returns the sample's index, as in `batch.indices`."""
         return row // self.parts[0]._rows_per_sample
 
     def _place_of(self, row: int) -> tuple[Source, int]:

@@ -12,7 +12,7 @@ class Epoch(Protocol):
     number: int
 
     def positions(self, step: int) -> Positions | None:
-        """None past the end. Steps are asked for in order."""
+        """Returns a step's batch, or None past the end. Steps are asked for in order."""
 
     def fingerprint(self, step: int) -> list[int] | None:
         """Returns what `Position` keeps of a step that has been asked for."""
@@ -22,19 +22,19 @@ class Epoch(Protocol):
 
     @property
     def steps(self) -> int:
-        """Once `positions` has given None."""
+        """The number of batches, which is known once `positions` has returned None."""
 
     @property
     def sample_count(self) -> int:
-        """Likewise."""
+        """The number of samples, which is known once `positions` has returned None."""
 
     def substitutes(self, step: int, positions: Positions) -> Keys:
-        """What may stand in for a batch that lost all its samples, the first choice first."""
+        """Returns the samples that may stand in for a batch that lost all its own, the best first."""
 
 
 @dataclass
 class ListedEpoch:
-    """All its keys are known from the start."""
+    """An epoch whose keys are all known from the start."""
 
     number: int
     keys: Keys
@@ -54,7 +54,7 @@ class ListedEpoch:
         return Positions.around(first, end, self.keys) if first < end else None
 
     def fingerprint(self, step: int) -> None:
-        """The layout says all about this order."""
+        """Returns None, since the layout says all about this order."""
 
     def ends_with(self, step: int) -> bool:
         return step + 1 == self.steps

@@ -20,7 +20,7 @@ from onecopy.vision._arguments import (
 
 
 def decode(file: Any, *, exif: str = "apply", bgr: bool = False) -> NDArray[np.uint8]:
-    """An image as uint8 (height, width, 3), by the pipeline's decoders.
+    """Decodes an image to uint8 (height, width, 3), with the pipeline's decoders.
 
     Args:
         file: A path, or the file's bytes. JPEG, PNG and WebP are decoded natively. TIFF, BMP, GIF, AVIF and
@@ -53,7 +53,7 @@ def decode(file: Any, *, exif: str = "apply", bgr: bool = False) -> NDArray[np.u
 def _resized(
     pixels: NDArray[Any], size: tuple[int, int], opencv: bool, resample: _core.Resample
 ) -> NDArray[np.uint8]:
-    """Of (height, width, channels), in any layout."""
+    """Resizes an array of (height, width, channels), in any layout."""
     _, width, channels = pixels.shape
     row, pixel, channel = pixels.strides
     if channels == 3 and (pixel, channel) == (3, 1) and row >= 3 * width:
@@ -73,7 +73,7 @@ def _resized(
 
 
 def resize(image: Any, size: Size, *, interpolation: str = "pillow", resample: str = "bilinear") -> Any:
-    """A resize of uint8 pixels to (height, width), within one level of Pillow's or OpenCV's.
+    """Resizes uint8 pixels to (height, width), within one level of Pillow's or OpenCV's.
 
     A NumPy array is (height, width) or (height, width, channels). A tensor has its channels first, as in
     torchvision. The result is of the same kind. `resample` is "bilinear", "bicubic" or "nearest".

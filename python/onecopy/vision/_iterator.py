@@ -31,7 +31,7 @@ class _Pipeline(Protocol):
 
 
 class BatchIterator(Iterator[Any]):
-    """After a bad image has raised, it goes on with the next batch. It moves `position` as it goes."""
+    """Gives a pipeline's batches and moves `position`. After a bad image has raised, it goes on."""
 
     def __init__(self, pipeline: _Pipeline, position: Position) -> None:
         self._pipeline, self._stats = pipeline, pipeline._stats
@@ -112,7 +112,7 @@ class BatchIterator(Iterator[Any]):
             warn(f"epoch {epoch.number} skipped {skipped} of {epoch.sample_count} images.")
 
     def _substitute(self, lost: FedBatch) -> FedBatch:
-        """The next good sample, for a batch that lost all its own: a missed step hangs the other ranks."""
+        """Returns the next good sample for a batch that lost all its own, lest the other ranks hang."""
         epoch = lost.schedule.epoch
         keys = epoch.substitutes(lost.step, lost.positions)
         feed = self._pipeline._feed(

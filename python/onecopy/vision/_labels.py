@@ -14,7 +14,7 @@ _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
 def _mirror(names: list[str]) -> list[int]:
-    """Where each keypoint goes on a flip: left_eye, LEye and eye_l each trade places with their twins."""
+    """Returns where each keypoint goes on a flip. left_eye, LEye and eye_l trade places with their twins."""
     places = {name.lower(): place for place, name in enumerate(names)}
     if len(places) != len(names):
         return list(range(len(names)))
@@ -37,7 +37,7 @@ def _mirror_of_flip_idx(flip_idx: object, count: int) -> list[int] | None:
 
 
 def _mirrors(contents: Contents, keypoints: bool | Iterable[str]) -> list[list[int]]:
-    """For each label, or one list for all."""
+    """Returns where the keypoints go on a flip: a list for each label, or one list for all."""
     if not keypoints:
         return []
     if isinstance(keypoints, Iterable):
@@ -55,7 +55,7 @@ def _mirrors(contents: Contents, keypoints: bool | Iterable[str]) -> list[list[i
 
 
 def _merged_mirrors(datasets: Datasets, of_parts: list[list[list[int]]]) -> list[list[int]]:
-    """By the labels of all the datasets together."""
+    """Returns the parts' mirrors by the labels of all the datasets together."""
     if all(each == of_parts[0] for each in of_parts) and (
         len(of_parts[0]) <= 1 or not any(datasets.label_tables)
     ):
@@ -117,7 +117,7 @@ def wanted_labels(
 
 
 def swaps_keypoints(datasets: Datasets) -> bool:
-    """Whether the datasets say how keypoints go on a flip: by `flip_idx`, or by names for left and right."""
+    """Returns whether `flip_idx`, or names for left and right, say how keypoints go on a flip."""
     return all(
         any("flip_idx" in each for each in part._categories)
         or any(mirror != sorted(mirror) for mirror in _mirrors(part._contents, True))

@@ -13,7 +13,7 @@ Dataset = Source | Sequence["Dataset"] | torch.utils.data.Subset[Any] | torch.ut
 
 
 class Options(TypedDict, total=False):
-    """All but `output` and `then`, which decide the type of a batch."""
+    """A pipeline's options but for `output` and `then`, which decide the type of a batch."""
 
     batch_size: int
     shuffle: bool

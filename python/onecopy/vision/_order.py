@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from onecopy import _core
 from onecopy._errors import InputError, checked_integer
@@ -20,7 +21,7 @@ _COPY_SHIFT = np.uint64(44)
 _OF_OWN_ORDER = ("shuffle", "group_by_aspect", "skip_empty", "repeat_threshold", "exactly_once")
 
 
-def _checked_weights(weights: Iterable[float], length: int) -> Any:
+def _checked_weights(weights: Iterable[float], length: int) -> NDArray[np.float64]:
     try:
         found = np.array(weights if hasattr(weights, "__len__") else list(weights), np.float64)
     except (TypeError, ValueError) as error:
@@ -37,7 +38,7 @@ def _checked_weights(weights: Iterable[float], length: int) -> Any:
 def chosen_samples(
     datasets: Datasets, of_parts: list[_core.Samples], weights: Iterable[float] | None
 ) -> _core.Samples:
-    """Of the samples that each part has, those that the dataset names, in its order."""
+    """Returns those of the parts' samples that the dataset names, in its order."""
     if datasets.is_whole and weights is None:
         return of_parts[0]
     sound = np.concatenate(
@@ -95,7 +96,7 @@ class OrderOptions:
 
     @classmethod
     def checked(cls, given: dict[str, Any]) -> "OrderOptions":
-        """Of a pipeline's arguments."""
+        """Returns the options among a pipeline's arguments, and raises if one is wrong."""
         for sampler in ("sampler", "batch_sampler"):
             if given[sampler] is not None:
                 _refuse_beside(sampler, given)

@@ -1,4 +1,4 @@
-"""vision.Pipeline."""
+"""`vision.Pipeline`, which ties a dataset, its order and its transforms to the native threads."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ else:
 
 @dataclass
 class _Share:
-    """What depends on the rank."""
+    """The parts of a pipeline that depend on its rank."""
 
     world_size: int
     order: OwnOrder | SamplerOrder
@@ -63,12 +63,13 @@ class Pipeline(Generic[Item]):
             this module's transforms, a `function(sample, rng)` that changes a `Sample`, or an Albumentations
             `Compose`.
         batch_size: Samples in a batch, on this rank.
-        shuffle: Another order in each epoch.
-        seed: Of the order and of every transform. Give all ranks the same.
+        shuffle: Gives each epoch another order.
+        seed: The seed of the order and of every transform. Give all ranks the same.
         drop_last: Leave out a last batch that would be short.
         group_by_aspect: Keep landscapes and portraits in separate batches. The default follows `shuffle`.
             "sort" orders them by their shape, for evaluation.
-        weights: One for each sample. An epoch is then as many draws with replacement, shared among the ranks.
+        weights: A weight for each sample. An epoch is then as many draws with replacement, shared among the
+            ranks.
         sampler: As for torch's DataLoader: it gives this rank's indices, in place of the pipeline's own
             order.
         batch_sampler: The same, in whole batches.
@@ -89,7 +90,7 @@ class Pipeline(Generic[Item]):
         channels_last: Lay out `batch.images` as torch's `channels_last` does.
         rank: This process's share of the data. By default from torch.distributed, or from RANK.
         world_size: The number of shares. By default from torch.distributed, or from WORLD_SIZE.
-        threads: That decode. The default is this rank's share of the cores, up to 16.
+        threads: How many threads decode. The default is this rank's share of the cores, up to 16.
         output: "torch" for tensors, or "numpy" for arrays.
         device: Where to copy each batch, one step ahead.
         then: A function of a batch, whose result the iterator gives instead.
@@ -289,12 +290,12 @@ class Pipeline(Generic[Item]):
 
     @property
     def sampler(self) -> EpochSampler:
-        """For trainers, which call its `set_epoch` and take its length."""
+        """A sampler for trainers, which call its `set_epoch` and take its length."""
         return EpochSampler(self)
 
     @property
     def batch_sampler(self) -> None:
-        """None. Lightning expects it of whatever has a `sampler`."""
+        """This is always None. Lightning expects it of whatever has a `sampler`."""
 
     @property
     def categories(self) -> list[dict[str, Any]]:
@@ -305,7 +306,7 @@ class Pipeline(Generic[Item]):
         return [dict(record) for record in self._datasets.categories]
 
     def __len__(self) -> int:
-        """Batches in this epoch. Every rank has as many, except with `exactly_once` or a sampler."""
+        """Counts this epoch's batches. Every rank has as many, except with `exactly_once` or a sampler."""
         if self._endless:
             raise ArgumentTypeError("an endless pipeline has no length. Count the steps yourself.")
         return self._share.order.steps(self._position.epoch)
@@ -323,21 +324,21 @@ class Pipeline(Generic[Item]):
         return iterator
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of the next `iter()`. Later ones count on from it."""
+        """Chooses the epoch of the next `iter()`. Later ones count on from it."""
         # A loop calls this before each epoch, the resumed one too.
         if checked_integer("epoch", epoch, 0, 2**63) != self._next.epoch:
             self._next = Position(int(epoch))
         self._position, self._is_fresh = self._next, False
 
     def state_dict(self) -> dict[str, Any]:
-        """Plain, versioned data that says how far the latest iterator has come.
+        """Returns plain, versioned data that says how far the latest iterator has come.
 
         It suits every rank, unless the sampler is not one of torch's.
         """
         return self._position.to_state(self._layout())
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Make the next `iter()` go on from there, without loading what was skipped. `{}` starts afresh.
+        """Makes the next `iter()` go on from there, without loading what was skipped. `{}` starts afresh.
 
         Raises:
             onecopy.Error: If the state is from mid-epoch and does not fit: see `on_resume_mismatch`. A
@@ -350,14 +351,14 @@ class Pipeline(Generic[Item]):
         self._is_fresh, self._redirected = False, self._waiting
 
     def stats(self) -> dict[str, Any]:
-        """Counts over all epochs, the `seconds` of each stage, and which of them is the `bottleneck`.
+        """Returns counts over all epochs, the `seconds` of each stage, and which is the `bottleneck`.
 
         With `cache_pixels`, "pixel_cache" has its `hits`, `misses`, `hit_rate`, `bytes` and `budget`.
         """
         return self._stats.report() | self._origins.report(self._stats.counts["images"], self._stats.decoded)
 
     def __getstate__(self) -> dict[str, Any]:
-        """For launchers that spawn their ranks. Each works out its own share."""
+        """Returns the arguments and the position, from which each spawned rank works out its own share."""
         return {"arguments": self._arguments, "next": self._next, "outline_points": self._outline_points}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -379,7 +380,7 @@ class Pipeline(Generic[Item]):
         self.set_epoch(epoch)
 
     def _begin(self, position: Position) -> Position:
-        """Where an iterator that was made at `position` starts, now that its first batch is asked for."""
+        """Returns where an iterator that was made at `position` starts, once its first batch is due."""
         if position is not self._waiting:
             return position
         if self._is_fresh and self._endless and (step := detectron2_iteration()):

@@ -22,7 +22,7 @@ def _from_launcher() -> tuple[int, int] | None:
 
 
 def rank_and_world_size(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
-    """None if neither the arguments nor a launcher say anything yet."""
+    """Returns the two, or None if neither the arguments nor a launcher say anything yet."""
     if rank is None and world_size is None and not _from_launcher():
         return None
     if rank is None and world_size == 1:

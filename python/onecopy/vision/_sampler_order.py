@@ -220,7 +220,7 @@ class SamplerOrder:
         return SampledEpoch(self, number)
 
     def epoch_chosen_elsewhere(self) -> int | None:
-        """A loop that calls the sampler's own `set_epoch` means that epoch."""
+        """Returns the epoch that the program gave to the sampler's own `set_epoch`, if it did."""
         epoch = getattr(self._epoch_keeper, "epoch", 0)
         return epoch if type(epoch) is int and epoch != self._epoch_told else None
 

@@ -34,7 +34,7 @@ def folder_or_storage(images: Location, fix: str) -> tuple[str, None] | tuple[No
 
 
 def checked_classes(classes: Classes | None) -> str | list[Any] | None:
-    """As plain data, which a pickle can hold to open the data set again."""
+    """Returns the classes as plain data, which a pickle can hold to open the data set again."""
     if classes is None:
         return None
     if isinstance(classes, str | os.PathLike):
@@ -62,12 +62,12 @@ class Source(Sequence[Any]):
             warn(f"{contents.name}: {note}")
 
     def _attach(self) -> None:
-        """Make what a pickle leaves out."""
+        """Makes what a pickle leaves out."""
         self._length = len(self._contents)
         self._native = self._contents.records()
 
     def _complete(self, fields: dict[str, Any]) -> None:
-        """A last change to a batch's fields, which are still NumPy arrays."""
+        """Adds to or changes the fields of a batch that stay on the CPU, while they are NumPy arrays."""
 
     @property
     def _name(self) -> str:
@@ -111,7 +111,7 @@ class Source(Sequence[Any]):
         self._attach()
 
     def _contents_of_first_release(self, state: dict[str, Any]) -> Contents:
-        """Its pickles have these as attributes."""
+        """Returns the contents from a pickle of onecopy 0.1, which has them as attributes."""
         return Contents(
             format_name=type(self).__name__,
             store=state["_store"],

@@ -16,11 +16,11 @@ class EpochSampler:
         self._pipeline = pipeline
 
     def set_epoch(self, epoch: int) -> None:
-        """As the pipeline's own. It also reaches an iterator that has given no batch yet."""
+        """Chooses the pipeline's epoch. It also reaches an iterator that has given no batch yet."""
         self._pipeline._choose_epoch(epoch)
 
     def __len__(self) -> int:
-        """This rank's samples in the epoch."""
+        """Counts this rank's samples in the epoch."""
         return self._pipeline._sample_count()
 
     def __bool__(self) -> bool:
@@ -28,6 +28,6 @@ class EpochSampler:
 
 
 def detectron2_iteration() -> int:
-    """The step that a detectron2 trainer is at, or else 0. Its checkpoints say nothing of the loader."""
+    """Returns the step that a detectron2 trainer is at, or 0. Its checkpoints say nothing of the loader."""
     storages = getattr(sys.modules.get("detectron2.utils.events"), "_CURRENT_STORAGE_STACK", None)
     return int(storages[-1].iter) if storages else 0

@@ -32,7 +32,7 @@ def _budget(kind: entry_sets.Kind, given: CacheSize | None) -> Budget | None:
 
 
 def _home(part: Source) -> tuple[object, str]:
-    """What tells its files from those of other datasets, and how to say that."""
+    """Returns what tells a dataset's files from those of others, and a name for that."""
     if storage := part._contents.storage:
         return storage.identity, storage.name
     images = [part._native.image(row) for row in (0, -1)] if part._length else []
@@ -70,7 +70,7 @@ class Origins:
         return files
 
     def natives(self, first_resize: Step | None) -> list[_core.ImageOrigin]:
-        """For each part. `first_resize` is the fixed resize that the transforms start with, if they do."""
+        """Returns each part's origin. `first_resize` is the fixed resize that starts the steps, if any."""
         import PIL  # not at the top: importing onecopy loads no image library
 
         forms: dict[object, str] = {"": ""}  # by their identities, what `onecopy cache` adds to the name

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from onecopy import _core
 from onecopy._errors import Error, InputError
@@ -126,21 +127,21 @@ class Recipe:
     mixes: bool
     first_label: int
 
-    def as_rgb(self, image: Any) -> Any:
-        """One of a batch's images, back as uint8 (height, width, 3)."""
+    def as_rgb(self, image: NDArray[Any]) -> NDArray[np.uint8]:
+        """Turns one of a batch's images back into uint8 (height, width, 3)."""
         pixels = image.transpose(1, 2, 0)
         if self.normalize:
             pixels = (pixels * self.normalize._std + self.normalize._mean).round().clip(0, 255)
         return pixels[..., :: -1 if self.bgr else 1].astype(np.uint8)
 
     def cause_of(self, error: Error) -> BaseException | None:
-        """The exception of the user's function that an error reports, if it does."""
+        """Returns the exception of the user's function that an error reports, if it reports one."""
         return next((cause for step in self.functions if (cause := step.cause_of(error)) is not None), None)
 
 
 @dataclass(kw_only=True)
 class Settings:
-    """What stays the same from epoch to epoch."""
+    """The parts of a recipe that stay the same from epoch to epoch."""
 
     datasets: Datasets
     wanted: Wanted
@@ -156,21 +157,24 @@ class Settings:
     is_ragged: bool = False  # each image then lies unpadded at the start of its place in the batch
     extras: Extras = Extras()
 
-    def recipe(self, transforms: Any) -> Recipe:
+    def recipe(self, transforms: Step | Iterable[Step]) -> Recipe:
+        """Returns the recipe with these steps, and raises if they do not go together."""
         build = _Build(self.datasets, self.wanted, self.has_unnamed_keypoints)
         natives: list[_core.Transform] = []
-        last: dict[type, Any] = {}
+        normalize: Normalize | None = None
+        pad: Pad | None = None
         steps = listed(transforms)
         for step in steps:
             if isinstance(step, Normalize | Pad):
-                kind = Normalize if isinstance(step, Normalize) else Pad
-                if kind in last:
-                    raise InputError(f"transforms has {kind.__name__} twice. Keep one.")
-                last[kind] = step
-                build.is_normalised = Normalize in last
+                if (normalize if isinstance(step, Normalize) else pad) is not None:
+                    raise InputError(f"transforms has {type(step).__name__} twice. Keep one.")
+                if isinstance(step, Normalize):
+                    normalize, build.is_normalised = step, True
+                else:
+                    pad = step
                 continue
             natives += build.steps([step])
-            if last and not isinstance(step, RandomErasing):
+            if (normalize or pad) and not isinstance(step, RandomErasing):
                 raise InputError(f"{step!r} comes after Normalize or Pad. Put those two last.")
             if build.is_normalised and self.normalizes_on_device:
                 raise InputError(
@@ -178,7 +182,7 @@ class Settings:
                 )
         # A distortion's values do not fit into the uint8 that would be copied, so the threads normalise them.
         normalizes_on_device = self.normalizes_on_device and not build.distorts
-        floats = None if normalizes_on_device else last.get(Normalize)
+        floats = None if normalizes_on_device else normalize
         dtype = floats._dtype if floats else "uint8"
         pixel_format = _core.Format(
             depth=np.dtype(dtype).itemsize,
@@ -199,7 +203,7 @@ class Settings:
             reads_masks=build.reads_masks,
             is_opencv=self.is_opencv,
             format=pixel_format,
-            pad_multiple=checked_size("multiple", last[Pad]._multiple if Pad in last else 1),
+            pad_multiple=checked_size("multiple", pad._multiple if pad else 1),
             seed=self.seed,
             skips_bad_records=self.skips_bad_records,
             packs_masks=self.packs_masks,
@@ -221,7 +225,7 @@ class Settings:
             bgr=self.bgr,
             is_ragged=self.is_ragged,
             packs_masks=self.packs_masks,
-            normalize=last.get(Normalize),
+            normalize=normalize,
             normalizes_on_device=normalizes_on_device,
             functions=build.functions,
             mixes=build.mixes,
