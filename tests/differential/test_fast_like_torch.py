@@ -192,11 +192,15 @@ def stuck_file(root, folder):
     path = dataset.samples[10][0]
     os.rename(path, f"{path}.kept")
     os.mkfifo(path)
+    os.link(path, pipe_path := f"{path}.pipe")
 
     def release():
-        with contextlib.suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe:
+        with contextlib.suppress(OSError):  # it was released before, or nobody reads it any more
             os.replace(f"{path}.kept", path)
-            with open(path, "rb") as file:
+            with (
+                open(os.open(pipe_path, os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe,
+                open(path, "rb") as file,
+            ):
                 pipe.write(file.read())
 
     try:
