@@ -35,7 +35,9 @@ def loader_of(tmp_path):
         if batch_size > 1:  # mmtracking itself cannot stack the fewer references at a video's ends
             sets = sets[1:]
         dataset = build_dataset(sets if is_training else sets[0])
-        return build_dataloader(dataset, batch_size, workers, dist=False, shuffle=is_training, seed=0)
+        # New workers would start from the same seed in each epoch, and repeat these few samples.
+        options = {"shuffle": is_training, "seed": 0, "persistent_workers": workers > 0}
+        return build_dataloader(dataset, batch_size, workers, dist=False, **options)
 
     return make
 
