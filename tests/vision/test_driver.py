@@ -2,11 +2,9 @@
 
 import dataclasses
 import gc
-import os
 import signal
 import threading
 import time
-import warnings
 
 import numpy as np
 import psutil
@@ -14,7 +12,7 @@ import pytest
 import torch
 
 from accelerators import host_allocator, stand_in
-from children import wait_until
+from children import status_of_fork, wait_until
 from mock_servers import Request, numbered, serving
 from onecopy import vision
 from onecopy.vision._engine import Driver, Extras, Pinning, Positions
@@ -271,14 +269,9 @@ def test_a_forked_child_gets_threads_of_its_own(photos):
     driver, recipe = Driver(1), recipe_of(photos)
     driver.submit(recipe, 0, batch_of(1))
     driver.take()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        child = os.fork()
-    if child == 0:
-        status = 1
-        try:
-            driver.submit(recipe, 0, batch_of(9))
-            status = int(driver.take(30).rows[0])
-        finally:
-            os._exit(status)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9
+
+    def row_in_child():
+        driver.submit(recipe, 0, batch_of(9))
+        return int(driver.take(30).rows[0])
+
+    assert status_of_fork(row_in_child) == 9

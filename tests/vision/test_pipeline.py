@@ -2,7 +2,6 @@ import collections
 import os
 import signal
 import time
-import warnings
 
 import numpy as np
 import psutil
@@ -10,7 +9,7 @@ import pytest
 
 import onecopy
 from batches import contents, ids
-from children import run_python, start_python, wait_until
+from children import run_python, start_python, status_of_fork, wait_until
 from onecopy import vision
 from sample_coco import draw_coco, noise, write_coco
 from systems import needs_fork, needs_signals
@@ -165,20 +164,15 @@ def test_abandoned_iterators_leave_no_threads(dataset):
 def test_forked_child_starts_its_own_epoch_and_does_not_hang(dataset):
     pipeline = pipeline_of(dataset)
     running = iter(pipeline)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        child = os.fork()
-    if child == 0:
-        status = 1
-        try:
-            signal.alarm(30)
-            with pytest.raises(onecopy.Error, match="After a fork"):
-                next(running)
-            del running
-            status = len(ids(pipeline))
-        finally:
-            os._exit(status)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == len(ids(running)) == 23
+
+    def samples_in_child():
+        nonlocal running
+        with pytest.raises(onecopy.Error, match="After a fork"):
+            next(running)
+        running = None
+        return len(ids(pipeline))
+
+    assert status_of_fork(samples_in_child) == len(ids(running)) == 23
 
 
 @needs_signals
