@@ -1,6 +1,7 @@
 """The timm recipe beside timm's own transforms, which are given what we drew."""
 
 import random
+import shutil
 from unittest.mock import patch
 
 import numpy as np
@@ -19,7 +20,13 @@ from sampled import PixelErrors, answering, assert_sampled_alike, distance, each
 POLICY = "rand-m9-mstd0.5-inc1"
 MEAN, STD = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]])[:, :, None, None]
 FILTERS = [Image.BILINEAR, Image.BICUBIC]
-PHOTOS = SETS / "coco"
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    root = tmp_path_factory.mktemp("photos")
+    shutil.copytree(SETS / "coco/train2017", root / "thing")
+    return root
 
 
 def levels_of(image):
@@ -42,16 +49,16 @@ def augmented(policy, image, draws):
 
 
 @pytest.mark.parametrize("magnitude", [3, 9])
-def test_each_operation_of_randaugment_equals_timms(magnitude):
+def test_each_operation_of_randaugment_equals_timms(photos, magnitude):
     step = vision.RandAugment(
         1, magnitude, style="timm", magnitude_std=0.5, fill=(124, 116, 104), resample=["bilinear", "bicubic"]
     )
     policy, theirs = (
         rand_augment_transform(POLICY, {"img_mean": (124, 116, 104)}),
-        ImageFolder(PHOTOS, allow_empty=True),
+        ImageFolder(photos),
     )
     seen = set()
-    for batch, row, draws in each_sample(vision.Pipeline(vision.ImageFolder(PHOTOS), [step]), epochs=6):
+    for batch, row, draws in each_sample(vision.Pipeline(vision.ImageFolder(photos), [step]), epochs=6):
         assert distance(batch.images[0].permute(1, 2, 0), augmented(policy, theirs[row][0], draws)) <= 1, (
             draws
         )
@@ -59,13 +66,13 @@ def test_each_operation_of_randaugment_equals_timms(magnitude):
     assert len(seen - {"Identity"}) == len(policy.ops)
 
 
-def test_error_of_the_whole_recipe():
+def test_error_of_the_whole_recipe(photos):
     crop, flip, policy, *finish = create_transform(
         224, is_training=True, auto_augment=POLICY, interpolation="random"
     ).transforms
-    theirs, errors = ImageFolder(PHOTOS, allow_empty=True), PixelErrors()
+    theirs, errors = ImageFolder(photos), PixelErrors()
     for batch, row, draws in each_sample(
-        vision.recipes.timm(vision.ImageFolder(PHOTOS), randaugment=9), epochs=8
+        vision.recipes.timm(vision.ImageFolder(photos), randaugment=9), epochs=8
     ):
         drawn = dict(draws)
         left, top, width, height = map(int, drawn["reframe"])
@@ -86,8 +93,8 @@ def test_error_of_the_whole_recipe():
 
 
 @pytest.mark.parametrize("kind", ["mixup", "cutmix"])
-def test_mixing_equals_timms(kind):
-    dataset, resize = vision.ImageFolder(PHOTOS), vision.Resize(224)
+def test_mixing_equals_timms(photos, kind):
+    dataset, resize = vision.ImageFolder(photos), vision.Resize(224)
     plain = [
         (batch.images[0], int(batch.labels[0]))
         for batch in vision.Pipeline(dataset, [resize], output="numpy")
@@ -108,21 +115,21 @@ def test_mixing_equals_timms(kind):
         assert distance(batch.soft_labels[0], targets[0]) < 1e-6
 
 
-def test_evaluation_equals_timms():
-    theirs = ImageFolder(PHOTOS, create_transform(224, interpolation="bicubic"), allow_empty=True)
+def test_evaluation_equals_timms(photos):
+    theirs = ImageFolder(photos, create_transform(224, interpolation="bicubic"))
     for batch, (image, _) in zip(
-        vision.recipes.timm(vision.ImageFolder(PHOTOS), train=False), theirs, strict=True
+        vision.recipes.timm(vision.ImageFolder(photos), train=False), theirs, strict=True
     ):
         assert distance(levels_of(batch.images[0]), levels_of(image)) <= 1
 
 
 @pytest.mark.parametrize(("randaugment", "policy"), [(None, None), (9, POLICY)])
-def test_samples_are_distributed_alike(randaugment, policy):
+def test_samples_are_distributed_alike(photos, randaugment, policy):
     transform = create_transform(
         64, is_training=True, auto_augment=policy, interpolation="random", re_prob=0.5, re_mode="pixel"
     )
-    theirs = ImageFolder(PHOTOS, transform, allow_empty=True)
-    ours = vision.recipes.timm(vision.ImageFolder(PHOTOS), size=64, randaugment=randaugment, erasing=0.5)
+    theirs = ImageFolder(photos, transform)
+    ours = vision.recipes.timm(vision.ImageFolder(photos), size=64, randaugment=randaugment, erasing=0.5)
     random.seed(0)
     np.random.seed(0)
     torch.manual_seed(0)
