@@ -33,7 +33,7 @@ def _lowered(points: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Format:
+class BatchFormat:
     """Knows what the dataset's samples hold."""
 
     dataset: Any

@@ -27,7 +27,7 @@ from onecopy._fast import (
 )
 from onecopy._formats import records
 from onecopy._integrations.snapshots import copied_records, with_attributes
-from onecopy._integrations.ultralytics.batches import VISIBILITY_LIFT, Format
+from onecopy._integrations.ultralytics.batches import VISIBILITY_LIFT, BatchFormat
 from onecopy._integrations.ultralytics.steps import TABLE, ComposeState, last_steps
 from onecopy.vision import _transforms as t
 from onecopy.vision._engine import Extras
@@ -106,7 +106,7 @@ class Ultralytics(Translation):
             outline_points=OUTLINE_POINTS,
         )
         self.extras = Extras(relative_to="image", class_maps=wanted.return_mask, collates_maps=True)
-        self._batch_format = Format(
+        self._batch_format = BatchFormat(
             dataset=dataset,
             is_letterboxed=self._so_far.is_letterboxed,
             has_keypoints=bool(points),

@@ -40,7 +40,7 @@ class Fields(Protocol):
 
 
 @dataclass
-class Sample:
+class UnpaddedSample:
     """Holds one image of a batch without its padding, for the frameworks whose models pad for themselves."""
 
     id: Any
@@ -120,12 +120,12 @@ def instance_fields(batch: Fields) -> list[dict[str, Tensor]]:
     return [{name: as_tensor(arrays[at]) for name, arrays in fields.items()} for at in range(count)]
 
 
-def samples_of(batch: Fields) -> Iterator[Sample]:
+def samples_of(batch: Fields) -> Iterator[UnpaddedSample]:
     instances, images = instance_fields(batch), unpadded_images(batch)
     matrices = None if batch.matrices is None else batch.matrices.tolist()
     for at, (image, (height, width)) in enumerate(zip(images, original_sizes(batch), strict=True)):
         own = instances[at]
-        yield Sample(
+        yield UnpaddedSample(
             id=batch.image_ids[at],
             image=image,
             size=(image.shape[1], image.shape[2]),
