@@ -253,6 +253,17 @@ class Remainder(enum.Enum):
     KEEP = 2
     FILL_BATCHES = 3
 
+class ExitGuard:
+    """Python's exit waits for a daemon thread within it, and stops that thread as it enters or leaves.
+
+    Put it around calls into torch or OpenCV that a plain run makes in a worker: Python aborts if it ends a
+    thread there. The exit waits for five seconds at most.
+    """
+
+    def __init__(self) -> None: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *details: object) -> None: ...
+
 class Sampling:
     def __init__(
         self,

@@ -10,13 +10,17 @@
 
 namespace onecopy::bindings {
 
+[[noreturn]] inline void sleep_until_exit() {
+  while (true) std::this_thread::sleep_for(std::chrono::hours(1));
+}
+
 // For a call of the C API that takes the GIL, or that runs Python code, which may drop and retake it.
 template <typename Call>
 auto or_sleep_until_exit(const Call& call) {
   try {
     return call();
   } catch (...) {  // the C API throws nothing, so this is the unwinding
-    while (true) std::this_thread::sleep_for(std::chrono::hours(1));
+    sleep_until_exit();
   }
 }
 

@@ -40,7 +40,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   // A training script may well exit while a daemon thread still holds a store.
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(onecopy::bindings::translate);
-  onecopy::bindings::guard_python_calls();
+  onecopy::bindings::guard_python_calls(module);
   onecopy::bindings::bind_os(module);
   onecopy::bindings::bind_plain(module);
   onecopy::bindings::bind_inherited(module);

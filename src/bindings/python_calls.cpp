@@ -10,23 +10,24 @@
 namespace onecopy::bindings {
 namespace {
 
-// The gate keeps native threads out of Python while it forks or exits. A forked child would inherit whatever
-// they hold, such as the lock of a half-imported module, and a thread state cannot be made during the exit.
+// A gate counts the threads that are within some code, and can keep others out of it.
 class Gate {
  public:
-  // Returns a thread state for the calling thread, or null if Python is exiting.
-  PyThreadState* enter() {
+  // Returns false if Python is exiting.
+  bool enter() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return pauses_ == 0 || is_closed_; });
-    if (is_closed_) return nullptr;
+    if (is_closed_) return false;
     ++inside_;
-    return PyThreadState_New(PyInterpreterState_Main());
+    return true;
   }
 
-  void leave() {
+  // Returns false if Python is exiting.
+  bool leave() {
     const std::lock_guard lock(mutex_);
     --inside_;
     changed_.notify_all();
+    return !is_closed_;
   }
 
   // These two wait for the threads inside. They need the GIL, and let go of it meanwhile.
@@ -53,22 +54,43 @@ class Gate {
       const std::lock_guard lock(mutex_);
       change();
       changed_.notify_all();
-      if (inside_ == 0) return;
+      if (inside_ <= 0) return;
     }
     const WithoutGil released;
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, kPatience, [&] { return inside_ == 0; });
+    changed_.wait_for(lock, kPatience, [&] { return inside_ <= 0; });
   }
 
   std::mutex mutex_;  // never held while waiting for the GIL
   std::condition_variable changed_;
-  int inside_ = 0;
+  int inside_ = 0;  // below 0 if a thread that forked from within has left in the child
   int pauses_ = 0;
   bool is_closed_ = false;
 };
 
-// It is never destroyed: threads may outlive static objects, and a child abandons its parent's.
+// The gates are never destroyed: threads may outlive static objects, and a child abandons its parent's.
+//
+// This one keeps native threads out of Python while it forks or exits. A forked child would inherit whatever
+// they hold, such as the lock of a half-imported module, and a thread state cannot be made during the exit.
 Gate* gate = new Gate;
+// This one is for Python's own threads, within an ExitGuard.
+Gate* guarded_gate = new Gate;
+thread_local int guard_depth = 0;
+
+// Python aborts if it ends a daemon thread that is within torch or OpenCV. So the exit waits for a thread in
+// this context manager, which then sleeps where it enters or leaves it.
+struct ExitGuard {
+  static void enter() {
+    if (guard_depth++ == 0 && !guarded_gate->enter()) stop_this_thread();
+  }
+  static void leave() {
+    if (--guard_depth == 0 && !guarded_gate->leave()) stop_this_thread();
+  }
+  [[noreturn]] static void stop_this_thread() {
+    PyEval_SaveThread();
+    sleep_until_exit();
+  }
+};
 
 // If a native thread failed while the program's daemon threads still run, they would take that for a bad
 // sample. They would print it or load the sample themselves, and Python aborts if it ends a thread that is
@@ -80,10 +102,13 @@ Gate* gate = new Gate;
 
 // Python drops the arguments of its exit handlers after the last has run, whenever each was registered. So
 // every handler can still load samples, or join a thread that does.
-void close_gate_after_exit_handlers() {
+void close_gates_after_exit_handlers() {
   const nb::capsule closer(gate, [](void* /*unused*/) noexcept {
     // Python code that is running has only cleared the handlers, as multiprocessing does in a child.
-    if (PyEval_GetFrame() == nullptr) gate->close();
+    if (PyEval_GetFrame() != nullptr) return;
+    ++guard_depth;          // no guard may stop the thread that ends Python
+    guarded_gate->close();  // first, since those threads may wait for native ones
+    gate->close();
   });
   nb::module_::import_("atexit").attr("register")(nb::cpp_function([](nb::handle /*closer*/) {}), closer);
 }
@@ -101,8 +126,9 @@ class GilOnPythonThread {
 
 class GilOnNativeThread {
  public:
-  GilOnNativeThread() : thread_(gate->enter()) {
-    if (thread_ == nullptr) fail_once_daemons_have_stopped();
+  GilOnNativeThread() {
+    if (!gate->enter()) fail_once_daemons_have_stopped();
+    thread_ = PyThreadState_New(PyInterpreterState_Main());
     or_sleep_until_exit([this] { PyEval_RestoreThread(thread_); });
   }
   ~GilOnNativeThread() {
@@ -148,15 +174,22 @@ nb::object python_function(const char* module, const char* name) {
   return own(or_sleep_until_exit([&] { return PyImport_ImportModule(module); })).attr(name);
 }
 
-void guard_python_calls() {
+void guard_python_calls(nb::module_& module) {
   using namespace nb::literals;
   const nb::module_ os = nb::module_::import_("os");
   if (nb::hasattr(os, "register_at_fork")) {
     os.attr("register_at_fork")("before"_a = nb::cpp_function([] { gate->pause(); }),
                                 "after_in_parent"_a = nb::cpp_function([] { gate->resume(); }),
-                                "after_in_child"_a = nb::cpp_function([] { gate = new Gate; }));
+                                "after_in_child"_a = nb::cpp_function([] {
+                                  gate = new Gate;
+                                  guarded_gate = new Gate;
+                                }));
   }
-  close_gate_after_exit_handlers();
+  close_gates_after_exit_handlers();
+  nb::class_<ExitGuard>(module, "ExitGuard")
+      .def(nb::init<>())
+      .def("__enter__", [](const ExitGuard&) { ExitGuard::enter(); })
+      .def("__exit__", [](const ExitGuard&, const nb::args&) { ExitGuard::leave(); });
 }
 
 }  // namespace onecopy::bindings

@@ -18,7 +18,8 @@ void run_with_gil(Fault fault, const std::function<void()>& work);
 // Returns a function of one of our modules, which it imports if need be. The caller holds the GIL.
 nb::object python_function(const char* module, const char* name);
 
-// Makes a fork, and the exit, wait for the native threads that are in Python. Call it once.
-void guard_python_calls();
+// Makes a fork, and the exit, wait for the native threads that are in Python. It also binds ExitGuard, which
+// makes the exit wait for Python's own threads. Call it once.
+void guard_python_calls(nb::module_& module);
 
 }  // namespace onecopy::bindings

@@ -62,3 +62,24 @@ def test_steps_go_on_after_the_exit_handlers_are_cleared(tmp_path):
     os._exit(0)
     """
     assert run_python(code, draw_coco(tmp_path, 5), tmp_path).endswith("40 batches")
+
+
+def test_exit_waits_for_a_guarded_daemon_thread_and_stops_it_there():
+    code = """
+    import os, threading, time
+    from onecopy._core import ExitGuard
+    is_inside = threading.Event()
+
+    def work():
+        with ExitGuard():
+            is_inside.set()
+            time.sleep(0.3)
+            with ExitGuard():
+                os.write(1, b"inner ")
+            os.write(1, b"outer")
+        os._exit(3)
+
+    threading.Thread(target=work, daemon=True).start()
+    is_inside.wait()
+    """
+    assert run_python(code) == "inner outer"
