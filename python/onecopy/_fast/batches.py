@@ -64,7 +64,7 @@ class NativeBatches:
         self.loader, self._driver, self._seed, self._pinning = loader, driver, seed, pinning
         self.stats = Stats(loader.name, warns=False)
         self._recipes: dict[tuple[int, Hashable], Recipe] = {}
-        self._epoch = -1
+        self._epoch = 0
         self.start_epoch()
 
     def start_epoch(self) -> None:
