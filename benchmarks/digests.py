@@ -21,7 +21,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from harness import OFFLINE, framework_python
+from harness import python_of
 
 ROOT = Path(__file__).resolve().parents[1]
 # The framework's environment that each group of digested_loaders.py needs, if any.
@@ -98,22 +98,14 @@ def _digest_group(group: str, pattern: str) -> Digests:
     return digests
 
 
-def _in_environment(group: str, pattern: str, checkout: Path | None, scratch: Path) -> Digests:
-    environment = _GROUPS[group]
-    python = framework_python(environment) if environment else sys.executable
-    variables = {
-        "ONECOPY_CACHE": str(scratch / "cache"),
-        "YOLO_CONFIG_DIR": str(scratch),
-        "PYTHONHASHSEED": "0",
-    }
-    if checkout:
-        variables["PYTHONPATH"] = str(checkout / "python")
-        python = python if environment else str(checkout / ".venv/bin/python")
+def _in_environment(group: str, pattern: str, checkout: str | None, scratch: Path) -> Digests:
+    python, variables = python_of(_GROUPS[group], checkout)
+    variables.update(ONECOPY_CACHE=str(scratch / "cache"), YOLO_CONFIG_DIR=str(scratch), PYTHONHASHSEED="0")
     answer = scratch / f"{group}.json"
     child = subprocess.run(
         [python, Path(__file__).resolve(), group, "--only", pattern, "--answer", answer],
         cwd=scratch / "inputs",
-        env=os.environ | OFFLINE | variables,
+        env=os.environ | variables,
         capture_output=True,
         text=True,
     )
@@ -141,7 +133,7 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(_GROUPS)}; by default all")
     parser.add_argument("--only", default="*", metavar="PATTERN", help="the loaders' names, as in 'yolo*'")
     parser.add_argument(
-        "--checkout", type=Path, help="another checkout, with its extension in python/onecopy"
+        "--checkout", type=os.path.abspath, help="another checkout, with its extension in python/onecopy"
     )
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="record the digests there")
     parser.add_argument("--against", type=Path, metavar="FOLDER", help="compare with those recorded there")
@@ -157,9 +149,7 @@ def main() -> None:
         scratch = Path(name).resolve()
         subprocess.run([sys.executable, ROOT / "tests/digest_inputs.py", scratch / "inputs"], check=True)
         for group in options.groups or _GROUPS:
-            digests = _in_environment(
-                group, options.only, options.checkout and options.checkout.resolve(), scratch
-            )
+            digests = _in_environment(group, options.only, options.checkout, scratch)
             are_equal &= _report(group, digests, options.against)
             if options.save:
                 options.save.mkdir(parents=True, exist_ok=True)

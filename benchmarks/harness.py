@@ -179,6 +179,15 @@ def framework_python(name: str) -> str:
     return str(python)
 
 
+def python_of(framework: str | None, checkout: str | None) -> tuple[str, dict[str, str]]:
+    """Returns the interpreter and the variables that run this onecopy, or another checkout's."""
+    variables = {**OFFLINE, **({"PYTHONPATH": f"{checkout}/python"} if checkout else {})}
+    if framework:
+        return framework_python(framework), variables
+    # An editable install comes before PYTHONPATH, so another checkout needs its own environment.
+    return f"{checkout}/.venv/bin/python" if checkout else sys.executable, variables
+
+
 def print_table(rows: list[Row]) -> None:
     print("| | onecopy | Peers | Result | Target |\n|---|---|---|---|---|")
     for row in rows:

@@ -6,7 +6,6 @@ It needs torchvision, and Ultralytics for YOLO. With `--device cpu` it rehearses
 import argparse
 import importlib.util
 import os
-import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -60,7 +59,7 @@ def _measure(job: Job, root: Path, device: str) -> None:
         skipped=scale.files,
         seconds=scale.seconds,
     )
-    results = take_turns(sys.executable, MODES, settings, scale.turns)
+    results = take_turns(None, MODES, settings, scale.turns)
     targets = job.targets if device == "cuda" and len(cores) == job.cores else {}
     print_table(
         share_rows(f"{job.model}, batch {settings.batch_size} on {len(cores)} cores", results, targets)

@@ -1,11 +1,10 @@
 """Measures a stand-in trainer against its ceiling, and what a loader costs in Python time and memory."""
 
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness import MIB, Row, framework_python, print_table
+from harness import MIB, Row, print_table
 from photo_sets import repeat_photos, shrink_photos, write_sets
 from stock_rows import job_memory
 from training_program import Settings
@@ -17,7 +16,7 @@ _BESIDE = "`--fast` of the other checkout"
 _SHRINKING = 4
 # The loader, its batch and image sizes, and the launches and seconds of sleep in a step.
 _STAND_INS = {
-    "64 mosaics": ("mosaics", 64, 320, 10_000, 0.008),
+    "64 mosaics": ("mosaics", 64, 320, 12_000, 0.010),
     "256 crops": ("crops", 256, 224, 25_000, 0.025),
 }
 _SHARE_TARGET = 0.98
@@ -38,10 +37,10 @@ _PROBE_TURNS = 3
 _MEMORY_TARGET = 1.5
 
 
-def _python_for(loader: str) -> str:
+def _framework_of(loader: str) -> str | None:
     if "crops" in loader:
-        return sys.executable
-    return framework_python({"mosaics": "libraries", "detectron2": "detectron2"}.get(loader, "mmdet"))
+        return None
+    return {"mosaics": "libraries", "detectron2": "detectron2"}.get(loader, "mmdet")
 
 
 def _cores() -> list[int]:
@@ -65,7 +64,7 @@ def step_rows(root: str, beside: Mapping[str, Mode]) -> list[Row]:
             launches=launches,
             sleep=sleep,
         )
-        results = take_turns(_python_for(loader), {**MODES, **beside}, settings, _STEP_TURNS)
+        results = take_turns(_framework_of(loader), {**MODES, **beside}, settings, _STEP_TURNS)
         rows += share_rows(f"the stand-in, {title}", results, dict.fromkeys((FAST, CACHED), _SHARE_TARGET))
     return rows
 
@@ -77,7 +76,7 @@ def _python_times(
     settings = Settings(
         trainer="python time", loader=loader, root=root, batch_size=batch_size, size=size, cores=_cores()
     )
-    results = take_turns(_python_for(loader), {FAST: MODES[FAST], **beside}, settings, _PROBE_TURNS)
+    results = take_turns(_framework_of(loader), {FAST: MODES[FAST], **beside}, settings, _PROBE_TURNS)
     return {
         figure: {mode: median_of(turns, figure) for mode, turns in results.items()} for figure in _FIGURES
     }
@@ -110,7 +109,7 @@ def sample_rows(root: str, beside: Mapping[str, Mode]) -> list[Row]:
 
 
 def _added_memory(mode: Mode, settings: Settings) -> float:
-    with started(_python_for(settings.loader), mode, settings) as program:
+    with started(_framework_of(settings.loader), mode, settings) as program:
         before = job_memory(program.process.pid)
         program.turn()
         return (job_memory(program.process.pid) - before) / MIB
@@ -118,7 +117,11 @@ def _added_memory(mode: Mode, settings: Settings) -> float:
 
 def memory_rows(root: str, beside: Mapping[str, Mode]) -> list[Row]:
     rows, modes = [], {PLAIN: MODES[PLAIN], FAST: MODES[FAST], **beside}
-    jobs = {**_BATCHES, "256 crops of a `ConcatDataset`": ("concatenated crops", 256, 224)}
+    jobs = {
+        **_BATCHES,
+        "256 crops of a `ConcatDataset`": ("concatenated crops", 256, 224),
+        "128 crops of 64 pixels of a `ConcatDataset`": ("concatenated crops", 128, 64),
+    }
     for title, (loader, batch_size, size) in jobs.items():
         settings = Settings(
             trainer="memory", loader=loader, root=root, batch_size=batch_size, size=size, cores=_cores()

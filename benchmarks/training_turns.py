@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import OFFLINE, Row
+from harness import Row, python_of
 from training_program import Settings
 
 Figures = dict[str, float]
@@ -53,10 +53,11 @@ class Program(NamedTuple):
 
 
 @contextlib.contextmanager
-def started(python: str, mode: Mode, settings: Settings) -> Iterator[Program]:
+def started(framework: str | None, mode: Mode, settings: Settings) -> Iterator[Program]:
     """Gives the program once it is ready for its first turn."""
     if "--cache-pixels" not in (mode.flags or ()):
         settings = dataclasses.replace(settings, skipped=0)
+    python, variables = python_of(framework, mode.checkout)
     # A loader sizes itself by the cores that it finds at its start.
     command = ["taskset", "--cpu-list", ",".join(map(str, settings.loader_cores))]
     if mode.flags is not None:
@@ -64,16 +65,14 @@ def started(python: str, mode: Mode, settings: Settings) -> Iterator[Program]:
     script = Path(__file__).with_name("training_program.py")
     command += [python, str(script), json.dumps(dataclasses.asdict(settings))]
     with tempfile.TemporaryDirectory() as scratch, open(log := Path(scratch, "log"), "w") as errors:
-        variables = {"YOLO_CONFIG_DIR": scratch, "ONECOPY_CACHE": f"{scratch}/cache"}
-        if mode.checkout:
-            variables["PYTHONPATH"] = f"{mode.checkout}/python"
+        variables.update(YOLO_CONFIG_DIR=scratch, ONECOPY_CACHE=f"{scratch}/cache")
         with subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
             text=True,
-            env=os.environ | OFFLINE | variables,
+            env=os.environ | variables,
             start_new_session=True,
         ) as process:
             try:
@@ -85,11 +84,11 @@ def started(python: str, mode: Mode, settings: Settings) -> Iterator[Program]:
 
 
 def take_turns(
-    python: str, modes: Mapping[str, Mode], settings: Settings, turns: int
+    framework: str | None, modes: Mapping[str, Mode], settings: Settings, turns: int
 ) -> dict[str, list[Figures]]:
     with contextlib.ExitStack() as stack:
         programs = {
-            name: stack.enter_context(started(python, mode, settings)) for name, mode in modes.items()
+            name: stack.enter_context(started(framework, mode, settings)) for name, mode in modes.items()
         }
         rounds = [{name: program.turn() for name, program in programs.items()} for _ in range(turns)]
     return {name: [each[name] for each in rounds] for name in modes}
