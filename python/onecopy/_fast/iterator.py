@@ -8,6 +8,7 @@ import torch
 from torch.utils.data import DataLoader
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
+from onecopy._core import ExitGuard
 from onecopy._fast.batches import NativeBatches
 from onecopy._fast.drivers import idle_driver_of
 from onecopy._fast.native_loader import NativeLoader
@@ -77,7 +78,8 @@ class NativeIterator(_BaseDataLoaderIter):
         assert request is not None
         # After Ctrl-C, which is no Exception, the same batch is still to come.
         try:
-            batch = batches.batch(request)
+            with ExitGuard():
+                batch = batches.batch(request)
         except Exception:
             self._move_on(batches)
             raise

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from onecopy._core import ExitGuard
 from onecopy._fast.drivers import idle_driver_of
 from onecopy._fast.fetchers import TrainerFetcher, WorkerStart
 from onecopy._fast.iterator import NativeIterator, index_batches
@@ -96,7 +97,8 @@ def iterator_for(loader: DataLoader[Any], registry: Registry, stock: StartIterat
         dataset = dataset.dataset
     name, subject = _name_of(dataset)
     try:
-        native = _native_loader(loader, dataset, registry)
+        with ExitGuard():
+            native = _native_loader(loader, dataset, registry)
     except Obstacle as obstacle:
         notices.left_slow(name, str(obstacle), subject=subject)
         return None
