@@ -4,7 +4,6 @@ This package is the same for every framework. `iterator_for` is handed a `Regist
 written with the other names here.
 """
 
-from onecopy._fast.obstacles import Obstacle, full_name, require, require_values
 from onecopy._fast.registry import Registry, Wrapper
 from onecopy._fast.takeover import iterator_for
 from onecopy._fast.tested_code import is_tested_function, require_tested, require_tested_function
@@ -20,6 +19,7 @@ from onecopy._fast.translation import (
     assembled,
     mirror_of,
 )
+from onecopy._fast.unsupported import Unsupported, full_name, require, require_values
 
 __all__ = [
     "BatchMaker",
@@ -27,11 +27,11 @@ __all__ = [
     "Frame",
     "Indices",
     "NotNative",
-    "Obstacle",
     "Order",
     "Registry",
     "Table",
     "Translation",
+    "Unsupported",
     "Wrapper",
     "assembled",
     "full_name",

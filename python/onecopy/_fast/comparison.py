@@ -37,7 +37,7 @@ def _parts(ours: Any, theirs: Any, is_exact: bool) -> list[tuple[str, Any, Any]]
 
 
 def difference(ours: Any, theirs: Any, pixel_step: float | None, place: str = "") -> str | None:
-    """Where they first differ, and how. Without `pixel_step` they are random, and only their form counts."""
+    """Says where they first differ. Without `pixel_step` they are random, and only their form counts."""
     if ours is theirs or (not pixel_step and (ours is None or theirs is None)):
         return None
     problem = None

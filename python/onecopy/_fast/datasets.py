@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onecopy._fast.obstacles import Obstacle, full_name
 from onecopy._fast.registry import Registry, Wrapper
 from onecopy._fast.tested_code import require_tested
 from onecopy._fast.translation import Indices, Translation
+from onecopy._fast.unsupported import Unsupported, full_name
 
 _SUBSET = "torch.utils.data.dataset.Subset"
 _CONCAT = "torch.utils.data.dataset.ConcatDataset"
@@ -74,7 +74,7 @@ def _wrapped(dataset: Any, wrapper: Wrapper, inner: Translated, is_snapshot: boo
 
 
 def translated(dataset: Any, registry: Registry, *, is_snapshot: bool = False) -> Translated:
-    """Raises Obstacle for a dataset that no table takes. A snapshot's wrappers ignore later edits."""
+    """Raises Unsupported for a dataset that no table takes. A snapshot's wrappers ignore later edits."""
     wrappers = {_SUBSET: _SUBSET_WRAPPER, **registry.wrappers}
     for name in map(full_name, type(dataset).__mro__):
         if name in registry.translations:
@@ -87,7 +87,7 @@ def translated(dataset: Any, registry: Registry, *, is_snapshot: bool = False) -
             require_tested(dataset, supplying=wrapper.supplying)
             within = translated(getattr(dataset, wrapper.attribute), registry, is_snapshot=is_snapshot)
             return _wrapped(dataset, wrapper, within, is_snapshot)
-    raise Obstacle(
+    raise Unsupported(
         f"its dataset, {full_name(type(dataset))}, is not one that --fast knows. Use one of those in "
         "docs/fast.md, or load the data with a vision.Pipeline"
     )

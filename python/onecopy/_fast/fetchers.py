@@ -15,9 +15,9 @@ from onecopy._fast.datasets import translated
 from onecopy._fast.drivers import IdleDriver
 from onecopy._fast.edits import EditWatch
 from onecopy._fast.native_loader import NativeLoader
-from onecopy._fast.obstacles import Obstacle
 from onecopy._fast.registry import Registry
 from onecopy._fast.self_check import checked_loader
+from onecopy._fast.unsupported import Unsupported
 from onecopy._run import notices
 from onecopy.vision._engine import Driver, default_threads
 
@@ -68,8 +68,8 @@ class TrainerFetcher:
     def _translate_again(self) -> None:
         try:
             self._use(checked_loader(self._dataset, self._collate_fn, self._registry, replaces_workers=False))
-        except Obstacle as obstacle:
-            notices.left_some(f"batches of {type(self._dataset).__name__}", f"after an edit, {obstacle}")
+        except Unsupported as reason:
+            notices.left_some(f"batches of {type(self._dataset).__name__}", f"after an edit, {reason}")
             self._batches = None
 
     def _follow_steps(self, native: NativeLoader) -> None:

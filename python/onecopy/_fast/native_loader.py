@@ -5,13 +5,13 @@ from typing import Any
 
 from onecopy._fast.datasets import translated
 from onecopy._fast.native_dataset import NativeDataset
-from onecopy._fast.obstacles import Obstacle
 from onecopy._fast.registry import Registry
 from onecopy._fast.translation import BatchMaker
+from onecopy._fast.unsupported import Unsupported
 
 
 class NativeLoader:
-    """It raises Obstacle if the dataset cannot be translated.
+    """It raises Unsupported if the dataset cannot be translated.
 
     Attributes:
         dataset: The program's own, which takes the sampler's indices.
@@ -27,7 +27,7 @@ class NativeLoader:
         translations, self.locate = translated(dataset, registry, is_snapshot=replaces_workers)
         self.parts = [NativeDataset(part, registry.identity_in_store) for part in translations]
         if len(self.parts) > 1 and any(part.recipe(None, 0).mixes for part in self.parts):
-            raise Obstacle("it mixes images, and has several datasets")
+            raise Unsupported("it mixes images, and has several datasets")
         self.batch_makers: list[BatchMaker] = []
 
     @property

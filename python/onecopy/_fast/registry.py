@@ -24,7 +24,7 @@ class Registry:
         translations: What translates a dataset of that class, or of a subclass.
         wrappers: The datasets to look through, by class or base class.
         streams: The iterable datasets that give `dataset[index]` for each index of their `sampler`. Each
-            function raises Obstacle if the one that it is given does anything else.
+            function raises Unsupported if the one that it is given does anything else.
         identity_in_store: Gives something that stands for records that lie in a store, and otherwise None.
         seeding_functions: The frameworks' `worker_init_fn`s that only seed, each as "package.name".
         home: Where a spawned worker finds it, as "module:name".

@@ -7,9 +7,9 @@ from onecopy._errors import Error
 from onecopy._fast.batches import NativeBatches, index_array
 from onecopy._fast.comparison import difference
 from onecopy._fast.native_loader import NativeLoader
-from onecopy._fast.obstacles import Obstacle
 from onecopy._fast.registry import Registry
 from onecopy._fast.translation import NotNative
+from onecopy._fast.unsupported import Unsupported
 from onecopy._loader.rng import preserved
 from onecopy.vision._engine import Driver
 
@@ -26,7 +26,7 @@ def _compare(batches: NativeBatches, index: int, timeout: float | None) -> None:
         batches.add([index])
         batches.submit()
         if (request := batches.wait(timeout)) is None:
-            raise Obstacle(f"dataset[{index}] did not load within its timeout")
+            raise Unsupported(f"dataset[{index}] did not load within its timeout")
         ours = batches.native_batch(request) if native.batch_makers else batches.native_samples(request)
     with preserved():
         theirs: object = [native.dataset[index]]
@@ -34,7 +34,7 @@ def _compare(batches: NativeBatches, index: int, timeout: float | None) -> None:
             theirs = native.collate_fn(theirs)
     ours, theirs = map(part.translation.comparable, (ours, theirs))
     if found := difference(ours, theirs, part.translation.pixel_step if part.is_exact else None):
-        raise Obstacle(f"the native threads would not match it: for dataset[{index}], batch{found}")
+        raise Unsupported(f"the native threads would not match it: for dataset[{index}], batch{found}")
 
 
 def _require_alike(native: NativeLoader, timeout: float | None) -> None:
@@ -51,7 +51,7 @@ def _require_alike(native: NativeLoader, timeout: float | None) -> None:
         except NotNative as reason:
             problems.append(str(reason).rstrip("."))
     if len(problems) > len(indices) // 2:
-        raise Obstacle(f"the native threads cannot make its samples ({problems[0]})")
+        raise Unsupported(f"the native threads cannot make its samples ({problems[0]})")
     _passed.add(key)
 
 
@@ -63,15 +63,15 @@ def checked_loader(
     replaces_workers: bool,
     timeout: float | None = None,
 ) -> NativeLoader:
-    """Translates and checks a loader, with a snapshot if it is to replace workers. Raises only Obstacle."""
+    """Translates and checks a loader, with a snapshot if it is to replace workers. Raises only Unsupported."""
     try:
         native = NativeLoader(dataset, collate_fn, registry, replaces_workers=replaces_workers)
         if replaces_workers:
             native.take_snapshot()
         _require_alike(native, timeout)
-    except Obstacle:
+    except Unsupported:
         raise
     except Exception as error:  # the program's own loader may well work
         detail = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-        raise Obstacle(f"translating it failed ({detail.rstrip('.')})") from None
+        raise Unsupported(f"translating it failed ({detail.rstrip('.')})") from None
     return native

@@ -13,10 +13,10 @@ from onecopy._fast.drivers import idle_driver_of
 from onecopy._fast.fetchers import TrainerFetcher, WorkerStart
 from onecopy._fast.iterator import NativeIterator, index_batches
 from onecopy._fast.native_loader import NativeLoader
-from onecopy._fast.obstacles import Obstacle, full_name
 from onecopy._fast.registry import Registry
 from onecopy._fast.self_check import checked_loader
 from onecopy._fast.tested_code import package_of
+from onecopy._fast.unsupported import Unsupported, full_name
 from onecopy._run import notices
 from onecopy.vision._engine import default_threads
 
@@ -48,7 +48,7 @@ def _only_seeds(init: object, registry: Registry) -> bool:
 def _native_loader(loader: DataLoader[Any], dataset: object, registry: Registry) -> NativeLoader:
     is_stream = dataset is not loader.dataset
     if loader.batch_sampler is None:
-        raise Obstacle("it makes no batches (batch_size=None)")
+        raise Unsupported("it makes no batches (batch_size=None)")
     if is_stream:
         registry.streams[full_name(type(loader.dataset))](loader.dataset)
     has_workers = loader.num_workers > 0
@@ -62,7 +62,7 @@ def _native_loader(loader: DataLoader[Any], dataset: object, registry: Registry)
         timeout=loader.timeout or None,
     )
     if is_stream and has_workers and not native.batch_makers:
-        raise Obstacle(
+        raise Unsupported(
             "it is a stream, and its collate_fn, worker_init_fn, timeout or files need Python workers"
         )
     return native
@@ -99,8 +99,8 @@ def iterator_for(loader: DataLoader[Any], registry: Registry, stock: StartIterat
     try:
         with ExitGuard():
             native = _native_loader(loader, dataset, registry)
-    except Obstacle as obstacle:
-        notices.left_slow(name, str(obstacle), subject=subject)
+    except Unsupported as reason:
+        notices.left_slow(name, str(reason), subject=subject)
         return None
     is_in_workers = loader.num_workers > 0 and not native.batch_makers
     place = ", in its workers" if is_in_workers else ""

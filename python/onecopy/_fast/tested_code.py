@@ -16,7 +16,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from onecopy._fast.obstacles import Obstacle
+from onecopy._fast.unsupported import Unsupported
 
 LISTED = Path(__file__).with_suffix(".txt")
 LIBRARIES = frozenset(
@@ -46,7 +46,7 @@ def tested_digests() -> Collection[str]:
 
 
 def _spelled(node: Any) -> str:
-    """Alike in every version of Python, and whatever the layout, comments, docstrings and types are."""
+    """Spells a tree alike in every Python, whatever its layout, comments, docstrings and types are."""
     if isinstance(node, list):
         return ",".join(_spelled(each) for each in node if not _is_docstring(each))
     if not isinstance(node, ast.AST):
@@ -62,7 +62,7 @@ def _is_docstring(node: Any) -> bool:
 
 @functools.lru_cache(maxsize=16)
 def _definitions(file: str) -> dict[int, ast.AST]:
-    """By the line at which Python says that each starts."""
+    """Returns a file's functions, by the line at which Python says that each starts."""
     nodes = ast.walk(ast.parse("".join(linecache.getlines(file))))
     return {
         min([node.lineno, *(each.lineno for each in node.decorator_list)]): node
@@ -73,14 +73,14 @@ def _definitions(file: str) -> dict[int, ast.AST]:
 
 @functools.cache
 def _digest(name: str, code: types.CodeType, file: str) -> str:
-    """With the name by which it was reached, so that one tested function cannot stand in for another."""
+    """Digests a function with the name by which it was reached, so that none can stand in for another."""
     definition = _definitions(file).get(code.co_firstlineno)
     spelled = _spelled(definition) if definition else repr((code.co_code, code.co_names))
     return hashlib.sha256(f"{name} {spelled}".encode()).hexdigest()[:12]
 
 
 def _module_of(function: types.FunctionType) -> str:
-    """Unlike `__module__`, this is not copied onto a wrapper."""
+    """Returns its module's name. Unlike `__module__`, that is not copied onto a wrapper."""
     return str(function.__globals__.get("__name__"))
 
 
@@ -89,12 +89,12 @@ def package_of(function: types.FunctionType) -> str:
 
 
 def _unit_of(function: types.FunctionType) -> str:
-    """Within which helpers are compared. torchvision's functional API is as settled as torch's."""
+    """Returns the code within which helpers are compared. torchvision's functional API is left out."""
     return _module_of(function) if package_of(function) == "torchvision" else package_of(function)
 
 
 def _functions_in(value: Any) -> Iterator[types.FunctionType]:
-    """Through decorators and descriptors."""
+    """Yields the functions behind decorators and descriptors."""
     if isinstance(value, types.FunctionType):
         yield value
     if not isinstance(value, type | types.ModuleType):
@@ -112,7 +112,7 @@ def _names_in(code: types.CodeType) -> set[str]:
 
 
 def _globals_of(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
-    """Those that it names, and what it may name in the libraries' modules among them."""
+    """Yields the globals that it names, and what it may name in the libraries' modules among them."""
     names = _names_in(function.__code__)
     for name in sorted(names & function.__globals__.keys()):
         value = function.__globals__[name]
@@ -130,11 +130,11 @@ def is_tested(name: str, function: types.FunctionType) -> bool:
     return digest_of(name, function) in tested_digests()
 
 
-def _refuse(place: str, function: Any) -> Obstacle:
+def _refuse(place: str, function: Any) -> Unsupported:
     module = _module_of(function) if isinstance(function, types.FunctionType) else function.__module__
     if module.partition(".")[0] in LIBRARIES:
-        return Obstacle(f"{module}.{function.__qualname__} is not the code that onecopy was tested with")
-    return Obstacle(f"{place} is overridden or patched, in {module}")
+        return Unsupported(f"{module}.{function.__qualname__} is not the code that onecopy was tested with")
+    return Unsupported(f"{place} is overridden or patched, in {module}")
 
 
 def _check(name: str, function: types.FunctionType, place: str, depth: int) -> None:
@@ -158,7 +158,7 @@ def require_tested_function(function: Any) -> None:
 
 
 def is_tested_function(function: object, name: str) -> bool:
-    """Whether it is the library's function of that full name, as it was tested."""
+    """Tells whether it is the library's function of that full name, as it was tested."""
     if (
         not isinstance(function, types.FunctionType)
         or f"{_module_of(function)}.{function.__qualname__}" != name
@@ -166,7 +166,7 @@ def is_tested_function(function: object, name: str) -> bool:
         return False
     try:
         require_tested_function(function)
-    except Obstacle:
+    except Unsupported:
         return False
     return True
 
@@ -176,7 +176,7 @@ def _passing_on(self: Any, image: Any) -> Any:
 
 
 def passed_on_to(step: object) -> Any:
-    """The step within one whose call is only `return self.inner(image)`, as in torchvision's presets."""
+    """Returns the step within one that only does `return self.inner(image)`, as torchvision's presets do."""
     call = inspect.getattr_static(type(step), "__call__", None)
     if not isinstance(call, types.FunctionType) or call.__code__.co_code != _passing_on.__code__.co_code:
         return None
@@ -186,7 +186,7 @@ def passed_on_to(step: object) -> Any:
 
 
 def require_tested(thing: object, *more_entries: str, supplying: Collection[str] = ()) -> None:
-    """Of a step or a dataset. The methods in `supplying` only give records, so they may be anybody's."""
+    """Checks a step or a dataset. The methods in `supplying` only give records, so may be anybody's."""
     kind, pending, seen = type(thing), [*_ENTRIES, *more_entries], set(supplying)
     while pending:
         if (name := pending.pop()) in seen:
@@ -196,17 +196,17 @@ def require_tested(thing: object, *more_entries: str, supplying: Collection[str]
             member = vars(base).get(name)
             functions = list(_functions_in(member))
             if functions and name in vars(thing):
-                raise Obstacle(f"{name} is patched on its {kind.__name__}")
+                raise Unsupported(f"{name} is patched on its {kind.__name__}")
             if (
                 callable(member)
                 and not functions
                 and not isinstance(member, type)
                 and base.__module__ != "builtins"
             ):
-                raise Obstacle(f"{kind.__name__}.{name} is patched, with a {type(member).__name__}")
+                raise Unsupported(f"{kind.__name__}.{name} is patched, with a {type(member).__name__}")
             for function in functions:
                 _check(name, function, f"{kind.__name__}.{name}", 0)
                 if package_of(function) in LIBRARIES:
                     pending += _names_in(function.__code__)
     if getattr(thing, "_forward_hooks", None) or getattr(thing, "_forward_pre_hooks", None):
-        raise Obstacle(f"its {kind.__name__} has a forward hook")
+        raise Unsupported(f"its {kind.__name__} has a forward hook")

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from onecopy._fast.obstacles import Obstacle, full_name
 from onecopy._fast.tested_code import passed_on_to, require_tested
+from onecopy._fast.unsupported import Unsupported, full_name
 from onecopy.vision._engine import Extras, Pixels, RenderedBatch
 from onecopy.vision._transforms import Step, identity_of
 
@@ -44,7 +44,7 @@ class Table(Generic[Context]):
                 continue
             if (translator := self._entries.get(full_name(type(step)))) is None:
                 name = getattr(step, "__qualname__", None) or full_name(type(step))
-                raise Obstacle(f"it has the step {name}, which onecopy does not know")
+                raise Unsupported(f"it has the step {name}, which onecopy does not know")
             require_tested(step)
             translated += translator(step, context)
         return translated
@@ -69,7 +69,7 @@ def mirror_of(sources: Iterable[int]) -> tuple[int, ...]:
     """Returns where each keypoint goes. The frameworks list where each comes from."""
     listed = list(map(int, sources))
     if sorted(listed) != list(range(len(listed))):
-        raise Obstacle(f"its keypoints are flipped by {listed}, which is no order of them")
+        raise Unsupported(f"its keypoints are flipped by {listed}, which is no order of them")
     return tuple(map(listed.index, range(len(listed))))
 
 

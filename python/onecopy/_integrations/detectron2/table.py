@@ -15,10 +15,10 @@ from onecopy._fast import (
     Conventions,
     Frame,
     Indices,
-    Obstacle,
     Order,
     Table,
     Translation,
+    Unsupported,
     full_name,
     is_tested_function,
     mirror_of,
@@ -139,9 +139,9 @@ class Detectron2(Translation):
         mapper = self.mapper
         if "detectron2.data.dataset_mapper.DatasetMapper" not in map(full_name, type(mapper).__mro__):
             name = getattr(mapper, "__qualname__", None) or full_name(type(mapper))
-            raise Obstacle(f"it has the mapper {name}, which onecopy does not know")
+            raise Unsupported(f"it has the mapper {name}, which onecopy does not know")
         if full_name(type(self._records)) != "detectron2.data.common.DatasetFromList":
-            raise Obstacle(f"its records are a {type(self._records).__name__}, and not a list")
+            raise Unsupported(f"its records are a {type(self._records).__name__}, and not a list")
         for each in (dataset, self._records, mapper):
             require_tested(each)
         require_values(mapper, proposal_topk=None)
@@ -184,7 +184,7 @@ class Detectron2(Translation):
         for index in range(len(self._records)):
             record = self._records[index]
             if "sem_seg_file_name" in record:
-                raise Obstacle("its records have semantic masks")
+                raise Unsupported("its records have semantic masks")
             kept = ("file_name", "width", "height", "image_id", "annotations")
             yield {name: record[name] for name in kept if name in record}
 

@@ -15,9 +15,9 @@ from onecopy._fast import (
     Frame,
     Indices,
     NotNative,
-    Obstacle,
     Order,
     Translation,
+    Unsupported,
     full_name,
     is_tested_function,
     require,
@@ -73,7 +73,7 @@ def _taken(steps: list[Any], at: int, name: str) -> Any:
     """Removes and returns the step at that place, which must be of the class `name`."""
     if not steps or full_name(type(steps[at])) != name:
         found = full_name(type(steps[at])) if steps else "nothing"
-        raise Obstacle(f"it has {found} where onecopy knows only {name.rpartition('.')[2]}")
+        raise Unsupported(f"it has {found} where onecopy knows only {name.rpartition('.')[2]}")
     require_tested(steps[at])
     return steps.pop(at)
 

@@ -14,9 +14,9 @@ from onecopy._fast import (
     Conventions,
     Frame,
     NotNative,
-    Obstacle,
     Order,
     Translation,
+    Unsupported,
     full_name,
     require,
     require_tested,
@@ -84,9 +84,11 @@ class MmTrack(Translation):
         known = [f"{_PIPELINES}.formatting.{name}" for name in _PACKING]
         for step in steps:
             if full_name(type(step)) not in known:
-                raise Obstacle(f"it has the step {full_name(type(step))}, which onecopy does not know there")
+                raise Unsupported(
+                    f"it has the step {full_name(type(step))}, which onecopy does not know there"
+                )
         if any(step is None for step in first[:1] + first[2:]):
-            raise Obstacle("it lacks one of the steps of SELSA's pipeline")
+            raise Unsupported("it lacks one of the steps of SELSA's pipeline")
         for step in filter(None, [*first, *steps]):
             require_tested(step)
         self._packing = steps

@@ -15,9 +15,9 @@ from onecopy._fast import (
     BatchMaker,
     Conventions,
     Frame,
-    Obstacle,
     Order,
     Translation,
+    Unsupported,
     full_name,
     is_tested_function,
     mirror_of,
@@ -91,7 +91,7 @@ class Ultralytics(Translation):
         require_tested(dataset.transforms)
         *self._listed, self._format = dataset.transforms.transforms
         if full_name(type(self._format)) != "ultralytics.data.augment.Format":
-            raise Obstacle(f"its last step is {full_name(type(self._format))}, and not Format")
+            raise Unsupported(f"its last step is {full_name(type(self._format))}, and not Format")
         require_tested(self._format)
         self._so_far, _ = self._translated(self.order(0).variant)
         self.is_random, wanted = self._so_far.is_random, self._format
@@ -128,9 +128,9 @@ class Ultralytics(Translation):
         for index, label in enumerate(self.dataset.labels):
             # It opens the file that `im_files` names, whatever the label says.
             if (opened := self.dataset.im_files[index]) != label["im_file"]:
-                raise Obstacle(f"it loads {opened} for the label of {label['im_file']}")
+                raise Unsupported(f"it loads {opened} for the label of {label['im_file']}")
             if label.keys() - _LABEL_KEYS or not label["normalized"] or label["bbox_format"] != "xywh":
-                raise Obstacle(f"the label of {label['im_file']} has a form that onecopy does not know")
+                raise Unsupported(f"the label of {label['im_file']} has a form that onecopy does not know")
             record = {"id": index, "file_name": records.stored_name(label["im_file"])}
             try:
                 height, width = label.get("shape") or _core.upright_size(os.fsencode(label["im_file"]))

@@ -1,8 +1,8 @@
 """Why a loader is left as it is."""
 
 
-class Obstacle(Exception):
-    """Its text follows "because"."""
+class Unsupported(Exception):
+    """The native threads cannot run this loader. The text follows "because"."""
 
 
 def full_name(kind: type) -> str:
@@ -10,13 +10,13 @@ def full_name(kind: type) -> str:
 
 
 def require(condition: object, owner: object, what: str) -> None:
-    """`what` is what `owner` has where the condition fails."""
+    """Raises unless the condition holds. `what` is what `owner` then has."""
     if not condition:
-        raise Obstacle(f"its {type(owner).__name__} has {what}")
+        raise Unsupported(f"its {type(owner).__name__} has {what}")
 
 
 def require_values(owner: object, **known: object) -> None:
-    """For the arguments of which only one value is translated."""
+    """Raises unless each of these arguments has the one value that is translated."""
     for name, value in known.items():
         found = getattr(owner, name)
         require(found == value, owner, f"{name}={found!r:.60}")
