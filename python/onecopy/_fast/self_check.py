@@ -63,7 +63,7 @@ def checked_loader(
     replaces_workers: bool,
     timeout: float | None = None,
 ) -> NativeLoader:
-    """Translates and checks a loader, with a snapshot if it is to replace workers. Raises only Unsupported."""
+    """Translates and checks a loader, with a snapshot if it replaces workers. Raises only Unsupported."""
     try:
         native = NativeLoader(dataset, collate_fn, registry, replaces_workers=replaces_workers)
         if replaces_workers:
