@@ -141,7 +141,7 @@ def main() -> None:
     chance = random.Random(0)
     kinds = itertools.cycle(itertools.product(_ENDINGS, ("torch", "onecopy", "--fast")))
     photos = _photos(folder := tempfile.mkdtemp())
-    assert onecopy.DataLoader  # which imports the loader once, for all the jobs
+    onecopy.DataLoader(Slow())  # which imports the loader once, for all the jobs
     gc.freeze()
     for ending, loader in itertools.islice(kinds, count):
         job = Job(ending, loader, chance.random() < 0.3, chance.random() < 0.3, chance.randint(1, 10))

@@ -58,6 +58,12 @@ def detectron2_loader(annotations: str, folder: str, workers: int) -> Any:
     return build_detection_train_loader(cfg)
 
 
+def drop_albumentations(dataset: Any) -> None:
+    """Ultralytics has that step only where the package is installed, which by default it is not."""
+    steps = dataset.transforms.transforms
+    steps[:] = [step for step in steps if type(step).__name__ != "Albumentations"]
+
+
 def imagenet_dataset(folder: str, size: int) -> Any:
     """Returns a folder with the transforms of torchvision's references/classification/presets.py."""
     from torchvision import datasets, transforms

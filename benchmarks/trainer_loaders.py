@@ -17,7 +17,7 @@ import torch
 from harness import OFFLINE, tree_cpu_seconds
 from onecopy import vision
 from onecopy._os.resources import usable_cores
-from stock_loader import MMDET, detectron2_loader, imagenet_dataset, mmdet_loader
+from stock_loader import MMDET, detectron2_loader, drop_albumentations, imagenet_dataset, mmdet_loader
 
 Stream = Iterable[tuple[Any, int]]
 _WARM_UP = 320  # samples, which fill each worker's buffer of partners
@@ -36,9 +36,8 @@ def _ultralytics(task: str, root: str, cache: str | bool = False, is_whole: bool
 
     data = check_det_dataset(f"{root}/{task}/data.yaml")
     dataset = build_yolo_dataset(get_cfg(overrides={"task": task, "cache": cache}), data["train"], 16, data)
-    # It is there only because that package is installed, and the recipe has no such step.
-    steps = dataset.transforms.transforms
-    steps[:] = [step for step in steps if type(step).__name__ != "Albumentations" or is_whole]
+    if not is_whole:
+        drop_albumentations(dataset)
     return ((batch["img"], len(batch["cls"])) for batch in _for_ever(build_dataloader(dataset, 16, 8)))
 
 

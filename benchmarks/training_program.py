@@ -23,7 +23,7 @@ import torch
 from torch.utils.data import ConcatDataset, DataLoader, RandomSampler
 
 from accelerator import ensure_accelerator
-from stock_loader import MMDET, detectron2_loader, imagenet_dataset, mmdet_loader
+from stock_loader import MMDET, detectron2_loader, drop_albumentations, imagenet_dataset, mmdet_loader
 
 _READY_BATCHES = 3
 _PROBED_BATCHES = 6
@@ -106,7 +106,9 @@ def _mosaics(settings: Settings) -> Any:
         {"names": {label: str(label) for label in range(91)}},
         get_cfg(overrides={"imgsz": settings.size}),
     )
-    return build_yolo_dataset(cfg, f"{settings.root}/detect/images", settings.batch_size, data)
+    dataset = build_yolo_dataset(cfg, f"{settings.root}/detect/images", settings.batch_size, data)
+    drop_albumentations(dataset)
+    return dataset
 
 
 def _loader(settings: Settings) -> Any:

@@ -16,7 +16,7 @@ _BESIDE = "`--fast` of the other checkout"
 _SHRINKING = 4
 # The loader, its batch and image sizes, and the launches and seconds of sleep in a step.
 _STAND_INS = {
-    "64 mosaics": ("mosaics", 64, 320, 12_000, 0.010),
+    "64 mosaics": ("mosaics", 64, 320, 10_000, 0.008),
     "256 crops": ("crops", 256, 224, 25_000, 0.025),
 }
 _SHARE_TARGET = 0.98
