@@ -185,6 +185,69 @@ def test_program_sees_what_torchs_loader_shows_it(root, seed):
     assert "runs on native threads" in said[0]
 
 
+def swap_one_sample(worker_id):
+    samples = get_worker_info().dataset.samples
+    samples[1] = samples[-1]
+
+
+def loader_that_edits_in_worker_init_fn(folder):
+    return DataLoader(folder, 4, num_workers=1, worker_init_fn=swap_one_sample), int
+
+
+def loader_that_edits_in_collate_fn(folder):
+    def collate(samples):
+        folder.samples.reverse()
+        folder.transform.transforms[0].size = (5, 5)
+        return default_collate(samples)
+
+    return DataLoader(folder, 4, num_workers=1, collate_fn=collate), int
+
+
+def loader_that_changes_the_default_dtype(folder):
+    folder.transform.transforms[1] = transforms.ToTensor()
+    return DataLoader(
+        folder, 4, num_workers=1, worker_init_fn=lambda _: torch.set_default_dtype(torch.float64)
+    ), int
+
+
+def loader_with_shared_indices(folder):
+    indices = torch.arange(8).share_memory_()
+    return DataLoader(
+        Subset(folder, indices), 4, num_workers=1, persistent_workers=True
+    ), lambda: indices.add_(8)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        loader_that_edits_in_worker_init_fn,
+        loader_that_edits_in_collate_fn,
+        loader_that_changes_the_default_dtype,
+        loader_with_shared_indices,
+    ],
+)
+def test_edits_that_reach_torchs_workers_count(root, make):
+    def run():
+        loader, edit = make(ImageFolder(root, steps(8)))
+        first = list(map(describe, loader))
+        edit()
+        return first, list(map(describe, loader))
+
+    expected = run()
+    with fast():
+        assert run() == expected
+
+
+def test_without_workers_an_edit_within_a_tensor_counts_at_once(root):
+    mean = torch.zeros(3)
+    to_floats = [transforms.Resize((8, 8)), transforms.ToTensor(), transforms.Normalize(mean, (1, 1, 1))]
+    with fast():
+        batches = iter(DataLoader(ImageFolder(root, transforms.Compose(to_floats)), sampler=[0, 0]))
+        before = next(batches)[0]
+        mean += 10
+        assert torch.allclose(next(batches)[0], before - 10)
+
+
 @contextlib.contextmanager
 def stuck_file(root, folder):
     """Gives a dataset in which reading one file hangs, and the function that ends that."""

@@ -8,12 +8,15 @@ from onecopy.vision._engine import Driver, default_threads
 class IdleDriver:
     """It lends its driver to one iterator at a time. A second one at once gets a new driver."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int | None = None) -> None:
+        """By default a driver has this rank's share of the cores."""
+        self._threads = threads
         self._idle: Driver | None = None
 
     def borrow(self) -> Driver:
         driver, self._idle = self._idle, None
-        return driver if driver and driver.threads == default_threads() else Driver(default_threads())
+        threads = self._threads or default_threads()
+        return driver if driver and driver.threads == threads else Driver(threads)
 
     def give_back(self, driver: Driver) -> None:
         driver.cancel()

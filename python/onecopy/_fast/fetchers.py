@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
+import torch
 from torch.utils.data import _DatasetKind, get_worker_info
 
 from onecopy._fast.batches import NativeBatches, index_array
@@ -15,13 +15,10 @@ from onecopy._fast.datasets import translated
 from onecopy._fast.drivers import IdleDriver
 from onecopy._fast.edits import EditWatch
 from onecopy._fast.native_loader import NativeLoader
-from onecopy._fast.registry import Registry
 from onecopy._fast.self_check import checked_loader
 from onecopy._fast.unsupported import Unsupported
 from onecopy._run import notices
-from onecopy.vision._engine import Driver, default_threads
-
-_PROBED_RECORDS = 64
+from onecopy.vision._engine import default_threads
 
 
 def _samples(batches: NativeBatches, indices: list[Any]) -> list[Any]:
@@ -39,8 +36,8 @@ def _samples(batches: NativeBatches, indices: list[Any]) -> list[Any]:
     return batches.samples(request)
 
 
-class TrainerFetcher:
-    """It serves a loader with no workers, where an edit to the dataset counts from the next batch on."""
+class NativeFetcher:
+    """It stands in for torch's fetcher. As there, an edit to a dataset counts from the next batch on."""
 
     def __init__(
         self, native: NativeLoader, idle_driver: IdleDriver, stream: Iterator[list[Any]] | None
@@ -59,8 +56,7 @@ class TrainerFetcher:
         return self._seconds
 
     def _use(self, native: NativeLoader) -> None:
-        for part in native.parts:
-            part.remember_records()
+        native.remember_records()
         self._batches = NativeBatches(native, self._driver, seed=0)
         self._seconds = self._batches.stats.seconds = self._seconds or self._batches.stats.seconds
         self._edits = EditWatch(self._dataset)
@@ -81,7 +77,7 @@ class TrainerFetcher:
             )
         except Exception:
             is_same = False
-        if is_same:
+        if is_same and native.default_dtype == torch.get_default_dtype():
             native.locate, self._edits = locate, EditWatch(self._dataset)
         else:
             self._translate_again()
@@ -117,61 +113,40 @@ class TrainerFetcher:
         return self._collate_fn([self._dataset[index] for index in indices])
 
 
-class WorkerFetcher:
-    """It serves one of torch's workers, with that worker's share of the cores."""
-
-    def __init__(self, native: NativeLoader, driver: Driver) -> None:
-        self._batches = NativeBatches(native, driver, seed=0)
-
-    def fetch(self, indices: Any) -> object:
-        return self._batches.loader.collate_fn(_samples(self._batches, indices))
-
-
-def _outline(dataset: Any, registry: Registry) -> object:
-    """Returns the steps and a few records, which differ if worker_init_fn has changed the dataset."""
-    translations, locate = translated(dataset, registry)
-    parts, own = locate(np.linspace(0, len(dataset) - 1, _PROBED_RECORDS).astype(np.int64))
-    numbers = [0] * len(own) if parts is None else parts.tolist()
-    records = [
-        translations[part].record_fingerprint(at) for part, at in zip(numbers, own.tolist(), strict=True)
-    ]
-    return len(dataset), [each.identity for each in translations], records
+class WorkerFetcher(NativeFetcher):
+    """`onecopy profile` times this one as a worker's."""
 
 
 class WorkerStart:
-    """This takes the place of worker_init_fn. It calls that, and then gives torch's loop our fetcher."""
+    """This takes the place of worker_init_fn. It gives torch's loop our fetcher, and calls that function."""
 
     def __init__(self, init: Callable[[int], None] | None, native: NativeLoader) -> None:
         self.init, self._collate_fn, self._registry = init, native.collate_fn, native.registry
+        native.remember_records()  # once, for all the workers of every epoch
         self._native: NativeLoader | None = native
         self._threads = default_threads()
 
     def __getstate__(self) -> dict[str, object]:
-        """A spawned worker translates its own copy of the dataset."""
+        """Leaves out the translation. A spawned worker translates its own copy of the dataset."""
         return {**vars(self), "_native": None}
 
-    def _native_after_init(self, dataset: Any, worker_id: int) -> NativeLoader | None:
-        before = _outline(dataset, self._registry) if self.init and self._native and len(dataset) else None
-        if self.init:
-            self.init(worker_id)
-        try:
-            if self._native and (before is None or before == _outline(dataset, self._registry)):
-                return self._native
-            return NativeLoader(dataset, self._collate_fn, self._registry, replaces_workers=False)
-        except Exception as error:
-            notices.left_some(f"batches of {type(dataset).__name__}", f"in a worker, {error}")
-            return None
+    def _install_fetcher(self, dataset: Any, threads: int) -> None:
+        native = self._native or NativeLoader(dataset, self._collate_fn, self._registry)
+        fetcher = WorkerFetcher(native, IdleDriver(threads), stream=None)
+        stock: Callable[..., object] = _DatasetKind.create_fetcher
+
+        def create_fetcher(kind: int, given: object, *more: Any) -> object:
+            # The dataset may run a loader of its own.
+            return fetcher if given is dataset else stock(kind, given, *more)
+
+        _DatasetKind.create_fetcher = staticmethod(create_fetcher)  # type: ignore[method-assign]
 
     def __call__(self, worker_id: int) -> None:
         info = get_worker_info()
         assert info is not None
-        if (native := self._native_after_init(info.dataset, worker_id)) is None:
-            return
-        driver = Driver(math.ceil(self._threads / info.num_workers))
-        stock: Callable[..., object] = _DatasetKind.create_fetcher
-
-        def create_fetcher(kind: int, dataset: object, *more: Any) -> object:
-            # The dataset may run a loader of its own.
-            return WorkerFetcher(native, driver) if dataset is info.dataset else stock(kind, dataset, *more)
-
-        _DatasetKind.create_fetcher = staticmethod(create_fetcher)  # type: ignore[method-assign]
+        try:
+            self._install_fetcher(info.dataset, math.ceil(self._threads / info.num_workers))
+        except Exception as error:
+            notices.left_some(f"batches of {type(info.dataset).__name__}", f"in a worker, {error}")
+        if self.init:  # last, so that the fetcher sees its edits
+            self.init(worker_id)

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import torch
+
 from onecopy._fast.datasets import translated
+from onecopy._fast.edits import holds_shared_memory
 from onecopy._fast.native_dataset import NativeDataset
 from onecopy._fast.registry import Registry
 from onecopy._fast.translation import BatchMaker
@@ -19,12 +22,11 @@ class NativeLoader:
         batch_makers: One for each part, once `take_snapshot` has succeeded.
     """
 
-    def __init__(
-        self, dataset: Any, collate_fn: Callable[[Any], object], registry: Registry, *, replaces_workers: bool
-    ) -> None:
+    def __init__(self, dataset: Any, collate_fn: Callable[[Any], object], registry: Registry) -> None:
         self.dataset, self.collate_fn, self.registry = dataset, collate_fn, registry
         self.name = type(dataset).__name__
-        translations, self.locate = translated(dataset, registry, is_snapshot=replaces_workers)
+        self.default_dtype = torch.get_default_dtype()  # which torchvision's conversions follow
+        translations, self.locate = translated(dataset, registry)
         self.parts = [NativeDataset(part, registry.identity_in_store) for part in translations]
         if len(self.parts) > 1 and any(part.recipe(None, 0).mixes for part in self.parts):
             raise Unsupported("it mixes images, and has several datasets")
@@ -37,15 +39,19 @@ class NativeLoader:
     @property
     def identity(self) -> Hashable:
         """Two loaders have the same one if they have the same records and steps."""
-        return tuple((part.key, part.translation.identity) for part in self.parts)
+        return self.default_dtype, *((part.key, part.translation.identity) for part in self.parts)
+
+    def remember_records(self) -> None:
+        for part in self.parts:
+            part.remember_records()
 
     def take_snapshot(self) -> bool:
-        """Gets ready to make whole batches in the trainer. Returns False if that would cost it real time."""
+        """Gets ready to make whole batches in the trainer. Returns False if they need workers."""
         if len(self.parts) > 1 and self.parts[0].translation.join_batches is None:
             return False
         if len({type(part.translation) for part in self.parts}) > 1:
             return False
-        if any(part.has_unusual_files for part in self.parts):
+        if any(part.has_unusual_files for part in self.parts) or holds_shared_memory(self.dataset):
             return False
         snapshots, makers = [], []
         for part in self.parts:
@@ -55,5 +61,6 @@ class NativeLoader:
             makers.append(maker)
         for part, snapshot in zip(self.parts, snapshots, strict=True):
             part.translation = snapshot
+        self.locate = translated(self.dataset, self.registry, is_snapshot=True).locate
         self.batch_makers = makers
         return True

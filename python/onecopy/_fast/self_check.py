@@ -65,7 +65,7 @@ def checked_loader(
 ) -> NativeLoader:
     """Translates and checks a loader, with a snapshot if it replaces workers. Raises only Unsupported."""
     try:
-        native = NativeLoader(dataset, collate_fn, registry, replaces_workers=replaces_workers)
+        native = NativeLoader(dataset, collate_fn, registry)
         if replaces_workers:
             native.take_snapshot()
         _require_alike(native, timeout)

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from onecopy._core import ExitGuard
 from onecopy._fast.drivers import idle_driver_of
-from onecopy._fast.fetchers import TrainerFetcher, WorkerStart
+from onecopy._fast.fetchers import NativeFetcher, WorkerStart
 from onecopy._fast.iterator import NativeIterator, index_batches
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.registry import Registry
@@ -73,7 +73,7 @@ def _start_without_workers(
 ) -> Iterator[Any]:
     iterator = stock(loader)
     stream = None if native.dataset is loader.dataset else index_batches(loader)
-    fetcher = TrainerFetcher(native, idle_driver_of(loader), stream)
+    fetcher = NativeFetcher(native, idle_driver_of(loader), stream)
     vars(iterator).update(_dataset_fetcher=fetcher, _stage_seconds=fetcher.stage_seconds)
     return iterator
 
@@ -108,7 +108,7 @@ def iterator_for(loader: DataLoader[Any], registry: Registry, stock: StartIterat
     notices.replaced(
         f"the transforms of {name}",
         f"the loader of {name} runs on native threads ({default_threads()} for each rank){place}{cache}.",
-        subject=f"fast {subject}",
+        subject=f"fast {subject}{place}",
     )
     if native.is_random:
         notices.drew_other_numbers()

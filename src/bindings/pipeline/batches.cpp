@@ -64,9 +64,9 @@ nb::list parameters_of(const HeldBatch& self) {
 nb::list paths_of(const HeldBatch& self) {
   nb::list paths;
   for (std::string_view rest = self.batch.paths; !rest.empty();) {
-    const size_t length = rest.find('\0');
-    paths.append(own(PyUnicode_DecodeFSDefaultAndSize(rest.data(), Py_ssize_t(length))));
-    rest.remove_prefix(length + 1);
+    const std::string_view path = rest.substr(0, rest.find('\0'));
+    paths.append(own(PyUnicode_DecodeFSDefaultAndSize(path.data(), Py_ssize_t(path.size()))));
+    rest.remove_prefix(path.size() + 1);
   }
   return paths;
 }
