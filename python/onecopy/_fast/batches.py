@@ -1,9 +1,9 @@
 """Sends a sampler's batches to the driver, and makes the framework's own of what comes back."""
 
+import array
 import collections
 import contextlib
 import itertools
-import operator
 import time
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,7 +19,6 @@ from onecopy._run import notices
 from onecopy.vision._engine import (
     WINDOW_LENGTH,
     Driver,
-    Keys,
     Pinning,
     Positions,
     Recipe,
@@ -48,11 +47,7 @@ class Request:
     indices: list[Any]
     seed: int | None
     runs: list[_Run] = field(default_factory=list)  # none, if the threads cannot take its indices
-
-
-def index_array(indices: list[Any]) -> Indices:
-    """Raises TypeError for indices that are no integers."""
-    return np.fromiter(map(operator.index, indices), np.int64, len(indices))
+    image_count: int = 0
 
 
 class NativeBatches:
@@ -71,7 +66,7 @@ class NativeBatches:
         """Drops what is left of the last epoch."""
         self._driver.cancel()
         self._epoch += 1
-        self._keys: Keys = np.zeros(0, np.uint64)
+        self._keys = array.array("Q")  # each NumPy call would cost ten times as much after a model's step
         self._keys_start = 0  # the position of the first of them
         self._waiting: collections.deque[Request] = collections.deque()
         self._submitted: collections.deque[Request] = collections.deque()
@@ -89,14 +84,12 @@ class NativeBatches:
         variant = orders[0].variant if orders else None
         if (recipe := self._recipes.get((part, variant))) is None:
             recipe = self._recipes[part, variant] = self.loader.parts[part].recipe(variant, self._seed)
-        rows = np.array([row for order in orders for row in order.rows]) if orders else indices
+        rows = [row for order in orders for row in order.rows] if orders else indices.tolist()
         first = self._keys_start + len(self._keys)
         # Each place has its own random numbers. Ranks differ by their seeds and their samples, as in torch.
-        place = (
-            first if request.seed is None else request.seed + sum(run.end - run.first for run in request.runs)
-        )
-        places = np.arange(place, place + len(rows), dtype=np.uint64)
-        self._keys = np.concatenate([self._keys, places << np.uint64(32) | rows.astype(np.uint64)])
+        place = first if request.seed is None else request.seed + request.image_count
+        self._keys.fromlist([(at & 0xFFFFFFFF) << 32 | row for at, row in enumerate(rows, place)])
+        request.image_count += len(rows)
         request.runs.append(_Run(part, indices, orders, recipe, first, first + len(rows)))
 
     def _add_part(self, request: Request, part: int, indices: Indices) -> None:
@@ -115,16 +108,10 @@ class NativeBatches:
     def add(self, indices: Iterable[Any], seed: int | None = None) -> None:
         """Queues a batch. Its random numbers come from `seed`, or else from its place in the epoch."""
         request = Request(list(indices), seed)
-        try:
-            parts, own = self.loader.locate(index_array(request.indices))
-        except (
-            TypeError,
-            ValueError,
-            IndexError,
-            OverflowError,
-        ):  # the dataset may know what to make of them
+        if (located := self.loader.locate_any(request.indices)) is None:
             self._waiting.append(request)
             return
+        parts, own = located
         if parts is None:
             self._add_part(request, 0, own)
         else:
@@ -142,10 +129,8 @@ class NativeBatches:
                 self._driver.submit(
                     run.recipe, self._epoch, positions, self._pinning, run is not request.runs[0]
                 )
-                self._keys, self._keys_start = (
-                    self._keys[positions.start - self._keys_start :],
-                    positions.start,
-                )
+                del self._keys[: positions.start - self._keys_start]
+                self._keys_start = positions.start
 
     def wait(self, timeout: float | None = None) -> Request | None:
         """Returns the oldest batch once it is rendered. Returns None after `timeout` seconds."""

@@ -28,7 +28,8 @@ class Translated(NamedTuple):
 
 def _from_the_start(indices: Indices, length: int) -> Indices:
     """Counts negative indices from the end, as a list does."""
-    low, high = indices.min(), indices.max()
+    listed = indices.tolist()  # NumPy's own min and max are slower on a batch
+    low, high = min(listed), max(listed)
     if low < -length or high >= length:
         raise IndexError(f"{low} to {high} is not within {length} samples")
     return indices if low >= 0 else indices % length

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils.data import _DatasetKind, get_worker_info
 
-from onecopy._fast.batches import NativeBatches, index_array
+from onecopy._fast.batches import NativeBatches
 from onecopy._fast.datasets import translated
 from onecopy._fast.drivers import IdleDriver
 from onecopy._fast.edits import EditWatch
@@ -83,10 +83,9 @@ class NativeFetcher:
             self._translate_again()
 
     def _has_edited_record(self, native: NativeLoader, indices: list[Any]) -> bool:
-        try:
-            parts, own = native.locate(index_array(indices))
-        except (TypeError, ValueError, IndexError, OverflowError):  # which go to the dataset anyway
+        if (located := native.locate_any(indices)) is None:
             return False
+        parts, own = located
         numbers = [0] * len(own) if parts is None else parts.tolist()
         return any(
             native.parts[part].is_edited(index) for part, index in zip(numbers, own.tolist(), strict=True)

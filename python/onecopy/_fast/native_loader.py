@@ -1,11 +1,13 @@
 """A loader's dataset and collate_fn, translated for the native threads."""
 
+import array
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import numpy as np
 import torch
 
-from onecopy._fast.datasets import translated
+from onecopy._fast.datasets import Located, translated
 from onecopy._fast.edits import holds_shared_memory
 from onecopy._fast.native_dataset import NativeDataset
 from onecopy._fast.registry import Registry
@@ -40,6 +42,13 @@ class NativeLoader:
     def identity(self) -> Hashable:
         """Two loaders have the same one if they have the same records and steps."""
         return self.default_dtype, *((part.key, part.translation.identity) for part in self.parts)
+
+    def locate_any(self, indices: list[Any]) -> Located | None:
+        """Returns None unless they are integers within range. The dataset may know what to make of others."""
+        try:
+            return self.locate(np.frombuffer(array.array("q", indices), np.int64))
+        except (TypeError, ValueError, IndexError, OverflowError):
+            return None
 
     def remember_records(self) -> None:
         for part in self.parts:

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import numpy as np
+
 from onecopy._errors import Error
-from onecopy._fast.batches import NativeBatches, index_array
+from onecopy._fast.batches import NativeBatches
 from onecopy._fast.comparison import difference
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.registry import Registry
@@ -19,7 +21,7 @@ _passed: set[Hashable] = set()
 
 def _compare(batches: NativeBatches, index: int, timeout: float | None) -> None:
     native = batches.loader
-    parts, _ = native.locate(index_array([index]))
+    parts, _ = native.locate(np.array([index], np.int64))
     part = native.parts[0 if parts is None else int(parts[0])]
     with preserved():
         batches.start_epoch()

@@ -1,5 +1,6 @@
 """Which samples a batch has, and where they lie in an epoch's order."""
 
+from array import array
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,12 +20,12 @@ class Positions:
     """A batch's samples, and those around them from which partners are drawn."""
 
     start: int  # the position of the first key in the epoch
-    keys: Keys
+    keys: "Keys | array[int]"
     batch_start: int  # among the keys
     batch_size: int
 
     @classmethod
-    def around(cls, first: int, end: int, keys: Keys, keys_start: int = 0) -> "Positions":
+    def around(cls, first: int, end: int, keys: "Keys | array[int]", keys_start: int = 0) -> "Positions":
         """Returns the batch from the position `first` up to `end`.
 
         `keys` start at the position `keys_start`, and reach as far as is needed or the epoch does.
