@@ -19,7 +19,7 @@ class QueueItem(NamedTuple):
     """A worker is given these in order, and answers each."""
 
     number: int
-    kind: ItemKind
+    kind: int  # an ItemKind, which would cost each pickle a lookup at both ends
     task_index: int  # the loader's own number for a batch
     content: bytes  # pickled
 

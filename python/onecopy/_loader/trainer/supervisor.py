@@ -122,7 +122,7 @@ class Supervisor(abc.ABC):
         slot.link.post(setup, *slot.journal.unanswered)
 
     def _post(self, slot: WorkerSlot, kind: ItemKind, task_index: int, content: bytes) -> None:
-        item = QueueItem(next(self._numbers), kind, task_index, content)
+        item = QueueItem(next(self._numbers), int(kind), task_index, content)
         if not slot.journal.unanswered:
             slot.link.note_progress()
         slot.is_stopping |= kind == ItemKind.STOP

@@ -82,7 +82,9 @@ class WorkerLink:
                 continue
             self.note_progress()
             if isinstance(message, BatchMessage):
-                return receive_batch(message, descriptors, self._slabs)
+                batch = receive_batch(message, descriptors, self._slabs)
+                batch.reply = ItemReply._make(batch.reply)
+                return batch
             return message
         return None
 

@@ -38,8 +38,14 @@ class ReceivedBatch(Generic[_Reply]):
 
 
 def send_batch(
-    channel: Channel[BatchMessage, object], slabs: SlabWriter, encoded: EncodedBatch, reply: object
+    channel: Channel[BatchMessage, object],
+    slabs: SlabWriter,
+    encoded: EncodedBatch,
+    reply: object,
+    *,
+    is_batch: bool = True,
 ) -> None:
+    """Sends a worker's answer. Only a batch counts towards the time for which a slab has been idle."""
     large: list[SlabRef | bytes] = []
     contents: list[tuple[int, int | pickle.PickleBuffer]] = []  # a kind, and the bytes or an index in `large`
     for kind, memory in [*encoded.regions, Region(RegionKind.BUFFER, memoryview(encoded.body))]:
@@ -54,7 +60,8 @@ def send_batch(
     header = pickle.dumps((reply, encoded.needs_sender, locations, contents), protocol=5)
     has_room = len(header) + channel.unread_bytes() < _MAX_UNREAD
     header_slab = None if has_room else slabs.hand_over(memoryview(header))
-    message = BatchMessage(header_slab or header, large, list(slabs.unannounced), slabs.end_batch())
+    freed = slabs.end_batch() if is_batch else []
+    message = BatchMessage(header_slab or header, large, list(slabs.unannounced), freed)
     if not message.new_slabs:
         channel.send(message)
         return

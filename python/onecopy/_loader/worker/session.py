@@ -169,6 +169,6 @@ class Session:
             is_repeatable=self._is_repeatable,
             details=details,
         )
-        self._trainer.send_batch(encoded, reply)
         self._has_sent_batch = item.kind == ItemKind.BATCH
+        self._trainer.send_batch(encoded, reply, is_batch=self._has_sent_batch)
         return reply.states

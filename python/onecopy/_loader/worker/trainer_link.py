@@ -123,8 +123,9 @@ class TrainerLink:
     def send(self, message: WorkerEvent) -> None:
         self._channel.send(message)
 
-    def send_batch(self, encoded: EncodedBatch, reply: ItemReply) -> None:
-        send_batch(self._channel, self._slabs, encoded, reply)
+    def send_batch(self, encoded: EncodedBatch, reply: ItemReply, *, is_batch: bool) -> None:
+        # As a tuple, which needs no class in the pickle.
+        send_batch(self._channel, self._slabs, encoded, tuple(reply), is_batch=is_batch)
         self.is_needed |= encoded.needs_sender
         self._has_memory_to_free = True
 

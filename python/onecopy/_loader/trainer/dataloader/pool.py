@@ -195,9 +195,12 @@ class WorkerPool(Supervisor):
             self._reached[slot.worker_id] = pickle.loads(item.content)
             return
         self._answers += 1
-        kind, skipped, point = cast(tuple[int, list[str], ResumePoint | None], reply.details)
-        if point and self._is_stream:
-            self._reached[slot.worker_id] = BeginEpoch(self._reached[slot.worker_id].epoch, point)
+        kind, skipped, changes = cast("tuple[int, list[str], dict[str, Any] | None]", reply.details)
+        point = None
+        if changes is not None:
+            epoch, before = self._reached[slot.worker_id]
+            point = before._replace(**changes)
+            self._reached[slot.worker_id] = BeginEpoch(epoch, point)
         if task := self._tasks.pop(item.task_index, None):
             result = functools.partial(_outcome_of, kind, load, skipped, point)
             task.result = self._pinner.start(result) if self._pinner else result

@@ -32,8 +32,8 @@ def _describe_array(array: np.ndarray[Any, Any]) -> tuple[object, ...]:
 
 def _describe_tensor(tensor: torch.Tensor) -> tuple[object, ...]:
     try:
-        return _describe_array(tensor.detach().numpy())
-    except (TypeError, RuntimeError):  # NumPy has no such type, or it is sparse or on a GPU
+        return _describe_array(tensor.numpy())
+    except (TypeError, RuntimeError):  # NumPy has no such type, or it is sparse, on a GPU or has a gradient
         return _describe_array(tensor.detach().to_dense().cpu().resolve_conj().to(torch.complex64).numpy())
 
 
@@ -50,9 +50,10 @@ class _Describer(pickle.Pickler):
     def reducer_override(self, value: object) -> Any:
         if value is tuple:
             return NotImplemented
-        description: object = type(value).__name__
-        with contextlib.suppress(Exception):  # without workers, a batch may hold what cannot be pickled
+        try:
             description = self._describe(value)
+        except Exception:  # without workers, a batch may hold what cannot be pickled
+            description = type(value).__name__
         return tuple, ((description,),)
 
     def _describe(self, value: object) -> object:

@@ -19,6 +19,7 @@ from onecopy._loader.protocol import (
     Outcome,
     OutcomeKind,
     ReplayResult,
+    ResumePoint,
     WorkerSetup,
 )
 from onecopy._loader.transport import PHASE, WHOLE_BATCH, EncodedBatch, Phase
@@ -43,6 +44,7 @@ class _Worker:
         self._failure: Exception | None = None
         self._unseeded: rng.GeneratorStates = {}
         self._has_begun = self._has_ended = False
+        self._sent_point: ResumePoint | None = None
 
     def _open_session(self, job: LoaderJob | None) -> None:
         generators = rng.GeneratorTracker(
@@ -139,6 +141,17 @@ class _Worker:
                 origin = describe_samples(pickle.loads(request.indices), self._job.is_batched, WHOLE_BATCH)
             return EncodedBatch(unsendable_error(cause, origin, worker_id), is_like_torch=False)
 
+    def _changes_of(self, point: ResumePoint | None) -> dict[str, object] | None:
+        """Returns the fields that the trainer lacks. A snapshot has kilobytes, and often stays the same."""
+        if point is None or self._session.is_replaying:
+            return None
+        before, self._sent_point = self._sent_point, point
+        if before is None:
+            return point._asdict()
+        return {
+            name: new for name, new, old in zip(point._fields, point, before, strict=True) if new is not old
+        }
+
     def _answer_request(self, request: BatchRequest) -> None:
         if self._failure or not self._fetcher:
             outcome = Outcome(OutcomeKind.ERROR, self._failure)
@@ -153,7 +166,7 @@ class _Worker:
             encoded,
             encoded.fingerprint() if outcome.fingerprint is None else outcome.fingerprint,
             is_last=self._has_ended,
-            details=(int(outcome.kind), outcome.skipped, outcome.point),
+            details=(int(outcome.kind), outcome.skipped, self._changes_of(outcome.point)),
         )
         if self._unseeded and (used := [path for path in changed if path in self._unseeded]):
             self._trainer.send(Notice(pitfalls.repeated_draws_warning(used)))
@@ -161,6 +174,7 @@ class _Worker:
 
     def _answer_epoch_start(self, begin: BeginEpoch) -> None:
         self._has_ended = self._session.has_snapshot = False
+        self._sent_point = None
         try:
             if self._job:
                 self._begin_epoch(self._job, begin)
