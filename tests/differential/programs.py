@@ -70,6 +70,7 @@ class Program:
             self.sampler == "Endless" and None in self.epochs,
             stacks and any(name in LOOSE for name, _ in self.layouts),
             not self.workers and (self.persistent or self.loader != "DataLoader"),
+            self.pinned and "expanded" in dict(self.layouts),  # which torch cannot pin
             self.loader == "Resetting" and not self.persistent,
             self.second_iterator and (self.has_one_iterator or self.loader in ("Peeking", "Bypassing")),
             self.is_stream and self.loader in ("KeepingWorkers", "Restarting"),

@@ -186,3 +186,9 @@ def test_what_a_user_may_not_mean_is_said(tmp_path):
     with pytest.warns(RuntimeWarning, match="For YOLO, give that folder"):
         vision.Detection(tmp_path / "both")
     assert instances(vision.Detection(tmp_path / "both/labels")) == [[(0, [18, 9, 22, 11])]]
+
+
+def test_a_set_takes_no_classes_from_the_splits_of_another_beside_it(tmp_path):
+    for name in ("cats-train", "cats-val"):
+        write_voc(tmp_path / name, [XML.replace("dog", "cat")])
+    assert instances(vision.Detection(write_voc(tmp_path / "dogs-test", [XML]))) == [DOG]

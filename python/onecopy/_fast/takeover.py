@@ -82,9 +82,11 @@ def _start_workers(loader: DataLoader[Any], native: NativeLoader, stock: StartIt
     init = loader.worker_init_fn
     loader.worker_init_fn = WorkerStart(init, native)
     try:
-        return stock(loader)
+        iterator = stock(loader)
     finally:
         loader.worker_init_fn = init
+    vars(iterator)["_has_native_workers"] = True  # for `onecopy profile`
+    return iterator
 
 
 def iterator_for(loader: DataLoader[Any], registry: Registry, stock: StartIterator) -> Iterator[Any] | None:

@@ -91,7 +91,17 @@ def is_split_folder(path: str) -> bool:
     parent, name = os.path.split(path)
     if is_only_a_split_name(name):
         return True
-    return usual_split_name(name) is not None and name in splits_among(some_entries_of(parent).folders)
+    if usual_split_name(name) is None:
+        return False
+    return name in splits_among(
+        [each for each in some_entries_of(parent).folders if are_of_one_set(name, each)]
+    )
+
+
+def are_of_one_set(name: str, other: str) -> bool:
+    """Tells whether two names may be splits of one set: cars-train and cars-val, not birds-val."""
+    (split, words), (other_split, other_words) = _parse(name), _parse(other)
+    return bool(split and other_split) and (words == other_words or not words or not other_words)
 
 
 def matching_split(wanted: str, splits: Collection[str]) -> str | None:

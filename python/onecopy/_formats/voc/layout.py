@@ -8,7 +8,7 @@ from typing import NamedTuple
 from onecopy._errors import InputError
 from onecopy._formats.folders import extension_of, some_entries_of, some_files_under, subfolder
 from onecopy._formats.image_sets import ImageSet, image_sets
-from onecopy._formats.splits import WHOLE, is_split_folder, split_folders, usual_split_name
+from onecopy._formats.splits import WHOLE, are_of_one_set, is_split_folder, split_folders, usual_split_name
 from onecopy._formats.text_files import first_text
 from onecopy._images import SUFFIXES
 from onecopy._os.files import with_slashes
@@ -88,7 +88,7 @@ def xml_folders_beside(root: str) -> list[str]:
     for folder in (root, os.path.dirname(root)):  # as in train, or train/annotations
         parent, name = os.path.split(folder)
         if is_split_folder(folder):
-            others = (path for other, path in split_folders(parent).items() if usual_split_name(other))
+            others = (path for other, path in split_folders(parent).items() if are_of_one_set(name, other))
             return list(filter(None, map(_xml_folder, others)))
         if not _XML_FOLDER.fullmatch(name):
             break

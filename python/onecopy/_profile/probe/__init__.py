@@ -28,7 +28,6 @@ _FETCHERS = [
     ("torch.utils.data._utils.fetch", "_IterableDatasetFetcher", "fetch"),
     ("onecopy._loader.worker.dataloader.fetching", "MapFetcher", "fetch"),
     ("onecopy._loader.worker.dataloader.fetching", "StreamFetcher", "fetch"),
-    ("onecopy._fast.fetchers", "WorkerFetcher", "fetch"),
 ]
 
 
@@ -54,5 +53,6 @@ def install() -> None:
     for wrapper, places in {"starting": _LOADERS, "waiting": _ITERATORS, "fetching": _FETCHERS}.items():
         for place in places:
             _wrap_once_imported(*place, wrapper)
+    _wrap_once_imported("onecopy._fast.fetchers", "WorkerFetcher", "fetch", "fetching_natively")
     if os.environ.get(COMPARING_VARIABLE):
         _seed_alike()

@@ -14,7 +14,14 @@ from onecopy._distributed import group_rank_and_size
 from onecopy._os.launchers import number_in_environment
 from onecopy._profile.probe import batches, trace
 from onecopy._profile.probe.work import WorkMeter
-from onecopy._profile.records import COMPARED_BATCHES, COMPARING_VARIABLE, NATIVE_STAGES, Loader, Wait
+from onecopy._profile.records import (
+    COLLATING,
+    COMPARED_BATCHES,
+    COMPARING_VARIABLE,
+    NATIVE_STAGES,
+    Loader,
+    Wait,
+)
 from onecopy._run.notices import dataset_name
 
 _Method = Callable[..., Any]
@@ -60,15 +67,15 @@ def _mean_batch_size(loader: Any) -> float | None:
 
 
 def _watch_of(loader: Any, iterator: Any) -> _Watch:
-    is_native = hasattr(iterator, "_stage_seconds")
+    has_threads = hasattr(iterator, "_stage_seconds")
     dataset = getattr(loader, "dataset", None)
     group = group_rank_and_size()
     described = Loader(
         number=-1,
         dataset=dataset_name(dataset),
         batch_size=_mean_batch_size(loader),
-        workers=0 if is_native else int(getattr(loader, "num_workers", 0)),
-        is_native=is_native,
+        workers=0 if has_threads else int(getattr(loader, "num_workers", 0)),
+        is_native=has_threads or hasattr(iterator, "_has_native_workers"),
         is_persistent=bool(getattr(loader, "persistent_workers", False)),
         rank=group[0] if group else number_in_environment("RANK"),
     )
@@ -93,13 +100,17 @@ def _note_batch(watch: _Watch, iterator: Any, batch: object) -> None:
         with contextlib.suppress(Exception):  # it may hold anything
             trace.write(batches.describe(batch, watch.loader.number, in_full=in_full))
     watch.batches, watch.begins_epoch = watch.batches + 1, False
-    if watch.loader.is_native:
-        meter, earlier, total = _meter(), watch.native_seconds, 0.0
-        watch.native_seconds = dict(iterator._stage_seconds())
-        for name, stage in NATIVE_STAGES.items():
-            meter.stages[stage] += (seconds := watch.native_seconds[name] - earlier[name])
-            total += seconds
-        meter.count_batch(0, total, total)
+    if watch.loader.is_native and not watch.loader.workers:
+        earlier, watch.native_seconds = watch.native_seconds, dict(iterator._stage_seconds())
+        _count_native_batch(earlier, watch.native_seconds)
+
+
+def _count_native_batch(before: dict[str, float], after: dict[str, float]) -> None:
+    meter, total = _meter(), 0.0
+    for name, stage in NATIVE_STAGES.items():
+        meter.stages[stage] += (seconds := after[name] - before[name])
+        total += seconds
+    meter.count_batch(0, total, total)
 
 
 def starting(stock: _Method) -> _Method:
@@ -115,7 +126,7 @@ def starting(stock: _Method) -> _Method:
         watch = _watch_of(loader, iterator)
         setattr(iterator, _WATCH, watch)
         watch.begins_epoch = True
-        if watch.loader.is_native:
+        if watch.loader.is_native and not watch.loader.workers:
             watch.native_seconds = dict(iterator._stage_seconds())
         _note_wait(watch, start, 0.0, gave_batch=False)
         return iterator
@@ -165,5 +176,19 @@ def fetching(stock: _Method) -> _Method:
     @functools.wraps(stock)
     def timed(fetcher: Any, *request: Any) -> Any:
         return _fetch(stock, fetcher, *request)
+
+    return timed
+
+
+def fetching_natively(stock: _Method) -> _Method:
+    """Wraps the fetcher of a worker whose native threads tell their own stages."""
+
+    @functools.wraps(stock)
+    def timed(fetcher: Any, indices: object) -> Any:
+        before, used = dict(fetcher.stage_seconds()), time.thread_time()
+        batch = stock(fetcher, indices)
+        _meter().stages[COLLATING, "collate_fn"] += time.thread_time() - used
+        _count_native_batch(before, fetcher.stage_seconds())
+        return batch
 
     return timed
