@@ -45,6 +45,11 @@ def _cgroup(budget: int) -> Iterator[Path | None]:
                 (group / name).write_text("0")
         yield group if limits else None
     finally:
+        # A killed process counts as a member until its last thread has ended.
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while (members := (group / "cgroup.procs").read_text().split()) and time.monotonic() < deadline:
+            _kill([int(pid) for pid in members])
+            time.sleep(0.1)
         group.rmdir()
 
 

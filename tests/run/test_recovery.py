@@ -139,6 +139,41 @@ def test_stream_killed_between_epochs_keeps_what_earlier_ones_did_or_raises(tmp_
         assert "could not be checked" in found
 
 
+class ToldItsEpoch(IterableDataset):
+    def __init__(self, is_seeded):
+        self.epoch, self.is_seeded = torch.tensor(0).share_memory_(), is_seeded
+
+    def __iter__(self):
+        seed = int(self.epoch) if self.is_seeded else None
+        yield from random.Random(seed).sample(range(10**9), 12)
+
+
+@both_loaders
+@pytest.mark.parametrize("is_seeded", [True, False])
+@pytest.mark.parametrize("place", [2, 11], ids=["in an epoch", "between epochs"])
+def test_stream_with_a_shared_epoch_is_checked_in_the_present_one(tmp_path, make, place, is_seeded):
+    def note_pid(_):
+        (tmp_path / "pid").write_text(str(os.getpid()))
+
+    def epochs(kills):
+        dataset, found = ToldItsEpoch(is_seeded), []
+        loader = make(dataset, None, num_workers=1, persistent_workers=True, worker_init_fn=note_pid)
+        for epoch in range(3):
+            dataset.epoch.fill_(epoch)
+            for number, value in enumerate(loader):
+                found.append(value)
+                if kills and (epoch, number) == (1, place):
+                    time.sleep(0.1)  # in which the worker answers what it was asked
+                    os.kill(int((tmp_path / "pid").read_text()), KILL)
+        return found
+
+    found, _ = hooked(lambda: outcome_of(lambda: epochs(True)))
+    if is_seeded:
+        assert found == plain(lambda: epochs(False))
+    else:
+        assert "got other data" in found
+
+
 class Queued(IterableDataset):
     """Whatever a reader takes is gone."""
 

@@ -55,12 +55,20 @@ class Journal:
             self.unanswered.popleft()
         return item
 
+    @property
+    def _is_epoch_over(self) -> bool:
+        return bool(self.unanswered) and self.unanswered[0].kind == ItemKind.EPOCH_START
+
+    @property
+    def is_between_epochs(self) -> bool:
+        """Tells whether a persistent worker's next epoch has begun, and has no batch yet."""
+        return self._is_epoch_over or (len(self._segments) > 1 and not self._segments[-1].requests)
+
     def recovery(self) -> Recovery:
         """Returns the way to redo the last batch, or in a stream to read all of them again."""
         if self._is_repeatable:
             return Recovery(self._segments, self._states)
-        is_over = bool(self.unanswered) and self.unanswered[0].kind == ItemKind.EPOCH_START
-        count = len(self._segments) if is_over else max(0, len(self._segments) - 1)
+        count = len(self._segments) if self._is_epoch_over else max(0, len(self._segments) - 1)
         earlier, current = self._segments[:count], self._segments[count:]
         if sum(segment.seconds for segment in earlier) > _MAX_REPLAY_SECONDS:
             earlier = [segment.only_begun() for segment in earlier]

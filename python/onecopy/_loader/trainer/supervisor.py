@@ -31,6 +31,7 @@ from onecopy._loader.trainer.exit_causes import ExitCause, ExitClassifier, charg
 from onecopy._loader.trainer.group import WorkerGroup
 from onecopy._loader.trainer.journal import Journal
 from onecopy._loader.trainer.reports import Reports, replay_error
+from onecopy._loader.trainer.shared_values import has_shared_values
 from onecopy._loader.trainer.stalls import StallWatch
 from onecopy._loader.trainer.worker_link import WorkerLink
 from onecopy._loader.transport import MEMORY, PHASE, REQUEST, Phase, ReceivedBatch
@@ -84,6 +85,7 @@ class Supervisor(abc.ABC):
         # A forked worker moves the trainer's position in a file. Several would disturb each other anyway.
         is_sole_reader = forks and job.is_stream and options.num_workers == 1
         self._positions = file_positions(job.parts()) if is_sole_reader else []
+        self._has_shared_values = job.is_stream and has_shared_values(job.parts())
         self._interrupted: WorkerSlot | None = None
         self._setup_details: object = None
         self.slots: dict[int, WorkerSlot] = {}
@@ -180,6 +182,11 @@ class Supervisor(abc.ABC):
         is_unsound = result in (ReplayResult.OTHER_STREAM, ReplayResult.UNCHECKED)
         if slot.standing_by and result != ReplayResult.SAME:
             self._reject(slot, result)
+            return
+        if result == ReplayResult.OTHER_STREAM and self._has_shared_values and slot.journal.is_between_epochs:
+            # Past epochs were read under the present epoch's number. So the present one is checked instead.
+            slot.must_repeat_first_batch = slot.died_reading = True
+            slot.recoveries = []
             return
         if is_unsound and (len(slot.recoveries) > 1 or not self._goes_on_after_mismatch):
             self._reject(slot, result)

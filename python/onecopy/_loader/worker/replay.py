@@ -61,8 +61,9 @@ class Replay:
         self._generators.restore(segment.states)
         yield from self._epoch_start(segment)
         yield from self._batches(segment)
-        if not self._recovery.is_checked or self.result == ReplayResult.OTHER_STREAM:
+        if not self._recovery.is_checked:
             return
+        # The latest epoch with batches decides, since `set_epoch` may have changed the earlier ones.
         if segment.checksum is None:
             self.result = ReplayResult.UNCHECKED
         elif segment.checksum != self._checksum:

@@ -1,0 +1,15 @@
+"""Finds the values through which a trainer tells its persistent workers the epoch."""
+
+from multiprocessing.sharedctypes import SynchronizedBase
+
+import torch
+
+from onecopy._object_graph import Walk
+
+
+def has_shared_values(roots: dict[str, object]) -> bool:
+    """Tells whether the dataset holds a value in shared memory, as Hugging Face's streams do."""
+    return any(
+        issubclass(type(value), SynchronizedBase) or (type(value) is torch.Tensor and value.is_shared())
+        for _, value in Walk(roots, breadth=32, limit=2000, scalars=False)
+    )
