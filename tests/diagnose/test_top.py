@@ -1,9 +1,12 @@
+import itertools
 import json
 import os
 import re
 import subprocess
 import sys
 import textwrap
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -35,6 +38,8 @@ JOB = """
 """
 
 
+# Growth is judged over the later half of the time, which one slow step would otherwise fill.
+@mock.patch.object(processes, "time", SimpleNamespace(monotonic=itertools.count().__next__))
 def watched_job():
     job = start_python(JOB, env={"RANK": "5"})
     tree = processes.Tree(job.pid)
