@@ -124,3 +124,8 @@ class Walk:
             for step, child in itertools.islice(children, room):
                 self._queue.append((path + step, child))
                 room -= 1
+
+
+def near_the_top(roots: dict[str, Any], *, scalars: bool = False) -> Walk:
+    """The loaders search this much of a dataset: enough for its settings, and too little for its records."""
+    return Walk(roots, breadth=32, limit=2000, scalars=scalars)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from onecopy import _core
-from onecopy._object_graph import Walk, class_members, module_of
+from onecopy._object_graph import class_members, module_of, near_the_top
 
 GeneratorStates = dict[str, Any]  # by the generator's path
 _PYTHON: Any = random._inst
@@ -142,7 +142,7 @@ def own_generators(roots: dict[str, object]) -> dict[str, Any]:
     user's."""
     found: dict[int, tuple[str, Any]] = {}
     looked_into = set()
-    walk = Walk(roots, breadth=32, limit=2000, scalars=False)
+    walk = near_the_top(roots)
     for path, value in walk:
         kind = type(value)
         if _is_generator(value):

@@ -6,7 +6,7 @@ import os
 import stat
 from collections.abc import Iterator
 
-from onecopy._object_graph import Walk
+from onecopy._object_graph import near_the_top
 from onecopy._os.descriptors import is_read_only, reopen_for_reading
 
 _Positions = list[tuple[io.IOBase, int]]
@@ -14,7 +14,7 @@ _Positions = list[tuple[io.IOBase, int]]
 
 def _files_being_read(roots: dict[str, object]) -> Iterator[io.IOBase]:
     """Yields the open files near the top of the dataset, as in a ZipFile or TarFile."""
-    for _, value in Walk(roots, breadth=32, limit=2000, scalars=False):
+    for _, value in near_the_top(roots):
         if any(type(value) is kind for kind in (io.FileIO, io.BufferedReader, io.TextIOWrapper)):
             with contextlib.suppress(OSError, ValueError):
                 if is_read_only(value.fileno()) and stat.S_ISREG(os.fstat(value.fileno()).st_mode):

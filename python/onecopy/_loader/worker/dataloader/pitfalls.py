@@ -5,11 +5,11 @@ from typing import Any
 
 from onecopy._loader import rng
 from onecopy._loader.protocol import LoaderJob
-from onecopy._object_graph import SCALARS, Walk
+from onecopy._object_graph import SCALARS, near_the_top
 
 
 def _near_the_top(job: LoaderJob) -> Iterator[tuple[str, Any]]:
-    return iter(Walk(job.parts(), breadth=32, limit=2000))
+    return iter(near_the_top(job.parts(), scalars=True))
 
 
 def own_states(job: LoaderJob) -> rng.GeneratorStates:
