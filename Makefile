@@ -94,9 +94,10 @@ gpu-kit: build/wheels/tools.stamp
 test-gpu:
 	scripts/test-gpu "$(PYTHON)" $(DEVICE) $(ARGS)
 
+# ruff's cache misses that a new file of ours changes how another file's imports are sorted.
 lint: .venv/onecopy.stamp .venv/test.stamp .venv/lint.stamp
 	scripts/apt-install clang-format-19 clang-tidy-19 libgtest-dev
-	$(BIN)/ruff check
+	$(BIN)/ruff check --no-cache
 	$(BIN)/ruff format --check
 	$(BIN)/python scripts/check-imports
 	$(BIN)/python scripts/check-includes

@@ -3,8 +3,8 @@ import runpy
 from types import SimpleNamespace
 
 import pytest
-from mock_servers import keep_off_the_cloud
 
+from mock_servers import keep_off_the_cloud
 from onecopy._storage import clients
 from support import ROOT, skip_for_lack_of
 from systems import WINDOWS
