@@ -341,6 +341,8 @@ class Transform:
     @staticmethod
     def random_crop(low: _Size, high: _Size, /) -> Transform: ...
     @staticmethod
+    def least_size(size: _Size, /) -> Transform: ...
+    @staticmethod
     def random_size_crop(low: int, high: int, is_square: bool, /) -> Transform: ...
     @staticmethod
     def balanced_crop(size: _Size, max_share: float, /) -> Transform: ...
@@ -536,6 +538,7 @@ class FinishedBatch:
     scales: NDArray[np.float64]
     coordinates: NDArray[np.float64]
     flips: NDArray[np.bool_]
+    size_crops: NDArray[np.bool_]
     crowds: NDArray[np.bool_]
     boxes: NDArray[np.float32]
     relative_boxes: NDArray[np.float32]

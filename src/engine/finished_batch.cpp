@@ -58,6 +58,7 @@ void add_image(const Frame& frame, FinishedBatch& out) {
   if (picture.size() != out.padded) out.is_uniform = false;
   out.scales.push_back(picture.latest_scale);
   out.flips.push_back(picture.was_flipped ? 1 : 0);
+  out.size_crops.push_back(picture.was_size_cropped ? 1 : 0);
   out.paths += frame.path;
   out.paths += '\0';
 }

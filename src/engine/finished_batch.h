@@ -65,6 +65,7 @@ struct FinishedBatch {
   std::vector<std::array<double, 9>> matrices;
   std::vector<std::array<double, 2>> scales;
   std::vector<uint8_t> flips;
+  std::vector<uint8_t> size_crops;
   std::string paths;                 // each ends with a zero byte
   std::vector<int64_t> mask_starts;  // in `masks`
   std::vector<DrawnParameters> parameters;

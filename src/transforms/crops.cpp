@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "os/error.h"
 #include "transforms/polygons.h"
 #include "transforms/portable_math.h"
 #include "transforms/rounding.h"
@@ -52,6 +53,14 @@ void RandomCrop::apply(ParamSampler& sampler) const {
   sampler.reframe(GeometryStep::kReframe, anywhere_in(sampler.size(), part, sampler.random));
 }
 
+void LeastSize::apply(ParamSampler& sampler) const {
+  const auto [width, height] = sampler.size();
+  if (width < size.width || height < size.height) {
+    fail(Fault::kBadImage, "at ", width, "x", height, " it is too small for a crop of ", size.width, "x",
+         size.height);
+  }
+}
+
 void RandomSizeCrop::apply(ParamSampler& sampler) const {
   const auto side = [&](int room) {
     const int least = std::min(low, room);
@@ -60,6 +69,7 @@ void RandomSizeCrop::apply(ParamSampler& sampler) const {
   const Size image = sampler.size();
   const int width = side(is_square ? std::min(image.width, image.height) : image.width);
   const Size part{width, is_square ? width : side(image.height)};
+  for (Picture& picture : sampler.pictures) picture.was_size_cropped = true;
   sampler.reframe(GeometryStep::kReframe, anywhere_in(image, part, sampler.random));
 }
 

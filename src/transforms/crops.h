@@ -17,6 +17,12 @@ struct RandomCrop {
   void apply(ParamSampler& sampler) const;
 };
 
+// It fails a sample whose image is smaller on either side, as torchvision's RandomCrop does.
+struct LeastSize {
+  image::Size size;
+  void apply(ParamSampler& sampler) const;
+};
+
 // As in DETR, the sides are uniform among those that fit. RF-DETR's crop is square.
 struct RandomSizeCrop {
   int low;

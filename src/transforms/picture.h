@@ -97,6 +97,8 @@ class Picture {
   // The frameworks' metadata needs the factors of the latest resize, and whether any step flipped it.
   std::array<double, 2> latest_scale{1, 1};
   bool was_flipped = false;
+  // RF-DETR's areas depend on whether a RandomSizeCrop ran, even one that kept the whole image.
+  bool was_size_cropped = false;
 
   std::vector<Erasure> erasures;  // of the finished image
 

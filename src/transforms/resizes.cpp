@@ -38,7 +38,7 @@ void ResizeShortestEdge::apply(ParamSampler& sampler) const {
   double height = sampler.size().height;
   double& longer = height < width ? width : height;
   double& shorter = height < width ? height : width;
-  const bool is_detr = rounding == Rounding::kDetr;
+  const bool is_detr = rounding == Rounding::kDetr || rounding == Rounding::kRfDetr;
   if (is_detr && max_size && longer / shorter * shortest > *max_size)
     shortest = half_even(*max_size * shorter / longer);
   const bool rounds_down = rounding != Rounding::kDetectron2;

@@ -134,6 +134,7 @@ void bind_arrays(nb::class_<HeldBatch>& batch) {
   bind_array<double>(batch, "matrices", &FinishedBatch::matrices, 3, 3);
   bind_array<double>(batch, "scales", &FinishedBatch::scales, 2);
   bind_array<bool>(batch, "flips", &FinishedBatch::flips);
+  bind_array<bool>(batch, "size_crops", &FinishedBatch::size_crops);
   bind_array<int64_t>(batch, "image_labels", &FinishedBatch::image_labels);
   bind_array<int64_t>(batch, "offsets", &FinishedBatch::offsets);
   bind_array<int64_t>(batch, "image_numbers", &FinishedBatch::image_numbers);

@@ -69,6 +69,7 @@ void bind_transforms(nb::module_& module) {
   bind_kind<RelativeCrop, Interval, Interval>(type, "relative_crop");
 
   bind_kind<RandomCrop, Size, Size>(type, "random_crop");
+  bind_kind<LeastSize, Size>(type, "least_size");
   bind_kind<RandomSizeCrop, int, int, bool>(type, "random_size_crop");
   bind_kind<BalancedCrop, Size, double>(type, "balanced_crop");
   bind_kind<CenterCrop, Size, Rgb>(type, "center_crop");

@@ -85,6 +85,7 @@ class RenderedBatch(_core.FinishedBatch):
         matrices: float64 (N, 3, 3): each takes a point of the file to the image, if `knows_matrices`.
         scales: float64 (N, 2): by how much the latest resize scaled x and y.
         flips: bool (N,): whether the image was flipped.
+        size_crops: bool (N,): whether a RandomSizeCrop ran on it.
         paths: Each image's file. The list is made anew each time.
         image_labels: int64 (N,) for classification, and otherwise empty.
         offsets: int64 (N + 1,): image i has the instances from `offsets[i]` up to `offsets[i + 1]`.

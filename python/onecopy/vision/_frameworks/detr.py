@@ -54,8 +54,8 @@ class BatchResize(Transform):
         return _core.Transform.batch_resize(list(self.sizes))
 
 
-def rf_detr_resize(sizes: Sequence[int]) -> DetrResize:
-    return DetrResize(sizes, rounding=_core.Rounding.RF_DETR)
+def rf_detr_resize(sizes: Sequence[int], max_size: int | None = None) -> DetrResize:
+    return DetrResize(sizes, max_size, _core.Rounding.RF_DETR)
 
 
 def relative_boxes(boxes: Tensor, sides: Tensor) -> Tensor:

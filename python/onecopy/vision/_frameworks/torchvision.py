@@ -34,6 +34,16 @@ class BestIoUCrop(Transform):
         return _core.Transform.best_iou_crop()
 
 
+@dataclass(frozen=True)
+class LeastSize(Transform):
+    """Fails a sample whose image is smaller on either side, as its RandomCrop does."""
+
+    size: tuple[int, int]
+
+    def _native(self, build: Build) -> _core.Transform:
+        return _core.Transform.least_size(self.size)
+
+
 def photometric_distortion() -> list[Step]:
     """Returns the steps of its RandomPhotometricDistort."""
     contrast = RandomApply(ColorJitter(contrast=0.5))
