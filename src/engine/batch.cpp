@@ -22,10 +22,14 @@ class Batch::Context : public SampleContext {
 
   Picture partner(Random* random) override {
     const size_t end =
-        std::min(std::max(position_ + 1, Window::kLength), batch_.window_start_ + batch_.window_.size());
+        std::min(std::max(position_ + 1, Window::kLength), batch_.window_start_ + batch_.window_keys_.size());
     const size_t count = std::min(end, Window::kLength);
     const size_t position = random != nullptr ? end - 1 - random->below(count) : position_;
-    return sources_.add(batch_.window_.at(position - batch_.window_start_));
+    const size_t at = position - batch_.window_start_;
+    // A recipe that does not mix keeps no window, since it only needs a partner in place of a refused sample.
+    return sources_.add(batch_.recipe_->mixes
+                            ? batch_.window_.at(at)
+                            : std::make_shared<Input>(batch_.recipe_, row_of(batch_.window_keys_[at])));
   }
 
   void share(Picture& picture) override {
@@ -66,6 +70,7 @@ Batch::Batch(std::shared_ptr<const Recipe> recipe, const Positions& positions, W
     : recipe_(std::move(recipe)),
       epoch_(positions.epoch),
       keeps_draws_(keeps_draws),
+      window_keys_(positions.keys),
       window_start_(positions.start),
       first_position_(positions.start + positions.batch_start),
       image_pool_(window.pool) {
@@ -122,6 +127,7 @@ bool Batch::try_to_plan(std::span<Frame* const> together, size_t sample, Workspa
     for (Frame* frame : together) pictures.push_back(sources->add(frame->input));
     first.seconds.labels += stopwatch.lap();
     Random random{recipe_->seed, epoch_, first.key};
+    if (!recipe_->scripts.empty()) random.follow(recipe_->scripts.at(first.key >> 32));
     Context context(*this, sample, *sources, workspace);
     ParamSampler(pictures, random, context, keeps_draws_ ? &first.draws : nullptr)
         .run_all(recipe_->transforms);

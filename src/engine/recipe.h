@@ -54,6 +54,8 @@ struct Recipe {
   bool packs_masks = false;  // whether bit masks have eight pixels to a byte
   bool is_ragged = false;    // each image lies unpadded at the start of its place in the batch
   std::shared_ptr<const Backend> backend = std::make_shared<CpuBackend>();
+  // If there are any, the high half of a sample's key says which of these its draws follow.
+  std::vector<std::vector<double>> scripts = {};
 };
 
 }  // namespace onecopy::pipeline

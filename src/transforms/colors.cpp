@@ -104,8 +104,10 @@ void RandomErasing::apply(ParamSampler& sampler) const {
   sampler.note("erase", *part);
   const uint64_t seed = sampler.random.next();
   if (is_normalised) {
+    // No two generators give the same noise, so under a script it is zero, here and in the framework.
+    const bool is_noise = !fill && !sampler.random.is_scripted();
     for (Picture& picture : sampler.pictures)
-      picture.erasures.push_back({*part, fill ? std::nullopt : std::optional(seed)});
+      picture.erasures.push_back({*part, is_noise ? std::optional(seed) : std::nullopt});
     return;
   }
   const auto patch = std::make_shared<image::Image>();

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <numbers>
+#include <optional>
+#include <span>
 #include <utility>
 
 #include "store/hash.h"
@@ -28,22 +31,36 @@ class Random {
     for (const uint64_t key : keys) state_ = next() ^ key;
   }
 
-  uint64_t below(uint64_t bound) { return uint64_t((__uint128_t(next()) * bound) >> 64); }
-  double unit() { return double(next() >> 11) * 0x1p-53; }
+  // From now on each draw is the quantile that the next of `units` names, so that `--fast` can give a step
+  // the draws that a framework's own step had. The units lie between 0 and 1, and must outlive this object.
+  // python/onecopy/_fast/trial/tape.py answers the framework by the same rules.
+  void follow(std::span<const double> units) { script_ = units; }
+
+  uint64_t below(uint64_t bound) {
+    if (script_) return bound > 1 ? std::min(uint64_t(unit() * double(bound)), bound - 1) : 0;
+    return uint64_t((__uint128_t(next()) * bound) >> 64);
+  }
+  double unit() {
+    if (!script_ || script_->empty()) return double(next() >> 11) * 0x1p-53;
+    return std::exchange(*script_, script_->subspan(1)).front();
+  }
   double uniform(Interval interval) { return interval[0] + (interval[1] - interval[0]) * unit(); }
   // Draws from 0 to `high`, both included.
   int up_to(int high) { return int(below(uint64_t(high) + 1)); }
   bool coin() { return below(2) == 0; }
   double normal() {
+    if (script_) return 6 * (unit() - 0.5);
     const double radius = std::sqrt(-2 * portable::log(1 - unit()));
     return radius * portable::cos(2 * std::numbers::pi * unit());
   }
   // Draws from the symmetric beta distribution. It works in logarithms, since a small alpha gives gammas
   // under any double.
   double beta(double alpha) {
+    if (script_) return 0.5 + (unit() - 0.5) / std::sqrt(2 * alpha + 1);
     const double first = log_gamma_draw(alpha);
     return 1 / (1 + portable::exp(log_gamma_draw(alpha) - first));
   }
+  [[nodiscard]] bool is_scripted() const { return script_.has_value(); }
   uint64_t next() { return store::mix(state_ += 0x9e3779b97f4a7c15); }
   template <typename Items>
   void shuffle(Items& items) {
@@ -64,6 +81,7 @@ class Random {
   }
 
   uint64_t state_ = 0;
+  std::optional<std::span<const double>> script_;
 };
 
 }  // namespace onecopy::pipeline

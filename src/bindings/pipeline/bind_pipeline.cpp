@@ -160,6 +160,12 @@ void bind_engine(nb::module_& module) {
       .def("__init__", init_recipe, "parts"_a, "wanted"_a, "transforms"_a, "mixes"_a, "reads_masks"_a,
            "is_opencv"_a, "format"_a, "pad_multiple"_a, "seed"_a, "skips_bad_records"_a, "packs_masks"_a,
            "is_ragged"_a)
+      .def("with_scripts",
+           [](const HeldRecipe& self, std::vector<std::vector<double>> scripts) {
+             Recipe copy = *self.recipe;
+             copy.scripts = std::move(scripts);
+             return HeldRecipe{std::make_shared<const Recipe>(std::move(copy))};
+           })
       .def_prop_ro("masks", [](const HeldRecipe& self) { return self.wanted().masks; })
       .def_prop_ro("keypoint_count", [](const HeldRecipe& self) { return self.wanted().keypoint_count; })
       .def_prop_ro("has_crowds", [](const HeldRecipe& self) { return self.wanted().crowds; })
