@@ -92,7 +92,9 @@ ImageInfo probe(Bytes file) {
     if (const auto codec = native_codec(file)) return codec->probe(file);
   } catch (const Declined&) {  // NOLINT(bugprone-empty-catch): the fallback has the last word
   }
-  return fallback().probe(file);
+  ImageInfo info = fallback().probe(file);
+  info.has_disputed_orientation = info.orientation != 1;
+  return info;
 }
 
 ImageInfo probe_file(const std::string& path) {

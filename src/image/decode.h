@@ -9,6 +9,7 @@
 #include "image/image.h"
 #include "image/label_colors.h"
 #include "image/limits.h"
+#include "image/orientation.h"
 
 namespace onecopy::image {
 
@@ -19,7 +20,12 @@ struct ImageInfo {
   std::string format{};  // by Pillow's name
   bool can_reduce = false;
   int reduction = 1;
+  bool has_disputed_orientation = false;  // see Orientation
 
+  [[nodiscard]] static ImageInfo of(Size size, Orientation orientation, std::string format,
+                                    bool can_reduce = false) {
+    return {size, orientation.value, std::move(format), can_reduce, 1, orientation.is_disputed};
+  }
   // Returns the same file, to be decoded at 1/2, 1/4 or 1/8 of its size, if it `can_reduce`.
   [[nodiscard]] ImageInfo reduced(int by) const {
     return {{(size.width + by - 1) / by, (size.height + by - 1) / by}, orientation, format, can_reduce, by};

@@ -55,8 +55,12 @@ class JpegReader {
     return checked_size(info_.image_width, info_.image_height);
   }
 
-  [[nodiscard]] int orientation() const {
-    return orientation_of(marker_starting("Exif"), marker_starting("http://ns.adobe.com/xap/1.0/\0"sv));
+  [[nodiscard]] Orientation orientation() const {
+    const Bytes exif = marker_starting("Exif");
+    // OpenCV 4 looks only at the first APP1 segment.
+    const bool is_seen_by_all =
+        as_text(exif).starts_with("Exif\0\0"sv) && exif.data() == info_.marker_list->data;
+    return orientation_of(exif, marker_starting("http://ns.adobe.com/xap/1.0/\0"sv), is_seen_by_all);
   }
 
   // A lossless JPEG has no transform to cut short, and keeps its predictor where the others have a zero.
@@ -221,7 +225,7 @@ int jpeg_library_version() { return LIBJPEG_TURBO_VERSION_NUMBER; }
 ImageInfo probe_jpeg(Bytes file) {
   JpegReader reader(file);
   const Size size = reader.read_header(true);
-  return {size, reader.orientation(), "JPEG", reader.can_reduce()};
+  return ImageInfo::of(size, reader.orientation(), "JPEG", reader.can_reduce());
 }
 
 // The metadata is in the header, and probe_jpeg throws unless it has all of that.

@@ -14,7 +14,14 @@ bool starts_below(int orientation) {
 }
 bool is_transposed(int orientation) { return orientation >= 5; }
 
-std::optional<uint32_t> exif_orientation(Bytes tiff) {
+struct ExifEntry {
+  uint32_t value;
+  bool is_standard;  // whether it is one 16-bit number, after a sound header
+};
+
+std::optional<ExifEntry> exif_orientation(Bytes tiff) {
+  constexpr uint32_t kTiffMagic = 42;
+  constexpr uint32_t kShortType = 3;
   constexpr uint32_t kOrientationTag = 0x0112;
   constexpr uint32_t kLongType = 4;
   constexpr size_t kEntryBytes = 12;
@@ -31,7 +38,9 @@ std::optional<uint32_t> exif_orientation(Bytes tiff) {
   for (size_t entry = 0, count = read(directory, 2); entry < count; ++entry) {
     const size_t at = directory + 2 + entry * kEntryBytes;
     if (read(at, 2) != kOrientationTag) continue;
-    return read(at + 8, read(at + 2, 2) == kLongType ? 4 : 2);
+    const uint32_t type = read(at + 2, 2);
+    return ExifEntry{read(at + 8, type == kLongType ? 4 : 2),
+                     read(2, 2) == kTiffMagic && type == kShortType && read(at + 4, 4) == 1};
   }
   return std::nullopt;
 }
@@ -69,10 +78,14 @@ void turn_pixels(const View& stored, int orientation, const Surface& upright) {
 
 }  // namespace
 
-int orientation_of(Bytes exif, Bytes xmp) {
-  std::optional<uint32_t> value = exif_orientation(exif);
-  if (!value) value = xmp_orientation(xmp);
-  return value && *value >= 1 && *value <= 8 ? int(*value) : 1;
+Orientation orientation_of(Bytes exif, Bytes xmp, bool is_seen_by_all) {
+  const auto valid = [](uint32_t value) { return value >= 1 && value <= 8 ? int(value) : 1; };
+  const int by_xmp = valid(xmp_orientation(xmp).value_or(1));
+  const std::optional<ExifEntry> entry = exif_orientation(exif);
+  if (!entry) return {by_xmp, by_xmp != 1};
+  const int value = valid(entry->value);
+  // A library that misses the entry leaves the image as it is, or goes by XMP.
+  return {value, !(entry->is_standard && is_seen_by_all) && (value != 1 || by_xmp != 1)};
 }
 
 Rect as_stored(Rect region, Size stored, int orientation) {

@@ -4,9 +4,15 @@
 
 namespace onecopy::image {
 
-// Returns the orientation, 1 to 8, from a file's metadata; either part may be empty. As in Pillow, XMP counts
-// only where EXIF has no such tag. `exif` may have "Exif" before it. An absent or unreadable one is 1.
-int orientation_of(Bytes exif, Bytes xmp);
+struct Orientation {
+  int value = 1;             // 1 to 8
+  bool is_disputed = false;  // whether Pillow, OpenCV or two of their releases may read another
+};
+
+// Reads a file's metadata; either part may be empty. As in Pillow, XMP counts only where EXIF has no such
+// tag. `exif` may have "Exif" before it. An absent or unreadable orientation is 1. `is_seen_by_all` says that
+// `exif` lies where, and as, every library looks for it.
+Orientation orientation_of(Bytes exif, Bytes xmp, bool is_seen_by_all);
 
 // Returns where a region of the upright image lies among the stored pixels.
 Rect as_stored(Rect region, Size stored, int orientation);

@@ -141,7 +141,10 @@ class PngReader {
 
 }  // namespace
 
-ImageInfo probe_png(Bytes file) { return {PngReader(file).size(), png_orientation(file), "PNG"}; }
+ImageInfo probe_png(Bytes file) {
+  const Size size = PngReader(file).size();
+  return ImageInfo::of(size, png_orientation(file), "PNG");
+}
 
 Decoded decode_png(Bytes file, Rect region, Purpose purpose, Image& image) {
   PngReader reader(file);

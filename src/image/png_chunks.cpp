@@ -7,7 +7,6 @@
 #include <string>
 
 #include "image/codecs.h"
-#include "image/orientation.h"
 
 namespace onecopy::image {
 namespace {
@@ -78,7 +77,7 @@ Bytes PngChunk::content() const {
   return whole.size() < kFrameBytes ? Bytes() : whole.subspan(8, whole.size() - kFrameBytes);
 }
 
-int png_orientation(Bytes file) {
+Orientation png_orientation(Bytes file) {
   Bytes exif;
   PngChunk exif_text;
   PngChunk xmp_text;
@@ -97,7 +96,8 @@ int png_orientation(Bytes file) {
     }
   }
   const std::string profile = raw_profile(text_of(exif_text));
-  return orientation_of(exif.empty() ? as_bytes(profile) : exif, as_bytes(text_of(xmp_text)));
+  const bool is_seen_by_all = !exif.empty() && !as_text(exif).starts_with("Exif");
+  return orientation_of(exif.empty() ? as_bytes(profile) : exif, as_bytes(text_of(xmp_text)), is_seen_by_all);
 }
 
 // Metadata may also follow the pixels. Chunks cannot be walked backwards, and walking all of them would

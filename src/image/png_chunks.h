@@ -2,6 +2,7 @@
 #pragma once
 
 #include "image/image.h"
+#include "image/orientation.h"
 
 namespace onecopy::image {
 
@@ -22,6 +23,6 @@ struct PngChunk {
 };
 
 // Reads the orientation from the EXIF chunk, or from EXIF or XMP in a text chunk.
-int png_orientation(Bytes file);
+Orientation png_orientation(Bytes file);
 
 }  // namespace onecopy::image

@@ -35,7 +35,9 @@ Bytes webp_chunk(Bytes file, std::string_view type) {
 }  // namespace
 
 ImageInfo probe_webp(Bytes file) {
-  return {size_of(file), orientation_of(webp_chunk(file, "EXIF"), webp_chunk(file, "XMP ")), "WEBP"};
+  // Older releases of OpenCV read no metadata of a WebP.
+  const Orientation orientation = orientation_of(webp_chunk(file, "EXIF"), webp_chunk(file, "XMP "), false);
+  return ImageInfo::of(size_of(file), orientation, "WEBP");
 }
 
 // Only the extended form has metadata, and keeps it after the pixels.

@@ -9,6 +9,7 @@ using Description = decltype(io::EntryLabel::description);
 
 constexpr int kCanReduce = 1;
 constexpr int kIsUsual = 2;
+constexpr int kIsDisputed = 4;
 
 // A smaller image decodes as fast as its entry is read, and the entry would take an inode and two pages.
 constexpr size_t kLeastCachedPixels = size_t{64} * 64;
@@ -21,13 +22,16 @@ bool is_usual(const image::ImageInfo& header, Bytes content) {
 }
 
 Description describe(const image::ImageInfo& header, bool is_usual, const ImageFile::CachedForm& form) {
-  const int flags = (header.can_reduce ? kCanReduce : 0) | (is_usual ? kIsUsual : 0);
+  const int flags = (header.can_reduce ? kCanReduce : 0) | (is_usual ? kIsUsual : 0) |
+                    (header.has_disputed_orientation ? kIsDisputed : 0);
   return {header.size.width, header.size.height, header.orientation, flags,
           form.size.width,   form.size.height,   form.reduction,     form.filter};
 }
 
 image::ImageInfo header_in(const Description& numbers) {
-  return {image::checked_size(numbers[0], numbers[1]), numbers[2], "", (numbers[3] & kCanReduce) != 0};
+  return image::ImageInfo::of(image::checked_size(numbers[0], numbers[1]),
+                              {numbers[2], (numbers[3] & kIsDisputed) != 0}, "",
+                              (numbers[3] & kCanReduce) != 0);
 }
 
 bool read_rows(const io::CacheEntry* entry, image::Size size, image::Range rows, image::Image& out) {
@@ -95,6 +99,9 @@ void ImageFile::open(std::string name, Buffer spare) {
     is_usual_ = is_usual(header_, content_.bytes());
   }
   if (origin_.takes_only_usual && !is_usual_) fail(Fault::kBadImage, "it is no 8-bit JPEG, PNG, WebP or BMP");
+  if (origin_.takes_only_usual && origin_.applies_exif && header_.has_disputed_orientation)
+    fail(Fault::kBadImage,
+         "its orientation is not in plain EXIF, and image libraries differ on whether to turn it");
 }
 
 Bytes ImageFile::content() {
