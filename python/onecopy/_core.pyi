@@ -418,6 +418,17 @@ class Transform:
         /,
     ) -> Transform: ...
     @staticmethod
+    def listed_policy(
+        kind: Policy,
+        count: int,
+        magnitude: float,
+        deviation: float,
+        fill: Sequence[int],
+        resamples: list[Resample],
+        magnitudes: dict[str, Sequence[float]],
+        /,
+    ) -> Transform: ...
+    @staticmethod
     def random_choice(choices: list[list[Transform]], chances: list[float], /) -> Transform: ...
     @staticmethod
     def until_boxes(transforms: list[Transform], /) -> Transform: ...

@@ -33,10 +33,17 @@ constexpr std::array kOperationNames = {"ShearX",    "ShearY",     "TranslateX",
                                         "Equalize",  "Invert",     "SolarizeAdd", "Identity"};
 
 // Returns the argument of an operation, at a strength from 0 to 1.
-double amount_of(Operation operation, AugmentPolicy::Kind policy, double strength, ParamSampler& sampler) {
-  const bool is_timm = policy == AugmentPolicy::kTimm;
-  const bool is_wide = policy == AugmentPolicy::kTrivialAugment;
-  const double either_way = sampler.random.coin() ? strength : -strength;
+double amount_of(Operation operation, const AugmentPolicy& policy, double strength, ParamSampler& sampler) {
+  const bool is_timm = policy.kind == AugmentPolicy::kTimm;
+  const bool is_wide = policy.kind == AugmentPolicy::kTrivialAugment;
+  const double sign = sampler.random.coin() ? 1 : -1;
+  if (const auto listed = policy.magnitudes.find(kOperationNames[operation]);
+      listed != policy.magnitudes.end()) {
+    const double magnitude = listed->second.at(size_t(half_even(strength * 30)));
+    if (operation == kSolarize) return magnitude;
+    return operation <= kRotate ? sign * magnitude : 1 + sign * magnitude;
+  }
+  const double either_way = sign * strength;
   switch (operation) {
     case kShearX:
     case kShearY:
@@ -107,7 +114,7 @@ void AugmentPolicy::apply(ParamSampler& sampler) const {
     double strength = magnitude / 30;
     if (kind == kTrivialAugment) strength = random.up_to(30) / 30.0;
     if (kind == kTimm) strength = std::clamp(magnitude + deviation * random.normal(), 0.0, 10.0) / 10;
-    const double amount = amount_of(operation, kind, strength, sampler);
+    const double amount = amount_of(operation, *this, strength, sampler);
     const image::Resample resample = resamples[random.below(resamples.size())];
     sampler.note(kOperationNames[operation], {amount, strength, double(resample)});
     if (operation == kIdentity) continue;

@@ -1,5 +1,7 @@
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings/pipeline/python_step.h"
@@ -97,9 +99,12 @@ void bind_transforms(nb::module_& module) {
   bind_kind<RandomErasing, Interval, Interval, std::optional<Rgb>, bool>(type, "random_erasing");
   bind_kind<AugmentPolicy, AugmentPolicy::Kind, int, double, double, Rgb, std::vector<Resample>>(
       type, "augment_policy");
+  bind_kind<AugmentPolicy, AugmentPolicy::Kind, int, double, double, Rgb, std::vector<Resample>,
+            decltype(AugmentPolicy::magnitudes)>(type, "listed_policy");
 
   bind_kind<RandomChoice, std::vector<Transforms>, std::vector<double>>(type, "random_choice");
   bind_kind<UntilBoxes, Transforms>(type, "until_boxes");
+  bind_kind<Refusable, Transform, bool, bool, int>(type, "refusable");
   bind_kind<FilterBoxes, double>(type, "filter_boxes");
   bind_kind<PythonStep, uint64_t, bool>(type, "python_step");
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from onecopy import _core
 from onecopy._errors import InputError
+from onecopy.vision._arguments import native_resample
 from onecopy.vision._frameworks.common import PermuteChannels
 from onecopy.vision._frameworks.samples import (
     Fields,
@@ -42,6 +44,46 @@ class LeastSize(Transform):
 
     def _native(self, build: Build) -> _core.Transform:
         return _core.Transform.least_size(self.size)
+
+
+@dataclass(frozen=True)
+class RoundedPolicy(Transform):
+    """Is its RandAugment or TrivialAugmentWide, with magnitudes that are rounded as its own floats are.
+
+    Attributes:
+        magnitude: RandAugment's, from 0 to 30, or None for TrivialAugmentWide.
+        is_v2: Whether Solarize's threshold is kept as a share of 255.
+    """
+
+    count: int
+    magnitude: int | None
+    fill: tuple[int, ...]
+    resample: str
+    is_v2: bool
+
+    def _native(self, build: Build) -> _core.Transform:
+        is_wide = self.magnitude is None
+        magnitudes = _magnitudes(is_wide, self.is_v2)
+        kind = _core.Policy.TRIVIAL_AUGMENT if is_wide else _core.Policy.RAND_AUGMENT
+        return _core.Transform.listed_policy(
+            kind, self.count, self.magnitude or 0, 0, self.fill, [native_resample(self.resample)], magnitudes
+        )
+
+
+def _magnitudes(is_wide: bool, is_v2: bool) -> dict[str, Sequence[float]]:
+    def bins(first: float, last: float) -> list[float]:
+        floats: list[float] = imported("torch").linspace(first, last, 31).tolist()
+        return floats
+
+    found: dict[str, Sequence[float]] = {
+        **dict.fromkeys(("ShearX", "ShearY"), bins(0, 0.99 if is_wide else 0.3)),
+        **dict.fromkeys(("Brightness", "Color", "Contrast", "Sharpness"), bins(0, 0.99 if is_wide else 0.9)),
+        "Rotate": bins(0, 135 if is_wide else 30),
+        "Solarize": [255 * share for share in bins(1, 0)] if is_v2 else bins(255, 0),
+    }
+    if is_wide:
+        found["TranslateX"] = found["TranslateY"] = list(map(int, bins(0, 32)))
+    return found
 
 
 def photometric_distortion() -> list[Step]:
