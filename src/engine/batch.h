@@ -69,6 +69,7 @@ class Batch {
   bool keeps_draws_;
   // These are the window's inputs from the position `window_start_` on, until every sample is planned.
   std::vector<std::shared_ptr<Input>> window_;
+  std::span<const Key> window_keys_;  // the positions' own, which must last until then
   size_t window_start_;
   size_t first_position_;
   std::shared_ptr<ImagePool> image_pool_;

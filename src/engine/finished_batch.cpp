@@ -49,7 +49,7 @@ FinishedBatch::Id id_of(const Recipe& recipe, uint32_t row) {
 void add_image(const Frame& frame, FinishedBatch& out) {
   const Picture& picture = frame.planned();
   if (!frame.remarks.damage.empty()) out.damage.emplace_back(out.rows.size(), frame.remarks.damage);
-  out.rows.push_back(frame.row);
+  out.rows.push_back(picture.row);
   out.sizes.push_back({picture.size().height, picture.size().width});
   out.original_sizes.push_back({picture.original_size().height, picture.original_size().width});
   std::ranges::copy(picture.matrix().m, out.matrices.emplace_back().begin());

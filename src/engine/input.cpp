@@ -134,7 +134,7 @@ void Input::read_annotations(Picture& picture) {
     if (!reader.is_wanted(annotation)) continue;
     Instance instance = Instance::of(std::move(annotation), picture.size(), part_.wanted);
     instance.label = part_.label_of(instance.label);
-    if (is_empty_within(instance.box, picture.size())) {
+    if (!part_.wanted.follows_mmdet && is_empty_within(instance.box, picture.size())) {
       ++picture.losses.empty_boxes;
     } else {
       picture.instances.push_back(std::move(instance));

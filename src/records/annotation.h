@@ -30,6 +30,9 @@ struct WantedLabels {
   // that they touch. 0 turns all that off.
   size_t outline_points = 0;
   int mask_ratio = 1;  // of kOverlap
+  // mmdetection keeps an instance that has no area, until a crop, a warp or a mix leaves its box outside.
+  // Only those and resizes clip a box, and each step rounds it to floats.
+  bool follows_mmdet = false;
 };
 
 // A spoiled annotation still has the parts that could be read.

@@ -31,7 +31,7 @@ void Labels::make(Picture& picture, Workspace& workspace, const MaskMemory& memo
       has_mask = std::ranges::any_of(instance.polygons,
                                      [&](const image::Polygon& each) { return !geometry.map(each).empty(); });
     }
-    if (!has_mask) {
+    if (!has_mask && !wanted.follows_mmdet) {
       ++(picture.is_flattened() || covers_a_pixel(instance, geometry.source()) ? lost
                                                                                : picture.losses.empty_masks);
       continue;
@@ -43,7 +43,8 @@ void Labels::make(Picture& picture, Workspace& workspace, const MaskMemory& memo
 }
 
 void Labels::add(Instance& instance, image::Size size, const WantedLabels& wanted) {
-  const Box box = clipped(instance.box, image::Rect::of(size)).value_or(Box{});
+  const Box box =
+      wanted.follows_mmdet ? instance.box : clipped(instance.box, image::Rect::of(size)).value_or(Box{});
   boxes.push_back({float(box[0]), float(box[1]), float(box[2]), float(box[3])});
   labels.push_back(instance.label + wanted.first_label);
   crowds.push_back(instance.is_crowd ? 1 : 0);

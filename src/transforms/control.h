@@ -17,6 +17,16 @@ struct UntilBoxes {
   void apply(ParamSampler& sampler) const { sampler.run_until_boxes(transforms, 20); }
 };
 
+// One of mmdetection's steps may refuse a sample in which it leaves no box. This runs such a step, and goes
+// on as the dataset would. It throws once the tries are spent, as for a bad image.
+struct Refusable {
+  Transform step;
+  bool spares_empty;   // whether a sample passes that had no box before the step
+  bool takes_another;  // whether a partner then takes the sample's place, or else the step runs again
+  int tries;
+  void apply(ParamSampler& sampler) const;
+};
+
 struct FilterBoxes {
   double min_side;
   void apply(ParamSampler& sampler) const;

@@ -125,6 +125,8 @@ void RandomIouCrop::apply(ParamSampler& sampler) const {
   Random& random = sampler.random;
   const std::vector<Box> boxes = sampler.picture().boxes();
   const Size image = sampler.size();
+  // mmdetection's offsets start at 1, which is the bound that NumPy takes where only one is given.
+  const double least_offset = sampler.picture().conventions().wanted.follows_mmdet ? 1 : 0;
   // Beside the listed overlaps there are two more choices: no crop, and any crop.
   while (const size_t choice = random.below(min_ious.size() + 2)) {
     const double min_iou = choice <= min_ious.size() ? min_ious[choice - 1] : 0;
@@ -132,8 +134,8 @@ void RandomIouCrop::apply(ParamSampler& sampler) const {
       const double width = image.width * random.uniform({min_side, 1});
       const double height = image.height * random.uniform({min_side, 1});
       if (height / width < 0.5 || height / width > 2) continue;
-      const double left = (image.width - width) * random.unit();
-      const double top = (image.height - height) * random.unit();
+      const double left = random.uniform({least_offset, image.width - width});
+      const double top = random.uniform({least_offset, image.height - height});
       const Rect rect{{int(left), int(left + width)}, {int(top), int(top + height)}};
       const auto overlaps = [&](const Box& box) { return iou(rect, box) >= min_iou; };
       const auto is_kept = [&](const Box& box) { return holds_centre(rect, box); };
@@ -172,7 +174,8 @@ void RandomExpand::apply(ParamSampler& sampler) const {
   const auto [width, height] = sampler.size();
   const auto left = int((width * sampled - width) * sampler.random.unit());
   const auto top = int((height * sampled - height) * sampler.random.unit());
-  sampler.reframe(GeometryStep::kReframe,
+  const bool clips = !sampler.picture().conventions().wanted.follows_mmdet;
+  sampler.reframe(clips ? GeometryStep::kReframe : GeometryStep::kPad,
                   Rect::of({int(width * sampled), int(height * sampled)}, -left, -top), fill);
 }
 

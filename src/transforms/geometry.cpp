@@ -30,6 +30,25 @@ Rect kept_by(const GeometryStep& step) { return step.rect.within(Rect::of(step.b
 
 bool cuts_off(const GeometryStep& step) { return reframes(step) && kept_by(step) != Rect::of(step.before); }
 
+std::optional<Box> moved_as_in_mmdet(const GeometryStep& step, Box box) {
+  if (step.kind == GeometryStep::kCentreCrop && !holds_centre(step.rect, box)) return std::nullopt;
+  for (size_t side = 0; side < 4; side += 2) {
+    Point corner = moved_by(step, {box[side], box[side + 1]});
+    if (step.kind == GeometryStep::kResize) {
+      const Point factors = moved_by(step, {1, 1});
+      corner = {box[side] * float(factors[0]), box[side + 1] * float(factors[1])};
+    }
+    box[side] = float(corner[0]);
+    box[side + 1] = float(corner[1]);
+  }
+  if (step.kind == GeometryStep::kFlip) std::swap(box[0], box[2]);
+  if (step.kind == GeometryStep::kVerticalFlip) std::swap(box[1], box[3]);
+  const Rect image = Rect::of(step.rect.size());
+  if (reframes(step) && !reaches_into(box, image)) return std::nullopt;
+  const bool clips = reframes(step) || (step.kind == GeometryStep::kResize && !step.label_scale);
+  return clips ? clamped_box(box, image) : box;
+}
+
 }  // namespace
 
 void Geometry::add(GeometryStep step) {
@@ -71,6 +90,13 @@ std::optional<Point> Geometry::map(Point point) const {
 }
 
 std::optional<Box> Geometry::moved(Box box) const {
+  if (follows_mmdet_) {
+    std::optional<Box> left = box;
+    for (const GeometryStep& step : steps_) {
+      if (left) left = moved_as_in_mmdet(step, *left);
+    }
+    return left;
+  }
   std::array<Point, 2> corners = {Point{box[0], box[1]}, Point{box[2], box[3]}};
   auto& [low, high] = corners;
   for (const GeometryStep& step : steps_) {
@@ -87,7 +113,7 @@ std::optional<Box> Geometry::moved(Box box) const {
 
 std::optional<Box> Geometry::map(Box box) const {
   const auto unclipped = moved(box);
-  return unclipped ? clipped(*unclipped, Rect::of(size())) : std::nullopt;
+  return unclipped && !follows_mmdet_ ? clipped(*unclipped, Rect::of(size())) : unclipped;
 }
 
 Polygon Geometry::map(Polygon polygon) const {

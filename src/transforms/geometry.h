@@ -31,7 +31,9 @@ struct GeometryStep {
 // another, in doubles, which gives the very numbers that the frameworks get.
 class Geometry {
  public:
-  explicit Geometry(image::Size source = {1, 1}) : source_(source), x_(source.width), y_(source.height) {}
+  // `follows_mmdet` is that of WantedLabels, and decides what map() and moved() do to a box.
+  explicit Geometry(image::Size source = {1, 1}, bool follows_mmdet = false)
+      : source_(source), x_(source.width), y_(source.height), follows_mmdet_(follows_mmdet) {}
 
   void add(GeometryStep step);
 
@@ -60,6 +62,7 @@ class Geometry {
   Axis x_;
   Axis y_;
   std::vector<GeometryStep> steps_;
+  bool follows_mmdet_;
 };
 
 // Returns a resize to these sides, cut to whole numbers. Throws for a side past the limit.

@@ -30,7 +30,7 @@ Instance Instance::of(Annotation annotation, image::Size size, const WantedLabel
 
 bool Instance::follow(const Geometry& geometry, const WantedLabels& wanted) {
   const auto moved = geometry.moved(box);
-  if (!moved || !clipped(*moved, image::Rect::of(geometry.size()))) return false;
+  if (!moved || !(wanted.follows_mmdet || clipped(*moved, image::Rect::of(geometry.size())))) return false;
   box = *moved;
   for (Polygon& polygon : polygons) polygon = geometry.map(std::move(polygon));
   std::erase(polygons, Polygon());
@@ -64,9 +64,8 @@ bool Instance::follow(const image::Matrix& matrix, const WantedLabels& wanted) {
 }
 
 bool Instance::clip(image::Rect rect, const WantedLabels& wanted) {
-  const auto left = clipped(box, rect);
-  if (!left) return false;
-  box = *left;
+  if (wanted.follows_mmdet ? !reaches_into(box, rect) : !clipped(box, rect)) return false;
+  box = clamped_box(box, rect);
   if (is_outlined_box(wanted)) {
     polygons[0] = visible_part_of_box(polygons[0], rect);
     if (polygons[0].empty()) return false;

@@ -12,6 +12,8 @@ namespace {
 using image::Rect;
 using image::Size;
 
+constexpr int kMmdetPartnerTries = 15;
+
 // `weight` is the share that stays the picture's own.
 void join_labels(Picture& picture, Picture& other, double weight) {
   std::ranges::move(other.instances, std::back_inserter(picture.instances));
@@ -111,8 +113,16 @@ void Mosaic::apply(ParamSampler& sampler) const {
 void MixUp::apply(ParamSampler& sampler) const {
   Picture& picture = sampler.picture();
   picture.flatten();
-  Picture other = sampler.partner(partner, needs_boxes);
+  // mmdetection looks for boxes in what the partner's steps have left.
+  const bool follows_mmdet = picture.conventions().wanted.follows_mmdet;
+  Picture other = sampler.partner(partner, needs_boxes && !follows_mmdet);
+  for (int tries = 1; follows_mmdet && other.instances.empty() && tries < kMmdetPartnerTries; ++tries)
+    other = sampler.partner(partner);
   if (needs_boxes && other.instances.empty()) return;
+  if (follows_mmdet) {
+    picture.keep_if([&](const Instance& each) { return reaches_into(each.box, Rect::of(picture.size())); },
+                    picture.losses.cropped_out);
+  }
   fit_to_sample(sampler, other, fill);
   const int weight = alpha ? int(half_even(256 * sampler.random.beta(*alpha))) : 128;
   sampler.note("mixup", {weight / 256.0});

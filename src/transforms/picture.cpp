@@ -93,13 +93,16 @@ void Picture::flatten_distortion() {
   distortion_.reset();
 }
 
+// mmdetection draws its masks at the file's size, and resizes them as often as the image.
+void Picture::draw_masks() {
+  if (conventions_->wanted.masks != MaskForm::kBits) return;
+  for (Instance& instance : instances) instance.mask = mask_of(instance);
+}
+
 void Picture::start_pass() {
-  // mmdetection draws its masks at the file's size, and resizes them as often as the image.
-  const WantedLabels& wanted = conventions_->wanted;
   if (resample_ && conventions_->interpolation == image::Interpolation::kOpenCv &&
-      wanted.masks == MaskForm::kBits && wanted.outline_points == 0) {
-    for (Instance& instance : instances) instance.mask = mask_of(instance);
-  }
+      conventions_->wanted.outline_points == 0)
+    draw_masks();
   flatten_geometry();
 }
 
@@ -128,7 +131,7 @@ void Picture::replace_image(LayerPtr layer) {
     fail(error.fault(), "between two transforms, ", error.what(), " (resize it sooner)");
   }
   image = std::move(layer);
-  geometry_ = Geometry(image->size);
+  geometry_ = Geometry(image->size, conventions_->wanted.follows_mmdet);
   resample_.reset();
   fill_.reset();
   is_flattened_ = true;
@@ -141,14 +144,16 @@ void Picture::flatten() {
 
 void Picture::flatten_geometry() {
   if (geometry_.steps().empty()) return;
-  keep_if([&](Instance& instance) { return instance.follow(geometry_, conventions_->wanted); },
-          geometry_.crops() ? losses.cropped_out : losses.too_small);
-  earlier_ = matrix();
   const auto moves_nothing = [&](const GeometryStep& step) {
     return step.kind != GeometryStep::kFlip && step.kind != GeometryStep::kVerticalFlip &&
            step.rect == Rect::of(image->size);
   };
-  if (std::ranges::all_of(geometry_.steps(), moves_nothing)) return replace_image(image);
+  const bool stays = std::ranges::all_of(geometry_.steps(), moves_nothing);
+  if (conventions_->wanted.follows_mmdet && !stays) draw_masks();
+  keep_if([&](Instance& instance) { return instance.follow(geometry_, conventions_->wanted); },
+          geometry_.crops() ? losses.cropped_out : losses.too_small);
+  earlier_ = matrix();
+  if (stays) return replace_image(image);
   change_label_layers(size(),
                       [&](LayerPtr layer, uint8_t fill) { return resampled(std::move(layer), fill); });
   replace_image(make_layer(size(), 3, resampled_image()));

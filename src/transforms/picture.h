@@ -38,7 +38,7 @@ class Picture {
   Picture(const Conventions& conventions, LayerPtr leaf)
       : image(std::move(leaf)),
         conventions_(&conventions),
-        geometry_(image->size),
+        geometry_(image->size, conventions.wanted.follows_mmdet),
         original_size_(image->size) {}
 
   [[nodiscard]] image::Size size() const { return geometry_.size(); }
@@ -107,6 +107,8 @@ class Picture {
   template <typename Change>
   void change_label_layers(image::Size size, Change change);
   void move_labels(const image::Matrix& matrix);
+  // Gives each instance a mask in place of its polygons, drawn before the geometry.
+  void draw_masks();
   void flatten_geometry();
   // Turns a distortion that was waiting for the write into a layer.
   void flatten_distortion();

@@ -111,8 +111,7 @@ double shared_area(const Box& first, const Box& second) {
 }
 
 std::optional<Box> clipped(const Box& box, Rect rect) {
-  const auto [left, top] = clamped({box[0], box[1]}, rect);
-  const auto [right, bottom] = clamped({box[2], box[3]}, rect);
+  const auto [left, top, right, bottom] = clamped_box(box, rect);
   // Batches hold floats, and a model cannot take a box that has no area as those.
   if (!(float(left) < float(right) && float(top) < float(bottom))) return std::nullopt;
   return Box{left, top, right, bottom};

@@ -18,6 +18,18 @@ inline Box box_of(image::Rect rect) {
 
 inline image::Point clamped(image::Point point, image::Rect rect) { return clamped(point, box_of(rect)); }
 
+// Unlike clipped(), this may give a box that has no area.
+inline Box clamped_box(const Box& box, image::Rect rect) {
+  const auto [left, top] = clamped({box[0], box[1]}, rect);
+  const auto [right, bottom] = clamped({box[2], box[3]}, rect);
+  return {left, top, right, bottom};
+}
+
+// Tells whether some point of the box lies strictly within `rect`. The box needs no area for that.
+inline bool reaches_into(const Box& box, image::Rect rect) {
+  return box[0] < rect.x.end && box[1] < rect.y.end && box[2] > rect.x.begin && box[3] > rect.y.begin;
+}
+
 inline double area_of(const Box& box) { return (box[2] - box[0]) * (box[3] - box[1]); }
 double shared_area(const Box& first, const Box& second);
 

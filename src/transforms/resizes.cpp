@@ -75,7 +75,10 @@ void RandomRescale::apply(ParamSampler& sampler) const {
   sampler.note("factor", {sampled});
   const auto [width, height] = sampler.size();
   sampler.resize(std::floor(width * sampled), std::floor(height * sampled), Resample::kBilinear, sampled);
-  sampler.reframe(GeometryStep::kReframe, Rect::of(sampler.size()));  // which clips the boxes
+  // Either step only clips the boxes. Under mmdetection's rules a crop would also drop some.
+  if (sampler.picture().conventions().wanted.follows_mmdet)
+    return sampler.resize(sampler.size().width, sampler.size().height, Resample::kBilinear);
+  sampler.reframe(GeometryStep::kReframe, Rect::of(sampler.size()));
 }
 
 void BatchResize::apply(ParamSampler& sampler) const {
