@@ -121,6 +121,7 @@ class NativeDataset:
             mirrors=[list(rules.mirror)] if rules.mirror else [],
             outline_points=rules.outline_points,
             mask_ratio=rules.mask_ratio,
+            follows_mmdet=rules.follows_mmdet,
         )
         return Settings(
             datasets=self._opened.datasets,

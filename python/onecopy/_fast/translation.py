@@ -61,6 +61,7 @@ class Conventions:
     mirror: tuple[int, ...] = ()  # where each keypoint goes on a flip; empty if none are wanted
     oriented_boxes: bool = False
     outline_points: int = 0
+    follows_mmdet: bool = False  # in which instances are kept, and when their boxes are clipped
     reduces: bool = False
     is_ragged: bool = True
 
