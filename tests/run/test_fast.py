@@ -4,6 +4,7 @@ import functools
 import os
 import random
 import shutil
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -18,7 +19,6 @@ from torchvision.transforms import v2
 import onecopy
 from children import run_hooked, run_onecopy, run_python
 from fast_runs import check_distribution, check_evaluation, fast, obstacle, summary, taken_over
-from onecopy._fast.comparison import difference
 from onecopy.vision._engine import Pixels
 from sample_photos import photo, settle
 
@@ -100,7 +100,40 @@ def test_a_collate_of_ones_own_gets_the_same_samples(root, last):
     theirs = list(loader_of(root, steps, collate_fn=list))
     with taken_over():
         ours = list(loader_of(root, steps, collate_fn=list))
-    assert difference(ours, theirs, 2) is None  # torch's own resize is a value from Pillow's
+    for (image, label), (expected, expected_label) in zip(chain(*ours), chain(*theirs), strict=True):
+        assert (type(image), label) == (type(expected), expected_label)
+        torch.testing.assert_close(image, expected, rtol=0, atol=2)  # torch's resize is a value from Pillow's
+
+
+CONVERSIONS = {
+    "to uint8 first": [v2.ToImage(), v2.ToDtype(torch.uint8), v2.ToDtype(torch.float32, scale=True)],
+    "unscaled, then scaled": [v2.ToImage(), v2.ToDtype(torch.float32), v2.ToDtype(torch.float32, scale=True)],
+    "floats again": [v1.ToTensor(), v2.ToDtype(torch.float32)],
+    "v1 after v2": [v2.ToImage(), v1.ConvertImageDtype(torch.float32)],
+    "normalised twice": [v1.ToTensor(), v1.Normalize(*NORMAL), v2.Normalize([0.1], [0.5])],
+}
+
+
+@pytest.mark.parametrize("name", CONVERSIONS)
+def test_conversions_give_torchvisions_scale_and_type(root, name):
+    loader = loader_of(root, [v1.CenterCrop(16), *CONVERSIONS[name]], collate_fn=list)
+    theirs = next(iter(loader))
+    with taken_over():
+        ours = next(iter(loader))
+    torch.testing.assert_close(ours, theirs)
+    assert type(ours[0][0]) is type(theirs[0][0])
+
+
+@pytest.mark.parametrize("t", [v1, v2])
+@pytest.mark.parametrize("workers", [0, 1])
+def test_an_image_smaller_than_a_random_crop_raises_torchvisions_error(root, t, workers):
+    # Only the first image is under 72 pixels wide, and a later resize would hide its size.
+    with fast() as said:
+        batches = iter(loader_of(root, [t.RandomCrop((64, 72)), *PLAIN], num_workers=workers))
+        with pytest.raises(ValueError, match="Required crop size"):
+            next(batches)
+        assert len(list(batches)) == 3
+    assert "0.jpg: at 70x110 it is too small for a crop of 72x64" in said[1]
 
 
 PLAIN = [v1.Resize((8, 8)), v1.PILToTensor()]
@@ -292,7 +325,20 @@ def with_own_forward(step):
     return step
 
 
+def edited(step, **attributes):
+    vars(step).update(attributes)
+    return step
+
+
 OBSTACLES = {
+    "its Resize has max_size=8 with size=8": lambda root: loader_of(root, [v1.Resize(8, max_size=8), *PLAIN]),
+    "its RandAugment has magnitude=9.5": lambda root: loader_of(root, [v1.RandAugment(2, 9.5), *PLAIN]),
+    "a ratio that was set after it was made": lambda root: loader_of(
+        root, [edited(v2.RandomResizedCrop(8), ratio=(1, 1)), *PLAIN]
+    ),
+    "its RandomVerticalFlip has v2's ToImage before it": lambda root: loader_of(
+        root, [v2.ToImage(), v1.RandomVerticalFlip()]
+    ),
     "the step torchvision.transforms.transforms.GaussianBlur": lambda root: loader_of(
         root, [v1.GaussianBlur(3), *PLAIN]
     ),

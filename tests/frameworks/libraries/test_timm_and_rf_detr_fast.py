@@ -1,22 +1,27 @@
 """`--fast` beside the loaders of timm and of RF-DETR."""
 
+import json
 import random
+import re
 import shutil
 
 import pytest
 import torch
+from PIL import ExifTags, Image, PngImagePlugin
+from rfdetr.datasets import _torchvision as own
 from rfdetr.datasets.coco import CocoDetection, make_coco_transforms_square_div_64
+from rfdetr.datasets.transforms import Normalize
 from rfdetr.training.module_data import GradAccumAlignedDataset
 from rfdetr.utilities.tensors import collate_fn
 from timm.data import FastCollateMixup, create_dataset, create_loader
 from timm.data.loader import fast_collate
 from torch.utils.data import DataLoader
+from torchvision.transforms import v2
 
 from accelerators import stand_in
-from fast_runs import check_distribution, check_evaluation, obstacle, summary, taken_over
-from onecopy._fast.comparison import difference
-from onecopy._integrations.rfdetr.table import RfDetr
+from fast_runs import check_distribution, check_evaluation, fast, obstacle, summary, taken_over
 from onecopy._integrations.torchvision.table import TimmFolder
+from sample_photos import photo, settle
 from sample_sets import SETS
 
 pytestmark = pytest.mark.filterwarnings("ignore:RF-DETR has changed")
@@ -93,7 +98,10 @@ def test_a_pinned_batch_of_timms_is_torchs_although_its_samples_are_shuffled_mea
             found = epoch()
         assert all(each.is_pinned() for batch in found for each in batch)
     assert "in its workers" not in said[0]
-    assert not difference(found, expected, 1)
+    torch.testing.assert_close(found, expected, rtol=0, atol=1)
+    assert [(type(each), each[1].tolist()) for each in found] == [
+        (type(each), each[1].tolist()) for each in expected
+    ]
 
 
 @pytest.mark.parametrize("change", ["target_transform", "a label of None", "a label of 0.5"])
@@ -142,24 +150,128 @@ def test_rf_detrs_samples_are_distributed_alike():
     def summaries(batch):
         pairs = zip(batch[0].tensors, batch[1], strict=True)
         return [
-            summary(image, own["boxes"], own["labels"], [own["area"].sum().round()]) for image, own in pairs
+            summary(image, target["boxes"], target["labels"], [target["area"].sum().round()])
+            for image, target in pairs
         ]
 
     check_distribution(lambda **changes: rf_detr_loader("train", **changes), summaries, [{"resolution": 160}])
 
 
+def assert_same_samples(ours, theirs, **tolerances):
+    """Without tolerances, the targets must be equal to the bit."""
+    assert len(ours) == len(theirs) > 0
+    for (image, target), (expected_image, expected) in zip(ours, theirs, strict=True):
+        assert list(target) == list(expected)
+        torch.testing.assert_close(target, expected, **{"rtol": 0, "atol": 0, **tolerances})
+        torch.testing.assert_close(image, expected_image, rtol=0, atol=2.01 / 255 / 0.224)
+
+
+def samples_of(dataset):
+    return [sample for batch in DataLoader(dataset, 4, collate_fn=list) for sample in batch]
+
+
+ODD_ANNOTATIONS = [
+    {"bbox": [3.3, 4.7, 20.1, 17.9]},
+    {"bbox": [-5.5, -2, 20, 300.25]},
+    {"bbox": [10, 10, 0, 5]},
+    {"bbox": [30, 10, -4, 5]},
+    {"bbox": [900, 10, 4, 5]},
+    {"bbox": [7, 7, 0.01, 0.01]},
+    {"bbox": [1, 2, 30, 30], "iscrowd": 1},
+    {"bbox": [2, 3, 30, 30], "iscrowd": None},
+]
+
+
+def coco_of(folder, steps, files, annotations=ODD_ANNOTATIONS, **options):
+    """`files` has each file's size, and the options with which Pillow saves it."""
+    images, listed = [], []
+    for number, (name, (size, saving)) in enumerate(files.items()):
+        photo(*size, number).save(folder / name, **saving)
+        images.append({"id": number + 5, "file_name": name, "width": 1, "height": 1})
+        listed += [{"image_id": number + 5, "category_id": 7, "area": 123.4, **each} for each in annotations]
+    for number, each in enumerate(listed):
+        each["id"] = number
+    content = {"images": images, "annotations": listed, "categories": [{"id": 7, "name": "a"}]}
+    (folder / "labels.json").write_text(json.dumps(content))
+    settle()
+    return CocoDetection(folder, folder / "labels.json", steps, remap_category_ids=True, **options)
+
+
+def finished(*steps):
+    return own.Compose([*steps, v2.ToImage(), v2.ToDtype(torch.float32, scale=True), Normalize()])
+
+
+PLAIN_FILES = {f"{number}.jpg": ((61 + 7 * number, 83 - 9 * number), {}) for number in range(4)}
+
+
 @pytest.mark.smoke
-def test_rf_detrs_validation_batches_are_equal():
-    check_evaluation(lambda: rf_detr_loader("val"), lambda batch: batch[0].tensors, 1 / 255 / 0.224)
+@pytest.mark.parametrize(
+    "resize", [own.Resize((112, 112)), own.RandomResize([50], max_size=63)], ids=["square", "shortest edge"]
+)
+def test_rf_detrs_ground_truth_is_its_own_to_the_bit(tmp_path, resize):
+    stock = rf_detr_loader("val").dataset
+    stock._transforms = finished(resize)
+    for dataset in stock, coco_of(tmp_path, finished(resize), PLAIN_FILES):
+        theirs = samples_of(dataset)
+        with taken_over():
+            assert_same_samples(samples_of(dataset), theirs)
 
 
-def test_an_edited_box_changes_rf_detrs_fingerprint_of_that_record_only():
-    dataset = rf_detr_loader("val").dataset
-    translation = RfDetr(dataset)
-    before = [translation.record_fingerprint(index) for index in range(3)]
-    dataset.coco.imgToAnns[dataset.ids[1]][0]["bbox"][0] += 1
-    assert [translation.record_fingerprint(index) == before[index] for index in range(3)] == [
-        True,
-        False,
-        True,
-    ]
+def test_rf_detrs_images_are_turned_as_it_turns_them(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    xmp = b'<x:xmpmeta><rdf:Description tiff:Orientation="8"/></x:xmpmeta>'
+    in_text = PngImagePlugin.PngInfo()
+    in_text.add_text("Raw profile type exif", f"\nexif\n{len(exif.tobytes())}\n{exif.tobytes().hex()}")
+    savings = {
+        **{f"exif.{ending}": {"exif": exif} for ending in ("jpg", "png", "webp")},
+        **{f"xmp.{ending}": {"xmp": xmp} for ending in ("jpg", "webp")},
+        "text.png": {"pnginfo": in_text},
+    }
+    files = {**PLAIN_FILES, **{name: ((90, 50), saving) for name, saving in savings.items()}}
+    dataset = coco_of(tmp_path, finished(own.Resize((32, 32))), files)
+    theirs = samples_of(dataset)
+    with fast() as said:
+        assert_same_samples(samples_of(dataset), theirs)
+    assert "runs on native threads" in said[0]
+
+
+@pytest.mark.parametrize("flips", [0, 1])
+@pytest.mark.parametrize("crops", [False, True])
+def test_a_crop_makes_each_area_that_of_its_box_even_if_it_keeps_the_whole_image(tmp_path, crops, flips):
+    resize = own.RandomSizedCrop((64, 64), (48, 48)) if crops else own.Resize((48, 48))
+    steps = finished(resize, own.RandomHorizontalFlip(flips))
+    dataset = coco_of(tmp_path, steps, {"a.png": ((64, 64), {})})
+    theirs = samples_of(dataset)
+    with taken_over():
+        assert_same_samples(samples_of(dataset), theirs, rtol=1e-3, atol=1e-6)
+
+
+def test_with_a_draft_the_original_size_is_that_at_which_rf_detr_decodes(tmp_path):
+    files = {"a.jpg": ((131, 70), {}), "b.jpg": ((301, 299), {}), "c.png": ((131, 70), {}), **PLAIN_FILES}
+    dataset = coco_of(
+        tmp_path, finished(own.Resize((32, 32)), own.RandomHorizontalFlip()), files, draft_size=32
+    )
+    theirs = [target["orig_size"].tolist() for _, target in samples_of(dataset)]
+    with taken_over():
+        assert [target["orig_size"].tolist() for _, target in samples_of(dataset)] == theirs
+
+
+@pytest.mark.parametrize("change", [{"category_id": 99}, {"bbox": [1, 2, 3]}, {"area": None}])
+def test_an_annotation_that_rf_detr_refuses_raises_its_error(tmp_path, change):
+    dataset = coco_of(tmp_path, finished(own.Resize((32, 32))), PLAIN_FILES)
+    dataset.coco.imgToAnns[dataset.ids[1]][2].update(change)
+    with pytest.raises((KeyError, TypeError, ValueError)) as expected:
+        samples_of(dataset)
+    with fast() as said, pytest.raises(expected.type, match=re.escape(str(expected.value))):
+        samples_of(dataset)
+    assert "runs on native threads" in said[0]
+
+
+def test_without_workers_an_edited_box_counts_from_the_next_batch(tmp_path):
+    dataset = coco_of(tmp_path, finished(own.Resize((32, 32))), PLAIN_FILES)
+    with taken_over():
+        batches = iter(DataLoader(dataset, 1, collate_fn=list))
+        next(batches)
+        dataset.coco.imgToAnns[dataset.ids[1]][0]["bbox"][0] += 1
+        assert_same_samples(next(batches), [dataset[1]])

@@ -1,6 +1,5 @@
 """Translates RF-DETR's COCO dataset, for boxes. Its collate_fn copies the images, so it runs in workers."""
 
-import math
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -10,20 +9,24 @@ import torch
 from onecopy._fast import (
     Conventions,
     Frame,
+    NotNative,
     Order,
     Table,
     Translation,
+    declare,
     require,
-    require_tested,
     require_values,
 )
 from onecopy._formats import records
+from onecopy._integrations.rfdetr.targets import target_of
 from onecopy._integrations.torchvision import steps as torchvision_steps
 from onecopy.vision import _transforms as t
 from onecopy.vision._frameworks import common, detr
 from onecopy.vision._transforms import Step
 
 _OWN = "rfdetr.datasets._torchvision"
+_JPEG_START = b"\xff\xd8"
+_FIELDS = ("boxes", "labels", "image_id", "area", "iscrowd", "orig_size", "size")
 TABLE = Table["RfDetr"]()
 
 
@@ -53,15 +56,16 @@ def _any_of(step: Any, own: "RfDetr") -> list[Step]:
 @TABLE.entry(f"{_OWN}.Resize")
 def _resize(step: Any, own: "RfDetr") -> list[Step]:
     own.so_far.takes(step, "Pillow image")
+    own.resizes += 1
     return [t.Resize(step.size)]
 
 
 @TABLE.entry(f"{_OWN}.RandomResize")
 def _shortest_edge(step: Any, own: "RfDetr") -> list[Step]:
     own.so_far.takes(step, "Pillow image")
-    require_values(step, max_size=None)
+    own.resizes += 1
     own.is_random |= len(step.sizes) > 1
-    return [detr.rf_detr_resize(step.sizes)]
+    return [detr.rf_detr_resize(step.sizes, step.max_size)]
 
 
 @TABLE.entry(f"{_OWN}.RandomSizedCrop")
@@ -86,22 +90,27 @@ def _of_torchvision(step: Any, own: "RfDetr") -> list[Step]:
 
 @TABLE.entry("rfdetr.datasets.transforms.Normalize")
 def _normalize(step: Any, own: "RfDetr") -> list[Step]:
+    require(not own.has_shares, step, "another before it")
+    require(len(step._mean) == 3, step, f"{len(step._mean)} means")
     own.has_shares = True
     return torchvision_steps.TABLE.translate([step._normalize], own.so_far)
 
 
 class RfDetr(Translation):
-    """An instance's native label is its position among the image's annotations, which have the rest."""
+    """The threads make only the image. Its annotations are read when the sample is made."""
 
     def __init__(self, dataset: Any) -> None:
         super().__init__(dataset)
-        require_tested(dataset, supplying=["_load_target", "_image_path"])
-        require_tested(dataset.prepare)
+        declare(dataset, supplying=["_load_target", "_image_path"])
+        declare(dataset.prepare)
         require_values(dataset.prepare, include_masks=False, include_keypoints=False)
         require_values(dataset, _num_channels=3)
-        self.so_far, self.has_shares = torchvision_steps.ImageState(), False
+        self.so_far, self.has_shares, self.resizes = torchvision_steps.ImageState(), False, 0
         self._steps = [*TABLE.translate([dataset._transforms], self), *self.so_far.last_steps()]
         require(self.has_shares, dataset, "no Normalize")
+        # Each resize rounds the boxes anew, and so does a draft. Ground truth must be the same to the bit.
+        is_rounded_once = self.resizes <= 1 and dataset._draft_size is None
+        require(self.is_random or is_rounded_once, dataset, "several resizes or a draft_size, in evaluation")
         self.pixel_step = 1 / min(self.so_far.std)
         self.conventions = Conventions(
             applies_exif=True, is_opencv=False, reduces=dataset._draft_size is not None
@@ -109,12 +118,7 @@ class RfDetr(Translation):
 
     def _record(self, index: int) -> dict[str, Any]:
         image_id = self.dataset.ids[index]
-        annotations = [
-            {"bbox": each["bbox"], "category_id": at, "iscrowd": each.get("iscrowd", 0)}
-            for at, each in enumerate(self.dataset._load_target(image_id))
-        ]
-        name = records.stored_name(self.dataset._image_path(image_id))
-        return {"id": image_id, "file_name": name, "annotations": annotations}
+        return {"id": index, "file_name": records.stored_name(self.dataset._image_path(image_id)), "label": 0}
 
     def holder(self) -> object:
         return self.records()
@@ -123,33 +127,29 @@ class RfDetr(Translation):
         return map(self._record, range(len(self.dataset.ids)))
 
     def record_fingerprint(self, index: int) -> Hashable:
-        record = self._record(index)
-        instances = ((*each["bbox"], each["iscrowd"]) for each in record["annotations"])
-        return record["id"], record["file_name"], *instances
+        path: Hashable = self.dataset._image_path(self.dataset.ids[index])
+        return path
 
     def steps(self, variant: Hashable) -> list[Step]:
         return self._steps
 
-    def sample(self, index: int, order: Order, frames: list[Frame], has_images: bool = True) -> Any:
-        [frame], image_id, labels = frames, self.dataset.ids[index], self.dataset.prepare.cat2label
-        listed = self.dataset._load_target(image_id)
-        kept = [listed[at] for at in frame["labels"].tolist()]
-        (height, width), corners, matrix = frame.size, frame["boxes"], frame["matrices"]
-        sides, original = corners[:, 2:] - corners[:, :2], frame.original_size
-        scale = abs(matrix[0, 0] * matrix[1, 1])
-        # A crop makes each area that of its box.
-        is_whole = math.isclose(scale * original[0] * original[1], height * width)
-        areas = np.array([each["area"] * scale for each in kept], np.float32) if is_whole else sides.prod(1)
-        classes = [each["category_id"] if labels is None else labels[each["category_id"]] for each in kept]
-        target = {
-            "boxes": np.hstack([corners[:, :2] + sides / 2, sides])
-            / np.array([width, height] * 2, np.float32),
-            "labels": np.array(classes, np.int64),
-            "image_id": np.array([image_id]),
-            "area": areas,
-            "iscrowd": np.zeros(len(kept), np.int64),
-            "orig_size": np.array(original),
-            "size": np.array(frame.size),
-        }
-        tensors = {name: torch.from_numpy(array) for name, array in target.items()}
-        return self.so_far.in_form(frame.image), tensors
+    def _size_as_read(self, image_id: int, size: tuple[int, int]) -> tuple[int, ...]:
+        """Returns a file's size as RF-DETR reads it: a JPEG is halved while it covers the draft."""
+        draft = self.dataset._draft_size
+        if draft is None or min(size) < 2 * draft:
+            return size
+        with open(self.dataset._image_path(image_id), "rb") as file:
+            if file.read(len(_JPEG_START)) != _JPEG_START:
+                return size
+        reduction = max(each for each in (2, 4, 8) if each * draft <= min(size))
+        return tuple(-(-side // reduction) for side in size)
+
+    def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
+        [frame], image_id = frames, self.dataset.ids[index]
+        if type(image_id) is not int:
+            raise NotNative(f"the image id {image_id!r} is no integer")
+        target = target_of(frame, self.dataset._load_target(image_id), self.dataset.prepare.cat2label)
+        target["image_id"] = np.array([image_id])
+        target["orig_size"] = np.array(self._size_as_read(image_id, frame.original_size))
+        target["size"] = np.array(frame.size)
+        return self.so_far.in_form(frame.image), {name: torch.from_numpy(target[name]) for name in _FIELDS}

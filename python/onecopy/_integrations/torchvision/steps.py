@@ -2,14 +2,18 @@
 
 import math
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, Literal
 
+import numpy as np
 import torch
 import torchvision
 from numpy.typing import NDArray
 
-from onecopy._fast import Table, require, require_tested, require_tested_function, require_values
+from onecopy._fast import Table, declare, require, require_values
 from onecopy.vision import _transforms as t
+from onecopy.vision._arguments import checked_fill, checked_size
+from onecopy.vision._frameworks.torchvision import LeastSize, RoundedPolicy
 from onecopy.vision._transforms import Step
 
 _V1, _V2 = "torchvision.transforms.transforms", "torchvision.transforms.v2"
@@ -27,6 +31,10 @@ _TIMM_OPERATIONS = (
     *("ColorIncreasing", "ContrastIncreasing", "BrightnessIncreasing", "SharpnessIncreasing"),
     *("ShearX", "ShearY", "TranslateXRel", "TranslateYRel"),
 )
+
+
+def _is_v1(step: object) -> bool:
+    return not type(step).__module__.startswith(_V2)
 
 
 @dataclass
@@ -54,7 +62,13 @@ class ImageState:
         return torchvision.tv_tensors.Image(tensor) if self.is_wrapped else tensor
 
     def takes(self, step: Any, *forms: str) -> None:
-        require(self.form in forms and not self.erasing, step, f"a {self.form} before it")
+        require(self.form in forms, step, f"a {self.form} before it")
+        require(not self.erasing, step, "a RandomErasing before it")
+
+    def moves(self, step: Any, *forms: str) -> None:
+        """Admits a step that moves pixels. v1's would drop a tv_tensors.Image's type in only some samples."""
+        self.takes(step, *forms)
+        require(not (self.is_wrapped and _is_v1(step)), step, "v2's ToImage before it, and is of v1")
 
     def becomes(self, step: Any, form: Any) -> list[Step]:
         require(not self.depth, step, "a RandomApply around it")
@@ -77,16 +91,24 @@ def _filter_of(step: Any, given: Any) -> str:
 
 def _resampling(step: Any, so_far: ImageState) -> str:
     name = _filter_of(step, step.interpolation)
-    so_far.takes(step, "Pillow image", "uint8 tensor")
+    so_far.moves(step, "Pillow image", "uint8 tensor")
     antialias = getattr(step, "antialias", None)
     is_like_pillow = so_far.form == "Pillow image" or (antialias is True and name == "bilinear")
     require(is_like_pillow, step, f"a tensor to resize, with {name} and antialias={antialias}")
     return name
 
 
-def _fill_of(step: Any) -> Any:
-    require(not isinstance(step.fill, dict), step, "a fill for each type")
-    return step.fill or 0
+def _fill_of(step: Any) -> tuple[int, ...]:
+    fills = {"others": step.fill} if _is_v1(step) else step._fill  # v2 no longer looks at `fill`
+    require(list(fills) == ["others"], step, "a fill for each type")
+    return checked_fill(fills["others"] or 0)
+
+
+def _ratio_of(step: Any) -> Any:
+    """Returns the range of ratios. v2 draws from logarithms that its constructor took."""
+    is_current = _is_v1(step) or np.allclose(np.exp(step._log_ratio.tolist()), step.ratio, 1e-4)
+    require(is_current, step, "a ratio that was set after it was made")
+    return tuple(step.ratio)
 
 
 @TABLE.entry(*_both("Compose", "_container"))
@@ -108,6 +130,8 @@ def _resize(step: Any, so_far: ImageState) -> list[Step]:
     resample = _resampling(step, so_far)
     require(step.size is not None, step, "only a max_size")
     sides = [step.size] if isinstance(step.size, int) else list(step.size)
+    is_refused = step.max_size is not None and (len(sides) == 2 or step.max_size <= sides[0])
+    require(not is_refused, step, f"max_size={step.max_size} with size={step.size}")
     if len(sides) == 2:
         return [t.Resize((sides[0], sides[1]), resample=resample)]
     return [t.ResizeShortestEdge(sides, max_size=step.max_size, round_down=True, resample=resample)]
@@ -115,16 +139,17 @@ def _resize(step: Any, so_far: ImageState) -> list[Step]:
 
 @TABLE.entry(*_both("CenterCrop", "_geometry"))
 def _center_crop(step: Any, so_far: ImageState) -> list[Step]:
-    so_far.takes(step, "Pillow image", "uint8 tensor")
+    so_far.moves(step, "Pillow image", "uint8 tensor")
     return [t.CenterCrop(tuple(step.size))]
 
 
 @TABLE.entry(*_both("RandomCrop", "_geometry"))
 def _random_crop(step: Any, so_far: ImageState) -> list[Step]:
-    so_far.takes(step, "Pillow image", "uint8 tensor")
+    so_far.moves(step, "Pillow image", "uint8 tensor")
     require_values(step, padding=None, pad_if_needed=False)
     so_far.is_random = True
-    return [t.RandomCrop(tuple(step.size))]
+    size = checked_size("size", tuple(step.size))
+    return [LeastSize(size), t.RandomCrop(size)]
 
 
 @TABLE.entry(*_both("RandomResizedCrop", "_geometry"))
@@ -132,14 +157,14 @@ def _resized_crop(step: Any, so_far: ImageState) -> list[Step]:
     so_far.is_random, resample = True, _resampling(step, so_far)
     return [
         t.RandomResizedCrop(
-            tuple(step.size), scale=tuple(step.scale), ratio=tuple(step.ratio), resample=resample
+            tuple(step.size), scale=tuple(step.scale), ratio=_ratio_of(step), resample=resample
         )
     ]
 
 
 @TABLE.entry(*_both("RandomHorizontalFlip", "_geometry"), *_both("RandomVerticalFlip", "_geometry"))
 def _flip(step: Any, so_far: ImageState) -> list[Step]:
-    so_far.takes(step, "Pillow image", "uint8 tensor", "float tensor")
+    so_far.moves(step, "Pillow image", "uint8 tensor", "float tensor")
     so_far.is_random = True
     return [(t.RandomFlip if "Horizontal" in type(step).__name__ else t.RandomVerticalFlip)(step.p)]
 
@@ -152,27 +177,33 @@ def _color_jitter(step: Any, so_far: ImageState) -> list[Step]:
     return [t.ColorJitter(*(tuple(each) if each else 0 for each in ranges))]
 
 
-@TABLE.entry("torchvision.transforms.autoaugment.RandAugment", f"{_V2}._auto_augment.RandAugment")
-def _rand_augment(step: Any, so_far: ImageState) -> list[Step]:
+def _policy(step: Any, so_far: ImageState, count: int, magnitude: int | None) -> list[Step]:
     so_far.takes(step, "Pillow image")
     require_values(step, num_magnitude_bins=31)
     so_far.is_random, resample = True, _filter_of(step, step.interpolation)
-    return [t.RandAugment(step.num_ops, step.magnitude, fill=_fill_of(step), resample=resample)]
+    return [RoundedPolicy(count, magnitude, _fill_of(step), resample, is_v2=not _is_v1(step))]
+
+
+@TABLE.entry("torchvision.transforms.autoaugment.RandAugment", f"{_V2}._auto_augment.RandAugment")
+def _rand_augment(step: Any, so_far: ImageState) -> list[Step]:
+    count, magnitude = step.num_ops, step.magnitude
+    require(isinstance(count, Integral) and 0 <= int(count) <= 16, step, f"num_ops={count!r}")
+    require(isinstance(magnitude, Integral) and 0 <= int(magnitude) <= 30, step, f"magnitude={magnitude!r}")
+    return _policy(step, so_far, int(count), int(magnitude))
 
 
 @TABLE.entry(
     "torchvision.transforms.autoaugment.TrivialAugmentWide", f"{_V2}._auto_augment.TrivialAugmentWide"
 )
 def _trivial_augment(step: Any, so_far: ImageState) -> list[Step]:
-    so_far.takes(step, "Pillow image")
-    require_values(step, num_magnitude_bins=31)
-    so_far.is_random = True
-    return [t.TrivialAugment(fill=_fill_of(step), resample=_filter_of(step, step.interpolation))]
+    return _policy(step, so_far, 1, None)
 
 
 @TABLE.entry(*_both("ToTensor", "_deprecated"), "timm.data.transforms.MaybeToTensor")
 def _to_tensor(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
+    dtype = torch.get_default_dtype()
+    require(dtype == torch.float32, step, f"torch's default dtype to follow, which is {dtype}")
     return so_far.becomes(step, "float tensor")
 
 
@@ -203,11 +234,13 @@ def _to_pure_tensor(step: Any, so_far: ImageState) -> list[Step]:
 
 @TABLE.entry(*_both("ConvertImageDtype", "_misc"), f"{_V2}._misc.ToDtype")
 def _to_dtype(step: Any, so_far: ImageState) -> list[Step]:
-    so_far.takes(step, "uint8 tensor")
     require(step.dtype in (torch.float32, torch.uint8), step, f"dtype={step.dtype}")
-    if not getattr(step, "scale", True):
-        so_far.std = [1.0] * 3
-    return so_far.becomes(step, "float tensor" if step.dtype == torch.float32 else "uint8 tensor")
+    if so_far.form == ("float tensor" if step.dtype == torch.float32 else "uint8 tensor"):
+        return []  # and nothing is scaled, whatever `scale` is
+    so_far.takes(step, "uint8 tensor")
+    so_far.std = [255.0 if getattr(step, "scale", True) else 1.0] * 3
+    so_far.is_wrapped &= not _is_v1(step)
+    return so_far.becomes(step, "float tensor")
 
 
 @TABLE.entry(*_both("Normalize", "_misc"))
@@ -219,7 +252,7 @@ def _normalize(step: Any, so_far: ImageState) -> list[Step]:
     so_far.mean = [
         level + added * unit for level, added, unit in zip(so_far.mean, mean, so_far.std, strict=True)
     ]
-    so_far.is_wrapped &= type(step).__module__ != _V1
+    so_far.is_wrapped &= not _is_v1(step)
     so_far.std = [unit * each for unit, each in zip(so_far.std, std, strict=True)]
     return so_far.becomes(step, "float tensor")
 
@@ -231,7 +264,7 @@ def _erasing(step: Any, so_far: ImageState) -> list[Step]:
     require(is_noise or step.value in (0, [0.0]), step, f"value={step.value!r}")
     fill: Any = "noise" if is_noise else 0
     so_far.is_random = True
-    so_far.erasing = [t.RandomErasing(step.p, scale=tuple(step.scale), ratio=tuple(step.ratio), fill=fill)]
+    so_far.erasing = [t.RandomErasing(step.p, scale=tuple(step.scale), ratio=_ratio_of(step), fill=fill)]
     return so_far.becomes(step, "float tensor")
 
 
@@ -257,10 +290,13 @@ def _timm_rand_augment(step: Any, so_far: ImageState) -> list[Step]:
     require(tuple(each.name for each in step.ops) == _TIMM_OPERATIONS, step, "another list than that of inc1")
     first = step.ops[0]
     for each in step.ops:
-        require_tested(each)
-        require_tested_function(each.aug_fn)
-        require_tested_function(each.level_fn)
+        declare(each)
         require_values(each, prob=0.5, magnitude_max=None, magnitude=first.magnitude, hparams=first.hparams)
+        require_values(each, magnitude_std=first.magnitude_std, kwargs=first.kwargs)
+    fill = first.kwargs["fillcolor"]
+    # Pillow takes one number for the packed channels, and so for a shade of red.
+    require(isinstance(fill, tuple) or fill == 0, step, f"img_mean={fill!r}")
+    require(first.kwargs.keys() == {"fillcolor", "resample"}, step, f"the arguments {list(first.kwargs)}")
     require(math.isfinite(first.magnitude_std), step, "a uniform magnitude")
     require(first.hparams.get("translate_pct", 0.45) == 0.45, step, "a translate_pct of its own")
     so_far.is_random = so_far.draws_from_python = True
@@ -270,7 +306,7 @@ def _timm_rand_augment(step: Any, so_far: ImageState) -> list[Step]:
             first.magnitude,
             style="timm",
             magnitude_std=first.magnitude_std,
-            fill=first.kwargs["fillcolor"],
+            fill=fill,
             resample=_timm_filters(step, first.kwargs["resample"]),
         )
     ]

@@ -17,10 +17,10 @@ from onecopy._fast import (
     NotNative,
     Order,
     Translation,
+    declare,
     full_name,
-    is_tested_function,
+    is_function,
     require,
-    require_tested,
     require_values,
 )
 from onecopy._formats import records
@@ -51,7 +51,7 @@ class _Folder(Translation):
 
     def __init__(self, dataset: Any, samples: Any) -> None:
         super().__init__(dataset)
-        require_tested(dataset)
+        declare(dataset)
         require(dataset.transform is not None, dataset, "no transform")
         self._samples, self._so_far = samples, ImageState()
         self._steps = [*TABLE.translate([dataset.transform], self._so_far), *self._so_far.last_steps()]
@@ -86,8 +86,8 @@ class _Folder(Translation):
 
     def batch_maker(self, collate_fn: object) -> BatchMaker | None:
         # timm's turns whatever it is given into uint8.
-        is_timms = self._so_far.form != "float tensor" and is_tested_function(collate_fn, _FAST_COLLATE)
-        if not (is_timms or is_tested_function(collate_fn, _DEFAULT_COLLATE)):
+        is_timms = self._so_far.form != "float tensor" and is_function(collate_fn, _FAST_COLLATE)
+        if not (is_timms or is_function(collate_fn, _DEFAULT_COLLATE)):
             return None
         if self.dataset.target_transform is not None or not _types_at(1, self._samples) <= {int}:
             return None
@@ -105,7 +105,7 @@ class _Folder(Translation):
 class TorchvisionFolder(_Folder):
     def __init__(self, dataset: Any) -> None:
         loaders = (f"torchvision.datasets.folder.{name}_loader" for name in ("default", "pil"))
-        is_pillows = any(is_tested_function(dataset.loader, name) for name in loaders)
+        is_pillows = any(is_function(dataset.loader, name) for name in loaders)
         name = getattr(dataset.loader, "__qualname__", type(dataset.loader).__name__)
         require(is_pillows and torchvision.get_image_backend() == "PIL", dataset, f"the loader {name}")
         super().__init__(dataset, dataset.samples)
@@ -120,8 +120,10 @@ class TimmFolder(_Folder):
         reader = dataset.reader
         is_folder = full_name(type(reader)) == "timm.data.readers.reader_image_folder.ReaderImageFolder"
         require(is_folder, dataset, f"a {type(reader).__name__}")
-        require_tested(reader)
-        require_values(dataset, load_bytes=False, input_img_mode="RGB", additional_features=None)
+        declare(reader)
+        mode = "input_img_mode" if hasattr(dataset, "input_img_mode") else "img_mode"  # early in 0.9
+        require_values(dataset, load_bytes=False, **{mode: "RGB"})
+        require(getattr(dataset, "additional_features", None) is None, dataset, "additional_features")
         super().__init__(dataset, reader.samples)
 
     def snapshot(self) -> "TimmFolder":
