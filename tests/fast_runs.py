@@ -3,14 +3,14 @@
 import contextlib
 import itertools
 import os
+from collections.abc import Mapping
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 
-from onecopy._fast import self_check, takeover
-from onecopy._fast.comparison import difference
+from onecopy._fast import takeover
 from onecopy._integrations.libraries import fast_loaders
 from onecopy._run import notices
 from sampled import assert_sampled_alike
@@ -29,7 +29,6 @@ def fast(**environment):
         patch.object(notices, "say_once", lambda subject, message: said.append(message)),
         patch.object(notices, "_said", set()),
         patch.dict(takeover._namesakes, clear=True),
-        patch.object(self_check, "_passed", set()),
     ):
         fast_loaders.hook_torch(torch)
         yield said
@@ -94,15 +93,46 @@ def check_distribution(make_loader, summaries_of_batch, mistakes=()):
                 assert_sampled_alike(wrong, theirs)
 
 
+def leaves_of(value, place=""):
+    """Every array and plain value in a batch, by its place. Each container gives its type and length."""
+    if isinstance(value, np.ndarray | torch.Tensor):
+        return {place: value}
+    if isinstance(value, list | tuple):
+        items = dict(enumerate(value))
+    elif isinstance(value, Mapping) or (hasattr(value, "__dict__") and not isinstance(value, type)):
+        items = value if isinstance(value, Mapping) else vars(value)
+    else:
+        return {place: value}
+    found = {place: (type(value), len(items))}
+    for key, each in items.items():
+        found |= leaves_of(each, f"{place}/{key}")
+    return found
+
+
+def assert_same_but_for_images(ours, theirs, images):
+    """Bit for bit, and by none of the product's code. `images` are ours, which are judged apart."""
+    ours, theirs = leaves_of(ours), leaves_of(theirs)
+    assert ours.keys() == theirs.keys()
+    memory = [np.asarray(each) for each in images]
+    for place, own in ours.items():
+        expected = theirs[place]
+        assert type(own) is type(expected), place
+        if not isinstance(own, np.ndarray | torch.Tensor):
+            assert own == expected, place
+            continue
+        assert (own.dtype, own.shape) == (expected.dtype, expected.shape), place
+        if own.ndim < 3 or not any(np.shares_memory(np.asarray(own), each) for each in memory):
+            np.testing.assert_array_equal(np.asarray(own), np.asarray(expected), place)
+
+
 def check_evaluation(make_loader, images_of, pixel_step=1, comparable=lambda batch: batch):
-    """Every batch, and every pixel to within one value."""
+    """Every label bit for bit, and every pixel to within one value."""
     theirs = list(make_loader())
     with taken_over():
         ours = list(make_loader())
     assert len(ours) == len(theirs) > 0
     for own, expected in zip(ours, theirs, strict=True):
-        found = difference(comparable(own), comparable(expected), pixel_step)
-        assert not found, found
+        assert_same_but_for_images(comparable(own), comparable(expected), images_of(own))
         for pair in zip(images_of(own), images_of(expected), strict=True):
             assert (pair[0].float() - pair[1]).abs().max() <= 1.01 * pixel_step
             assert pair[0].is_contiguous()

@@ -1,4 +1,4 @@
-"""Walks the code that a build can call, as it is in this process. `cached` and the record cache use it.
+"""Walks the code that can be called, as it is in this process, for `cached`, the record cache and `--fast`.
 
 It follows the names in each function's bytecode to modules, classes and other functions. That finds more
 than will run, which at worst costs a build that could have been skipped.
@@ -180,6 +180,10 @@ class CodeWalk(abc.ABC):
         namespaces = [namespace, vars(builtins)]
         for code in codes:
             namespaces += self._imported_namespaces(code, namespace.get("__package__"))
+        self.follow(names, namespaces)
+
+    def follow(self, names: set[str], namespaces: list[dict[str, Any]]) -> None:
+        """Adds what these names mean in those modules, and in the modules that they lead to."""
         for each in namespaces:  # which grows
             if is_ignored(each.get("__name__")):
                 continue

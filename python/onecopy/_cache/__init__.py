@@ -4,7 +4,7 @@ from onecopy._cache import entry_sets, eviction
 from onecopy._cache.budgets import Budget, default_limit
 from onecopy._cache.building import Watch, build_once
 from onecopy._cache.file_reads import FileUse, watching_files
-from onecopy._cache.folder import CacheFolder, cache_folder
+from onecopy._cache.folder import CacheFolder, cache_folder, read_json, write_json
 from onecopy._cache.inputs import Inputs, digests_of, noting_files, noting_variables
 from onecopy._cache.publishing import Write, publish
 from onecopy._cache.scanning import Scan, ScannedFiles
@@ -34,6 +34,8 @@ __all__ = [
     "open_cached",
     "open_regular",
     "publish",
+    "read_json",
     "stamp_of",
     "watching_files",
+    "write_json",
 ]

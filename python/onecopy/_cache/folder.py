@@ -33,6 +33,10 @@ class CacheFolder:
         """Remembers a source's content hash, for as long as its size, times and inode stay."""
         return self.root / f"{key}.stamp"
 
+    def verdicts(self, key: str) -> Path:
+        """Holds what `--fast` found when it tried a loader's steps."""
+        return self.root / f"{key}.verdict"
+
     def lock(self, key: str, attempt: int) -> Path:
         return self.root / f"{key}-{attempt}.lock"
 

@@ -4,9 +4,13 @@ This package is the same for every framework. `iterator_for` is handed a `Regist
 written with the other names here.
 """
 
+from onecopy._fast.comparison import OF_ALL_STEPS, OF_ONE_STEP, Tolerance
+from onecopy._fast.declarations import declare
+from onecopy._fast.draws import Arrange, Call, Draw, dropped, in_order, unit_for, units_for_order, units_of
+from onecopy._fast.functions import is_function
+from onecopy._fast.probes import Probe, ProbeInstance, Probes
 from onecopy._fast.registry import Registry, Wrapper
 from onecopy._fast.takeover import iterator_for
-from onecopy._fast.tested_code import is_tested_function, require_tested, require_tested_function
 from onecopy._fast.translation import (
     BatchMaker,
     Conventions,
@@ -16,30 +20,45 @@ from onecopy._fast.translation import (
     Order,
     Table,
     Translation,
+    Trial,
     assembled,
     mirror_of,
 )
 from onecopy._fast.unsupported import Unsupported, full_name, require, require_values
 
 __all__ = [
+    "OF_ALL_STEPS",
+    "OF_ONE_STEP",
+    "Arrange",
     "BatchMaker",
+    "Call",
     "Conventions",
+    "Draw",
     "Frame",
     "Indices",
     "NotNative",
     "Order",
+    "Probe",
+    "ProbeInstance",
+    "Probes",
     "Registry",
     "Table",
+    "Tolerance",
     "Translation",
+    "Trial",
     "Unsupported",
     "Wrapper",
     "assembled",
+    "declare",
+    "dropped",
     "full_name",
-    "is_tested_function",
+    "in_order",
+    "is_function",
     "iterator_for",
     "mirror_of",
     "require",
-    "require_tested",
-    "require_tested_function",
     "require_values",
+    "unit_for",
+    "units_for_order",
+    "units_of",
 ]

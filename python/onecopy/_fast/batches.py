@@ -3,6 +3,7 @@
 import array
 import collections
 import contextlib
+import dataclasses
 import itertools
 import time
 from collections.abc import Hashable, Iterable, Iterator
@@ -48,6 +49,11 @@ class Request:
     seed: int | None
     runs: list[_Run] = field(default_factory=list)  # none, if the threads cannot take its indices
     image_count: int = 0
+
+    @property
+    def pixel_count(self) -> int:
+        """The number of pixels in its rendered images."""
+        return sum(int(run.rendered.sizes.prod(1).sum()) for run in self.runs if run.rendered is not None)
 
 
 class NativeBatches:
@@ -105,12 +111,12 @@ class NativeBatches:
             self._add_run(request, part, indices[start : start + len(orders)], orders)
             start += len(orders)
 
-    def add(self, indices: Iterable[Any], seed: int | None = None) -> None:
+    def add(self, indices: Iterable[Any], seed: int | None = None) -> Request:
         """Queues a batch. Its random numbers come from `seed`, or else from its place in the epoch."""
         request = Request(list(indices), seed)
         if (located := self.loader.locate_any(request.indices)) is None:
             self._waiting.append(request)
-            return
+            return request
         parts, own = located
         if parts is None:
             self._add_part(request, 0, own)
@@ -119,9 +125,20 @@ class NativeBatches:
             for start, end in itertools.pairwise(starts):
                 self._add_part(request, int(parts[start]), own[start:end])
         self._waiting.append(request)
+        return request
 
-    def submit(self) -> None:
-        """Hands all that has been added to the threads."""
+    def _follow(self, scripts: list[list[float]]) -> None:
+        scripted: dict[int, Recipe] = {}
+        for run in (run for request in self._waiting for run in request.runs):
+            if id(run.recipe) not in scripted:
+                native = run.recipe.native.with_scripts(scripts)
+                scripted[id(run.recipe)] = dataclasses.replace(run.recipe, native=native)
+            run.recipe = scripted[id(run.recipe)]
+
+    def submit(self, scripts: list[list[float]] | None = None) -> None:
+        """Hands all that has been added to the threads. A trial gives a script for each image."""
+        if scripts:
+            self._follow(scripts)
         while self._waiting:
             self._submitted.append(request := self._waiting.popleft())
             for run in request.runs:

@@ -1,19 +1,22 @@
 """Finds the datasets behind a loader, through the wrappers that only choose among their samples."""
 
+import bisect
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from onecopy._fast.declarations import declare
 from onecopy._fast.registry import Registry, Wrapper
-from onecopy._fast.tested_code import require_tested
 from onecopy._fast.translation import Indices, Translation
 from onecopy._fast.unsupported import Unsupported, full_name
 
 _SUBSET = "torch.utils.data.dataset.Subset"
 _CONCAT = "torch.utils.data.dataset.ConcatDataset"
-_SUBSET_WRAPPER = Wrapper("dataset", lambda subset, index: int(subset.indices[index]))
+_SUBSET_WRAPPER = Wrapper("dataset", lambda subset, index: int(subset.indices[index]), reads="indices")
+_TRIED_INDICES = 64
 
 
 class Located(NamedTuple):
@@ -74,6 +77,62 @@ def _wrapped(dataset: Any, wrapper: Wrapper, inner: Translated, is_snapshot: boo
     return Translated(inner.parts, locate)
 
 
+class _Echo:
+    """It stands for an inner dataset. Each sample says which it is."""
+
+    def __init__(self, part: int, length: int) -> None:
+        self._part, self._length = part, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: int) -> tuple[int, int]:
+        return self._part, range(self._length)[index]
+
+    def full_init(self) -> None:
+        """mmengine's wrappers call this."""
+
+
+def _try_choices(
+    dataset: Any, attribute: str, inner: object, choice: Callable[[int], tuple[int, int]]
+) -> None:
+    """Raises unless the wrapper gives the samples that we would choose, untouched."""
+    twin = object.__new__(type(dataset))
+    vars(twin).update(vars(dataset), **{attribute: inner})
+    length = len(dataset)
+    spread = (
+        {step * (length - 1) // _TRIED_INDICES for step in range(_TRIED_INDICES + 1)} if length else set()
+    )
+    borders = {
+        end + by
+        for end in getattr(dataset, "cumulative_sizes", ())
+        for by in (-1, 0)
+        if 0 <= end + by < length
+    }
+    indices = sorted(spread | borders)
+    several = getattr(twin, "__getitems__", None)
+    for found in [twin[index] for index in indices], *([several(indices)] if several else []):
+        if found != list(map(choice, indices)):
+            raise Unsupported(f"its {type(dataset).__name__} does not choose samples as onecopy would")
+
+
+def _try_wrapper(dataset: Any, wrapper: Wrapper) -> None:
+    echo = _Echo(0, len(getattr(dataset, wrapper.attribute)))
+    _try_choices(dataset, wrapper.attribute, echo, lambda index: echo[wrapper.index_of(dataset, index)])
+
+
+def _try_concatenation(dataset: Any) -> None:
+    starts = [0, *dataset.cumulative_sizes]
+
+    def choice(index: int) -> tuple[int, int]:
+        part = bisect.bisect(starts, index) - 1
+        return part, index - starts[part]
+
+    _try_choices(
+        dataset, "datasets", [_Echo(at, len(each)) for at, each in enumerate(dataset.datasets)], choice
+    )
+
+
 def translated(dataset: Any, registry: Registry, *, is_snapshot: bool = False) -> Translated:
     """Raises Unsupported for a dataset that no table takes. A snapshot's wrappers ignore later edits."""
     wrappers = {_SUBSET: _SUBSET_WRAPPER, **registry.wrappers}
@@ -81,11 +140,21 @@ def translated(dataset: Any, registry: Registry, *, is_snapshot: bool = False) -
         if name in registry.translations:
             return _alone(dataset, registry.translations[name](dataset))
         if name == _CONCAT:
-            require_tested(dataset, supplying=["full_init"])
+            declare(
+                dataset,
+                ignores="datasets cumulative_sizes _fully_initialized",
+                supplying=["full_init"],
+                check=functools.partial(_try_concatenation, dataset),
+            )
             inner = [translated(each, registry, is_snapshot=is_snapshot) for each in dataset.datasets]
             return _concatenated(dataset, inner)
         if wrapper := wrappers.get(name):
-            require_tested(dataset, supplying=wrapper.supplying)
+            declare(
+                dataset,
+                ignores=f"{wrapper.attribute} {wrapper.reads}",
+                supplying=wrapper.supplying,
+                check=functools.partial(_try_wrapper, dataset, wrapper),
+            )
             within = translated(getattr(dataset, wrapper.attribute), registry, is_snapshot=is_snapshot)
             return _wrapped(dataset, wrapper, within, is_snapshot)
     raise Unsupported(

@@ -12,10 +12,12 @@ from torch.utils.data import _DatasetKind, get_worker_info
 
 from onecopy._fast.batches import NativeBatches
 from onecopy._fast.datasets import translated
+from onecopy._fast.declarations import collecting, require_defaults
 from onecopy._fast.drivers import IdleDriver
 from onecopy._fast.edits import EditWatch
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.self_check import checked_loader
+from onecopy._fast.trial import settings_of
 from onecopy._fast.unsupported import Unsupported
 from onecopy._run import notices
 from onecopy.vision._engine import default_threads
@@ -57,6 +59,7 @@ class NativeFetcher:
 
     def _use(self, native: NativeLoader) -> None:
         native.remember_records()
+        self._settings = settings_of(native.declarations)
         self._batches = NativeBatches(native, self._driver, seed=0)
         self._seconds = self._batches.stats.seconds = self._seconds or self._batches.stats.seconds
         self._edits = EditWatch(self._dataset)
@@ -71,9 +74,16 @@ class NativeFetcher:
     def _follow_steps(self, native: NativeLoader) -> None:
         """Translates the dataset again. Its records are stored again only if they or the steps are others."""
         try:
-            translations, locate = translated(self._dataset, self._registry)
-            is_same = len(translations) == len(native.parts) and all(
-                part.adopt(translation) for part, translation in zip(native.parts, translations, strict=True)
+            with collecting() as declarations:
+                translations, locate = translated(self._dataset, self._registry)
+            require_defaults(declarations, native.mentioned)
+            is_same = (
+                settings_of(declarations) == self._settings
+                and len(translations) == len(native.parts)
+                and all(
+                    part.adopt(translation)
+                    for part, translation in zip(native.parts, translations, strict=True)
+                )
             )
         except Exception:
             is_same = False
@@ -123,7 +133,7 @@ class WorkerStart:
         self.init, self._collate_fn, self._registry = init, native.collate_fn, native.registry
         native.remember_records()  # once, for all the workers of every epoch
         self._native: NativeLoader | None = native
-        self._threads = default_threads()
+        self._threads, self._mentioned = default_threads(), native.mentioned
 
     def __getstate__(self) -> dict[str, object]:
         """Leaves out the translation. A spawned worker translates its own copy of the dataset."""
@@ -131,6 +141,7 @@ class WorkerStart:
 
     def _install_fetcher(self, dataset: Any, threads: int) -> None:
         native = self._native or NativeLoader(dataset, self._collate_fn, self._registry)
+        native.mentioned = self._mentioned
         fetcher = WorkerFetcher(native, IdleDriver(threads), stream=None)
         stock: Callable[..., object] = _DatasetKind.create_fetcher
 

@@ -10,9 +10,11 @@ from types import SimpleNamespace
 import numpy as np
 
 from onecopy import _core
+from onecopy._cache import StoreFile
 from onecopy._fast.translation import Indices, Translation
 from onecopy._formats import Contents, records
 from onecopy._run import settings
+from onecopy._store import store_in_memory
 from onecopy._store.edits import stored_rows
 from onecopy.vision._engine import Datasets, Origins, Recipe, Settings, Source, Wanted
 
@@ -57,29 +59,35 @@ def _digest(holder: object) -> str:
 
 
 class NativeDataset:
-    def __init__(self, translation: Translation, identity_in_store: StoreIdentity) -> None:
+    def __init__(self, translation: Translation, identity_in_store: StoreIdentity, is_probe: bool) -> None:
         self.translation, rules = translation, translation.conventions
         holder = translation.holder()
         stored = identity_in_store(holder) or identity_in_store(translation.dataset)
         self.key = (_VERSION, type(translation).__name__, astuple(rules), _digest(stored or holder))
         chosen = settings.pixel_cache()
-        self.caches = translation.wants_pixel_cache if chosen is None else chosen
-        reduces = rules.reduces or settings.reduces_decoding()
-        self.is_exact = not translation.is_random and not reduces
-        place = self.key, os.getcwd(), self.caches, reduces
-        _opened[place] = _opened.pop(place) if place in _opened else self._open(reduces)
-        self._opened, self._holder = _opened[place], holder
+        self.caches = not is_probe and (translation.wants_pixel_cache if chosen is None else chosen)
+        self.reduces = not is_probe and (rules.reduces or settings.reduces_decoding())
+        self._opened = (
+            self._open(store_in_memory(translation.records(), is_dict=False)) if is_probe else self._kept()
+        )
+        self._holder = holder
         self.has_unusual_files = self._opened.has_unusual_files
+
+    def _kept(self) -> _Opened:
+        place = self.key, os.getcwd(), self.caches, self.reduces
+        if (opened := _opened.pop(place, None)) is None:
+            name = f"the records of {type(self.translation.dataset).__name__}, for --fast"
+            opened = self._open(records.cached_store(name, self.key, self.translation.records()))
+        _opened[place] = opened
         if len(_opened) > _KEPT:
             del _opened[next(iter(_opened))]
+        return opened
 
-    def _open(self, reduces: bool) -> _Opened:
+    def _open(self, store: StoreFile) -> _Opened:
         name = type(self.translation.dataset).__name__
         contents = Contents(
             format_name="Records",
-            store=records.cached_store(
-                f"the records of {name}, for --fast", self.key, self.translation.records()
-            ),
+            store=store,
             image_folder=os.getcwd(),
             categories=[],
             ids_are_labels=True,
@@ -87,7 +95,7 @@ class NativeDataset:
             applies_exif=self.translation.conventions.applies_exif,
         )
         datasets = Datasets(Source(contents))
-        origins = Origins(datasets.parts, self.caches, False, reduces, takes_only_usual=True)
+        origins = Origins(datasets.parts, self.caches, False, self.reduces, takes_only_usual=True)
         return _Opened(datasets, origins, _has_unusual_files(datasets.parts[0]))
 
     def remember_records(self) -> None:

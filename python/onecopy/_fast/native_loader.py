@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from onecopy._fast.datasets import Located, translated
+from onecopy._fast.declarations import collecting
 from onecopy._fast.edits import holds_shared_memory
 from onecopy._fast.native_dataset import NativeDataset
 from onecopy._fast.registry import Registry
@@ -21,18 +22,24 @@ class NativeLoader:
     Attributes:
         dataset: The program's own, which takes the sampler's indices.
         parts: The datasets within it.
+        declarations: What the tables say of the objects that a sample passes through.
         batch_makers: One for each part, once `take_snapshot` has succeeded.
+        mentioned: The names in the framework's code that makes a sample, once it has been tried.
     """
 
-    def __init__(self, dataset: Any, collate_fn: Callable[[Any], object], registry: Registry) -> None:
+    def __init__(
+        self, dataset: Any, collate_fn: Callable[[Any], object], registry: Registry, *, is_probe: bool = False
+    ) -> None:
         self.dataset, self.collate_fn, self.registry = dataset, collate_fn, registry
         self.name = type(dataset).__name__
         self.default_dtype = torch.get_default_dtype()  # which torchvision's conversions follow
-        translations, self.locate = translated(dataset, registry)
-        self.parts = [NativeDataset(part, registry.identity_in_store) for part in translations]
+        with collecting() as self.declarations:
+            translations, self.locate = translated(dataset, registry)
+        self.parts = [NativeDataset(part, registry.identity_in_store, is_probe) for part in translations]
         if len(self.parts) > 1 and any(part.recipe(None, 0).mixes for part in self.parts):
             raise Unsupported("it mixes images, and has several datasets")
         self.batch_makers: list[BatchMaker] = []
+        self.mentioned: set[str] = set()
 
     @property
     def is_random(self) -> bool:
@@ -53,6 +60,12 @@ class NativeLoader:
     def remember_records(self) -> None:
         for part in self.parts:
             part.remember_records()
+
+    def make_batches(self) -> bool:
+        """Gets a probe dataset ready to make whole batches. Returns False if its table cannot."""
+        makers = [part.translation.batch_maker(self.collate_fn) for part in self.parts]
+        self.batch_makers = [maker for maker in makers if maker is not None]
+        return len(self.batch_makers) == len(makers)
 
     def take_snapshot(self) -> bool:
         """Gets ready to make whole batches in the trainer. Returns False if they need workers."""

@@ -13,7 +13,8 @@ class Wrapper(NamedTuple):
 
     attribute: str  # holds the inner dataset
     index_of: Callable[[Any, int], int]  # takes the wrapper and an index, and gives the inner dataset's
-    supplying: tuple[str, ...] = ()  # as for `require_tested`
+    supplying: tuple[str, ...] = ()  # as for `declare`
+    reads: str = ""  # its other attributes, as for `declare`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +25,7 @@ class Registry:
         translations: What translates a dataset of that class, or of a subclass.
         wrappers: The datasets to look through, by class or base class.
         streams: The iterable datasets that give `dataset[index]` for each index of their `sampler`. Each
-            function raises Unsupported if the one that it is given does anything else.
+            function declares the one that it is given, with a check that it does nothing else.
         identity_in_store: Gives something that stands for records that lie in a store, and otherwise None.
         seeding_functions: The frameworks' `worker_init_fn`s that only seed, each as "package.name".
         home: Where a spawned worker finds it, as "module:name".

@@ -9,14 +9,16 @@ from typing import Any
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from onecopy._core import ExitGuard
+from onecopy._fast.declarations import collecting
 from onecopy._fast.drivers import idle_driver_of
 from onecopy._fast.fetchers import NativeFetcher, WorkerStart
+from onecopy._fast.functions import module_of
 from onecopy._fast.iterator import NativeIterator, index_batches
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.registry import Registry
 from onecopy._fast.self_check import checked_loader
-from onecopy._fast.tested_code import package_of
 from onecopy._fast.unsupported import Unsupported, full_name
+from onecopy._reachable_code import package_of
 from onecopy._run import notices
 from onecopy.vision._engine import default_threads
 
@@ -42,15 +44,16 @@ def _only_seeds(init: object, registry: Registry) -> bool:
     function = init.func if type(init) is functools.partial else init
     if type(function) is not types.FunctionType:
         return init is None
-    return f"{package_of(function)}.{function.__qualname__}" in registry.seeding_functions
+    return f"{package_of(module_of(function))}.{function.__qualname__}" in registry.seeding_functions
 
 
 def _native_loader(loader: DataLoader[Any], dataset: object, registry: Registry) -> NativeLoader:
     is_stream = dataset is not loader.dataset
     if loader.batch_sampler is None:
         raise Unsupported("it makes no batches (batch_size=None)")
-    if is_stream:
-        registry.streams[full_name(type(loader.dataset))](loader.dataset)
+    with collecting() as around:
+        if is_stream:
+            registry.streams[full_name(type(loader.dataset))](loader.dataset)
     has_workers = loader.num_workers > 0
     # A time-out must cover the framework's own code too, which makes the samples that the threads cannot.
     needs_processes = loader.timeout > 0 or not _only_seeds(loader.worker_init_fn, registry)
@@ -59,6 +62,7 @@ def _native_loader(loader: DataLoader[Any], dataset: object, registry: Registry)
         loader.collate_fn,
         registry,
         replaces_workers=has_workers and not needs_processes,
+        around=around,
         timeout=loader.timeout or None,
     )
     if is_stream and has_workers and not native.batch_makers:

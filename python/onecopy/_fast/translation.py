@@ -9,7 +9,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from onecopy._fast.tested_code import passed_on_to, require_tested
+from onecopy._fast.comparison import OF_ONE_STEP, Tolerance
+from onecopy._fast.declarations import declare
+from onecopy._fast.draws import Arrange, Call
+from onecopy._fast.functions import passed_on_to
+from onecopy._fast.probes import Probes
 from onecopy._fast.unsupported import Unsupported, full_name
 from onecopy.vision._engine import Extras, Pixels, RenderedBatch
 from onecopy.vision._transforms import Step, identity_of
@@ -23,15 +27,27 @@ Context = TypeVar("Context")
 Translator = Callable[[Any, Context], list[Step]]
 
 
+@dataclass(frozen=True)
+class _Entry(Generic[Context]):
+    translator: Translator[Context]
+    reads: str
+    ignores: str
+    draws: Arrange | None
+
+
 class Table(Generic[Context]):
     """It holds a library's transforms, by the exact names of their classes."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, Translator[Context]] = {}
+        self._entries: dict[str, _Entry[Context]] = {}
 
-    def entry(self, *names: str) -> Callable[[Translator[Context]], Translator[Context]]:
+    def entry(
+        self, *names: str, reads: str = "", ignores: str = "", draws: Arrange | None = None
+    ) -> Callable[[Translator[Context]], Translator[Context]]:
+        """Adds a translator. The other arguments are those of `declare`."""
+
         def add(translator: Translator[Context]) -> Translator[Context]:
-            self._entries |= dict.fromkeys(names, translator)
+            self._entries |= dict.fromkeys(names, _Entry(translator, reads, ignores, draws))
             return translator
 
         return add
@@ -40,14 +56,33 @@ class Table(Generic[Context]):
         translated = []
         for step in steps:
             if (inner := passed_on_to(step)) is not None:
+                declare(step, reads=" ".join(vars(step)))
                 translated += self.translate([inner], context)
                 continue
-            if (translator := self._entries.get(full_name(type(step)))) is None:
+            if (entry := self._entries.get(full_name(type(step)))) is None:
                 name = getattr(step, "__qualname__", None) or full_name(type(step))
                 raise Unsupported(f"it has the step {name}, which onecopy does not know")
-            require_tested(step)
-            translated += translator(step, context)
+            declare(step, reads=entry.reads, ignores=entry.ignores, draws=entry.draws)
+            translated += entry.translator(step, context)
         return translated
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """This is a copy of a dataset, with probes for its records.
+
+    Attributes:
+        step: The one step that it is to try. None stands for the loading and packing, or for all the steps.
+        least_samples: A trial of one step with small images makes more.
+        prepare: It is called with each index before the framework makes that sample, to reset a step's state.
+            Our partner for the unit `unit_for(row, len(dataset))` is that row.
+    """
+
+    dataset: Any
+    step: object = None
+    tolerance: Tolerance = OF_ONE_STEP
+    least_samples: int = 24
+    prepare: Callable[[int], None] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,6 +210,14 @@ class Translation(abc.ABC):
     @abc.abstractmethod
     def record_fingerprint(self, index: int) -> Hashable:
         """Returns something that stays equal until the program edits what that record was made from."""
+
+    def trials(self, probes: Probes) -> Iterable[Trial]:
+        """Yields a trial of the loading and packing, one of each step alone, and one of all the steps."""
+        return ()
+
+    def script(self, calls: Call, units_of: Callable[[Call], list[float]]) -> list[float]:
+        """Returns our script for the draws of a sample. `units_of` arranges one call's draws."""
+        return units_of(calls)
 
     @property
     def has_orders(self) -> bool:

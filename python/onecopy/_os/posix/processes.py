@@ -74,6 +74,12 @@ def fork() -> int:
     return os.fork()
 
 
+def end_after(seconds: float) -> None:
+    """Has the system end this process after that time, even within a native call."""
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
 def call_before_fork(function: Callable[[], None]) -> None:
     os.register_at_fork(before=function)
 

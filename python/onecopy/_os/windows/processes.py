@@ -102,6 +102,10 @@ def wait_for_exit(child: int) -> int:
     _no_fork()
 
 
+def end_after(seconds: float) -> None:
+    _no_fork()
+
+
 def call_before_fork(function: Callable[[], None]) -> None:
     """There is none."""
 
