@@ -141,6 +141,8 @@ class WantedLabels:
         outline_points: int = 0,
         mask_ratio: int = 1,
         follows_mmdet: bool = False,
+        clamps_oriented_boxes: bool = False,
+        follows_detectron2: bool = False,
     ) -> None: ...
     @property
     def mirrors(self) -> list[list[int]]: ...
@@ -290,11 +292,14 @@ class Rounding(enum.Enum):
     TORCHVISION = 1
     DETR = 2
     RF_DETR = 3
+    MMSEG = 4
 
 class AffineManner(enum.Enum):
     PLAIN = 0
     ULTRALYTICS = 1
     YOLOX = 2
+    ULTRALYTICS_BY_POINTS = 3
+    ULTRALYTICS_BY_INNER_POINTS = 4
 
 class Policy(enum.Enum):
     RAND_AUGMENT = 0

@@ -25,6 +25,16 @@ void require_size(const char* authority, image::Size expected, const image::Imag
        found.width, " x ", found.height, cause);
 }
 
+// Of any other file, a framework gets several channels, or values that depend on its decoder.
+void require_plain_mask(const image::ImageInfo& info, Bytes file) {
+  constexpr size_t kColorTypeOffset = 25;
+  constexpr uint8_t kGrey = 0;
+  constexpr uint8_t kPalette = 3;
+  if (info.format != "PNG" || file.size() <= kColorTypeOffset ||
+      (file[kColorTypeOffset] != kGrey && file[kColorTypeOffset] != kPalette))
+    fail(Fault::kBadImage, "it is no PNG of grey values or of a palette's indices");
+}
+
 std::array<uint8_t, 256> labels_by_value(LabelRule rule, const Part& part) {
   std::array<uint8_t, 256> labels{};
   std::iota(labels.begin(), labels.end(), 0);
@@ -111,7 +121,9 @@ void Input::read_once(Buffer spare) {
       dataset.origin.storage->read(mask_name, label_map_.content, image::check_file_size);
       bytes_read_ += label_map_.content.size();
       label_map_.info = image::probe(label_map_.content.bytes());
-      if (!dataset.origin.applies_exif) label_map_.info.orientation = 1;
+      if (dataset.origin.takes_only_usual) require_plain_mask(label_map_.info, label_map_.content.bytes());
+      // The frameworks never turn a mask.
+      if (!dataset.origin.applies_exif || dataset.origin.takes_only_usual) label_map_.info.orientation = 1;
       require_size("the mask has ", label_map_.info.upright_size(), image_->header(),
                    dataset.origin.applies_exif, "Turn one of them");
     });
@@ -134,7 +146,8 @@ void Input::read_annotations(Picture& picture) {
     if (!reader.is_wanted(annotation)) continue;
     Instance instance = Instance::of(std::move(annotation), picture.size(), part_.wanted);
     instance.label = part_.label_of(instance.label);
-    if (!part_.wanted.follows_mmdet && is_empty_within(instance.box, picture.size())) {
+    const bool keeps_empty = part_.wanted.follows_mmdet || part_.wanted.follows_detectron2;
+    if (!keeps_empty && is_empty_within(instance.box, picture.size())) {
       ++picture.losses.empty_boxes;
     } else {
       picture.instances.push_back(std::move(instance));

@@ -39,7 +39,7 @@ Segmentation AnnotationReader::read_segmentation(const Found& given, const Place
 Annotation AnnotationReader::read(const store::Value& record, const Place& place,
                                   std::optional<image::Size> size) {
   const auto members = members_of(record, "iscrowd", "bbox", "category_id", "segmentation", "keypoints",
-                                  "oriented_box", "fault");
+                                  "oriented_box", "fault", "integer_box", "integer_polygons");
   const Found& crowd = members[0];
   const Found& bbox = members[1];
   const Found& category = members[2];
@@ -50,6 +50,7 @@ Annotation AnnotationReader::read(const store::Value& record, const Place& place
   const Found fault = source_.is_canonical() ? members[6] : std::nullopt;
 
   Annotation found;
+  found.integers = {members[7].has_value(), members[8].has_value()};
   const auto judge = [&](const char* field, const auto& step) {
     if (found.is_spoiled && !wanted_.inspects) return false;
     shapes_.numbers.found_quotes = false;

@@ -33,6 +33,15 @@ struct WantedLabels {
   // mmdetection keeps an instance that has no area, until a crop, a warp or a mix leaves its box outside.
   // Only those and resizes clip a box, and each step rounds it to floats.
   bool follows_mmdet = false;
+  // Older releases of Ultralytics clamp an oriented box's outline as any other, so that a cut may turn it.
+  bool clamps_oriented_boxes = false;
+  bool follows_detectron2 = false;  // see transforms/detectron2.h
+};
+
+// These say which of an annotation's numbers were all written as integers.
+struct InIntegers {
+  bool box = false;
+  bool polygons = false;
 };
 
 // A spoiled annotation still has the parts that could be read.
@@ -44,6 +53,7 @@ struct Annotation {
   Segmentation segmentation;
   std::vector<double> keypoints;
   std::optional<Corners> oriented_box;
+  InIntegers integers;
 };
 
 class AnnotationReader {

@@ -7,6 +7,7 @@ namespace onecopy::pipeline {
 
 void Labels::make(Picture& picture, Workspace& workspace, const MaskMemory& memory) {
   const WantedLabels& wanted = picture.conventions().wanted;
+  if (wanted.follows_detectron2) picture.flatten();  // which moves the labels by its rules
   if (wanted.masks == MaskForm::kOverlap) {
     picture.flatten();
     paint_instance_map(picture, workspace, memory.instance_map, memory.map_stride);

@@ -11,16 +11,6 @@ using image::Point;
 using image::Polygon;
 using image::Rect;
 
-Point moved_by(const GeometryStep& step, Point point) {
-  const auto [x, y] = point;
-  if (step.kind == GeometryStep::kFlip) return {step.before.width - x, y};
-  if (step.kind == GeometryStep::kVerticalFlip) return {x, step.before.height - y};
-  if (step.kind != GeometryStep::kResize) return {x - step.rect.x.begin, y - step.rect.y.begin};
-  if (step.label_scale) return {x * *step.label_scale, y * *step.label_scale};
-  return {x * (double(step.rect.x.size()) / step.before.width),
-          y * (double(step.rect.y.size()) / step.before.height)};
-}
-
 bool reframes(const GeometryStep& step) {
   return step.kind == GeometryStep::kReframe || step.kind == GeometryStep::kCentreCrop;
 }
@@ -50,6 +40,16 @@ std::optional<Box> moved_as_in_mmdet(const GeometryStep& step, Box box) {
 }
 
 }  // namespace
+
+Point moved_by(const GeometryStep& step, Point point) {
+  const auto [x, y] = point;
+  if (step.kind == GeometryStep::kFlip) return {step.before.width - x, y};
+  if (step.kind == GeometryStep::kVerticalFlip) return {x, step.before.height - y};
+  if (step.kind != GeometryStep::kResize) return {x - step.rect.x.begin, y - step.rect.y.begin};
+  if (step.label_scale) return {x * *step.label_scale, y * *step.label_scale};
+  return {x * (double(step.rect.x.size()) / step.before.width),
+          y * (double(step.rect.y.size()) / step.before.height)};
+}
 
 void Geometry::add(GeometryStep step) {
   step.before = size();

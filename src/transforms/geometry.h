@@ -27,6 +27,8 @@ struct GeometryStep {
   std::optional<double> label_scale = {};
 };
 
+image::Point moved_by(const GeometryStep& step, image::Point point);
+
 // A geometry lists the steps of one image. Pixels go through all of them at once. Labels go through one after
 // another, in doubles, which gives the very numbers that the frameworks get.
 class Geometry {

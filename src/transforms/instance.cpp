@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "transforms/detectron2.h"
 #include "transforms/polygons.h"
 
 namespace onecopy::pipeline {
@@ -14,6 +15,7 @@ Instance Instance::of(Annotation annotation, image::Size size, const WantedLabel
   instance.box = annotation.box.value_or(Box{});
   instance.label = annotation.label.value_or(0);
   instance.is_crowd = annotation.is_crowd;
+  instance.integers = annotation.integers;
   instance.polygons = std::move(annotation.segmentation.polygons);
   if (!annotation.segmentation.runs.empty())
     instance.mask = make_layer(size, 1, FromShapes{{}, std::move(annotation.segmentation.runs)});
@@ -29,6 +31,8 @@ Instance Instance::of(Annotation annotation, image::Size size, const WantedLabel
 }
 
 bool Instance::follow(const Geometry& geometry, const WantedLabels& wanted) {
+  if (geometry.is_mirrored()) mirror_keypoints(wanted);
+  if (wanted.follows_detectron2) return follow_as_detectron2(*this, geometry);
   const auto moved = geometry.moved(box);
   if (!moved || !(wanted.follows_mmdet || clipped(*moved, image::Rect::of(geometry.size())))) return false;
   box = *moved;
@@ -38,7 +42,6 @@ bool Instance::follow(const Geometry& geometry, const WantedLabels& wanted) {
     const auto point = geometry.map(keypoint.at);
     keypoint = point ? Keypoint{*point, keypoint.visibility} : Keypoint{};
   }
-  if (geometry.is_mirrored()) mirror_keypoints(wanted);
   if (oriented_box) {
     for (Point& corner : *oriented_box) corner = geometry.moved(corner);
   }
@@ -66,7 +69,7 @@ bool Instance::follow(const image::Matrix& matrix, const WantedLabels& wanted) {
 bool Instance::clip(image::Rect rect, const WantedLabels& wanted) {
   if (wanted.follows_mmdet ? !reaches_into(box, rect) : !clipped(box, rect)) return false;
   box = clamped_box(box, rect);
-  if (is_outlined_box(wanted)) {
+  if (keeps_angle(wanted)) {
     polygons[0] = visible_part_of_box(polygons[0], rect);
     if (polygons[0].empty()) return false;
   } else if (wanted.outline_points != 0) {
@@ -85,7 +88,7 @@ bool Instance::clip_tightly(image::Rect rect, const WantedLabels& wanted) {
   const auto extent = visible_extent(polygons, rect);
   if (!extent) return false;
   box = *extent;
-  if (wanted.outline_points != 0 && !is_outlined_box(wanted)) clamp_polygons(box, wanted.outline_points);
+  if (wanted.outline_points != 0 && !keeps_angle(wanted)) clamp_polygons(box, wanted.outline_points);
   return clip(rect, wanted);
 }
 

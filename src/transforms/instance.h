@@ -39,9 +39,13 @@ struct Instance {
   LayerPtr mask;  // in place of polygons
   std::vector<Keypoint> keypoints;
   std::optional<Corners> oriented_box;  // never clipped, since that would change its shape
-  double area_before_warp = 0;          // of its box, for the warp that is under way
+  InIntegers integers;
+  double area_before_warp = 0;  // of its box, for the warp that is under way
 
  private:
+  [[nodiscard]] bool keeps_angle(const WantedLabels& wanted) const {
+    return is_outlined_box(wanted) && !wanted.clamps_oriented_boxes;
+  }
   void mirror_keypoints(const WantedLabels& wanted);
   void clamp_polygons(const Box& bounds, size_t points);
 };

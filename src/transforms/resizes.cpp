@@ -41,7 +41,7 @@ void ResizeShortestEdge::apply(ParamSampler& sampler) const {
   const bool is_detr = rounding == Rounding::kDetr || rounding == Rounding::kRfDetr;
   if (is_detr && max_size && longer / shorter * shortest > *max_size)
     shortest = half_even(*max_size * shorter / longer);
-  const bool rounds_down = rounding != Rounding::kDetectron2;
+  const bool rounds_down = rounding != Rounding::kDetectron2 && rounding != Rounding::kMmseg;
   if (rounding == Rounding::kRfDetr) {
     longer = half_even(shortest * longer / shorter);
   } else {
@@ -52,6 +52,9 @@ void ResizeShortestEdge::apply(ParamSampler& sampler) const {
     shorter = rounds_down ? std::floor(*max_size * shorter / longer) : shorter * (*max_size / longer);
     longer = *max_size;
   }
+  // mmsegmentation fits the image into those sides, and so rounds a second time.
+  if (rounding == Rounding::kMmseg)
+    return fit_either_way(sampler, {int(half_up(width)), int(half_up(height))}, resample);
   sampler.resize(half_up(width), half_up(height), resample);
 }
 

@@ -20,7 +20,7 @@ struct Resize {
   [[nodiscard]] bool is_fixed_resize() const { return size.low == size.high; }
 };
 
-enum class Rounding : uint8_t { kDetectron2, kTorchvision, kDetr, kRfDetr };
+enum class Rounding : uint8_t { kDetectron2, kTorchvision, kDetr, kRfDetr, kMmseg };
 
 struct ResizeShortestEdge {
   std::vector<int> sizes;

@@ -43,11 +43,24 @@ void init_records(Records* self, const Table& images, std::optional<uint32_t> an
 
 void init_wanted(WantedLabels* self, int64_t first_label, bool crowds, MaskForm masks, bool oriented_boxes,
                  std::vector<std::vector<uint32_t>> mirrors, double keypoint_shift, bool inspects,
-                 size_t outline_points, int mask_ratio, bool follows_mmdet) {
+                 size_t outline_points, int mask_ratio, bool follows_mmdet, bool clamps_oriented_boxes,
+                 bool follows_detectron2) {
   size_t count = 0;
   for (const auto& mirror : mirrors) count = std::max(count, mirror.size());
-  new (self) WantedLabels{first_label,    crowds,   masks, oriented_boxes, count,      std::move(mirrors),
-                          keypoint_shift, inspects, false, outline_points, mask_ratio, follows_mmdet};
+  new (self) WantedLabels{first_label,
+                          crowds,
+                          masks,
+                          oriented_boxes,
+                          count,
+                          std::move(mirrors),
+                          keypoint_shift,
+                          inspects,
+                          false,
+                          outline_points,
+                          mask_ratio,
+                          follows_mmdet,
+                          clamps_oriented_boxes,
+                          follows_detectron2};
 }
 
 size_t checked_row(const Records& records, int64_t row) {
@@ -222,7 +235,8 @@ void bind_records(nb::module_& module) {
   nb::class_<WantedLabels>(module, "WantedLabels")
       .def("__init__", init_wanted, "first_label"_a = 0, "crowds"_a = false, "masks"_a = MaskForm::kNone,
            "oriented_boxes"_a = false, "mirrors"_a = nb::list(), "keypoint_shift"_a = 0.0,
-           "inspects"_a = false, "outline_points"_a = 0, "mask_ratio"_a = 1, "follows_mmdet"_a = false)
+           "inspects"_a = false, "outline_points"_a = 0, "mask_ratio"_a = 1, "follows_mmdet"_a = false,
+           "clamps_oriented_boxes"_a = false, "follows_detectron2"_a = false)
       .def_ro("mirrors", &WantedLabels::mirrors);
   nb::class_<Records>(module, "Records")
       .def("__init__", init_records, "images"_a, "annotations"_a.none(), "is_canonical"_a, "labels"_a.none(),

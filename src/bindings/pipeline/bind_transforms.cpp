@@ -40,11 +40,14 @@ void bind_transforms(nb::module_& module) {
       .value("DETECTRON2", Rounding::kDetectron2)
       .value("TORCHVISION", Rounding::kTorchvision)
       .value("DETR", Rounding::kDetr)
-      .value("RF_DETR", Rounding::kRfDetr);
+      .value("RF_DETR", Rounding::kRfDetr)
+      .value("MMSEG", Rounding::kMmseg);
   nb::enum_<RandomAffine::Manner>(module, "AffineManner")
       .value("PLAIN", RandomAffine::kPlain)
       .value("ULTRALYTICS", RandomAffine::kUltralytics)
-      .value("YOLOX", RandomAffine::kYolox);
+      .value("YOLOX", RandomAffine::kYolox)
+      .value("ULTRALYTICS_BY_POINTS", RandomAffine::kUltralyticsByPoints)
+      .value("ULTRALYTICS_BY_INNER_POINTS", RandomAffine::kUltralyticsByInnerPoints);
   nb::enum_<AugmentPolicy::Kind>(module, "Policy")
       .value("RAND_AUGMENT", AugmentPolicy::kRandAugment)
       .value("TRIVIAL_AUGMENT", AugmentPolicy::kTrivialAugment)
