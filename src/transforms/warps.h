@@ -20,7 +20,10 @@ struct RandomAffine {
   enum Manner : uint8_t {
     kPlain,
     kUltralytics,  // drops the instances of which little is left
-    kYolox         // about the top left corner, and clockwise
+    kYolox,        // about the top left corner, and clockwise
+    // Its older releases fit a box to those of its outline's points that are in view, and not to its edges.
+    kUltralyticsByPoints,
+    kUltralyticsByInnerPoints  // a point on the border does not count
   };
 
   Interval degrees;
