@@ -80,7 +80,7 @@ def _pixels(height: int, width: int, generator: np.random.Generator) -> NDArray[
             128 + wave + 16 * np.sin(fine * x) * np.cos(0.8 * fine * y) + 14 * ((x // 11 + y // 13) % 2)
         )
     gain, offset = generator.uniform([0.7, 0], [1.05, 25])
-    return np.clip(np.stack(planes, -1) * gain + offset, 0, 255).astype(np.uint8)
+    return np.array(np.clip(np.stack(planes, -1) * gain + offset, 0, 255), np.uint8)
 
 
 def _write(path: str, form: str, pixels: NDArray[np.uint8]) -> None:

@@ -157,20 +157,29 @@ def _of_numpy(tape: Tape) -> dict[str, Callable[..., Any]]:
         items = np.arange(x) if np.ndim(x) == 0 else np.asarray(x)
         return items[tape.permutation(len(items))]
 
+    def uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        return _filled(tape.uniform, size, low, high)
+
     def units(size: Any = None) -> Any:
-        return _filled(tape.uniform, size)
+        return uniform(size=size)
+
+    def beta(a: Any, b: Any, size: Any = None) -> Any:
+        return _filled(tape.beta, size, a, b)
+
+    def normal(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        return _normals(tape, loc, scale, size)
 
     return {
         "random": units,
         "random_sample": units,
         "rand": lambda *shape: units(shape or None),
-        "uniform": lambda low=0.0, high=1.0, size=None: _filled(tape.uniform, size, low, high),
+        "uniform": uniform,
         "randint": randint,
         "choice": choice,
         "permutation": permutation,
         "shuffle": tape.shuffle,
-        "beta": lambda a, b, size=None: _filled(tape.beta, size, a, b),
-        "normal": lambda loc=0.0, scale=1.0, size=None: _normals(tape, loc, scale, size),
+        "beta": beta,
+        "normal": normal,
         "randn": lambda *shape: _normals(tape, 0.0, 1.0, shape or None),
     }
 

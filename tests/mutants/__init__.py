@@ -1,0 +1,1 @@
+"""Changes a library's functions in memory, and sees whether `--fast` notices."""
