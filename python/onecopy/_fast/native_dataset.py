@@ -84,7 +84,7 @@ class NativeDataset:
         return opened
 
     def _open(self, store: StoreFile) -> _Opened:
-        name = type(self.translation.dataset).__name__
+        name, rules = type(self.translation.dataset).__name__, self.translation.conventions
         contents = Contents(
             format_name="Records",
             store=store,
@@ -92,7 +92,9 @@ class NativeDataset:
             categories=[],
             ids_are_labels=True,
             name=name,
-            applies_exif=self.translation.conventions.applies_exif,
+            applies_exif=rules.applies_exif,
+            has_label_maps=bool(rules.label_values),
+            label_values={value: label for value, label in enumerate(rules.label_values) if value != label},
         )
         datasets = Datasets(Source(contents))
         origins = Origins(datasets.parts, self.caches, False, self.reduces, takes_only_usual=True)
@@ -130,6 +132,7 @@ class NativeDataset:
             outline_points=rules.outline_points,
             mask_ratio=rules.mask_ratio,
             follows_mmdet=rules.follows_mmdet,
+            follows_detectron2=rules.follows_detectron2,
         )
         return Settings(
             datasets=self._opened.datasets,

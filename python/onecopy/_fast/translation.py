@@ -61,7 +61,9 @@ class Table(Generic[Context]):
                 continue
             if (entry := self._entries.get(full_name(type(step)))) is None:
                 name = getattr(step, "__qualname__", None) or full_name(type(step))
-                raise Unsupported(f"it has the step {name}, which onecopy does not know")
+                raise Unsupported(
+                    f"it has the step {name}, which onecopy does not know. docs/fast.md lists those that it does"
+                )
             declare(step, reads=entry.reads, ignores=entry.ignores, draws=entry.draws)
             translated += entry.translator(step, context)
         return translated
@@ -97,6 +99,8 @@ class Conventions:
     oriented_boxes: bool = False
     outline_points: int = 0
     follows_mmdet: bool = False  # in which instances are kept, and when their boxes are clipped
+    follows_detectron2: bool = False  # in how boxes and polygons are moved
+    label_values: tuple[int, ...] = ()  # the label for each value in a semantic mask; empty without masks
     reduces: bool = False
     is_ragged: bool = True
 
