@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from onecopy._fast import takeover
+from onecopy._fast import reporting
 from onecopy._integrations.libraries import fast_loaders
 from onecopy._run import notices
 from sampled import assert_sampled_alike
@@ -23,12 +23,14 @@ _NOISE = np.random.default_rng(0)
 def fast(**environment):
     """Only this one hook, and only for now. Gives the list of what it says."""
     said, loader = [], torch.utils.data.DataLoader
+    iterator = torch.utils.data.dataloader._BaseDataLoaderIter
     with (
         patch.object(loader, "_get_iterator", loader._get_iterator),
+        patch.object(iterator, "__init__", iterator.__init__),
         patch.dict(os.environ, {"ONECOPY_FAST": "1", **environment}),
         patch.object(notices, "say_once", lambda subject, message: said.append(message)),
         patch.object(notices, "_said", set()),
-        patch.dict(takeover._namesakes, clear=True),
+        patch.dict(reporting._namesakes, clear=True),
     ):
         fast_loaders.hook_torch(torch)
         yield said

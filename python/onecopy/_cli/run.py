@@ -44,6 +44,12 @@ def add_parser(parsers: Any) -> None:
         help="with --fast: decode large JPEGs smaller",
     )
     parser.add_argument(
+        "--strict",
+        action="store_true",
+        default=None,
+        help="with --fast: end with an error if a training loader cannot be made faster",
+    )
+    parser.add_argument(
         "--without", action="append", default=[], metavar="PART", help=f"leave out: {', '.join(PARTS)}"
     )
     parser.add_argument(
@@ -78,8 +84,13 @@ def with_cache_size(arguments: list[str]) -> list[str]:
 
 
 def run(options: argparse.Namespace) -> None:
-    flags = "--fast", "--cache-pixels", "--reduced-decoding"
-    settings.choose_fast(options.fast, options.cache_pixels, options.reduced_decoding, flags)
+    settings.choose_fast(
+        lambda name: f"--{name.replace('_', '-')}",
+        options.fast,
+        options.cache_pixels,
+        reduced_decoding=options.reduced_decoding,
+        strict=options.strict,
+    )
     parts = checked_parts(",".join(options.without))
     settings.choose(options.quiet, options.recycle, options.stall_timeout, ("--recycle", "--stall-timeout"))
     settings.choose_on_replay_mismatch(options.on_replay_mismatch, "--on-replay-mismatch")

@@ -10,7 +10,7 @@ from onecopy._fast.draws import Arrange, Call, Draw, dropped, in_order, unit_for
 from onecopy._fast.functions import is_function
 from onecopy._fast.probes import Probe, ProbeInstance, Probes
 from onecopy._fast.registry import Registry, Wrapper
-from onecopy._fast.takeover import iterator_for
+from onecopy._fast.takeover import iterator_for, note_own_iterator
 from onecopy._fast.translation import (
     BatchMaker,
     Conventions,
@@ -56,6 +56,7 @@ __all__ = [
     "is_function",
     "iterator_for",
     "mirror_of",
+    "note_own_iterator",
     "require",
     "require_values",
     "unit_for",

@@ -124,4 +124,4 @@ def require_defaults(declarations: list[Declaration], mentioned: Collection[str]
                     continue
                 is_plain = isinstance(value, str | numbers.Number | tuple)
                 shown = f"{name}={value!r:.60}" if is_plain else f"a value for {name}"
-                raise Unsupported(f"its {kind.__name__} has {shown}, which onecopy cannot follow")
+                raise Unsupported(f"its {kind.__name__} has {shown}, and onecopy knows only its default")

@@ -1,21 +1,22 @@
 """Decides whether a loader is taken over and in which way, and says so."""
 
-import collections
 import functools
+import inspect
 import types
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+from torch.utils.data import DataLoader, get_worker_info
 
 from onecopy._core import ExitGuard
-from onecopy._fast.declarations import collecting
+from onecopy._fast.declarations import Declaration, collecting, require_defaults
 from onecopy._fast.drivers import idle_driver_of
 from onecopy._fast.fetchers import NativeFetcher, WorkerStart
 from onecopy._fast.functions import module_of
 from onecopy._fast.iterator import NativeIterator, index_batches
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.registry import Registry
+from onecopy._fast.reporting import leave, name_of
 from onecopy._fast.self_check import checked_loader
 from onecopy._fast.unsupported import Unsupported, full_name
 from onecopy._reachable_code import package_of
@@ -24,19 +25,23 @@ from onecopy.vision._engine import default_threads
 
 StartIterator = Callable[[DataLoader[Any]], Iterator[Any]]
 
-# A program that makes its dataset anew in each epoch gets no more lines than this.
-_MAX_NAMESAKES = 4
-_namesakes: collections.defaultdict[str, list[int]] = collections.defaultdict(list)
-
-
-def _name_of(dataset: object) -> tuple[str, str]:
-    """Returns what to call the dataset, and what tells it from another of the same class and size."""
-    is_sized = isinstance(dataset, Sized) and not isinstance(dataset, IterableDataset)
-    name = notices.dataset_name(dataset) + (f" ({len(dataset):,} samples)" if is_sized else "")  # type: ignore[arg-type]
-    seen = _namesakes[name]
-    if id(dataset) not in seen and len(seen) < _MAX_NAMESAKES:
-        seen.append(id(dataset))
-    return name, f"{name} {seen.index(id(dataset)) if id(dataset) in seen else 0}"
+# NativeIterator follows these arguments of a loader, or its batches do not depend on them.
+_ARGUMENTS = frozenset(
+    {
+        *(
+            "dataset",
+            "batch_size",
+            "shuffle",
+            "sampler",
+            "batch_sampler",
+            "drop_last",
+            "generator",
+            "collate_fn",
+        ),
+        *("num_workers", "worker_init_fn", "prefetch_factor", "persistent_workers", "timeout", "in_order"),
+        *("pin_memory", "pin_memory_device", "multiprocessing_context"),
+    }
+)
 
 
 def _only_seeds(init: object, registry: Registry) -> bool:
@@ -51,6 +56,9 @@ def _native_loader(loader: DataLoader[Any], dataset: object, registry: Registry)
     is_stream = dataset is not loader.dataset
     if loader.batch_sampler is None:
         raise Unsupported("it makes no batches (batch_size=None)")
+    # A later torch may have more arguments.
+    declared = Declaration(thing=loader, reads=_ARGUMENTS, ignores=frozenset())
+    require_defaults([declared], inspect.signature(DataLoader.__init__).parameters)
     with collecting() as around:
         if is_stream:
             registry.streams[full_name(type(loader.dataset))](loader.dataset)
@@ -101,12 +109,12 @@ def iterator_for(loader: DataLoader[Any], registry: Registry, stock: StartIterat
     dataset: Any = loader.dataset
     if full_name(type(dataset)) in registry.streams:
         dataset = dataset.dataset
-    name, subject = _name_of(dataset)
+    name, subject = known_as = name_of(dataset)
     try:
         with ExitGuard():
             native = _native_loader(loader, dataset, registry)
     except Unsupported as reason:
-        notices.left_slow(name, str(reason), subject=subject)
+        leave(loader, known_as, str(reason))
         return None
     is_in_workers = loader.num_workers > 0 and not native.batch_makers
     place = ", in its workers" if is_in_workers else ""
@@ -125,3 +133,10 @@ def iterator_for(loader: DataLoader[Any], registry: Registry, stock: StartIterat
         if loader.num_workers
         else _start_without_workers(loader, native, stock)
     )
+
+
+def note_own_iterator(loader: DataLoader[Any]) -> None:
+    """Gives its line to a loader whose class makes its own iterator."""
+    if get_worker_info() is None:
+        reason = f"{type(loader).__name__} makes its own iterator. Use torch's DataLoader for it"
+        leave(loader, name_of(loader.dataset), reason)

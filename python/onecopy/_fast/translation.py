@@ -62,7 +62,7 @@ class Table(Generic[Context]):
             if (entry := self._entries.get(full_name(type(step)))) is None:
                 name = getattr(step, "__qualname__", None) or full_name(type(step))
                 raise Unsupported(
-                    f"it has the step {name}, which onecopy does not know. docs/fast.md lists those that it does"
+                    f"it has the step {name}, which onecopy does not know (docs/fast.md has the list)"
                 )
             declare(step, reads=entry.reads, ignores=entry.ignores, draws=entry.draws)
             translated += entry.translator(step, context)

@@ -19,4 +19,4 @@ def require_values(owner: object, **known: object) -> None:
     """Raises unless each of these arguments has the one value that is translated."""
     for name, value in known.items():
         found = getattr(owner, name)
-        require(found == value, owner, f"{name}={found!r:.60}")
+        require(found == value, owner, f"{name}={found!r:.60}, and onecopy knows only {value!r:.60}")

@@ -50,6 +50,7 @@ def install(
     fast: bool | None = None,
     cache_pixels: bool | int | str | None = None,
     reduced_decoding: bool | None = None,
+    strict: bool | None = None,
     on_replay_mismatch: str | None = None,
 ) -> None:
     """Do what `onecopy run` does, in this process and in those that it starts.
@@ -67,6 +68,7 @@ def install(
             same distribution, but other random numbers.
         cache_pixels: With `fast`: True, or a size such as "20G", to decode each image once a machine.
         reduced_decoding: With `fast`: whether large JPEGs are decoded smaller, where that is enough.
+        strict: With `fast`: whether a training loader that cannot be made faster raises `LoaderError`.
         on_replay_mismatch: "continue" lets a dead worker's stream go on although its replay differs, which
             may lose or repeat samples. "raise" is the default.
 
@@ -76,12 +78,16 @@ def install(
         InputError: For an unknown part, or a wrong size or number of seconds.
     """
     parts = checked_parts(without)
-    chosen = quiet, recycle, stall_timeout, fast, cache_pixels, reduced_decoding, on_replay_mismatch
+    chosen = quiet, recycle, stall_timeout, fast, cache_pixels, reduced_decoding, strict, on_replay_mismatch
     if any(each is not None for each in chosen):
         from onecopy._run import settings
 
         settings.choose_fast(
-            fast, cache_pixels, reduced_decoding, ("fast=True", "cache_pixels", "reduced_decoding")
+            lambda name: "fast=True" if name == "fast" else name,
+            fast,
+            cache_pixels,
+            reduced_decoding=reduced_decoding,
+            strict=strict,
         )
         settings.choose(quiet, recycle, stall_timeout, ("recycle", "stall_timeout"))
         settings.choose_on_replay_mismatch(on_replay_mismatch, "on_replay_mismatch")

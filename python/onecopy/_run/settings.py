@@ -7,11 +7,17 @@ import os
 
 from onecopy._environment import FAST, QUIET, RUN, is_fast, is_on, run_name
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 RECYCLE = "ONECOPY_RECYCLE"
 STALL_TIMEOUT = "ONECOPY_STALL_TIMEOUT"
 ON_REPLAY_MISMATCH = "ONECOPY_ON_REPLAY_MISMATCH"
 CACHE_PIXELS = "ONECOPY_CACHE_PIXELS"
 REDUCED_DECODING = "ONECOPY_REDUCED_DECODING"
+STRICT = "ONECOPY_STRICT"
+_SWITCHES = {"fast": FAST, "reduced_decoding": REDUCED_DECODING, "strict": STRICT}
 
 NEVER = 2**62  # as a limit in bytes
 _OF_LAUNCHER = "l"  # no hexadecimal digit
@@ -96,22 +102,25 @@ def _cache_size(text: str, name: str) -> bool | int:
 
 
 def choose_fast(
+    spelled: "Callable[[str], str]",
     fast: bool | None,
     cache_pixels: bool | int | str | None,
-    reduces: bool | None,
-    names: tuple[str, str, str],
+    **switches: bool | None,
 ) -> None:
-    """None keeps a setting as it is. `names` are what the caller knows the three as."""
+    """None keeps a setting as it is. `spelled` gives the caller's name for each argument."""
     chosen = {
-        name: str(int(bool(on))) for name, on in ((FAST, fast), (REDUCED_DECODING, reduces)) if on is not None
+        _SWITCHES[name]: str(int(bool(on)))
+        for name, on in {"fast": fast, **switches}.items()
+        if on is not None
     }
     if cache_pixels is not None:
         chosen[CACHE_PIXELS] = "auto" if cache_pixels is True else str(cache_pixels or 0)
-        _cache_size(chosen[CACHE_PIXELS], names[1])
-    if (cache_pixels or reduces) and not (is_fast() if fast is None else fast):
+        _cache_size(chosen[CACHE_PIXELS], spelled("cache_pixels"))
+    wanted = [name for name, on in {"cache_pixels": cache_pixels, **switches}.items() if on]
+    if wanted and not (is_fast() if fast is None else fast):
         from onecopy._errors import InputError
 
-        raise InputError(f"{names[1] if cache_pixels else names[2]} needs {names[0]}. Give that too.")
+        raise InputError(f"{spelled(wanted[0])} needs {spelled('fast')}. Give that too.")
     os.environ.update(chosen)
 
 
@@ -126,6 +135,10 @@ def pixel_cache() -> bool | int | None:
 
 def reduces_decoding() -> bool:
     return is_on(REDUCED_DECODING)
+
+
+def is_strict() -> bool:
+    return is_on(STRICT)
 
 
 def check_inherited() -> None:

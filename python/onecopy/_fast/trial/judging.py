@@ -17,6 +17,7 @@ _MOST_SAMPLES = 128
 _PIXELS_OF_A_TRIAL = 12_000_000  # large images get fewer samples, down to the trial's least
 _MOST_REARRANGED = 10
 _OWN_SAMPLES = 4
+_ADVICE = "Use an unedited release that docs/fast.md lists"
 
 
 def _draw_count(call: Call, kind: type) -> int:
@@ -83,13 +84,13 @@ class _Judge:
         problem, pair, attempts = found
         if trial.step is None:
             raise Unsupported(
-                f"onecopy does not load as this {self._native.name} does: on a test image, {problem}"
+                f"onecopy does not load as this {self._native.name} does: on a test image, {problem}. {_ADVICE}"
             )
         if not self._passes_rearranged(trial, pair, attempts):
             kind = type(trial.step)
-            library = kind.__module__.partition(".")[0]
             raise Unsupported(
-                f"this {library}'s {kind.__name__} does not act as onecopy's: on a test image, {problem}"
+                f"the installed {kind.__name__} does not act as onecopy's: on a test image, {problem}. "
+                f"{_ADVICE}"
             )
 
 

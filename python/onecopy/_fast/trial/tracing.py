@@ -88,7 +88,10 @@ class Tracer:
         is_trusted = package in LIBRARIES or package == "PIL" or passed_on_to(owner) is not None
         if not is_trusted and (not _is_installed(frame.f_globals) or (is_override and self._is_ours(owner))):
             name = f"{type(owner).__name__}.{code.co_name}" if owner is not None else code.co_name
-            raise ForeignCode(f"it runs {name} of {module}, which overrides or patches the library's code")
+            raise ForeignCode(
+                f"it runs {name} of {module}, which overrides or patches the library's code. "
+                "Leave that out, if you can"
+            )
         names = _names_in(code)
         self._reach.modules.setdefault(module, set()).update(names)
         if package in LIBRARIES:
