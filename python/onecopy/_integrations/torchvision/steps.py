@@ -1,16 +1,19 @@
 """Translates torchvision's transforms, v1 and v2, and those of timm, for images without boxes."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 import torchvision
 from numpy.typing import NDArray
 
-from onecopy._fast import Table, declare, require, require_values
+from onecopy._fast import Draw, Table, declare, require, require_values
+from onecopy._integrations.torchvision import arrangements
+from onecopy._integrations.torchvision.arrangements import is_v1
 from onecopy.vision import _transforms as t
 from onecopy.vision._arguments import checked_fill, checked_size
 from onecopy.vision._frameworks.torchvision import LeastSize, RoundedPolicy
@@ -31,10 +34,17 @@ _TIMM_OPERATIONS = (
     *("ColorIncreasing", "ContrastIncreasing", "BrightnessIncreasing", "SharpnessIncreasing"),
     *("ShearX", "ShearY", "TranslateXRel", "TranslateYRel"),
 )
+_OF_TIMM_OPERATIONS = "name aug_fn level_fn prob magnitude magnitude_std magnitude_max hparams kwargs"
+
+Role = Literal["converts", "resizes", "crops", "crops at random", "is a policy", "holds steps", "acts"]
 
 
-def _is_v1(step: object) -> bool:
-    return not type(step).__module__.startswith(_V2)
+class Translated(NamedTuple):
+    """This is one of the program's steps, with what its trial must know. `side` is a size that it names."""
+
+    step: Any
+    role: Role
+    side: int
 
 
 @dataclass
@@ -50,6 +60,11 @@ class ImageState:
     mean: list[float] = field(default_factory=lambda: [0.0] * 3)
     std: list[float] = field(default_factory=lambda: [255.0] * 3)
     erasing: list[Step] = field(default_factory=list)  # which comes after Normalize
+    least_side: int = 0  # of an image that every RandomCrop takes
+    translated: list[Translated] = field(default_factory=list)
+
+    def note(self, step: Any, role: Role = "acts", sides: Iterable[int] = ()) -> None:
+        self.translated.append(Translated(step, role, max(sides, default=0)))
 
     def last_steps(self) -> list[Step]:
         return [t.Normalize(self.mean, self.std), *self.erasing] if self.form == "float tensor" else []
@@ -68,11 +83,20 @@ class ImageState:
     def moves(self, step: Any, *forms: str) -> None:
         """Admits a step that moves pixels. v1's would drop a tv_tensors.Image's type in only some samples."""
         self.takes(step, *forms)
-        require(not (self.is_wrapped and _is_v1(step)), step, "v2's ToImage before it, and is of v1")
+        require(not (self.is_wrapped and is_v1(step)), step, "v2's ToImage before it, and is of v1")
 
     def becomes(self, step: Any, form: Any) -> list[Step]:
         require(not self.depth, step, "a RandomApply around it")
         self.form = form
+        self.note(step, "converts")
+        return []
+
+    def erases(self, step: Any, chance: float, scale: Any, ratio: Any, *, is_noise: bool) -> list[Step]:
+        self.takes(step, "float tensor")
+        require(not self.depth, step, "a RandomApply around it")
+        self.is_random = True
+        self.erasing = [t.RandomErasing(chance, scale=scale, ratio=ratio, fill="noise" if is_noise else 0)]
+        self.note(step)
         return []
 
 
@@ -99,62 +123,72 @@ def _resampling(step: Any, so_far: ImageState) -> str:
 
 
 def _fill_of(step: Any) -> tuple[int, ...]:
-    fills = {"others": step.fill} if _is_v1(step) else step._fill  # v2 no longer looks at `fill`
+    fills = {"others": step.fill} if is_v1(step) else step._fill  # v2 no longer looks at `fill`
     require(list(fills) == ["others"], step, "a fill for each type")
     return checked_fill(fills["others"] or 0)
 
 
 def _ratio_of(step: Any) -> Any:
     """Returns the range of ratios. v2 draws from logarithms that its constructor took."""
-    is_current = _is_v1(step) or np.allclose(np.exp(step._log_ratio.tolist()), step.ratio, 1e-4)
+    is_current = is_v1(step) or np.allclose(np.exp(step._log_ratio.tolist()), step.ratio, 1e-4)
     require(is_current, step, "a ratio that was set after it was made")
     return tuple(step.ratio)
 
 
-@TABLE.entry(*_both("Compose", "_container"))
+@TABLE.entry(*_both("Compose", "_container"), reads="transforms")
 def _compose(step: Any, so_far: ImageState) -> list[Step]:
     return TABLE.translate(step.transforms, so_far)
 
 
-@TABLE.entry(*_both("RandomApply", "_container"))
+@TABLE.entry(*_both("RandomApply", "_container"), reads="transforms p")
 def _random_apply(step: Any, so_far: ImageState) -> list[Step]:
     so_far.is_random = True
     so_far.depth += 1
     steps = TABLE.translate(step.transforms, so_far)
     so_far.depth -= 1
+    so_far.note(step, "holds steps", [so_far.least_side])
     return [t.RandomApply(steps, step.p)]
 
 
-@TABLE.entry(*_both("Resize", "_geometry"))
+@TABLE.entry(*_both("Resize", "_geometry"), reads="size max_size interpolation antialias")
 def _resize(step: Any, so_far: ImageState) -> list[Step]:
     resample = _resampling(step, so_far)
     require(step.size is not None, step, "only a max_size")
     sides = [step.size] if isinstance(step.size, int) else list(step.size)
     is_refused = step.max_size is not None and (len(sides) == 2 or step.max_size <= sides[0])
     require(not is_refused, step, f"max_size={step.max_size} with size={step.size}")
+    so_far.note(step, "resizes", sides)
     if len(sides) == 2:
         return [t.Resize((sides[0], sides[1]), resample=resample)]
     return [t.ResizeShortestEdge(sides, max_size=step.max_size, round_down=True, resample=resample)]
 
 
-@TABLE.entry(*_both("CenterCrop", "_geometry"))
+@TABLE.entry(*_both("CenterCrop", "_geometry"), reads="size")
 def _center_crop(step: Any, so_far: ImageState) -> list[Step]:
     so_far.moves(step, "Pillow image", "uint8 tensor")
+    so_far.note(step, "crops", step.size)
     return [t.CenterCrop(tuple(step.size))]
 
 
-@TABLE.entry(*_both("RandomCrop", "_geometry"))
+@TABLE.entry(
+    *_both("RandomCrop", "_geometry"), reads="size padding pad_if_needed", ignores="fill _fill padding_mode"
+)
 def _random_crop(step: Any, so_far: ImageState) -> list[Step]:
     so_far.moves(step, "Pillow image", "uint8 tensor")
     require_values(step, padding=None, pad_if_needed=False)
     so_far.is_random = True
     size = checked_size("size", tuple(step.size))
+    so_far.least_side = max(so_far.least_side, *size)
+    so_far.note(step, sides=size)
     return [LeastSize(size), t.RandomCrop(size)]
 
 
-@TABLE.entry(*_both("RandomResizedCrop", "_geometry"))
+@TABLE.entry(
+    *_both("RandomResizedCrop", "_geometry"), reads="size scale ratio _log_ratio interpolation antialias"
+)
 def _resized_crop(step: Any, so_far: ImageState) -> list[Step]:
     so_far.is_random, resample = True, _resampling(step, so_far)
+    so_far.note(step, "crops at random", step.size)
     return [
         t.RandomResizedCrop(
             tuple(step.size), scale=tuple(step.scale), ratio=_ratio_of(step), resample=resample
@@ -162,29 +196,46 @@ def _resized_crop(step: Any, so_far: ImageState) -> list[Step]:
     ]
 
 
-@TABLE.entry(*_both("RandomHorizontalFlip", "_geometry"), *_both("RandomVerticalFlip", "_geometry"))
+@TABLE.entry(
+    *_both("RandomHorizontalFlip", "_geometry"), *_both("RandomVerticalFlip", "_geometry"), reads="p"
+)
 def _flip(step: Any, so_far: ImageState) -> list[Step]:
     so_far.moves(step, "Pillow image", "uint8 tensor", "float tensor")
     so_far.is_random = True
+    so_far.note(step)
     return [(t.RandomFlip if "Horizontal" in type(step).__name__ else t.RandomVerticalFlip)(step.p)]
 
 
-@TABLE.entry(*_both("ColorJitter", "_color"))
+@TABLE.entry(
+    *_both("ColorJitter", "_color"),
+    reads="brightness contrast saturation hue",
+    draws=arrangements.of_color_jitter,
+)
 def _color_jitter(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
     so_far.is_random = True
+    so_far.note(step)
     ranges = step.brightness, step.contrast, step.saturation, step.hue
     return [t.ColorJitter(*(tuple(each) if each else 0 for each in ranges))]
+
+
+_OF_POLICIES = "num_magnitude_bins interpolation fill _fill"
 
 
 def _policy(step: Any, so_far: ImageState, count: int, magnitude: int | None) -> list[Step]:
     so_far.takes(step, "Pillow image")
     require_values(step, num_magnitude_bins=31)
     so_far.is_random, resample = True, _filter_of(step, step.interpolation)
-    return [RoundedPolicy(count, magnitude, _fill_of(step), resample, is_v2=not _is_v1(step))]
+    so_far.note(step, "is a policy")
+    return [RoundedPolicy(count, magnitude, _fill_of(step), resample, is_v2=not is_v1(step))]
 
 
-@TABLE.entry("torchvision.transforms.autoaugment.RandAugment", f"{_V2}._auto_augment.RandAugment")
+@TABLE.entry(
+    "torchvision.transforms.autoaugment.RandAugment",
+    f"{_V2}._auto_augment.RandAugment",
+    reads=f"num_ops magnitude {_OF_POLICIES}",
+    draws=arrangements.of_rand_augment,
+)
 def _rand_augment(step: Any, so_far: ImageState) -> list[Step]:
     count, magnitude = step.num_ops, step.magnitude
     require(isinstance(count, Integral) and 0 <= int(count) <= 16, step, f"num_ops={count!r}")
@@ -193,7 +244,10 @@ def _rand_augment(step: Any, so_far: ImageState) -> list[Step]:
 
 
 @TABLE.entry(
-    "torchvision.transforms.autoaugment.TrivialAugmentWide", f"{_V2}._auto_augment.TrivialAugmentWide"
+    "torchvision.transforms.autoaugment.TrivialAugmentWide",
+    f"{_V2}._auto_augment.TrivialAugmentWide",
+    reads=_OF_POLICIES,
+    draws=arrangements.of_trivial_augment,
 )
 def _trivial_augment(step: Any, so_far: ImageState) -> list[Step]:
     return _policy(step, so_far, 1, None)
@@ -229,21 +283,22 @@ def _to_image(step: Any, so_far: ImageState) -> list[Step]:
 @TABLE.entry(f"{_V2}._type_conversion.ToPureTensor")
 def _to_pure_tensor(step: Any, so_far: ImageState) -> list[Step]:
     so_far.is_wrapped = False
-    return so_far.becomes(step, so_far.form)
+    return [] if so_far.form == "Pillow image" else so_far.becomes(step, so_far.form)
 
 
-@TABLE.entry(*_both("ConvertImageDtype", "_misc"), f"{_V2}._misc.ToDtype")
+@TABLE.entry(*_both("ConvertImageDtype", "_misc"), f"{_V2}._misc.ToDtype", reads="dtype scale")
 def _to_dtype(step: Any, so_far: ImageState) -> list[Step]:
     require(step.dtype in (torch.float32, torch.uint8), step, f"dtype={step.dtype}")
     if so_far.form == ("float tensor" if step.dtype == torch.float32 else "uint8 tensor"):
-        return []  # and nothing is scaled, whatever `scale` is
+        # Nothing is scaled then, whatever `scale` is.
+        return [] if so_far.depth else so_far.becomes(step, so_far.form)
     so_far.takes(step, "uint8 tensor")
     so_far.std = [255.0 if getattr(step, "scale", True) else 1.0] * 3
-    so_far.is_wrapped &= not _is_v1(step)
+    so_far.is_wrapped &= not is_v1(step)
     return so_far.becomes(step, "float tensor")
 
 
-@TABLE.entry(*_both("Normalize", "_misc"))
+@TABLE.entry(*_both("Normalize", "_misc"), reads="mean std", ignores="inplace")
 def _normalize(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "float tensor")
     mean, std = (
@@ -252,30 +307,43 @@ def _normalize(step: Any, so_far: ImageState) -> list[Step]:
     so_far.mean = [
         level + added * unit for level, added, unit in zip(so_far.mean, mean, so_far.std, strict=True)
     ]
-    so_far.is_wrapped &= not _is_v1(step)
+    so_far.is_wrapped &= not is_v1(step)
     so_far.std = [unit * each for unit, each in zip(so_far.std, std, strict=True)]
     return so_far.becomes(step, "float tensor")
 
 
-@TABLE.entry(*_both("RandomErasing", "_augment"))
+def _is_noise(step: Any) -> bool:
+    return step.value in (None, "random")
+
+
+def _erasing_draws(step: Any, draws: list[Draw]) -> list[float]:
+    return arrangements.of_erasing(draws, chance=step.p, is_noise=_is_noise(step))
+
+
+@TABLE.entry(
+    *_both("RandomErasing", "_augment"),
+    reads="p scale ratio _log_ratio value",
+    ignores="inplace",
+    draws=_erasing_draws,
+)
 def _erasing(step: Any, so_far: ImageState) -> list[Step]:
-    so_far.takes(step, "float tensor")
-    is_noise = step.value in (None, "random")
-    require(is_noise or step.value in (0, [0.0]), step, f"value={step.value!r}")
-    fill: Any = "noise" if is_noise else 0
-    so_far.is_random = True
-    so_far.erasing = [t.RandomErasing(step.p, scale=tuple(step.scale), ratio=_ratio_of(step), fill=fill)]
-    return so_far.becomes(step, "float tensor")
+    require(_is_noise(step) or step.value in (0, [0.0]), step, f"value={step.value!r}")
+    return so_far.erases(step, step.p, tuple(step.scale), _ratio_of(step), is_noise=_is_noise(step))
 
 
 def _timm_filters(step: Any, given: Any) -> list[str]:
     return [_filter_of(step, each) for each in (given if isinstance(given, list | tuple) else [given])]
 
 
-@TABLE.entry("timm.data.transforms.RandomResizedCropAndInterpolation")
+@TABLE.entry(
+    "timm.data.transforms.RandomResizedCropAndInterpolation",
+    reads="size scale ratio interpolation",
+    draws=arrangements.of_timm_crop,
+)
 def _timm_crop(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
     so_far.is_random = so_far.draws_from_python = True
+    so_far.note(step, "crops at random", step.size)
     size, ranges = tuple(step.size), {"scale": tuple(step.scale), "ratio": tuple(step.ratio)}
     crops = [
         t.RandomResizedCrop(size, **ranges, resample=each) for each in _timm_filters(step, step.interpolation)
@@ -283,14 +351,18 @@ def _timm_crop(step: Any, so_far: ImageState) -> list[Step]:
     return [t.RandomChoice(crops)]
 
 
-@TABLE.entry("timm.data.auto_augment.RandAugment")
+@TABLE.entry(
+    "timm.data.auto_augment.RandAugment",
+    reads="ops num_layers choice_weights",
+    draws=arrangements.of_timm_rand_augment,
+)
 def _timm_rand_augment(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
     require_values(step, choice_weights=None)
     require(tuple(each.name for each in step.ops) == _TIMM_OPERATIONS, step, "another list than that of inc1")
     first = step.ops[0]
     for each in step.ops:
-        declare(each)
+        declare(each, reads=_OF_TIMM_OPERATIONS, draws=arrangements.of_timm_operation)
         require_values(each, prob=0.5, magnitude_max=None, magnitude=first.magnitude, hparams=first.hparams)
         require_values(each, magnitude_std=first.magnitude_std, kwargs=first.kwargs)
     fill = first.kwargs["fillcolor"]
@@ -300,6 +372,7 @@ def _timm_rand_augment(step: Any, so_far: ImageState) -> list[Step]:
     require(math.isfinite(first.magnitude_std), step, "a uniform magnitude")
     require(first.hparams.get("translate_pct", 0.45) == 0.45, step, "a translate_pct of its own")
     so_far.is_random = so_far.draws_from_python = True
+    so_far.note(step, "is a policy")
     return [
         t.RandAugment(
             step.num_layers,
@@ -312,14 +385,19 @@ def _timm_rand_augment(step: Any, so_far: ImageState) -> list[Step]:
     ]
 
 
-@TABLE.entry("timm.data.random_erasing.RandomErasing")
+def _timm_erasing_draws(step: Any, draws: list[Draw]) -> list[float]:
+    return arrangements.of_erasing(draws, chance=step.probability, is_noise=step.per_pixel)
+
+
+@TABLE.entry(
+    "timm.data.random_erasing.RandomErasing",
+    reads="probability min_area max_area log_aspect_ratio min_count max_count rand_color per_pixel device",
+    ignores="mode num_splits",  # the first has set the two flags, and the second is for batches
+    draws=_timm_erasing_draws,
+)
 def _timm_erasing(step: Any, so_far: ImageState) -> list[Step]:
-    so_far.takes(step, "float tensor")
     require_values(step, min_count=1, max_count=1, rand_color=False)
-    ratio: Any = tuple(map(math.exp, step.log_aspect_ratio))
-    fill: Any = "noise" if step.per_pixel else 0
-    so_far.is_random = so_far.draws_from_python = True
-    so_far.erasing = [
-        t.RandomErasing(step.probability, scale=(step.min_area, step.max_area), ratio=ratio, fill=fill)
-    ]
-    return so_far.becomes(step, "float tensor")
+    require(str(step.device) == "cpu", step, f"device={step.device!r}")
+    so_far.draws_from_python = True
+    scale, ratio = (step.min_area, step.max_area), tuple(map(math.exp, step.log_aspect_ratio))
+    return so_far.erases(step, step.probability, scale, ratio, is_noise=step.per_pixel)

@@ -1,5 +1,6 @@
 """Translates folders of images, as torchvision and timm read them."""
 
+import abc
 import copy
 import operator
 import random
@@ -11,12 +12,15 @@ import torchvision
 from numpy.typing import NDArray
 
 from onecopy._fast import (
+    OF_ALL_STEPS,
     BatchMaker,
     Conventions,
     Frame,
     NotNative,
     Order,
+    Probes,
     Translation,
+    Trial,
     declare,
     full_name,
     is_function,
@@ -27,11 +31,13 @@ from onecopy._formats import records
 from onecopy._integrations.pinned_tuples import tuple_type
 from onecopy._integrations.snapshots import copied_records, with_attributes
 from onecopy._integrations.torchvision.steps import TABLE, ImageState
+from onecopy._integrations.torchvision.trials import trials_of
 from onecopy.vision._engine import RenderedBatch
 from onecopy.vision._transforms import Step
 
 _DEFAULT_COLLATE = "torch.utils.data._utils.collate.default_collate"
 _FAST_COLLATE = "timm.data.loader.fast_collate"
+_OF_RECORDS = "root samples imgs targets classes class_to_idx extensions"
 
 
 def _types_at(place: int, samples: Any) -> set[type]:
@@ -49,11 +55,10 @@ def _copied(samples: Any) -> Any:
 class _Folder(Translation):
     conventions = Conventions(applies_exif=False, is_opencv=False)
 
-    def __init__(self, dataset: Any, samples: Any) -> None:
+    def __init__(self, dataset: Any) -> None:
         super().__init__(dataset)
-        declare(dataset)
         require(dataset.transform is not None, dataset, "no transform")
-        self._samples, self._so_far = samples, ImageState()
+        self._samples, self._so_far = self._listed(), ImageState()
         self._steps = [*TABLE.translate([dataset.transform], self._so_far), *self._so_far.last_steps()]
         require(self._so_far.form != "Pillow image", dataset, "no step that makes a tensor")
         self.is_random = self._so_far.is_random
@@ -68,6 +73,26 @@ class _Folder(Translation):
 
     def steps(self, variant: Hashable) -> list[Step]:
         return self._steps
+
+    @abc.abstractmethod
+    def _listed(self) -> Any:
+        """Returns the dataset's own list of paths and labels."""
+
+    @abc.abstractmethod
+    def _copy_with(self, samples: Any, **changes: object) -> Any:
+        """Returns a copy of the dataset that has those samples."""
+
+    def snapshot(self) -> "_Folder":
+        transform = copy.deepcopy(self.dataset.transform)
+        return type(self)(self._copy_with(_copied(self._samples), transform=transform))
+
+    def _probe(self, samples: Any, transform: Any) -> Any:
+        # The program's function may know only the program's labels.
+        relabel = None if self.dataset.target_transform is None else operator.invert
+        return self._copy_with(samples, transform=transform, target_transform=relabel)
+
+    def trials(self, probes: Probes) -> Iterator[Trial]:
+        return trials_of(self._probe, self.dataset.transform, self._so_far, probes)
 
     def _target(self, index: int) -> Any:
         target, transform = self._samples[index][1], self.dataset.target_transform
@@ -108,11 +133,19 @@ class TorchvisionFolder(_Folder):
         is_pillows = any(is_function(dataset.loader, name) for name in loaders)
         name = getattr(dataset.loader, "__qualname__", type(dataset.loader).__name__)
         require(is_pillows and torchvision.get_image_backend() == "PIL", dataset, f"the loader {name}")
-        super().__init__(dataset, dataset.samples)
+        declare(
+            dataset,
+            reads="loader transform",
+            ignores=f"{_OF_RECORDS} transforms",
+            supplying=["target_transform"],
+        )
+        super().__init__(dataset)
 
-    def snapshot(self) -> "TorchvisionFolder":
-        samples, transform = _copied(self._samples), copy.deepcopy(self.dataset.transform)
-        return TorchvisionFolder(with_attributes(self.dataset, samples=samples, transform=transform))
+    def _listed(self) -> Any:
+        return self.dataset.samples
+
+    def _copy_with(self, samples: Any, **changes: object) -> Any:
+        return with_attributes(self.dataset, samples=samples, **changes)
 
 
 class TimmFolder(_Folder):
@@ -120,16 +153,32 @@ class TimmFolder(_Folder):
         reader = dataset.reader
         is_folder = full_name(type(reader)) == "timm.data.readers.reader_image_folder.ReaderImageFolder"
         require(is_folder, dataset, f"a {type(reader).__name__}")
-        declare(reader)
+        declare(reader, ignores=_OF_RECORDS)
         mode = "input_img_mode" if hasattr(dataset, "input_img_mode") else "img_mode"  # early in 0.9
         require_values(dataset, load_bytes=False, **{mode: "RGB"})
         require(getattr(dataset, "additional_features", None) is None, dataset, "additional_features")
-        super().__init__(dataset, reader.samples)
+        declare(
+            dataset,
+            reads=f"reader transform load_bytes {mode} additional_features _max_retries",
+            ignores="_consecutive_errors",
+            supplying=["target_transform"],
+        )
+        super().__init__(dataset)
 
-    def snapshot(self) -> "TimmFolder":
-        reader = with_attributes(self.dataset.reader, samples=_copied(self._samples))
-        transform = copy.deepcopy(self.dataset.transform)
-        return TimmFolder(with_attributes(self.dataset, reader=reader, transform=transform))
+    def _listed(self) -> Any:
+        return self.dataset.reader.samples
+
+    def _copy_with(self, samples: Any, **changes: object) -> Any:
+        return with_attributes(
+            self.dataset, reader=with_attributes(self.dataset.reader, samples=samples), **changes
+        )
+
+    def trials(self, probes: Probes) -> Iterator[Trial]:
+        yield from super().trials(probes)
+        unlabelled = [(probes.at_least(self._so_far.least_side)[0].path, None)]
+        yield Trial(
+            dataset=self._probe(unlabelled, self.dataset.transform), tolerance=OF_ALL_STEPS, least_samples=1
+        )
 
     def _target(self, index: int) -> Any:
         return -1 if self._samples[index][1] is None else super()._target(index)
