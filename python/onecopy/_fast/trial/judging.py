@@ -84,7 +84,8 @@ class _Judge:
         problem, pair, attempts = found
         if trial.step is None:
             raise Unsupported(
-                f"onecopy does not load as this {self._native.name} does: on a test image, {problem}. {_ADVICE}"
+                f"onecopy does not load as this {self._native.name} does: on a test image, {problem}. "
+                f"{_ADVICE}"
             )
         if not self._passes_rearranged(trial, pair, attempts):
             kind = type(trial.step)
