@@ -174,6 +174,8 @@ class Translation(abc.ABC):
 
     Attributes:
         is_random: If it is not, its samples must equal the framework's.
+        replaces_samples: Whether a partner may take the place of a sample that a step has refused.
+        warm_up: How many samples the framework leaves unmixed in each new worker. The threads mix them all.
         wants_pixel_cache: Whether it uses the pixel cache, unless the run says otherwise.
         pixel_step: What one level of uint8 has become in its samples.
         extras: The other forms of the labels that it needs from the threads.
@@ -182,6 +184,8 @@ class Translation(abc.ABC):
 
     conventions: Conventions
     is_random = False
+    replaces_samples = False
+    warm_up = 0
     wants_pixel_cache = False
     pixel_step = 1.0
     extras = Extras()

@@ -113,7 +113,10 @@ def judge_own_samples(native: NativeLoader, reach: Reach, rearranged: dict[str, 
     """Raises Unsupported unless a few of the loader's own samples come out alike."""
     pair, length = Pair(native, reach, Driver(1), rearranged), len(native.dataset)
     # The two would pick other partners.
-    tolerance = None if any(part.recipe(None, 0).mixes for part in native.parts) else OF_ALL_STEPS
+    has_partners = any(
+        part.translation.replaces_samples or part.recipe(None, 0).mixes for part in native.parts
+    )
+    tolerance = None if has_partners else OF_ALL_STEPS
     indices = (
         sorted({step * (length - 1) // (_OWN_SAMPLES - 1) for step in range(_OWN_SAMPLES)}) if length else []
     )
