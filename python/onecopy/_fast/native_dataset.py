@@ -133,6 +133,7 @@ class NativeDataset:
             mask_ratio=rules.mask_ratio,
             follows_mmdet=rules.follows_mmdet,
             follows_detectron2=rules.follows_detectron2,
+            clamps_oriented_boxes=rules.clamps_oriented_boxes,
         )
         return Settings(
             datasets=self._opened.datasets,

@@ -59,6 +59,7 @@ class Probe:
     height: int
     width: int
     instances: tuple[ProbeInstance, ...]
+    is_disputed: bool = False  # libraries turn it differently, so the threads may leave it to the framework
 
     def label_map(self) -> NDArray[np.uint8]:
         """Returns a semantic mask, with 0 around the boxes and 255 in the crowds."""
@@ -132,7 +133,15 @@ class Probes(Sequence[Probe]):
             boxes = (np.array(box) * [width, height, width, height] for box in layout.boxes)
             instances = tuple(_instance(box, each, generator) for each, box in enumerate(boxes, number))
             number += len(instances)
-            self._probes.append(Probe(path=path, height=height, width=width, instances=instances))
+            self._probes.append(
+                Probe(
+                    path=path,
+                    height=height,
+                    width=width,
+                    instances=instances,
+                    is_disputed=layout.form == "xmp",
+                )
+            )
 
     def at_least(self, side: int) -> "Probes":
         """Returns the same images, with no side shorter than that."""

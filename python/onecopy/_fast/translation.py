@@ -100,6 +100,7 @@ class Conventions:
     outline_points: int = 0
     follows_mmdet: bool = False  # in which instances are kept, and when their boxes are clipped
     follows_detectron2: bool = False  # in how boxes and polygons are moved
+    clamps_oriented_boxes: bool = False  # as older releases of Ultralytics do
     label_values: tuple[int, ...] = ()  # the label for each value in a semantic mask; empty without masks
     reduces: bool = False
     is_ragged: bool = True
@@ -176,6 +177,7 @@ class Translation(abc.ABC):
         is_random: If it is not, its samples must equal the framework's.
         replaces_samples: Whether a partner may take the place of a sample that a step has refused.
         warm_up: How many samples the framework leaves unmixed in each new worker. The threads mix them all.
+        has_own_generators: Whether a step draws where no tape can answer it. The trials replace it.
         wants_pixel_cache: Whether it uses the pixel cache, unless the run says otherwise.
         pixel_step: What one level of uint8 has become in its samples.
         extras: The other forms of the labels that it needs from the threads.
@@ -184,6 +186,7 @@ class Translation(abc.ABC):
 
     conventions: Conventions
     is_random = False
+    has_own_generators = False
     replaces_samples = False
     warm_up = 0
     wants_pixel_cache = False

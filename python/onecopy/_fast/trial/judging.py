@@ -116,7 +116,8 @@ def judge_own_samples(native: NativeLoader, reach: Reach, rearranged: dict[str, 
     has_partners = any(
         part.translation.replaces_samples or part.recipe(None, 0).mixes for part in native.parts
     )
-    tolerance = None if has_partners else OF_ALL_STEPS
+    has_own_generators = any(part.translation.has_own_generators for part in native.parts)
+    tolerance = None if has_partners or has_own_generators else OF_ALL_STEPS
     indices = (
         sorted({step * (length - 1) // (_OWN_SAMPLES - 1) for step in range(_OWN_SAMPLES)}) if length else []
     )
