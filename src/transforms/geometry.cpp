@@ -20,16 +20,22 @@ Rect kept_by(const GeometryStep& step) { return step.rect.within(Rect::of(step.b
 
 bool cuts_off(const GeometryStep& step) { return reframes(step) && kept_by(step) != Rect::of(step.before); }
 
+// GCC 12 drops two such roundings that lie side by side, unless they go through memory.
+double as_float(double value) {
+  const volatile auto rounded = float(value);
+  return rounded;
+}
+
 std::optional<Box> moved_as_in_mmdet(const GeometryStep& step, Box box) {
   if (step.kind == GeometryStep::kCentreCrop && !holds_centre(step.rect, box)) return std::nullopt;
   for (size_t side = 0; side < 4; side += 2) {
     Point corner = moved_by(step, {box[side], box[side + 1]});
     if (step.kind == GeometryStep::kResize) {
       const Point factors = moved_by(step, {1, 1});
-      corner = {box[side] * float(factors[0]), box[side + 1] * float(factors[1])};
+      corner = {box[side] * as_float(factors[0]), box[side + 1] * as_float(factors[1])};
     }
-    box[side] = float(corner[0]);
-    box[side + 1] = float(corner[1]);
+    box[side] = as_float(corner[0]);
+    box[side + 1] = as_float(corner[1]);
   }
   if (step.kind == GeometryStep::kFlip) std::swap(box[0], box[2]);
   if (step.kind == GeometryStep::kVerticalFlip) std::swap(box[1], box[3]);

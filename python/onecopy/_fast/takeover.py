@@ -25,6 +25,7 @@ from onecopy.vision._engine import default_threads
 
 StartIterator = Callable[[DataLoader[Any]], Iterator[Any]]
 
+_MOST_UNMIXED = 0.01  # of an epoch's samples
 # NativeIterator follows these arguments of a loader, or its batches do not depend on them.
 _ARGUMENTS = frozenset(
     {
@@ -52,6 +53,18 @@ def _only_seeds(init: object, registry: Registry) -> bool:
     return f"{package_of(module_of(function))}.{function.__qualname__}" in registry.seeding_functions
 
 
+def _require_short_warm_up(loader: DataLoader[Any], native: NativeLoader) -> None:
+    """Workers that last warm up once in a run, and others in every epoch."""
+    unmixed = loader.num_workers * max(part.translation.warm_up for part in native.parts)
+    if not unmixed or loader.persistent_workers or not isinstance(loader.sampler, Sized):
+        return
+    if unmixed > _MOST_UNMIXED * len(loader.sampler):
+        raise Unsupported(
+            f"its cached steps leave {unmixed} of each epoch's {len(loader.sampler):,} samples unmixed, "
+            "where the native threads would mix all. Set persistent_workers=True"
+        )
+
+
 def _native_loader(loader: DataLoader[Any], dataset: object, registry: Registry) -> NativeLoader:
     is_stream = dataset is not loader.dataset
     if loader.batch_sampler is None:
@@ -77,6 +90,7 @@ def _native_loader(loader: DataLoader[Any], dataset: object, registry: Registry)
         raise Unsupported(
             "it is a stream, and its collate_fn, worker_init_fn, timeout or files need Python workers"
         )
+    _require_short_warm_up(loader, native)
     return native
 
 
