@@ -4,12 +4,19 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from onecopy._fast import Table, full_name, require, require_tested, require_values
+from onecopy._fast import Table, Unsupported, declare, full_name, require, require_values
+from onecopy._integrations.openmmlab import mmdet_draws as arranging
+from onecopy._integrations.openmmlab.mmdet_draws import is_cached, warm_up_of
 from onecopy.vision import _transforms as t
 from onecopy.vision._frameworks import common, openmmlab
-from onecopy.vision._transforms import Step
+from onecopy.vision._transforms import Step, Transform
 
 _OWN = "mmdet.datasets.transforms.transforms"
+# After this many, mmdetection's own code goes on. It can look beyond the partners' window.
+_MOST_TRIES = 30
+_OF_RESIZES = "scale_factor keep_ratio backend interpolation clip_object_border"
+# Which of the recent samples stay in a cache does not matter, since our partners come from a window.
+_OF_CACHES = "results_cache random_pop"
 
 
 @dataclass
@@ -18,7 +25,10 @@ class PipelineState:
 
     Attributes:
         steps: The translations of the outermost list's steps.
-        needs_boxes: Whether mmdetection throws away a sample that has no box.
+        inner_steps: Once a MultiImageMixDataset's own steps have begun, those of the dataset in it.
+        tries: How often the dataset tries for a sample that a step does not refuse.
+        may_lose_boxes: Whether a step may have left a sample without boxes by chance.
+        warm_up: How many samples a cached step only collects, in each new worker.
         mixed_size: The image's size while it is a mosaic's canvas.
         depth: How many steps enclose the one that is being translated.
     """
@@ -30,7 +40,13 @@ class PipelineState:
     has_fill_after_distortion: bool = False
     has_masks: bool = False
     has_resize: bool = False
-    needs_boxes: bool = False
+    has_labels: bool = False
+    inner_steps: list[Step] | None = None
+    tries: int = 1
+    may_lose_boxes: bool = False
+    inner_may_lose_boxes: bool = False
+    warm_up: int = 0
+    replaces_samples: bool = False
     flip_direction: str | None = None
     mixed_size: tuple[int, int] | None = None
     depth: int = 0
@@ -44,7 +60,10 @@ def _colour(value: Any) -> list[int]:
 
 
 def _size(scale: Any) -> tuple[int, int]:
-    width, height = (scale, scale) if isinstance(scale, int) else scale
+    # mmcv takes one number for a factor, where a step has set it after the constructor.
+    if not isinstance(scale, tuple | list):
+        raise Unsupported(f"it resizes by scale={scale!r}, which is no width and height")
+    width, height = scale
     return height, width
 
 
@@ -60,38 +79,58 @@ def _note_fill(step: Any, state: PipelineState) -> None:
     state.has_fill_after_distortion = state.is_distorted
 
 
+def _refusable(step: Any, native: Transform, state: PipelineState, *, spares_empty: bool) -> list[Step]:
+    """A BaseDataset answers a refusal with another sample, and a MultiImageMixDataset tries again."""
+    require(not state.depth, step, "another step around it, and may refuse a sample")
+    takes_another = state.inner_steps is None
+    if takes_another:
+        _require_undistorted(step, state)
+        state.replaces_samples = True
+    return [openmmlab.Refusable(native, spares_empty, takes_another, min(state.tries, _MOST_TRIES))]
+
+
 def _checked_resize(step: Any, state: PipelineState) -> Any:
-    require(full_name(type(step)) == f"{_OWN}.Resize", step, "a resize of another class")
-    require_tested(step)
     require_values(step, backend="cv2", interpolation="bilinear", clip_object_border=True)
     _require_undistorted(step, state)
     state.has_resize, state.mixed_size = True, None
     return step
 
 
-@TABLE.entry(f"{_OWN}.Resize")
+def _inner_resize(step: Any, state: PipelineState) -> Any:
+    require(full_name(type(step.resize)) == f"{_OWN}.Resize", step, "a resize of another class")
+    declare(step.resize, reads=_OF_RESIZES, ignores="scale")  # which the step sets for each sample
+    return _checked_resize(step.resize, state)
+
+
+@TABLE.entry(f"{_OWN}.Resize", reads=f"scale {_OF_RESIZES}")
 def _resize(step: Any, state: PipelineState) -> list[Step]:
     require(_checked_resize(step, state).scale, step, "a scale_factor")
     return [t.Resize(_size(step.scale), keep_ratio=step.keep_ratio)]
 
 
-@TABLE.entry("mmcv.transforms.processing.RandomResize")
+@TABLE.entry(
+    "mmcv.transforms.processing.RandomResize",
+    reads="scale ratio_range resize",
+    draws=arranging.of_random_resize,
+)
 def _random_resize(step: Any, state: PipelineState) -> list[Step]:
-    state.is_random, keeps_ratio = True, _checked_resize(step.resize, state).keep_ratio
-    if step.ratio_range is not None:
+    state.is_random, keeps_ratio = True, _inner_resize(step, state).keep_ratio
+    if isinstance(step.scale[0], int):
         require(keeps_ratio, step, "a ratio_range without keep_ratio")
         return [openmmlab.RandomResize(_size(step.scale), tuple(step.ratio_range))]
     heights, widths = zip(*map(_size, step.scale), strict=True)
     return [t.Resize((min(heights), min(widths)), up_to=(max(heights), max(widths)), keep_ratio=keeps_ratio)]
 
 
-@TABLE.entry("mmcv.transforms.processing.RandomChoiceResize")
+@TABLE.entry(
+    "mmcv.transforms.processing.RandomChoiceResize", reads="scales resize", draws=arranging.of_choice
+)
 def _choice_resize(step: Any, state: PipelineState) -> list[Step]:
-    state.is_random, keeps_ratio = True, _checked_resize(step.resize, state).keep_ratio
+    state.is_random, keeps_ratio = True, _inner_resize(step, state).keep_ratio
     return [t.RandomChoice([t.Resize(_size(scale), keep_ratio=keeps_ratio) for scale in step.scales])]
 
 
-@TABLE.entry("mmcv.transforms.wrappers.RandomChoice")
+@TABLE.entry("mmcv.transforms.wrappers.RandomChoice", reads="transforms prob", draws=arranging.of_choice)
 def _choice(step: Any, state: PipelineState) -> list[Step]:
     state.is_random = True
     state.depth += 1
@@ -100,20 +139,21 @@ def _choice(step: Any, state: PipelineState) -> list[Step]:
     return [t.RandomChoice(choices, weights=step.prob)]
 
 
-@TABLE.entry("mmcv.transforms.wrappers.Compose")
+@TABLE.entry("mmcv.transforms.wrappers.Compose", reads="transforms")
 def _compose(step: Any, state: PipelineState) -> list[Step]:
     return TABLE.translate(step.transforms, state)
 
 
-@TABLE.entry(f"{_OWN}.RandomFlip")
+@TABLE.entry(f"{_OWN}.RandomFlip", reads="prob direction", ignores="swap_seg_labels")
 def _flip(step: Any, state: PipelineState) -> list[Step]:
     require(step.direction in ("horizontal", "vertical"), step, f"direction={step.direction!r}")
+    require(isinstance(step.prob, float), step, f"prob={step.prob!r}")
     require(not state.flip_direction, step, "another flip before it")
     state.is_random, state.flip_direction = state.is_random or 0 < step.prob < 1, step.direction
     return [(t.RandomFlip if step.direction == "horizontal" else t.RandomVerticalFlip)(step.prob)]
 
 
-@TABLE.entry(f"{_OWN}.Pad")
+@TABLE.entry(f"{_OWN}.Pad", reads="size size_divisor pad_to_square pad_val padding_mode")
 def _pad(step: Any, state: PipelineState) -> list[Step]:
     require_values(step, padding_mode="constant")
     fill = step.pad_val.get("img", 0)
@@ -124,13 +164,17 @@ def _pad(step: Any, state: PipelineState) -> list[Step]:
     return [openmmlab.FillUp(least, step.pad_to_square, step.size_divisor or 1, _colour(fill))]
 
 
-@TABLE.entry(f"{_OWN}.RandomCrop")
+@TABLE.entry(
+    f"{_OWN}.RandomCrop",
+    reads="crop_size crop_type allow_negative_crop recompute_bbox bbox_clip_border",
+    draws=arranging.of_crop,
+)
 def _crop(step: Any, state: PipelineState) -> list[Step]:
     require_values(step, bbox_clip_border=True)
     require(not (step.recompute_bbox and state.has_masks), step, "recompute_bbox=True")
     state.is_random, state.mixed_size = True, None
     first, second = step.crop_size
-    crop: Step
+    crop: Transform
     if step.crop_type == "absolute":
         crop = t.RandomCrop(_size(step.crop_size))
     elif step.crop_type == "absolute_range":
@@ -139,31 +183,38 @@ def _crop(step: Any, state: PipelineState) -> list[Step]:
         crop = common.RelativeCrop((second, second), (first, first))
     else:
         crop = common.RelativeCrop((first, 1), (second, 1))
-    if step.allow_negative_crop:
+    if step.allow_negative_crop or not state.has_labels:
+        state.may_lose_boxes = True
         return [crop]
-    require(not state.depth, step, "allow_negative_crop=False, within another step")
-    # mmdetection takes another image. Drawing the steps again needs no other decode.
-    state.needs_boxes = True
-    fitted = 1 if state.steps and isinstance(state.steps[0], openmmlab.FitForMixing) else 0
-    state.steps[fitted:] = [t.UntilBoxes([*state.steps[fitted:], crop])]
-    return []
+    return _refusable(step, crop, state, spares_empty=False)
 
 
-@TABLE.entry(f"{_OWN}.Expand")
+@TABLE.entry(f"{_OWN}.Expand", reads="min_ratio max_ratio mean prob", ignores="ratio_range seg_ignore_label")
 def _expand(step: Any, state: PipelineState) -> list[Step]:
     _note_fill(step, state)
     state.is_random = True
-    return [t.RandomExpand(tuple(step.ratio_range), fill=_colour(step.mean), prob=step.prob)]
+    return [t.RandomExpand((step.min_ratio, step.max_ratio), fill=_colour(step.mean), prob=step.prob)]
 
 
-@TABLE.entry(f"{_OWN}.MinIoURandomCrop")
+@TABLE.entry(
+    f"{_OWN}.MinIoURandomCrop",
+    reads="sample_mode min_crop_size bbox_clip_border",
+    ignores="mode",
+    draws=arranging.of_iou_crop,
+)
 def _iou_crop(step: Any, state: PipelineState) -> list[Step]:
     require_values(step, bbox_clip_border=True)
+    no_crop, *min_ious, any_crop = step.sample_mode
+    require((no_crop, any_crop) == (1, 0) and 1 not in min_ious, step, f"sample_mode={step.sample_mode}")
     state.is_random = True
-    return [t.RandomIoUCrop(step.min_ious, min_size=step.min_crop_size)]
+    return [t.RandomIoUCrop(min_ious, min_size=step.min_crop_size)]
 
 
-@TABLE.entry(f"{_OWN}.PhotoMetricDistortion")
+@TABLE.entry(
+    f"{_OWN}.PhotoMetricDistortion",
+    reads="brightness_delta contrast_lower contrast_upper saturation_lower saturation_upper hue_delta",
+    draws=arranging.of_distortion,
+)
 def _distortion(step: Any, state: PipelineState) -> list[Step]:
     require(not state.depth, step, "another step around it")
     _require_undistorted(step, state)
@@ -178,7 +229,9 @@ def _distortion(step: Any, state: PipelineState) -> list[Step]:
     ]
 
 
-@TABLE.entry(f"{_OWN}.YOLOXHSVRandomAug")
+@TABLE.entry(
+    f"{_OWN}.YOLOXHSVRandomAug", reads="hue_delta saturation_delta value_delta", draws=arranging.of_hsv
+)
 def _hsv(step: Any, state: PipelineState) -> list[Step]:
     require(not state.is_float, step, "float pixels before it")
     state.is_random = True
@@ -191,11 +244,26 @@ def _side_for_mixing(step: Any, scale: Any, state: PipelineState) -> int:
     require(not state.has_masks, step, "masks to mix")
     require(not state.is_float, step, "float pixels before it")
     require(not state.depth, step, "another step around it")
+    if not is_cached(step):
+        require(state.inner_steps is not None, step, "no MultiImageMixDataset around it")
+    else:
+        require(state.inner_steps is None, step, "a MultiImageMixDataset around it")
+        # A cache with no more room than that would never be mixed from.
+        require(
+            step.max_cached_images > warm_up_of(step), step, f"max_cached_images={step.max_cached_images}"
+        )
+        state.warm_up = max(state.warm_up, warm_up_of(step))
     state.is_random = True
     return int(scale[0])
 
 
-@TABLE.entry(f"{_OWN}.Mosaic", f"{_OWN}.CachedMosaic")
+@TABLE.entry(
+    f"{_OWN}.Mosaic",
+    f"{_OWN}.CachedMosaic",
+    reads="img_scale center_ratio_range pad_val prob bbox_clip_border max_cached_images",
+    ignores=_OF_CACHES,
+    draws=arranging.of_mosaic,
+)
 def _mosaic(step: Any, state: PipelineState) -> list[Step]:
     side = _side_for_mixing(step, step.img_scale, state)
     require(not state.steps, step, "other steps before it")
@@ -207,12 +275,19 @@ def _mosaic(step: Any, state: PipelineState) -> list[Step]:
     return steps if step.prob == 1 else [t.RandomApply(steps, step.prob)]
 
 
-@TABLE.entry(f"{_OWN}.RandomAffine")
+@TABLE.entry(
+    f"{_OWN}.RandomAffine",
+    reads="max_rotate_degree max_translate_ratio scaling_ratio_range max_shear_degree border border_val "
+    "bbox_clip_border",
+    draws=arranging.of_affine,
+)
 def _affine(step: Any, state: PipelineState) -> list[Step]:
     require_values(step, bbox_clip_border=True)
     require(not state.has_masks, step, "masks to warp")
     _require_undistorted(step, state)
     size, state.mixed_size, state.is_random = state.mixed_size, None, True
+    require(isinstance(step.border_val, tuple | list), step, "a border_val that fills only one channel")
+    state.may_lose_boxes = True
     require(size or not any(step.border), step, "a border, and no mosaic just before it")
     return [
         openmmlab.YoloxAffine(
@@ -226,11 +301,20 @@ def _affine(step: Any, state: PipelineState) -> list[Step]:
     ]
 
 
-@TABLE.entry(f"{_OWN}.MixUp", f"{_OWN}.CachedMixUp")
+@TABLE.entry(
+    f"{_OWN}.MixUp",
+    f"{_OWN}.CachedMixUp",
+    reads="dynamic_scale ratio_range flip_ratio pad_val prob max_iters bbox_clip_border max_cached_images",
+    ignores=_OF_CACHES,
+    draws=arranging.of_mix_up,
+)
 def _mix_up(step: Any, state: PipelineState) -> list[Step]:
-    side, is_cached = _side_for_mixing(step, step.dynamic_scale, state), hasattr(step, "results_cache")
+    side = _side_for_mixing(step, step.dynamic_scale, state)
+    require_values(step, max_iters=15)
+    # It runs a partner's steps once to look for boxes, and again to use it.
+    require(is_cached(step) or not state.inner_may_lose_boxes, step, "partners that may lose all their boxes")
     partner = [
-        *(state.steps if is_cached else ()),
+        *(state.steps if is_cached(step) else state.inner_steps or ()),
         openmmlab.FitForMixing(side),
         openmmlab.FillUp((side, side), False, 1, _colour(step.pad_val)),
         openmmlab.RandomRescale(tuple(step.ratio_range)),
@@ -238,15 +322,23 @@ def _mix_up(step: Any, state: PipelineState) -> list[Step]:
     ]
     return [
         openmmlab.YoloxMixUp(
-            None, partner=partner, fill=_colour(step.pad_val), prob=step.prob if is_cached else 1
+            None, partner=partner, fill=_colour(step.pad_val), prob=step.prob if is_cached(step) else 1
         )
     ]
 
 
-@TABLE.entry("mmdet.datasets.transforms.loading.FilterAnnotations")
+@TABLE.entry(
+    "mmdet.datasets.transforms.loading.FilterAnnotations",
+    reads="min_gt_bbox_wh by_box by_mask keep_empty",
+    ignores="min_gt_mask_area",
+)
 def _filter(step: Any, state: PipelineState) -> list[Step]:
     require_values(step, by_box=True, by_mask=False)
     width, height = step.min_gt_bbox_wh
     require(width == height, step, f"min_gt_bbox_wh={step.min_gt_bbox_wh}")
-    state.needs_boxes |= step.keep_empty
-    return [t.FilterBoxes(math.nextafter(width, math.inf))]
+    native = t.FilterBoxes(math.nextafter(width, math.inf))
+    if step.keep_empty:  # which, despite its name, refuses a sample that it leaves empty
+        state.is_random = state.may_lose_boxes = True  # since the other sample may have none
+        return _refusable(step, native, state, spares_empty=True)
+    state.may_lose_boxes |= state.is_random
+    return [native]

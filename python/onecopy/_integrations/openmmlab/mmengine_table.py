@@ -2,12 +2,13 @@
 
 import copy
 import functools
-from collections.abc import Hashable
+import math
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
-from onecopy._fast import Translation, Unsupported, full_name, is_tested_function, require_tested
+from onecopy._fast import Translation, Unsupported, declare, full_name, is_function, require, require_values
 from onecopy._integrations.openmmlab.mmengine_arrays import deferred_records
 from onecopy._integrations.snapshots import copied_records, with_attributes
 from onecopy._integrations.stored_records import record_fingerprint
@@ -15,15 +16,77 @@ from onecopy.vision._frameworks.openmmlab import MmdetBatch
 
 LOAD_IMAGE = "mmcv.transforms.loading.LoadImageFromFile"
 _COLLATE = "mmengine.dataset.utils.pseudo_collate"
+_SIZES = ("scale", "scales", "size", "crop_size", "img_scale", "dynamic_scale")
+_SHRUNK_SIDE = 101  # some sides of the probes are longer, and some shorter
 
 
-def taken(steps: list[Any], at: int, name: str) -> Any:
-    """Removes and returns the step at that place, which must be of the class `name`."""
+def taken(steps: list[Any], at: int, name: str, reads: str = "") -> Any:
+    """Removes, declares and returns the step at that place, which must be of the class `name`."""
     if not steps or full_name(type(steps[at])) != name:
         found = full_name(type(steps[at])) if steps else "nothing"
         raise Unsupported(f"it has {found} where onecopy knows only {name.rpartition('.')[2]}")
-    require_tested(steps[at])
+    declare(steps[at], reads=reads)
     return steps.pop(at)
+
+
+def taken_image_loader(steps: list[Any]) -> Any:
+    """Removes and returns the first step, which must read a local file as the threads do."""
+    known = {"color_type": "color", "imdecode_backend": "cv2", "file_client_args": None, "backend_args": None}
+    # The framework's own code gets each file that fails to load, and follows `ignore_empty`.
+    load = taken(steps, 0, LOAD_IMAGE, reads=" ".join([*known, "to_float32", "ignore_empty"]))
+    require_values(load, **known)
+    return load
+
+
+def declared_steps(dataset: Any) -> list[Any]:
+    """Declares a BaseDataset and its Compose, and returns a new list of its steps."""
+    declare(
+        dataset,
+        reads="test_mode max_refetch",
+        ignores="pipeline serialize_data data_list data_bytes data_address _fully_initialized _metainfo",
+        supplying=["full_init"],
+    )
+    kind = type(dataset.pipeline).__name__
+    require(kind == "Compose", dataset, f"a pipeline that is a {kind}")
+    declare(dataset.pipeline, reads="transforms")
+    return list(dataset.pipeline.transforms)
+
+
+def probe_copy(dataset: Any, infos: list[dict[str, Any]], steps: list[Any]) -> Any:
+    """Returns a copy of a BaseDataset with those records and those very steps."""
+    pipeline = with_attributes(dataset.pipeline, transforms=steps)
+    return with_attributes(dataset, pipeline=pipeline, serialize_data=False, data_list=infos)
+
+
+def nested_steps(step: Any) -> Iterator[Any]:
+    """Yields the steps within a step, and then the step, unless that is only a list."""
+    for each in getattr(step, "transforms", ()):
+        yield from nested_steps(each)
+    if type(step).__name__ != "Compose":
+        yield step
+
+
+def _sides(value: object) -> Iterator[int]:
+    if isinstance(value, list | tuple):
+        yield from (side for each in value for side in _sides(each))
+    elif isinstance(value, int):
+        yield value
+
+
+def _scaled(value: Any, factor: float) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(_scaled(each, factor) for each in value)
+    return math.ceil(value * factor) if isinstance(value, int) else value
+
+
+def shrunk(step: Any) -> Any:
+    """Returns a copy whose sizes are near those of the probes, so that a trial has time for many samples."""
+    step = copy.deepcopy(step)
+    sizes = [(each, name) for each in nested_steps(step) for name in _SIZES if name in vars(each)]
+    longest = max(_sides([getattr(*size) for size in sizes]), default=0)
+    for each, name in sizes if longest else ():
+        setattr(each, name, _scaled(getattr(each, name), _SHRUNK_SIDE / longest))
+    return step
 
 
 def copy_of(dataset: Any) -> Any:
@@ -38,7 +101,7 @@ def is_pseudo_collate(collate_fn: object) -> bool:
     # mmengine's Runner wraps it, with no arguments unless the config has some.
     if type(collate_fn) is functools.partial and not (collate_fn.args or collate_fn.keywords):
         collate_fn = collate_fn.func
-    return is_tested_function(collate_fn, _COLLATE)
+    return is_function(collate_fn, _COLLATE)
 
 
 def _joined(batches: list[MmdetBatch]) -> MmdetBatch:

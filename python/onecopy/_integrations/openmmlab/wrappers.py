@@ -9,4 +9,9 @@ def _repeated_index(dataset: Any, index: int) -> int:
     return int(dataset._get_ori_dataset_idx(index))
 
 
-REPEATING = Wrapper("dataset", _repeated_index, supplying=("full_init",))
+REPEATING = Wrapper(
+    "dataset",
+    _repeated_index,
+    supplying=("full_init",),
+    reads="times repeat_indices _ori_len _fully_initialized",
+)

@@ -100,6 +100,25 @@ class RandomLevels(Transform):
         return _core.Transform.random_levels(self.gain, self.offset)
 
 
+@dataclass(frozen=True)
+class Refusable(Transform):
+    """Runs a step that refuses a sample in which it leaves no box.
+
+    Attributes:
+        spares_empty: Whether a sample passes that had no box before the step.
+        takes_another: Whether a partner then takes the sample's place. Otherwise the step runs again.
+    """
+
+    step: Transform
+    spares_empty: bool
+    takes_another: bool
+    tries: int
+
+    def _native(self, build: Build) -> _core.Transform:
+        [step] = build.steps([self.step])
+        return _core.Transform.refusable(step, self.spares_empty, self.takes_another, self.tries)
+
+
 class YoloxAffine(RandomAffine):
     """Warps about the top left corner, and turns clockwise."""
 
