@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from onecopy._fast.comparison import OF_ONE_STEP, Tolerance
+from onecopy._fast.comparison import OF_ALL_STEPS, OF_ONE_STEP, Tolerance
 from onecopy._fast.declarations import declare
 from onecopy._fast.draws import Arrange, Call
 from onecopy._fast.functions import passed_on_to
@@ -180,6 +180,7 @@ class Translation(abc.ABC):
         has_own_generators: Whether a step draws where no tape can answer it. The trials replace it.
         wants_pixel_cache: Whether it uses the pixel cache, unless the run says otherwise.
         pixel_step: What one level of uint8 has become in its samples.
+        tolerance: How far the loader's own samples may be from the framework's.
         extras: The other forms of the labels that it needs from the threads.
         join_batches: If batches of several datasets can be put together at no cost, the function that does.
     """
@@ -191,6 +192,7 @@ class Translation(abc.ABC):
     warm_up = 0
     wants_pixel_cache = False
     pixel_step = 1.0
+    tolerance = OF_ALL_STEPS
     extras = Extras()
     join_batches: Callable[[list[Any]], object] | None = None
 

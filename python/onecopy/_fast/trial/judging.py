@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-from onecopy._fast.comparison import OF_ALL_STEPS
 from onecopy._fast.draws import Call, Rearrangement, rearrangements
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.probes import Probes
@@ -117,7 +116,8 @@ def judge_own_samples(native: NativeLoader, reach: Reach, rearranged: dict[str, 
         part.translation.replaces_samples or part.recipe(None, 0).mixes for part in native.parts
     )
     has_own_generators = any(part.translation.has_own_generators for part in native.parts)
-    tolerance = None if has_partners or has_own_generators else OF_ALL_STEPS
+    widest = max((part.translation.tolerance for part in native.parts), key=lambda each: each.mean)
+    tolerance = None if has_partners or has_own_generators else widest
     indices = (
         sorted({step * (length - 1) // (_OWN_SAMPLES - 1) for step in range(_OWN_SAMPLES)}) if length else []
     )
