@@ -9,12 +9,8 @@ import torch
 from numpy.typing import NDArray
 
 from onecopy._fast import (
-    BatchMaker,
     Call,
     Conventions,
-    Frame,
-    Indices,
-    Order,
     Probes,
     Trial,
     declare,
@@ -30,7 +26,7 @@ from onecopy._integrations.openmmlab.mmengine_table import (
     MmEngineTranslation,
     copy_of,
     declared_steps,
-    is_pseudo_collate,
+    geometry_of,
     taken,
     taken_image_loader,
 )
@@ -38,7 +34,6 @@ from onecopy._integrations.snapshots import with_attributes
 from onecopy.vision import _transforms as t
 from onecopy.vision._engine import RenderedBatch
 from onecopy.vision._frameworks import openmmlab
-from onecopy.vision._frameworks.openmmlab import MmdetBatch
 from onecopy.vision._transforms import Step
 
 _LOAD_LABELS = "mmdet.datasets.transforms.loading.LoadAnnotations"
@@ -170,14 +165,7 @@ class MmDet(MmEngineTranslation):
         else:
             results = self._stored.without(index, "instances")
             results["sample_idx"] = index
-        results["ori_shape"] = tuple(batch.original_sizes[at].tolist())
-        results["img_shape"] = tuple(batch.size_list[at])
-        if self._state.has_resize:
-            results["scale_factor"] = tuple(batch.scales[at].tolist())
-        if direction := self._state.flip_direction:
-            results["flip"] = is_flipped = batch.flips.item(at)
-            results["flip_direction"] = direction if is_flipped else None
-        return results
+        return results | geometry_of(batch, at, self._state.has_resize, self._state.flip_direction)
 
     def _data_sample(self, batch: RenderedBatch, at: int) -> Any:
         results = self._results(batch, at)
@@ -195,16 +183,3 @@ class MmDet(MmEngineTranslation):
         ]
         metadata = {name: results[name] for name in self._pack.meta_keys if name in results}
         return openmmlab.data_sample(metadata, wanted, ignored)
-
-    def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
-        batch, at = frames[0].batch, frames[0].number
-        return {"inputs": batch.image(at).tensor(), "data_samples": self._data_sample(batch, at)}
-
-    def _batch(self, indices: Indices, batch: RenderedBatch, pins: bool) -> MmdetBatch:
-        """torch would pin only the images, and the threads have done that."""
-        data_samples = [self._data_sample(batch, at) for at in range(len(indices))]
-        return openmmlab.batch_of([batch.image(at).tensor() for at in range(len(indices))], data_samples)
-
-    def batch_maker(self, collate_fn: object) -> BatchMaker | None:
-        # Without labels, mmdetection's own Python packs each sample, and that belongs in the workers.
-        return self._batch if self._has_labels and is_pseudo_collate(collate_fn) else None

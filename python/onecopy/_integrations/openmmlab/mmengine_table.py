@@ -1,5 +1,6 @@
 """Has what the tables of all libraries that build on mmengine's BaseDataset have in common."""
 
+import abc
 import copy
 import functools
 import math
@@ -8,10 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from onecopy._fast import Translation, Unsupported, declare, full_name, is_function, require, require_values
+from onecopy._fast import (
+    BatchMaker,
+    Frame,
+    Indices,
+    Order,
+    Translation,
+    Unsupported,
+    declare,
+    full_name,
+    is_function,
+    require,
+    require_values,
+)
 from onecopy._integrations.openmmlab.mmengine_arrays import deferred_records
 from onecopy._integrations.snapshots import copied_records, with_attributes
 from onecopy._integrations.stored_records import record_fingerprint
+from onecopy.vision._engine import RenderedBatch
+from onecopy.vision._frameworks import openmmlab
 from onecopy.vision._frameworks.openmmlab import MmdetBatch
 
 LOAD_IMAGE = "mmcv.transforms.loading.LoadImageFromFile"
@@ -97,11 +112,27 @@ def copy_of(dataset: Any) -> Any:
     return with_attributes(dataset, **changes)
 
 
-def is_pseudo_collate(collate_fn: object) -> bool:
+def _is_pseudo_collate(collate_fn: object) -> bool:
     # mmengine's Runner wraps it, with no arguments unless the config has some.
     if type(collate_fn) is functools.partial and not (collate_fn.args or collate_fn.keywords):
         collate_fn = collate_fn.func
     return is_function(collate_fn, _COLLATE)
+
+
+def geometry_of(
+    batch: RenderedBatch, at: int, has_resize: bool, flip_direction: str | None
+) -> dict[str, Any]:
+    """Returns what mmcv's steps note of an image's sizes and its flip."""
+    results: dict[str, Any] = {
+        "ori_shape": tuple(batch.original_sizes[at].tolist()),
+        "img_shape": tuple(batch.size_list[at]),
+    }
+    if has_resize:
+        results["scale_factor"] = tuple(batch.scales[at].tolist())
+    if flip_direction:
+        results["flip"] = is_flipped = batch.flips.item(at)
+        results["flip_direction"] = flip_direction if is_flipped else None
+    return results
 
 
 def _joined(batches: list[MmdetBatch]) -> MmdetBatch:
@@ -111,6 +142,7 @@ def _joined(batches: list[MmdetBatch]) -> MmdetBatch:
 class MmEngineTranslation(Translation):
     """It translates a dataset whose records are those of `inner`, a BaseDataset, which may be the same."""
 
+    _has_labels: bool  # whether the threads make them
     join_batches = staticmethod(_joined)
 
     def __init__(self, dataset: Any, inner: Any) -> None:
@@ -134,3 +166,20 @@ class MmEngineTranslation(Translation):
             return record_fingerprint(self._inner.data_list, index)
         ends = self._inner.data_address
         return bytes(self._inner.data_bytes[ends[index - 1] if index else 0 : ends[index]])
+
+    @abc.abstractmethod
+    def _data_sample(self, batch: RenderedBatch, at: int) -> Any:
+        """Returns the labels and the metadata of one of the batch's images, as the library packs them."""
+
+    def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
+        batch, at = frames[0].batch, frames[0].number
+        return {"inputs": batch.image(at).tensor(), "data_samples": self._data_sample(batch, at)}
+
+    def _batch(self, indices: Indices, batch: RenderedBatch, pins: bool) -> MmdetBatch:
+        """torch would pin only the images, and the threads have done that."""
+        data_samples = [self._data_sample(batch, at) for at in range(len(indices))]
+        return openmmlab.batch_of([batch.image(at).tensor() for at in range(len(indices))], data_samples)
+
+    def batch_maker(self, collate_fn: object) -> BatchMaker | None:
+        # Without labels, the library's own Python packs each sample, and that belongs in the workers.
+        return self._batch if self._has_labels and _is_pseudo_collate(collate_fn) else None
