@@ -15,36 +15,42 @@ from onecopy._fast import (
     Frame,
     NotNative,
     Order,
+    Probes,
     Translation,
+    Trial,
     Unsupported,
+    declare,
     full_name,
     require,
-    require_tested,
     require_values,
 )
 from onecopy._formats import records
+from onecopy._integrations.openmmlab.mmtrack_trials import trials_of
 from onecopy._os.files import change_time
 from onecopy.vision import _transforms as t
 from onecopy.vision._transforms import Step
 
 _PIPELINES = "mmtrack.datasets.pipelines"
-# These read or move pixels, and come in this order. Only SeqLoadAnnotations may be left out.
-_FIRST_STEPS = (
-    "loading.LoadMultiImagesFromFile",
-    "loading.SeqLoadAnnotations",
-    "transforms.SeqResize",
-    "transforms.SeqRandomFlip",
-    "transforms.SeqNormalize",
-    "transforms.SeqPad",
-)
+# These read or move pixels, and come in this order. Only SeqLoadAnnotations may be left out. Each has the
+# attributes that we follow, or that its own methods do when they move the boxes.
+_FIRST_STEPS = {
+    "loading.LoadMultiImagesFromFile": "to_float32 color_type channel_order file_client_args",
+    "loading.SeqLoadAnnotations": "with_bbox with_label with_track with_mask with_seg denorm_bbox",
+    "transforms.SeqResize": (
+        "img_scale keep_ratio ratio_range backend interpolation override share_params bbox_clip_border"
+    ),
+    "transforms.SeqRandomFlip": "flip_ratio direction share_params",
+    "transforms.SeqNormalize": "mean std to_rgb",
+    "transforms.SeqPad": "size size_divisor pad_to_square pad_val",
+}
 # These run as they are, with a placeholder for each image.
-_PACKING = (
-    "VideoCollect",
-    "ConcatVideoReferences",
-    "SeqDefaultFormatBundle",
-    "MultiImagesToTensor",
-    "ToList",
-)
+_PACKING = {
+    "VideoCollect": "keys meta_keys",
+    "ConcatVideoReferences": "num_key_frames",
+    "SeqDefaultFormatBundle": "ref_prefix",
+    "MultiImagesToTensor": "ref_prefix",
+    "ToList": "",
+}
 _SUPPLYING = ("ref_img_sampling", "get_ann_info")
 _PLACEHOLDER = np.zeros((1, 1, 3), np.float32)
 
@@ -71,8 +77,13 @@ class MmTrack(Translation):
 
     def __init__(self, dataset: Any) -> None:
         super().__init__(dataset)
-        require_tested(dataset, supplying=_SUPPLYING)
-        require_tested(dataset.pipeline)
+        declare(
+            dataset,
+            reads="test_mode test_load_ann load_as_video proposals",
+            ignores="pipeline data_infos img_ids flag ref_img_sampler img_prefix seg_prefix proposal_file",
+            supplying=_SUPPLYING,
+        )
+        declare(dataset.pipeline, reads="transforms")
         require_values(dataset, proposals=None)
         require(dataset.ref_img_sampler, dataset, "no ref_img_sampler")
         steps = list(dataset.pipeline.transforms)
@@ -89,8 +100,11 @@ class MmTrack(Translation):
                 )
         if any(step is None for step in first[:1] + first[2:]):
             raise Unsupported("it lacks one of the steps of SELSA's pipeline")
-        for step in filter(None, [*first, *steps]):
-            require_tested(step)
+        for step, reads in zip(first, _FIRST_STEPS.values(), strict=True):
+            if step is not None:
+                declare(step, reads=reads, ignores="file_client")
+        for step in steps:
+            declare(step, reads=_PACKING[type(step).__name__])
         self._packing = steps
         self._check_arguments(load)
         self.is_random = bool(self._flip.flip_ratio) or "uniform" in dataset.ref_img_sampler.get(
@@ -121,8 +135,13 @@ class MmTrack(Translation):
         )
         require(len(self._resize.img_scale) == 1, self._resize, "several scales")
         require_values(self._flip, share_params=True, direction="horizontal")
+        require(isinstance(self._flip.flip_ratio, float | int), self._flip, "no single flip_ratio")
+        require_values(self._pad, size=None)
         require(self._pad.size_divisor and not self._pad.pad_to_square, self._pad, "no size_divisor")
         require(not self._pad.pad_val.get("img", 0), self._pad, f"pad_val={self._pad.pad_val}")
+
+    def trials(self, probes: Probes) -> Iterator[Trial]:
+        return trials_of(self.dataset, self._resize, self._flip, probes)
 
     def holder(self) -> object:
         file = os.stat(self.dataset.ann_file)
@@ -161,7 +180,7 @@ class MmTrack(Translation):
     def order(self, index: int) -> Order:
         infos = self.dataset.ref_img_sampling(self.dataset.data_infos[index], **self.dataset.ref_img_sampler)
         rows = np.searchsorted(self._ids, [info["id"] for info in infos]).tolist()
-        return Order(rows, random.random() < (self._flip.flip_ratio or 0), list(map(dict, infos)))
+        return Order(rows, random.random() < self._flip.flip_ratio, list(map(dict, infos)))
 
     def _padded(self, frame: Frame) -> list[int]:
         return [side + -side % self._pad.size_divisor for side in frame.size]
@@ -191,6 +210,8 @@ class MmTrack(Translation):
         return results
 
     def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
+        if any(frame.size != frames[0].size for frame in frames):
+            raise NotNative(f"the frames around {frames[0]['paths']} have several sizes")
         packed: Any = [
             self._results(*each, bool(order.variant)) for each in zip(order.note, frames, strict=True)
         ]
