@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 
 OUTLINE_POINTS = 1000  # to which it resamples each polygon
+ORIENTED_OUTLINE_POINTS = 100
 MIXUP_ALPHA = 32
 SWAP_RED_AND_BLUE = PermuteChannels((2, 1, 0))
 
@@ -52,6 +54,12 @@ class UltralyticsAffine(RandomAffine):
     """Warps as `RandomAffine` does, and drops the instances of which only a sliver is left."""
 
     _manner = _core.AffineManner.ULTRALYTICS
+
+    def in_manner(self, manner: _core.AffineManner) -> UltralyticsAffine:
+        """Returns a copy that fits boxes to outlines as another of its releases does."""
+        changed = copy.copy(self)
+        changed._manner = manner
+        return changed
 
 
 class UltralyticsCopyPaste(CopyPaste):

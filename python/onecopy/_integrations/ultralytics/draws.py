@@ -1,0 +1,34 @@
+"""Puts the draws of Ultralytics' steps into the order of ours. Most have that order already."""
+
+from typing import Any
+
+from onecopy._fast import Draw, units_of
+
+_ACTS, _SKIPS = 0.0, 1.0  # as the unit for a chance
+_LOOKED_AT = 8
+
+
+def unless_off(step: Any, draws: list[Draw]) -> list[float]:
+    """A step whose chance is 0 still draws it, and became no step of ours."""
+    return units_of(draws) if step.p else []
+
+
+def of_copy_paste(step: Any, draws: list[Draw]) -> list[float]:
+    """Before it draws its chance it looks for an outline in the sample. Ours looks afterwards."""
+    units = unless_off(step, draws)
+    if units or not step.p or step.mode == "flip":
+        return units
+    labels = step.dataset.labels
+    has_outlines = any(len(labels[row]["segments"]) for row in range(min(len(labels), _LOOKED_AT)))
+    return [_ACTS if has_outlines else _SKIPS]
+
+
+def of_albumentations(step: Any, draws: list[Draw]) -> list[float]:
+    """Only its first draw is Ultralytics'. In a trial, the transforms within it always act."""
+    if step.transform is None:
+        return []
+    return [draws[0].unit, *(_ACTS for each in step.transform.transforms if each.p)]
+
+
+def of_format(step: Any, draws: list[Draw]) -> list[float]:
+    return units_of(draws) if step.bgr else []
