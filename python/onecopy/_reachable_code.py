@@ -153,6 +153,8 @@ class CodeWalk(abc.ABC):
             self.visit_class(value)
         elif kind is property:
             self.add(place, value.fget)
+            if value.fset:
+                self.add(place, value.fset)
         elif kind in (classmethod, staticmethod, types.MethodType):
             self.add(place, value.__func__)
         elif kind in (functools.partial, functools.partialmethod):
