@@ -142,6 +142,18 @@ class MmDet(MmEngineTranslation):
     def script(self, calls: Call, units_of: Callable[[Call], list[float]]) -> list[float]:
         return units_of(with_partners_in_steps(calls))
 
+    def comparable(self, batch: Any) -> Any:
+        """A crop leaves the sides of its masks as NumPy's integers."""
+        listed = (
+            batch["data_samples"] if isinstance(batch, dict) else [each["data_samples"] for each in batch]
+        )
+        for part in (
+            getattr(data, name, ()) for data in listed for name in ("gt_instances", "ignored_instances")
+        ):
+            if "masks" in part:
+                part.masks.height, part.masks.width = int(part.masks.height), int(part.masks.width)
+        return batch
+
     def snapshot(self) -> "MmDet":
         return MmDet(_copy_of(self.dataset))
 

@@ -80,7 +80,8 @@ class MmTrack(Translation):
         declare(
             dataset,
             reads="test_mode test_load_ann load_as_video proposals",
-            ignores="pipeline data_infos img_ids flag ref_img_sampler img_prefix seg_prefix proposal_file",
+            ignores="pipeline data_infos img_ids flag ref_img_sampler img_prefix seg_prefix proposal_file "
+            "file_client",
             supplying=_SUPPLYING,
         )
         declare(dataset.pipeline, reads="transforms")
