@@ -8,17 +8,22 @@ import torch
 
 from onecopy._fast import (
     Conventions,
+    Draw,
     Frame,
     NotNative,
     Order,
+    Probes,
     Table,
     Translation,
+    Trial,
     declare,
     require,
     require_values,
+    units_of,
 )
 from onecopy._formats import records
 from onecopy._integrations.rfdetr.targets import target_of
+from onecopy._integrations.rfdetr.trials import trials_of
 from onecopy._integrations.torchvision import steps as torchvision_steps
 from onecopy.vision import _transforms as t
 from onecopy.vision._frameworks import common, detr
@@ -30,84 +35,120 @@ _FIELDS = ("boxes", "labels", "image_id", "area", "iscrowd", "orig_size", "size"
 TABLE = Table["RfDetr"]()
 
 
-@TABLE.entry(f"{_OWN}.Compose")
+@TABLE.entry(f"{_OWN}.Compose", reads="transforms")
 def _compose(step: Any, own: "RfDetr") -> list[Step]:
     return TABLE.translate(step.transforms, own)
 
 
-def _choice(steps: list[Any], weights: list[float] | None, own: "RfDetr") -> list[Step]:
+def _takes(step: Any, own: "RfDetr") -> None:
+    own.so_far.takes(step, "Pillow image")
+    own.tried.append(step)
+
+
+def _choice(step: Any, steps: list[Any], weights: list[float] | None, own: "RfDetr") -> list[Step]:
+    _takes(step, own)
     own.is_random |= len(steps) > 1
     own.so_far.depth += 1
-    choices = [TABLE.translate([each], own) for each in steps]
+    before, choices, counts = own.resizes, [], []
+    for each in steps:
+        own.resizes = before
+        choices.append(TABLE.translate([each], own))
+        counts.append(own.resizes)
+    own.resizes = min(counts)
     own.so_far.depth -= 1
     return [t.RandomChoice(choices, weights=weights)]
 
 
-@TABLE.entry(f"{_OWN}.RandomSelect")
+@TABLE.entry(f"{_OWN}.RandomSelect", reads="transform1 transform2 p")
 def _select(step: Any, own: "RfDetr") -> list[Step]:
-    return _choice([step.transform1, step.transform2], [step.p, 1 - step.p], own)
+    return _choice(step, [step.transform1, step.transform2], [step.p, 1 - step.p], own)
 
 
-@TABLE.entry(f"{_OWN}.RandomChoice")
+def _choice_draws(step: Any, draws: list[Draw]) -> list[float]:
+    """We draw even where there is one choice."""
+    return units_of(draws) if len(step.transforms) > 1 else [0.5, *units_of(draws)]
+
+
+@TABLE.entry(f"{_OWN}.RandomChoice", reads="transforms", draws=_choice_draws)
 def _any_of(step: Any, own: "RfDetr") -> list[Step]:
-    return _choice(step.transforms, None, own)
+    return _choice(step, step.transforms, None, own)
 
 
-@TABLE.entry(f"{_OWN}.Resize")
+@TABLE.entry(f"{_OWN}.Resize", reads="size")
 def _resize(step: Any, own: "RfDetr") -> list[Step]:
-    own.so_far.takes(step, "Pillow image")
+    _takes(step, own)
     own.resizes += 1
     return [t.Resize(step.size)]
 
 
-@TABLE.entry(f"{_OWN}.RandomResize")
+@TABLE.entry(f"{_OWN}.RandomResize", reads="sizes max_size")
 def _shortest_edge(step: Any, own: "RfDetr") -> list[Step]:
-    own.so_far.takes(step, "Pillow image")
+    _takes(step, own)
     own.resizes += 1
+    own.keeps_ratio = True
     own.is_random |= len(step.sizes) > 1
     return [detr.rf_detr_resize(step.sizes, step.max_size)]
 
 
-@TABLE.entry(f"{_OWN}.RandomSizedCrop")
+@TABLE.entry(f"{_OWN}.RandomSizedCrop", reads="min_max_height size")
 def _crop(step: Any, own: "RfDetr") -> list[Step]:
-    own.so_far.takes(step, "Pillow image")
+    _takes(step, own)
+    own.require_no_draft_so_far(step)
     own.is_random = True
     low, high = step.min_max_height
-    return [common.RandomSizeCrop(low, high, is_square=True), t.Resize(step.size)]
+    return [common.RandomSizeCrop(min(low, high), high, is_square=True), t.Resize(step.size)]
 
 
-@TABLE.entry(f"{_OWN}.RandomHorizontalFlip")
+@TABLE.entry(f"{_OWN}.RandomHorizontalFlip", reads="p", ignores="keypoint_flip_pairs")
 def _flip(step: Any, own: "RfDetr") -> list[Step]:
-    own.so_far.takes(step, "Pillow image")
+    _takes(step, own)
     own.is_random = True
     return [t.RandomFlip(step.p)]
 
 
 @TABLE.entry("torchvision.transforms.v2._type_conversion.ToImage", "torchvision.transforms.v2._misc.ToDtype")
 def _of_torchvision(step: Any, own: "RfDetr") -> list[Step]:
+    own.conversions.append(step)
     return torchvision_steps.TABLE.translate([step], own.so_far)
 
 
-@TABLE.entry("rfdetr.datasets.transforms.Normalize")
+@TABLE.entry("rfdetr.datasets.transforms.Normalize", reads="_normalize _mean", ignores="_std _cycled")
 def _normalize(step: Any, own: "RfDetr") -> list[Step]:
     require(not own.has_shares, step, "another before it")
     require(len(step._mean) == 3, step, f"{len(step._mean)} means")
     own.has_shares = True
+    own.conversions.append(step)
     return torchvision_steps.TABLE.translate([step._normalize], own.so_far)
 
 
 class RfDetr(Translation):
-    """The threads make only the image. Its annotations are read when the sample is made."""
+    """The threads make only the image. Its annotations are read when the sample is made.
+
+    Attributes:
+        resizes: How many the image has had so far, at least.
+        keeps_ratio: Whether one of them keeps the ratio of its sides.
+        has_shares: Whether the boxes have become shares of the sides.
+        tried: The steps that work on Pillow's images. `conversions` has those after them.
+    """
 
     def __init__(self, dataset: Any) -> None:
         super().__init__(dataset)
-        declare(dataset, supplying=["_load_target", "_image_path"])
-        declare(dataset.prepare)
+        declare(
+            dataset,
+            reads="prepare _transforms _draft_size _num_channels _skip_unreadable _max_image_pixels",
+            ignores="root coco ids transforms cat2label label2cat _warned_stored_frame_labels",
+            supplying=["_load_target", "_image_path"],
+        )
+        declare(dataset.prepare, reads="include_masks include_keypoints", ignores="cat2label num_keypoints")
         require_values(dataset.prepare, include_masks=False, include_keypoints=False)
         require_values(dataset, _num_channels=3)
-        self.so_far, self.has_shares, self.resizes = torchvision_steps.ImageState(), False, 0
+        self.so_far, self.resizes = torchvision_steps.ImageState(), 0
+        self.has_shares = self.keeps_ratio = False
+        self.tried: list[Any] = []
+        self.conversions: list[Any] = []
         self._steps = [*TABLE.translate([dataset._transforms], self), *self.so_far.last_steps()]
         require(self.has_shares, dataset, "no Normalize")
+        self.require_no_draft_so_far(dataset)
         # Each resize rounds the boxes anew, and so does a draft. Ground truth must be the same to the bit.
         is_rounded_once = self.resizes <= 1 and dataset._draft_size is None
         require(self.is_random or is_rounded_once, dataset, "several resizes or a draft_size, in evaluation")
@@ -115,6 +156,19 @@ class RfDetr(Translation):
         self.conventions = Conventions(
             applies_exif=True, is_opencv=False, reduces=dataset._draft_size is not None
         )
+
+    def require_no_draft_so_far(self, step: object) -> None:
+        """Until a resize, RF-DETR's image has its draft's size, and ours has the file's."""
+        require(self.resizes or self.dataset._draft_size is None, step, "a draft_size, and no resize first")
+
+    def trials(self, probes: Probes) -> Iterator[Trial]:
+        return trials_of(self.dataset, self.tried, self.conversions, probes)
+
+    def comparable(self, batch: Any) -> Any:
+        """A draft's sides are rounded, so a resize that keeps their ratio may come out a pixel apart."""
+        if not (self.keeps_ratio and self.conventions.reduces):
+            return batch
+        return [(target["image_id"], target["orig_size"]) for _, target in batch]
 
     def _record(self, index: int) -> dict[str, Any]:
         image_id = self.dataset.ids[index]

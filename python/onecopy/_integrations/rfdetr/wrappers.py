@@ -10,4 +10,4 @@ def _aligned_index(dataset: Any, index: int) -> int:
     return index if beyond < 0 else int(dataset._pad_indices[beyond])
 
 
-ALIGNED = Wrapper("_dataset", _aligned_index)
+ALIGNED = Wrapper("_dataset", _aligned_index, reads="_dataset_length _pad_indices _length")

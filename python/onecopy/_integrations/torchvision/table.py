@@ -12,7 +12,6 @@ import torchvision
 from numpy.typing import NDArray
 
 from onecopy._fast import (
-    OF_ALL_STEPS,
     BatchMaker,
     Conventions,
     Frame,
@@ -31,7 +30,7 @@ from onecopy._formats import records
 from onecopy._integrations.pinned_tuples import tuple_type
 from onecopy._integrations.snapshots import copied_records, with_attributes
 from onecopy._integrations.torchvision.steps import TABLE, ImageState
-from onecopy._integrations.torchvision.trials import trials_of
+from onecopy._integrations.torchvision.trials import tolerance_of, trials_of
 from onecopy.vision._engine import RenderedBatch
 from onecopy.vision._transforms import Step
 
@@ -61,7 +60,7 @@ class _Folder(Translation):
         self._samples, self._so_far = self._listed(), ImageState()
         self._steps = [*TABLE.translate([dataset.transform], self._so_far), *self._so_far.last_steps()]
         require(self._so_far.form != "Pillow image", dataset, "no step that makes a tensor")
-        self.is_random = self._so_far.is_random
+        self.is_random, self.tolerance = self._so_far.is_random, tolerance_of(self._so_far)
         self.pixel_step = 1 / min(self._so_far.std) if self._so_far.form == "float tensor" else 1
 
     def holder(self) -> object:
@@ -177,7 +176,7 @@ class TimmFolder(_Folder):
         yield from super().trials(probes)
         unlabelled = [(probes.at_least(self._so_far.least_side)[0].path, None)]
         yield Trial(
-            dataset=self._probe(unlabelled, self.dataset.transform), tolerance=OF_ALL_STEPS, least_samples=1
+            dataset=self._probe(unlabelled, self.dataset.transform), tolerance=self.tolerance, least_samples=1
         )
 
     def _target(self, index: int) -> Any:

@@ -7,15 +7,30 @@ from typing import Any
 from PIL import Image
 from torchvision.transforms import Compose
 
-from onecopy._fast import OF_ALL_STEPS, OF_ONE_STEP, Probes, Trial
+from onecopy._fast import OF_ALL_STEPS, OF_ONE_STEP, Probes, Tolerance, Trial
+from onecopy._integrations.snapshots import with_attributes
 from onecopy._integrations.torchvision.steps import ImageState, Translated
 
 Samples = list[tuple[str, int]]
 # It gives a copy of the dataset with those samples and that transform.
 Copier = Callable[[Samples, Any], Any]
 
-_POLICY_SAMPLES = 320  # so that each operation comes several times with each sign
+_POLICY_SAMPLES = 480  # so that each operation comes several times with each sign
 _STRIP = 9, 151
+# Pillow rounds after each of its two passes, and so at some ratios mostly upwards.
+OF_A_RESIZE = Tolerance(mean=0.45, bias=0.35)
+# A resize or a warp is within one level of Pillow's, and Equalize or Solarize can make much of that.
+_AFTER_POLICIES = Tolerance(mean=6, bias=6, odd_share=1)
+
+
+def tolerance_of(state: ImageState) -> Tolerance:
+    """Returns the tolerance for several of its steps in a row."""
+    has_policy = any(each.role == "is a policy" for each in state.translated)
+    return _AFTER_POLICIES if has_policy else OF_ALL_STEPS
+
+
+def _with_one_operation(policy: Any) -> Any:
+    return with_attributes(policy, **{name: 1 for name in ("num_ops", "num_layers") if name in vars(policy)})
 
 
 def _strips(probes: Probes) -> list[str]:
@@ -54,13 +69,28 @@ def trials_of(copy_with: Copier, transform: Any, state: ImageState, probes: Prob
         yield Trial(
             dataset=copy(_paths(probes), Compose(conversions[:count])), step=step if count > 1 else None
         )
+
+    def alone(
+        tried: Translated, step: Any, tolerance: Tolerance, samples: int = Trial.least_samples
+    ) -> Trial:
+        steps = [
+            step if each is tried else each.step
+            for each in state.translated
+            if each is tried or each.role == "converts"
+        ]
+        dataset = copy(_paths_for(tried, probes), Compose(steps))
+        return Trial(dataset=dataset, step=step, tolerance=tolerance, least_samples=samples)
+
+    of_several = tolerance_of(state)
     for tried in state.translated:
-        if tried.role != "converts":
-            steps = [each.step for each in state.translated if each is tried or each.role == "converts"]
-            yield Trial(
-                dataset=copy(_paths_for(tried, probes), Compose(steps)),
-                step=tried.step,
-                tolerance=OF_ALL_STEPS if tried.role == "holds steps" else OF_ONE_STEP,
-                least_samples=_POLICY_SAMPLES if tried.role == "is a policy" else Trial.least_samples,
+        if tried.role == "is a policy":
+            yield alone(tried, _with_one_operation(tried.step), OF_ONE_STEP, _POLICY_SAMPLES)
+        elif tried.role == "holds steps":
+            yield alone(tried, tried.step, of_several)
+        elif tried.role != "converts":
+            yield alone(
+                tried,
+                tried.step,
+                OF_A_RESIZE if tried.role in ("resizes", "crops at random") else OF_ONE_STEP,
             )
-    yield Trial(dataset=copy(_paths(probes, state.least_side), transform), tolerance=OF_ALL_STEPS)
+    yield Trial(dataset=copy(_paths(probes, state.least_side), transform), tolerance=of_several)
