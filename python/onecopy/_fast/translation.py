@@ -258,3 +258,7 @@ class Translation(abc.ABC):
     def comparable(self, batch: Any) -> Any:
         """Returns a batch or a list of samples without what may differ and mean the same."""
         return batch
+
+    def with_their_ties(self, ours: Any, theirs: Any) -> Any:
+        """Returns our sample or batch with the framework's answer wherever rounding chose between two."""
+        return ours

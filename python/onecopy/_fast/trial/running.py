@@ -132,7 +132,8 @@ class Pair:
             return f"it raises {type(attempt.error).__name__}: {attempt.error!s:.80}"
         self.compared += 1
         self.pixels += request.pixel_count
-        comparable = self._translation(attempt.index).comparable
+        translation = self._translation(attempt.index)
+        comparable, ours = translation.comparable, [translation.with_their_ties(ours[0], attempt.sample)]
         found = comparison.difference(comparable(ours)[0], comparable([attempt.sample])[0])
         return found and f"our sample{found}"
 
@@ -163,6 +164,7 @@ class Pair:
         with self._tracer.watching():
             theirs = self._native.collate_fn([each.sample for each in attempts])
         index = attempts[0].index
-        comparable = self._translation(index).comparable
+        translation = self._translation(index)
+        comparable, ours = translation.comparable, translation.with_their_ties(ours, theirs)
         found = self._comparison(index, tolerance).difference(comparable(ours), comparable(theirs))
         return found and f"our batch{found}"

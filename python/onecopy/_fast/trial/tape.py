@@ -234,7 +234,19 @@ def _of_tensors(tape: Tape) -> dict[str, Callable[..., Any]]:
     return {"uniform_": uniform, "normal_": normal}
 
 
-_GENERATORS = (random, _of_python), (np.random, _of_numpy), (torch, _of_torch), (torch.Tensor, _of_tensors)
+def _of_sorting(tape: Tape) -> dict[str, Callable[..., Any]]:
+    """NumPy leaves the order of equal items to the CPU. Here they keep theirs, as on the threads."""
+    stock = np.argsort
+    return {"argsort": lambda a, axis=-1, kind=None, order=None, stable=None: stock(a, axis, "stable", order)}
+
+
+_GENERATORS = (
+    (random, _of_python),
+    (np.random, _of_numpy),
+    (np, _of_sorting),
+    (torch, _of_torch),
+    (torch.Tensor, _of_tensors),
+)
 
 
 def _for_this_thread(ours: Callable[..., Any], stock: Callable[..., Any]) -> Callable[..., Any]:
