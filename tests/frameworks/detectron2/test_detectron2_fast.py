@@ -216,6 +216,4 @@ def test_what_is_in_the_way_is_named(monkeypatch):
         DatasetMapper(config_of(), False, augmentations=[augmentations.RandomBrightness(1, 2)])
     )
     monkeypatch.setattr(detection_utils, "read_image", lambda name, format: np.zeros((8, 8, 3), np.uint8))
-    assert "read_image in detectron2.data.dataset_mapper is overridden or patched" in with_mapper(
-        DatasetMapper(config_of(), False)
-    )
+    assert "overrides or patches" in with_mapper(DatasetMapper(config_of(), False))

@@ -1,7 +1,9 @@
-"""Translates detectron2's DatasetMapper and its augmentations."""
+"""Translates detectron2's MapDataset with its DatasetMapper, and makes the samples that it would."""
 
 import copy
+import importlib
 import operator
+import pickle
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -9,103 +11,41 @@ import numpy as np
 import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from onecopy import _core
 from onecopy._fast import (
     BatchMaker,
-    Conventions,
     Frame,
     Indices,
+    NotNative,
     Order,
-    Table,
+    Probes,
     Translation,
+    Trial,
     Unsupported,
+    declare,
     full_name,
-    is_tested_function,
+    is_function,
     mirror_of,
     require,
-    require_tested,
     require_values,
 )
-from onecopy._formats import records
+from onecopy._integrations.detectron2.canonical import MapperConventions, canonical_record
+from onecopy._integrations.detectron2.steps import TABLE, MapperState
+from onecopy._integrations.detectron2.trials import trials_of
 from onecopy._integrations.snapshots import copied_records, with_attributes
 from onecopy._integrations.stored_records import StoredRecords, record_fingerprint
-from onecopy.vision import _transforms as t
 from onecopy.vision._engine import RenderedBatch
-from onecopy.vision._frameworks import common
-from onecopy.vision._frameworks.detectron2 import FixedSizeCrop, ResizeScale, instances_of
+from onecopy.vision._frameworks.detectron2 import instances_of
 from onecopy.vision._transforms import Step
 
-_AUGMENTATIONS = "detectron2.data.transforms.augmentation_impl"
-_FILTERS = {2: "bilinear", 3: "bicubic"}  # the keys are Pillow's numbers
 _COLLATE = "detectron2.data.build.trivial_batch_collator"
+_SERIALIZED = "detectron2.data.common._TorchSerializedList"  # it holds the records after release 0.6
 _SCALARS = frozenset({str, int, float, bool})
-TABLE = Table["Detectron2"]()
+_OF_MAPPER = (
+    "is_train augmentations image_format use_instance_mask instance_mask_format use_keypoint "
+    "keypoint_hflip_indices proposal_topk recompute_boxes"
+)
 
 Sample = dict[str, Any]
-
-
-def _filter_of(step: Any) -> str:
-    require(int(step.interp) in _FILTERS, step, f"interp={step.interp!r}")
-    return _FILTERS[int(step.interp)]
-
-
-@TABLE.entry("detectron2.data.transforms.augmentation.AugmentationList")
-def _list(step: Any, own: "Detectron2") -> list[Step]:
-    return TABLE.translate(step.augs, own)
-
-
-@TABLE.entry(f"{_AUGMENTATIONS}.RandomApply")
-def _random_apply(step: Any, own: "Detectron2") -> list[Step]:
-    own.is_random = True
-    return [t.RandomApply(TABLE.translate([step.aug], own), step.prob)]
-
-
-@TABLE.entry(f"{_AUGMENTATIONS}.ResizeShortestEdge")
-def _shortest_edge(step: Any, own: "Detectron2") -> list[Step]:
-    lengths = list(map(int, step.short_edge_length))
-    sizes = list(range(lengths[0], lengths[1] + 1)) if step.is_range else lengths
-    own.is_random |= len(set(sizes)) > 1
-    if set(sizes) == {0}:
-        return []
-    longest = None if step.max_size > _core.MAX_SIDE else int(step.max_size)
-    return [t.ResizeShortestEdge(sizes, max_size=longest, resample=_filter_of(step))]
-
-
-@TABLE.entry(f"{_AUGMENTATIONS}.Resize")
-def _resize(step: Any, own: "Detectron2") -> list[Step]:
-    return [t.Resize(tuple(step.shape), resample=_filter_of(step))]
-
-
-@TABLE.entry(f"{_AUGMENTATIONS}.RandomFlip")
-def _flip(step: Any, own: "Detectron2") -> list[Step]:
-    own.is_random = True
-    require(step.horizontal or not own.mapper.use_keypoint, step, "vertical=True, for keypoints")
-    return [(t.RandomFlip if step.horizontal else t.RandomVerticalFlip)(step.prob)]
-
-
-@TABLE.entry(f"{_AUGMENTATIONS}.RandomCrop")
-def _crop(step: Any, own: "Detectron2") -> list[Step]:
-    own.is_random = True
-    first, second = step.crop_size
-    if step.crop_type == "absolute":
-        return [t.RandomCrop((first, second))]
-    if step.crop_type == "absolute_range":
-        return [common.RandomSizeCrop(first, second)]
-    is_range = step.crop_type == "relative_range"
-    return [common.RelativeCrop(*((share, 1 if is_range else share) for share in (first, second)))]
-
-
-@TABLE.entry(f"{_AUGMENTATIONS}.ResizeScale")
-def _resize_scale(step: Any, own: "Detectron2") -> list[Step]:
-    own.is_random = True
-    require(_filter_of(step) == "bilinear", step, f"interp={step.interp!r}")
-    return [ResizeScale((step.target_height, step.target_width), (step.min_scale, step.max_scale))]
-
-
-@TABLE.entry(f"{_AUGMENTATIONS}.FixedSizeCrop")
-def _fixed_size_crop(step: Any, own: "Detectron2") -> list[Step]:
-    own.is_random = True
-    return [FixedSizeCrop(tuple(step.crop_size), [int(step.pad_value)] * 3 if step.pad else None)]
 
 
 def _takes_first(collate_fn: object) -> bool:
@@ -130,40 +70,60 @@ def _joined(batches: list[Any]) -> object:
     return [sample for batch in batches for sample in batch]
 
 
+def _conventions(mapper: Any, state: MapperState) -> MapperConventions:
+    require_values(mapper, proposal_topk=None)
+    require(mapper.image_format in ("BGR", "RGB"), mapper, f"image_format={mapper.image_format!r}")
+    has_masks = mapper.is_train and mapper.use_instance_mask
+    fits_boxes = bool(mapper.is_train and mapper.recompute_boxes)
+    require(has_masks or not fits_boxes, mapper, "recompute_boxes=True, and no masks")
+    flipped = mapper.keypoint_hflip_indices
+    require(not state.has_keypoints or flipped is not None, mapper, "no keypoint_hflip_indices")
+    paths = importlib.import_module("detectron2.utils.file_io").PathManager
+    return MapperConventions(
+        applies_exif=True,
+        is_opencv=False,
+        bgr=mapper.image_format == "BGR",
+        masks={"polygon": "polygons", "bitmask": "bits"}[mapper.instance_mask_format]
+        if has_masks
+        else "none",
+        mirror=mirror_of(flipped) if state.has_keypoints else (),
+        follows_detectron2=True,
+        has_instances=bool(mapper.is_train),
+        fits_boxes=fits_boxes,
+        fills_masks=state.fills_masks,
+        cutting=state.cutting if has_masks else "never",
+        folder=paths._native_path_handler._cwd,
+        prefixes=tuple(paths._path_handlers),
+    )
+
+
+def _with_drawn_polygons(sample: Sample) -> Sample:
+    if "instances" not in sample or not sample["instances"].has("gt_masks"):
+        return sample
+    instances, bit_masks = sample["instances"], importlib.import_module("detectron2.structures").BitMasks
+    drawn = bit_masks.from_polygon_masks(instances.gt_masks, *instances.image_size)
+    fields = instances.get_fields() | {"gt_masks": (type(instances.gt_masks), drawn)}
+    return sample | {"instances": with_attributes(instances, _fields=fields)}
+
+
 class Detectron2(Translation):
+    conventions: MapperConventions
     join_batches = staticmethod(_joined)
 
     def __init__(self, dataset: Any) -> None:
         super().__init__(dataset)
-        self._records, self.mapper = dataset._dataset, dataset._map_func._obj
-        mapper = self.mapper
+        self._records, mapper = dataset._dataset, dataset._map_func._obj
         if "detectron2.data.dataset_mapper.DatasetMapper" not in map(full_name, type(mapper).__mro__):
             name = getattr(mapper, "__qualname__", None) or full_name(type(mapper))
             raise Unsupported(f"it has the mapper {name}, which onecopy does not know")
         if full_name(type(self._records)) != "detectron2.data.common.DatasetFromList":
             raise Unsupported(f"its records are a {type(self._records).__name__}, and not a list")
-        for each in (dataset, self._records, mapper):
-            require_tested(each)
-        require_values(mapper, proposal_topk=None)
-        require(mapper.image_format in ("BGR", "RGB"), mapper, f"image_format={mapper.image_format!r}")
-        self._steps = TABLE.translate([mapper.augmentations], self)
-        has_masks, has_keypoints = (
-            mapper.is_train and on for on in (mapper.use_instance_mask, mapper.use_keypoint)
-        )
-        require(
-            not has_keypoints or mapper.keypoint_hflip_indices is not None,
-            mapper,
-            "no keypoint_hflip_indices",
-        )
-        self.conventions = Conventions(
-            applies_exif=True,
-            is_opencv=False,
-            bgr=mapper.image_format == "BGR",
-            masks={"polygon": "polygons", "bitmask": "bits"}[mapper.instance_mask_format]
-            if has_masks
-            else "none",
-            mirror=mirror_of(mapper.keypoint_hflip_indices) if has_keypoints else (),
-        )
+        declare(dataset, reads="_map_func", ignores="_dataset _rng _fallback_candidates")
+        declare(self._records, ignores="_lst _addr _copy _serialize")
+        declare(mapper, reads=_OF_MAPPER)
+        state = MapperState(has_keypoints=bool(mapper.is_train and mapper.use_keypoint))
+        self._steps = TABLE.translate([mapper.augmentations], state)
+        self.is_random, self.conventions = state.is_random, _conventions(mapper, state)
 
     def snapshot(self) -> "Detectron2":
         return Detectron2(_copy_of(self.dataset))
@@ -172,24 +132,28 @@ class Detectron2(Translation):
         return int(np.random.randint(2**32, dtype=np.uint32))
 
     def holder(self) -> object:
-        return self._records._lst
+        held = self._records._lst
+        # A tensor's pickle has its address in it.
+        return (held._lst.numpy(), held._addr.numpy()) if full_name(type(held)) == _SERIALIZED else held
 
     def record_fingerprint(self, index: int) -> Hashable:
         listed = self._records
-        if not listed._serialize:
-            return record_fingerprint(listed._lst, index)
-        return bytes(listed._lst[listed._addr[index - 1] if index else 0 : listed._addr[index]])
-
-    def _each_record(self) -> Iterator[dict[str, Any]]:
-        for index in range(len(self._records)):
-            record = self._records[index]
-            if "sem_seg_file_name" in record:
-                raise Unsupported("its records have semantic masks")
-            kept = ("file_name", "width", "height", "image_id", "annotations")
-            yield {name: record[name] for name in kept if name in record}
+        return pickle.dumps(listed[index]) if listed._serialize else record_fingerprint(listed._lst, index)
 
     def records(self) -> Iterator[dict[str, Any]]:
-        return records.canonical_records(self._each_record(), [])
+        for row in range(len(self._records)):
+            yield canonical_record(row, self._records[row], self.conventions)
+
+    def trials(self, probes: Probes) -> Iterator[Trial]:
+        return trials_of(self.dataset, self.conventions, probes)
+
+    def comparable(self, batch: Any) -> Any:
+        """shapely gives a cut polygon other corners, and splits it. So what it covers is compared."""
+        if self.conventions.cutting == "never" or self.conventions.masks != "polygons":
+            return batch
+        return (
+            _with_drawn_polygons(batch) if isinstance(batch, dict) else list(map(_with_drawn_polygons, batch))
+        )
 
     def steps(self, variant: Hashable) -> list[Step]:
         return self._steps
@@ -211,6 +175,8 @@ class Detectron2(Translation):
                 return None
             # As in detectron2, an image that never had an instance has neither masks nor keypoints.
             if all(each.get("iscrowd", 0) != 0 for each in annotations):
+                if self.conventions.fits_boxes:
+                    raise NotNative("it takes boxes from masks, and a record has none")
                 return instances_of((height, width), boxes, labels)
         form = self.conventions.masks
         instances = instances_of(
@@ -221,7 +187,7 @@ class Detectron2(Translation):
             polygons=batch.polygons(at) if form == "polygons" else None,
             keypoints=torch.from_numpy(batch.keypoints[start:end]) if self.conventions.mirror else None,
         )
-        if self.mapper.recompute_boxes:
+        if self.conventions.fits_boxes:
             instances.gt_boxes = instances.gt_masks.get_bounding_boxes()
             return instances[instances.gt_boxes.nonempty(1e-5)]
         return instances
@@ -236,7 +202,7 @@ class Detectron2(Translation):
             sample.setdefault("width", width)
             sample.setdefault("height", height)
         sample["image"] = batch.image(at).tensor()
-        if self.mapper.is_train and (instances := self._instances(index, batch, at)) is not None:
+        if self.conventions.has_instances and (instances := self._instances(index, batch, at)) is not None:
             sample["instances"] = instances
         return sample
 
@@ -252,4 +218,4 @@ class Detectron2(Translation):
     def batch_maker(self, collate_fn: object) -> BatchMaker | None:
         if _takes_first(collate_fn):
             return self._first_sample
-        return self._samples if is_tested_function(collate_fn, _COLLATE) else None
+        return self._samples if is_function(collate_fn, _COLLATE) else None
