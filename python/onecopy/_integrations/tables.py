@@ -33,6 +33,7 @@ REGISTRY = Registry(
         "detectron2.data.common.MapDataset": _table("detectron2.table", "Detectron2"),
         "mmdet.datasets.dataset_wrappers.MultiImageMixDataset": _table("openmmlab.mmdet_table", "MmDet"),
         "mmdet.datasets.base_det_dataset.BaseDetDataset": _table("openmmlab.mmdet_table", "MmDet"),
+        "mmseg.datasets.basesegdataset.BaseSegDataset": _table("openmmlab.mmseg_table", "MmSeg"),
         "mmtrack.datasets.coco_video_dataset.CocoVideoDataset": _table("openmmlab.mmtrack_table", "MmTrack"),
         "rfdetr.datasets.coco.CocoDetection": _table("rfdetr.table", "RfDetr"),
         "timm.data.dataset.ImageDataset": _table("torchvision.table", "TimmFolder"),

@@ -13,7 +13,7 @@ from onecopy.vision._arguments import (
     checked_number,
     checked_size,
 )
-from onecopy.vision._frameworks import openmmlab
+from onecopy.vision._frameworks import mmseg, openmmlab
 from onecopy.vision._frameworks.common import IMAGENET_MEAN, IMAGENET_STD, YOLO_GREY
 from onecopy.vision._pipeline import Pipeline
 from onecopy.vision._recipes.common import (
@@ -139,13 +139,6 @@ def rtmdet(
     return pipeline_of(dataset, transforms, train, _mmdet_options(True), options)
 
 
-def _mmseg_distortion() -> list[Step]:
-    contrast = t.RandomApply(openmmlab.RandomLevels((0.5, 1.5), (0, 0)))
-    colour = [t.RandomApply(t.RandomHSV(0, 0.5, 0)), t.RandomApply(t.RandomHSV(0.1, 0, 0))]
-    brightness = t.RandomApply(openmmlab.RandomLevels((1, 1), (-32, 32)))
-    return [brightness, t.RandomChoice([[contrast, *colour], [*colour, contrast]])]
-
-
 def semantic(
     dataset: Dataset,
     *,
@@ -167,7 +160,7 @@ def semantic(
             openmmlab.RandomResize(scale, (0.5, 2.0)),
             openmmlab.BalancedCrop(crop, 0.75),
             t.RandomFlip(),
-            *_mmseg_distortion(),
+            *mmseg.distortion(),
         ]
     if normalize:
         transforms += [t.Normalize(IMAGENET_MEAN, IMAGENET_STD), t.Pad(crop if train else 1)]
