@@ -51,3 +51,18 @@ def comparable(batch: Any, first_angle: float | None) -> Any:
         points = batch["keypoints"]
         batch = batch | {"keypoints": points * (points[..., 2:] != 0)}
     return batch | _in_one_order(batch) if "masks" in batch else batch
+
+
+def with_their_rectangles(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+    """A cut may leave a triangle of an oriented box. Rectangles of several shapes are then the least."""
+    own, other = ours["bboxes"], theirs["bboxes"]
+    if own.shape != other.shape or own.dtype != other.dtype:
+        return ours
+    sides = [boxes[:, 2:4].sort(1).values for boxes in (own, other)]
+    has_same_area = torch.isclose(sides[0].prod(1), sides[1].prod(1), rtol=_SLACK, atol=0)
+    has_other_shape = ~torch.isclose(sides[0], sides[1], rtol=_SLACK, atol=0).all(1)
+    is_near = (own[:, :2] - other[:, :2]).norm(dim=1) < sides[0][:, 1]
+    is_tie = has_same_area & has_other_shape & is_near
+    if is_tie.sum() > max(2, len(own) / 3):
+        return ours
+    return ours | {"bboxes": torch.where(is_tie[:, None], other, own)}

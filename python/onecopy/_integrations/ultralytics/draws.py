@@ -13,14 +13,23 @@ def unless_off(step: Any, draws: list[Draw]) -> list[float]:
     return units_of(draws) if step.p else []
 
 
-def of_copy_paste(step: Any, draws: list[Draw]) -> list[float]:
-    """Before it draws its chance it looks for an outline in the sample. Ours looks afterwards."""
-    units = unless_off(step, draws)
-    if units or not step.p or step.mode == "flip":
-        return units
+def _without_draws(step: Any) -> list[float]:
+    """It draws nothing for a sample with no outline. Ours must skip one that has boxes, or draw a partner."""
+    if step.mode == "flip":
+        return [_ACTS]
     labels = step.dataset.labels
     has_outlines = any(len(labels[row]["segments"]) for row in range(min(len(labels), _LOOKED_AT)))
     return [_ACTS if has_outlines else _SKIPS]
+
+
+def of_paste_by_chance(step: Any, draws: list[Draw]) -> list[float]:
+    if not step.p:
+        return []
+    return units_of(draws) or _without_draws(step)
+
+
+def of_certain_paste(step: Any, draws: list[Draw]) -> list[float]:
+    return [_ACTS, *units] if (units := units_of(draws)) else _without_draws(step)
 
 
 def of_albumentations(step: Any, draws: list[Draw]) -> list[float]:

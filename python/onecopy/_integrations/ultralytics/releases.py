@@ -6,6 +6,7 @@ An answer only chooses among our behaviours. The trial then judges the choice.
 import functools
 import importlib
 import math
+import random
 from typing import Any
 
 import numpy as np
@@ -62,3 +63,16 @@ def first_angle(format_class: type) -> float | None:
     """
     angle = float(_made_by(format_class(return_obb=True), _TURNED_BOX)["bboxes"][0, 4])
     return None if angle > math.pi / 2 else 0.0 if angle > 0 else -math.pi / 2
+
+
+@functools.cache
+def pastes_by_chance(copy_paste: type) -> bool:
+    """Tells whether that class of CopyPaste takes `p` for the chance of pasting all, and not for a share."""
+    step = copy_paste(p=0.5, mode="flip")
+
+    def drawing(sample: dict[str, Any]) -> dict[str, Any]:
+        before = random.getstate()
+        step(sample)
+        return {"has_drawn": random.getstate() != before}
+
+    return bool(_made_by(drawing, _TURNED_BOX)["has_drawn"])

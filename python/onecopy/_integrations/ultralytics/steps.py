@@ -107,14 +107,24 @@ def _mosaic(step: Any, so_far: ComposeState) -> list[Step]:
     return [so_far.mosaic.by_chance]
 
 
-@TABLE.entry(f"{_OWN}.CopyPaste", reads=f"{_OF_MIXING} mode", ignores="dataset", draws=draws.of_copy_paste)
+@TABLE.entry(
+    f"{_OWN}.CopyPaste", reads=f"{_OF_MIXING} mode", ignores="dataset", draws=draws.of_paste_by_chance
+)
 def _copy_paste(step: Any, so_far: ComposeState) -> list[Step]:
     if not step.p:
         return []
     so_far.is_random = so_far.needs_areas = True
+    is_by_chance = releases.pastes_by_chance(type(step))
+    share = 1 if is_by_chance else step.p
     if step.mode == "flip":
-        return [t.CopyPaste(step.p, source="flip")]
-    return [t.RandomApply(ultralytics.UltralyticsCopyPaste(step.p, partner=_partner(step, so_far)), step.p)]
+        paste = t.CopyPaste(share, source="flip")
+    else:
+        # The releases whose warp has a letterbox always take a partner.
+        is_by_chance = so_far.keeps_load_keys
+        paste = ultralytics.UltralyticsCopyPaste(share, partner=_partner(step, so_far))
+    if not is_by_chance:
+        declare(step, draws=draws.of_certain_paste)
+    return [t.RandomApply(paste, step.p if is_by_chance else 1)]
 
 
 def _inner_letterbox(step: Any, so_far: ComposeState) -> tuple[list[Step], tuple[int, int]]:

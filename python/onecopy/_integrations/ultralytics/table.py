@@ -28,7 +28,7 @@ from onecopy._fast import (
 from onecopy._integrations.snapshots import copied_records, with_attributes
 from onecopy._integrations.ultralytics import releases
 from onecopy._integrations.ultralytics.batches import NativeLabels, OwnLabels
-from onecopy._integrations.ultralytics.comparable import comparable
+from onecopy._integrations.ultralytics.comparable import comparable, with_their_rectangles
 from onecopy._integrations.ultralytics.records import RecordForm, canonical_records, other_source
 from onecopy._integrations.ultralytics.steps import ComposeState, last_steps, translated
 from onecopy._integrations.ultralytics.trials import trials_of
@@ -163,3 +163,6 @@ class Ultralytics(Translation):
     def comparable(self, batch: Any) -> Any:
         labels = self._labels
         return comparable(batch, labels.first_angle) if isinstance(labels, NativeLabels) else batch
+
+    def with_their_ties(self, ours: Any, theirs: Any) -> Any:
+        return with_their_rectangles(ours, theirs) if self.conventions.clamps_oriented_boxes else ours

@@ -153,7 +153,7 @@ def _trial(own: Any, probes: list[Probe], steps: list[Any], size: int, has_outli
         buffer=_EveryRow(range(count)),
         max_buffer_length=2 * count,
         batch=np.zeros(count, int),
-        batch_shapes=np.array([(size + 64, size + 32)]),
+        batch_shapes=np.array([(size + 32, size)]),
     )
 
     def forget_images(index: int) -> None:  # some releases recolour them in place
@@ -170,13 +170,20 @@ def _tolerance(dataset: Any, base: Tolerance, has_outlines: bool) -> Tolerance:
     steps = _flattened(dataset.transforms)
     cells = (dataset.imgsz // steps[-1].mask_ratio) ** 2
     tolerance = dataclasses.replace(base, mask_share=max(base.mask_share, _ODD_CELLS / cells))
-    if dataset.use_obb:  # its least rectangle is found in floats, and a pasted edge may differ by a pixel
-        odd_share = max(base.odd_share, 0.01 if "CopyPaste" in map(_kind, steps) else 0)
-        tolerance = dataclasses.replace(tolerance, coordinate=0.2, odd_share=odd_share)
-    manners = {releases.affine_manner(type(step)) for step in steps if _kind(step) == "RandomPerspective"}
+    warps = [step for step in steps if _kind(step) == "RandomPerspective"]
+    manners = {releases.affine_manner(type(warp)) for warp in warps}
     if has_outlines and manners - {_core.AffineManner.ULTRALYTICS}:
-        return dataclasses.replace(tolerance, coordinate=_BETWEEN_POINTS)
-    return tolerance
+        tolerance = dataclasses.replace(tolerance, coordinate=_BETWEEN_POINTS)
+    if not dataset.use_obb:
+        return tolerance
+    # Several rectangles fit a sheared box equally well, and the edge of a pasted one may differ by a pixel.
+    coordinate = 1.5 if any(warp.shear or warp.perspective for warp in warps) else 0.2
+    pastes = any(_kind(step) == "CopyPaste" and step.p for step in steps)
+    return dataclasses.replace(
+        tolerance,
+        coordinate=max(tolerance.coordinate, coordinate),
+        odd_share=max(base.odd_share, 0.01 if pastes else 0),
+    )
 
 
 def trials_of(dataset: Any, given: Probes, is_random: bool) -> Iterator[Trial]:
