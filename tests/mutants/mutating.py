@@ -75,7 +75,10 @@ def _nested(code):
 def live_functions(codes):
     """For each of these code objects that has source and outlives a call, its functions."""
     found = {}
-    for each in gc.get_objects():
+    gc.unfreeze()  # the tests freeze the libraries' objects, which hides them
+    objects = gc.get_objects()
+    gc.freeze()
+    for each in objects:
         if type(each) is types.FunctionType and each.__code__ in codes:
             found.setdefault(each.__code__, []).append(each)
     return {code: each for code, each in found.items() if _definition(_tree_of(code.co_filename), code)}
