@@ -122,7 +122,8 @@ def test_an_attribute_that_only_the_library_reads_must_have_its_default(make_loa
     """No trial could see this one: it acts only after many samples."""
     edit_flip(
         monkeypatch,
-        "p = 1 if getattr(self, 'epoch', 0) > 9 else self.p\nreturn F.hflip(img) if torch.rand(1) < p else img",
+        "p = 1 if getattr(self, 'epoch', 0) > 9 else self.p\n"
+        "return F.hflip(img) if torch.rand(1) < p else img",
     )
     step = transforms.RandomHorizontalFlip()
     step.remark = "no code reads this"
