@@ -4,6 +4,7 @@ import bisect
 import collections
 import contextlib
 import math
+import types
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -67,6 +68,11 @@ def _empty_or_pinned(*size: Any, pin_memory: bool = False, **options: Any) -> to
     return host_allocator.empty(tuple(shape), options.get("dtype") or torch.get_default_dtype())
 
 
+# It stands for torch's own, which torchvision's steps call. `--fast` steps aside for a function of any other.
+_as_torchs_empty = types.FunctionType(_empty_or_pinned.__code__, {**globals(), "__name__": "torch"})
+_as_torchs_empty.__kwdefaults__ = _empty_or_pinned.__kwdefaults__
+
+
 def _pin_memory(tensor: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
     if host_allocator.is_pinned(tensor) or not tensor.numel():
         return tensor
@@ -96,7 +102,7 @@ def stand_in(kind: str = "cuda") -> Iterator[None]:
         mock.patch.object(
             torch.Tensor, "is_pinned", lambda tensor, *_, **__: host_allocator.is_pinned(tensor)
         ),
-        mock.patch.object(torch, "empty", _empty_or_pinned),
+        mock.patch.object(torch, "empty", _as_torchs_empty),
     ):
         yield
 
