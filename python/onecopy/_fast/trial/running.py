@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -104,13 +105,16 @@ class Pair:
         ):  # the draws are not those that the table expects
             return []
 
+    def _for_the_table(self, attempt: Attempt) -> AbstractContextManager[None]:
+        """A table may run the framework's own code, to pick a sample's images or to make its labels."""
+        return playing(Tape(units_for(attempt.number, self._chance), lambda draw: None))
+
     def _rendered(self, attempts: Sequence[Attempt], *, together: bool) -> list[Request]:
         """The attempts come in falling order, since a partner is counted back from the end of the window."""
         batches, scripts = self._batches, []
         batches.start_epoch()
         for group in [attempts] if together else [[each] for each in attempts]:
-            # A table may draw for itself, where the framework's own code picks a sample's images.
-            with playing(Tape(units_for(group[0].number, self._chance), lambda draw: None)):
+            with self._for_the_table(group[0]):
                 request = batches.add([each.index for each in group])
             own = list(map(self._script, group))
             scripts += own * (request.image_count // len(group))
@@ -124,7 +128,8 @@ class Pair:
 
     def _difference(self, attempt: Attempt, request: Request, comparison: Comparison) -> str | None:
         try:
-            ours = self._batches.native_samples(request)
+            with self._for_the_table(attempt):
+                ours = self._batches.native_samples(request)
         except NotNative as reason:  # the framework then makes it, or raises for it
             self.declined.append(str(reason).rstrip("."))
             return None
@@ -158,7 +163,8 @@ class Pair:
             return None
         [request] = self._rendered(attempts, together=True)
         try:
-            ours = self._batches.native_batch(request)
+            with self._for_the_table(attempts[0]):
+                ours = self._batches.native_batch(request)
         except NotNative:
             return None
         with self._tracer.watching():
