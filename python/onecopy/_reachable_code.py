@@ -168,6 +168,10 @@ class CodeWalk(abc.ABC):
             self.add(place, value.__wrapped__)
         elif kind.__module__ != "builtins":
             self._queue(place, kind)
+            if kind.__dictoffset__ and hasattr(kind, "__get__"):  # a method in a decorator that is an object
+                for held in list(vars(value).values()):
+                    if type(held) is types.FunctionType:
+                        self.add(place, held)
 
     def _imported_namespaces(self, code: types.CodeType, package: str | None) -> Iterator[dict[str, Any]]:
         for name in imports_in(code, package):

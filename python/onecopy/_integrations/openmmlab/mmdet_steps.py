@@ -40,6 +40,7 @@ class PipelineState:
     has_fill_after_distortion: bool = False
     has_masks: bool = False
     has_resize: bool = False
+    has_iou_crop: bool = False
     has_labels: bool = False
     inner_steps: list[Step] | None = None
     tries: int = 1
@@ -206,7 +207,7 @@ def _iou_crop(step: Any, state: PipelineState) -> list[Step]:
     require_values(step, bbox_clip_border=True)
     no_crop, *min_ious, any_crop = step.sample_mode
     require((no_crop, any_crop) == (1, 0) and 1 not in min_ious, step, f"sample_mode={step.sample_mode}")
-    state.is_random = True
+    state.is_random = state.has_iou_crop = True
     return [t.RandomIoUCrop(min_ious, min_size=step.min_crop_size)]
 
 

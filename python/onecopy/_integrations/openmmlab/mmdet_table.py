@@ -143,15 +143,17 @@ class MmDet(MmEngineTranslation):
         return units_of(with_partners_in_steps(calls))
 
     def comparable(self, batch: Any) -> Any:
-        """A crop leaves the sides of its masks as NumPy's integers."""
         listed = (
             batch["data_samples"] if isinstance(batch, dict) else [each["data_samples"] for each in batch]
         )
-        for part in (
-            getattr(data, name, ()) for data in listed for name in ("gt_instances", "ignored_instances")
-        ):
-            if "masks" in part:
-                part.masks.height, part.masks.width = int(part.masks.height), int(part.masks.width)
+        for data in listed if self._state.has_masks else ():
+            parts = data.gt_instances.masks, data.ignored_instances.masks
+            for masks in parts:
+                # MinIoURandomCrop leaves the size of no masks as it was, and any crop gives NumPy's integers.
+                if self._state.has_iou_crop and not any(map(len, parts)):
+                    masks.masks = masks.masks.reshape(0, 0, 0)
+                    masks.height = masks.width = 0
+                masks.height, masks.width = int(masks.height), int(masks.width)
         return batch
 
     def snapshot(self) -> "MmDet":
