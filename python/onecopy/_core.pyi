@@ -391,6 +391,10 @@ class Transform:
     @staticmethod
     def cut_mix(alpha: float, partner: list[Transform] | None, fill: Sequence[int], /) -> Transform: ...
     @staticmethod
+    def judging_cut_mix(
+        alpha: float, partner: list[Transform] | None, fill: Sequence[int], judges_by_sample: bool, /
+    ) -> Transform: ...
+    @staticmethod
     def copy_paste(
         share: float, mirrors_itself: bool, partner: list[Transform] | None, spares_backgrounds: bool, /
     ) -> Transform: ...

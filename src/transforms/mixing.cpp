@@ -150,7 +150,8 @@ void CutMix::apply(ParamSampler& sampler) const {
   sampler.note("cutmix", {double(choice)});
   other.keep_if(
       [&](Instance& each) {
-        const double least = (each.polygons.empty() ? 0.1 : 0.01) * area_of(each.box);
+        const bool has_outline = !each.polygons.empty() && !(judges_by_sample && picture.instances.empty());
+        const double least = (has_outline ? 0.01 : 0.1) * area_of(each.box);
         if (shared_area(box_of(part), each.box) < least) return false;
         if (each.mask)
           each.mask =

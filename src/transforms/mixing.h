@@ -26,6 +26,8 @@ struct CutMix {
   double alpha;
   std::optional<Transforms> partner;
   image::Rgb fill;
+  // Less need be left of an instance that has an outline. Ultralytics asks whether the sample's own have one.
+  bool judges_by_sample = false;
   void apply(ParamSampler& sampler) const;
 };
 

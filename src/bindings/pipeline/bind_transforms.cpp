@@ -91,6 +91,7 @@ void bind_transforms(nb::module_& module) {
   bind_kind<Mosaic, Size, Interval, Rgb>(type, "mosaic");
   bind_kind<MixUp, std::optional<double>, MaybeTransforms, Rgb, bool>(type, "mix_up");
   bind_kind<CutMix, double, MaybeTransforms, Rgb>(type, "cut_mix");
+  bind_kind<CutMix, double, MaybeTransforms, Rgb, bool>(type, "judging_cut_mix");
   bind_kind<CopyPaste, double, bool, MaybeTransforms, bool>(type, "copy_paste");
 
   bind_kind<PhotometricDistortion, double, Interval, Interval, double, bool>(type, "photometric_distortion");

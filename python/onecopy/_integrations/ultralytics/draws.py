@@ -36,7 +36,8 @@ def of_albumentations(step: Any, draws: list[Draw]) -> list[float]:
     """Only its first draw is Ultralytics'. In a trial, the transforms within it always act."""
     if step.transform is None:
         return []
-    return [draws[0].unit, *(_ACTS for each in step.transform.transforms if each.p)]
+    chance = draws[0].unit
+    return [chance, *(_ACTS for each in step.transform.transforms if each.p and chance < step.p)]
 
 
 def of_format(step: Any, draws: list[Draw]) -> list[float]:

@@ -183,7 +183,7 @@ def _cut_mix(step: Any, so_far: ComposeState) -> list[Step]:
     if not step.p:
         return []
     require_values(step, num_areas=3)
-    return [t.RandomApply(t.CutMix(step.beta, partner=_partner(step, so_far)), step.p)]
+    return [t.RandomApply(ultralytics.UltralyticsCutMix(step.beta, partner=_partner(step, so_far)), step.p)]
 
 
 @TABLE.entry(

@@ -162,7 +162,8 @@ def _trial(own: Any, probes: list[Probe], steps: list[Any], size: int, has_outli
     forget_images(0)
     listed = with_attributes(own.transforms, transforms=[*steps, own.transforms.transforms[-1]])
     dataset.transforms = copy.deepcopy(listed, {id(own): dataset})
-    return Trial(dataset=dataset, prepare=forget_images, least_samples=2 * count)
+    # A single step recolours nothing, and so can show what becomes of an image that the dataset has kept.
+    return Trial(dataset=dataset, prepare=forget_images if len(steps) > 1 else None, least_samples=2 * count)
 
 
 def _tolerance(dataset: Any, base: Tolerance, has_outlines: bool) -> Tolerance:

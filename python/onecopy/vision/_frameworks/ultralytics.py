@@ -27,7 +27,8 @@ from onecopy.vision._frameworks.tensors import (
     is_on_cpu,
     joined,
 )
-from onecopy.vision._transforms import Build, CopyPaste, RandomAffine, Transform
+from onecopy.vision._transforms import Build, CopyPaste, CutMix, RandomAffine, Transform
+from onecopy.vision._transforms.base import sometimes
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -66,6 +67,14 @@ class UltralyticsCopyPaste(CopyPaste):
     """Pastes as `CopyPaste` does, but nothing into an image that has no instance."""
 
     _spares_backgrounds = True
+
+
+class UltralyticsCutMix(CutMix):
+    """Cuts as `CutMix` does, but into an image that has no instance only those of which a tenth is left."""
+
+    def _native(self, build: Build) -> _core.Transform:
+        partner = build.add_partners(self, 1, self._partner)
+        return sometimes(_core.Transform.judging_cut_mix(self._alpha, partner, self._fill, True), self._prob)
 
 
 def scale_factors(scale: float | Interval) -> Interval:
