@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 import sys
 import types
@@ -147,8 +148,12 @@ class Tracer:
         """Gives the call that holds all that this thread draws and calls within the block."""
         self._stack, self._supplying = [Call(None, "")], 0
         root, before = self._stack[0], sys.gettrace()
+        collects = gc.isenabled()
+        gc.disable()  # a collection runs callbacks and finalizers, which would pass for a step's code
         sys.settrace(self._on_call)
         try:
             yield root
         finally:
             sys.settrace(before)
+            if collects:
+                gc.enable()
