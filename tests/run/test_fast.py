@@ -19,8 +19,12 @@ from torchvision.transforms import v2
 import onecopy
 from children import run_hooked, run_onecopy, run_python
 from fast_runs import check_distribution, check_evaluation, fast, obstacle, summary, taken_over
+from mutants import of_torchvision
+from mutants.campaign import check_a_few
+from onecopy._fast.trial import verdicts
 from onecopy.vision._engine import Pixels
 from sample_photos import photo, settle
+from systems import needs_fork
 
 NORMAL = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BILINEAR = v1.InterpolationMode.BILINEAR
@@ -134,6 +138,11 @@ def test_an_image_smaller_than_a_random_crop_raises_torchvisions_error(root, t, 
             next(batches)
         assert len(list(batches)) == 3
     assert "0.jpg: at 70x110 it is too small for a crop of 72x64" in said[1]
+
+
+@needs_fork
+def test_mutants_of_torchvision_are_caught_and_rewrites_are_not(tmp_path):
+    check_a_few(of_torchvision.subjects(tmp_path)["v1_crop"], 3)
 
 
 PLAIN = [v1.Resize((8, 8)), v1.PILToTensor()]
@@ -315,13 +324,21 @@ def test_a_file_of_16_bits_is_left_to_the_framework_even_where_it_is_cached(root
         assert said[1].endswith("13.png: it is no 8-bit JPEG, PNG, WebP or BMP.")
 
 
+def own_hook(*_):
+    pass
+
+
+def own_forward(image):
+    return image
+
+
 def hooked(step):
-    step.register_forward_hook(lambda *_: None)
+    step.register_forward_hook(own_hook)
     return step
 
 
 def with_own_forward(step):
-    step.forward = lambda image: image
+    step.forward = own_forward
     return step
 
 
@@ -344,9 +361,7 @@ OBSTACLES = {
     ),
     "<lambda>, which onecopy does not know": lambda root: loader_of(root, [lambda image: image, *PLAIN]),
     "Stronger, which onecopy does not know": lambda root: loader_of(root, [Stronger(), *PLAIN]),
-    "LoadsItself.__getitem__ is overridden or patched": lambda root: DataLoader(
-        LoadsItself(root, v1.Compose(PLAIN))
-    ),
+    "it runs LoadsItself.__getitem__ of": lambda root: DataLoader(LoadsItself(root, v1.Compose(PLAIN))),
     "its RandomCrop has padding=4": lambda root: loader_of(root, [v1.RandomCrop(8, 4), *PLAIN]),
     "its ColorJitter has a uint8 tensor before it": lambda root: loader_of(
         root, [*PLAIN, v1.ColorJitter(0.1)]
@@ -354,10 +369,8 @@ OBSTACLES = {
     "its ImageFolder has the loader decode_image": lambda root: DataLoader(
         ImageFolder(root, PLAIN[0], loader=torchvision.io.decode_image)
     ),
-    "its Resize has a forward hook": lambda root: loader_of(root, [hooked(v1.Resize(8)), *PLAIN]),
-    "forward is patched on its Resize": lambda root: loader_of(
-        root, [with_own_forward(v1.Resize(8)), *PLAIN]
-    ),
+    "own_hook of": lambda root: loader_of(root, [hooked(v1.Resize(8)), *PLAIN]),
+    "it runs own_forward of": lambda root: loader_of(root, [with_own_forward(v1.Resize(8)), *PLAIN]),
     "batch_size=None": lambda root: loader_of(root, PLAIN, batch_size=None),
     "its dataset, builtins.list, is not one that --fast knows": lambda root: DataLoader([1, 2]),
 }
@@ -369,27 +382,33 @@ def test_one_line_names_what_is_in_the_way(root, words):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "words"),
+    ("owner", "name"),
     [
-        (v1.RandomResizedCrop, "get_params", "RandomResizedCrop.get_params is overridden or patched"),
-        (v1.functional, "resized_crop", "resized_crop in torchvision.transforms.transforms is overridden"),
-        (torchvision.datasets.folder, "pil_loader", "has the loader default_loader"),
+        (v1.RandomResizedCrop, "get_params"),
+        (v1.functional, "resized_crop"),
+        (torchvision.datasets.folder, "pil_loader"),
+        (Image, "open"),
+        (Image.Image, "convert"),
     ],
 )
-def test_a_patch_is_noticed_even_where_it_wraps_the_original(root, monkeypatch, owner, name, words):
+def test_a_patch_is_noticed_even_where_it_wraps_the_original(root, monkeypatch, owner, name):
     with taken_over():
         iter(loader_of(root, RANDOM))
     stock = getattr(owner, name)
-    patched = functools.wraps(stock)(lambda *given, **options: stock(*given, **options))
-    monkeypatch.setattr(owner, name, staticmethod(patched) if isinstance(owner, type) else patched)
-    assert words in obstacle(lambda: loader_of(root, RANDOM))
+
+    @functools.wraps(stock)
+    def patched(*given, **options):
+        return stock(*given, **options)
+
+    monkeypatch.setattr(owner, name, staticmethod(patched) if name == "get_params" else patched)
+    assert "it runs patched of" in obstacle(lambda: loader_of(root, RANDOM))
 
 
 @pytest.mark.parametrize(
     ("old", "new", "is_noticed"),
-    [("< self.p:", "> self.p:", True), ("< self.p:", "<  self.p:  # same", False)],
+    [("< self.p:", "> self.p:", True), ("< self.p:", ">= 1 - self.p:", False)],
 )
-def test_another_release_counts_by_its_code(root, tmp_path, monkeypatch, old, new, is_noticed):
+def test_another_release_counts_by_what_it_does(root, tmp_path, monkeypatch, old, new, is_noticed):
     file = tmp_path / "transforms.py"
     with open(v1.transforms.__file__) as source:
         file.write_text("\n\n" + source.read().replace(old, new))
@@ -397,21 +416,20 @@ def test_another_release_counts_by_its_code(root, tmp_path, monkeypatch, old, ne
     exec(compile(file.read_text(), str(file), "exec"), release)
     monkeypatch.setattr(v1.RandomHorizontalFlip, "forward", release["RandomHorizontalFlip"].forward)
     with fast() as said:
-        iter(loader_of(root, [v1.RandomHorizontalFlip(), *PLAIN]))
-    assert (
-        "RandomHorizontalFlip.forward is not the code that onecopy was tested with" in said[0]
-    ) == is_noticed
+        iter(loader_of(root, [v1.RandomHorizontalFlip(0.3), *PLAIN]))
+    assert ("RandomHorizontalFlip does not act as" if is_noticed else "runs on native threads") in said[0]
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
         (lambda images: images.float(), "batch[0] is torch.float32"),
-        (lambda images: images.flip(1), "has other values"),
+        (lambda images: images.flip(1), "has other pixels"),
     ],
 )
 def test_a_translation_that_comes_out_otherwise_steps_aside(root, monkeypatch, change, words):
     stock = Pixels.tensor
+    monkeypatch.setattr(verdicts, "_in_process", {})  # no verdict foresees a change of onecopy itself
     monkeypatch.setattr(Pixels, "tensor", lambda pixels: change(stock(pixels)))
     assert words in obstacle(lambda: loader_of(root, PLAIN, num_workers=1))
 

@@ -1,13 +1,12 @@
 """`--fast` beside the loaders of timm and of RF-DETR."""
 
-import json
 import random
 import re
 import shutil
 
 import pytest
 import torch
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import PngImagePlugin
 from rfdetr.datasets import _torchvision as own
 from rfdetr.datasets.coco import CocoDetection, make_coco_transforms_square_div_64
 from rfdetr.datasets.transforms import Normalize
@@ -20,8 +19,10 @@ from torchvision.transforms import v2
 
 from accelerators import stand_in
 from fast_runs import check_distribution, check_evaluation, fast, obstacle, summary, taken_over
+from mutants import of_rfdetr, of_timm
+from mutants.campaign import check_a_few
 from onecopy._integrations.torchvision.table import TimmFolder
-from sample_photos import photo, settle
+from rf_detr_sets import coco_of, turned
 from sample_sets import SETS
 
 pytestmark = pytest.mark.filterwarnings("ignore:RF-DETR has changed")
@@ -170,33 +171,6 @@ def samples_of(dataset):
     return [sample for batch in DataLoader(dataset, 4, collate_fn=list) for sample in batch]
 
 
-ODD_ANNOTATIONS = [
-    {"bbox": [3.3, 4.7, 20.1, 17.9]},
-    {"bbox": [-5.5, -2, 20, 300.25]},
-    {"bbox": [10, 10, 0, 5]},
-    {"bbox": [30, 10, -4, 5]},
-    {"bbox": [900, 10, 4, 5]},
-    {"bbox": [7, 7, 0.01, 0.01]},
-    {"bbox": [1, 2, 30, 30], "iscrowd": 1},
-    {"bbox": [2, 3, 30, 30], "iscrowd": None},
-]
-
-
-def coco_of(folder, steps, files, annotations=ODD_ANNOTATIONS, **options):
-    """`files` has each file's size, and the options with which Pillow saves it."""
-    images, listed = [], []
-    for number, (name, (size, saving)) in enumerate(files.items()):
-        photo(*size, number).save(folder / name, **saving)
-        images.append({"id": number + 5, "file_name": name, "width": 1, "height": 1})
-        listed += [{"image_id": number + 5, "category_id": 7, "area": 123.4, **each} for each in annotations]
-    for number, each in enumerate(listed):
-        each["id"] = number
-    content = {"images": images, "annotations": listed, "categories": [{"id": 7, "name": "a"}]}
-    (folder / "labels.json").write_text(json.dumps(content))
-    settle()
-    return CocoDetection(folder, folder / "labels.json", steps, remap_category_ids=True, **options)
-
-
 def finished(*steps):
     return own.Compose([*steps, v2.ToImage(), v2.ToDtype(torch.float32, scale=True), Normalize()])
 
@@ -218,8 +192,7 @@ def test_rf_detrs_ground_truth_is_its_own_to_the_bit(tmp_path, resize):
 
 
 def test_rf_detrs_images_are_turned_as_it_turns_them(tmp_path):
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
+    exif = turned(6)
     xmp = b'<x:xmpmeta><rdf:Description tiff:Orientation="8"/></x:xmpmeta>'
     in_text = PngImagePlugin.PngInfo()
     in_text.add_text("Raw profile type exif", f"\nexif\n{len(exif.tobytes())}\n{exif.tobytes().hex()}")
@@ -275,3 +248,10 @@ def test_without_workers_an_edited_box_counts_from_the_next_batch(tmp_path):
         next(batches)
         dataset.coco.imgToAnns[dataset.ids[1]][0]["bbox"][0] += 1
         assert_same_samples(next(batches), [dataset[1]])
+
+
+@pytest.mark.parametrize(
+    ("library", "name"), [(of_timm, "train"), (of_rfdetr, "val")], ids=["timm", "RF-DETR"]
+)
+def test_mutants_are_caught_and_rewrites_are_not(tmp_path, library, name):
+    check_a_few(library.subjects(tmp_path)[name])
