@@ -56,6 +56,11 @@ class Request:
         return sum(int(run.rendered.sizes.prod(1).sum()) for run in self.runs if run.rendered is not None)
 
 
+def _without_advice(problem: str) -> str:
+    """Removes the end of an error's text, which is meant for the users of a Pipeline."""
+    return problem.partition(" This is image id")[0].partition(" Or pass on_error=")[0]
+
+
 class NativeBatches:
     """It queues batches: `add`, `submit`, `wait` and `drop_oldest`. It serves one epoch at a time."""
 
@@ -178,7 +183,7 @@ class NativeBatches:
             problems += [rendered.damage[number] for number in suspects if number in rendered.damage]
             try:
                 if problems:
-                    raise NotNative(problems[0].partition(" This is image id")[0])
+                    raise NotNative(_without_advice(problems[0]))
                 yield translation.sample(index, order, [Frame(rendered, numbers[each]) for each in places])
             except NotNative as reason:
                 yield reason

@@ -147,6 +147,7 @@ def test_a_record_that_breaks_the_rules_gets_detectron2s_own_answer(record, name
     with fast() as said:
         ours = outcome(lambda: loader(records, **MASKS))
     assert "runs on native threads" in said[0]
+    assert "on_error" not in said[-1]
     assert_same_but_for_images(ours, theirs, images_of(itertools.chain(*ours)) if type(ours) is list else [])
 
 
