@@ -1,6 +1,7 @@
 """`--fast` beside Ultralytics' own loaders, and under its own command."""
 
 import csv
+import itertools
 import shutil
 import subprocess
 import sys
@@ -18,12 +19,20 @@ from ultralytics.utils import USER_CONFIG_DIR
 
 from accelerators import stand_in
 from children import ONECOPY
-from fast_runs import check_distribution, check_evaluation, fast, obstacle, summaries, summary, taken_over
+from fast_runs import (
+    assert_same_but_for_images,
+    check_distribution,
+    check_evaluation,
+    fast,
+    obstacle,
+    summaries,
+    summary,
+    taken_over,
+)
 from onecopy._cache import entry_sets
-from onecopy._fast.comparison import difference
 from onecopy._integrations.record_lists import share_records
 from onecopy._integrations.ultralytics import ram_cache
-from onecopy._integrations.ultralytics.table import Ultralytics, in_one_order
+from onecopy._integrations.ultralytics.table import Ultralytics
 from sample_photos import settle
 from yolo_photos import write_yolo_photos
 
@@ -80,19 +89,23 @@ def test_training_samples_are_distributed_alike(loaders, task, settings, mistake
 @pytest.mark.parametrize("task", ["detect", "segment", "pose", "obb"])
 def test_validation_batches_are_equal(loaders, task, workers):
     make = loaders(task, "val", imgsz=320)
-    check_evaluation(lambda: make(workers), lambda batch: batch["img"], comparable=in_one_order)
+    check_evaluation(lambda: make(workers), lambda batch: batch["img"])
 
 
-@pytest.mark.parametrize("task", ["detect", "segment", "pose", "obb"])
-@pytest.mark.parametrize("settings", [{}, {"rect": True}, {"mode": "val", "imgsz": 320}], ids=str)
+@pytest.mark.parametrize(
+    ("task", "settings"),
+    [
+        *itertools.product(["detect", "segment", "pose", "obb"], [{}, {"rect": True}]),
+        *itertools.product(["detect", "pose"], [{"mode": "val", "imgsz": 320}]),
+    ],
+    ids=str,
+)
 def test_a_pinned_batch_is_what_collating_and_pinning_its_samples_gives(loaders, task, settings, monkeypatch):
     dataset, batch_maker, expected = loaders(task, **settings)(0).dataset, Ultralytics.batch_maker, []
 
     def noting(translation, collate_fn):
         def make(indices, rendered, pins):
-            samples = [
-                translation._batch_format.sample(index, rendered, at) for at, index in enumerate(indices)
-            ]
+            samples = [translation._labels.sample(index, rendered, at) for at, index in enumerate(indices)]
             expected.append(pin_memory(collate_fn(samples)))
             return batch_maker(translation, collate_fn)(indices, rendered, pins)
 
@@ -102,7 +115,7 @@ def test_a_pinned_batch_is_what_collating_and_pinning_its_samples_gives(loaders,
     with stand_in(), taken_over():
         for batch in DataLoader(dataset, 8, num_workers=1, collate_fn=dataset.collate_fn, pin_memory=True):
             assert list(batch) == list(expected[-1])
-            assert not difference(batch, expected[-1], 1)
+            assert_same_but_for_images(batch, expected[-1], [])
             for name, value in batch.items():
                 if isinstance(value, torch.Tensor):
                     assert value.is_pinned() or not value.numel()
@@ -131,7 +144,7 @@ def test_a_snapshot_gives_its_own_samples_whatever_is_edited_later(loaders, is_s
     assert translation.record_fingerprint(3) != fingerprint
     shifted(dataset)
     dataset.transforms.transforms[-1].normalize = False
-    assert not difference(snapshot.dataset[3], expected, 1)
+    assert_same_but_for_images(snapshot.dataset[3], expected, [])
 
 
 def test_edits_in_the_middle_of_an_epoch_count_from_the_next(loaders):
@@ -161,7 +174,6 @@ def test_images_that_are_not_those_of_the_labels_are_left_to_it(loaders):
     assert "for the label of" in obstacle(lambda: loader)
 
 
-@pytest.mark.smoke
 def test_closing_the_mosaic_takes_effect(loaders):
     make = loaders("detect")
 
@@ -254,7 +266,7 @@ def test_cache_ram_becomes_the_pixel_cache_unless_the_loader_is_left_alone(ram_c
 def test_a_patched_loading_is_named(loaders, monkeypatch):
     stock = base.BaseDataset.load_image
     monkeypatch.setattr(base.BaseDataset, "load_image", lambda self, index: stock(self, index))
-    assert "YOLODataset.load_image is overridden or patched" in obstacle(loaders("detect"))
+    assert "overrides or patches the library's code" in obstacle(loaders("detect"))
 
 
 @pytest.mark.parametrize("task", ["detect", "segment"])

@@ -119,12 +119,12 @@ def canonical_records(dataset: Any, form: RecordForm) -> Iterator[dict[str, Any]
             continue
         _require_known(label, kinds)
         if fault := _fault(label, form):
-            yield {**record, "fault": f"in the label of {opened}, {fault}"}
+            yield {**record, "annotations": [{"fault": f"in the label of {opened}, {fault}"}]}
             continue
         try:
             height, width = label.get("shape") or _core.upright_size(os.fsencode(opened))
         except Error as error:
-            yield {**record, "fault": str(error)}
+            yield {**record, "annotations": [{"fault": str(error)}]}
             continue
         annotations = _annotations(label, height, width, form.are_oriented)
         yield {**record, "height": int(height), "width": int(width), "annotations": annotations}
