@@ -133,7 +133,7 @@ def with_grey_images(dataset):
 
 OBSTACLES = {
     with_sidecar: "4.npy in place of the image",
-    with_sidecars_elsewhere: "4.npy in place of the image",
+    with_sidecars_elsewhere: "0.npy, which lies beside none of its images",
     with_an_image_of_its_own: "it holds images that are not those of its files",
     with_partners_from_elsewhere: "its MixUp has another dataset to take partners from",
     with_one_outline: "only some of its boxes have outlines",

@@ -1,7 +1,7 @@
 """Makes canonical records of a YOLODataset's labels, and tells whether its pixels are those of its files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from onecopy._errors import Error
 from onecopy._fast import Unsupported
 from onecopy._formats import records
 from onecopy._integrations.snapshots import with_attributes
+from onecopy._store.edits import stored_rows
 
 # Records add this to each keypoint, since Ultralytics keeps the place of a hidden one and the threads do not.
 VISIBILITY_LIFT = np.array([0, 0, 1], np.float32)
@@ -30,17 +31,19 @@ class RecordForm(NamedTuple):
     are_oriented: bool = False
 
 
-def _sidecar(dataset: Any) -> str | None:
-    """Returns one of the .npy files that it would load in place of an image. It lists each folder once."""
-    found: dict[str, set[str]] = {}
-    for path in map(os.fspath, dataset.npy_files):
-        folder, separator, name = path.rpartition(os.sep)
-        if (names := found.get(folder)) is None:
-            listed = os.listdir(place) if os.path.isdir(place := folder + separator or ".") else []
-            names = found[folder] = {each for each in listed if each.endswith(".npy")}
-        if name in names:
-            return path
-    return None
+def _folder_of(path: str) -> str:
+    return path[: path.rfind(os.sep) + 1]
+
+
+def _sidecars(dataset: Any) -> dict[str, list[str]]:
+    """Lists the .npy files in each folder of images. Going through `npy_files` would take seconds."""
+    rows = stored_rows(dataset.im_files)
+    paths = rows.get_many(range(len(dataset.im_files))) if rows else dataset.im_files
+    found = {}
+    for folder in sorted(set(map(_folder_of, map(os.fspath, paths)))):
+        names = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
+        found[folder] = sorted(name for name in names if name.endswith(".npy"))
+    return found
 
 
 def _holds_other_pixels(dataset: Any) -> bool:
@@ -54,14 +57,29 @@ def _holds_other_pixels(dataset: Any) -> bool:
     return not all(np.array_equal(dataset.ims[row], fresh.load_image(row)[0]) for row in compared)
 
 
-def other_source(dataset: Any) -> str | None:
-    """Says why its pixels may not be those of its image files, if they may not."""
-    if path := _sidecar(dataset):
-        return (
-            f"it loads {path} in place of the image. If cache=disk wrote the .npy files, delete them and use "
-            "cache=ram"
-        )
-    return "it holds images that are not those of its files" if _holds_other_pixels(dataset) else None
+class OtherSources(NamedTuple):
+    """This is where its pixels may come from, if not from its image files."""
+
+    sidecars: dict[str, list[str]]
+    holds_other_pixels: bool
+
+    @classmethod
+    def of(cls, dataset: Any) -> "OtherSources":
+        return cls(_sidecars(dataset), _holds_other_pixels(dataset))
+
+    def require_unused(self, npy_files: Iterable[os.PathLike[str]]) -> None:
+        if self.holds_other_pixels:
+            raise Unsupported("it holds images that are not those of its files")
+        listed = {os.path.normpath(folder): set(names) for folder, names in self.sidecars.items()}
+        for path in map(os.fspath, npy_files):
+            folder, name = os.path.split(path)
+            if (names := listed.get(os.path.normpath(folder))) is None:
+                raise Unsupported(f"it looks for {path}, which lies beside none of its images")
+            if name in names:
+                raise Unsupported(
+                    f"it loads {path} in place of the image. If cache=disk wrote the .npy files, delete them "
+                    "and use cache=ram"
+                )
 
 
 def _annotations(label: dict[str, Any], height: int, width: int, are_oriented: bool) -> list[dict[str, Any]]:

@@ -29,7 +29,7 @@ from onecopy._integrations.snapshots import copied_records, with_attributes
 from onecopy._integrations.ultralytics import releases
 from onecopy._integrations.ultralytics.batches import NativeLabels, OwnLabels
 from onecopy._integrations.ultralytics.comparable import comparable, with_their_rectangles
-from onecopy._integrations.ultralytics.records import RecordForm, canonical_records, other_source
+from onecopy._integrations.ultralytics.records import OtherSources, RecordForm, canonical_records
 from onecopy._integrations.ultralytics.steps import ComposeState, last_steps, translated
 from onecopy._integrations.ultralytics.trials import trials_of
 from onecopy.vision import _transforms as t
@@ -110,15 +110,15 @@ class Ultralytics(Translation):
         return self._translated(variant)[1]
 
     @functools.cached_property
-    def _other_source(self) -> str | None:
-        return other_source(self.dataset)
+    def _other_sources(self) -> OtherSources:
+        return OtherSources.of(self.dataset)
 
     def holder(self) -> Iterator[object]:
-        yield from (self.dataset.labels, self.dataset.im_files, tuple(self._form), self._other_source)
+        dataset = self.dataset
+        yield from (dataset.labels, dataset.im_files, dataset.npy_files, *self._form, *self._other_sources)
 
     def records(self) -> Iterator[dict[str, Any]]:
-        if self._other_source:
-            raise Unsupported(self._other_source)
+        self._other_sources.require_unused(self.dataset.npy_files)
         return canonical_records(self.dataset, self._form)
 
     def record_fingerprint(self, index: int) -> Hashable:
