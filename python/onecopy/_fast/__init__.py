@@ -8,6 +8,7 @@ from onecopy._fast.comparison import OF_ALL_STEPS, OF_ONE_STEP, Tolerance
 from onecopy._fast.declarations import declare
 from onecopy._fast.draws import Arrange, Call, Draw, dropped, in_order, unit_for, units_for_order, units_of
 from onecopy._fast.functions import is_function
+from onecopy._fast.iterator import shares_of_workers
 from onecopy._fast.probes import Probe, ProbeInstance, Probes
 from onecopy._fast.registry import Registry, Wrapper
 from onecopy._fast.takeover import iterator_for, note_own_iterator
@@ -59,6 +60,7 @@ __all__ = [
     "note_own_iterator",
     "require",
     "require_values",
+    "shares_of_workers",
     "unit_for",
     "units_for_order",
     "units_of",

@@ -1,5 +1,6 @@
 """Takes the place of a loader's workers: native threads in the trainer make whole batches."""
 
+import collections
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -16,11 +17,25 @@ from onecopy._run import waits
 from onecopy.vision._engine import Pinning
 
 
+def shares_of_workers(stream: Any, count: int) -> list[Iterator[Any]]:
+    """Returns the indices that each worker takes from a stream's sampler. They take chunks of it in turns."""
+    chunk = getattr(stream, "shard_chunk_size", 1)
+    turns = [number for number in range(count) for _ in range(chunk)]
+    return [
+        itertools.compress(indices, itertools.cycle([turn == number for turn in turns]))
+        for number, indices in enumerate(itertools.tee(stream.sampler, count))
+    ]
+
+
 def index_batches(loader: DataLoader[Any]) -> Iterator[list[Any]]:
-    """Yields the batches of a stream that hides a sampler, as detectron2's does."""
-    indices = iter(loader.dataset.sampler)  # type: ignore[attr-defined]
-    while batch := list(itertools.islice(indices, loader.batch_size)):
-        if len(batch) == loader.batch_size or not loader.drop_last:
+    """Yields the batches of a stream that hides a sampler, as detectron2's does, in its workers' order."""
+    shares = collections.deque(shares_of_workers(loader.dataset, max(loader.num_workers, 1)))
+    while shares:
+        share = shares.popleft()
+        batch = list(itertools.islice(share, loader.batch_size))
+        if is_full := len(batch) == loader.batch_size:
+            shares.append(share)
+        if is_full or (batch and not loader.drop_last):
             yield batch
 
 

@@ -10,6 +10,7 @@ from detectron2.data import (
     DatasetFromList,
     DatasetMapper,
     MapDataset,
+    ToIterableDataset,
     build_detection_test_loader,
     build_detection_train_loader,
     detection_utils,
@@ -135,10 +136,12 @@ def test_other_augmentations_are_distributed_alike():
     )
 
 
-def test_the_images_come_in_the_samplers_order():
+@pytest.mark.parametrize("groups", [True, False])
+def test_the_images_come_in_the_samplers_order(groups):
     def ids():
         np.random.seed(0)
-        batches = build_detection_train_loader(config_of(settings=SMALL))
+        settings = [*SMALL, "DATALOADER.ASPECT_RATIO_GROUPING", groups, "SEED", 1]
+        batches = build_detection_train_loader(config_of(settings=settings))
         return [
             [sample["image_id"] for sample in batch] for batch, _ in zip(batches, range(40), strict=False)
         ]
@@ -146,6 +149,15 @@ def test_the_images_come_in_the_samplers_order():
     expected = ids()
     with taken_over():
         assert ids() == expected
+
+
+@pytest.mark.parametrize("drop_last", [True, False])
+def test_a_stream_that_ends_gives_its_workers_last_batches(drop_last):
+    dataset = fixed_dataset(DatasetCatalog.get("fast instances")[:21])
+    stream = ToIterableDataset(dataset, torch.utils.data.SequentialSampler(dataset))
+    check_evaluation(
+        lambda: in_fours(stream, drop_last=drop_last), lambda batch: [sample["image"] for sample in batch]
+    )
 
 
 @pytest.mark.smoke

@@ -183,7 +183,7 @@ def test_a_stream_whose_workers_repeat_samples_is_left_alone(record, monkeypatch
         yield from sampler
 
     monkeypatch.setattr(common._shard_iterator_dataloader_worker, "__code__", everything.__code__)
-    assert "workers that repeat or skip samples" in obstacle(lambda: loader_of([record], [RESIZE]))
+    assert "indices in turns" in obstacle(lambda: loader_of([record], [RESIZE]))
 
 
 @pytest.mark.smoke

@@ -4,7 +4,6 @@ import array
 import importlib
 import os
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -122,7 +121,7 @@ def _annotation(given: Record, rules: MapperConventions) -> Record:
 def _size(given: Record) -> Record:
     """Returns the size that the file must have, if the record gives one."""
     size = {side: given[side] for side in ("width", "height") if side in given}
-    is_sound = all(isinstance(each, Real) and each == int(each) > 0 for each in size.values())
+    is_sound = all(each == int(each) > 0 for each in size.values())
     if len(size) == 1 or not is_sound:
         raise _Odd(f"its size is {size}")
     return {side: int(length) for side, length in size.items()}

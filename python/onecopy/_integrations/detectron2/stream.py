@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from torch.utils.data import Sampler
+from torch.utils.data import Dataset, Sampler
 from torch.utils.data._utils import worker
 
-from onecopy._fast import declare, require, require_values
+from onecopy._fast import declare, require, require_values, shares_of_workers
 from onecopy._integrations.snapshots import with_attributes
 
 _LENGTH = 101
@@ -30,7 +30,7 @@ def _samples(stream: Any) -> list[Any]:
 
 def _share_of_worker(stream: Any, number: int, count: int) -> list[Any]:
     before = worker._worker_info
-    worker._worker_info = worker.WorkerInfo(id=number, num_workers=count, seed=0, dataset=None)  # type: ignore[no-untyped-call]
+    worker._worker_info = worker.WorkerInfo(id=number, num_workers=count, seed=0, dataset=Dataset())
     try:
         return _samples(stream)
     finally:
@@ -43,8 +43,9 @@ def _try(stream: Any) -> None:
     twin, expected = with_attributes(stream, dataset=names, sampler=order), [names[at] for at in order]
     require(_samples(twin) == expected, stream, "other samples than its sampler asks for")
     for count in (1, 2, 3):
-        shared = [each for number in range(count) for each in _share_of_worker(twin, number, count)]
-        require(sorted(shared) == sorted(expected), stream, "workers that repeat or skip samples")
+        for number, share in enumerate(shares_of_workers(twin, count)):
+            is_alike = _share_of_worker(twin, number, count) == [names[at] for at in share]
+            require(is_alike, stream, "workers that do not take its sampler's indices in turns")
 
 
 def check(stream: Any) -> None:

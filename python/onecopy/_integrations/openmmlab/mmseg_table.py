@@ -73,7 +73,8 @@ class MmSeg(MmEngineTranslation):
         require_values(self._loading[0], to_float32=False)
         self._meta_keys = keys = self._packing[0].meta_keys
         require(_UNKNOWN_METADATA.isdisjoint(keys), self._packing[0], f"meta_keys={keys}")
-        names, labels = [full_name(type(step)) for step in steps], ()
+        names = [full_name(type(step)) for step in steps]
+        labels: tuple[int, ...] = ()
         # In evaluation LoadAnnotations comes last, so that the labels keep their size. It runs as it is.
         if names[1:][-1:] == [_LOAD_LABELS]:
             self._packing.insert(0, _taken_label_loader(steps, -1))

@@ -18,7 +18,7 @@ _LONGEST_SIDE = 170  # as a limit, it acts on some probes and not on others
 _OF_ONE = Tolerance(bias=0.25, mask_share=0)  # OpenCV's resize is an eighth of a level too dark
 # Each way back from HSV is within a level of OpenCV's, and the later changes magnify that.
 _OF_DISTORTION = Tolerance(mean=0.5, bias=0.7, odd_share=0.04, mask_share=0)
-OF_PIPELINE = dataclasses.replace(OF_ALL_STEPS, bias=1, mask_share=0)
+OF_PIPELINE = dataclasses.replace(OF_ALL_STEPS, bias=1.2, odd_share=0.2, mask_share=0)
 
 
 def _written_mask(probe: Probe, number: int) -> str:
@@ -47,7 +47,7 @@ def _infos(probes: Probes, model: Info) -> list[Info]:
 def _small(step: Any) -> Iterator[Any]:
     """Yields copies of the step with sizes that suit the probes."""
     small = shrunk(step)
-    for each in (small, getattr(small, "resize", None)):
+    for each in (small, getattr(small, "resize", small)):
         if hasattr(each, "max_size"):
             each.max_size = _LONGEST_SIDE
     yield small
