@@ -7,7 +7,8 @@ import functools
 import importlib
 import math
 import random
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +22,15 @@ _CUT_OUTLINE = (0, 10), (10, 4), (20, 12), (16, 40)
 _TURNED_BOX = (14, 4), (18, 6), (10, 22), (6, 20)
 
 
+_Answer = TypeVar("_Answer")
+
+
+def _once_for_each_class(ask: Callable[[type], _Answer]) -> Callable[[object], _Answer]:
+    """Returns a function that takes a step, and gives the answer for its class."""
+    cached: Callable[[type], _Answer] = functools.cache(ask)
+    return lambda step: cached(type(step))
+
+
 def _made_by(step: Any, outline: tuple[tuple[int, int], ...], **more: object) -> dict[str, Any]:
     points = np.array([outline], np.float32)
     instances = importlib.import_module("ultralytics.utils.instance").Instances(
@@ -32,7 +42,7 @@ def _made_by(step: Any, outline: tuple[tuple[int, int], ...], **more: object) ->
     return made
 
 
-@functools.cache
+@_once_for_each_class
 def affine_manner(perspective: type) -> _core.AffineManner:
     """Tells how that class of RandomPerspective fits a box to an outline that the border cuts."""
     boxes = _made_by(perspective(translate=0, scale=0), _CUT_OUTLINE)["instances"].bboxes
@@ -43,19 +53,19 @@ def affine_manner(perspective: type) -> _core.AffineManner:
     return _core.AffineManner.ULTRALYTICS_BY_INNER_POINTS
 
 
-@functools.cache
+@_once_for_each_class
 def follows_rect(perspective: type) -> bool:
     """Tells whether that class of RandomPerspective takes a batch's shape in place of its own size."""
     made = _made_by(perspective(size=(_SIDE, _SIDE)), _CUT_OUTLINE, rect_shape=np.array([_SIDE // 2] * 2))
     return len(made["img"]) != _SIDE
 
 
-@functools.cache
+@_once_for_each_class
 def gives_class_maps(format_class: type) -> bool:
     return "sem_masks" in _made_by(format_class(return_mask=True), _TURNED_BOX)
 
 
-@functools.cache
+@_once_for_each_class
 def first_angle(format_class: type) -> float | None:
     """Returns where the quarter turn starts in which oriented boxes have their angles, as OpenCV gives them.
 
@@ -65,7 +75,7 @@ def first_angle(format_class: type) -> float | None:
     return None if angle > math.pi / 2 else 0.0 if angle > 0 else -math.pi / 2
 
 
-@functools.cache
+@_once_for_each_class
 def pastes_by_chance(copy_paste: type) -> bool:
     """Tells whether that class of CopyPaste takes `p` for the chance of pasting all, and not for a share."""
     step = copy_paste(p=0.5, mode="flip")

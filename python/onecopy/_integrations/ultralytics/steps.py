@@ -114,7 +114,7 @@ def _copy_paste(step: Any, so_far: ComposeState) -> list[Step]:
     if not step.p:
         return []
     so_far.is_random = so_far.needs_areas = True
-    is_by_chance = releases.pastes_by_chance(type(step))
+    is_by_chance = releases.pastes_by_chance(step)
     share = 1 if is_by_chance else step.p
     if step.mode == "flip":
         paste = t.CopyPaste(share, source="flip")
@@ -151,7 +151,7 @@ def _perspective(step: Any, so_far: ComposeState) -> list[Step]:
         declare(step, reads="size")
         require(step.size, step, "no size")
         size = step.size[1], step.size[0]
-        if so_far.rect_shape and releases.follows_rect(type(step)):
+        if so_far.rect_shape and releases.follows_rect(step):
             size = so_far.rect_shape
     so_far.is_random, so_far.warped_size = True, size
     so_far.keeps_angles = getattr(step, "preserve_obb", False)
@@ -166,7 +166,7 @@ def _perspective(step: Any, so_far: ComposeState) -> list[Step]:
         fill=common.YOLO_GREY,
         tight_boxes=not so_far.dataset.use_keypoints,
     )
-    return [*before, warp.in_manner(releases.affine_manner(type(step)))]
+    return [*before, warp.in_manner(releases.affine_manner(step))]
 
 
 @TABLE.entry(f"{_OWN}.MixUp", reads=_OF_MIXING, ignores="dataset", draws=draws.unless_off)

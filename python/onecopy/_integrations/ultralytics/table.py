@@ -85,7 +85,7 @@ class Ultralytics(Translation):
             clamps_oriented_boxes=wanted.return_obb and not so_far.keeps_angles,
             outline_points=ORIENTED_OUTLINE_POINTS if wanted.return_obb else OUTLINE_POINTS,
         )
-        has_class_maps = wanted.return_mask and releases.gives_class_maps(type(wanted))
+        has_class_maps = wanted.return_mask and releases.gives_class_maps(wanted)
         self.extras = Extras(relative_to="image", class_maps=has_class_maps, collates_maps=True)
         self._form = RecordForm(
             has_annotations=True,
@@ -98,7 +98,7 @@ class Ultralytics(Translation):
             has_load_keys=so_far.keeps_load_keys,
             has_keypoints=bool(points),
             has_oriented_boxes=wanted.return_obb,
-            first_angle=releases.first_angle(type(wanted)) if wanted.return_obb else None,
+            first_angle=releases.first_angle(wanted) if wanted.return_obb else None,
         )
 
     def _translated(self, variant: Hashable) -> tuple[ComposeState, list[Step]]:

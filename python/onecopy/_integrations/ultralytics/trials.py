@@ -172,7 +172,7 @@ def _tolerance(dataset: Any, base: Tolerance, has_outlines: bool) -> Tolerance:
     cells = (dataset.imgsz // steps[-1].mask_ratio) ** 2
     tolerance = dataclasses.replace(base, mask_share=max(base.mask_share, _ODD_CELLS / cells))
     warps = [step for step in steps if _kind(step) == "RandomPerspective"]
-    manners = {releases.affine_manner(type(warp)) for warp in warps}
+    manners = {releases.affine_manner(warp) for warp in warps}
     if has_outlines and manners - {_core.AffineManner.ULTRALYTICS}:
         tolerance = dataclasses.replace(tolerance, coordinate=_BETWEEN_POINTS)
     if not dataset.use_obb:
