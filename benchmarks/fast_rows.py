@@ -8,6 +8,7 @@ from typing import Any
 
 from cache_rows import empty_the_pixel_cache, median
 from harness import Row, framework_python, in_fresh_process, require_equal
+from photo_sets import write_label_maps
 from trainer_loaders import time_unmodified
 
 # The environment, the trainer and its variant, and the targets without and with the cache.
@@ -18,6 +19,7 @@ _JOBS = {
     "mmdetection YOLOv3": ("mmdet", "mmdet", "YOLOv3", 8, 16),
     "mmdetection YOLOX": ("mmdet", "mmdet", "YOLOX", 8, 16),
     "mmdetection RTMDet": ("mmdet", "mmdet", "RTMDet", 8, 16),
+    "mmsegmentation PSPNet": ("mmdet", "mmseg", "", 3.5, 8),
     "Ultralytics detection": ("libraries", "ultralytics", "detect", 3.5, 8),
     "Ultralytics segmentation": ("libraries", "ultralytics", "segment", 5, 10),
     "torchvision's ImageNet recipe": ("libraries", "imagenet", "", 2.5, 8),
@@ -59,6 +61,7 @@ def _rows(title: str, root: Path) -> list[Row]:
 
 
 def measure(root: Path) -> list[Row]:
+    write_label_maps(root)
     rows, environment = [], None
     for title, job in _JOBS.items():
         if job[0] != environment or job[1] != "mmdet":  # those share their pixels

@@ -3,9 +3,10 @@
 import collections
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 DRAWN_PHOTOS = 64
 
@@ -42,6 +43,13 @@ def repeat_photos(annotations: Path, target: Path, count: int) -> str:
     return str(target)
 
 
+def _by_image(coco: dict[str, Any]) -> dict[int, list[Any]]:
+    found = collections.defaultdict(list)
+    for each in coco["annotations"]:
+        found[each["image_id"]].append(each)
+    return found
+
+
 def write_sets(annotations: str, folder: str, root: Path) -> None:
     """Writes the same photos as COCO, as YOLO boxes, as YOLO polygons, and as a folder of one class."""
     coco = json.loads(Path(annotations).read_bytes())
@@ -49,9 +57,7 @@ def write_sets(annotations: str, folder: str, root: Path) -> None:
         (root / name).mkdir(parents=True)
     (root / "photos.json").symlink_to(annotations)
     (root / "photos").symlink_to(folder)
-    by_image = collections.defaultdict(list)
-    for each in coco["annotations"]:
-        by_image[each["image_id"]].append(each)
+    by_image = _by_image(coco)
     for image in coco["images"]:
         sides, lines = (image["width"], image["height"]), {"detect": "", "segment": ""}
         for each in by_image[image["id"]]:
@@ -67,6 +73,20 @@ def write_sets(annotations: str, folder: str, root: Path) -> None:
             (root / f"{task}/images/{image['id']}.jpg").hardlink_to(root / f"classes/all/{image['id']}.jpg")
             (root / f"{task}/labels/{image['id']}.txt").write_text(text)
             (root / f"{task}/data.yaml").write_text("train: images\nval: images\nnc: 91\n")
+
+
+def write_label_maps(root: Path) -> None:
+    """Adds a semantic mask for each photo of `write_sets`: its polygons, over three bands of background."""
+    coco = json.loads((root / "photos.json").read_bytes())
+    (root / "label_maps").mkdir()
+    by_image = _by_image(coco)
+    for image in coco["images"]:
+        labels = Image.frombytes("L", (1, 3), bytes([100, 101, 102]))
+        labels = labels.resize((image["width"], image["height"]), Image.Resampling.NEAREST)
+        for each in by_image[image["id"]]:
+            for ring in () if each["iscrowd"] else each["segmentation"]:
+                ImageDraw.Draw(labels).polygon(ring, each["category_id"])
+        labels.save(root / f"label_maps/{image['id']}.png")
 
 
 def shrink_photos(annotations: Path, folder: Path, target: Path, factor: int) -> Path:

@@ -3,6 +3,7 @@
 It prints a line before the loader starts, one when it is warm, and one with its result.
 """
 
+import importlib
 import itertools
 import json
 import os
@@ -28,21 +29,32 @@ MMDET = {
 _WORKERS, _MAX_BATCH_SIZE = 2, 8
 
 
-def mmdet_loader(config: str, annotations: str, folder: str, workers: int) -> Any:
-    import mmdet
+def _mmengine_loader(library: str, config: str, workers: int, **paths: Any) -> Any:
     from mmengine import Config
     from mmengine.registry import init_default_scope
     from mmengine.runner import Runner
     from mmengine.utils.dl_utils import set_multi_processing
 
-    init_default_scope("mmdet")
+    init_default_scope(library)
     set_multi_processing(opencv_num_threads=0)
-    options = Config.fromfile(os.path.join(os.path.dirname(mmdet.__file__), ".mim/configs", config))
-    options = options.train_dataloader
+    home = importlib.import_module(library).__path__[0]
+    options = Config.fromfile(os.path.join(home, ".mim/configs", config)).train_dataloader
     options.update(num_workers=workers, batch_size=min(options.batch_size, _MAX_BATCH_SIZE), pin_memory=False)
     dataset = options.dataset.get("dataset", options.dataset)
-    dataset.update(data_root=None, ann_file=annotations, data_prefix={"img": folder})
+    dataset.update(data_root=None, **paths)
     return Runner.build_dataloader(options, seed=1)
+
+
+def mmdet_loader(config: str, annotations: str, folder: str, workers: int) -> Any:
+    return _mmengine_loader("mmdet", config, workers, ann_file=annotations, data_prefix={"img": folder})
+
+
+def mmseg_loader(images: str, label_maps: str, workers: int) -> Any:
+    """Returns the train loader of PSPNet's stock config for ADE20K."""
+    config = "pspnet/pspnet_r50-d8_4xb4-80k_ade20k-512x512.py"
+    return _mmengine_loader(
+        "mmseg", config, workers, data_prefix={"img_path": images, "seg_map_path": label_maps}
+    )
 
 
 def detectron2_loader(annotations: str, folder: str, workers: int) -> Any:

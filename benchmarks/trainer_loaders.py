@@ -17,7 +17,14 @@ import torch
 from harness import OFFLINE, tree_cpu_seconds
 from onecopy import vision
 from onecopy._os.resources import usable_cores
-from stock_loader import MMDET, detectron2_loader, drop_albumentations, imagenet_dataset, mmdet_loader
+from stock_loader import (
+    MMDET,
+    detectron2_loader,
+    drop_albumentations,
+    imagenet_dataset,
+    mmdet_loader,
+    mmseg_loader,
+)
 
 Stream = Iterable[tuple[Any, int]]
 _WARM_UP = 320  # samples, which fill each worker's buffer of partners
@@ -67,6 +74,11 @@ def _mmdet(name: str, root: str) -> Stream:
 def _our_mmdet(name: str, root: str) -> Stream:
     recipe = getattr(vision.recipes, name.lower())
     return _of_mmdet(recipe(vision.Detection(*_coco(root)), batch_size=8, then=vision.Batch.to_mmdet))
+
+
+def _mmseg(_: str, root: str) -> Stream:
+    for batch in mmseg_loader(f"{root}/classes/all", f"{root}/label_maps", usable_cores()):
+        yield batch["inputs"], 0
 
 
 def _resized_batch(samples: list[Any]) -> tuple[torch.Tensor, int]:
@@ -147,6 +159,7 @@ _UNMODIFIED: dict[str, Callable[[str, str], Stream]] = {
     "detectron2": _detectron2,
     "imagenet": _imagenet,
     "mmdet": _mmdet,
+    "mmseg": _mmseg,
     "ultralytics": partial(_ultralytics, is_whole=True),
 }
 _LOADERS: dict[str, tuple[Callable[[str, str], Stream], Callable[[str, str], Stream]]] = {
