@@ -28,11 +28,6 @@ def of_choice(step: Any, draws: list[Draw]) -> list[float]:
     return units_of(draws) if _own(draws) else [_ANY, *units_of(draws)]
 
 
-def of_random_resize(step: Any, draws: list[Draw]) -> list[float]:
-    """It draws the width first, and ours the height."""
-    return units_of(draws)[::-1]
-
-
 def _is_whole_side(draw: Draw, least: int) -> bool:
     """Tells whether it is the last of the numbers from `least` on."""
     return draw.value > least and math.isclose(

@@ -4,17 +4,19 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from onecopy._fast import Table, Unsupported, declare, full_name, require, require_values
+from onecopy._fast import Table, require, require_values
+from onecopy._integrations.openmmlab import mmcv_steps as mmcv
 from onecopy._integrations.openmmlab import mmdet_draws as arranging
+from onecopy._integrations.openmmlab.mmcv_steps import MMCV
 from onecopy._integrations.openmmlab.mmdet_draws import is_cached, warm_up_of
 from onecopy.vision import _transforms as t
 from onecopy.vision._frameworks import common, openmmlab
 from onecopy.vision._transforms import Step, Transform
 
 _OWN = "mmdet.datasets.transforms.transforms"
+_RESIZE = f"{_OWN}.Resize"
 # After this many, mmdetection's own code goes on. It can look beyond the partners' window.
 _MOST_TRIES = 30
-_OF_RESIZES = "scale_factor keep_ratio backend interpolation clip_object_border"
 # Which of the recent samples stay in a cache does not matter, since our partners come from a window.
 _OF_CACHES = "results_cache random_pop"
 
@@ -56,18 +58,6 @@ class PipelineState:
 TABLE = Table[PipelineState]()
 
 
-def _colour(value: Any) -> list[int]:
-    return [int(each) for each in (value[::-1] if isinstance(value, list | tuple) else [value] * 3)]
-
-
-def _size(scale: Any) -> tuple[int, int]:
-    # mmcv takes one number for a factor, where a step has set it after the constructor.
-    if not isinstance(scale, tuple | list):
-        raise Unsupported(f"it resizes by scale={scale!r}, which is no width and height")
-    width, height = scale
-    return height, width
-
-
 def _require_undistorted(step: Any, state: PipelineState) -> None:
     """mmdetection gives this step the distortion's unclipped floats, and the threads would clip them."""
     require(not state.is_distorted, step, "PhotoMetricDistortion before it")
@@ -90,45 +80,29 @@ def _refusable(step: Any, native: Transform, state: PipelineState, *, spares_emp
     return [openmmlab.Refusable(native, spares_empty, takes_another, min(state.tries, _MOST_TRIES))]
 
 
-def _checked_resize(step: Any, state: PipelineState) -> Any:
-    require_values(step, backend="cv2", interpolation="bilinear", clip_object_border=True)
+def _note_resize(step: Any, state: PipelineState) -> None:
     _require_undistorted(step, state)
     state.has_resize, state.mixed_size = True, None
-    return step
 
 
-def _inner_resize(step: Any, state: PipelineState) -> Any:
-    require(full_name(type(step.resize)) == f"{_OWN}.Resize", step, "a resize of another class")
-    declare(step.resize, reads=_OF_RESIZES, ignores="scale")  # which the step sets for each sample
-    return _checked_resize(step.resize, state)
-
-
-@TABLE.entry(f"{_OWN}.Resize", reads=f"scale {_OF_RESIZES}")
+@TABLE.entry(_RESIZE, reads=mmcv.OF_RESIZE)
 def _resize(step: Any, state: PipelineState) -> list[Step]:
-    require(_checked_resize(step, state).scale, step, "a scale_factor")
-    return [t.Resize(_size(step.scale), keep_ratio=step.keep_ratio)]
+    _note_resize(step, state)
+    return [mmcv.resize(step)]
 
 
-@TABLE.entry(
-    "mmcv.transforms.processing.RandomResize",
-    reads="scale ratio_range resize",
-    draws=arranging.of_random_resize,
-)
+@TABLE.entry(f"{MMCV}.RandomResize", reads=mmcv.OF_RANDOM_RESIZE, draws=mmcv.height_first)
 def _random_resize(step: Any, state: PipelineState) -> list[Step]:
-    state.is_random, keeps_ratio = True, _inner_resize(step, state).keep_ratio
-    if isinstance(step.scale[0], int):
-        require(keeps_ratio, step, "a ratio_range without keep_ratio")
-        return [openmmlab.RandomResize(_size(step.scale), tuple(step.ratio_range))]
-    heights, widths = zip(*map(_size, step.scale), strict=True)
-    return [t.Resize((min(heights), min(widths)), up_to=(max(heights), max(widths)), keep_ratio=keeps_ratio)]
+    _note_resize(step, state)
+    state.is_random = True
+    return [mmcv.random_resize(step, _RESIZE)]
 
 
-@TABLE.entry(
-    "mmcv.transforms.processing.RandomChoiceResize", reads="scales resize", draws=arranging.of_choice
-)
+@TABLE.entry(f"{MMCV}.RandomChoiceResize", reads=mmcv.OF_CHOICE_RESIZE, draws=mmcv.one_choice)
 def _choice_resize(step: Any, state: PipelineState) -> list[Step]:
-    state.is_random, keeps_ratio = True, _inner_resize(step, state).keep_ratio
-    return [t.RandomChoice([t.Resize(_size(scale), keep_ratio=keeps_ratio) for scale in step.scales])]
+    _note_resize(step, state)
+    state.is_random = True
+    return [mmcv.choice_resize(step, _RESIZE)]
 
 
 @TABLE.entry("mmcv.transforms.wrappers.RandomChoice", reads="transforms prob", draws=arranging.of_choice)
@@ -145,24 +119,19 @@ def _compose(step: Any, state: PipelineState) -> list[Step]:
     return TABLE.translate(step.transforms, state)
 
 
-@TABLE.entry(f"{_OWN}.RandomFlip", reads="prob direction", ignores="swap_seg_labels")
+@TABLE.entry(f"{_OWN}.RandomFlip", reads=mmcv.OF_FLIP, ignores="swap_seg_labels")
 def _flip(step: Any, state: PipelineState) -> list[Step]:
-    require(step.direction in ("horizontal", "vertical"), step, f"direction={step.direction!r}")
-    require(isinstance(step.prob, float), step, f"prob={step.prob!r}")
+    flip = mmcv.flip(step)
     require(not state.flip_direction, step, "another flip before it")
     state.is_random, state.flip_direction = state.is_random or 0 < step.prob < 1, step.direction
-    return [(t.RandomFlip if step.direction == "horizontal" else t.RandomVerticalFlip)(step.prob)]
+    return [flip]
 
 
-@TABLE.entry(f"{_OWN}.Pad", reads="size size_divisor pad_to_square pad_val padding_mode")
+@TABLE.entry(f"{_OWN}.Pad", reads=mmcv.OF_PAD)
 def _pad(step: Any, state: PipelineState) -> list[Step]:
-    require_values(step, padding_mode="constant")
-    fill = step.pad_val.get("img", 0)
-    require(not isinstance(fill, float), step, "a pad_val that fills only one channel")
     require(not step.pad_val.get("masks", 0), step, "a pad_val for masks")
     _note_fill(step, state)
-    least = _size(step.size) if step.size else (1, 1)
-    return [openmmlab.FillUp(least, step.pad_to_square, step.size_divisor or 1, _colour(fill))]
+    return [mmcv.pad(step)]
 
 
 @TABLE.entry(
@@ -177,7 +146,7 @@ def _crop(step: Any, state: PipelineState) -> list[Step]:
     first, second = step.crop_size
     crop: Transform
     if step.crop_type == "absolute":
-        crop = t.RandomCrop(_size(step.crop_size))
+        crop = t.RandomCrop(mmcv.size(step.crop_size))
     elif step.crop_type == "absolute_range":
         crop = common.RandomSizeCrop(first, second)
     elif step.crop_type == "relative":
@@ -194,7 +163,7 @@ def _crop(step: Any, state: PipelineState) -> list[Step]:
 def _expand(step: Any, state: PipelineState) -> list[Step]:
     _note_fill(step, state)
     state.is_random = True
-    return [t.RandomExpand((step.min_ratio, step.max_ratio), fill=_colour(step.mean), prob=step.prob)]
+    return [t.RandomExpand((step.min_ratio, step.max_ratio), fill=mmcv.colour(step.mean), prob=step.prob)]
 
 
 @TABLE.entry(
@@ -270,7 +239,7 @@ def _mosaic(step: Any, state: PipelineState) -> list[Step]:
     require(not state.steps, step, "other steps before it")
     steps: list[Step] = [
         openmmlab.FitForMixing(side),
-        t.Mosaic(side, center=tuple(step.center_ratio_range), fill=_colour(step.pad_val)),
+        t.Mosaic(side, center=tuple(step.center_ratio_range), fill=mmcv.colour(step.pad_val)),
     ]
     state.mixed_size = (2 * side, 2 * side) if step.prob == 1 else None
     return steps if step.prob == 1 else [t.RandomApply(steps, step.prob)]
@@ -297,7 +266,7 @@ def _affine(step: Any, state: PipelineState) -> list[Step]:
             scale=tuple(step.scaling_ratio_range),
             shear=step.max_shear_degree,
             size=size and (size[0] + 2 * step.border[1], size[1] + 2 * step.border[0]),
-            fill=_colour(step.border_val),
+            fill=mmcv.colour(step.border_val),
         )
     ]
 
@@ -317,13 +286,13 @@ def _mix_up(step: Any, state: PipelineState) -> list[Step]:
     partner = [
         *(state.steps if is_cached(step) else state.inner_steps or ()),
         openmmlab.FitForMixing(side),
-        openmmlab.FillUp((side, side), False, 1, _colour(step.pad_val)),
+        openmmlab.FillUp((side, side), False, 1, mmcv.colour(step.pad_val)),
         openmmlab.RandomRescale(tuple(step.ratio_range)),
         t.RandomFlip(1 - step.flip_ratio),  # it flips when its draw is above the ratio
     ]
     return [
         openmmlab.YoloxMixUp(
-            None, partner=partner, fill=_colour(step.pad_val), prob=step.prob if is_cached(step) else 1
+            None, partner=partner, fill=mmcv.colour(step.pad_val), prob=step.prob if is_cached(step) else 1
         )
     ]
 
