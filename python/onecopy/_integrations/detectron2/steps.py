@@ -7,8 +7,8 @@ import numpy as np
 
 from onecopy import _core
 from onecopy._fast import Table, declare, dropped, require
+from onecopy._integrations.crop_draws import crop_draws
 from onecopy._integrations.detectron2.canonical import Cutting
-from onecopy._integrations.detectron2.draws import crop_draws
 from onecopy.vision import _transforms as t
 from onecopy.vision._frameworks import common
 from onecopy.vision._frameworks.detectron2 import FixedSizeCrop, ResizeScale

@@ -1,9 +1,8 @@
 """Puts what the steps of mmcv and mmdetection draw into the order in which ours draw."""
 
-import math
 from typing import Any
 
-from onecopy._fast import Call, Draw, unit_for, units_for_order, units_of
+from onecopy._fast import Call, Draw, units_for_order, units_of
 
 _ANY = 0.5  # for a draw of ours that changes nothing
 
@@ -26,24 +25,6 @@ def _own(draws: list[Draw]) -> list[Draw]:
 def of_choice(step: Any, draws: list[Draw]) -> list[float]:
     """Our choice among one also draws."""
     return units_of(draws) if _own(draws) else [_ANY, *units_of(draws)]
-
-
-def _is_whole_side(draw: Draw, least: int) -> bool:
-    """Tells whether it is the last of the numbers from `least` on."""
-    return draw.value > least and math.isclose(
-        draw.unit, unit_for(draw.value - least, draw.value - least + 1)
-    )
-
-
-def of_crop(step: Any, draws: list[Draw]) -> list[float]:
-    """It draws the height first, and ours the width. A side or an offset that has no choice draws nothing."""
-    units = units_of(draws)
-    if step.crop_type == "relative":
-        return [_ANY, _ANY, *units]
-    has_two_sides = step.crop_type == "relative_range" or len(draws) > 2
-    if step.crop_type == "absolute_range" and len(draws) == 2:
-        has_two_sides = _is_whole_side(draws[1], step.crop_size[0])
-    return [units[1], units[0], *units[2:]] if has_two_sides else units
 
 
 def of_iou_crop(step: Any, draws: list[Draw]) -> list[float]:

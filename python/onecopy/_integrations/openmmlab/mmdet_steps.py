@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from onecopy._fast import Table, require, require_values
+from onecopy._integrations.crop_draws import crop_draws
 from onecopy._integrations.openmmlab import mmcv_steps as mmcv
 from onecopy._integrations.openmmlab import mmdet_draws as arranging
 from onecopy._integrations.openmmlab.mmcv_steps import MMCV
@@ -137,7 +138,7 @@ def _pad(step: Any, state: PipelineState) -> list[Step]:
 @TABLE.entry(
     f"{_OWN}.RandomCrop",
     reads="crop_size crop_type allow_negative_crop recompute_bbox bbox_clip_border",
-    draws=arranging.of_crop,
+    draws=crop_draws,
 )
 def _crop(step: Any, state: PipelineState) -> list[Step]:
     require_values(step, bbox_clip_border=True)

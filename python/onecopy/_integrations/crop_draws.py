@@ -1,4 +1,4 @@
-"""Puts the draws of detectron2's augmentations into the order of ours."""
+"""Puts the draws of RandomCrop, which detectron2 and mmdetection have alike, into the order of ours."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ def _is_whole_side(draw: Draw, least: int) -> bool:
 
 
 def crop_draws(step: Any, draws: list[Draw]) -> list[float]:
-    """Arranges RandomCrop's. It draws the height before the width, and ours the width first."""
+    """It draws the height before the width, and ours the width first."""
     units = units_of(draws)
     if step.crop_type == "relative":
         return [0.5, 0.5, *units]
