@@ -36,7 +36,9 @@ _TIMM_OPERATIONS = (
 )
 _OF_TIMM_OPERATIONS = "name aug_fn level_fn prob magnitude magnitude_std magnitude_max hparams kwargs"
 
-Role = Literal["converts", "resizes", "crops", "crops at random", "is a policy", "holds steps", "acts"]
+Role = Literal[
+    "converts", "resizes", "crops", "crops at random", "is a policy", "jitters", "holds steps", "acts"
+]
 
 
 class Translated(NamedTuple):
@@ -137,6 +139,7 @@ def _ratio_of(step: Any) -> Any:
 
 @TABLE.entry(*_both("Compose", "_container"), reads="transforms")
 def _compose(step: Any, so_far: ImageState) -> list[Step]:
+    so_far.note(step, "holds steps")
     return TABLE.translate(step.transforms, so_far)
 
 
@@ -146,7 +149,7 @@ def _random_apply(step: Any, so_far: ImageState) -> list[Step]:
     so_far.depth += 1
     steps = TABLE.translate(step.transforms, so_far)
     so_far.depth -= 1
-    so_far.note(step, "holds steps", [so_far.least_side])
+    so_far.note(step, "holds steps")
     return [t.RandomApply(steps, step.p)]
 
 
@@ -214,7 +217,7 @@ def _flip(step: Any, so_far: ImageState) -> list[Step]:
 def _color_jitter(step: Any, so_far: ImageState) -> list[Step]:
     so_far.takes(step, "Pillow image")
     so_far.is_random = True
-    so_far.note(step)
+    so_far.note(step, "jitters")
     ranges = step.brightness, step.contrast, step.saturation, step.hue
     return [t.ColorJitter(*(tuple(each) if each else 0 for each in ranges))]
 
