@@ -19,6 +19,8 @@ from mmengine.utils.dl_utils import set_multi_processing
 
 from children import ONECOPY
 from fast_runs import check_distribution, check_evaluation, obstacle, summary, taken_over
+from mutants.campaign import check_a_few
+from mutants.of_mmdet import subjects
 from onecopy._fast.iterator import NativeIterator
 from onecopy._integrations.openmmlab.mmengine_arrays import Deferred
 from onecopy._integrations.stored_records import StoredRecords
@@ -32,6 +34,8 @@ CONFIGS = {
     "YOLOv3": "yolo/yolov3_d53_8xb8-ms-608-273e_coco.py",
     "YOLOX": "yolox/yolox_s_8xb8-300e_coco.py",
     "RTMDet": "rtmdet/rtmdet_s_8xb32-300e_coco.py",
+    "SSD": "ssd/ssd300_coco.py",
+    "DETR": "detr/detr_r50_8xb2-150e_coco.py",
     "DINO": "dino/dino-4scale_r50_8xb2-12e_coco.py",
 }
 init_default_scope("mmdet")
@@ -196,7 +200,7 @@ def test_a_dataset_of_ones_own_works_where_it_only_supplies_records():
 
     with taken_over():
         assert len(list(of_class("OnlyRecords"))) == 9
-    assert "OwnLoading.prepare_data is overridden" in obstacle(lambda: of_class("OwnLoading"))
+    assert "it runs OwnLoading.prepare_data" in obstacle(lambda: of_class("OwnLoading"))
 
 
 def test_what_is_in_the_way_is_named(monkeypatch):
@@ -215,7 +219,26 @@ def test_what_is_in_the_way_is_named(monkeypatch):
         lambda: loader_of("Faster R-CNN", change=distorted_first)
     )
     monkeypatch.setattr(RandomFlip, "_flip", lambda self, results: None)
-    assert "RandomFlip._flip is overridden or patched" in obstacle(lambda: loader_of("Faster R-CNN"))
+    assert "it runs RandomFlip.<lambda>" in obstacle(lambda: loader_of("Faster R-CNN"))
+
+
+def test_cached_steps_are_left_alone_where_new_workers_would_often_not_mix():
+    dataset = loader_of("RTMDet", change=lambda dataset, _: dataset.update(indices=20)).dataset
+    assert "leave 8 of each epoch's 20 samples unmixed" in obstacle(lambda: in_fours(dataset))
+    with taken_over():
+        next(iter(in_fours(dataset, workers=0)))
+
+
+def test_a_patched_method_that_draws_is_noticed_after_a_verdict_was_kept(monkeypatch):
+    with taken_over():
+        iter(loader_of("Faster R-CNN"))
+    monkeypatch.setattr(vars(RandomFlip.__base__)["_choose_direction"], "func", lambda self: None)
+    assert "overrides or patches" in obstacle(lambda: loader_of("Faster R-CNN"))
+
+
+@pytest.mark.parametrize("name", [pytest.param("mask_rcnn", marks=pytest.mark.smoke), "yolox"])
+def test_mutants_are_caught_and_harmless_rewrites_are_not(tmp_path, name):
+    check_a_few(subjects(tmp_path)[name], count=3)
 
 
 SMALL_MODELS = {

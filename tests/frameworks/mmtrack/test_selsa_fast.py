@@ -7,8 +7,11 @@ import mmtrack
 import pytest
 from mmcv import Config
 from mmtrack.datasets import build_dataloader, build_dataset
+from PIL import Image
 
-from fast_runs import check_distribution, check_evaluation, summary
+from fast_runs import check_distribution, check_evaluation, fast, summary
+from mutants.campaign import check_a_few
+from mutants.of_mmtrack import subjects
 from sample_videos import write_moving_boxes
 
 
@@ -85,3 +88,22 @@ def test_validation_batches_are_equal(loader_of, workers):
         1 / 57.12,
         without_leftovers,
     )
+
+
+def test_frames_of_several_sizes_are_left_to_mmtracking(loader_of, tmp_path):
+    Image.new("RGB", (48, 64)).save(tmp_path / "1/20.jpg", "PNG")
+
+    def shapes():
+        return [
+            [each.shape for each in batch["img"] + batch.get("ref_img", [])] for batch in loader_of(False)
+        ]
+
+    expected = shapes()
+    with fast() as said:
+        assert shapes() == expected
+    assert "native threads (" in said[0]
+    assert "have several sizes" in said[1]
+
+
+def test_mutants_are_caught_and_harmless_rewrites_are_not(tmp_path):
+    check_a_few(subjects(tmp_path)["selsa"], count=3)

@@ -40,9 +40,16 @@ def of_iou_crop(step: Any, draws: list[Draw]) -> list[float]:
     return units
 
 
+def _require_coins(flags: list[Draw]) -> None:
+    """A flag of three values would agree with our coin in every sample, and yet be set more often."""
+    if any(flag.unit != unit_for(flag.value, 2) for flag in flags):
+        raise ValueError("a flag is no coin")
+
+
 def of_distortion(step: Any, draws: list[Draw]) -> list[float]:
     """It draws all its flags and then all its amounts. Ours draws an amount only where it is used."""
     mode, *flags, swaps, brightness, contrast, saturation, hue, order = draws
+    _require_coins([mode, *flags, swaps])
     first, *others = (
         [flag.unit, amount.unit] if flag.value else [flag.unit]
         for flag, amount in zip(flags, (brightness, contrast, saturation, hue), strict=True)
@@ -53,6 +60,7 @@ def of_distortion(step: Any, draws: list[Draw]) -> list[float]:
 
 
 def of_hsv(step: Any, draws: list[Draw]) -> list[float]:
+    _require_coins(draws[3:])
     units = []
     for amount, flag in zip(draws[:3], draws[3:], strict=True):
         units += [1 - flag.unit, amount.unit] if flag.value else [1 - flag.unit]

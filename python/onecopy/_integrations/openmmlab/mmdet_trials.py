@@ -68,7 +68,7 @@ def _odd_boxes(probe: Probe, least: float) -> list[list[float]]:
 
 
 def _infos(probes: Probes, least: float) -> list[_Info]:
-    """Returns the probes' records. Three get odd instances, and a filter leaves nothing of the last."""
+    """Returns the probes' records. Two get odd instances, and a filter leaves nothing of the last."""
     infos: list[_Info] = [
         {
             "img_path": probe.path,
@@ -78,17 +78,12 @@ def _infos(probes: Probes, least: float) -> list[_Info]:
             "instances": list(map(_instance, probe.instances)),
         }
         for number, probe in enumerate(probes)
+        if not probe.is_disputed  # as a partner, the threads would draw another in its place
     ]
     model = infos[0]["instances"][0]
     infos[0]["instances"] += [model | {"bbox": box} for box in _odd_boxes(probes[0], least)]
     infos[3]["instances"] += [model | {"mask": mask} for mask in _odd_masks(probes[3])]
-    infos[6]["img_path"], infos[6]["height"], infos[6]["width"] = (
-        probes[2].path,
-        probes[2].height,
-        probes[2].width,
-    )
-    infos[6]["instances"] = [model | {"bbox": [40, 30, 40 + least / 2, 50]}]
-    return infos
+    return [*infos, infos[2] | {"img_id": 99, "instances": [model | {"bbox": [40, 30, 40 + least / 2, 50]}]}]
 
 
 class _PartnerCache(list[_Info]):
@@ -183,20 +178,27 @@ class Layout:
         )
         return dataset
 
+    def _of_step(self, step: Any, probes: Probes, *, is_outer: bool) -> Iterator[Trial]:
+        """`step` is a copy, which may be changed to suit the probes."""
+        infos = _infos(probes, getattr(step, "min_gt_bbox_wh", [1])[0])
+        if hasattr(step, "border"):  # which needs a mosaic before it, as it has in the last trial
+            step.border = (0, 0)
+        tolerance = _TOLERANCES.get(type(step).__name__, OF_ONE_STEP)
+        yield Trial(dataset=self._with(infos, [step], is_outer=is_outer), step=step, tolerance=tolerance)
+        if is_cached(step):
+            loaded = probe_copy(self.inner, infos, self.loading)
+            _try_cache(step, warm_up_of(step), [loaded[row] for row in range(1, 5)])
+        if hasattr(step, "sample_mode"):
+            # Only with one box, and a least overlap that crops often just reach, does the overlap decide.
+            step = with_attributes(step, sample_mode=(1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0))
+            alone = [info | {"instances": info["instances"][1:2]} for info in infos]
+            yield Trial(dataset=self._with(alone, [step], is_outer=is_outer), step=step)
+
     def trials(self, probes: Probes) -> Iterator[Trial]:
         infos = _infos(probes, 1)
         yield Trial(dataset=self._with(infos, [], is_outer=self.outer is not None))
         for listed in self.middle:
             is_outer = self.outer is not None and listed in self.outer.pipeline
-            for step in map(shrunk, nested_steps(listed)):
-                if hasattr(step, "border"):  # which needs a mosaic before it, as it has in the last trial
-                    step.border = (0, 0)
-                own = _infos(probes, step.min_gt_bbox_wh[0]) if hasattr(step, "min_gt_bbox_wh") else infos
-                tolerance = _TOLERANCES.get(type(step).__name__, OF_ONE_STEP)
-                yield Trial(
-                    dataset=self._with(own, [step], is_outer=is_outer), step=step, tolerance=tolerance
-                )
-                if is_cached(step):
-                    loaded = probe_copy(self.inner, infos, self.loading)
-                    _try_cache(step, warm_up_of(step), [loaded[row] for row in range(1, 5)])
+            for step in nested_steps(listed):
+                yield from self._of_step(shrunk(step), probes, is_outer=is_outer)
         yield Trial(dataset=self._whole(infos), tolerance=OF_ALL_STEPS, least_samples=16)
