@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onecopy._fast import Call, Draw, units_for_order, units_of
+from onecopy._fast import Call, Draw, unit_for, units_for_order, units_of
 
 _ANY = 0.5  # for a draw of ours that changes nothing
 
