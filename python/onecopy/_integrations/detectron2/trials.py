@@ -13,8 +13,9 @@ from onecopy._integrations.snapshots import with_attributes
 
 _LARGEST_SIDE = 600  # of the probes for a crop. Larger ones would take seconds to make
 # A cut polygon has other corners than shapely gives it, and so now and then another pixel at its edge.
-_OF_LABELS = Tolerance(coordinate=0.002, mask_share=0.0003)
-_OF_ALL = Tolerance(mean=0.5, bias=0.2, odd_share=0.005, coordinate=0.002, mask_share=OF_ALL_STEPS.mask_share)
+# Pillow rounds between its two passes, which at a factor near 2 adds a quarter of a level.
+_OF_LABELS = Tolerance(bias=0.35, coordinate=0.002, mask_share=0.0003)
+_OF_ALL = Tolerance(mean=0.5, bias=0.4, odd_share=0.005, coordinate=0.002, mask_share=OF_ALL_STEPS.mask_share)
 
 
 def _rle(probe: Probe, polygon: list[float]) -> Record:
