@@ -37,8 +37,9 @@ Axis Axis::of_warp(int input_length, double start, double step, int length) {
   return axis;
 }
 
-void Axis::resize(int length) {
+void Axis::resize(int length, bool keeps_order) {
   if (length == window_.size()) return;
+  was_reversed_first_ = keeps_order && reversed_;
   visible_ = shown_.size() == 0 ? Range{} : visible_.within(shown_);
   stretch_ = {double(window_.begin), double(window_.size()) / length, window_};
   resized_ = length;
@@ -108,6 +109,7 @@ std::vector<int> Axis::nearest(image::Interpolation interpolation, image::Resamp
   for (int i = 0; i < shown_.end; ++i, centre += stretch_.scale) {
     if (i < shown_.begin) continue;
     double offset = interpolation == image::Interpolation::kPillow ? centre : i * inverse;
+    if (was_reversed_first_) offset = extent - 1 - std::floor((resized_ - 1 - i) * inverse);
     if (resample == image::Resample::kTorchNearest) offset = float(i) * (float(extent) / float(resized_));
     const double whole = std::floor(stretch_.origin);
     const auto input = int(whole + std::floor(stretch_.origin - whole + offset));

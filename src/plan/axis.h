@@ -26,7 +26,9 @@ class Axis {
   static Axis of_warp(int input_length, double start, double step, int length);
 
   // Only one call may change the length, since two resizes do not give the pixels of one.
-  void resize(int length);
+  // OpenCV's nearest pixel is not symmetric. With `keeps_order` nearest() follows a flip that came first, and
+  // otherwise it takes every flip for a later one.
+  void resize(int length, bool keeps_order = false);
   void flip() { reversed_ = !reversed_; }
   // Makes `range` the output. It crops where it lies inside, and adds fill where it lies outside.
   void reframe(image::Range range);
@@ -68,6 +70,7 @@ class Axis {
   image::Range window_;  // the output
   image::Range shown_;   // the output, without the fill that was added after the resize
   bool reversed_ = false;
+  bool was_reversed_first_ = false;
 };
 
 }  // namespace onecopy::pipeline

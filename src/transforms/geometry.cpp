@@ -64,8 +64,8 @@ void Geometry::add(GeometryStep step) {
   } else if (step.kind == GeometryStep::kVerticalFlip) {
     y_.flip();
   } else if (step.kind == GeometryStep::kResize) {
-    x_.resize(step.rect.x.size());
-    y_.resize(step.rect.y.size());
+    x_.resize(step.rect.x.size(), follows_mmdet_);
+    y_.resize(step.rect.y.size(), follows_mmdet_);
   } else {
     x_.reframe(step.rect.x);
     y_.reframe(step.rect.y);

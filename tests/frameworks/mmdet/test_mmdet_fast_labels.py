@@ -17,6 +17,7 @@ TRIANGLE = [8, 8, 40, 8, 40, 40]
 PACK = {"type": "PackDetInputs"}
 FLIP = {"type": "RandomFlip", "prob": 1.0}
 RESIZE = {"type": "Resize", "scale": (101, 67), "keep_ratio": True}
+STRETCH = {"type": "Resize", "scale": (37, 90)}
 PAD = {"type": "Pad", "size": (128, 128)}
 WHOLE_CROP = {"type": "RandomCrop", "crop_size": (200, 200), "allow_negative_crop": True}
 FIXED_MIXUP = {"type": "MixUp", "img_scale": (48, 48), "ratio_range": (1.0, 1.0), "flip_ratio": 1.0}
@@ -108,7 +109,10 @@ def test_boxes_without_area_or_outside_the_image_are_equal_to_the_bit(dataset_of
     check_equal(dataset_of([ODD_BOXES, []], steps))
 
 
-@pytest.mark.parametrize("steps", [[FLIP], [RESIZE, {"type": "YOLOXHSVRandomAug"}, FLIP, PAD]])
+@pytest.mark.parametrize(
+    "steps",
+    [[FLIP], [FLIP, RESIZE], [FLIP, RESIZE, STRETCH], [RESIZE, {"type": "YOLOXHSVRandomAug"}, FLIP, PAD]],
+)
 def test_broken_masks_are_ignored_and_empty_ones_are_kept(dataset_of, steps):
     check_equal(dataset_of([ODD_MASKS], steps, with_mask=True))
 
