@@ -30,6 +30,12 @@ _MARGINAL_BOXES = (
     *((0.5, 0.12 + 0.19 * at, 0.9, 0.0105 + 0.0021 * at) for at in range(3)),
     (0.93, 0.61, 0.21, 0.17),
 )
+# Their mirror images cover these shares of them, around the most that copy-paste allows.
+_MIRRORED_BOXES = tuple(
+    (0.4 + 0.1 * share, 0.04 + 0.052 * at, 0.2, 0.041)
+    for at, share in enumerate((0.15, 0.26, 0.293, 0.307, 0.34, 0.5))
+)
+_ADDED_BOXES = {0: _MARGINAL_BOXES, 4: _MARGINAL_BOXES, 6: _MIRRORED_BOXES}  # by the probe's number
 _DIAMOND = np.array([(0.31, 0), (1, 0.43), (0.62, 1), (0, 0.57)])
 
 
@@ -52,8 +58,7 @@ def _turned_box(box: NDArray[np.float64], number: int, sides: NDArray[np.int64])
 def _label(probe: Probe, number: int, dataset: Any, has_outlines: bool) -> dict[str, Any]:
     sides = np.array([probe.width, probe.height])
     outlines = [each.polygon / sides for each in probe.instances]
-    if number in (0, 4):
-        outlines += [box[:2] + (_DIAMOND - 0.5) * box[2:] for box in np.array(_MARGINAL_BOXES)]
+    outlines += [box[:2] + (_DIAMOND - 0.5) * box[2:] for box in np.array(_ADDED_BOXES.get(number, ()))]
 
     def boxes() -> NDArray[np.float64]:
         ends = np.reshape([(each.min(0), each.max(0)) for each in outlines], (-1, 2, 2))
@@ -213,6 +218,8 @@ def trials_of(dataset: Any, given: Probes, is_random: bool) -> Iterator[Trial]:
         for step in sorted(listed, key=lambda each: each is not warp):  # the others are tried beside the warp
             if steps := _around(step, warp):
                 yield from tried(step, steps, probes if _kind(step) in _MOVING else fitted)
+                if _kind(step) == "CopyPaste" and step.mode == "flip":  # a share would hide which qualify
+                    yield from tried(step, [with_attributes(step, p=1.0), _still(warp)], fitted)
     listed = [
         with_attributes(each, transform=None) if _kind(each) == "Albumentations" else each for each in listed
     ]
