@@ -36,17 +36,17 @@ def _instances(
 
 
 def _clipped(corners: NDArray[Any], size: tuple[int, int]) -> Floats:
-    return np.minimum(np.maximum(corners, 0), size[::-1] * 2).astype(np.float32)
+    return np.asarray(np.minimum(np.maximum(corners, 0), size[::-1] * 2), np.float32)
 
 
 def _are_wider_than(least: float, corners: Floats) -> NDArray[np.bool_]:
-    return np.minimum(corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1]) > least
+    return (corners[:, 2] - corners[:, 0] > least) & (corners[:, 3] - corners[:, 1] > least)
 
 
 def _moved(corners: Floats, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     (x_scale, _, x_shift), (_, y_scale, y_shift), _ = matrix.tolist()
     columns = [2, 1, 0, 3] if x_scale < 0 else [0, 1, 2, 3]
-    return corners[:, columns] * np.array([x_scale, y_scale] * 2) + [x_shift, y_shift] * 2
+    return np.asarray(corners[:, columns] * np.array([x_scale, y_scale] * 2) + [x_shift, y_shift] * 2)
 
 
 def target_of(

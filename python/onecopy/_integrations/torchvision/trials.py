@@ -27,6 +27,7 @@ _AFTER_JITTER = Tolerance(mean=3, bias=3, odd_share=1)
 # Equalize divides by a whole number, which is small for a small image.
 _OF_OPERATIONS = Tolerance(mean=16, bias=16, odd_share=1)
 _AFTER_POLICIES = Tolerance(mean=64, bias=64, odd_share=1)
+_EXACT = Tolerance(mean=0.01, bias=0.01)  # for PNGs, which every decoder reads alike
 _FACTORS = ("brightness", "contrast", "saturation", "hue")
 
 
@@ -56,6 +57,8 @@ def _variants(step: Any, role: Role) -> Iterator[_Variant]:
         for name in (each for each in _FACTORS if getattr(step, each)):
             yield _Variant(with_attributes(step, **{other: None for other in _FACTORS if other != name}))
         yield _Variant(step, _AFTER_JITTER)
+    elif role == "crops":
+        yield from (_Variant(step), _Variant(step, _EXACT))
     else:
         yield _Variant(step, OF_A_RESIZE if role in ("resizes", "crops at random") else OF_ONE_STEP)
 
@@ -69,7 +72,7 @@ def _holding_flips(holder: Any) -> Any:
 
 
 def _strips(probes: Probes) -> list[str]:
-    """Returns two images so narrow that most random crops do not fit, and the last resort is taken."""
+    """Returns two images so narrow that crops do not fit them, and a resize meets its max_size."""
     paths = []
     for name, size in ("tall", _STRIP), ("wide", _STRIP[::-1]):
         paths.append(os.path.join(probes.folder, f"{name}.png"))
@@ -84,11 +87,12 @@ def _paths(probes: Probes, least_side: int = 0) -> list[str]:
 
 def _paths_for(translated: Translated, probes: Probes) -> list[str]:
     if translated.role == "resizes":  # both ways, since only shrinking shows the antialiasing
-        return [*_paths(probes), *_paths(probes, translated.side * 5 // 4)[:4]]
+        capped = _strips(probes) if translated.step.max_size else []
+        return [*_paths(probes), *_paths(probes, translated.side * 5 // 4)[:4], *capped]
     if translated.role == "crops at random":
         return [*_paths(probes), *_paths(probes, translated.side * 3 // 2)[:4], *_strips(probes)]
     if translated.role == "crops":  # a smaller image is padded
-        return [*_paths(probes), *_paths(probes, translated.side)]
+        return [*_paths(probes), *_paths(probes, translated.side), *_strips(probes)]
     return _paths(probes, translated.side)
 
 
@@ -113,7 +117,10 @@ def trials_of(copy_with: Copier, transform: Any, state: ImageState, probes: Prob
                 for each in state.translated
                 if each is tried or each.role == "converts"
             ]
-            dataset = copy(_paths_for(tried, probes), Compose(steps))
+            paths = [
+                each for each in _paths_for(tried, probes) if tolerance != _EXACT or each.endswith(".png")
+            ]
+            dataset = copy(paths, Compose(steps))
             yield Trial(dataset=dataset, step=step, tolerance=tolerance, least_samples=samples)
     for holder in (each.step for each in state.translated if each.role == "holds steps"):
         # The last trial does for a Compose, unless it is too loose to show a missing step.
