@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import tempfile
+import traceback
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -111,6 +112,8 @@ def _in_fork(work):
                 signal.alarm(_SECONDS)
                 json.dump(work(), answer)
                 answer.flush()
+            except Exception:
+                traceback.print_exc()
             finally:
                 os._exit(0)
         os.waitpid(child, 0)
@@ -166,8 +169,8 @@ class Campaign:
         return (PASSED_PIXELS if change == "pixels" else PASSED_WRONG), change
 
     def outcome(self, mutant):
-        """One of the names above, or "raises" or "hangs" for a mutant that gives no output."""
-        result, change = _in_fork(lambda: self._outcome(mutant)) or ("hangs", None)
+        """One of the names above, or "raises", or "no verdict" for a mutant that hangs or ends the run."""
+        result, change = _in_fork(lambda: self._outcome(mutant)) or ("no verdict", None)
         return change if change == "raises" else result
 
     def is_native_after_harmless_rewrites(self):

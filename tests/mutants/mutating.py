@@ -135,7 +135,8 @@ def _variants(node):
                 yield "sign", but(op=_OPERATORS[type(operator)]())
         case ast.UnaryOp(op=ast.USub() | ast.Not() | ast.Invert()):
             yield "sign", node.operand
-        case ast.Expr(value=ast.Call()):
+        # Without its `super()` a method has another closure, and cannot take the first one's place.
+        case ast.Expr(value=ast.Call()) if "super()" not in ast.unparse(node):
             yield "dropped call", ast.copy_location(ast.Pass(), node)
         case ast.Assign(targets=[target], value=ast.Call() as call):
             # As in `image = flip(image)` and `boxes = boxes.clip(0)`.
