@@ -31,8 +31,9 @@ _MARGINAL_BOXES = (
     (0.93, 0.61, 0.21, 0.17),
 )
 # Their mirror images cover these shares of them, around the most that copy-paste allows.
+# No two are equally large, or rounding would decide which hides less.
 _MIRRORED_BOXES = tuple(
-    (0.4 + 0.1 * share, 0.04 + 0.052 * at, 0.2, 0.041)
+    (0.4 + 0.1 * share, 0.04 + 0.052 * at, 0.2, 0.035 + 0.0017 * at)
     for at, share in enumerate((0.15, 0.26, 0.293, 0.307, 0.34, 0.5))
 )
 _ADDED_BOXES = {0: _MARGINAL_BOXES, 4: _MARGINAL_BOXES, 6: _MIRRORED_BOXES}  # by the probe's number
