@@ -59,7 +59,10 @@ def _odd_boxes(probe: Probe, least: float) -> list[list[float]]:
     return [
         [-7.5, -4.25, 18, 21],
         [width - 16, height - 23, width + 5.5, height + 8],
-        *([width, 10, width + 9, 30], [12, height, 30, height + 9], [-9, 5, 0, 25], [7, -9, 28, 0]),
+        [width, 10, width + 9, 30],
+        [12, height, 30, height + 9],
+        [-9, 5, 0, 25],
+        [7, -9, 28, 0],
         *([width - 0.5, 9, width + 9, 31], [14, height - 0.5, 33, height + 7], [-8, -6, 0.5, 0.5]),
         [31, 20, 31, 44],
         *([20, 30, 20 + side, 60 + least] for side in (least, least + 0.25)),

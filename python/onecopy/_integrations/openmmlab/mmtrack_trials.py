@@ -36,7 +36,8 @@ def _labels(probe: Probe, frame: int) -> _Info:
     """Each frame has one instance fewer, and the first has a box that passes the edges."""
     wanted = [each for each in probe.instances[frame:] if not each.is_crowd]
     boxes = np.array([each.box for each in wanted], np.float32).reshape(-1, 4)
-    boxes[:1] += np.float32([-9, -7, 60, 60]) if frame == 0 else 0
+    if frame == 0:
+        boxes[:1] += (-9, -7, 60, 60)
     crowds = [each.box for each in probe.instances if each.is_crowd]
     return {
         "bboxes": boxes,
