@@ -38,7 +38,7 @@ else()
   set(os_folders src/os/posix src/os/portable)
 endif()
 
-onecopy_sources(core_sources ${os_folders} src/store src/json src/io src/image src/yolo
+onecopy_sources(core_sources ${os_folders} src/store src/json src/io src/image src/recording src/yolo
   src/records src/plan src/transforms src/render src/render/cpu src/engine)
 add_library(onecopy_core STATIC ${core_sources})
 target_include_directories(onecopy_core PUBLIC src)
@@ -50,7 +50,7 @@ if(ONECOPY_PYTHON)
   include(cmake/Python.cmake)
   find_package(nanobind CONFIG REQUIRED)
   onecopy_sources(binding_sources src/bindings src/bindings/store src/bindings/edits src/bindings/inherited
-    src/bindings/pipeline)
+    src/bindings/pipeline src/bindings/recording)
   # Not the stable ABI: making records is the hot path, and needs the list and string macros.
   nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
   target_link_libraries(_core PRIVATE onecopy_core)

@@ -16,6 +16,7 @@ void bind_inherited(nb::module_& module);
 void bind_os(nb::module_& module);
 void bind_pipeline(nb::module_& module);
 void bind_plain(nb::module_& module);
+void bind_recording(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_rows(nb::module_& module);
 void bind_storage(nb::module_& module);

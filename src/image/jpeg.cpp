@@ -2,6 +2,7 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <optional>
 #include <vector>
 
 // clang-format off: jerror.h needs jpeglib.h, which needs cstdio.
@@ -65,6 +66,18 @@ class JpegReader {
 
   // A lossless JPEG has no transform to cut short, and keeps its predictor where the others have a zero.
   [[nodiscard]] bool can_reduce() const { return info_.Ss == 0; }
+
+  // Reads the tables too, which libjpeg checks only as it starts. Returns the bytes from the scan's start on.
+  std::optional<Bytes> only_scan(int channels) {
+    const bool is_usual = info_.progressive_mode == 0 && info_.arith_code == 0 && info_.data_precision == 8 &&
+                          can_reduce() && info_.num_components == channels && info_.comps_in_scan == channels;
+    if (!is_usual) return std::nullopt;
+    guarded([&] { jpeg_start_decompress(&info_); });
+    if (errors_.num_warnings != 0) return std::nullopt;
+    return Bytes(info_.src->next_input_byte, info_.src->bytes_in_buffer);
+  }
+
+  [[nodiscard]] bool has_restarts() const { return info_.restart_interval != 0; }
 
   void reduce(int reduction) {
     info_.scale_num = 1;
@@ -167,6 +180,7 @@ class JpegReader {
                                       JWRN_NOT_SEQUENTIAL};
     const int code = info->err->msg_code;
     const bool is_trace = level >= 0;
+    if (!is_trace) ++info->err->num_warnings;
     if (is_trace || std::ranges::find(kHarmless, code) != kHarmless.end()) return;
     JpegReader& reader = owner(info);
     if (reader.warning_[0] == 0) info->err->format_message(info, reader.warning_.data());
@@ -218,7 +232,30 @@ class JpegReader {
   bool has_run_out_ = false;  // of data, somewhere
 };
 
+// Tells whether the only markers are restarts in their order, and then the end of the image.
+bool ends_soundly(Bytes scan, bool has_restarts) {
+  const std::string_view text = as_text(scan);
+  int restarts = 0;
+  for (size_t at = text.find('\xff'); at < text.size() - 1; at = text.find('\xff', at + 2)) {
+    const uint8_t marker = scan[at + 1];
+    if (marker == JPEG_EOI) return true;
+    if (marker != 0 && !(has_restarts && marker == JPEG_RST0 + restarts++ % 8)) return false;
+  }
+  return false;
+}
+
 }  // namespace
+
+bool is_plain_jpeg(Bytes file, Size size, int channels) {
+  try {
+    JpegReader reader(file);
+    if (reader.read_header(false) != size) return false;
+    const auto scan = reader.only_scan(channels);
+    return scan && !scan->empty() && ends_soundly(*scan, reader.has_restarts());
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 int jpeg_library_version() { return LIBJPEG_TURBO_VERSION_NUMBER; }
 
