@@ -1,6 +1,10 @@
 // Highway compiles this file once for each instruction set, and picks one at run time.
 #include "recording/kernels.h"
 
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
 #include "os/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -11,7 +15,25 @@
 HWY_BEFORE_NAMESPACE();
 namespace onecopy::recording::HWY_NAMESPACE {
 
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+
 const Kernels* target_kernels() { return &scalar_kernels(); }
+
+#else
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Each of these has a function that puts its kernels in the place of the scalar ones.
+
+const Kernels* target_kernels() {
+  static const Kernels own = [] {
+    Kernels all = scalar_kernels();
+    return all;
+  }();
+  return &own;
+}
+
+#endif
 
 }  // namespace onecopy::recording::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
