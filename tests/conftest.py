@@ -69,6 +69,7 @@ def cache(tmp_path_factory, monkeypatch):
         "ONECOPY_FAST",
         "ONECOPY_CACHE_PIXELS",
         "ONECOPY_REDUCED_DECODING",
+        "ONECOPY_EXACT",
         "ONECOPY_STRICT",
         "ONECOPY_RECYCLE",
         "ONECOPY_STALL_TIMEOUT",

@@ -9,6 +9,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
+from torch.utils.data._utils import fetch
 
 from onecopy._fast import reporting
 from onecopy._integrations.libraries import fast_loaders
@@ -27,6 +28,8 @@ def fast(**environment):
     with (
         patch.object(loader, "_get_iterator", loader._get_iterator),
         patch.object(iterator, "__init__", iterator.__init__),
+        patch.object(fetch._MapDatasetFetcher, "fetch", fetch._MapDatasetFetcher.fetch),
+        patch.object(fetch._IterableDatasetFetcher, "fetch", fetch._IterableDatasetFetcher.fetch),
         patch.dict(os.environ, {"ONECOPY_FAST": "1", **environment}),
         patch.object(notices, "say_once", lambda subject, message: said.append(message)),
         patch.object(notices, "_said", set()),
@@ -54,7 +57,7 @@ def obstacle(make_loader):
         if not said:  # its iterator starts late
             next(batches)
     [line] = said
-    assert "runs without --fast" in line
+    assert "No table takes it" in line or "runs without --fast" in line
     return line
 
 

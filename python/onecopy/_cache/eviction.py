@@ -144,5 +144,9 @@ def prune(folder: CacheFolder, limit: int) -> None:
 def clear(folder: CacheFolder) -> None:
     evict(folder, 0)
     prune(folder, 0)
-    for path in [*folder.root.glob("*.stamp"), *folder.root.glob("*.verdict"), *folder.root.glob(".onecopy-*.part")]:
+    for path in [
+        *folder.root.glob("*.stamp"),
+        *folder.root.glob("*.verdict"),
+        *folder.root.glob(".onecopy-*.part"),
+    ]:
         files.remove(path)

@@ -28,7 +28,7 @@ def add_parser(parsers: Any) -> None:
         "--fast",
         action="store_true",
         default=None,
-        help="run the loaders that onecopy knows on its native threads",
+        help="do the loaders' work on images natively",
     )
     parser.add_argument(
         "--cache-pixels",
@@ -42,6 +42,12 @@ def add_parser(parsers: Any) -> None:
         action="store_true",
         default=None,
         help="with --fast: decode large JPEGs smaller",
+    )
+    parser.add_argument(
+        "--exact",
+        action="store_true",
+        default=None,
+        help="with --fast: use no table, so that every batch is that of a plain run",
     )
     parser.add_argument(
         "--strict",
@@ -89,6 +95,7 @@ def run(options: argparse.Namespace) -> None:
         options.fast,
         options.cache_pixels,
         reduced_decoding=options.reduced_decoding,
+        exact=options.exact,
         strict=options.strict,
     )
     parts = checked_parts(",".join(options.without))

@@ -10,6 +10,7 @@ from onecopy._fast.draws import Arrange, Call, Draw, dropped, in_order, unit_for
 from onecopy._fast.functions import is_function
 from onecopy._fast.iterator import shares_of_workers
 from onecopy._fast.probes import Probe, ProbeInstance, Probes
+from onecopy._fast.recording import RECORDER
 from onecopy._fast.registry import Registry, Wrapper
 from onecopy._fast.takeover import iterator_for, note_own_iterator
 from onecopy._fast.translation import (
@@ -30,6 +31,7 @@ from onecopy._fast.unsupported import Unsupported, full_name, require, require_v
 __all__ = [
     "OF_ALL_STEPS",
     "OF_ONE_STEP",
+    "RECORDER",
     "Arrange",
     "BatchMaker",
     "Call",

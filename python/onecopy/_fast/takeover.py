@@ -16,11 +16,12 @@ from onecopy._fast.functions import module_of
 from onecopy._fast.iterator import NativeIterator, index_batches
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.registry import Registry
-from onecopy._fast.reporting import leave, name_of
+from onecopy._fast.reporting import name_of
+from onecopy._fast.second_gear import record_or_leave
 from onecopy._fast.self_check import checked_loader
 from onecopy._fast.unsupported import Unsupported, full_name
 from onecopy._reachable_code import package_of
-from onecopy._run import notices
+from onecopy._run import notices, settings
 from onecopy.vision._engine import default_threads
 
 StartIterator = Callable[[DataLoader[Any]], Iterator[Any]]
@@ -124,11 +125,14 @@ def iterator_for(loader: DataLoader[Any], registry: Registry, stock: StartIterat
     if full_name(type(dataset)) in registry.streams:
         dataset = dataset.dataset
     name, subject = known_as = name_of(dataset)
+    if settings.is_exact():
+        record_or_leave(loader, known_as, None)
+        return None
     try:
         with ExitGuard():
             native = _native_loader(loader, dataset, registry)
     except Unsupported as reason:
-        leave(loader, known_as, str(reason))
+        record_or_leave(loader, known_as, str(reason))
         return None
     is_in_workers = loader.num_workers > 0 and not native.batch_makers
     place = ", in its workers" if is_in_workers else ""
@@ -138,6 +142,7 @@ def iterator_for(loader: DataLoader[Any], registry: Registry, stock: StartIterat
         f"the loader of {name} runs on native threads ({default_threads()} for each rank){place}{cache}.",
         subject=f"fast {subject}{place}",
     )
+    notices.used_a_table()
     if native.is_random:
         notices.drew_other_numbers()
     if is_in_workers:
@@ -152,5 +157,5 @@ def iterator_for(loader: DataLoader[Any], registry: Registry, stock: StartIterat
 def note_own_iterator(loader: DataLoader[Any]) -> None:
     """Gives its line to a loader whose class makes its own iterator."""
     if get_worker_info() is None:
-        reason = f"{type(loader).__name__} makes its own iterator. Use torch's DataLoader for it"
-        leave(loader, name_of(loader.dataset), reason)
+        reason = f"this {type(loader).__name__} makes its own iterator, which torch's DataLoader does not"
+        record_or_leave(loader, name_of(loader.dataset), None if settings.is_exact() else reason)

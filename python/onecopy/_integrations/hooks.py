@@ -50,6 +50,7 @@ def install(
     fast: bool | None = None,
     cache_pixels: bool | int | str | None = None,
     reduced_decoding: bool | None = None,
+    exact: bool | None = None,
     strict: bool | None = None,
     on_replay_mismatch: str | None = None,
 ) -> None:
@@ -64,10 +65,11 @@ def install(
         recycle: When a worker is replaced to free memory: "auto" (when memory is about to run out), "never",
             or past a size of private memory, in bytes or as in "2G".
         stall_timeout: Seconds after which a worker that makes no progress is replaced.
-        fast: Whether the loaders that onecopy knows run on its native threads. Their samples then have the
-            same distribution, but other random numbers.
+        fast: Whether loaders are made faster. Those that a table knows run on native threads, and their
+            samples have the same distribution, but other random numbers. Any other keeps its bytes.
         cache_pixels: With `fast`: True, or a size such as "20G", to decode each image once a machine.
         reduced_decoding: With `fast`: whether large JPEGs are decoded smaller, where that is enough.
+        exact: With `fast`: whether to use no table, so that every batch is that of a plain run.
         strict: With `fast`: whether a training loader that cannot be made faster raises `LoaderError`.
         on_replay_mismatch: "continue" lets a dead worker's stream go on although its replay differs, which
             may lose or repeat samples. "raise" is the default.
@@ -78,7 +80,17 @@ def install(
         InputError: For an unknown part, or a wrong size or number of seconds.
     """
     parts = checked_parts(without)
-    chosen = quiet, recycle, stall_timeout, fast, cache_pixels, reduced_decoding, strict, on_replay_mismatch
+    chosen = (
+        quiet,
+        recycle,
+        stall_timeout,
+        fast,
+        cache_pixels,
+        reduced_decoding,
+        exact,
+        strict,
+        on_replay_mismatch,
+    )
     if any(each is not None for each in chosen):
         from onecopy._run import settings
 
@@ -87,6 +99,7 @@ def install(
             fast,
             cache_pixels,
             reduced_decoding=reduced_decoding,
+            exact=exact,
             strict=strict,
         )
         settings.choose(quiet, recycle, stall_timeout, ("recycle", "stall_timeout"))
@@ -104,6 +117,12 @@ def install(
             when_imported(library, _hook(module, function))
     if is_fast():
         when_imported("torch", _hook("libraries.fast_loaders", "hook_torch"))
+        when_imported(
+            "onecopy._loader.worker.dataloader.fetching", _hook("libraries.fast_loaders", "hook_our_fetchers")
+        )
+        when_imported(
+            "onecopy._loader.trainer.dataloader.loader", _hook("libraries.fast_loaders", "hook_our_loader")
+        )
         when_imported("ultralytics.data.base", _hook("ultralytics.ram_cache", "hook_dataset"))
 
 

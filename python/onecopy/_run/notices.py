@@ -5,6 +5,7 @@ import contextlib
 import functools
 import os
 import sys
+from collections.abc import Mapping
 
 from onecopy import _terminal
 from onecopy._cache import cache_folder, key_of
@@ -90,6 +91,25 @@ def left_slow(dataset: str, why: str, *, subject: str) -> None:
         _said.add(subject)
 
 
+def will_record(dataset: str, no_table: str | None, *, subject: str) -> None:
+    """Says once for each `subject` that a loader is recorded. `no_table` follows "because"."""
+    if (subject := f"recorded {subject}") not in _said:
+        event_log.record(summary.RECORDED_LOADER, dataset)
+        why = f" No table takes it, because {no_table}." if no_table else ""
+        say_once(subject, f"the loader of {dataset} is recorded, and keeps the bytes of a plain run.{why}")
+        _said.add(subject)
+
+
+def recorded() -> None:
+    event_log.record(summary.RECORDED)
+
+
+def forced_pixels(counts: Mapping[str, int]) -> None:
+    """Notes how often each call has needed the real pixels of a recorded image."""
+    for call, count in counts.items():
+        event_log.record(summary.FORCED, call, str(count))
+
+
 def left_some(what: str, example: str) -> None:
     """For what may happen again and again, each time for another reason. Only the first is told."""
     if (subject := f"some {what}") not in _said:
@@ -102,6 +122,10 @@ def left_some(what: str, example: str) -> None:
 
 def restarted(*, to_free_memory: bool = False) -> None:
     event_log.record(summary.RECYCLE if to_free_memory else summary.RESTART)
+
+
+def used_a_table() -> None:
+    event_log.record(summary.TABLE)
 
 
 def drew_other_numbers() -> None:

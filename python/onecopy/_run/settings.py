@@ -16,8 +16,9 @@ STALL_TIMEOUT = "ONECOPY_STALL_TIMEOUT"
 ON_REPLAY_MISMATCH = "ONECOPY_ON_REPLAY_MISMATCH"
 CACHE_PIXELS = "ONECOPY_CACHE_PIXELS"
 REDUCED_DECODING = "ONECOPY_REDUCED_DECODING"
+EXACT = "ONECOPY_EXACT"
 STRICT = "ONECOPY_STRICT"
-_SWITCHES = {"fast": FAST, "reduced_decoding": REDUCED_DECODING, "strict": STRICT}
+_SWITCHES = {"fast": FAST, "reduced_decoding": REDUCED_DECODING, "exact": EXACT, "strict": STRICT}
 
 NEVER = 2**62  # as a limit in bytes
 _OF_LAUNCHER = "l"  # no hexadecimal digit
@@ -121,6 +122,12 @@ def choose_fast(
         from onecopy._errors import InputError
 
         raise InputError(f"{spelled(wanted[0])} needs {spelled('fast')}. Give that too.")
+    if "exact" in wanted and "reduced_decoding" in wanted:
+        from onecopy._errors import InputError
+
+        raise InputError(
+            f"{spelled('reduced_decoding')} changes pixels, and {spelled('exact')} keeps them. Give only one."
+        )
     os.environ.update(chosen)
 
 
@@ -135,6 +142,10 @@ def pixel_cache() -> bool | int | None:
 
 def reduces_decoding() -> bool:
     return is_on(REDUCED_DECODING)
+
+
+def is_exact() -> bool:
+    return is_on(EXACT)
 
 
 def is_strict() -> bool:

@@ -10,15 +10,47 @@ RESTART = "restart"
 RECYCLE = "recycle"
 NOT_REPRODUCIBLE = "not reproducible"
 NOT_CHECKED = "not checked"
-FAST = "fast"
+FAST = "fast"  # a table has drawn random numbers
+TABLE = "table"
+RECORDED_LOADER = "recorded loader"
+RECORDED = "recorded"  # a process has recorded some operation
+FORCED = "forced"
 SHOWN = "shown"  # a summary that was printed
 _MAX_LISTED = 8
+_MAX_FORCING_CALLS = 3
 
 
 def _abridged(texts: list[str]) -> list[str]:
     distinct = list(dict.fromkeys(texts))
     hidden = len(distinct) - _MAX_LISTED
     return [*distinct[:_MAX_LISTED], f"{hidden} more"] if hidden > 0 else distinct
+
+
+def _of_fast(events: list[Event], texts: dict[str, list[str]]) -> list[str]:
+    lines = []
+    if loaders := ", ".join(_abridged(texts[RECORDED_LOADER])):
+        lines.append(
+            f"recorded: {loaders}"
+            if texts[RECORDED]
+            else f"recorded: nothing, since no image of {loaders} could be"
+        )
+    forced = collections.Counter[str]()
+    for _, call, count in (event for event in events if event[0] == FORCED):
+        forced[call] += int(count)
+    if forced:
+        shares = (
+            f"{call} ({count / forced.total():.0%})" for call, count in forced.most_common(_MAX_FORCING_CALLS)
+        )
+        lines.append(f"real pixels were most often forced by: {', '.join(shares)}")
+    if texts[TABLE]:
+        lines.append("same batches as a plain run: no, since a table made some. With --exact none does")
+    elif loaders:
+        lines.append(
+            "same batches as a plain run: yes"
+            if not texts[NOT_REPRODUCIBLE] + texts[NOT_CHECKED]
+            else "same batches as a plain run: as far as it is reproducible"
+        )
+    return lines
 
 
 def lines_of(events: list[Event]) -> list[str]:
@@ -31,6 +63,7 @@ def lines_of(events: list[Event]) -> list[str]:
     restarts, recycles = len(texts[RESTART]), len(texts[RECYCLE])
     lines = [f"replaced: {', '.join(_abridged(texts[REPLACED])) or 'nothing'}"]
     lines += [f"left alone: {text}" for text in _abridged(texts[LEFT_ALONE])]
+    lines += _of_fast(events, texts)
     lines.append(f"worker restarts: {restarts} after a death, {recycles} to free memory")
     if texts[NOT_REPRODUCIBLE]:
         lines.append(f"reproducible: no, because {'; '.join(_abridged(texts[NOT_REPRODUCIBLE]))}")

@@ -1,6 +1,7 @@
 """Judges a table by trying it: the framework and the native threads make samples from the same draws."""
 
-from onecopy._fast.trial.fingerprint import settings_of
+from onecopy._fast.trial.child import in_child
+from onecopy._fast.trial.fingerprint import digest_of, installation, settings_of
 from onecopy._fast.trial.verdicts import failure_text, require_alike
 
-__all__ = ["failure_text", "require_alike", "settings_of"]
+__all__ = ["digest_of", "failure_text", "in_child", "installation", "require_alike", "settings_of"]
