@@ -3,7 +3,7 @@
 import types
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 from onecopy._fast.functions import module_of
 
@@ -53,6 +53,6 @@ class Applied:
             patch.undo(before)
 
 
-def is_of(function: object, package: str) -> bool:
+def is_of(function: object, package: str) -> TypeGuard[types.FunctionType]:
     """Tells whether that package wrote the function. If not, the program has put its own there."""
     return isinstance(function, types.FunctionType) and module_of(function).partition(".")[0] == package

@@ -19,6 +19,7 @@ from onecopy._fast.recording.patches import Patch, is_of
 from onecopy._fast.recording.stand_in import (
     CHANNELS,
     StandIn,
+    c_module,
     color_of,
     filled_core,
     new_core,
@@ -28,7 +29,6 @@ from onecopy._fast.recording.stand_in import (
 )
 from onecopy._fast.recording.state import STATE
 
-_core: Any = Image.core
 _REAL = type(new_core("L", (1, 1)))
 _load_file = ImageFile.ImageFile.load
 
@@ -152,14 +152,14 @@ def _new(mode: str, size: Any) -> StandIn | None:
     return _canvas(mode, size, 0)
 
 
-@recording("blend", _core.blend)
+@recording("blend", c_module.blend)
 def _blend(first: Any, second: Any, share: float) -> StandIn | None:
     if type(first) is not StandIn or type(second) is not StandIn or first.mode == "P":
         return None
     return first.made(first.pixels("RGB", "L").blended(second.pixels(first.mode), share))
 
 
-@recording("arrange", _core.merge)
+@recording("arrange", c_module.merge)
 def _merge(mode: str, *bands: Any) -> StandIn | None:
     if mode != "RGB" or len(bands) != 3 or any(type(each) is not StandIn for each in bands):
         return None
@@ -223,7 +223,7 @@ def patches() -> Iterator[Patch]:
         return
     yield Patch(Image.Image, "im", stock, _im_property(stock))
     for name, ours in {"fill": _fill, "new": _new, "blend": _blend, "merge": _merge}.items():
-        yield Patch(_core, name, getattr(_core, name), ours)
+        yield Patch(c_module, name, getattr(c_module, name), ours)
     if is_of(_load_file, "PIL"):
         yield Patch(JpegImagePlugin.JpegImageFile, "load", _load_file, _load_jpeg)
     if is_of(Image.Image.tobytes, "PIL"):

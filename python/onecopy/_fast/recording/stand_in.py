@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import PIL
 from PIL import Image
 
 from onecopy._core import Recorded
@@ -19,7 +20,7 @@ Size = tuple[int, int]
 
 CHANNELS = {"RGB": 3, "L": 1, "P": 1}
 _MOST_PIXELS = 2**28
-_RELEASE = int(Image.__version__.partition(".")[0])
+_RELEASE = int(PIL.__version__.partition(".")[0])
 _NEAREST, _AFFINE, _PERSPECTIVE = 0, 0, 2
 # For each of Pillow's seven, whether the image is mirrored across and down, and then transposed.
 _TURNS = {
@@ -31,12 +32,12 @@ _TURNS = {
     5: (False, False, True),
     6: (True, True, True),
 }
-_core: Any = Image.core
-new_core, filled_core = _core.new, _core.fill
+c_module: Any = vars(Image)["core"]
+new_core, filled_core = c_module.new, c_module.fill
 
 
 def _mapped(memory: memoryview, mode: str, size: Size) -> Core:
-    return _core.map_buffer(memory, size, "raw", 0, (mode, 0, 1))
+    return c_module.map_buffer(memory, size, "raw", 0, (mode, 0, 1))
 
 
 def recorded_from(core: Core) -> Recorded:
@@ -276,7 +277,7 @@ class StandIn:
 
     @recording("look up")
     def histogram(self) -> list[int] | None:
-        return self.recorded and self.recorded.histogram()
+        return None if self.recorded is None else self.recorded.histogram()
 
     @recording("blur")
     def gaussian_blur(self, deviations: Any) -> "StandIn | None":

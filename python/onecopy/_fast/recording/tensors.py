@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils.dlpack import to_dlpack
 
 from onecopy._core import Recorded, Scaling
 
@@ -54,7 +53,7 @@ def _empty(height: int, width: int, interleaves: bool) -> torch.Tensor:
 
 def _memory_of(tensor: torch.Tensor, interleaves: bool) -> Any:
     """Unlike `numpy()`, this leaves the tensor resizable."""
-    return to_dlpack(tensor.permute(1, 2, 0) if interleaves else tensor)
+    return torch._C._to_dlpack(tensor.permute(1, 2, 0) if interleaves else tensor)
 
 
 def is_plain(recorded: Recorded | None) -> bool:

@@ -129,7 +129,8 @@ def _finish(
     steps: Sequence[Any], at: int, image: Any, met: Callable[[], bool]
 ) -> tuple[int, torch.Tensor] | None:
     """Makes the tensor of the converting and normalising steps from `at` on. Returns how many those are."""
-    first, second, third = [*steps[at : at + 3], None, None][:3]
+    following: list[Any] = [*steps[at : at + 3], None, None]
+    first, second, third = following[:3]
     if _is_bare(first, f"{_V1}.transforms.ToTensor") and torch.get_default_dtype() == torch.float32:
         count, levels, last = 2, DIVIDED, second
     elif not _is_bare(first, f"{_V1}.transforms.PILToTensor", f"{_V2}._type_conversion.PILToTensor"):
@@ -202,7 +203,7 @@ def _of_kernels() -> Iterator[Patch]:
     if not registry or "torchvision.tv_tensors" not in sys.modules:
         return
     tv_image = sys.modules["torchvision.tv_tensors"].Image
-    listed = [
+    listed: list[tuple[str, str, type, Callable[..., Any]]] = [
         ("hue", "adjust_hue", Image.Image, _adjust_hue),
         ("permute_channels", "permute_channels", Image.Image, _permute_channels),
         ("to_dtype", "to_dtype", torch.Tensor, _to_dtype),
