@@ -15,9 +15,8 @@ def _in_one_order(batch: dict[str, Any]) -> dict[str, Any]:
     images = batch["batch_idx"].long()
     keys = batch["bboxes"][:, :4].double() @ torch.tensor(_SORT_WEIGHTS).double()
     order = (keys + 8 * images).argsort()
-    # A cell gets the class and a number of its instance, which equal boxes share.
-    numbers = torch.empty_like(images)
-    numbers[order] = (keys[order].diff(prepend=keys.new_full([1], -9)).abs() > _SLACK).cumsum(0)
+    # A cell gets its instance's class in place of its number.
+    numbers = batch["cls"].long().ravel() + 1
     masks = torch.zeros_like(batch["masks"], dtype=torch.int64)
     for image, cells in enumerate(batch["masks"].long()):
         own = torch.cat([images.new_zeros(1), numbers[images == image]])

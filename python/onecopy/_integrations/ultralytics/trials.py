@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onecopy import _core
-from onecopy._fast import OF_ALL_STEPS, Probe, Probes, Tolerance, Trial
+from onecopy._fast import Probe, Probes, Tolerance, Trial
 from onecopy._integrations.snapshots import with_attributes
 from onecopy._integrations.ultralytics import releases
 
@@ -20,6 +20,8 @@ _ODD_CELLS = 12  # of a mask
 _BETWEEN_POINTS = 0.6  # pixels along an outline
 # OpenCV rounds some values the other way, and a shift by half a pixel makes a tie of every other one.
 _ROUNDED = Tolerance(mean=0.55, bias=0.5)
+# A change of colour may nearly double that. Each step has been tried alone by then.
+_MAGNIFIED = Tolerance(mean=2, bias=1.5, odd_share=0.2, mask_share=0.002)
 _MIXING = ("CopyPaste", "MixUp", "CutMix")
 _MOVING = ("Mosaic", "RandomPerspective", *_MIXING)
 
@@ -56,9 +58,9 @@ def _turned_box(box: NDArray[np.float64], number: int, sides: NDArray[np.int64])
     return shares
 
 
-def _label(probe: Probe, number: int, dataset: Any, has_outlines: bool) -> dict[str, Any]:
+def _label(probe: Probe, number: int, dataset: Any, has_outlines: bool, inset: float) -> dict[str, Any]:
     sides = np.array([probe.width, probe.height])
-    outlines = [each.polygon / sides for each in probe.instances]
+    outlines = [inset + (1 - 2 * inset) * each.polygon / sides for each in probe.instances]
     outlines += [box[:2] + (_DIAMOND - 0.5) * box[2:] for box in np.array(_ADDED_BOXES.get(number, ()))]
 
     def boxes() -> NDArray[np.float64]:
@@ -97,6 +99,10 @@ def _flattened(step: Any) -> list[Any]:
         if _kind(step) == "Compose"
         else [step]
     )
+
+
+def _pastes(steps: list[Any]) -> bool:
+    return any(_kind(step) == "CopyPaste" and step.p for step in steps)
 
 
 def _small(step: Any, **changes: object) -> Any:
@@ -149,10 +155,12 @@ def _around(step: Any, warp: Any) -> list[Any] | None:
 
 def _trial(own: Any, probes: list[Probe], steps: list[Any], size: int, has_outlines: bool) -> Trial:
     count = len(probes)
+    # Boxes that meet at a mosaic's seam overlap or not by rounding, which would decide what is pasted.
+    inset = 0.003 if _pastes(steps) else 0
     dataset = with_attributes(
         own,
         imgsz=size,
-        labels=[_label(probe, number, own, has_outlines) for number, probe in enumerate(probes)],
+        labels=[_label(probe, number, own, has_outlines, inset) for number, probe in enumerate(probes)],
         im_files=[probe.path for probe in probes],
         npy_files=[Path(probe.path).with_suffix(".npy") for probe in probes],
         ni=count,
@@ -185,11 +193,10 @@ def _tolerance(dataset: Any, base: Tolerance, has_outlines: bool) -> Tolerance:
         return tolerance
     # Several rectangles fit a sheared box equally well, and the edge of a pasted one may differ by a pixel.
     coordinate = 1.5 if any(warp.shear or warp.perspective for warp in warps) else 0.2
-    pastes = any(_kind(step) == "CopyPaste" and step.p for step in steps)
     return dataclasses.replace(
         tolerance,
         coordinate=max(tolerance.coordinate, coordinate),
-        odd_share=max(base.odd_share, 0.01 if pastes else 0),
+        odd_share=max(base.odd_share, 0.01 if _pastes(steps) else 0),
     )
 
 
@@ -221,7 +228,12 @@ def trials_of(dataset: Any, given: Probes, is_random: bool) -> Iterator[Trial]:
                 yield from tried(step, steps, probes if _kind(step) in _MOVING else fitted)
                 if _kind(step) == "CopyPaste" and step.mode == "flip":  # a share would hide which qualify
                     yield from tried(step, [with_attributes(step, p=1.0), _still(warp)], fitted)
+        if last.return_mask:  # a small change in how outlines are drawn shows only at the full resolution
+            for trial in tried(None, [_small(warp, perspective=0)], probes):
+                trial.dataset.transforms.transforms[-1].mask_ratio = 1
+                tolerance = dataclasses.replace(trial.tolerance, mask_share=_ODD_CELLS / _SMALL**2)
+                yield dataclasses.replace(trial, tolerance=tolerance)
     listed = [
         with_attributes(each, transform=None) if _kind(each) == "Albumentations" else each for each in listed
     ]
-    yield from tried(None, listed, probes, OF_ALL_STEPS if is_random else _ROUNDED, dataset.imgsz)
+    yield from tried(None, listed, probes, _MAGNIFIED if is_random else _ROUNDED, dataset.imgsz)
