@@ -140,6 +140,7 @@ void bind_image(nb::module_& module) {
   module.attr("MAX_PIXELS") = kMaxPixels;
   module.def("is_within_pixel_limit", is_within_pixel_limit);
   module.def("simd_level", simd_level);
+  module.def("use_simd_level", use_simd_level);
   module.def("inspect_image", inspect_image, "name"_a, "storage"_a = nb::none());
   module.def("upright_size", [](const nb::bytes& path) {
     const Size size = probe_file(to_string(path)).upright_size();

@@ -5,6 +5,11 @@
 
 #include "image/kernels.h"
 
+// clang-format off: the first says which targets Highway has.
+#include "os/simd_targets.h"
+#include <hwy/targets.h>
+// clang-format on
+
 namespace onecopy::image {
 namespace {
 
@@ -106,5 +111,11 @@ void place(const View& source, bool flips, const Target& target) {
 }
 
 const char* simd_level() { return kernels().name; }
+
+bool use_simd_level(size_t rank) {
+  static const auto targets = hwy::SupportedAndGeneratedTargets();
+  if (rank < targets.size()) hwy::SetSupportedTargetsForTest(targets[rank]);
+  return rank < targets.size();
+}
 
 }  // namespace onecopy::image

@@ -15,5 +15,8 @@ void place(const View& source, bool flips, const Target& target);
 
 // Returns the instruction set in use, such as "AVX2".
 const char* simd_level();
+// For tests: uses only the instruction set of that rank, where 0 is the best. Returns false, and changes
+// nothing, if this processor has no more. No kernel may be running.
+bool use_simd_level(size_t rank);
 
 }  // namespace onecopy::image

@@ -25,11 +25,13 @@ Planes Node::pixels(Rect region, bool keeps) {
   if (kept_.count != 0 && region.within(kept_region_) == region)
     return kept_.part(region.relative_to(kept_region_));
   const Rect wanted = kept_.count != 0 ? whole() : widened(region);
-  const Planes made = make(wanted);
+  ++makers_;
+  const Planes made = make(wanted);  // if this throws, the inputs only live longer
+  --makers_;
   if (keeps || kept_.count != 0) {
     kept_ = made;
     kept_region_ = wanted;
-    if (wanted == whole()) {
+    if (wanted == whole() && makers_ == 0) {
       inputs_.clear();
       depth_ = 1;
     }

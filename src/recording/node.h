@@ -56,6 +56,8 @@ class Node {
   std::vector<NodePtr> inputs_;
   std::optional<Backdrop> backdrop_;
   int depth_ = 1;  // of the longest chain of inputs that may still have to be made
+  // Pillow lets other threads run while it decodes a damaged file for us, and they may ask for this node too.
+  int makers_ = 0;
   Rect kept_region_;
   Planes kept_;
 };
