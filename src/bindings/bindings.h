@@ -15,6 +15,7 @@ void bind_image(nb::module_& module);
 void bind_inherited(nb::module_& module);
 void bind_os(nb::module_& module);
 void bind_pipeline(nb::module_& module);
+void bind_pixel_cache(nb::module_& module);
 void bind_plain(nb::module_& module);
 void bind_recording(nb::module_& module);
 void bind_records(nb::module_& module);

@@ -49,6 +49,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   onecopy::bindings::bind_storage(module);
   onecopy::bindings::bind_image(module);
   onecopy::bindings::bind_recording(module);
+  onecopy::bindings::bind_pixel_cache(module);
   onecopy::bindings::bind_records(module);
   onecopy::bindings::bind_transforms(module);
   onecopy::bindings::bind_pipeline(module);

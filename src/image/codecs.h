@@ -41,6 +41,8 @@ Decoded decode_jpeg(Bytes file, Rect region, Purpose purpose, Image& image);
 // Tells whether libjpeg would decode all of it without an error, as an image of that size. It has one scan of
 // Huffman codes, which ends and holds no stray marker. Other damage there leads only to warnings.
 bool is_plain_jpeg(Bytes file, Size size, int channels);
+// Tells whether libjpeg reads all of it without any error or warning. This takes about half of a decode.
+bool is_flawless_jpeg(Bytes file);
 // Decodes as RGB, at 1/2, 1/4 or 1/8 of each side, rounded up. `region` is in those pixels.
 Decoded decode_reduced_jpeg(Bytes file, int reduction, Rect region, Image& image);
 

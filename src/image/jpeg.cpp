@@ -79,6 +79,8 @@ class JpegReader {
 
   [[nodiscard]] bool has_restarts() const { return info_.restart_interval != 0; }
 
+  [[nodiscard]] bool has_warned() const { return errors_.num_warnings != 0; }
+
   void reduce(int reduction) {
     info_.scale_num = 1;
     info_.scale_denom = reduction;
@@ -252,6 +254,20 @@ bool is_plain_jpeg(Bytes file, Size size, int channels) {
     if (reader.read_header(false) != size) return false;
     const auto scan = reader.only_scan(channels);
     return scan && !scan->empty() && ends_soundly(*scan, reader.has_restarts());
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+bool is_flawless_jpeg(Bytes file) {
+  try {
+    JpegReader reader(file);
+    const Size size = reader.read_header(false);
+    if (!reader.can_reduce()) return false;
+    reader.reduce(8);
+    Image column;
+    const Rect region = Rect::of({1, (size.height + 7) / 8});
+    return reader.read_pixels(region, Purpose::kRgb, column).warning.empty() && !reader.has_warned();
   } catch (const Error&) {
     return false;
   }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "io/block_hash.h"
 #include "os/error.h"
 #include "os/folder.h"
 #include "store/hash.h"
@@ -49,17 +50,19 @@ bool is_being_written(const std::string& part) {
 
 }  // namespace
 
-bool CacheEntry::read(uint64_t begin, uint64_t end, uint8_t* whole) const noexcept {
+bool CacheEntry::read_blocks(uint64_t begin, uint64_t end, uint8_t* into) const noexcept {
   // A few blocks at a time are hashed while they are still in the processor's cache.
   constexpr size_t kBlocksAtOnce = 4;
   try {
     for (size_t first = begin / kBlock; first < block_count(end); first += kBlocksAtOnce) {
       const size_t last = std::min(first + kBlocksAtOnce, block_count(end));
-      const std::span run(whole + first * kBlock, whole + std::min<uint64_t>(last * kBlock, size()));
+      const std::span run(into + (first - begin / kBlock) * kBlock,
+                          std::min<uint64_t>(last * kBlock, size()) - first * kBlock);
       if (file_.read_at(content_offset(size()) + first * kBlock, run) != run.size()) return false;
       for (size_t block = first; block < last; ++block) {
-        const Bytes bytes(whole + block * kBlock, std::min<uint64_t>(kBlock, size() - block * kBlock));
-        if (store::hash64(bytes) != hashes_.at(block)) return false;
+        const Bytes bytes(&run[(block - first) * kBlock],
+                          std::min<uint64_t>(kBlock, size() - block * kBlock));
+        if (hash_of_block(bytes) != hashes_.at(block)) return false;
       }
     }
     return true;
@@ -70,6 +73,14 @@ bool CacheEntry::read(uint64_t begin, uint64_t end, uint8_t* whole) const noexce
 
 std::string CacheSet::path_of(const std::string& key) const {
   return folder_ + '/' + std::string(as_text(store::unpack_hex(store::hash128(as_bytes(key)))));
+}
+
+bool CacheSet::has(const std::string& key) const noexcept {
+  try {
+    return status_of(path_of(key)).kind == FileStatus::Kind::kFile;
+  } catch (const std::exception&) {
+    return false;
+  }
 }
 
 std::unique_ptr<CacheEntry> CacheSet::open(const std::string& key) const noexcept {
@@ -114,7 +125,7 @@ void CacheSet::write(const std::string& key, const EntryLabel& label, Bytes cont
     std::vector<uint64_t> hashes(block_count(content.size()));
     for (size_t block = 0; block < hashes.size(); ++block)
       hashes[block] =
-          store::hash64(content.subspan(block * kBlock, std::min(kBlock, content.size() - block * kBlock)));
+          hash_of_block(content.subspan(block * kBlock, std::min(kBlock, content.size() - block * kBlock)));
     CacheEntry::Header header{0, content.size(), label};
     header.check = check_of(key, bytes_of(header), hashes);
     Buffer front;

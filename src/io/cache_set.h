@@ -30,7 +30,11 @@ class CacheEntry {
   void prefetch() const { file_.prefetch(); }
   // Reads the blocks that hold the bytes from `begin` to `end`, each to its place in `whole`, which has room
   // for size(). False if one is damaged.
-  [[nodiscard]] bool read(uint64_t begin, uint64_t end, uint8_t* whole) const noexcept;
+  [[nodiscard]] bool read(uint64_t begin, uint64_t end, uint8_t* whole) const noexcept {
+    return read_blocks(begin, end, whole + begin / kBlockBytes * kBlockBytes);
+  }
+  // Does the same, but puts the first of those blocks at the start of `into`.
+  [[nodiscard]] bool read_blocks(uint64_t begin, uint64_t end, uint8_t* into) const noexcept;
 
   explicit CacheEntry(std::string path) : file_(std::move(path)) {}
 
@@ -54,6 +58,8 @@ class CacheSet {
   CacheSet(std::shared_ptr<CacheBudget> budget, const std::string& name)
       : budget_(std::move(budget)), folder_(budget_->folder_of(name)) {}
 
+  // Tells whether the key has a file, which open() may still refuse.
+  [[nodiscard]] bool has(const std::string& key) const noexcept;
   [[nodiscard]] std::unique_ptr<CacheEntry> open(const std::string& key) const noexcept;
   // Whether write() is worth the work of making its content.
   [[nodiscard]] bool accepts(const std::string& key, uint64_t bytes) const noexcept;

@@ -37,9 +37,9 @@ std::string locate(const std::string& folder, std::string name) {
   return joined();
 }
 
-Version FolderStorage::version_of(const std::string& name) const {
-  return version_in(status_of(path_of(name)));
-}
+Version version_of_file(const std::string& path) { return version_in(status_of(path)); }
+
+Version FolderStorage::version_of(const std::string& name) const { return version_of_file(path_of(name)); }
 
 Version FolderStorage::read(const std::string& name, Buffer& content, SizeCheck check_size) const {
   const File file(path_of(name));

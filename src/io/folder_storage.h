@@ -7,6 +7,9 @@ namespace onecopy::io {
 // The path of a data set's file: its name as written, or else as Windows meant it.
 std::string locate(const std::string& folder, std::string name);
 
+// Returns kNoVersion for anything but a regular file that has been at rest for a moment.
+Version version_of_file(const std::string& path);
+
 class FolderStorage : public Storage {
  public:
   explicit FolderStorage(std::string folder) : folder_(std::move(folder)) {}

@@ -1,10 +1,11 @@
 """Says what becomes of a loader that no table takes: it is recorded, or `--fast` does nothing for it."""
 
+import sys
 from typing import Any
 
 from torch.utils.data import _DatasetKind
 
-from onecopy._fast.recording import RECORDER, current_setup
+from onecopy._fast.recording import RECORDER, current_setup, find_decoders
 from onecopy._fast.reporting import Name, is_for_training, leave
 from onecopy._fast.trial import in_child
 from onecopy._fast.unsupported import Unsupported
@@ -35,8 +36,10 @@ def record_or_leave(loader: Any, name: Name, no_table: str | None) -> None:
     setup = current_setup()
     RECORDER.start_anew()
     obstacle = None
-    if not setup.operations:
+    if not find_decoders() and not setup.operations:
         obstacle = setup.problem or "the program has not imported Pillow, whose work --fast would record"
+        if "cv2" in sys.modules and settings.pixel_cache() is None:
+            obstacle += ". With --cache-pixels, OpenCV would decode each image only once"
     elif settings.is_strict() and is_for_training(loader) and not _first_batch_gains(loader):
         obstacle = "its first batch does nothing with Pillow or torchvision that --fast can record"
     if obstacle:

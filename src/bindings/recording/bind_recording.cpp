@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "bindings/storage.h"
 #include "image/kernels.h"
 #include "recording/jpeg_source.h"
 #include "recording/operations.h"
@@ -50,15 +51,19 @@ const NodePtr& rgb(const Recorded& image) {
   return image.node;
 }
 
-std::optional<Recorded> jpeg(const nb::bytes& file, Pair size, size_t channels, nb::callable decode) {
+std::optional<Recorded> jpeg(const nb::bytes& file, Pair size, size_t channels, nb::callable decode,
+                             const std::optional<std::pair<HeldCacheSet, nb::bytes>>& place) {
   const Size wanted = size_of(size);
   const int count = checked_channels(channels);
   const Bytes content(static_cast<const uint8_t*>(file.data()), file.size());
-  return held(deferred_jpeg(content, wanted, count, [file, decode = std::move(decode), wanted, count] {
+  PillowDecode fallback = [file, decode = std::move(decode), wanted, count] {
     Planes pixels = nb::cast<Recorded>(decode(file)).node->pixels();
     require(pixels.size == wanted && pixels.count == count, "Pillow decoded another image");
     return pixels;
-  }));
+  };
+  std::optional<CachedPlanes> cached;
+  if (place) cached.emplace(place->first.set, to_string(place->second));
+  return held(deferred_jpeg(content, wanted, count, std::move(fallback), std::move(cached)));
 }
 
 // Calls `use` with memory in Pillow's layout, which it must not keep.
@@ -210,7 +215,7 @@ void bind_recording(nb::module_& module) {
           },
           nb::arg(), nb::arg(), nb::arg().noconvert());
   nb::class_<Recorded> kind(module, "Recorded");
-  kind.def_static("jpeg", jpeg)
+  kind.def_static("jpeg", jpeg, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("place") = nb::none())
       .def_static("from_pillow", from_pillow)
       .def_prop_ro(
           "size",

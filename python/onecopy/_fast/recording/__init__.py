@@ -4,6 +4,7 @@ Its random numbers and its labels stay its own, and each operation gives its lib
 are those of a plain run.
 """
 
+from onecopy._fast.recording.cache import find_decoders
 from onecopy._fast.recording.recorder import RECORDER, current_setup
 
-__all__ = ["RECORDER", "current_setup"]
+__all__ = ["RECORDER", "current_setup", "find_decoders"]

@@ -15,6 +15,7 @@ from typing import Any
 from PIL import Image, ImageFile, ImageOps, JpegImagePlugin
 
 from onecopy._core import Recorded
+from onecopy._fast.recording.cache import place_of_jpeg
 from onecopy._fast.recording.patches import Patch, is_of
 from onecopy._fast.recording.stand_in import (
     CHANNELS,
@@ -183,7 +184,10 @@ def _deferred(image: Any) -> Recorded | None:
         return None
     try:
         image.fp.seek(0)
-        return Recorded.jpeg(image.fp.read(), size, CHANNELS[mode], _decoded_by_pillow)
+        file = image.fp.read()
+        if place := place_of_jpeg(file, size):
+            return Recorded.jpeg(file, size, CHANNELS[mode], _decoded_by_pillow, place)
+        return Recorded.jpeg(file, size, CHANNELS[mode], _decoded_by_pillow)
     except (OSError, ValueError, TypeError):  # Pillow will meet the same
         return None
 
@@ -198,7 +202,7 @@ def _load_jpeg(image: Any) -> Any:
         if image._exclusive_fp:
             image.fp.close()
         image.fp = None
-    return _load_file(image)
+    return ImageFile.ImageFile.load(image)  # which may be the pixel cache's
 
 
 def _to_bytes(stock: Any) -> Any:

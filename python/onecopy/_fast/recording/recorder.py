@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from onecopy import _core
 from onecopy._cache import cache_folder, read_json, write_json
+from onecopy._fast.recording.cache import caching
 from onecopy._fast.recording.patches import Applied, Patch
 from onecopy._fast.recording.state import LEAST_PIXELS, STATE
 from onecopy._fast.trial import digest_of, installation
@@ -130,7 +131,7 @@ class Recorder:
         elif self._lock.acquire(blocking=False):
             try:
                 setup = current_setup()
-                with _recording(setup, setup.operations, LEAST_PIXELS):
+                with _recording(setup, setup.operations, LEAST_PIXELS), caching():
                     batch = make_batch(*arguments)
                 self._count()
                 return batch
