@@ -47,6 +47,10 @@ inline void clear(uint8_t* out, size_t bytes) {
   hwy::FlushStream();
 }
 
+#include "image/vectors-inl.h"
+// The rest build on those vectors.
+#include "image/hue-inl.h"
+// These are the kernels.
 #include "image/color-inl.h"
 #include "image/convert-inl.h"
 #include "image/cubic-inl.h"

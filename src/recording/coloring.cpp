@@ -27,10 +27,6 @@ class Colored : public Node {
   Run run_;
 };
 
-image::Row row_of(const Planes& planes, int y) {
-  return {planes[0].row(y), planes[1].row(y), planes[2].row(y)};
-}
-
 }  // namespace
 
 NodePtr looked_up(const NodePtr& image, std::span<const Table> tables) {
@@ -54,7 +50,7 @@ NodePtr grey(const NodePtr& image) {
                                    [](const Planes& in, const Planes&, const Planes& out) {
                                      const auto to_grey = image::kernels().to_grey;
                                      for (int y = 0; y < in.size.height; ++y)
-                                       to_grey(row_of(in, y), in.size.width, out[0].row(y));
+                                       to_grey(in.row(y), in.size.width, out[0].row(y));
                                    });
 }
 

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "image/kernels.h"
+#include "image/row_writer.h"
 #include "os/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -23,11 +25,25 @@ const Kernels* target_kernels() { return &scalar_kernels(); }
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+using image::kMaxVectorBytes;
+using image::Row;
+#include "image/vectors-inl.h"
+// This builds on those vectors.
+#include "image/hue-inl.h"
+
 // Each of these has a function that puts its kernels in the place of the scalar ones.
+#include "recording/arrange-inl.h"
+#include "recording/color-inl.h"
+#include "recording/floats-inl.h"
+#include "recording/warp-inl.h"
 
 const Kernels* target_kernels() {
   static const Kernels own = [] {
     Kernels all = scalar_kernels();
+    use_arrange(all);
+    use_color(all);
+    use_floats(all);
+    use_warp(all);
     return all;
   }();
   return &own;

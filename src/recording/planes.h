@@ -38,6 +38,10 @@ struct Planes {
   static Planes constant(Size size, int count, Rgb color);
 
   [[nodiscard]] const Plane& operator[](int channel) const { return planes[channel]; }
+  // Returns that row of each plane. A single plane stands for all three.
+  [[nodiscard]] std::array<uint8_t*, 3> row(int y) const {
+    return {planes[0].row(y), planes[count / 2].row(y), planes[count - 1].row(y)};
+  }
   [[nodiscard]] Planes part(Rect rect) const;
   void fill(Rgb color) const;
   // `source` has the same size and count.
