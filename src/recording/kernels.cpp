@@ -11,6 +11,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "recording/kernels.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -31,10 +32,14 @@ using image::Row;
 // This builds on those vectors.
 #include "image/hue-inl.h"
 
+#include "recording/strips-inl.h"
+
 // Each of these has a function that puts its kernels in the place of the scalar ones.
 #include "recording/arrange-inl.h"
+#include "recording/blur-inl.h"
 #include "recording/color-inl.h"
 #include "recording/floats-inl.h"
+#include "recording/resample-inl.h"
 #include "recording/warp-inl.h"
 
 const Kernels* target_kernels() {
@@ -44,6 +49,8 @@ const Kernels* target_kernels() {
     use_color(all);
     use_floats(all);
     use_warp(all);
+    use_blur(all);
+    use_resample(all);
     return all;
   }();
   return &own;

@@ -18,9 +18,10 @@ double support_of(Filter filter) {
   return filter == Filter::kBicubic ? 2 : 1;
 }
 
-double weight_of(Filter filter, double x) {
+template <Filter kFilter>
+double weight_of(double x) {
   const double distance = std::abs(x);
-  switch (filter) {
+  switch (kFilter) {
     case Filter::kBox:
       return x > -0.5 && x <= 0.5 ? 1 : 0;
     case Filter::kBicubic:
@@ -63,6 +64,9 @@ struct Axis {
     return {output(range.begin - support - 2), std::min(output(range.end + support + 2) + 1, outputs)};
   }
   [[nodiscard]] Taps taps_for(Range wanted) const;
+  template <Filter kFilter>
+  [[nodiscard]] Taps taps_with(Range wanted) const;
+  bool operator==(const Axis&) const = default;
 
   Filter filter;
   int inputs;
@@ -73,31 +77,52 @@ struct Axis {
   double support;
 };
 
-Taps Axis::taps_for(Range wanted) const {
-  Taps made;
-  if (is_idle) return made;
+template <Filter kFilter>
+Taps Axis::taps_with(Range wanted) const {
+  const size_t count = wanted.size();
   const int origin = window(wanted.begin).begin;
-  for (int output = wanted.begin; output < wanted.end; ++output) {
-    const Range own = window(output);
-    made.first.push_back(own.begin - origin);
-    made.counts.push_back(own.size());
-    made.taps = std::max(made.taps, own.size());
+  Taps made{0, std::vector<int>(count), std::vector<int>(count), {}};
+  for (size_t at = 0; at < count; ++at) {
+    const Range own = window(wanted.begin + int(at));
+    made.first[at] = own.begin - origin;
+    made.counts[at] = own.size();
   }
-  made.weights.resize(size_t(wanted.size()) * made.taps);
+  made.taps = std::ranges::max(made.counts);
+  made.weights.resize(count * made.taps);
   std::vector<double> weights(made.taps);
   const double narrowing = 1 / std::max(scale, 1.0);
-  for (int at = 0; at < wanted.size(); ++at) {
-    const double middle = centre(wanted.begin + at);
+  for (size_t at = 0; at < count; ++at) {
+    const double middle = centre(wanted.begin + int(at));
+    const int first = origin + made.first[at];
+    const int taps = made.counts[at];
     double total = 0;
-    for (int k = 0; k < made.counts[at]; ++k)
-      total += weights[k] = weight_of(filter, (k + origin + made.first[at] - middle + 0.5) * narrowing);
-    for (int k = 0; k < made.counts[at]; ++k) {
-      const double weight = total != 0 ? weights[k] / total : weights[k];
-      made.weights[size_t(at) * made.taps + k] =
-          int32_t(weight * (1 << Taps::kBits) + (weight < 0 ? -0.5 : 0.5));
+    for (int k = 0; k < taps; ++k)
+      total += weights[k] = weight_of<kFilter>((first + k - middle + 0.5) * narrowing);
+    // Scaling by a power of two is exact, so it may come before the division.
+    const double unit = (total != 0 ? total : 1) / (1 << Taps::kBits);
+    int32_t* fixed = &made.weights[at * made.taps];
+    for (int k = 0; k < taps; ++k) {
+      const double weight = weights[k] / unit;
+      fixed[k] = int32_t(weight + std::copysign(0.5, weight));
     }
   }
   return made;
+}
+
+Taps Axis::taps_for(Range wanted) const {
+  if (is_idle) return {};
+  switch (filter) {
+    case Filter::kBox:
+      return taps_with<Filter::kBox>(wanted);
+    case Filter::kBicubic:
+      return taps_with<Filter::kBicubic>(wanted);
+    case Filter::kLanczos:
+      return taps_with<Filter::kLanczos>(wanted);
+    case Filter::kHamming:
+      return taps_with<Filter::kHamming>(wanted);
+    default:
+      return taps_with<Filter::kBilinear>(wanted);
+  }
 }
 
 class Resampled : public Node {
@@ -109,7 +134,9 @@ class Resampled : public Node {
   Planes make(Rect region) override {
     const Planes in = input(0, {x_.needed_for(region.x), y_.needed_for(region.y)});
     const Taps across = x_.taps_for(region.x);
-    const Taps down = y_.taps_for(region.y);
+    const bool is_square = x_ == y_ && region.x == region.y;
+    const Taps own_down = is_square ? Taps() : y_.taps_for(region.y);
+    const Taps& down = is_square ? across : own_down;
     Planes out = Planes::allocate(region.size(), in.count);
     kernels().resample(in, x_.is_idle ? nullptr : &across, y_.is_idle ? nullptr : &down, out);
     return out;
