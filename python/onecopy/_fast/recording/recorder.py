@@ -75,6 +75,7 @@ def _verdict(setup: Setup) -> tuple[list[str], list[str]]:
         case [list(sound), list(unsound)]:
             return sound, unsound
     found = sound_operations(run_recorded)
+    STATE.forced.clear()  # those calls were not the program's
     if folder:
         write_json(folder.verdicts(key), found)
     return found
