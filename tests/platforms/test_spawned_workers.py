@@ -18,6 +18,8 @@ import onecopy
 from children import ONECOPY, run_hooked, run_onecopy, run_python, start_python, wait_until
 from sample_coco import write_coco
 from sample_datasets import Calls, crash, descendants, is_first_time
+from sample_photos import photo
+from support import ROOT
 from systems import WINDOWS
 
 JOB = Path(__file__).with_name("coco_job.py")
@@ -173,3 +175,15 @@ def test_fast_needs_no_worker(tmp_path):
     output, said = run_hooked(code, tmp_path, flags=["--fast", "--cache-pixels"])
     assert output == "[0, 120, 60, 180] [0, 0, 1, 1] 0"
     assert "native threads" in said[0]
+
+
+@pytest.mark.smoke
+def test_a_spawned_worker_records_and_keeps_the_bytes(tmp_path):
+    for number in range(4):
+        photo(90, 120, number).save(tmp_path / f"{number}.jpg")
+    command = [sys.executable, ROOT / "tests/recorded_job.py", tmp_path, "spawn"]
+    plain = subprocess.check_output(command, text=True)
+    assert subprocess.check_output([*ONECOPY, "run", "--fast", *command], text=True) == plain.replace(
+        "real", "recorded"
+    )
+    assert "real" in plain
