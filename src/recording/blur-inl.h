@@ -7,26 +7,26 @@ using namespace strips;
 class BoxWeights {
  public:
   HWY_INLINE explicit BoxWeights(const Box& box)
-      : inner_low_(hn::Set(Words(), uint16_t(box.inner))),
-        inner_high_(hn::Set(Words(), uint16_t(box.inner >> 16))),
-        outer_low_(hn::Set(Words(), uint16_t(box.outer))),
-        outer_high_(hn::Set(Words(), uint16_t(box.outer >> 16))) {}
+      : inner_low_(words(int(box.inner))),
+        inner_high_(words(int(box.inner >> 16))),
+        outer_low_(words(int(box.outer))),
+        outer_high_(words(int(box.outer >> 16))) {}
 
-  [[nodiscard]] HWY_INLINE hn::Vec<Words> level(hn::Vec<Words> inner, hn::Vec<Words> outer) const {
+  [[nodiscard]] HWY_INLINE WordVec level(WordVec inner, WordVec outer) const {
     // The first is the complement of one lower half: if the other exceeds it, their sum carries.
     const auto room = hn::Not(hn::Mul(inner, inner_low_));
-    const auto lacks_carry = hn::Eq(hn::SaturatedSub(hn::Mul(outer, outer_low_), room), hn::Zero(Words()));
-    const auto rounding = hn::Add(hn::Set(Words(), 128 + 1), hn::VecFromMask(Words(), lacks_carry));
+    const auto lacks_carry = hn::Eq(hn::SaturatedSub(hn::Mul(outer, outer_low_), room), hn::Zero(WordTag()));
+    const auto rounding = hn::Add(words(128 + 1), hn::VecFromMask(WordTag(), lacks_carry));
     const auto lows = hn::Add(hn::MulHigh(inner, inner_low_), hn::MulHigh(outer, outer_low_));
     const auto highs = hn::Add(hn::Mul(inner, inner_high_), hn::Mul(outer, outer_high_));
     return hn::ShiftRight<8>(hn::Add(hn::Add(lows, highs), rounding));
   }
 
  private:
-  hn::Vec<Words> inner_low_;
-  hn::Vec<Words> inner_high_;
-  hn::Vec<Words> outer_low_;
-  hn::Vec<Words> outer_high_;
+  WordVec inner_low_;
+  WordVec inner_high_;
+  WordVec outer_low_;
+  WordVec outer_high_;
 };
 
 // Makes one pass over lines of one vector.
@@ -36,16 +36,16 @@ HWY_NOINLINE inline void blur_lines(const uint8_t* HWY_RESTRICT in, int count, c
   const int radius = box.radius;
   const auto line = [in, count](int at) { return in + size_t(std::clamp(at, 0, count - 1)) * kLanes; };
   // These sum the box of the line before.
-  auto even = hn::Zero(Words());
+  auto even = hn::Zero(WordTag());
   auto odd = even;
   for (int at = -radius - 1; at < radius; ++at) {
-    even = hn::Add(even, even_bytes(load_words(line(at))));
-    odd = hn::Add(odd, odd_bytes(load_words(line(at))));
+    even = hn::Add(even, even_bytes(load_bytes(line(at))));
+    odd = hn::Add(odd, odd_bytes(load_bytes(line(at))));
   }
-  auto entering = load_words(line(radius));
+  auto entering = load_bytes(line(radius));
   for (int at = 0; at < count; ++at) {
-    const auto before = load_words(in + size_t(std::max(at - radius - 1, 0)) * kLanes);
-    const auto after = load_words(in + size_t(std::min(at + radius + 1, count - 1)) * kLanes);
+    const auto before = load_bytes(in + size_t(std::max(at - radius - 1, 0)) * kLanes);
+    const auto after = load_bytes(in + size_t(std::min(at + radius + 1, count - 1)) * kLanes);
     even = hn::Add(even, hn::Sub(even_bytes(entering), even_bytes(before)));
     odd = hn::Add(odd, hn::Sub(odd_bytes(entering), odd_bytes(before)));
     store_words(joined(weights.level(even, hn::Add(even_bytes(before), even_bytes(after))),
@@ -62,10 +62,6 @@ inline const uint8_t* blur_passes(uint8_t* lines, uint8_t* spare, int count, con
     std::swap(lines, spare);
   }
   return lines;
-}
-
-inline void copy_lines(const uint8_t* in, size_t in_stride, int count, uint8_t* out, size_t out_stride) {
-  for (int at = 0; at < count; ++at) store_words(load_words(in + at * in_stride), out + at * out_stride);
 }
 
 inline void box_blur(const Planes& in, const Box* across, const Box* down, int passes, const Planes& out) {
@@ -89,46 +85,40 @@ inline void box_blur(const Planes& in, const Box* across, const Box* down, int p
   }
 }
 
-using Floats = hn::Repartition<float, Bytes>;
-using Quads = hn::Repartition<uint32_t, Bytes>;
-using Integers = hn::RebindToSigned<Quads>;
-
 // Returns one byte of every four.
 template <int kByte>
-HWY_INLINE hn::Vec<Floats> floats_at(const uint8_t* from) {
-  const auto quads = hn::BitCast(Quads(), hn::LoadU(Bytes(), from + kByte));
-  return hn::ConvertTo(Floats(), hn::BitCast(Integers(), hn::And(quads, hn::Set(Quads(), 255))));
+HWY_INLINE FloatVec floats_at(const uint8_t* from) {
+  return to_floats(hn::And(hn::BitCast(IntTag(), load_bytes(from + kByte)), ints(0xff)));
 }
 
 // Each lane has four neighbouring outputs, which share their six inputs of a row.
-HWY_INLINE void add_row(const uint8_t* from, const float* weights, hn::Vec<Floats> (&sums)[4]) {
-  const hn::Vec<Floats> levels[] = {floats_at<-1>(from), floats_at<0>(from), floats_at<1>(from),
-                                    floats_at<2>(from),  floats_at<3>(from), floats_at<4>(from)};
+HWY_INLINE void add_row(const uint8_t* from, const float* weights, FloatVec (&sums)[4]) {
+  const FloatVec levels[] = {floats_at<-1>(from), floats_at<0>(from), floats_at<1>(from),
+                             floats_at<2>(from),  floats_at<3>(from), floats_at<4>(from)};
 #pragma GCC unroll 4
   for (size_t i = 0; i < 4; ++i) {
-    const auto two = hn::Add(hn::Mul(levels[i], hn::Set(Floats(), weights[0])),
-                             hn::Mul(levels[i + 1], hn::Set(Floats(), weights[1])));
-    sums[i] = hn::Add(sums[i], hn::Add(two, hn::Mul(levels[i + 2], hn::Set(Floats(), weights[2]))));
+    const auto two =
+        hn::Add(hn::Mul(levels[i], floats(weights[0])), hn::Mul(levels[i + 1], floats(weights[1])));
+    sums[i] = hn::Add(sums[i], hn::Add(two, hn::Mul(levels[i + 2], floats(weights[2]))));
   }
 }
 
 template <int kByte>
-HWY_INLINE hn::Vec<Quads> as_byte(hn::Vec<Floats> sum) {
-  const auto level = hn::ConvertTo(Integers(), hn::Clamp(sum, hn::Zero(Floats()), hn::Set(Floats(), 255)));
-  return hn::ShiftLeft<8 * kByte>(hn::BitCast(Quads(), level));
+HWY_INLINE IntVec as_byte(FloatVec sum) {
+  return hn::ShiftLeft<8 * kByte>(to_ints(hn::Clamp(sum, floats(0), floats(255))));
 }
 
 inline void convolve_row(const uint8_t* in, size_t stride, int width, Convolution convolution,
                          uint8_t* HWY_RESTRICT out) {
-  const auto start = hn::Set(Floats(), convolution.offset + 0.5F);
+  const auto start = floats(convolution.offset + 0.5F);
   for (int x = 0; x < width; x += kLanes) {
-    hn::Vec<Floats> sums[] = {start, start, start, start};
+    FloatVec sums[] = {start, start, start, start};
     add_row(in + stride + x, &convolution.weights[0], sums);
     add_row(in + x, &convolution.weights[3], sums);
     add_row(in - stride + x, &convolution.weights[6], sums);
     const auto quads = hn::Or(hn::Or(as_byte<0>(sums[0]), as_byte<1>(sums[1])),
                               hn::Or(as_byte<2>(sums[2]), as_byte<3>(sums[3])));
-    hn::StoreU(hn::BitCast(Bytes(), quads), Bytes(), out + x);
+    hn::StoreU(hn::BitCast(ByteTag(), quads), ByteTag(), out + x);
   }
   out[0] = in[0];
   out[width - 1] = in[width - 1];

@@ -2,8 +2,8 @@
 namespace resampling {
 
 using namespace strips;
-using Shorts = hn::RebindToSigned<Words>;
-using Sums = hn::Repartition<int32_t, Bytes>;
+using ShortTag = hn::RebindToSigned<WordTag>;
+using ShortVec = hn::Vec<ShortTag>;
 
 // A multiply-add takes two inputs, and weights of 16 bits. So each weight is split in two.
 inline constexpr int kLowBits = 11;
@@ -56,54 +56,55 @@ class PairedTaps {
 
 // Returns the rounded share of the way between two levels. The share is high * 2^16 + low, and no bit of the
 // low product's lower half can reach the result.
-HWY_INLINE hn::Vec<Words> way_between(hn::Vec<Words> from, hn::Vec<Words> to, hn::Vec<Shorts> low,
-                                      hn::Vec<Shorts> high) {
-  const auto way = hn::BitCast(Shorts(), hn::Sub(to, from));
+HWY_INLINE WordVec way_between(WordVec from, WordVec to, ShortVec low, ShortVec high) {
+  const auto way = hn::BitCast(ShortTag(), hn::Sub(to, from));
   const auto upper = hn::Add(hn::MulHigh(way, low), hn::Mul(way, high));
-  return hn::BitCast(Words(), hn::MulFixedPoint15(upper, hn::Set(Shorts(), 1 << (31 - Taps::kBits))));
+  return hn::BitCast(WordTag(), hn::MulFixedPoint15(upper, hn::Set(ShortTag(), 1 << (31 - Taps::kBits))));
 }
 
 HWY_INLINE void mix_two(const uint8_t* top, size_t stride, int32_t share, int width, uint8_t* out) {
-  const auto low = hn::Set(Shorts(), int16_t(share));
-  const auto high = hn::Set(Shorts(), int16_t((share + 0x8000) >> 16));
+  const auto low = hn::Set(ShortTag(), int16_t(share));
+  const auto high = hn::Set(ShortTag(), int16_t((share + 0x8000) >> 16));
   for (int x = 0; x < width; x += kLanes) {
-    const auto from = load_words(top + x);
-    const auto to = load_words(top + stride + x);
+    const auto from = load_bytes(top + x);
+    const auto to = load_bytes(top + stride + x);
     const auto even = way_between(even_bytes(from), even_bytes(to), low, high);
     const auto odd = way_between(odd_bytes(from), odd_bytes(to), low, high);
-    store_words(hn::Add(from, joined(even, odd)), out + x);
+    store_words(hn::Add(hn::BitCast(WordTag(), from), joined(even, odd)), out + x);
   }
 }
 
 // Multiplies words, and adds each two neighbours.
-HWY_INLINE hn::Vec<Sums> products(hn::Vec<Words> levels, uint32_t weights) {
-  auto rest = hn::Zero(Sums());
-  const auto some = hn::ReorderWidenMulAccumulate(Sums(), hn::BitCast(Shorts(), levels),
-                                                  hn::BitCast(Shorts(), hn::Set(Sums(), int32_t(weights))),
-                                                  hn::Zero(Sums()), rest);
+HWY_INLINE IntVec products(WordVec levels, uint32_t weights) {
+  auto rest = hn::Zero(IntTag());
+  const auto some = hn::ReorderWidenMulAccumulate(IntTag(), hn::BitCast(ShortTag(), levels),
+                                                  hn::BitCast(ShortTag(), ints(int32_t(weights))),
+                                                  hn::Zero(IntTag()), rest);
   return hn::RearrangeToOddPlusEven(some, rest);
 }
 
 // These are the sums of a quarter of a vector's bytes.
 struct Quarter {
-  HWY_INLINE void add(hn::Vec<Words> levels, Pair pair) {
+  HWY_INLINE void add(WordVec levels, Pair pair) {
     low = hn::Add(low, products(levels, pair.low));
     high = hn::Add(high, products(levels, pair.high));
   }
-  [[nodiscard]] HWY_INLINE hn::Vec<Sums> total() const {
+  [[nodiscard]] HWY_INLINE IntVec total() const {
     return hn::ShiftRight<Taps::kBits>(hn::Add(low, hn::ShiftLeft<kLowBits>(high)));
   }
 
-  hn::Vec<Sums> low;
-  hn::Vec<Sums> high;
+  IntVec low;
+  IntVec high;
 };
 
 // They are those of the even and the odd bytes of each block's lower half, and then of its upper half.
 using Quarters = Quarter[4];
 
 HWY_INLINE void add_pair(const uint8_t* first, const uint8_t* second, Pair pair, Quarters& sums) {
-  const auto lower = hn::InterleaveLower(Words(), load_words(first), load_words(second));
-  const auto upper = hn::InterleaveUpper(Words(), load_words(first), load_words(second));
+  const auto one = hn::BitCast(WordTag(), load_bytes(first));
+  const auto other = hn::BitCast(WordTag(), load_bytes(second));
+  const auto lower = hn::BitCast(ByteTag(), hn::InterleaveLower(WordTag(), one, other));
+  const auto upper = hn::BitCast(ByteTag(), hn::InterleaveUpper(WordTag(), one, other));
   sums[0].add(even_bytes(lower), pair);
   sums[1].add(odd_bytes(lower), pair);
   sums[2].add(even_bytes(upper), pair);
@@ -111,9 +112,9 @@ HWY_INLINE void add_pair(const uint8_t* first, const uint8_t* second, Pair pair,
 }
 
 // On x86 and on ARM the demotion goes block by block, which undoes the interleaving.
-HWY_INLINE hn::Vec<Words> levels_of(const Quarter& lower, const Quarter& upper) {
-  const auto levels = hn::ReorderDemote2To(Shorts(), lower.total(), upper.total());
-  return hn::BitCast(Words(), hn::Clamp(levels, hn::Zero(Shorts()), hn::Set(Shorts(), 255)));
+HWY_INLINE WordVec levels_of(const Quarter& lower, const Quarter& upper) {
+  const auto levels = hn::ReorderDemote2To(ShortTag(), lower.total(), upper.total());
+  return hn::BitCast(WordTag(), hn::Clamp(levels, hn::Zero(ShortTag()), hn::Set(ShortTag(), 255)));
 }
 
 // Makes one output row or line, from the inputs that start at `top`. Meanwhile it fetches the `coming` inputs
@@ -124,7 +125,7 @@ HWY_INLINE void weigh(const PairedTaps& taps, int output, const uint8_t* top, si
     return mix_two(top, stride, share, width, out);
   const int count = taps.window(output).size();
   const Pair* pairs = taps.pairs(output);
-  const Quarter start{hn::Set(Sums(), 1 << (Taps::kBits - 1)), hn::Zero(Sums())};
+  const Quarter start{ints(1 << (Taps::kBits - 1)), hn::Zero(IntTag())};
   for (int x = 0; x < width; x += kLanes) {
     for (int k = count; k < count + coming; ++k) hwy::Prefetch(top + k * stride + x);
     Quarters sums = {start, start, start, start};

@@ -3,30 +3,24 @@
 // kernels.cpp includes this once for each instruction set.
 namespace strips {
 
-using Bytes = hn::CappedTag<uint8_t, kRowAlignment>;
-using Words = hn::Repartition<uint16_t, Bytes>;
+using Bytes = ByteTag;
+
 // This is a plain array, as std::array is compiled for no instruction set in particular.
-using Sixteen = hn::Vec<Bytes>[16];
+using Sixteen = ByteVec[16];
 
-inline constexpr int kLanes = hn::MaxLanes(Bytes());
+inline constexpr int kLanes = kBytes;
 
-HWY_INLINE hn::Vec<Words> load_words(const uint8_t* from) {
-  return hn::BitCast(Words(), hn::LoadU(Bytes(), from));
-}
-HWY_INLINE void store_words(hn::Vec<Words> words, uint8_t* to) {
-  hn::StoreU(hn::BitCast(Bytes(), words), Bytes(), to);
-}
-HWY_INLINE hn::Vec<Words> even_bytes(hn::Vec<Words> words) { return hn::And(words, hn::Set(Words(), 255)); }
-HWY_INLINE hn::Vec<Words> odd_bytes(hn::Vec<Words> words) { return hn::ShiftRight<8>(words); }
-HWY_INLINE hn::Vec<Words> joined(hn::Vec<Words> even, hn::Vec<Words> odd) {
-  return hn::Add(even, hn::ShiftLeft<8>(odd));
+HWY_INLINE ByteVec load_bytes(const uint8_t* from) { return hn::LoadU(ByteTag(), from); }
+HWY_INLINE WordVec joined(WordVec even, WordVec odd) { return hn::Add(even, hn::ShiftLeft<8>(odd)); }
+HWY_INLINE void store_words(WordVec values, uint8_t* to) {
+  hn::StoreU(hn::BitCast(ByteTag(), values), ByteTag(), to);
 }
 
 HWY_INLINE void interleave(const Sixteen& in, Sixteen& out) {
 #pragma GCC unroll 8
   for (size_t i = 0; i < 8; ++i) {
-    out[2 * i] = hn::InterleaveLower(Bytes(), in[i], in[i + 8]);
-    out[2 * i + 1] = hn::InterleaveUpper(Bytes(), in[i], in[i + 8]);
+    out[2 * i] = hn::InterleaveLower(ByteTag(), in[i], in[i + 8]);
+    out[2 * i + 1] = hn::InterleaveUpper(ByteTag(), in[i], in[i + 8]);
   }
 }
 
@@ -78,14 +72,14 @@ HWY_NOINLINE inline void to_lines(const Plane& in, Range strip, int width, uint8
       Sixteen block;
 #pragma GCC unroll 16
       for (int i = 0; i < 16; ++i) {
-        block[i] = hn::LoadU(Bytes(), row);
+        block[i] = load_bytes(row);
         // The processor cannot follow this many rows by itself.
         hwy::Prefetch(row + 128);
         row += i < last ? stride : 0;
       }
       transpose_blocks(block);
 #pragma GCC unroll 16
-      for (int i = 0; i < 16; ++i) store_blocks(Bytes(), block[i], lines + size_t(x + i) * kLanes + lane);
+      for (int i = 0; i < 16; ++i) store_blocks(ByteTag(), block[i], lines + size_t(x + i) * kLanes + lane);
     }
   }
 }
@@ -99,14 +93,19 @@ HWY_NOINLINE inline void to_rows(const uint8_t* HWY_RESTRICT lines, int width, c
     for (int x = 0; x < width; x += kLanes) {
       Sixteen block;
 #pragma GCC unroll 16
-      for (int i = 0; i < 16; ++i) block[i] = load_blocks(Bytes(), lines + size_t(x + i) * kLanes + lane);
+      for (int i = 0; i < 16; ++i) block[i] = load_blocks(ByteTag(), lines + size_t(x + i) * kLanes + lane);
       transpose_blocks(block);
 #pragma GCC unroll 16
       for (int i = 0; i < 16; ++i) {
-        if (i < count) hn::StoreU(block[i], Bytes(), top + i * stride + x);
+        if (i < count) hn::StoreU(block[i], ByteTag(), top + i * stride + x);
       }
     }
   }
+}
+
+inline void copy_lines(const uint8_t* in, size_t in_stride, int count, uint8_t* out, size_t out_stride) {
+  for (int at = 0; at < count; ++at)
+    hn::StoreU(load_bytes(in + at * in_stride), ByteTag(), out + at * out_stride);
 }
 
 }  // namespace strips
