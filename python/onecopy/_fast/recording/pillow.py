@@ -5,16 +5,18 @@ pickling and C extensions never see a stand-in. Pillow's own Python still checks
 """
 
 import functools
+import gc
 import io
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from threading import get_ident
 from typing import Any
 
 from PIL import Image, ImageFile, ImageOps, JpegImagePlugin
 
 from onecopy._core import Recorded
+from onecopy._fast.recording.bypassed import Bypassed
 from onecopy._fast.recording.cache import place_of_jpeg
 from onecopy._fast.recording.patches import Patch, is_of
 from onecopy._fast.recording.stand_in import (
@@ -32,12 +34,21 @@ from onecopy._fast.recording.state import STATE
 
 _REAL = type(new_core("L", (1, 1)))
 _load_file = ImageFile.ImageFile.load
+_DECODING = Bypassed(
+    (JpegImagePlugin.JpegImageFile, "load_read load_prepare load_end"),
+    (ImageFile.ImageFile, "load"),
+    (Image.Image, "load"),
+    (Image, "_getdecoder"),
+)
+_READING = Bypassed((Image.Image, "load tobytes __array_interface__"), (Image, "_getencoder"))
+# An image may be given its own of these, which a shortcut would not call.
+_OVERRIDES = frozenset({"load", "load_read", "load_prepare", "load_end", "tobytes", "convert"})
 
 # What a method does with a real core: leave it, record on it if it is large, or always wrap it. A method that
 # takes several images must always wrap, since a real core refuses a stand-in for an argument.
 _LEAVES, _RESUMES, _WRAPS, _FILTERS = range(1, 5)
 _METHODS = {
-    **dict.fromkeys(("load", "copy", "_copy", "crop", "split", "getchannel"), _LEAVES),
+    **dict.fromkeys(("load", "copy", "_copy", "crop", "split", "getchannel", "thumbnail"), _LEAVES),
     **dict.fromkeys(("convert", "point", "transpose"), _RESUMES),
     **dict.fromkeys(("resize", "paste", "_Image__transformer", "histogram"), _WRAPS),
     "filter": _FILTERS,
@@ -51,17 +62,22 @@ def _waist() -> dict[int, int]:
     own = {each.__code__: manner for each, manner in found.items() if each and is_of(each, "PIL")}
     _kept.extend(own)
     manners = {id(code): manner for code, manner in own.items()}
-    if Image.merge.__code__ in own:  # before Python 3.12 a comprehension has a frame of its own
+    if is_of(Image.merge, "PIL"):  # before Python 3.12 a comprehension has a frame of its own
         manners |= {id(each): _WRAPS for each in Image.merge.__code__.co_consts if hasattr(each, "co_code")}
     return manners
 
 
 _kept: list[object] = []  # so that no id is used again
+# One that the program has patched is not recorded, and so not checked either.
+Bypassed((Image.Image, " ".join(_METHODS.keys() - {"_Image__transformer"})), (Image, "blend merge new"))
 
 
 def _has_own_filter(frame: Any) -> bool:
     """The program's own filter would get the stand-in, and might give it to a C function."""
-    return not is_of(getattr(type(frame.f_locals.get("filter")), "filter", None), "PIL")
+    given = frame.f_locals.get("filter")
+    return not is_of(getattr(type(given), "filter", None), "PIL") or "filter" in getattr(
+        given, "__dict__", ()
+    )
 
 
 def _im_property(stock: property) -> property:
@@ -91,37 +107,61 @@ def _im_property(stock: property) -> property:
 
     def put(image: Any, core: Any) -> None:
         if type(core) is StandIn:
-            STATE.holders.append(weakref.ref(image))
+            STATE.holders += weakref.ref(image), weakref.ref(core)
         image._im = core
 
     return property(get, put)
+
+
+def _settle(attributes: dict[str, Any]) -> None:
+    if type(core := attributes.get("_im")) is StandIn:
+        attributes["_im"] = core.real_core(is_forced=False)
 
 
 def settle() -> None:
     """Gives real pixels to the images that outlive their batch."""
     holders, STATE.holders = STATE.holders, []
     for holder in holders:
-        if (image := holder()) is not None and type(core := image._im) is StandIn:
-            image._im = core.real_core(is_forced=False)
+        if isinstance(image := holder(), Image.Image):
+            _settle(vars(image))
+    # An image that has copied another's attributes holds a stand-in that was never assigned to it.
+    if strays := [core for holder in holders if type(core := holder()) is StandIn]:
+        for each in gc.get_referrers(*strays):
+            if type(each) is dict or issubclass(type(each), Image.Image):
+                _settle(each if type(each) is dict else vars(each))
+
+
+def _is_pillows(image: Any) -> bool:
+    """Tells whether it is an image with no method of the program's."""
+    kind = type(image)
+    return (
+        issubclass(kind, Image.Image)
+        and kind.__module__.startswith("PIL.")
+        and _OVERRIDES.isdisjoint(vars(image))
+    )
+
+
+def _loaded_core(image: Any, modes: Container[str]) -> Any:
+    """Loads an image to read its pixels. Returns None for one that Pillow must read, or raise for."""
+    if not _is_pillows(image) or image.mode not in modes or _READING.patched():
+        return None
+    if getattr(image, "tile", None) and image.fp is None:  # NumPy hides what some releases raise for this
+        return None
+    image.load()
+    core = image._im
+    if type(core) is StandIn and core.real is not None:
+        core = core.real
+    return core if core.mode in modes and (core.mode, core.size) == (image.mode, image.size) else None
 
 
 def recorded_of(image: object, *modes: str) -> Recorded | None:
     """Returns the pixels of one of Pillow's own images, if it has one of these modes. It loads the image."""
-    if (
-        not isinstance(image, Image.Image)
-        or not type(image).__module__.startswith("PIL.")
-        or image.mode not in modes
-    ):
+    if (core := _loaded_core(image, modes)) is None or type(core) is StandIn:
+        return core and core.recorded
+    try:
+        return recorded_from(core)
+    except ValueError:
         return None
-    image.load()
-    core: Any = image._im
-    if type(core) is StandIn:
-        if core.recorded is not None:
-            return core.recorded if (core.mode, core.size) == (image.mode, image.size) else None
-        core = core.real
-    return (
-        recorded_from(core) if (core.mode, core.size) == (image.mode, image.size) and all(core.size) else None
-    )
 
 
 def image_of(recorded: Recorded, mode: str) -> Image.Image:
@@ -182,6 +222,8 @@ def _deferred(image: Any) -> Recorded | None:
         return None
     if size[0] * size[1] < STATE.least_pixels or not isinstance(image.fp, io.BufferedIOBase):
         return None
+    if not _is_pillows(image) or "jpeg" in Image.DECODERS or _DECODING.patched():
+        return None
     try:
         image.fp.seek(0)
         file = image.fp.read()
@@ -209,12 +251,11 @@ def _to_bytes(stock: Any) -> Any:
     @functools.wraps(stock)
     def tobytes(image: Any, *arguments: Any, **named: Any) -> Any:
         """NumPy reads an image this way, and needs no core for it."""
-        if not arguments and not named and STATE.serves("bytes") and image.mode in CHANNELS:
-            image.load()
-            core = image._im
-            if type(core) is StandIn and core.recorded and (core.mode, core.size) == (image.mode, image.size):
+        if not arguments and not named and STATE.serves("bytes"):
+            core = _loaded_core(image, CHANNELS)
+            if type(core) is StandIn and (recorded := core.recorded):
                 STATE.note_forced()
-                return core.recorded.to_bytes()
+                return recorded.to_bytes()
         return stock(image, *arguments, **named)
 
     return tobytes

@@ -56,6 +56,7 @@ def _recording(setup: Setup, operations: frozenset[str], least_pixels: int) -> I
 def _verdict(setup: Setup) -> tuple[list[str], list[str]]:
     from PIL import features
 
+    from onecopy._fast.recording.bypassed import hindrances
     from onecopy._fast.recording.self_check import sound_operations
 
     def run_recorded(operations: frozenset[str], work: Callable[[], object]) -> object:
@@ -68,7 +69,15 @@ def _verdict(setup: Setup) -> tuple[list[str], list[str]]:
     releases = [(getattr(each, "__file__", None), getattr(each, "__version__", None)) for each in modules]
     patched = [(str(each.name), getattr(each.stock, "__module__", None)) for each in setup.patches]
     key = digest_of(
-        ["recording", installation(), _core.simd_level(), releases, features.version("jpg"), patched]
+        [
+            "recording",
+            installation(),
+            _core.simd_level(),
+            releases,
+            features.version("jpg"),
+            patched,
+            hindrances(),
+        ]
     )
     folder = cache_folder()
     match folder and read_json(folder.verdicts(key)):

@@ -40,9 +40,20 @@ def _mapped(memory: memoryview, mode: str, size: Size) -> Core:
     return c_module.map_buffer(memory, size, "raw", 0, (mode, 0, 1))
 
 
+def _has_palette(core: Core) -> bool:
+    """`point` and `merge` hand a palette on to other modes, where `getpalette` and `blend` notice it."""
+    try:
+        core.getpalettemode()
+    except ValueError:
+        return False
+    return True
+
+
 def recorded_from(core: Core) -> Recorded:
-    """Copies a real core's pixels, which its holders may still change."""
+    """Copies a real core's pixels, which its holders may still change. Raises ValueError if it cannot."""
     mode, size = core.mode, core.size
+    if mode != "P" and _has_palette(core):
+        raise ValueError
     return Recorded.from_pillow(
         size, CHANNELS[mode], lambda memory: _mapped(memory, mode, size).paste(core, (0, 0, *size))
     )
@@ -93,8 +104,8 @@ def recording(
                         return result
                 except (TypeError, ValueError, LookupError, OverflowError):
                     pass
-            first, *rest = map(real_of, arguments)
-            return stock(first, *rest) if stock else getattr(first, record.__name__)(*rest)
+            real = list(map(real_of, arguments))
+            return stock(*real) if stock else getattr(real[0], record.__name__)(*real[1:])
 
         return operation
 
@@ -128,7 +139,7 @@ class StandIn:
         palette: For the mode P, a core of one pixel that carries the palette.
     """
 
-    __slots__ = ("mode", "palette", "real", "recorded", "size")
+    __slots__ = ("__weakref__", "mode", "palette", "real", "recorded", "size")
 
     def __init__(
         self, mode: str, size: Size, recorded: Recorded | None, real: Core = None, palette: Core = None

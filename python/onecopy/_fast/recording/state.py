@@ -20,7 +20,7 @@ class State:
     Attributes:
         thread: The one that is making a batch. For any other, our functions are the libraries' own.
         operations: Those that give the installed libraries' bytes.
-        holders: The images that were given a stand-in during this batch.
+        holders: The images that were given a stand-in during this batch, and those stand-ins.
         gains: How many operations were recorded or served in this batch.
         forced: How often each call has needed real pixels of a recorded image.
     """

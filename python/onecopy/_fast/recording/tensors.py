@@ -79,13 +79,15 @@ def scaled(image: torch.Tensor, dtype: torch.dtype, levels: Levels | None) -> to
     """Returns floats in the image's own layout, or None unless it is a dense one of that dtype."""
     if levels is None or type(image) is not torch.Tensor or image.dtype != dtype or image.ndim != 3:
         return None
+    if image.layout != torch.strided or image.is_neg() or getattr(image, "is_nested", False):
+        return None
     channels, height, width = image.shape
     if (
         channels != 3
         or min(height, width) < 2
         or image.device.type != "cpu"
         or image.requires_grad
-        or image.layout != torch.strided
+        or any(getattr(image, "names", ()))
     ):
         return None
     interleaves = image.stride() == (1, 3 * width, 3)

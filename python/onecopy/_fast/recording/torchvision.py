@@ -11,6 +11,7 @@ from PIL import Image
 
 from onecopy._core import Recorded
 from onecopy._fast.recording import tensors
+from onecopy._fast.recording.bypassed import Bypassed, is_compiling, is_torch_watched
 from onecopy._fast.recording.patches import Patch, is_of
 from onecopy._fast.recording.pillow import image_of, recorded_of
 from onecopy._fast.recording.state import STATE
@@ -63,27 +64,32 @@ def _adjust_hue(img: Any, hue_factor: object) -> object:
     return image_of(recorded.hue_shifted(int(hue_factor * 255) % 256), "RGB")
 
 
-def _to_grayscale(img: object, num_output_channels: int) -> object:
-    if num_output_channels != 3 or (recorded := _large_pixels(img)) is None:
+def _to_grayscale(img: Any, num_output_channels: object) -> object:
+    if type(num_output_channels) is not int or num_output_channels != 3:
+        return None
+    # Pillow converts a transparent colour too, and may warn or raise for it.
+    if (recorded := _large_pixels(img)) is None or "transparency" in img.info:
         return None
     return image_of(Recorded.merged([(recorded.grey(), 0)] * 3), "RGB")
 
 
 def _permute_channels(image: object, permutation: Any) -> object:
-    if type(permutation) is torch.Tensor:
+    if type(permutation) is torch.Tensor and permutation.dtype == torch.int64:
         permutation = permutation.tolist()
     if (
         type(permutation) is not list
         or len(permutation) != 3
-        or not all(each in (0, 1, 2) and type(each) is int for each in permutation)
+        or not all(type(each) is int and 0 <= each < 3 for each in permutation)
     ):
         return None
     recorded = _large_pixels(image)
     return recorded and image_of(Recorded.merged([(recorded, each) for each in permutation]), "RGB")
 
 
-def _for_tv_image(function: Callable[..., Any]) -> Callable[..., Any]:
+def _for_tv_image(kind: type, function: Callable[..., Any]) -> Callable[..., Any]:
     def meet(image: Any, *arguments: Any, **named: Any) -> object:
+        if type(image) is not kind:  # a subclass may wrap results in its own way
+            return None
         result = function(image.as_subclass(torch.Tensor), *arguments, **named)
         return None if result is None else result.as_subclass(type(image))
 
@@ -91,15 +97,40 @@ def _for_tv_image(function: Callable[..., Any]) -> Callable[..., Any]:
     return meet
 
 
+def _module(name: str) -> Any:
+    return sys.modules.get(f"{_V1}.{name}")
+
+
+def _bypassed_by(operation: str) -> Bypassed:
+    """Returns the functions that torchvision's own would call, beside those that read an image."""
+    channels = _module("_functional_pil"), "get_image_num_channels"
+    pillows = [
+        (Image.Image, "convert split frombytes"),
+        (Image, "merge new fromarray frombuffer frombytes _getdecoder"),
+    ]
+    colors = _module("v2.functional._color"), "pil_to_tensor to_pil_image permute_channels_image"
+    places = {
+        "to_tensor": [channels],
+        "pil_to_tensor": [channels],
+        "hue": pillows,
+        "grey": pillows,
+        "permute_channels": [*pillows, channels, colors],
+    }
+    return Bypassed(*places.get(operation, [(_module("_functional_tensor"), operation)]))
+
+
+def _may_serve(operation: str) -> bool:
+    return not is_compiling() and STATE.serves(operation) and not is_torch_watched()
+
+
 def _meeting(operation: str, ours: Callable[..., Any], stock: Callable[..., Any]) -> Callable[..., Any]:
     """Returns a function that tries ours, which gives None for what it leaves to torchvision."""
-    names = list(inspect.signature(ours).parameters)
-    is_tracing = torch._C._get_tracing_state
+    most, bypassed = len(inspect.signature(ours).parameters), _bypassed_by(operation)
 
     @functools.wraps(stock)
     def meet(*arguments: Any, **named: Any) -> Any:
         # A call that does not fit ours may be for a later release, or is an error for torchvision to raise.
-        if STATE.serves(operation) and arguments and len(arguments) <= len(names) and not is_tracing():
+        if _may_serve(operation) and 0 < len(arguments) <= most and not bypassed.patched():
             try:
                 result = ours(*arguments, **named)
             except TypeError:
@@ -109,20 +140,25 @@ def _meeting(operation: str, ours: Callable[..., Any], stock: Callable[..., Any]
                 return result
         return stock(*arguments, **named)
 
+    meet.__prepare_scriptable__ = lambda: stock  # type: ignore[attr-defined]
     return meet
+
+
+@functools.cache
+def _methods_of(kind: type) -> tuple[frozenset[str], Bypassed]:
+    """Returns the names of a step's class, and the methods that calling it may run."""
+    methods = "__call__ forward transform _transform _call_kernel _needs_transform_list"
+    checks = "check_inputs _check_inputs make_params _get_params"
+    return frozenset(dir(kind)), Bypassed((kind, methods), (kind, checks))
 
 
 def _is_bare(step: Any, *names: str) -> bool:
     """Tells whether it is of one of these classes, and that nothing of the program's would run with it."""
-    kind, own = type(step), getattr(step, "__dict__", {})
-    if full_name(kind) not in names or own.get("_forward_hooks") or own.get("_forward_pre_hooks"):
+    if full_name(type(step)) not in names:
         return False
-    methods = ("forward", "transform", "_transform") if isinstance(step, torch.nn.Module) else ("__call__",)
-    return all(
-        name not in own and is_of(getattr(kind, name), "torchvision")
-        for name in methods
-        if hasattr(kind, name)
-    )
+    own, (inherited, methods) = vars(step), _methods_of(type(step))  # type: ignore[arg-type]
+    has_hooks = own.get("_forward_hooks") or own.get("_forward_pre_hooks")
+    return not has_hooks and inherited.isdisjoint(own) and not methods.patched()
 
 
 def _finish(
@@ -159,9 +195,10 @@ def _finish(
 def _composing(stock: Callable[..., Any], met: Callable[[], bool]) -> Callable[..., Any]:
     @functools.wraps(stock)
     def compose(self: Any, *inputs: Any, **named: Any) -> Any:
-        steps = getattr(self, "transforms", None)
+        # A subclass may have a property of that name, which draws other steps each time.
+        steps = None if hasattr(type(self), "transforms") else vars(self).get("transforms")
         is_image = len(inputs) == 1 and not named and isinstance(inputs[0], Image.Image)
-        if not is_image or type(steps) is not list or not steps or not STATE.serves("compose"):
+        if not is_image or type(steps) is not list or not steps or not _may_serve("compose"):
             return stock(self, *inputs, **named)
         [value], at = inputs, 0
         while at < len(steps):
@@ -191,8 +228,8 @@ _FUNCTIONS = (
 
 def _of_functions() -> Iterator[Patch]:
     for operation, ours, name, modules in _FUNCTIONS:
-        for module in filter(None, (sys.modules.get(f"{_V1}.{each}") for each in modules)):
-            if is_of(stock := getattr(module, name, None), "torchvision"):
+        for module in filter(None, map(_module, modules)):
+            if is_of(stock := getattr(module, name, None), "torchvision") and stock.__name__ == name:
                 yield Patch(module, name, stock, _meeting(operation, ours, stock))
 
 
@@ -207,31 +244,38 @@ def _of_kernels() -> Iterator[Patch]:
         ("hue", "adjust_hue", Image.Image, _adjust_hue),
         ("permute_channels", "permute_channels", Image.Image, _permute_channels),
         ("to_dtype", "to_dtype", torch.Tensor, _to_dtype),
-        ("to_dtype", "to_dtype", tv_image, _for_tv_image(_to_dtype)),
+        ("to_dtype", "to_dtype", tv_image, _for_tv_image(tv_image, _to_dtype)),
         ("normalize", "normalize", torch.Tensor, _normalize),
-        ("normalize", "normalize", tv_image, _for_tv_image(_normalize)),
+        ("normalize", "normalize", tv_image, _for_tv_image(tv_image, _normalize)),
     ]
     for operation, name, kind, ours in listed:
         kernels = registry.get(getattr(functional, name, None), {})
-        if is_of(stock := kernels.get(kind), "torchvision"):
+        if is_of(stock := kernels.get(kind), "torchvision") and name in stock.__name__:
             yield Patch(kernels, kind, stock, _meeting(operation, ours, stock))
+
+
+def _checking(kernels: Sequence[Patch]) -> Callable[[], bool]:
+    """Returns a function that tells whether Compose's last steps would call only torchvision's own."""
+    bypassed = Bypassed(
+        (_module("functional"), "to_tensor pil_to_tensor convert_image_dtype normalize"),
+        (_module("v2.functional"), "pil_to_tensor to_dtype normalize"),
+        (_module("_functional_tensor"), "convert_image_dtype normalize"),
+        (_module("_functional_pil"), "get_image_num_channels"),
+    )
+    for_tensors = [each for each in kernels if each.name is torch.Tensor]
+    are_stock = len(for_tensors) == 2 or _module("v2") is None
+    return lambda: (
+        are_stock
+        and not bypassed.patched()
+        and all(each.owner[each.name] is each.ours for each in for_tensors)
+    )
 
 
 def patches() -> Iterator[Patch]:
     """Yields those for the parts of torchvision that the program has imported."""
-    functions = [*_of_functions(), *_of_kernels()]
-    yield from functions
-    if not (functional := sys.modules.get(f"{_V1}.functional")):
-        return
-    needed = {
-        name: next((each.ours for each in functions if each.owner is functional and each.name == name), None)
-        for name in ("to_tensor", "pil_to_tensor", "convert_image_dtype", "normalize")
-    }
-
-    def met() -> bool:
-        """If the program has patched one of these, the steps must call it."""
-        return all(getattr(functional, name) is ours for name, ours in needed.items())
-
+    kernels = list(_of_kernels())
+    yield from (*_of_functions(), *kernels)
+    met = _checking(kernels)
     for module, name in ((_V1, "__call__"), (_V2, "forward")):
         compose = getattr(sys.modules.get(module), "Compose", None)
         if is_of(stock := getattr(compose, name, None), "torchvision"):
