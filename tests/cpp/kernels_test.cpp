@@ -17,15 +17,13 @@ using namespace image;
 template <typename Make>
 void expect_same_at_every_level(Make make, int round) {
   const std::vector<uint8_t> expected = make(scalar_kernels());
-  for (const auto target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
+  at_every_simd_level([&](int64_t target) {
     const bool is_scalar = target == HWY_SCALAR || target == HWY_EMU128;
     ASSERT_STREQ(simd_level(), is_scalar ? "scalar" : hwy::TargetName(target));
     if (!is_scalar) {
       ASSERT_TRUE(make(kernels()) == expected) << simd_level() << ", round " << round;
     }
-  }
-  hwy::SetSupportedTargetsForTest(0);
+  });
 }
 
 TEST(Kernels, ThisProcessorHasASimdLevel) {
