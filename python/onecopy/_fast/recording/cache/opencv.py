@@ -6,7 +6,7 @@ import os
 import pathlib
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -143,12 +143,20 @@ def _imwrite(stock: Function, release: str) -> Function:
     return imwrite
 
 
+def _namespaces() -> Iterable[dict[str, Any]]:
+    """Returns the globals of every module. `vars` would load a lazy one."""
+    modules = [each for each in list(sys.modules.values()) if issubclass(type(each), types.ModuleType)]
+    found = [object.__getattribute__(each, "__dict__") for each in modules]
+    # In a spawned worker, the script's module has only a copy of the globals that its functions use.
+    for value in list(getattr(sys.modules.get("__main__"), "__dict__", {}).values()):
+        members = vars(value).values() if issubclass(type(value), type) else [value]
+        found += [each.__globals__ for each in members if type(each) is types.FunctionType]
+    return {id(each): each for each in found}.values()
+
+
 def _aliases() -> Iterator[tuple[dict[str, Any], str, Function]]:
-    """Yields each global of any module that is one of OpenCV's four functions."""
-    for module in list(sys.modules.values()):
-        if not issubclass(type(module), types.ModuleType):
-            continue
-        names = object.__getattribute__(module, "__dict__")  # `vars` would load a lazy module
+    """Yields each global that is one of OpenCV's four functions."""
+    for names in _namespaces():
         for name, value in names.copy().items():
             start = type(value) is types.BuiltinFunctionType and _SIGNATURES.get(value.__name__)
             if start and (value.__doc__ or "").startswith(start):
