@@ -119,38 +119,17 @@ inline void pick(const Planes& in, std::span<const int> columns, std::span<const
   }
 }
 
-// Four perfect shuffles of its rows transpose a block. Only `rows` are read, and `columns` written.
-HWY_INLINE void transpose_block(const uint8_t* in, size_t in_stride, int rows, uint8_t* out,
-                                size_t out_stride, int columns) {
-  const BlockTag d;
-  BlockVec lines[5][kBlock];
-#pragma GCC unroll 16
-  for (int y = 0; y < kBlock; ++y) lines[0][y] = hn::LoadU(d, in + std::min(y, rows - 1) * in_stride);
-#pragma GCC unroll 4
-  for (size_t round = 0; round < 4; ++round) {
-#pragma GCC unroll 8
-    for (size_t y = 0; y < kBlock / 2; ++y) {
-      lines[round + 1][2 * y] = hn::InterleaveLower(d, lines[round][y], lines[round][y + kBlock / 2]);
-      lines[round + 1][2 * y + 1] = hn::InterleaveUpper(d, lines[round][y], lines[round][y + kBlock / 2]);
-    }
-  }
-#pragma GCC unroll 16
-  for (int x = 0; x < kBlock; ++x) {
-    if (x < columns) hn::StoreU(lines[4][x], d, out + x * out_stride);
-  }
-}
-
 inline void transpose(const Planes& in, const Planes& out) {
   const auto [width, height] = in.size;
-  constexpr int kBand = 64;  // so many rows fill whole cache lines of the output
+  const auto lines = strips::take_lines(width);
   for (int channel = 0; channel < in.count; ++channel) {
-    const Plane& from = in[channel];
-    const Plane& to = out[channel];
-    for (int top = 0; top < height; top += kBand) {
-      for (int x = 0; x < width; x += kBlock) {
-        for (int y = top; y < std::min(top + kBand, height); y += kBlock)
-          transpose_block(from.row(y) + x, from.stride, height - y, to.row(x) + y, to.stride, width - x);
-      }
+    for (int top = 0; top < height; top += strips::kLanes) {
+      strips::to_lines(in[channel], strips::strip_at(top, height), width, lines.get());
+      const uint8_t* line = lines.get();
+      uint8_t* to = out[channel].data + top;
+      const size_t stride = out[channel].stride;
+      for (int x = 0; x < width; ++x, line += strips::kLanes)
+        hn::StoreU(hn::Load(strips::Bytes(), line), strips::Bytes(), to + x * stride);
     }
   }
 }

@@ -34,32 +34,74 @@ inline void look_up(const Planes& in, std::span<const Table> tables, const Plane
 }
 
 // Returns the byte of that number in each int.
-HWY_INLINE IntVec byte_of(IntVec values, int number) {
+HWY_INLINE IntVec byte_of(ByteVec values, int number) {
   const auto bits = hn::ShiftRightSame(hn::BitCast(hn::RebindToUnsigned<IntTag>(), values), 8 * number);
   return number == 3 ? hn::BitCast(IntTag(), bits) : hn::And(hn::BitCast(IntTag(), bits), ints(0xff));
 }
 
-inline void blend(const Planes& first, const Planes& second, float share_of_second, const Planes& out) {
+// `mix` takes a vector of each image.
+template <typename Mix>
+HWY_INLINE void mix_planes(const Planes& first, const Planes& second, const Planes& out, Mix mix) {
   const ByteTag d;
   const size_t width = out.size.width;
   for (int channel = 0; channel < out.count; ++channel) {
     for (int y = 0; y < out.size.height; ++y) {
       const uint8_t* firsts = first[channel].row(y);
       const uint8_t* seconds = second[channel].row(y);
-      uint8_t* blended = out[channel].row(y);
-      for (size_t x = 0; x < width; x += kBytes) {
-        const IntVec from = hn::BitCast(IntTag(), hn::LoadU(d, firsts + x));
-        const IntVec to = hn::BitCast(IntTag(), hn::LoadU(d, seconds + x));
-        IntVec four = ints(0);
-#pragma GCC unroll 4
-        for (int byte = 0; byte < 4; ++byte) {
-          const IntVec level = part_way(byte_of(from, byte), byte_of(to, byte), share_of_second);
-          four = hn::Or(four, hn::ShiftLeftSame(hn::Clamp(level, ints(0), ints(255)), 8 * byte));
-        }
-        hn::StoreU(hn::BitCast(d, four), d, blended + x);
-      }
+      uint8_t* mixed = out[channel].row(y);
+      for (size_t x = 0; x < width; x += kBytes)
+        hn::StoreU(mix(hn::LoadU(d, firsts + x), hn::LoadU(d, seconds + x)), d, mixed + x);
     }
   }
+}
+
+// Returns the share in 16.16 fixed point, if that blends any two levels as floats do. A random share nearly
+// always has such a form. A round one like 0.3 has none, since it takes some differences to whole numbers.
+inline std::optional<int> fixed_share(float share) {
+  if (!(std::abs(share) < 100)) return std::nullopt;  // the products must fit in 16 bits
+  const int below = int(std::floor(share * 65536));
+  for (const int fixed : {below, below + 1}) {
+    bool is_exact = true;
+    for (int first = -256; is_exact && first < 256; first += kInts) {
+      const IntVec differences = hn::Iota(IntTag(), first);
+      const FloatVec exact = hn::Mul(floats(share), to_floats(differences));
+      const FloatVec whole = to_floats(hn::ShiftRight<16>(hn::Mul(differences, ints(fixed))));
+      // Just under a whole number, the sum with the first level might round up.
+      is_exact = hn::AllTrue(
+          FloatTag(), hn::And(hn::Ge(exact, whole), hn::Lt(hn::Sub(exact, whole), floats(1 - 0x1p-16F))));
+    }
+    if (is_exact) return fixed;
+  }
+  return std::nullopt;
+}
+
+inline void blend(const Planes& first, const Planes& second, float share_of_second, const Planes& out) {
+  if (const auto fixed = fixed_share(share_of_second)) {
+    const hn::RebindToSigned<WordTag> d;
+    const auto fraction = int16_t(*fixed);
+    const auto whole = int16_t((*fixed - fraction) >> 16);
+    const auto blended = [=](WordVec from, WordVec to) HWY_ATTR __attribute__((always_inline)) {
+      const auto difference = hn::BitCast(d, hn::Sub(to, from));
+      const auto way =
+          hn::Add(hn::Mul(difference, hn::Set(d, whole)), hn::MulHigh(difference, hn::Set(d, fraction)));
+      return hn::BitCast(WordTag(),
+                         hn::Clamp(hn::Add(hn::BitCast(d, from), way), hn::Zero(d), hn::Set(d, 255)));
+    };
+    return mix_planes(first, second, out,
+                      [=](ByteVec from, ByteVec to) HWY_ATTR __attribute__((always_inline)) {
+                        const WordVec odd = hn::ShiftLeft<8>(blended(odd_bytes(from), odd_bytes(to)));
+                        return hn::BitCast(ByteTag(), hn::Or(blended(even_bytes(from), even_bytes(to)), odd));
+                      });
+  }
+  mix_planes(first, second, out, [=](ByteVec from, ByteVec to) HWY_ATTR __attribute__((always_inline)) {
+    IntVec four = ints(0);
+#pragma GCC unroll 4
+    for (int byte = 0; byte < 4; ++byte) {
+      const IntVec level = part_way(byte_of(from, byte), byte_of(to, byte), share_of_second);
+      four = hn::Or(four, hn::ShiftLeftSame(hn::Clamp(level, ints(0), ints(255)), 8 * byte));
+    }
+    return hn::BitCast(ByteTag(), four);
+  });
 }
 
 // For every hue, saturation and value, Pillow's floats round as the exact fraction does:

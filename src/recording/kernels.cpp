@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <optional>
 
 #include "image/kernels.h"
 #include "image/row_writer.h"
@@ -40,6 +41,7 @@ using image::Row;
 #include "recording/color-inl.h"
 #include "recording/floats-inl.h"
 #include "recording/resample-inl.h"
+#include "recording/tiles-inl.h"
 #include "recording/warp-inl.h"
 
 const Kernels* target_kernels() {

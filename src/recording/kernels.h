@@ -3,6 +3,7 @@
 // or a row of such, unless a kernel says otherwise.
 #pragma once
 
+#include <cmath>
 #include <span>
 #include <vector>
 
@@ -38,9 +39,25 @@ struct Convolution {
   float offset;
 };
 
+// This leads from a pixel of the output to one coordinate in the source, in 16.16 fixed point.
+struct FixedAxis {
+  [[nodiscard]] int64_t at(int x, int y) const { return start + x * across + y * down; }
+
+  int64_t start;
+  int64_t across;
+  int64_t down;
+};
+
 // A warp leads from a pixel of the output to a place in the source.
 struct Warp {
   enum Sampling : uint8_t { kNearest, kFixedNearest, kBilinear, kBicubic };
+
+  // Axis 0 gives the column, and 1 the row.
+  [[nodiscard]] FixedAxis fixed_axis(size_t axis) const {
+    const auto fixed = [](double value) { return int64_t(std::floor(value * 65536 + 0.5)); };
+    const double* m = &map[3 * axis];
+    return {fixed(m[2] + m[0] * 0.5 + m[1] * 0.5), fixed(m[0]), fixed(m[1])};
+  }
 
   std::array<double, 8> map;  // the last two are 0 unless it is projective
   bool is_projective;

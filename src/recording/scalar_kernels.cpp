@@ -71,13 +71,8 @@ void convolve(const Planes& in, const Convolution& convolution, const Planes& ou
 
 std::array<double, 2> place_in_source(const Warp& warp, int x, int y) {
   const auto& m = warp.map;
-  if (warp.sampling == Warp::kFixedNearest) {
-    const auto fixed = [](double value) { return int64_t(std::floor(value * 65536 + 0.5)); };
-    const auto along = [&](double across, double down, double start) {
-      return double((fixed(start + across * 0.5 + down * 0.5) + x * fixed(across) + y * fixed(down)) >> 16);
-    };
-    return {along(m[0], m[1], m[2]), along(m[3], m[4], m[5])};
-  }
+  if (warp.sampling == Warp::kFixedNearest)
+    return {double(warp.fixed_axis(0).at(x, y) >> 16), double(warp.fixed_axis(1).at(x, y) >> 16)};
   const double u = x + 0.5;
   const double v = y + 0.5;
   const double depth = warp.is_projective ? m[6] * u + m[7] * v + 1 : 1;

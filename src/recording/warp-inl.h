@@ -1,4 +1,5 @@
-// This is Kernels::warp. kernels.cpp includes this once for each instruction set, after arrange-inl.h.
+// This is Kernels::warp. kernels.cpp includes this once for each instruction set, after arrange-inl.h and
+// tiles-inl.h.
 //
 // The source is first packed to an int a pixel, so that one load fetches all channels. A row is then worked
 // in chunks, each in three loops: find the places, fetch the taps, and weigh them. Plain loads do the
@@ -16,6 +17,15 @@ inline constexpr int kDoubles = hn::MaxLanes(DoubleTag());
 inline constexpr int kChunk = 128;
 
 HWY_INLINE DoubleVec doubles(double value) { return hn::Set(DoubleTag(), value); }
+
+HWY_INLINE DoubleVec floor_of(DoubleVec values) {
+  if constexpr (HWY_TARGET == HWY_SSSE3) {  // it has no such instruction, and Highway's stand-in is slow
+    const DoubleVec nearest = hn::Sub(hn::Add(values, doubles(0x1.8p52)), doubles(0x1.8p52));
+    return hn::Sub(nearest, hn::IfThenElseZero(hn::Gt(nearest, values), doubles(1)));
+  } else {
+    return hn::Floor(values);
+  }
+}
 
 // This is the held part of the source, with its edges repeated, so that no tap needs clamping. Beside it lies
 // a square of the outside's colour, which every sampling turns into that colour.
@@ -63,17 +73,14 @@ struct Places {
 // test also keeps the lanes past the end of a row from leading anywhere else.
 inline void find_fixed_places(const Warp& warp, const Source& source, int x, int y, int count,
                               Places& places) {
-  const auto fixed = [](double value) { return int64_t(std::floor(value * 65536 + 0.5)); };
   IntVec place[2];
   IntVec step[2];
   for (size_t axis = 0; axis < 2; ++axis) {
-    const double* m = &warp.map[3 * axis];
-    const int64_t across = fixed(m[0]);
+    const FixedAxis steps = warp.fixed_axis(axis);
     const int64_t begin = axis == 0 ? source.held.x.begin : source.held.y.begin;
-    const int64_t start =
-        fixed(m[2] + m[0] * 0.5 + m[1] * 0.5) + x * across + y * fixed(m[1]) - begin * 65536;
-    place[axis] = hn::Add(ints(int(start)), hn::Mul(hn::Iota(IntTag(), 0), ints(int(across))));
-    step[axis] = ints(int(across * int(kInts)));
+    place[axis] = hn::Add(ints(int(steps.at(x, y) - begin * 65536)),
+                          hn::Mul(hn::Iota(IntTag(), 0), ints(int(steps.across))));
+    step[axis] = ints(int(steps.across * int(kInts)));
   }
   const IntVec last_column = ints(source.held.x.size() - 1);
   const IntVec last_row = ints(source.held.y.size() - 1);
@@ -115,7 +122,7 @@ inline void find_places(const Warp warp, const Source& source, int x, int y, int
                                    hn::And(hn::Ge(v, doubles(held.y.begin)), hn::Lt(v, doubles(held.y.end))));
     const auto whole = [&](DoubleVec place, double* fractions) HWY_ATTR {
       place = hn::IfThenElseZero(is_inside, hn::Sub(place, centre));
-      const DoubleVec before = hn::Floor(place);
+      const DoubleVec before = floor_of(place);
       hn::Store(hn::Sub(place, before), d, fractions + at);
       return before;
     };
@@ -244,6 +251,7 @@ inline void sample_bicubic(const Source& source, const Places& places, int count
 }
 
 inline void warp(const Planes& in, Rect held, const Warp& warp, Rect region, const Planes& out) {
+  if (warp.sampling == Warp::kFixedNearest && tiles::warp(in, held, warp, region, out)) return;
   const Source source(in, held, warp.outside);
   const auto sample = warp.sampling == Warp::kBicubic    ? sample_bicubic
                       : warp.sampling == Warp::kBilinear ? sample_bilinear

@@ -88,13 +88,30 @@ class Warped : public Node {
       : Node(size, image->channels(), {image}), warp_(warp) {}
 
  private:
-  Planes make(Rect region) override {
+  [[nodiscard]] Rect needed_by(Rect region, Rect bounds) const {
     constexpr int kMargin = 4;  // for a cubic's taps, and for the drift of fixed point
-    const Rect held = Extent(warp_, region).pixels().grown(kMargin).within(Rect::of(warp_.source));
+    return Extent(warp_, region).pixels().grown(kMargin).within(bounds);
+  }
+
+  Planes make(Rect region) override {
+    // The kernel copies what it is given of the source. For a square this large, that stays in the cache.
+    constexpr int kSide = 6 * kRowAlignment;
+    const Rect held = needed_by(region, Rect::of(warp_.source));
     if (held.is_empty()) return Planes::constant(region.size(), channels(), warp_.outside);
     const Planes in = input(0, held);
     Planes out = Planes::allocate(region.size(), in.count);
-    kernels().warp(in, held, warp_, region, out);
+    for (int top = region.y.begin; top < region.y.end; top += kSide) {
+      for (int left = region.x.begin; left < region.x.end; left += kSide) {
+        const Rect square = Rect::of({kSide, kSide}, left, top).within(region);
+        const Rect needed = needed_by(square, held);
+        const Planes part = out.part(square.relative_to(region));
+        if (needed.is_empty()) {
+          part.fill(warp_.outside);
+        } else {
+          kernels().warp(in.part(needed.relative_to(held)), needed, warp_, square, part);
+        }
+      }
+    }
     return out;
   }
 
