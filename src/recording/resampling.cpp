@@ -50,8 +50,8 @@ struct Axis {
   [[nodiscard]] double centre(int output) const { return start + (output + 0.5) * scale; }
   [[nodiscard]] Range window(int output) const {
     if (is_idle) return {output, output + 1};
-    return {std::max(int(centre(output) - support + 0.5), 0),
-            std::min(int(centre(output) + support + 0.5), inputs)};
+    const auto edge = [this](double place) { return std::clamp(int(place), 0, inputs); };
+    return {edge(centre(output) - support + 0.5), edge(centre(output) + support + 0.5)};
   }
   [[nodiscard]] Range needed_for(Range wanted) const {
     return {window(wanted.begin).begin, window(wanted.end - 1).end};

@@ -165,16 +165,17 @@ TEST(RecordingGraph, AnImageEditedInALongLoopDoesNotOverflowTheStack) {
 // This is a plain canvas that counts the pixels that are asked of it.
 class CountingCanvas : public Node {
  public:
-  CountingCanvas(Size size, Rgb color) : Node(size, 3, {}, Backdrop{color, {}}) {}
+  CountingCanvas(Size size, Rgb color) : Node(size, 3, {}, Backdrop{color, {}}), color_(color) {}
 
   [[nodiscard]] size_t made() const { return made_; }
 
  private:
   Planes make(Rect region) override {
     made_ += region.size().pixels();
-    return Planes::constant(region.size(), 3, backdrop()->color);
+    return Planes::constant(region.size(), 3, color_);
   }
 
+  Rgb color_;
   size_t made_ = 0;
 };
 
