@@ -227,9 +227,7 @@ def _deferred(image: Any) -> Recorded | None:
     try:
         image.fp.seek(0)
         file = image.fp.read()
-        if place := place_of_jpeg(file, size):
-            return Recorded.jpeg(file, size, CHANNELS[mode], _decoded_by_pillow, place)
-        return Recorded.jpeg(file, size, CHANNELS[mode], _decoded_by_pillow)
+        return Recorded.jpeg(file, size, CHANNELS[mode], _decoded_by_pillow, place_of_jpeg(file, size))
     except (OSError, ValueError, TypeError):  # Pillow will meet the same
         return None
 
