@@ -123,13 +123,9 @@ inline void transpose(const Planes& in, const Planes& out) {
   const auto [width, height] = in.size;
   const auto lines = strips::take_lines(width);
   for (int channel = 0; channel < in.count; ++channel) {
-    for (int top = 0; top < height; top += strips::kLanes) {
+    for (int top = 0; top < height; top += kBytes) {
       strips::to_lines(in[channel], strips::strip_at(top, height), width, lines.get());
-      const uint8_t* line = lines.get();
-      uint8_t* to = out[channel].data + top;
-      const size_t stride = out[channel].stride;
-      for (int x = 0; x < width; ++x, line += strips::kLanes)
-        hn::StoreU(hn::Load(strips::Bytes(), line), strips::Bytes(), to + x * stride);
+      strips::copy_lines(lines.get(), kBytes, width, out[channel].data + top, out[channel].stride);
     }
   }
 }

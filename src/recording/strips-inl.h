@@ -3,8 +3,6 @@
 // kernels.cpp includes this once for each instruction set.
 namespace strips {
 
-using Bytes = ByteTag;
-
 // This is a plain array, as std::array is compiled for no instruction set in particular.
 using Sixteen = ByteVec[16];
 
