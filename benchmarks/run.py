@@ -20,6 +20,7 @@ import loader_rows
 import mask_rows
 import nuscenes_rows
 import profile_rows
+import recorded_kernels
 import resize_rows
 import startup_rows
 import step_rows
@@ -81,6 +82,7 @@ def main() -> None:
     )
     parser.add_argument("--storage", action="store_true", help="archives and S3; needs --photos")
     parser.add_argument("--fast", action="store_true", help="`onecopy run --fast`; needs --photos")
+    parser.add_argument("--kernels", action="store_true", help="each recorded operation; needs --photos")
     parser.add_argument("--training", action="store_true", help="whole training steps; needs --photos")
     parser.add_argument("--beside", type=os.path.abspath, metavar="CHECKOUT", help="another, for --training")
     parser.add_argument("--learning", action="store_true", help="train small models, plain and with --fast")
@@ -97,6 +99,7 @@ def main() -> None:
     for name in (
         "diagnostics",
         "fast",
+        "kernels",
         "pipeline",
         "pixels",
         "recipes",
@@ -142,6 +145,8 @@ def main() -> None:
                 )
             if options.recipes or options.pixels or options.fast or options.storage:
                 _measure_on_distinct_files(options, photos, scratch)
+            if options.kernels:
+                print_table(recorded_kernels.measure(*photos))
             if options.training:
                 training_rows.print_tables(options.photos, Path(scratch, "training"), options.beside)
             if options.yolo:

@@ -46,6 +46,17 @@ class Cropped : public Node {
   Rect box_;
 };
 
+// Returns new planes, in which the hole is yet to be written.
+Planes copied_around(const Planes& source, Rect hole) {
+  Planes out = Planes::allocate(source.size, source.count);
+  const auto [across, down] = Rect::of(source.size);
+  for (const Rect side : {Rect{across, {0, hole.y.begin}}, Rect{{0, hole.x.begin}, hole.y},
+                          Rect{{hole.x.end, across.end}, hole.y}, Rect{across, {hole.y.end, down.end}}}) {
+    if (!side.is_empty()) out.part(side).copy_from(source.part(side));
+  }
+  return out;
+}
+
 // Its first input is the base, and each later one covers those before it.
 class Pasted : public Node {
  public:
@@ -78,7 +89,7 @@ class Pasted : public Node {
     for (size_t at = lowest + 1; at < places_.size(); ++at) {
       const Rect part = places_[at].within(region);
       if (part.is_empty()) continue;
-      if (out.count == 0) (out = Planes::allocate(region.size(), channels())).copy_from(below);
+      if (out.count == 0) out = copied_around(below, part.relative_to(region));
       out.part(part.relative_to(region)).copy_from(input(at, part.relative_to(places_[at])));
     }
     return out.count != 0 ? out : below;

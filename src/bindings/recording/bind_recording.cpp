@@ -222,6 +222,7 @@ void bind_recording(nb::module_& module) {
           [](const Recorded& self) { return Pair{self.node->size().width, self.node->size().height}; })
       .def_prop_ro("color", [](const Recorded& self) { return self.node->color(); })
       .def("histogram", [](const Recorded& self) { return histogram(*self.node); })
+      .def("make", [](const Recorded& self) { self.node->pixels(); })
       .def("to_pillow", to_pillow)
       .def("to_bytes", as_bytes)
       .def(
