@@ -19,6 +19,7 @@ import torchvision.io
 from PIL import Image, ImageFile, PngImagePlugin
 
 from cached_runs import at_rest, check_cached_epochs, entries, photo
+from onecopy import _core
 from onecopy._cache import budgets, entry_sets
 from onecopy._fast.recording import RECORDER, find_decoders
 from onecopy._fast.recording.state import STATE
@@ -201,7 +202,8 @@ def test_damaged_and_tiny_files_stay_the_librarys(read, loads_truncated, folder,
 def test_a_file_that_makes_opencv_warn_does_so_every_time(tmp_path, cache, capfd):
     jpeg, png = encoded(photo(), "JPEG"), encoded(photo(), "PNG")
     start = jpeg.index(b"\xff\xdb")
-    for file in (jpeg[:start] + b"junk" + jpeg[start:], png[:33] + chunk(b"pHYs", b"odd") + png[33:]):
+    odd = [png[:33] + each + png[33:] for each in (chunk(b"pHYs", b"odd"), chunk(b"tRNS", b"\1\0" * 3))]
+    for file in (jpeg[:start] + b"junk" + jpeg[start:], *odd):
         for _ in range(2):
             assert recorded(lambda file: cv2.imdecode(np.frombuffer(file, np.uint8), 1), file) is not None
             assert capfd.readouterr().err
@@ -290,6 +292,19 @@ def test_aliases_and_wrappers_are_served_and_all_is_put_back(folder, cache, monk
     assert (cv2.imdecode, ImageFile.ImageFile.load, torch.ops.image.decode_image) == before
     monkeypatch.undo()
     find_decoders()
+
+
+def test_a_programs_own_step_of_loading_is_left_to_it(folder, cache, monkeypatch):
+    path, stock = folder / "sound" / "alpha.png", PngImagePlugin.PngImageFile.load_end
+
+    def load_end(image):
+        stock(image)
+        image.im = image.im.transpose(0)
+
+    monkeypatch.setattr(PngImagePlugin.PngImageFile, "load_end", load_end)
+    for _ in range(2):
+        assert recorded(by_pillow, path) == by_pillow(path)
+    assert not entries(cache)
 
 
 def test_nothing_is_cached_for_other_threads_or_without_the_option(folder, cache, monkeypatch):

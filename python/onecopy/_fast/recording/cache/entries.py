@@ -4,8 +4,6 @@ Nothing says which data set a file belongs to, but sets are evicted whole. So a 
 recent runs, holds those in which it finds its images, and adds to the first of them or else to its run's own.
 """
 
-from __future__ import annotations
-
 import collections
 import functools
 import os
@@ -121,9 +119,10 @@ def fill(buffer: Any, entry: _core.CacheEntry) -> bool:
 
 @functools.lru_cache(maxsize=1)
 def _entries_for(size: str, folder_setting: str | None, run: str | None) -> Entries | None:
+    """The first two arguments only tell when the settings have changed."""
     limit = settings.pixel_cache()
     folder = cache_folder() if limit else None
-    return folder and Entries(folder, None if limit is True else limit, run or str(os.getpid()))
+    return Entries(folder, None if limit is True else limit, run or str(os.getpid())) if folder else None
 
 
 def chosen() -> Entries | None:
@@ -146,4 +145,4 @@ def place_of_jpeg(file: bytes, size: tuple[int, int]) -> tuple[_core.CacheSet, b
         return None
     key = key_for(("planes", _core.JPEG_LIBRARY), _core.content_digest(file))
     place = cache.set_for(key, len(file))
-    return place and (place, key)
+    return (place, key) if place else None

@@ -26,6 +26,7 @@ _CODECS = {
     "PIL.MpoImagePlugin.MpoImageFile": "jpeg",
     "PIL.PngImagePlugin.PngImageFile": "zip",
 }
+_STEPS = ("load_prepare", "load_read", "load_end")
 _OUR_CODEC = "onecopy"
 
 
@@ -51,6 +52,14 @@ class _Copier:
 
     def decode(self, data: bytes) -> Any:
         return self._decoder.decode(self._pixels)
+
+
+def _is_stock(image: Any, module: Any) -> bool:
+    """The program's own decoder, or its own step around that, might give other pixels."""
+    steps = [getattr(getattr(image, name, None), "__func__", None) for name in _STEPS]
+    return image.tile[0][0] not in module.DECODERS and all(
+        is_of(each, "PIL") for each in (*steps, module._getdecoder)
+    )
 
 
 def _file_of(image: Any) -> bytes | None:
@@ -90,7 +99,12 @@ def _loading(stock: Function, module: Any, release: object) -> Function:
 
     @functools.wraps(stock)
     def load(image: Any) -> Any:
-        if not image.tile or not (cache := serving()) or (file := _file_of(image)) is None:
+        if (
+            not image.tile
+            or not (cache := serving())
+            or not _is_stock(image, module)
+            or (file := _file_of(image)) is None
+        ):
             return stock(image)
         manner = image.mode, tuple(image.tile[0]), image.decoderconfig
         key = key_for((release, manner), _core.content_digest(file))
@@ -152,7 +166,7 @@ def _saving(stock: Function) -> Function:
     def save(image: Any, *arguments: Any, **named: Any) -> Any:
         result = stock(image, *arguments, **named)
         if cache := serving():
-            file = arguments[0] if arguments else named.get("fp")
+            file: Any = arguments[0] if arguments else named.get("fp")
             with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
                 is_path = isinstance(file, str | bytes | os.PathLike)
                 cache.note_encoded(os.path.getsize(file) if is_path else file.tell())

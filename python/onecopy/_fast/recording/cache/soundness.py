@@ -9,9 +9,10 @@ from onecopy import _core
 
 SIGNATURE_BYTES = 12
 _JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
-# These tables are by a PNG's colour type.
+# These are a PNG's colour types, and two of their bits.
+_PALETTE, _HAS_COLOR, _HAS_ALPHA = 3, 2, 4
 _SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
-_BACKGROUND_BYTES = {0: 2, 2: 6, 3: 1, 4: 2, 6: 6}
+_TIME = range(1, 13), range(1, 32), range(24), range(60), range(61)  # from the month to the second
 # Each pass of an interlaced PNG has a first column and row, and a step across and down.
 _PASSES = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
 _LAST_FILTER = 4
@@ -58,27 +59,38 @@ def _has_every_row(header: memoryview, stream: bytes) -> bool:
     return not inflater.decompress(stream, 1) and inflater.eof and not inflater.unused_data
 
 
+def _is_known(kind: bytes, content: bytes, depth: int, color: int, palette_size: int) -> bool:
+    """Tells whether a chunk is one of the common ones, with values that fit the image."""
+    if kind in (b"tRNS", b"bKGD") and color != _PALETTE:
+        is_allowed = kind == b"bKGD" or not color & _HAS_ALPHA
+        levels = struct.unpack(">3H" if color & _HAS_COLOR else ">H", content)
+        return is_allowed and max(levels) < 1 << depth
+    length = len(content)
+    return {
+        b"PLTE": color == _PALETTE and length in range(3, (3 << depth) + 1, 3),
+        b"tRNS": 0 < length <= palette_size,
+        b"bKGD": length == 1 and content[0] < palette_size,
+        b"sRGB": length == 1 and content[0] < 4,
+        b"pHYs": length == 9,
+        b"tIME": length == 7 and all(each in valid for each, valid in zip(content[2:], _TIME, strict=True)),
+    }.get(kind, content == _OF_SRGB.get(kind))
+
+
 def _keeps_libpng_quiet(chunks: list[Chunk]) -> bool:
     """libpng warns of many colour profiles, and of any chunk that is odd, repeated or out of its place."""
     kinds = [kind for kind, _ in chunks]
-    color, first_pixels = chunks[0][1][9], kinds.index(b"IDAT")
-    colors = len(dict(chunks).get(b"PLTE", b"")) // 3
-    lengths = {
-        b"PLTE": range(3, 769, 3) if color == 3 else (),
-        b"tRNS": {0: (2,), 2: (6,), 3: range(1, colors + 1)}.get(color, ()),
-        b"bKGD": (_BACKGROUND_BYTES[color],),
-        b"sRGB": (1,),
-        b"pHYs": (9,),
-        b"tIME": (7,),
-    }
+    (depth, color), first_pixels, palette_size = chunks[0][1][8:10], kinds.index(b"IDAT"), 0
     for at, (kind, content) in enumerate(chunks[1:-1], 1):
         if kind == b"IDAT":
             is_usual = at == first_pixels or kinds[at - 1] == kind
         elif kind in _TEXTS or kind == b"eXIf":
             is_usual = len(content) > 2
         else:
-            is_known = len(content) in lengths.get(kind, ()) or content == _OF_SRGB.get(kind)
-            is_usual = is_known and at < first_pixels and kinds.count(kind) == 1
+            is_known = _is_known(kind, bytes(content), depth, color, palette_size)
+            is_late = at > first_pixels or (palette_size and kind in (b"sRGB", *_OF_SRGB))
+            is_usual = is_known and not is_late and kinds.count(kind) == 1
+            if kind == b"PLTE":
+                palette_size = len(content) // 3
         if not is_usual:
             return False
     return not chunks[-1][1]

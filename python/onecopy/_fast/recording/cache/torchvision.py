@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from onecopy import _core
+from onecopy._fast.recording.bypassed import is_torch_watched
 from onecopy._fast.recording.cache.entries import LEAST_PIXELS, Entries, fill, key_for, serving
 from onecopy._fast.recording.cache.soundness import SIGNATURE_BYTES, has_known_format, is_sound
 from onecopy._fast.recording.patches import Patch
@@ -37,7 +38,7 @@ def _is_worth_keeping(image: Any) -> bool:
         return False
     by_stride = sorted(range(3), key=image.stride, reverse=True)
     has_no_gaps = image.storage_offset() == 0 and image.permute(by_stride).is_contiguous()
-    return has_no_gaps and image.shape[1] * image.shape[2] >= LEAST_PIXELS
+    return bool(has_no_gaps) and image.shape[1] * image.shape[2] >= LEAST_PIXELS
 
 
 def _cached(cache: Entries, key: bytes) -> torch.Tensor | None:
@@ -64,7 +65,7 @@ class _Decoder(_Operator):
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         cache, options = serving(), arguments[1:]
         is_plain = options and not named and all(type(each) in (int, bool) for each in options)
-        if not cache or not is_plain or torch.jit.is_tracing() or (file := _content_of(arguments[0])) is None:
+        if not cache or not is_plain or is_torch_watched() or (file := _content_of(arguments[0])) is None:
             return self._stock(*arguments, **named)
         key = key_for((self._identity, options), _core.content_digest(file))
         if (cached := _cached(cache, key)) is not None:
