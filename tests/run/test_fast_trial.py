@@ -236,3 +236,43 @@ def test_a_loader_that_makes_its_own_iterator_gets_a_line(make_loader):
     assert "makes its own iterator" in obstacle(
         lambda: StatefulDataLoader(make_loader().dataset, batch_size=2)
     )
+
+
+def halved(module, inputs, output):
+    return output / 2
+
+
+def test_a_kept_verdict_ends_with_a_variable_a_table_or_a_global_hook_that_the_code_reads(
+    make_loader, monkeypatch
+):
+    monkeypatch.setattr(transforms.transforms, "chances", {"flip": 1}, raising=False)
+    body = "p = self.p * chances['flip'] * float(__import__('os').environ.get('FLIPS', 1))\n"
+    edit_flip(monkeypatch, body + "return F.hflip(img) if torch.rand(1) < p else img")
+    assert is_native(make_loader())
+    with monkeypatch.context() as patched:
+        patched.setenv("FLIPS", "0")
+        assert "does not act as onecopy's" in obstacle(make_loader)
+    with monkeypatch.context() as patched:
+        patched.setitem(transforms.transforms.chances, "flip", 0)
+        assert "does not act as onecopy's" in obstacle(make_loader)
+    with torch.nn.modules.module.register_module_forward_hook(halved):
+        assert "halved of " in obstacle(make_loader)
+    assert is_native(make_loader())
+
+
+def blacken_every_image(worker):
+    transforms.functional.hflip = lambda image: image.point(lambda level: 0)
+
+
+def test_a_patch_counts_from_the_next_batch_and_in_a_worker_that_makes_it(make_loader, monkeypatch):
+    monkeypatch.setattr(transforms.functional, "hflip", transforms.functional.hflip)
+    loader = make_loader(transforms.RandomHorizontalFlip(1))
+    with fast() as said:
+        if processes.FORKS_AFTER_IMPORTS:
+            in_worker = DataLoader(loader.dataset, 2, num_workers=1, worker_init_fn=blacken_every_image)
+            assert [images.any() for images, _ in in_worker] == [False, False]
+        batches = iter(loader)
+        assert next(batches)[0].any()
+        blacken_every_image(0)
+        assert not next(batches)[0].any()
+    assert "native threads" in said[0]

@@ -17,10 +17,12 @@ from onecopy._fast.drivers import IdleDriver
 from onecopy._fast.edits import EditWatch
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.self_check import checked_loader
-from onecopy._fast.trial import settings_of
+from onecopy._fast.trial import CodeWatch, settings_of
 from onecopy._fast.unsupported import Unsupported
 from onecopy._run import notices
 from onecopy.vision._engine import default_threads
+
+_MOST_PATCHES = 4  # in an epoch, since each may need a trial
 
 
 def _samples(batches: NativeBatches, indices: list[Any]) -> list[Any]:
@@ -39,7 +41,7 @@ def _samples(batches: NativeBatches, indices: list[Any]) -> list[Any]:
 
 
 class NativeFetcher:
-    """It stands in for torch's fetcher. As there, an edit to a dataset counts from the next batch on."""
+    """It stands in for torch's fetcher. As there, an edit or a patch counts from the next batch on."""
 
     def __init__(
         self, native: NativeLoader, idle_driver: IdleDriver, stream: Iterator[list[Any]] | None
@@ -47,7 +49,7 @@ class NativeFetcher:
         self._dataset, self._collate_fn, self._registry = native.dataset, native.collate_fn, native.registry
         self._idle_driver, self._driver, self._stream = idle_driver, idle_driver.borrow(), stream
         self._batches: NativeBatches | None = None
-        self._has_stored_edits = False
+        self._has_stored_edits, self._patches = False, 0
         self._seconds: dict[str, float] = {}
         self._use(native)
 
@@ -59,7 +61,10 @@ class NativeFetcher:
 
     def _use(self, native: NativeLoader) -> None:
         native.remember_records()
-        self._settings = settings_of(native.declarations)
+        self._settings, self._code = (
+            settings_of(native.declarations),
+            CodeWatch(native.reach, native.declarations),
+        )
         self._batches = NativeBatches(native, self._driver, seed=0)
         self._seconds = self._batches.stats.seconds = self._seconds or self._batches.stats.seconds
         self._edits = EditWatch(self._dataset)
@@ -76,7 +81,7 @@ class NativeFetcher:
         try:
             with collecting() as declarations:
                 translations, locate = translated(self._dataset, self._registry)
-            require_defaults(declarations, native.mentioned)
+            require_defaults(declarations, native.reach.mentioned)
             is_same = (
                 settings_of(declarations) == self._settings
                 and len(translations) == len(native.parts)
@@ -101,7 +106,19 @@ class NativeFetcher:
             native.parts[part].is_edited(index) for part, index in zip(numbers, own.tolist(), strict=True)
         )
 
+    def _follow_patch(self) -> None:
+        self._patches += 1
+        if self._patches <= _MOST_PATCHES:
+            self._translate_again()
+            return
+        notices.left_some(
+            f"batches of {type(self._dataset).__name__}", "the program keeps patching its library"
+        )
+        self._batches = None
+
     def _can_make(self, indices: list[Any]) -> bool:
+        if self._batches is not None and self._code.has_seen_patch():
+            self._follow_patch()
         if self._batches is not None and self._edits.has_seen_edit():
             self._follow_steps(self._batches.loader)
         if self._batches is None or not self._has_edited_record(self._batches.loader, indices):
@@ -133,7 +150,7 @@ class WorkerStart:
         self.init, self._collate_fn, self._registry = init, native.collate_fn, native.registry
         native.remember_records()  # once, for all the workers of every epoch
         self._native: NativeLoader | None = native
-        self._threads, self._mentioned = default_threads(), native.mentioned
+        self._threads, self._reach = default_threads(), native.reach
 
     def __getstate__(self) -> dict[str, object]:
         """Leaves out the translation. A spawned worker translates its own copy of the dataset."""
@@ -141,7 +158,7 @@ class WorkerStart:
 
     def _install_fetcher(self, dataset: Any, threads: int) -> None:
         native = self._native or NativeLoader(dataset, self._collate_fn, self._registry)
-        native.mentioned = self._mentioned
+        native.reach = self._reach
         fetcher = WorkerFetcher(native, IdleDriver(threads), stream=None)
         stock: Callable[..., object] = _DatasetKind.create_fetcher
 

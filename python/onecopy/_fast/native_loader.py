@@ -11,6 +11,7 @@ from onecopy._fast.datasets import Located, translated
 from onecopy._fast.declarations import collecting
 from onecopy._fast.edits import holds_shared_memory
 from onecopy._fast.native_dataset import NativeDataset
+from onecopy._fast.reach import Reach
 from onecopy._fast.registry import Registry
 from onecopy._fast.translation import BatchMaker
 from onecopy._fast.unsupported import Unsupported
@@ -24,7 +25,7 @@ class NativeLoader:
         parts: The datasets within it.
         declarations: What the tables say of the objects that a sample passes through.
         batch_makers: One for each part, once `take_snapshot` has succeeded.
-        mentioned: The names in the framework's code that makes a sample, once it has been tried.
+        reach: The framework's code that makes a sample, once it has been tried.
     """
 
     def __init__(
@@ -39,7 +40,7 @@ class NativeLoader:
         if len(self.parts) > 1 and any(part.recipe(None, 0).mixes for part in self.parts):
             raise Unsupported("it mixes images, and has several datasets")
         self.batch_makers: list[BatchMaker] = []
-        self.mentioned: set[str] = set()
+        self.reach = Reach()
 
     @property
     def is_random(self) -> bool:

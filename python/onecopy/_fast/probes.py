@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, overload
 
 import numpy as np
@@ -120,7 +120,11 @@ def _instance(box: NDArray[np.float64], number: int, generator: np.random.Genera
 class Probes(Sequence[Probe]):
     """They have odd sizes, boxes at the edges, thin boxes and none, and files with an orientation."""
 
-    def __init__(self, folder: str, side: int = _SIDE, made: "dict[int, Probes] | None" = None) -> None:
+    def __init__(
+        self, folder: str, side: int = _SIDE, made: "dict[int, Probes] | None" = None, first_label: int = 0
+    ) -> None:
+        """With a `first_label`, each instance that every table takes has a class of its own, from that on."""
+        self._first_label, self.label_count = first_label, 0
         self.folder, self._side, self._made = folder, side, {} if made is None else made
         self._made[side] = self
         generator, number = np.random.default_rng(0), 0
@@ -133,6 +137,8 @@ class Probes(Sequence[Probe]):
             boxes = (np.array(box) * [width, height, width, height] for box in layout.boxes)
             instances = tuple(_instance(box, each, generator) for each, box in enumerate(boxes, number))
             number += len(instances)
+            if layout.form != "xmp":
+                instances = tuple(map(self._labelled, instances))
             self._probes.append(
                 Probe(
                     path=path,
@@ -143,10 +149,20 @@ class Probes(Sequence[Probe]):
                 )
             )
 
+    def _labelled(self, instance: ProbeInstance) -> ProbeInstance:
+        if instance.is_crowd or instance.has_empty_mask:
+            return instance
+        self.label_count += 1
+        return (
+            replace(instance, label=self._first_label + self.label_count - 1)
+            if self._first_label
+            else instance
+        )
+
     def at_least(self, side: int) -> "Probes":
         """Returns the same images, with no side shorter than that."""
         side = max(side, self._side)
-        return self._made.get(side) or Probes(self.folder, side, self._made)
+        return self._made.get(side) or Probes(self.folder, side, self._made, self._first_label)
 
     def __len__(self) -> int:
         return len(self._probes)

@@ -25,7 +25,7 @@ def checked_loader(
         native.declarations += around
         if replaces_workers:
             native.take_snapshot()
-        require_alike(native, timeout)
+        native.reach = require_alike(native, timeout)
     except Unsupported:
         raise
     except Exception as error:  # the program's own loader may well work

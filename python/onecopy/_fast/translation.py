@@ -175,6 +175,7 @@ class Translation(abc.ABC):
 
     Attributes:
         is_random: If it is not, its samples must equal the framework's.
+        class_count: How many classes its instances may have. The trials then reach each.
         replaces_samples: Whether a partner may take the place of a sample that a step has refused.
         warm_up: How many samples the framework leaves unmixed in each new worker. The threads mix them all.
         has_own_generators: Whether a step draws where no tape can answer it. The trials replace it.
@@ -189,6 +190,7 @@ class Translation(abc.ABC):
     is_random = False
     has_own_generators = False
     replaces_samples = False
+    class_count = 0
     warm_up = 0
     wants_pixel_cache = False
     pixel_step = 1.0

@@ -8,15 +8,16 @@ import numbers
 import os
 import sys
 import types
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 import torch
 
 import onecopy
 from onecopy import _core
+from onecopy._cache import digests_of
 from onecopy._fast.declarations import Declaration
-from onecopy._fast.trial.tracing import Reach
+from onecopy._fast.reach import Reach
 from onecopy._fast.unsupported import full_name
 from onecopy._reachable_code import CodeWalk, cell_values, with_nested
 
@@ -26,6 +27,11 @@ _VERSIONED = ("numpy", "torch", "cv2", "PIL")
 _OF_THE_RUN = frozenset({"RANK", "LOCAL_RANK", "WORLD_SIZE", "NUM_THREADS", "VERBOSE"})
 # Pillow fills these with its formats, as files ask for them.
 _REGISTRIES = frozenset({"ID", "OPEN", "EXTENSION", "MIME", "SAVE", "DECODERS", "_initialized"})
+# Through these torch calls a program's own functions.
+_TABLES_OF_TORCH = {
+    "torch.nn.modules.module": {"_global_forward_hooks", "_global_forward_pre_hooks"},
+    "torch.utils.data._utils.collate": {"default_collate_fn_map"},
+}
 
 
 def digest_of(facts: object) -> str:
@@ -91,6 +97,9 @@ class _ReachedWalk(CodeWalk):
     def __init__(self, names: set[str]) -> None:
         super().__init__()
         self._names = names
+        # These say where each fact was found, for a `CodeWatch`.
+        self.members: list[tuple[Mapping[str, object], str]] = []
+        self.containers: list[Collection[object]] = []
 
     def label(self, function: types.FunctionType) -> str:
         return f"{function.__globals__.get('__name__')} {_of_code(function.__code__)}"
@@ -98,20 +107,25 @@ class _ReachedWalk(CodeWalk):
     def add_setting(self, place: str, value: object) -> None:
         self.facts.add(f"{place} {_plain(value)}")
 
-    def _add_member(self, owner: object, name: str, value: object) -> None:
-        place = f"{owner}.{name}"
+    def _add_member(self, owner: str, namespace: Mapping[str, object], name: str) -> None:
+        place, value = f"{owner}.{name}", namespace[name]
         if callable(value) or hasattr(type(value), "__get__"):
             self.facts.add(f"{place} {full_name(type(value))}")
             self.add(place, value)
-        elif name not in _OF_THE_RUN | _REGISTRIES and (
-            name.isupper() or not isinstance(value, dict | list | set)
-        ):
-            self.add_setting(place, value)  # the other containers are a library's caches
+        elif name in _OF_THE_RUN or (owner.startswith("PIL") and name in _REGISTRIES):
+            return
+        elif isinstance(value, dict | list | set):
+            if "cache" in name.lower() or len(value) > _MAX_ITEMS:
+                return
+            self.containers.append(value)
+        if not callable(value):
+            self.add_setting(place, value)
+        self.members.append((namespace, name))
 
     def add_global(self, namespace: Mapping[str, object], name: str) -> None:
         module = str(namespace.get("__name__"))
         if callable(namespace[name]) or module.partition(".")[0] not in sys.stdlib_module_names:
-            self._add_member(module, name, namespace[name])
+            self._add_member(module, namespace, name)
 
     def visit_function(self, place: str, function: types.FunctionType) -> None:
         self.add_setting(self.label(function), [function.__defaults__, function.__kwdefaults__])
@@ -120,9 +134,10 @@ class _ReachedWalk(CodeWalk):
 
     def visit_class(self, kind: type) -> None:
         for base in kind.__mro__[:-1]:
+            self.containers.append(vars(base))
             for name, member in list(vars(base).items()):
                 if name in self._names or (name.startswith("__") and isinstance(member, types.FunctionType)):
-                    self._add_member(full_name(base), name, member)
+                    self._add_member(full_name(base), vars(base), name)
 
 
 def _class_named(module: str, name: str) -> object:
@@ -131,15 +146,22 @@ def _class_named(module: str, name: str) -> object:
     )
 
 
-def fingerprint_of(reach: Reach, declarations: Iterable[Declaration]) -> str:
-    """Returns what is equal only while the code that ran in the trial would run again."""
+def walk_of(reach: Reach, declarations: Iterable[Declaration]) -> _ReachedWalk:
     walk = _ReachedWalk(set().union(*reach.modules.values()))
     for name, mentioned in reach.modules.items():
         # The trial's process may have imported it, and this one not yet.
         namespace = vars(sys.modules.get(name) or importlib.import_module(name))
         walk.add_file(name, namespace.get("__file__"))
         walk.follow(mentioned, [namespace])
+    for name, mentioned in _TABLES_OF_TORCH.items():
+        walk.follow(mentioned, [vars(sys.modules[name])])
     classes = [_class_named(*each) for each in reach.classes]
     walk.run([*classes, *(type(each.thing) for each in declarations)])
+    return walk
+
+
+def fingerprint_of(reach: Reach, declarations: Iterable[Declaration]) -> str:
+    """Returns what is equal only while the code that ran in the trial would run again, and do the same."""
+    walk = walk_of(reach, declarations)
     versions = [getattr(sys.modules.get(name), "__version__", None) for name in _VERSIONED]
-    return digest_of([sorted(walk.facts), walk.stamps(), versions])
+    return digest_of([sorted(walk.facts), walk.stamps(), versions, digests_of(sorted(reach.variables))])

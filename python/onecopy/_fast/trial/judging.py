@@ -1,13 +1,15 @@
 """Tries a table on probes, one step at a time, and then a loader on a few of its own samples."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 
 from onecopy._fast.draws import Call, Rearrangement, rearrangements
 from onecopy._fast.native_loader import NativeLoader
-from onecopy._fast.probes import Probes
+from onecopy._fast.probes import CLASSES, Probes
+from onecopy._fast.reach import Reach
 from onecopy._fast.translation import Trial
 from onecopy._fast.trial.running import Attempt, Pair
-from onecopy._fast.trial.tracing import Reach, Tracer
+from onecopy._fast.trial.tracing import Tracer
 from onecopy._fast.trial.units import chance_of
 from onecopy._fast.unsupported import Unsupported, full_name
 from onecopy.vision._engine import Driver
@@ -15,8 +17,9 @@ from onecopy.vision._engine import Driver
 _MOST_SAMPLES = 128
 _PIXELS_OF_A_TRIAL = 12_000_000  # large images get fewer samples, down to the trial's least
 _MOST_REARRANGED = 10
+_MOST_CLASSES = 91  # as many ids as COCO has
 _OWN_SAMPLES = 4
-_ADVICE = "Use an unedited release that docs/fast.md lists"
+_ADVICE = "Undo any edit or patch of it, or use a release that docs/fast.md lists"
 
 
 def _draw_count(call: Call, kind: type) -> int:
@@ -105,6 +108,10 @@ def judge_steps(native: NativeLoader, reach: Reach, folder: str) -> dict[str, Re
     for translation in {part.translation.identity: part.translation for part in native.parts}.values():
         for trial in translation.trials(probes):
             judge.run(trial)
+        # A fork may treat some classes in a way of their own, as by swapping left and right on a flip.
+        for first in range(CLASSES, min(translation.class_count, _MOST_CLASSES), probes.label_count):
+            *_, whole = translation.trials(Probes(folder, first_label=first))
+            judge.run(dataclasses.replace(whole, least_samples=2 * len(probes)))
     return judge.rearranged
 
 

@@ -11,9 +11,10 @@ from onecopy._fast.comparison import Comparison, Tolerance
 from onecopy._fast.declarations import arrangements
 from onecopy._fast.draws import Arrange, Call, Draw, Rearrangement
 from onecopy._fast.native_loader import NativeLoader
+from onecopy._fast.reach import Reach
 from onecopy._fast.translation import NotNative, Translation
 from onecopy._fast.trial.tape import Tape, playing
-from onecopy._fast.trial.tracing import Reach, Tracer
+from onecopy._fast.trial.tracing import Tracer
 from onecopy._fast.trial.units import units_for
 from onecopy._fast.unsupported import full_name
 from onecopy.vision._engine import Driver

@@ -7,12 +7,12 @@ import os
 import sys
 import types
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from onecopy._fast.declarations import Declaration
 from onecopy._fast.draws import Call, Draw
 from onecopy._fast.functions import passed_on_to
+from onecopy._fast.reach import Reach
 from onecopy._reachable_code import installed_folders, package_of
 
 # The libraries that have tables. Their code is tried, wherever it is installed.
@@ -28,21 +28,6 @@ FOUNDATIONS = sys.stdlib_module_names | {"numpy", "onecopy", "torch"}
 
 class ForeignCode(BaseException):
     """The program's own code was about to run. No dataset may take this for a bad file and try again."""
-
-
-@dataclass
-class Reach:
-    """This is the code that the trials have run, in a form that JSON holds.
-
-    Attributes:
-        modules: For each module, the names that its functions mention.
-        classes: The module and qualified name of each class whose methods ran.
-        mentioned: The names that the code of the libraries with tables mentions.
-    """
-
-    modules: dict[str, set[str]] = field(default_factory=dict)
-    classes: set[tuple[str, str]] = field(default_factory=set)
-    mentioned: set[str] = field(default_factory=set)
 
 
 def _names_in(code: types.CodeType) -> set[str]:
@@ -89,9 +74,10 @@ class Tracer:
         is_trusted = package in LIBRARIES or package == "PIL" or passed_on_to(owner) is not None
         if not is_trusted and (not _is_installed(frame.f_globals) or (is_override and self._is_ours(owner))):
             name = f"{type(owner).__name__}.{code.co_name}" if owner is not None else code.co_name
+            place = f"{os.path.basename(code.co_filename)}, line {code.co_firstlineno}"
             raise ForeignCode(
-                f"it runs {name} of {module}, which overrides or patches the library's code. "
-                "Leave that out, if you can"
+                f"it runs {name} of {module} ({place}), "
+                "which overrides or patches the library's code. Leave that out, if you can"
             )
         names = _names_in(code)
         self._reach.modules.setdefault(module, set()).update(names)

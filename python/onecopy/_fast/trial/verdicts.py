@@ -6,16 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from onecopy._cache import cache_folder, read_json, write_json
+from onecopy._cache import Inputs, cache_folder, noting_variables, read_json, write_json
 from onecopy._errors import Error
 from onecopy._fast.declarations import require_defaults
 from onecopy._fast.draws import Rearrangement
 from onecopy._fast.native_loader import NativeLoader
+from onecopy._fast.reach import Reach
 from onecopy._fast.trial.child import in_child
 from onecopy._fast.trial.fingerprint import digest_of, fingerprint_of, installation, settings_of
 from onecopy._fast.trial.judging import judge_own_samples, judge_steps
 from onecopy._fast.trial.tape import EndlessDraws
-from onecopy._fast.trial.tracing import ForeignCode, Reach
+from onecopy._fast.trial.tracing import ForeignCode
 from onecopy._fast.unsupported import Unsupported
 
 _SECONDS = 120  # for a machine on which every rank tries at once
@@ -35,13 +36,19 @@ class Verdict:
     def as_json(self) -> dict[str, Any]:
         reach = self.reach
         modules = {name: sorted(names) for name, names in reach.modules.items()}
-        return {**vars(self), "reach": [modules, sorted(reach.classes), sorted(reach.mentioned)]}
+        return {
+            **vars(self),
+            "reach": [modules, sorted(reach.classes), sorted(reach.mentioned), sorted(reach.variables)],
+        }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Verdict":
-        modules, classes, mentioned = saved["reach"]
+        modules, classes, mentioned, variables = saved["reach"]
         reach = Reach(
-            {name: set(names) for name, names in modules.items()}, set(map(tuple, classes)), set(mentioned)
+            {name: set(names) for name, names in modules.items()},
+            set(map(tuple, classes)),
+            set(mentioned),
+            set(variables),
         )
         rearranged = {name: Rearrangement(*each) for name, each in saved["rearranged"].items()}
         return cls(saved["problem"], reach, rearranged, saved["is_lasting"], saved["fingerprint"])
@@ -58,16 +65,19 @@ def failure_text(error: Exception) -> str:
 
 def _judged(judge: _Judge, folder: str) -> dict[str, Any]:
     verdict = Verdict(None, Reach(), {})
-    try:
-        verdict.rearranged = judge(verdict.reach, folder) or {}
-    except Unsupported as reason:
-        verdict.problem = str(reason)
-    except EndlessDraws:
-        verdict.problem = "one of its steps never stops drawing"
-    except ForeignCode as reason:
-        verdict.problem, verdict.is_lasting = str(reason), False
-    except Exception as error:  # as for a full disk
-        verdict.problem, verdict.is_lasting = f"trying its steps failed ({failure_text(error)})", False
+    read: Inputs = {}
+    with noting_variables(read):
+        try:
+            verdict.rearranged = judge(verdict.reach, folder) or {}
+        except Unsupported as reason:
+            verdict.problem = str(reason)
+        except EndlessDraws:
+            verdict.problem = "one of its steps never stops drawing"
+        except ForeignCode as reason:
+            verdict.problem, verdict.is_lasting = str(reason), False
+        except Exception as error:  # as for a full disk
+            verdict.problem, verdict.is_lasting = f"trying its steps failed ({failure_text(error)})", False
+    verdict.reach.variables = set(read)
     return verdict.as_json()
 
 
@@ -109,20 +119,19 @@ def _verdict(
 def verdict_on_steps(native: NativeLoader) -> Verdict:
     """Tries the loader's steps on probes, unless this machine has, for the same code and settings."""
     collate_fn = native.collate_fn if native.batch_makers else None
-    identities = [part.translation.identity for part in native.parts]
+    identities = [(part.translation.identity, part.translation.class_count) for part in native.parts]
     key = digest_of(
         [installation(), native.default_dtype, identities, settings_of(native.declarations, collate_fn)]
     )
     return _verdict(key, native, functools.partial(judge_steps, native), _SECONDS, keeps_failure=True)
 
 
-def require_alike(native: NativeLoader, timeout: float | None) -> None:
-    """Raises Unsupported unless the threads would make the framework's samples. `timeout` is the loader's."""
+def require_alike(native: NativeLoader, timeout: float | None) -> Reach:
+    """Raises Unsupported unless the threads would make the framework's samples. Returns the code that ran."""
     steps = verdict_on_steps(native)
     if steps.problem:
         raise Unsupported(steps.problem)
-    native.mentioned = steps.reach.mentioned
-    require_defaults(native.declarations, native.mentioned)
+    require_defaults(native.declarations, steps.reach.mentioned)
     # A failure may come of the files, which the key does not cover.
     own = _verdict(
         digest_of([steps.fingerprint, native.identity, bool(native.batch_makers)]),
@@ -133,3 +142,4 @@ def require_alike(native: NativeLoader, timeout: float | None) -> None:
     )
     if own.problem:
         raise Unsupported(own.problem)
+    return steps.reach

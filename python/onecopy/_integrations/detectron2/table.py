@@ -112,6 +112,7 @@ class Detectron2(Translation):
 
     def __init__(self, dataset: Any) -> None:
         super().__init__(dataset)
+        self.class_count = 80  # COCO's, since a mapper does not say
         self._records, mapper = dataset._dataset, dataset._map_func._obj
         if "detectron2.data.dataset_mapper.DatasetMapper" not in map(full_name, type(mapper).__mro__):
             name = getattr(mapper, "__qualname__", None) or full_name(type(mapper))

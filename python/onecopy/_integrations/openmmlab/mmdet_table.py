@@ -89,6 +89,7 @@ class MmDet(MmEngineTranslation):
     def __init__(self, dataset: Any) -> None:
         inner, steps = _listed_steps(dataset)
         super().__init__(dataset, inner)
+        self.class_count = len(inner._metainfo.get("classes") or ())
         load, self._pack = taken_image_loader(steps), taken(steps, -1, _PACK, reads="meta_keys")
         require(
             _UNKNOWN_METADATA.isdisjoint(self._pack.meta_keys),

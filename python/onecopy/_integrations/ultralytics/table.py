@@ -58,6 +58,7 @@ class Ultralytics(Translation):
         super().__init__(dataset)
         declare(dataset, reads=_READ, ignores=" ".join([_SPENT, *_EDITABLE, *_BUFFERS]))
         require_values(dataset, channels=3, cv2_flag=_OPENCV_COLOR)
+        self.class_count = len(dataset.data.get("names", ()))
         self.wants_pixel_cache = dataset.cache == "ram"
         is_listed = full_name(type(dataset.transforms)) == "ultralytics.data.augment.Compose"
         require(is_listed, dataset, "transforms that are no Compose")

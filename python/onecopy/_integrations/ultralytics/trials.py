@@ -77,10 +77,12 @@ def _label(probe: Probe, number: int, dataset: Any, has_outlines: bool, inset: f
         )
         visibility = (np.arange(shape[0])[:, None] + np.arange(shape[1])) % 3
         points = np.dstack([places, visibility]).astype(np.float32)
+    classes = [each.label for each in probe.instances]
+    classes += [(at + number) % 3 for at in range(len(classes), len(found))]
     return {
         "im_file": probe.path,
         "shape": (probe.height, probe.width),
-        "cls": (np.arange(len(found), dtype=np.float32)[:, None] + number) % 3,
+        "cls": np.array(classes, np.float32)[:, None],
         "bboxes": found.astype(np.float32),
         "segments": [each.astype(np.float32) for each in outlines] if has_outlines else [],
         "keypoints": points,
