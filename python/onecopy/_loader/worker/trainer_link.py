@@ -13,6 +13,7 @@ from torch._utils import ExceptionWrapper
 from torch.utils.data._utils import collate
 
 from onecopy import _core
+from onecopy._environment import is_fast
 from onecopy._errors import ArgumentTypeError
 from onecopy._loader.protocol import ItemReply, WorkerEvent, WorkerRequest
 from onecopy._loader.transport import (
@@ -32,6 +33,9 @@ from onecopy._os.memory import volunteer_for_out_of_memory_killer
 # trainer has time to spare, and gives it back.
 _KEPT_FREE_MEMORY = 512 << 20
 _IDLE_SECONDS = 0.005
+# Batches are handed over in order, so a worker also waits for a slower one while the trainer starves.
+# `--fast` spends memory to save time, and keeps it through such waits.
+_IDLE_SECONDS_IF_FAST = 0.1
 
 
 def unsendable_error(cause: Exception, origin: str, worker_id: int) -> ExceptionWrapper:
@@ -60,6 +64,7 @@ class TrainerLink:
         self._slabs = SlabWriter(self._read_all)
         self._inbox: collections.deque[WorkerRequest] = collections.deque()
         self._has_memory_to_free = False
+        self._idle_seconds = _IDLE_SECONDS_IF_FAST if is_fast() else _IDLE_SECONDS
         self.is_needed = False  # by batches that refer to this process
         self.status.take_stack_dumps()
         volunteer_for_out_of_memory_killer()
@@ -112,7 +117,7 @@ class TrainerLink:
                 raise ConnectionResetError
             if self._inbox:
                 return self._inbox.popleft()
-            if self._has_memory_to_free and not self._channel.wait(_IDLE_SECONDS):
+            if self._has_memory_to_free and not self._channel.wait(self._idle_seconds):
                 self._has_memory_to_free = False
                 self._slabs.empty_free_slabs()
                 _core.return_freed_memory()
