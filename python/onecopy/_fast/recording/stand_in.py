@@ -4,6 +4,7 @@ Only some of Pillow's own methods ever see a stand-in (see pillow.py), so it ans
 do. Whatever it does not record goes to a real core, which also raises for bad arguments.
 """
 
+import array
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -77,6 +78,14 @@ def size_of(values: Any) -> Size:
     if width * height > _MOST_PIXELS:
         raise ValueError
     return width, height
+
+
+def _table_of(levels: list[int]) -> bytes:
+    """Pillow reads C's ints and clips them. The tables that equalise a small image mostly run past 255."""
+    try:
+        return bytes(levels)
+    except ValueError:
+        return bytes([255 if each > 255 else each if each > 0 else 0 for each in array.array("i", levels)])
 
 
 def _is_down_first(before: Size, after: Size) -> bool:
@@ -284,7 +293,7 @@ class StandIn:
     def point(self, levels: list[int], mode: str | None) -> "StandIn | None":
         if mode is not None or type(levels) is not list:
             return None
-        return self.made(self.pixels("RGB", "L").looked_up(bytes(levels)))
+        return self.made(self.pixels("RGB", "L").looked_up(_table_of(levels)))
 
     @recording("look up")
     def histogram(self) -> list[int] | None:
