@@ -41,7 +41,7 @@ _LEFTOVERS = ("frame_stride", "num_left_ref_imgs")
 Digests = dict[str, dict[str, str]]  # by loader and field
 
 
-def _leaves(value: Any, field: str) -> Iterator[tuple[str, bytes]]:
+def leaves(value: Any, field: str, with_strides: bool = False) -> Iterator[tuple[str, Any]]:
     """Yields the types, shapes and bytes within a value, each with the field that it belongs to."""
     import numpy as np
     import torch
@@ -49,16 +49,18 @@ def _leaves(value: Any, field: str) -> Iterator[tuple[str, bytes]]:
     if isinstance(value, np.ndarray | np.generic | torch.Tensor):
         array = np.asarray(value)
         yield field, f"{type(value).__name__} {array.dtype} {array.shape}".encode()
-        yield field, array.tobytes()
+        if with_strides:
+            yield field, repr(array.strides).encode()
+        yield field, array.ravel("K" if with_strides else "C")
     elif isinstance(value, Mapping):
         keys = [key for key in value if key not in _LEFTOVERS]
         yield f"{field} (keys)", f"{type(value).__name__} {keys}".encode()
         for key in keys:
-            yield from _leaves(value[key], f"{field}[{key}]")
+            yield from leaves(value[key], f"{field}[{key}]", with_strides)
     elif isinstance(value, list | tuple):
         yield field, f"{type(value).__name__} {len(value)}".encode()
         for item in value:
-            yield from _leaves(item, field)
+            yield from leaves(item, field, with_strides)
     elif isinstance(value, set):
         yield field, repr(sorted(value)).encode()
     elif hasattr(value, "__dict__") or hasattr(value, "__slots__"):
@@ -66,7 +68,7 @@ def _leaves(value: Any, field: str) -> Iterator[tuple[str, bytes]]:
         for name in sorted(getattr(value, "__dict__", None) or value.__slots__):
             # A batch's private attributes are no part of what it promises.
             if not (name.startswith("_") and type(value).__module__.startswith("onecopy")):
-                yield from _leaves(getattr(value, name), f"{field}.{name}")
+                yield from leaves(getattr(value, name), f"{field}.{name}", with_strides)
     else:
         yield field, repr(value).replace(os.getcwd(), "").encode()
 
@@ -92,7 +94,7 @@ def _digest_group(group: str, pattern: str) -> Digests:
         loader, hashes = make(), collections.defaultdict[str, Any](hashlib.sha256)
         for _ in range(2):
             for batch in itertools.islice(loader, _MOST_BATCHES):
-                for field, content in _leaves(batch, "batch"):
+                for field, content in leaves(batch, "batch"):
                     hashes[field].update(content)
         digests[name] = {field: each.hexdigest()[:12] for field, each in hashes.items()}
     return digests

@@ -41,7 +41,8 @@ def proportional_memory(pid: int | str = "self") -> int:
 def tree_cpu_seconds() -> float:
     """Of this process and its live children."""
     children = psutil.Process().children(recursive=True)
-    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
+    # That is Linux's clock of a process. /proc counts in steps of 10 ms.
+    return time.process_time() + sum(time.clock_gettime(~child.pid << 3 | 2) for child in children)
 
 
 def in_fresh_process(

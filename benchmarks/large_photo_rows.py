@@ -17,7 +17,7 @@ from onecopy import vision
 _PHOTOS, _FULL, _TILE, _SMALL = 24, (4000, 3000), (800, 600), (640, 480)
 
 
-def _write_photos(folder: str, root: Path) -> None:
+def write_large_photos(folder: str, root: Path) -> None:
     """Each is 25 real photos side by side."""
     root.mkdir()
     tiles = itertools.cycle(
@@ -86,7 +86,7 @@ def time_photos(root: str) -> dict[str, Any]:
 
 
 def measure(folder: str, scratch: str) -> list[Row]:
-    _write_photos(folder, root := Path(scratch, "large"))
+    write_large_photos(folder, root := Path(scratch, "large"))
     empty_the_pixel_cache()
     runs = [in_fresh_process(time_photos, str(root)) for _ in range(ROUNDS)]
     cpu = {name: median(runs, name, "cpu") for name in ("ours", "cached", "Pillow", "OpenCV")}
