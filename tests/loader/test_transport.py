@@ -13,6 +13,7 @@ from torchvision import tv_tensors
 
 import onecopy
 from children import run_python
+from onecopy import _core
 from onecopy._loader.transport import slabs
 from sample_datasets import Calls, lowest_free_descriptor
 from support import exact, skip_for_lack_of
@@ -143,6 +144,17 @@ def test_idle_slabs_are_freed():
     for _ in range(100):
         next(batches)
     assert mapped_slabs() <= 12
+
+
+@pytest.mark.skipif(not _core.CAN_DISCARD_PAGES, reason="this system keeps a slab's pages in any case")
+@pytest.mark.parametrize("keeps_pages", [False, True])
+def test_slab_shrinks_for_a_smaller_batch_unless_it_keeps_its_pages(keeps_pages):
+    writer = slabs.SlabWriter(lambda: None, keeps_pages=keeps_pages)
+    writer.allocate(1 << 20, zeroed=False)[:] = 7
+    assert not writer.allocate(1 << 19, zeroed=True).any()
+    assert writer.allocate(1 << 20, zeroed=False)[-1] == (7 if keeps_pages else 0)
+    assert not writer.allocate(1 << 20, zeroed=True).any()
+    writer.announced()
 
 
 def test_batch_that_the_worker_keeps_is_not_overwritten():

@@ -23,7 +23,7 @@ from onecopy._os.files import memory_file, set_size
 
 MAX_BUFFERS = 64  # for one batch; the rest are copied
 # A slab that was not used for so many batches loses its pages, and then itself.
-_BATCHES_TO_EMPTY, _BATCHES_TO_FREE = 2, 16
+_BATCHES_TO_EMPTY, _BATCHES_TO_EMPTY_IF_KEPT, _BATCHES_TO_FREE = 2, 8, 16
 _MAX_LIVE_VIEWS = 1024  # past this the trainer copies, since a process may have only so many mappings
 
 Memory = NDArray[np.uint8]
@@ -70,10 +70,13 @@ class _Slab:
 
 
 class SlabWriter:
-    """This is the worker's side. `collect_released` is called before a new slab is made."""
+    """This is the worker's side. `collect_released` is called before a new slab is made.
 
-    def __init__(self, collect_released: Callable[[], None]) -> None:
-        self._collect_released = collect_released
+    With `keeps_pages` a slab never shrinks while it is in use, which saves time where batches vary in size.
+    """
+
+    def __init__(self, collect_released: Callable[[], None], *, keeps_pages: bool = False) -> None:
+        self._collect_released, self._keeps_pages = collect_released, keeps_pages
         self._slabs: dict[int, _Slab] = {}
         self._local: dict[int, _Slab] = {}  # those not handed over, by address
         self.unannounced: dict[int, int] = {}  # the descriptors of those that the trainer has not seen
@@ -116,10 +119,10 @@ class SlabWriter:
             self._collect_released()
             slab = self._best_fit(size) or self._make(size)
         if slab:
-            if slab.filled > size + size // 8:
+            if slab.filled > size + size // 8 and not self._keeps_pages:
                 slab.empty_from(size)
             if zeroed:
-                slab.memory[: slab.filled] = 0
+                slab.memory[: min(slab.filled, size)] = 0
             slab.filled, slab.last_used = max(slab.filled, size), self._batches
         return slab
 
@@ -163,9 +166,10 @@ class SlabWriter:
         """Returns the slabs that the trainer is to forget."""
         self._batches += 1
         freed = []
+        most_unused = _BATCHES_TO_EMPTY_IF_KEPT if self._keeps_pages else _BATCHES_TO_EMPTY
         for address, slab in list(self._local.items()):
             unused_for = self._batches - slab.last_used
-            if unused_for > _BATCHES_TO_EMPTY and slab.is_free:
+            if unused_for > most_unused and slab.is_free:
                 slab.empty_from(0)
                 if unused_for > _BATCHES_TO_FREE and slab.number not in self.unannounced:
                     del self._local[address], self._slabs[slab.number]

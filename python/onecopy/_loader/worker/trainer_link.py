@@ -61,7 +61,7 @@ class TrainerLink:
         self.status = StatusPage(status_file)
         self.cells = self.status.cells
         self._after_batch = after_batch
-        self._slabs = SlabWriter(self._read_all)
+        self._slabs = SlabWriter(self._read_all, keeps_pages=is_fast())
         self._inbox: collections.deque[WorkerRequest] = collections.deque()
         self._has_memory_to_free = False
         self._idle_seconds = _IDLE_SECONDS_IF_FAST if is_fast() else _IDLE_SECONDS
