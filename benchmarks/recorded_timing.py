@@ -13,7 +13,8 @@ import xxhash
 from digests import leaves
 from harness import tree_cpu_seconds
 
-_FIRST_BATCHES = 6
+# These are not timed, since a worker's heap grows during them.
+_FIRST_BATCHES, _FIRST_SAMPLES = 6, 48
 
 
 def seed() -> None:
@@ -51,9 +52,9 @@ def _program_seconds(batches: Iterator[Any], count: int, digest: xxhash.xxh3_64)
 
 
 def time_loader(loader: Iterable[Any], batch_size: int, samples: int) -> dict[str, Any]:
-    """Returns `cpu`, in ms a sample, and `digest`. An epoch must last for some batches beyond `samples`."""
+    """Returns `cpu`, in ms a sample, and `digest`. An epoch must outlast the first batches and these."""
     seed()
     batches, digest, count = iter(loader), xxhash.xxh3_64(), samples // batch_size
-    _program_seconds(batches, _FIRST_BATCHES, digest)
+    _program_seconds(batches, max(_FIRST_BATCHES, min(samples, _FIRST_SAMPLES) // batch_size), digest)
     seconds = _program_seconds(batches, count, digest)
     return {"cpu": 1000 * seconds / (count * batch_size), "digest": digest.hexdigest()}
