@@ -36,7 +36,7 @@ Block take_block(size_t size) {
 
 void give_back(Block block) {
   auto& spare = spare_blocks();
-  if (block.size > kMostSpareBytes) return;
+  if (!block.memory || block.size > kMostSpareBytes) return;
   spare.push_back(std::move(block));
   size_t bytes = 0;
   for (const Block& each : spare) bytes += each.size;
@@ -46,16 +46,24 @@ void give_back(Block block) {
   }
 }
 
+struct Loan {
+  Loan() = default;
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+  ~Loan() { give_back(std::move(block)); }
+
+  Block block;
+};
+
 size_t whole_rows(size_t bytes) { return (bytes + kRowAlignment - 1) / kRowAlignment * kRowAlignment; }
 
 }  // namespace
 
 std::shared_ptr<uint8_t> take_memory(size_t bytes) {
-  Block block = take_block(bytes + 2 * kSlack + kRowAlignment);
-  uint8_t* base = block.memory.release();
-  uint8_t* start = base + kSlack + -reinterpret_cast<uintptr_t>(base) % kRowAlignment;
-  return {start,
-          [base, size = block.size](uint8_t*) { give_back({std::unique_ptr<uint8_t[]>(base), size}); }};
+  const auto loan = std::make_shared<Loan>();
+  loan->block = take_block(bytes + 2 * kSlack + kRowAlignment);
+  uint8_t* base = loan->block.memory.get();
+  return {loan, base + kSlack + -reinterpret_cast<uintptr_t>(base) % kRowAlignment};
 }
 
 Planes Planes::allocate(Size size, int count) {

@@ -11,11 +11,12 @@ from onecopy._formats import (
     scene_tables,
 )
 from onecopy._formats.coco_objects import read_coco_object
-from onecopy._formats.contents import Contents, LabelRule, Request, absolute, locate, spelling
+from onecopy._formats.contents import IGNORED_LABEL, Contents, LabelRule, Request, absolute, locate, spelling
 from onecopy._formats.splits import is_held_out, usual_split_name
 from onecopy._formats.table import Detected, RepeatedSplit, Task, UnreadableSplit, detect, detect_all
 
 __all__ = [
+    "IGNORED_LABEL",
     "Contents",
     "Detected",
     "LabelRule",

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from onecopy._fast import Unsupported
-from onecopy._formats.contents import IGNORED_LABEL
+from onecopy._formats import IGNORED_LABEL
 from onecopy._formats.records import stored_name
 
 Info = dict[str, Any]

@@ -6,7 +6,7 @@ from typing import Any
 
 from onecopy import _core
 from onecopy._fast import Table, declare, full_name, require, require_values
-from onecopy._formats.contents import IGNORED_LABEL
+from onecopy._formats import IGNORED_LABEL
 from onecopy._integrations.openmmlab import mmcv_steps as mmcv
 from onecopy._integrations.openmmlab.mmcv_steps import MMCV
 from onecopy._integrations.openmmlab.mmseg_draws import distortion_draws

@@ -1,3 +1,3 @@
 """The table of `--fast` for torchvision's folders and transforms, and for timm's, which build on them."""
 
-__all__ = ["steps"]
+__all__ = ["steps", "trials"]

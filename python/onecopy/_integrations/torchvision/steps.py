@@ -15,9 +15,8 @@ from onecopy._fast import Draw, Table, declare, require, require_values
 from onecopy._integrations.torchvision import arrangements
 from onecopy._integrations.torchvision.arrangements import is_v1
 from onecopy.vision import _transforms as t
-from onecopy.vision._arguments import checked_fill, checked_size
 from onecopy.vision._frameworks.torchvision import LeastSize, RoundedPolicy
-from onecopy.vision._transforms import Step
+from onecopy.vision._transforms import Step, checked_fill, checked_size
 
 _V1, _V2 = "torchvision.transforms.transforms", "torchvision.transforms.v2"
 _PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}

@@ -27,8 +27,7 @@ from onecopy.vision._frameworks.tensors import (
     is_on_cpu,
     joined,
 )
-from onecopy.vision._transforms import Build, CopyPaste, CutMix, RandomAffine, Transform
-from onecopy.vision._transforms.base import sometimes
+from onecopy.vision._transforms import Build, CopyPaste, CutMix, RandomAffine, Transform, sometimes
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -3,7 +3,8 @@
 A size is (height, width), or one number for a square. A fill is a level, or (red, green, blue).
 """
 
-from onecopy.vision._transforms.base import Build, Step, Transform, is_albumentations, listed
+from onecopy.vision._arguments import checked_fill, checked_size
+from onecopy.vision._transforms.base import Build, Step, Transform, is_albumentations, listed, sometimes
 from onecopy.vision._transforms.colors import (
     ColorJitter,
     PhotometricDistortion,
@@ -80,7 +81,10 @@ __all__ = [
     "Transform",
     "TrivialAugment",
     "UntilBoxes",
+    "checked_fill",
+    "checked_size",
     "identity_of",
     "is_albumentations",
     "listed",
+    "sometimes",
 ]
