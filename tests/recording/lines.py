@@ -138,7 +138,7 @@ _TORCHVISION = """
 WATCHED = (
     *(f"Image.Image, '{each}'" for each in ("convert", "split", "tobytes", "__array_interface__", "load")),
     *(f"Image, '{each}'" for each in ("merge", "fromarray", "frombuffer", "_getdecoder", "_getencoder")),
-    *(f"JpegImageFile, '{each}'" for each in ("load_read", "load_prepare", "load_end")),
+    *(f"JpegImageFile, '{each}'" for each in ("load_read", "load_prepare", "load_end", "tobytes", "convert")),
     "ImageFile.ImageFile, 'load'",
     *(f"F, '{each}'" for each in ("to_tensor", "pil_to_tensor", "normalize", "convert_image_dtype")),
     *(f"_functional_tensor, '{each}'" for each in ("normalize", "convert_image_dtype")),
@@ -225,7 +225,13 @@ _CHOICES = {
     "context": CONTEXTS,
     "shortcut": SHORTCUTS,
     "table": (
-        *("lambda v: 255 - v", "lambda v: v * {factor}", "lambda v: v * 37 % 256", "lambda v: v - 9"),
+        *(
+            "lambda v: 255 - v",
+            "lambda v: v * {factor}",
+            "lambda v: v * 37 % 256",
+            "lambda v: v - 9",
+            "lambda v: (v - 99) << {small}",
+        ),
         *("list(range(256))[::-1] * len({x}.getbands())", "np.arange(768) % 251", "bytes(256)"),
     ),
     "question": (

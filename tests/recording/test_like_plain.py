@@ -92,6 +92,9 @@ _RARE = {
     "an image wider than a recorded one can be": """
         a = picture('RGB', (70000, 2), 1)
         v = T.ToTensor()(a), F.adjust_hue(a, 0.1).tobytes(), a.resize((99, 2)).tobytes()""",
+    "an encoder of the program's": """
+        raw = noting(Image.core.raw_encoder, 'encoder')
+        with mock.patch.dict(Image.ENCODERS, raw=raw): v = a.copy().tobytes(), T.ToTensor()(a)""",
     "an image's own method": """
         a.convert = noting(a.convert, 'convert')
         v = F.adjust_hue(a, 0.1).tobytes()""",

@@ -40,7 +40,6 @@ _DECODING = Bypassed(
     (Image.Image, "load"),
     (Image, "_getdecoder"),
 )
-_READING = Bypassed((Image.Image, "load tobytes __array_interface__"), (Image, "_getencoder"))
 # An image may be given its own of these, which a shortcut would not call.
 _OVERRIDES = frozenset({"load", "load_read", "load_prepare", "load_end", "tobytes", "convert"})
 
@@ -141,9 +140,20 @@ def _is_pillows(image: Any) -> bool:
     )
 
 
+@functools.cache
+def _reading(kind: type) -> Bypassed:
+    methods = "load tobytes __array_interface__ convert"
+    return Bypassed((kind, methods), (Image.Image, "load"), (Image, "_getencoder"))
+
+
+_reading(Image.Image)  # so that the self-check's verdict depends on these
+
+
 def _loaded_core(image: Any, modes: Container[str]) -> Any:
     """Loads an image to read its pixels. Returns None for one that Pillow must read, or raise for."""
-    if not _is_pillows(image) or image.mode not in modes or _READING.patched():
+    if not _is_pillows(image) or image.mode not in modes or _reading(image.__class__).patched():
+        return None
+    if "raw" in Image.ENCODERS or "raw" in Image.DECODERS:
         return None
     if getattr(image, "tile", None) and image.fp is None:  # NumPy hides what some releases raise for this
         return None
