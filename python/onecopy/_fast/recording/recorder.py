@@ -37,12 +37,8 @@ class Setup:
 @contextlib.contextmanager
 def _recording(setup: Setup, operations: frozenset[str], least_pixels: int) -> Iterator[None]:
     applied = Applied(setup.patches)
-    STATE.thread, STATE.operations, STATE.least_pixels, STATE.gains = (
-        threading.get_ident(),
-        operations,
-        least_pixels,
-        0,
-    )
+    STATE.thread, STATE.operations, STATE.least_pixels = threading.get_ident(), operations, least_pixels
+    STATE.gains = STATE.copies = 0
     try:
         yield
     finally:
@@ -115,7 +111,7 @@ def current_setup() -> Setup:
 
 
 class Recorder:
-    """There is one for the process. It rests for ever longer while the batches give it nothing to do."""
+    """There is one for the process. It rests for ever longer while the batches give it nothing to save."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -123,7 +119,7 @@ class Recorder:
         self.has_gained = False
 
     def _count(self) -> None:
-        self._rest = 0 if STATE.gains else min(2 * self._rest + 1, _LONGEST_REST)
+        self._rest = 0 if STATE.gains > STATE.copies else min(2 * self._rest + 1, _LONGEST_REST)
         self._resting = self._rest // 2
         if STATE.gains and not self.has_gained:
             self.has_gained = True

@@ -110,6 +110,8 @@ def recording(
                 try:
                     if (result := record(*arguments)) is not None:
                         STATE.gains += 1
+                        if name == "arrange":
+                            STATE.copies += 1
                         return result
                 except (TypeError, ValueError, LookupError, OverflowError):
                     pass

@@ -22,6 +22,7 @@ class State:
         operations: Those that give the installed libraries' bytes.
         holders: The images that were given a stand-in during this batch, and those stand-ins.
         gains: How many operations were recorded or served in this batch.
+        copies: How many of those only move pixels. They save time only beside another operation.
         forced: How often each call has needed real pixels of a recorded image.
     """
 
@@ -30,6 +31,7 @@ class State:
     least_pixels: int = LEAST_PIXELS
     holders: "list[weakref.ref[Any]]" = field(default_factory=list)
     gains: int = 0
+    copies: int = 0
     forced: collections.Counter[str] = field(default_factory=collections.Counter)
 
     def serves(self, operation: str) -> bool:
