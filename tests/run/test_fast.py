@@ -372,7 +372,7 @@ OBSTACLES = {
     "own_hook of": lambda root: loader_of(root, [hooked(v1.Resize(8)), *PLAIN]),
     "it runs own_forward of": lambda root: loader_of(root, [with_own_forward(v1.Resize(8)), *PLAIN]),
     "batch_size=None": lambda root: loader_of(root, PLAIN, batch_size=None),
-    "its dataset, builtins.list, is not one that --fast knows": lambda root: DataLoader([1, 2]),
+    "its dataset, builtins.list, is none of those in docs/fast.md": lambda root: DataLoader([1, 2]),
 }
 
 

@@ -157,7 +157,4 @@ def translated(dataset: Any, registry: Registry, *, is_snapshot: bool = False) -
             )
             within = translated(getattr(dataset, wrapper.attribute), registry, is_snapshot=is_snapshot)
             return _wrapped(dataset, wrapper, within, is_snapshot)
-    raise Unsupported(
-        f"its dataset, {full_name(type(dataset))}, is not one that --fast knows. Use one of those in "
-        "docs/fast.md, or load the data with a vision.Pipeline"
-    )
+    raise Unsupported(f"its dataset, {full_name(type(dataset))}, is none of those in docs/fast.md")
