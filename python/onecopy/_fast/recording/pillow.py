@@ -167,7 +167,7 @@ def _loaded_core(image: Any, modes: Container[str]) -> Any:
 def recorded_of(image: object, *modes: str) -> Recorded | None:
     """Returns the pixels of one of Pillow's own images, if it has one of these modes. It loads the image."""
     if (core := _loaded_core(image, modes)) is None or type(core) is StandIn:
-        return core and core.recorded
+        return None if core is None else core.recorded
     try:
         return recorded_from(core)
     except ValueError:

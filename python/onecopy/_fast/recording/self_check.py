@@ -71,7 +71,7 @@ def _resized_at_many_sizes() -> object:
     ]
     pairs += [((60, 90), (60 - fewer, 90 - 2 * fewer + by)) for fewer in (-3, 0, 1, 20) for by in (-1, 0, 1)]
     pairs += [((1500, 1400), (224, 224)), ((640, 480), (1066, 800))]
-    pairs += [(thin[::by], (7, 11)) for thin in ((2, 1500), (13, 1400)) for by in (1, -1)]
+    pairs += [(thin, (7, 11)) for thin in ((2, 1500), (1500, 2), (13, 1400), (1400, 13))]
     return [noise.crop((0, 0, *before)).resize(after, at % 6) for at, (before, after) in enumerate(pairs)]
 
 

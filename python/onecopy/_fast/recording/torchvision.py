@@ -86,7 +86,7 @@ def _permute_channels(image: object, permutation: Any) -> object:
     return recorded and image_of(Recorded.merged([(recorded, each) for each in permutation]), "RGB")
 
 
-def _for_tv_image(kind: type, function: Callable[..., Any]) -> Callable[..., Any]:
+def _for_tv_image(kind: type[torch.Tensor], function: Callable[..., Any]) -> Callable[..., Any]:
     def meet(image: Any, *arguments: Any, **named: Any) -> object:
         if type(image) is not kind:  # a subclass may wrap results in its own way
             return None
