@@ -137,7 +137,9 @@ def _of_torchvision() -> Iterator[tuple[str, Check]]:
     def composed(image: Image.Image) -> object:
         conversions = [(v1, [v1.ToTensor()]), (v1, [v1.PILToTensor(), v1.ConvertImageDtype(torch.float32)])]
         conversions += [
-            (api, [api.PILToTensor(), api.ToDtype(torch.float32, scale=True)]) for api in apis[1:]
+            (api, [first, api.ToDtype(torch.float32, scale=True)])
+            for api in apis[1:]
+            for first in (api.PILToTensor(), api.ToImage())
         ]
         return [
             api.Compose([api.CenterCrop(50), *steps, api.Normalize(_MEAN, _DEVIATION)])(image)

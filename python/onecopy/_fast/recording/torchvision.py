@@ -167,7 +167,14 @@ def _finish(
     """Makes the tensor of the converting and normalising steps from `at` on. Returns how many those are."""
     following: list[Any] = [*steps[at : at + 3], None, None]
     first, second, third = following[:3]
-    if _is_bare(first, f"{_V1}.transforms.ToTensor") and torch.get_default_dtype() == torch.float32:
+    is_wrapped = _is_bare(first, f"{_V2}._type_conversion.ToImage")
+    if is_wrapped:  # a step of v1 would unwrap it again
+        if not _is_bare(second, f"{_V2}._misc.ToDtype") or not _is_bare(third, f"{_V2}._misc.Normalize"):
+            return None
+        if second.dtype is not torch.float32 or not second.scale:
+            return None
+        count, levels, last = 3, MULTIPLIED, third
+    elif _is_bare(first, f"{_V1}.transforms.ToTensor") and torch.get_default_dtype() == torch.float32:
         count, levels, last = 2, DIVIDED, second
     elif not _is_bare(first, f"{_V1}.transforms.PILToTensor", f"{_V2}._type_conversion.PILToTensor"):
         return None
@@ -189,7 +196,8 @@ def _finish(
     ):
         return None
     STATE.gains += 1
-    return count, tensors.floats_of(recorded, whole, interleaves=count == 3)
+    tensor = tensors.floats_of(recorded, whole, interleaves=count == 3)
+    return count, tensor.as_subclass(sys.modules["torchvision.tv_tensors"].Image) if is_wrapped else tensor
 
 
 def _composing(stock: Callable[..., Any], met: Callable[[], bool]) -> Callable[..., Any]:
@@ -202,7 +210,7 @@ def _composing(stock: Callable[..., Any], met: Callable[[], bool]) -> Callable[.
             return stock(self, *inputs, **named)
         [value], at = inputs, 0
         while at < len(steps):
-            is_leaving = type(steps[at]).__name__.endswith("ToTensor")
+            is_leaving = type(steps[at]).__name__.endswith(("ToTensor", "ToImage"))
             count, value = (is_leaving and _finish(steps, at, value, met)) or (1, steps[at](value))
             at += count
         return value
@@ -258,12 +266,12 @@ def _checking(kernels: Sequence[Patch]) -> Callable[[], bool]:
     """Returns a function that tells whether Compose's last steps would call only torchvision's own."""
     bypassed = Bypassed(
         (_module("functional"), "to_tensor pil_to_tensor convert_image_dtype normalize"),
-        (_module("v2.functional"), "pil_to_tensor to_dtype normalize"),
+        (_module("v2.functional"), "pil_to_tensor to_image to_dtype normalize"),
         (_module("_functional_tensor"), "convert_image_dtype normalize"),
         (_module("_functional_pil"), "get_image_num_channels"),
     )
-    for_tensors = [each for each in kernels if each.name is torch.Tensor]
-    are_stock = len(for_tensors) == 2 or _module("v2") is None
+    for_tensors = [each for each in kernels if issubclass(each.name, torch.Tensor)]
+    are_stock = len(for_tensors) == 4 or _module("v2") is None
     return lambda: (
         are_stock
         and not bypassed.patched()
