@@ -56,6 +56,7 @@ def obstacle(make_loader):
         assert not hasattr(batches, "_stage_seconds")
         if not said:  # its iterator starts late
             next(batches)
+    assert len(said) == 1, said
     [line] = said
     assert "No table takes it" in line or "runs without --fast" in line
     return line
