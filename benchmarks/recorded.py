@@ -91,7 +91,8 @@ def _run(titles: list[str], root: Path, mode: str, is_first: bool) -> dict[str, 
         variables = {"ONECOPY_RUN": run, "ONECOPY_FAST": "1", "ONECOPY_EXACT": "1", "ONECOPY_QUIET": "1"}
     if mode == "warm":
         variables["ONECOPY_CACHE_PIXELS"] = "auto"
-    results, passes = {}, 2 if mode == "warm" and is_first else 1
+    results: dict[str, Any] = {}
+    passes = 2 if mode == "warm" and is_first else 1
     for environment in dict.fromkeys(_PROGRAMS[title].environment for title in titles):
         python, offline = python_of(environment, None)
         own = [title for title in titles if _PROGRAMS[title].environment == environment]
