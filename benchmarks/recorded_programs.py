@@ -123,17 +123,20 @@ def many_scales(root: Path, **options: Any) -> Loader:
     return DataLoader(_Coco(root, prepare), collate_fn=_padded, **options)
 
 
+def zooming_steps() -> list[Any]:
+    """Returns the steps that RT-DETR and D-FINE take before they make a tensor."""
+    return [
+        v2.RandomPhotometricDistort(),
+        v2.RandomZoomOut(),
+        v2.RandomApply([v2.RandomIoUCrop()], 0.8),
+        v2.SanitizeBoundingBoxes(),
+        v2.RandomHorizontalFlip(),
+        v2.Resize((640, 640)),
+    ]
+
+
 def zoom_and_crop(root: Path, **options: Any) -> Loader:
-    steps = v2.Compose(
-        [
-            v2.RandomPhotometricDistort(),
-            v2.RandomZoomOut(),
-            v2.RandomApply([v2.RandomIoUCrop()], 0.8),
-            v2.SanitizeBoundingBoxes(),
-            v2.RandomHorizontalFlip(),
-            v2.Resize((640, 640)),
-        ]
-    )
+    steps = v2.Compose(zooming_steps())
 
     def prepare(image: Image.Image, annotations: list[Any]) -> Sample:
         boxes = tv_tensors.BoundingBoxes(_corners(annotations), format="XYXY", canvas_size=image.size[::-1])

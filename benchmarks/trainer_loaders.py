@@ -93,13 +93,10 @@ def _rt_detr(_: str, root: str) -> Stream:
     from torchvision import datasets
     from torchvision.transforms import v2
 
+    from recorded_programs import zooming_steps
+
     steps = [
-        v2.RandomPhotometricDistort(),
-        v2.RandomZoomOut(),
-        v2.RandomApply([v2.RandomIoUCrop()], 0.8),
-        v2.SanitizeBoundingBoxes(),
-        v2.RandomHorizontalFlip(),
-        v2.Resize((640, 640)),
+        *zooming_steps(),
         v2.SanitizeBoundingBoxes(),
         v2.PILToTensor(),
         v2.ToDtype(torch.float32, scale=True),
