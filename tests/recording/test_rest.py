@@ -9,7 +9,7 @@ from onecopy._fast.recording.state import STATE
 
 
 @pytest.mark.parametrize(
-    ("side", "resizes", "rests"), [(28, True, True), (64, False, True), (64, True, False)]
+    ("side", "resizes", "rests"), [(28, True, True), (140, False, True), (64, True, True), (140, True, False)]
 )
 def test_recorder_rests_on_tiny_images_and_on_mere_copies(side, resizes, rests):
     def is_recorded():

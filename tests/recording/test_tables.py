@@ -6,7 +6,7 @@ from onecopy._fast.recording import RECORDER
 
 
 def test_levels_beyond_a_byte_are_clipped_without_real_pixels():
-    ramp = Image.linear_gradient("L").resize((70, 60))
+    ramp = Image.linear_gradient("L").resize((150, 130))
 
     def look_up():
         turned = ramp.transpose(Image.Transpose.ROTATE_90)

@@ -106,3 +106,15 @@ def test_an_operation_that_differs_is_left_to_pillow_and_the_verdict_is_kept(fol
     recorder._setup_for.cache_clear()
     monkeypatch.setattr(self_check, "sound_operations", None)
     assert "resize" not in recorder.current_setup().operations
+
+
+def test_a_mask_with_a_palette_is_padded_without_real_pixels():
+    mask = Image.effect_noise((200, 150), 40).convert("RGB").quantize(12)
+
+    def padded():
+        image = recorded_job.transforms.functional.pad(mask.transpose(0), [0, 0, 30, 9], fill=255)
+        return type(image._im).__name__, image.getpalette(), image.tobytes()
+
+    (plain_kind, *plain), (kind, *recorded) = padded(), recorder.Recorder().run(padded)
+    assert recorded == plain
+    assert (plain_kind, kind) == ("ImagingCore", "StandIn")

@@ -47,7 +47,9 @@ _OVERRIDES = frozenset({"load", "load_read", "load_prepare", "load_end", "tobyte
 # takes several images must always wrap, since a real core refuses a stand-in for an argument.
 _LEAVES, _RESUMES, _WRAPS, _FILTERS = range(1, 5)
 _METHODS = {
-    **dict.fromkeys(("load", "copy", "_copy", "crop", "split", "getchannel", "thumbnail"), _LEAVES),
+    **dict.fromkeys(
+        ("load", "copy", "_copy", "crop", "split", "getchannel", "thumbnail", "getpalette"), _LEAVES
+    ),
     **dict.fromkeys(("convert", "point", "transpose"), _RESUMES),
     **dict.fromkeys(("resize", "paste", "_Image__transformer", "histogram"), _WRAPS),
     "filter": _FILTERS,
@@ -100,7 +102,7 @@ def _im_property(stock: property) -> property:
         size = core.size
         return (
             StandIn(core.mode, size, None, core)
-            if manner == _WRAPS or size[0] * size[1] >= STATE.least_pixels
+            if manner == _WRAPS or STATE.is_large(size[0] * size[1], core.mode)
             else core
         )
 
@@ -182,7 +184,7 @@ def image_of(recorded: Recorded, mode: str) -> Image.Image:
 def _canvas(mode: str, size: Any, color: object) -> StandIn | None:
     """Only `Image.new` gets a stand-in. A decoder asks for a core to write into."""
     size = size_of(size)
-    if sys._getframe(3).f_code is not _NEW or size[0] * size[1] < STATE.least_pixels:
+    if sys._getframe(3).f_code is not _NEW or not STATE.is_large(size[0] * size[1], mode):
         return None
     channels, (levels, pixel) = CHANNELS[mode], color_of(mode, color)
     return StandIn(
@@ -230,7 +232,7 @@ def _deferred(image: Any) -> Recorded | None:
     is_whole = [tuple(tile) for tile in image.tile] == [("jpeg", (0, 0, *size), 0, (mode, ""))]
     if not is_whole or image.decoderconfig or image._im is not None or mode not in ("RGB", "L"):
         return None
-    if size[0] * size[1] < STATE.least_pixels or not isinstance(image.fp, io.BufferedIOBase):
+    if not STATE.is_large(size[0] * size[1], mode) or not isinstance(image.fp, io.BufferedIOBase):
         return None
     if not _is_pillows(image) or "jpeg" in Image.DECODERS or _DECODING.patched():
         return None

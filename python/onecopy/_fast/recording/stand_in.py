@@ -171,6 +171,17 @@ class StandIn:
     def pixel_access(self, readonly: object = 0) -> object:
         return _Access(self, readonly) if self.real is None else self.real.pixel_access(readonly)
 
+    def getpalettemode(self) -> object:
+        return (self.real_core() if self.palette is None else self.palette).getpalettemode()
+
+    def getpalette(self, *arguments: object) -> object:
+        return (self.real_core() if self.palette is None else self.palette).getpalette(*arguments)
+
+    def putpalette(self, *arguments: object) -> None:
+        if self.palette is not None:
+            self.palette = self.palette.copy()  # other images may have the same one
+        (self.real_core() if self.palette is None else self.palette).putpalette(*arguments)
+
     def real_core(self, *, is_forced: bool = True) -> Core:
         """From now on it only stands for that core."""
         if (recorded := self.recorded) is not None:
@@ -195,7 +206,10 @@ class StandIn:
             raise ValueError
         if self.recorded is not None:
             return self.recorded
-        if max(self.size[0] * self.size[1], made) < STATE.least_pixels or self.real.mode != self.mode:
+        if (
+            not STATE.is_large(max(self.size[0] * self.size[1], made), self.mode)
+            or self.real.mode != self.mode
+        ):
             raise ValueError
         return recorded_from(self.real)
 

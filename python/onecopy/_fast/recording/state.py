@@ -10,6 +10,7 @@ from typing import Any
 
 # On a smaller image, Pillow has done an operation before we have recorded it.
 LEAST_PIXELS = 48 * 48
+_MORE_FOR_ONE_CHANNEL = 7  # about 128 x 128
 _OWN_FRAMES = ("PIL.", "onecopy.")
 
 
@@ -36,6 +37,10 @@ class State:
 
     def serves(self, operation: str) -> bool:
         return self.thread == threading.get_ident() and operation in self.operations
+
+    def is_large(self, pixels: int, mode: str) -> bool:
+        """Tells whether recording gains on such an image."""
+        return pixels >= self.least_pixels * (1 if mode == "RGB" else _MORE_FOR_ONE_CHANNEL)
 
     def note_forced(self) -> None:
         """Counts the outermost of Pillow's functions on the stack, which the program has called."""
