@@ -96,7 +96,8 @@ def will_record(dataset: str, no_table: str | None, *, subject: str) -> None:
     if (subject := f"recorded {subject}") not in _said:
         event_log.record(summary.RECORDED_LOADER, dataset)
         why = f" No table takes it, because {no_table}." if no_table else ""
-        say_once(subject, f"the loader of {dataset} is recorded, and keeps the bytes of a plain run.{why}")
+        what = "is recorded wherever it uses Pillow or torchvision, and keeps the bytes of a plain run"
+        say_once(subject, f"the loader of {dataset} {what}.{why}")
         _said.add(subject)
 
 

@@ -150,7 +150,7 @@ def test_an_edit_that_the_threads_cannot_follow_is_named(tmp_path, edit):
     edit(dataset)
     with fast() as said:
         iter(loader_of(dataset))
-    assert "runs without --fast" in said[0]
+    assert "No table takes it" in said[0]
     assert OBSTACLES[edit] in said[0]
 
 
