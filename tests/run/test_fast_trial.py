@@ -95,7 +95,7 @@ def test_a_damaged_verdict_is_made_again(make_loader, trials, cache):
         "return F.hflip(img) if torch.rand(1) < self.p * 1.01 else img",
         "return F.hflip(img) if torch.rand(1) < self.p or torch.rand(1) < 0.004 else img",
         "return F.hflip(img) if torch.rand(1) < self.p else img.point(lambda level: level + 1)",
-        "return F.hflip(img) if torch.Generator().seed() % 2 else img",
+        "return F.hflip(img) if __import__('random').Random(img.width).getrandbits(1) else img",
     ],
     ids=["a chance off by a hundredth", "a rare branch", "one level", "a generator of its own"],
 )

@@ -41,7 +41,7 @@ class _Judge:
 
     def _rounds(self, trial: Trial, pair: Pair) -> Iterator[list[Attempt]]:
         """Each round has every probe once."""
-        count, number, has_draws = len(trial.dataset), 0, False
+        count, number, has_draws = len(trial.dataset), 0, pair.is_random
         while True:
             attempts = []
             for index in reversed(range(count)):

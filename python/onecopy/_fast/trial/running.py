@@ -49,6 +49,7 @@ class Pair:
     """It holds a dataset and its translation.
 
     Attributes:
+        is_random: Whether our steps draw. The framework's may do that where no tape sees it.
         compared: How many samples both have made.
         declined: Why the threads left the others to the framework.
         pixels: How many pixels the threads have made, as a measure of the time spent.
@@ -69,6 +70,7 @@ class Pair:
         )
         self._batches = NativeBatches(native, driver, seed=0)
         self.compared = self.pixels = 0
+        self.is_random = native.is_random
         self.declined: list[str] = []
 
     def _translation(self, index: int) -> Translation:
