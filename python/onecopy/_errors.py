@@ -155,3 +155,8 @@ def checked_size(name: str, text: str) -> int:
     if size is None:
         raise InputError(f"{name} must be a size such as 500M or 20G, not {text!r}.")
     return size
+
+
+def failure_text(error: Exception) -> str:
+    """Returns an error's message as part of a sentence. One that is not ours gets its type before it."""
+    return (str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}").rstrip(".")

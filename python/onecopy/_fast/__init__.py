@@ -6,7 +6,7 @@ written with the other names here.
 
 from onecopy._fast.comparison import OF_ALL_STEPS, OF_ONE_STEP, Tolerance
 from onecopy._fast.declarations import declare
-from onecopy._fast.draws import Arrange, Call, Draw, dropped, in_order, unit_for, units_for_order, units_of
+from onecopy._fast.draws import Arrange, Call, Draw, dropped, unit_for, units_for_order, units_of
 from onecopy._fast.functions import is_function
 from onecopy._fast.iterator import shares_of_workers
 from onecopy._fast.probes import Probe, ProbeInstance, Probes
@@ -55,7 +55,6 @@ __all__ = [
     "declare",
     "dropped",
     "full_name",
-    "in_order",
     "is_function",
     "iterator_for",
     "mirror_of",

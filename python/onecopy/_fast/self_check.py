@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from onecopy._errors import failure_text
 from onecopy._fast.declarations import Declaration
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.registry import Registry
-from onecopy._fast.trial import failure_text, require_alike
+from onecopy._fast.trial import require_alike
 from onecopy._fast.unsupported import Unsupported
 
 

@@ -226,9 +226,9 @@ class Translation(abc.ABC):
     def record_fingerprint(self, index: int) -> Hashable:
         """Returns something that stays equal until the program edits what that record was made from."""
 
+    @abc.abstractmethod
     def trials(self, probes: Probes) -> Iterable[Trial]:
         """Yields a trial of the loading and packing, one of each step alone, and one of all the steps."""
-        return ()
 
     def script(self, calls: Call, units_of: Callable[[Call], list[float]]) -> list[float]:
         """Returns our script for the draws of a sample. `units_of` arranges one call's draws."""

@@ -3,13 +3,12 @@
 import contextlib
 from collections.abc import Iterator
 
-from onecopy._errors import Error
+from onecopy._errors import failure_text
 from onecopy._run import notices
 
 
 def report_failure(what: str, error: Exception) -> None:
-    detail = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-    notices.left_alone(what, f"onecopy failed ({detail.rstrip('.')})")
+    notices.left_alone(what, f"onecopy failed ({failure_text(error)})")
 
 
 @contextlib.contextmanager

@@ -2,13 +2,12 @@
 
 from onecopy._fast.trial.child import in_child
 from onecopy._fast.trial.fingerprint import digest_of, installation, settings_of
-from onecopy._fast.trial.verdicts import failure_text, require_alike
+from onecopy._fast.trial.verdicts import require_alike
 from onecopy._fast.trial.watch import CodeWatch
 
 __all__ = [
     "CodeWatch",
     "digest_of",
-    "failure_text",
     "in_child",
     "installation",
     "require_alike",

@@ -59,8 +59,8 @@ class _Judge:
     def _try(self, trial: Trial) -> tuple[str, Pair, list[Attempt]] | None:
         pair, makes_batches = self._pair(trial)
         for number, attempts in enumerate(self._rounds(trial, pair)):
-            if found := pair.first_difference(attempts, trial.tolerance):
-                return found[1], pair, attempts
+            if problem := pair.first_difference(attempts, trial.tolerance):
+                return problem, pair, attempts
             if makes_batches and not number and (problem := pair.batch_difference(attempts, trial.tolerance)):
                 return problem, pair, attempts
         if pair.compared < len(pair.declined) / 3:
@@ -132,8 +132,9 @@ def judge_own_samples(native: NativeLoader, reach: Reach, rearranged: dict[str, 
         attempts = [pair.attempt(number, index)]
         if attempts[0].error and tolerance is None:
             continue
-        found = pair.first_difference(attempts, tolerance)
-        problem = found[1] if found else native.batch_makers and pair.batch_difference(attempts, tolerance)
+        problem = pair.first_difference(attempts, tolerance)
+        if not problem and native.batch_makers:
+            problem = pair.batch_difference(attempts, tolerance)
         if problem:
             raise Unsupported(f"the native threads would not match it: for dataset[{index}], {problem}")
     if len(pair.declined) > len(indices) // 2:

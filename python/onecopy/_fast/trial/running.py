@@ -9,7 +9,7 @@ from typing import Any
 from onecopy._fast.batches import NativeBatches, Request
 from onecopy._fast.comparison import Comparison, Tolerance
 from onecopy._fast.declarations import arrangements
-from onecopy._fast.draws import Arrange, Call, Draw, Rearrangement
+from onecopy._fast.draws import Arrange, Call, Draw, Rearrangement, in_order
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.reach import Reach
 from onecopy._fast.translation import NotNative, Translation
@@ -94,8 +94,8 @@ class Pair:
         ]
         if rearrangement := self._rearranged.get(full_name(type(call.thing))):
             draws = rearrangement.applied_to(draws)
-        arrange: Arrange | None = self._arrangements.get(id(call.thing))
-        return arrange(call.thing, draws) if arrange else [unit for draw in draws for unit in draw.units]
+        arrange: Arrange = self._arrangements.get(id(call.thing), in_order)
+        return arrange(call.thing, draws)
 
     def _script(self, attempt: Attempt) -> list[float]:
         try:
@@ -114,20 +114,19 @@ class Pair:
 
     def _rendered(self, attempts: Sequence[Attempt], *, together: bool) -> list[Request]:
         """The attempts come in falling order, since a partner is counted back from the end of the window."""
-        batches, scripts = self._batches, []
+        batches, requests, scripts = self._batches, [], []
         batches.start_epoch()
         for group in [attempts] if together else [[each] for each in attempts]:
             with self._for_the_table(group[0]):
                 request = batches.add([each.index for each in group])
+            requests.append(request)
             own = list(map(self._script, group))
             scripts += own * (request.image_count // len(group))
         batches.submit(scripts)
-        requests = []
         while batches:
-            requests.append(rendered := batches.wait())
-            assert rendered is not None
+            batches.wait()
             batches.drop_oldest()
-        return requests  # type: ignore[return-value]
+        return requests
 
     def _difference(self, attempt: Attempt, request: Request, comparison: Comparison) -> str | None:
         try:
@@ -152,12 +151,10 @@ class Pair:
         is_reduced = any(part.reduces for part in self._native.parts)
         return Comparison(tolerance, None if is_reduced else translation.pixel_step)
 
-    def first_difference(
-        self, attempts: Sequence[Attempt], tolerance: Tolerance | None
-    ) -> tuple[Attempt, str] | None:
+    def first_difference(self, attempts: Sequence[Attempt], tolerance: Tolerance | None) -> str | None:
         for attempt, request in zip(attempts, self._rendered(attempts, together=False), strict=True):
             if found := self._difference(attempt, request, self._comparison(attempt.index, tolerance)):
-                return attempt, found
+                return found
         return None
 
     def batch_difference(self, attempts: Sequence[Attempt], tolerance: Tolerance | None) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from onecopy._cache import Inputs, cache_folder, noting_variables, read_json, write_json
-from onecopy._errors import Error
+from onecopy._errors import failure_text
 from onecopy._fast.declarations import require_defaults
 from onecopy._fast.draws import Rearrangement
 from onecopy._fast.native_loader import NativeLoader
@@ -57,10 +57,6 @@ class Verdict:
 # It takes the reach to fill, and a folder. It raises Unsupported, or says which steps draw otherwise.
 _Judge = Callable[[Reach, str], dict[str, Rearrangement] | None]
 _in_process: dict[str, list[Verdict]] = {}
-
-
-def failure_text(error: Exception) -> str:
-    return (str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}").rstrip(".")
 
 
 def _judged(judge: _Judge, folder: str) -> dict[str, Any]:
