@@ -16,6 +16,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Dependencies.cmake)
+include(cmake/Kernel.cmake)
 include(cmake/Sources.cmake)
 
 # Reading a record crosses several source files for each value.
@@ -39,12 +40,14 @@ else()
 endif()
 
 onecopy_sources(core_sources ${os_folders} src/store src/json src/io src/image src/recording src/yolo
-  src/records src/plan src/transforms src/render src/render/cpu src/engine)
+  src/records src/plan src/transforms src/render src/render/cpu src/render/cuda src/engine)
 add_library(onecopy_core STATIC ${core_sources})
 target_include_directories(onecopy_core PUBLIC src)
+onecopy_embed_kernel(${PROJECT_BINARY_DIR}/embedded)
+target_include_directories(onecopy_core PRIVATE ${PROJECT_BINARY_DIR}/embedded)
 # A fused multiply-add rounds differently, and pixels must not depend on the processor.
 target_compile_options(onecopy_core PUBLIC -Wall -Wextra -ffp-contract=off)
-target_link_libraries(onecopy_core PUBLIC ${ONECOPY_LIBRARIES})
+target_link_libraries(onecopy_core PUBLIC ${ONECOPY_LIBRARIES} ${CMAKE_DL_LIBS})
 
 if(ONECOPY_PYTHON)
   include(cmake/Python.cmake)
@@ -78,6 +81,14 @@ if(ONECOPY_TESTS)
   onecopy_sources(test_sources tests/cpp)
   add_executable(onecopy_tests ${test_sources})
   target_link_libraries(onecopy_tests PRIVATE onecopy_core GTest::gtest_main)
+  # The tests load this in place of CUDA's libraries.
+  onecopy_sources(stand_in_sources tests/cuda/stand_in)
+  add_library(cuda_stand_in MODULE ${stand_in_sources})
+  target_include_directories(cuda_stand_in PRIVATE src)
+  target_compile_options(cuda_stand_in PRIVATE -Wall -Wextra -ffp-contract=off)
+  target_link_libraries(cuda_stand_in PRIVATE JPEG::JPEG Threads::Threads)
+  add_dependencies(onecopy_tests cuda_stand_in)
+  target_compile_definitions(onecopy_tests PRIVATE CUDA_STAND_IN="$<TARGET_FILE:cuda_stand_in>")
   # These are compiled elsewhere. This only tells clang-tidy how.
   add_library(preloaded OBJECT EXCLUDE_FROM_ALL examples/five_failures/small_shm.cpp benchmarks/slow_storage.cpp
     src/os/portable/portable.cpp)

@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <random>
 #include <string>
 
@@ -40,10 +41,10 @@ inline std::string as_png(const image::Image& image) {
   return take_malloced(data, size);
 }
 
-// Progressive, with EXIF orientation 6.
-inline std::string as_jpeg(const image::Image& image) {
-  using std::string_view_literals::operator""sv;  // NOLINT(misc-unused-using-decls)
-  const Bytes exif = as_bytes("Exif\0\0II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0"sv);
+// This changes libjpeg's defaults, which are baseline 4:2:0.
+using JpegSettings = std::function<void(jpeg_compress_struct&)>;
+
+inline std::string as_jpeg(const image::Image& image, const JpegSettings& settings, Bytes exif = {}) {
   jpeg_compress_struct info{};
   jpeg_error_mgr errors{};
   info.err = jpeg_std_error(&errors);
@@ -56,9 +57,9 @@ inline std::string as_jpeg(const image::Image& image) {
   info.input_components = 3;
   info.in_color_space = JCS_RGB;
   jpeg_set_defaults(&info);
-  jpeg_simple_progression(&info);
+  settings(info);
   jpeg_start_compress(&info, TRUE);
-  jpeg_write_marker(&info, JPEG_APP0 + 1, exif.data(), exif.size());
+  if (!exif.empty()) jpeg_write_marker(&info, JPEG_APP0 + 1, exif.data(), exif.size());
   for (int y = 0; y < image.size().height; ++y) {
     uint8_t* row = image.row(y);
     jpeg_write_scanlines(&info, &row, 1);
@@ -66,6 +67,13 @@ inline std::string as_jpeg(const image::Image& image) {
   jpeg_finish_compress(&info);
   jpeg_destroy_compress(&info);
   return take_malloced(data, size);
+}
+
+// Progressive, with EXIF orientation 6.
+inline std::string as_jpeg(const image::Image& image) {
+  using std::string_view_literals::operator""sv;  // NOLINT(misc-unused-using-decls)
+  const Bytes exif = as_bytes("Exif\0\0II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0"sv);
+  return as_jpeg(image, [](jpeg_compress_struct& info) { jpeg_simple_progression(&info); }, exif);
 }
 
 }  // namespace onecopy::testing

@@ -14,14 +14,14 @@ int64_t unix_nanoseconds(LARGE_INTEGER time) {
 
 uint64_t joined(DWORD high, DWORD low) { return uint64_t{high} << 32 | low; }
 
+}  // namespace
+
 std::wstring to_utf16(const std::string& text) {
   std::wstring wide(text.size(), L'\0');
   wide.resize(
       ::MultiByteToWideChar(CP_UTF8, 0, text.data(), int(text.size()), wide.data(), int(wide.size())));
   return wide;
 }
-
-}  // namespace
 
 std::string to_utf8(std::wstring_view text) {
   std::string bytes(3 * text.size(), '\0');
@@ -30,11 +30,16 @@ std::string to_utf8(std::wstring_view text) {
   return bytes;
 }
 
-std::wstring long_path(const std::string& path) {
+std::wstring full_path(const std::string& path) {
   const std::wstring given = to_utf16(path);
-  // The prefix turns off all tidying, so slashes and dots are dealt with first.
   std::wstring full(::GetFullPathNameW(given.c_str(), 0, nullptr, nullptr), L'\0');
   full.resize(::GetFullPathNameW(given.c_str(), DWORD(full.size()), full.data(), nullptr));
+  return full;
+}
+
+std::wstring long_path(const std::string& path) {
+  // The prefix turns off all tidying, so slashes and dots are dealt with first.
+  std::wstring full = full_path(path);
   if (full.empty() || full.starts_with(LR"(\\?\)") || full.starts_with(LR"(\\.\)")) return full;
   return full.starts_with(LR"(\\)") ? LR"(\\?\UNC)" + full.substr(1) : LR"(\\?\)" + full;
 }

@@ -27,7 +27,10 @@ using Handle = std::unique_ptr<void, Close>;
 inline HANDLE handle_of(const File& file) { return reinterpret_cast<HANDLE>(file.native()); }
 
 std::string to_utf8(std::wstring_view text);
+std::wstring to_utf16(const std::string& text);
 
+// Absolute, with backslashes.
+std::wstring full_path(const std::string& path);
 // Absolute, and with the prefix that lifts the limit of 260 characters.
 std::wstring long_path(const std::string& path);
 

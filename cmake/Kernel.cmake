@@ -1,0 +1,28 @@
+# NVRTC compiles the GPU's kernel at run time, so its source is embedded as text. This writes kernel_headers.inc
+# into `folder`: a name and a text for the kernel's header, and for each that it includes.
+#
+# It is written while CMake configures, since clang-tidy needs it without a build.
+function(onecopy_embed_kernel folder)
+  set(waiting render/cuda/kernel.h render/cuda/standard.h)
+  set(done "")
+  set(entries "")
+  while(waiting)
+    list(POP_FRONT waiting name)
+    if(name IN_LIST done)
+      continue()
+    endif()
+    list(APPEND done "${name}")
+    if(name MATCHES "/")
+      set(path "${PROJECT_SOURCE_DIR}/src/${name}")
+      set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
+      file(READ "${path}" text)
+      file(STRINGS "${path}" included REGEX "^#include ")
+      list(TRANSFORM included REPLACE "^#include [\"<]([^\">]+).*" "\\1")
+      list(APPEND waiting ${included})
+    else()
+      set(text "#include \"render/cuda/standard.h\"\n")
+    endif()
+    string(APPEND entries "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+  endwhile()
+  file(CONFIGURE OUTPUT "${folder}/kernel_headers.inc" CONTENT "@entries@" @ONLY)
+endfunction()
