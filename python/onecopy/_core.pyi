@@ -512,6 +512,15 @@ class Extras:
 
 WINDOW_LENGTH: int
 
+class Gpu:
+    def __init__(self, driver: str, nvrtc: str, nvjpeg: str | None, device: int, stream: int) -> None: ...
+    @property
+    def problem(self) -> str: ...
+    @property
+    def decoding_problem(self) -> str: ...
+    @property
+    def counts(self) -> dict[str, int]: ...
+
 class Engine:
     def __init__(
         self,
@@ -535,6 +544,7 @@ class Engine:
         pins_masks: bool,
         continues: bool,
         keeps_draws: bool,
+        gpu: Gpu | None = None,
     ) -> None: ...
     def wait(self, seconds: float, /) -> bool: ...
     def cancel(self) -> None: ...
@@ -543,7 +553,7 @@ class Engine:
     @property
     def taken(self) -> int: ...
 
-# A pinned block is a tensor.
+# A block that is pinned, or on the GPU, is a tensor.
 _Block: TypeAlias = NDArray[np.uint8] | torch.Tensor
 
 class FinishedBatch:
@@ -551,6 +561,8 @@ class FinishedBatch:
 
     def __init__(self, engine: Engine, /) -> None: ...
     def __len__(self) -> int: ...
+    def hold_back(self, stream: int, /) -> None: ...
+    is_on_gpu: bool
     failures: list[Error]
     damage: dict[int, str]
     paths: list[str]

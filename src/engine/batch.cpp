@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "os/stopwatch.h"
-#include "render/cpu/renderer.h"
+#include "render/renderer.h"
 
 namespace onecopy::pipeline {
 
@@ -66,7 +66,7 @@ class Batch::Context : public SampleContext {
 };
 
 Batch::Batch(std::shared_ptr<const Recipe> recipe, const Positions& positions, Window& window,
-             bool keeps_draws)
+             bool keeps_draws, const std::shared_ptr<cuda::Backend>& backend)
     : recipe_(std::move(recipe)),
       epoch_(positions.epoch),
       keeps_draws_(keeps_draws),
@@ -74,6 +74,7 @@ Batch::Batch(std::shared_ptr<const Recipe> recipe, const Positions& positions, W
       window_start_(positions.start),
       first_position_(positions.start + positions.batch_start),
       image_pool_(window.pool) {
+  if (backend && backend->takes_batch()) gpu_ = std::make_shared<cuda::BatchOnGpu>(backend);
   if (recipe_->mixes) window_ = window.inputs(recipe_, positions);
   frames.reserve(positions.batch_size * recipe_->view_count());
   for (size_t at = positions.batch_start; at < positions.batch_start + positions.batch_size; ++at) {
@@ -120,7 +121,7 @@ bool Batch::try_to_plan(std::span<Frame* const> together, size_t sample, Workspa
   Stopwatch stopwatch;
   workspace.decode_seconds = 0;
   first.draws.clear();
-  const auto sources = std::make_shared<SampleSources>(image_pool_);
+  const auto sources = std::make_shared<SampleSources>(SharedMemory{image_pool_, gpu_});
   std::vector<Picture> pictures;
   try {
     pictures.reserve(together.size());
@@ -171,6 +172,7 @@ void Batch::allocate(BatchMemory& memory) noexcept {
     take_memory(memory);
   } catch (const std::exception& error) {
     padded_ = {};
+    gpu_ = nullptr;
     const Error no_memory(Fault::kSystem, concat(error.what(), " Use smaller batches or smaller images."));
     for (Frame& frame : frames) frame.error = no_memory;
   }
@@ -192,7 +194,12 @@ void Batch::take_memory(BatchMemory& memory) {
     padded_.height = std::max(padded_.height, rounded_up(size.height, recipe_->pad_multiple.height));
     mask_bytes += frame.mask_bytes;
   }
-  pixel_memory = memory.take(Content::kPixels, frames.size() * frame_bytes());
+  if (gpu_ && !gpu_->allocate(frames.size(), frame_bytes())) gpu_ = nullptr;
+  if (gpu_) {
+    memory.count(frames.size() * frame_bytes());
+  } else {
+    pixel_memory = memory.take(Content::kPixels, frames.size() * frame_bytes());
+  }
   label_map_memory = memory.take(Content::kLabelMaps, frames.size() * label_map_bytes());
   mask_memory = memory.take(Content::kMasks, mask_bytes);
   instance_maps.resize(frames.size() * instance_map_size().pixels());
@@ -205,7 +212,32 @@ void Batch::render(size_t frame, Workspace& workspace) noexcept {
                          recipe_->packs_masks};
   const bool is_unpadded = recipe_->is_ragged && !frames[frame].error;
   const image::Size size = is_unpadded ? frames[frame].planned().size() : padded_;
-  frames[frame].render(*recipe_, workspace, {pixels(frame), label_map(frame), masks, size});
+  frames[frame].render(*recipe_, workspace,
+                       {gpu_ ? nullptr : pixels(frame), gpu_.get(), frame, label_map(frame), masks, size});
+}
+
+std::vector<int64_t> Batch::frames_that_loaded() const {
+  const size_t views = recipe_->view_count();
+  std::vector<int64_t> places;
+  for (size_t first = 0; first < frames.size(); first += views) {
+    const auto has_failed = [](const Frame& frame) { return frame.error.has_value(); };
+    if (std::ranges::any_of(std::span(frames).subspan(first, views), has_failed)) continue;
+    for (size_t view = 0; view < views; ++view) places.push_back(int64_t(first + view));
+  }
+  return places;
+}
+
+void Batch::finish_pixels(BatchMemory& memory) {
+  if (!gpu_) return;
+  if (auto images = gpu_->finish(frames_that_loaded())) {
+    pixel_memory = std::move(images->pixels);
+    rendered_on_gpu = std::move(images->done);
+  } else {
+    pixel_memory = memory.take(Content::kPixels, frames.size() * frame_bytes());
+  }
+  Workspace workspace;
+  for (size_t i = 0; i < frames.size(); ++i)
+    frames[i].settle(workspace, rendered_on_gpu ? nullptr : pixels(i));
 }
 
 void Batch::set_failures_aside() {
@@ -218,7 +250,7 @@ void Batch::set_failures_aside() {
     }
     if (failures.size() != failed_before) continue;
     if (kept != first) {
-      std::memcpy(pixels(kept), pixels(first), views * frame_bytes());
+      if (!rendered_on_gpu) std::memcpy(pixels(kept), pixels(first), views * frame_bytes());
       std::copy(label_map(first), label_map(first + views), label_map(kept));
       std::copy(instance_map(first), instance_map(first + views), instance_map(kept));
       std::move(&frames[first], &frames[first] + views, &frames[kept]);

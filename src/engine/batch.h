@@ -16,7 +16,7 @@ namespace onecopy::pipeline {
 class Batch {
  public:
   Batch(std::shared_ptr<const Recipe> recipe, const Positions& positions, Window& window,
-        bool keeps_draws = false);
+        bool keeps_draws = false, const std::shared_ptr<cuda::Backend>& backend = nullptr);
 
   [[nodiscard]] size_t sample_count() const { return frames.size() / recipe_->view_count(); }
   // Draws one sample's parameters, and then decodes those of its shared images that no other thread has
@@ -28,8 +28,14 @@ class Batch {
   // Plans anew each sample of which a shared image has failed, and takes memory for all, padded to the
   // largest.
   void allocate(BatchMemory& memory) noexcept;
-  // Has the recipe's backend render one frame, and makes its labels. Frames may be rendered at the same time.
+  // Renders one frame, or lowers it for the GPU, and makes its labels. Frames may be rendered at the same
+  // time.
   void render(size_t frame, Workspace& workspace) noexcept;
+  // Hands the lowered frames to the GPU, if there are any, or renders them here if it declines. Throws if
+  // there is no memory for that.
+  void finish_pixels(BatchMemory& memory);
+  // Returns the frames of the samples in which none has failed.
+  [[nodiscard]] std::vector<int64_t> frames_that_loaded() const;
   // Takes out each sample of which a frame failed, and closes the gaps. Every frame must be rendered.
   void set_failures_aside();
 
@@ -37,7 +43,7 @@ class Batch {
   [[nodiscard]] bool keeps_draws() const { return keeps_draws_; }
   [[nodiscard]] image::Size padded() const { return padded_; }
   [[nodiscard]] image::Size instance_map_size() const;
-  [[nodiscard]] uint8_t* pixels(size_t frame) const { return pixel_memory.get() + frame * frame_bytes(); }
+  [[nodiscard]] size_t frame_bytes() const { return padded_.pixels() * recipe_->format.pixel_bytes(); }
   [[nodiscard]] uint8_t* label_map(size_t frame) const {
     return label_map_memory.get() + frame * label_map_bytes();
   }
@@ -46,13 +52,14 @@ class Batch {
   std::vector<int32_t> instance_maps;
   std::vector<Error> failures;  // one for each sample that was taken out
   std::shared_ptr<uint8_t> pixel_memory;
+  std::shared_ptr<const cuda::Event> rendered_on_gpu;  // if set, the pixels lie there
   std::shared_ptr<uint8_t> label_map_memory;
   std::shared_ptr<uint8_t> mask_memory;
 
  private:
   class Context;
 
-  [[nodiscard]] size_t frame_bytes() const { return padded_.pixels() * recipe_->format.pixel_bytes(); }
+  [[nodiscard]] uint8_t* pixels(size_t frame) const { return pixel_memory.get() + frame * frame_bytes(); }
   [[nodiscard]] size_t label_map_bytes() const { return recipe_->has_label_maps() ? padded_.pixels() : 0; }
   [[nodiscard]] int32_t* instance_map(size_t frame) {
     return instance_maps.data() + frame * instance_map_size().pixels();
@@ -73,6 +80,7 @@ class Batch {
   size_t window_start_;
   size_t first_position_;
   std::shared_ptr<ImagePool> image_pool_;
+  std::shared_ptr<cuda::BatchOnGpu> gpu_;  // null while the batch is made on the CPU
   image::Size padded_;
 };
 

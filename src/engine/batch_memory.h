@@ -28,6 +28,8 @@ class BatchMemory {
 
   // Returns `size` bytes of any content, or null if `size` is 0. Throws if the system has none.
   std::shared_ptr<uint8_t> take(Content content, size_t size);
+  // Adds memory that the batch has elsewhere, which limits how far the engine works ahead too.
+  void count(size_t size) { bytes_ += size; }
   // Returns what the blocks so far cost. torch rounds a pinned block up to a power of two.
   [[nodiscard]] size_t bytes() const { return bytes_; }
 

@@ -11,18 +11,6 @@ void append(std::vector<Item>& all, const std::vector<Item>& more) {
   all.insert(all.end(), more.begin(), more.end());
 }
 
-// The batch must still have the frames that failed.
-std::vector<int64_t> places_that_loaded(const Batch& batch) {
-  const size_t views = batch.recipe().view_count();
-  std::vector<int64_t> places;
-  for (size_t first = 0; first < batch.frames.size(); first += views) {
-    const auto has_failed = [](const Frame& frame) { return frame.error.has_value(); };
-    if (std::ranges::any_of(std::span(batch.frames).subspan(first, views), has_failed)) continue;
-    for (size_t view = 0; view < views; ++view) places.push_back(int64_t(first + view));
-  }
-  return places;
-}
-
 void add_totals(const Frame& frame, Totals& totals) {
   const Losses& losses = frame.planned().losses;
   totals.losses.empty_boxes += losses.empty_boxes;
@@ -167,14 +155,16 @@ void add_maps(const Batch& batch, const Extras& extras, BatchMemory& memory, Fin
 
 FinishedBatch FinishedBatch::of(Batch& batch, const Extras& extras, BatchMemory& memory) {
   FinishedBatch out;
-  out.places = places_that_loaded(batch);
+  batch.finish_pixels(memory);
+  out.places = batch.frames_that_loaded();
   batch.set_failures_aside();
   out.failures = std::move(batch.failures);
   if (batch.frames.empty()) return out;
 
   const size_t count = batch.frames.size();
   out.padded = batch.padded();
-  out.pixels = {batch.pixel_memory, size_t(batch.pixels(count) - batch.pixels(0))};
+  out.pixels = {batch.pixel_memory, count * batch.frame_bytes()};
+  out.rendered_on_gpu = batch.rendered_on_gpu;
   out.label_maps = {batch.label_map_memory, size_t(batch.label_map(count) - batch.label_map(0))};
   out.masks.data = batch.mask_memory;
   for (Frame& frame : batch.frames) {

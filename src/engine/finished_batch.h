@@ -94,6 +94,8 @@ struct FinishedBatch {
 
   image::Size padded;
   Block pixels;
+  // If this is set, the pixels lie on the GPU, and are complete once it has happened.
+  std::shared_ptr<const cuda::Event> rendered_on_gpu;
   Block masks;
   Block label_maps;
   image::Size map_size;  // of the next three blocks

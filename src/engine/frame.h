@@ -7,6 +7,7 @@
 #include "engine/order.h"
 #include "engine/sample_sources.h"
 #include "render/labels.h"
+#include "render/task.h"
 
 namespace onecopy::pipeline {
 
@@ -20,7 +21,9 @@ struct Seconds {
 
 // This is a frame's part of its batch's memory.
 struct FrameMemory {
-  uint8_t* pixels;
+  uint8_t* pixels;        // null if the GPU has them
+  cuda::BatchOnGpu* gpu;  // and otherwise this is null
+  size_t number;          // within the batch
   uint8_t* label_map;
   MaskMemory masks;
   image::Size padded;
@@ -31,8 +34,12 @@ struct FrameMemory {
 // `error`.
 struct Frame {
   void read(Buffer spare) noexcept;
-  // Writes the pixels into `memory`, makes the labels, and lets go of all that the plan held.
+  // Writes the pixels into `memory`, makes the labels, and lets go of all that the plan held. For the GPU it
+  // only lowers the plan, and keeps it until settle().
   void render(const Recipe& recipe, Workspace& workspace, const FrameMemory& memory) noexcept;
+  // Ends a frame that was lowered. With `pixels`, the GPU has declined it, and it is rendered there after
+  // all.
+  void settle(Workspace& workspace, uint8_t* pixels) noexcept;
   // Call these only once it is planned, and has no error.
   // NOLINTBEGIN(bugprone-unchecked-optional-access)
   [[nodiscard]] Picture& planned() { return picture.value(); }
@@ -46,6 +53,8 @@ struct Frame {
   image::Size file_size;  // empty if it could not be read
   std::optional<Picture> picture;
   std::shared_ptr<SampleSources> sources;  // shared by the frames that were planned together
+  std::unique_ptr<const SamplePlan> plan;
+  RenderTask task;  // of that plan
   std::vector<Draw> draws;
   size_t mask_bytes = 0;  // what `masks` needs room for, once planned
   uint8_t* masks = nullptr;
@@ -54,6 +63,9 @@ struct Frame {
   Input::Remarks remarks;
   Buffer spent_file;
   std::optional<Error> error;
+
+ private:
+  void let_go();
 };
 
 }  // namespace onecopy::pipeline

@@ -10,9 +10,10 @@ namespace onecopy::pipeline {
 // Makes a batch of images. Constructing it only copies the keys, since the trainer's thread does that.
 class ImageJob final : public Job {
  public:
-  // Jobs that share `window` must go to one engine.
+  // Jobs that share `window` must go to one engine. With `gpu`, the images are rendered there if they can be.
   ImageJob(std::shared_ptr<const Recipe> recipe, const Extras& extras, const Positions& positions,
-           std::shared_ptr<Window> window, BatchMemory memory, bool keeps_draws = false);
+           std::shared_ptr<Window> window, BatchMemory memory, bool keeps_draws = false,
+           std::shared_ptr<cuda::Backend> gpu = nullptr);
 
   Counts open() noexcept override;
   size_t read(size_t item, Buffer spare) noexcept override;
@@ -22,6 +23,8 @@ class ImageJob final : public Job {
   void render(size_t item, Workspace& workspace) noexcept override;
   void finish() noexcept override;
   Buffer release_file(size_t item) noexcept override;
+
+  [[nodiscard]] const std::shared_ptr<cuda::Backend>& gpu() const { return gpu_; }
 
   FinishedBatch result;  // is complete after `finish`
 
@@ -35,6 +38,7 @@ class ImageJob final : public Job {
   std::shared_ptr<Window> window_;
   BatchMemory memory_;
   bool keeps_draws_;
+  std::shared_ptr<cuda::Backend> gpu_;
   std::unique_ptr<Batch> batch_;  // from `open` until `finish`, unless it could not be opened
 };
 

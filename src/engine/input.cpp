@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "render/cpu/renderer.h"
+#include "render/renderer.h"
 
 namespace onecopy::pipeline {
 namespace {
@@ -193,28 +193,37 @@ std::shared_ptr<Input::SharedImage> Input::shared_image(Resampled resize) {
   return shared_images_.emplace_back(std::make_shared<SharedImage>(SharedImage{std::move(resize)}));
 }
 
-std::shared_ptr<image::Image> Input::decode_image(const Resampled& resize, Workspace& workspace,
-                                                  ImagePool& pool) {
-  auto pixels = pool.take(image::checked_size(resize.size().width, resize.size().height), 3);
-  const std::array sources{PixelSource{image_, nullptr}};
-  Renderer(workspace, sources).render(resize, *pixels);
+PixelSource Input::decode_image(const Resampled& resize, Workspace& workspace, const SharedMemory& memory) {
+  const image::Size size = image::checked_size(resize.size().width, resize.size().height);
+  const auto& [pool, gpu] = memory;
+  PixelSource decoded;
+  if (auto late = gpu ? gpu->takes(*image_, changes_nothing(resize) ? std::nullopt : std::optional(resize))
+                      : nullptr) {
+    decoded.late = pool->counted(std::move(late), size);
+  } else {
+    const auto pixels = gpu ? pool->counted(gpu->new_image(), size) : pool->take(size, 3);
+    pixels->resize(size);
+    const std::array sources{PixelSource{image_}};
+    Renderer(workspace, sources).render(resize, *pixels);
+    decoded.pixels = pixels;
+  }
   image_->take_content();  // it is seldom needed twice
-  return pixels;
+  return decoded;
 }
 
-std::shared_ptr<const image::Image> Input::decode(SharedImage& image, Workspace& workspace, ImagePool& pool,
-                                                  bool waits) {
+PixelSource Input::decode(SharedImage& image, Workspace& workspace, const SharedMemory& memory, bool waits) {
   std::unique_lock lock(mutex_);
-  if (waits) decode_ended_.wait(lock, [&] { return image.pixels || !is_decoding_; });
+  if (waits) decode_ended_.wait(lock, [&] { return image.pixels.is_set() || !is_decoding_; });
   if (error_) throw InputError(*error_);
-  if (image.pixels || is_decoding_) return image.pixels;
+  if (image.pixels.is_set() || is_decoding_) return image.pixels;
 
   is_decoding_ = true;
   lock.unlock();
-  std::shared_ptr<image::Image> pixels;
+  PixelSource pixels;
   std::exception_ptr failure;
   try {
-    pixels = image.resize ? decode_image(*image.resize, workspace, pool) : decode_label_map(workspace);
+    pixels = image.resize ? decode_image(*image.resize, workspace, memory)
+                          : PixelSource{.pixels = decode_label_map(workspace)};
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
@@ -226,7 +235,7 @@ std::shared_ptr<const image::Image> Input::decode(SharedImage& image, Workspace&
     attempt(image.resize ? image_->path() : label_map_.path, [&] { std::rethrow_exception(failure); });
   update_remarks();
   // Past the budget, only the samples that hold it by now share it.
-  if (!pool.is_within_budget())
+  if (!memory.pool->is_within_budget())
     std::erase_if(shared_images_, [&](const auto& each) { return each.get() == &image; });
   image.pixels = pixels;
   return pixels;

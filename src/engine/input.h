@@ -7,8 +7,9 @@
 
 #include "engine/recipe.h"
 #include "os/error.h"
-#include "render/image_file.h"
+#include "render/cuda/batch_on_gpu.h"
 #include "render/image_pool.h"
+#include "render/pixel_source.h"
 #include "render/workspace.h"
 
 namespace onecopy::pipeline {
@@ -16,6 +17,12 @@ namespace onecopy::pipeline {
 // This error names its file and its record already.
 struct InputError : Error {
   explicit InputError(const Error& error) : Error(error) {}
+};
+
+// The images that a batch decodes whole get their memory here.
+struct SharedMemory {
+  std::shared_ptr<ImagePool> pool;
+  std::shared_ptr<cuda::BatchOnGpu> gpu = nullptr;  // null if the batch is made on the CPU
 };
 
 // An Input is one record, with its files. Where transforms mix images, several samples share it, so any
@@ -34,7 +41,7 @@ class Input {
   // It stands for pixels that are decoded once, for all the samples that hold it. Only its Input may use it.
   struct SharedImage {
     std::optional<Resampled> resize;  // of the image, which is source 0; empty for the label map
-    std::shared_ptr<const image::Image> pixels = nullptr;
+    PixelSource pixels = {};
   };
 
   Input(std::shared_ptr<const Recipe> recipe, uint32_t row);
@@ -49,9 +56,8 @@ class Input {
   [[nodiscard]] std::shared_ptr<SharedImage> label_map() const { return label_map_.image; }
   std::shared_ptr<SharedImage> shared_image(Resampled resize);
   // Returns the pixels of `image`, which it decodes if nobody has. One thread at a time decodes for an Input.
-  // While another does, this call waits, or returns null without `waits`.
-  std::shared_ptr<const image::Image> decode(SharedImage& image, Workspace& workspace, ImagePool& pool,
-                                             bool waits);
+  // While another does, this call waits, or returns no source without `waits`.
+  PixelSource decode(SharedImage& image, Workspace& workspace, const SharedMemory& memory, bool waits);
   // It takes no lock.
   [[nodiscard]] bool is_decoding() const { return is_decoding_; }
 
@@ -82,7 +88,7 @@ class Input {
   void read_once(Buffer spare = {});
   void read_annotations(Picture& picture);
   std::shared_ptr<image::Image> decode_label_map(Workspace& workspace);
-  std::shared_ptr<image::Image> decode_image(const Resampled& resize, Workspace& workspace, ImagePool& pool);
+  PixelSource decode_image(const Resampled& resize, Workspace& workspace, const SharedMemory& memory);
   void update_remarks();
 
   std::shared_ptr<const Recipe> recipe_;

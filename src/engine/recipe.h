@@ -6,7 +6,6 @@
 
 #include "engine/views.h"
 #include "image/label_colors.h"
-#include "render/cpu/cpu_backend.h"
 #include "render/image_file.h"
 #include "transforms/sampler.h"
 
@@ -53,7 +52,6 @@ struct Recipe {
   bool skips_bad_records = false;
   bool packs_masks = false;  // whether bit masks have eight pixels to a byte
   bool is_ragged = false;    // each image lies unpadded at the start of its place in the batch
-  std::shared_ptr<const Backend> backend = std::make_shared<CpuBackend>();
   // If there are any, the high half of a sample's key says which of these its draws follow.
   std::vector<std::vector<double>> scripts = {};
 };

@@ -12,7 +12,7 @@ uint32_t SampleSources::number(const std::shared_ptr<Input>& input, PixelSource 
 
 Picture SampleSources::add(const std::shared_ptr<Input>& input) {
   Picture picture = input->picture();
-  picture.image = make_layer(picture.size(), 3, FromSource{number(input, {input->file(), nullptr})});
+  picture.image = make_layer(picture.size(), 3, FromSource{number(input, {input->file()})});
   if (auto label_map = input->label_map()) {
     pending_.push_back({number(input, {}), std::move(label_map)});
     picture.label_map = make_layer(picture.size(), 1, FromSource{pending_.back().source});
@@ -33,13 +33,13 @@ void SampleSources::share(Picture& picture) {
 
 bool SampleSources::decode_pending(Workspace& workspace, bool waits) {
   for (auto each = pending_.begin(); each != pending_.end();) {
-    auto& pixels = sources_[each->source].pixels;
+    PixelSource& pixels = sources_[each->source];
     try {
-      pixels = inputs_[each->source]->decode(*each->image, workspace, *pool_, waits);
+      pixels = inputs_[each->source]->decode(*each->image, workspace, memory_, waits);
     } catch (const InputError&) {
       return false;
     }
-    each = pixels ? pending_.erase(each) : std::next(each);
+    each = pixels.is_set() ? pending_.erase(each) : std::next(each);
   }
   return true;
 }

@@ -12,7 +12,7 @@ namespace onecopy::pipeline {
 // Planning only notes which of them are to be decoded whole. Only one thread may use it at a time.
 class SampleSources {
  public:
-  explicit SampleSources(std::shared_ptr<ImagePool> pool) : pool_(std::move(pool)) {}
+  explicit SampleSources(SharedMemory memory) : memory_(std::move(memory)) {}
 
   // Returns the record's untransformed picture, whose leaves name new sources. Throws as Input does.
   Picture add(const std::shared_ptr<Input>& input);
@@ -40,7 +40,7 @@ class SampleSources {
   uint32_t number(const std::shared_ptr<Input>& input, PixelSource source);
   bool decode_pending(Workspace& workspace, bool waits);
 
-  std::shared_ptr<ImagePool> pool_;
+  SharedMemory memory_;
   std::vector<PixelSource> sources_;
   std::vector<std::shared_ptr<Input>> inputs_;  // one for each source
   std::vector<Pending> pending_;

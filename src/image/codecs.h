@@ -5,6 +5,7 @@
 //   decode_*           gives a view of `region`, in pixels that it puts into `image`
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "image/decode.h"
@@ -41,6 +42,9 @@ Decoded decode_jpeg(Bytes file, Rect region, Purpose purpose, Image& image);
 // Tells whether libjpeg would decode all of it without an error, as an image of that size. It has one scan of
 // Huffman codes, which ends and holds no stray marker. Other damage there leads only to warnings.
 bool is_plain_jpeg(Bytes file, Size size, int channels);
+// Returns a number for the subsampling of a plain JPEG whose pixels a GPU's hardware is known to get right,
+// and otherwise nothing. The hardware reports success for a file that is cut short, or that stores RGB.
+std::optional<int> subsampling_for_hardware(Bytes file);
 // Tells whether libjpeg reads all of it without any error or warning. This takes about half of a decode.
 bool is_flawless_jpeg(Bytes file);
 // Decodes as RGB, at 1/2, 1/4 or 1/8 of each side, rounded up. `region` is in those pixels.

@@ -10,7 +10,7 @@ namespace onecopy::image {
 namespace {
 
 using Table = std::array<uint8_t, 256>;
-using Histogram = std::array<size_t, 256>;
+using Histogram = std::array<uint32_t, 256>;
 
 // Calls `work` with each piece of the image as planes, a fourth plane to use, and the piece itself.
 template <typename Work>
@@ -41,9 +41,7 @@ void look_up(const Surface& pixels, const std::array<Table, 3>& tables) {
   }
 }
 
-// `make` rewrites a table that changes nothing, given its channel's histogram.
-template <typename Make>
-void look_up_by_histogram(const Surface& pixels, Make make) {
+void look_up_by_histogram(const Surface& pixels, bool equalizes) {
   std::array<Histogram, 3> histograms{};
   for (int y = 0; y < pixels.size.height; ++y) {
     const uint8_t* end = pixels.row(y) + pixels.row_bytes();
@@ -52,15 +50,9 @@ void look_up_by_histogram(const Surface& pixels, Make make) {
     }
   }
   std::array<Table, 3> tables{};
-  for (size_t channel = 0; channel < 3; ++channel) {
-    const Histogram& counts = histograms[channel];
-    int low = 0;
-    int high = 255;
-    while (counts[low] == 0) ++low;
-    while (counts[high] == 0) --high;
-    std::iota(tables[channel].begin(), tables[channel].end(), 0);
-    if (low < high) make(counts, low, high, tables[channel]);
-  }
+  for (size_t channel = 0; channel < 3; ++channel)
+    pixel::table_by_histogram(histograms[channel].data(), pixels.size.pixels(), equalizes,
+                              tables[channel].data());
   look_up(pixels, tables);
 }
 
@@ -70,8 +62,7 @@ uint8_t mean_grey(const Surface& pixels) {
     kernels().to_grey(planes, count, grey);
     sum += std::accumulate(grey, grey + count, uint32_t{0});
   });
-  const size_t count = pixels.size.pixels();
-  return count == 0 ? 0 : uint8_t((sum + count / 2) / count);
+  return pixel::mean_level(sum, pixels.size.pixels());
 }
 
 // The outermost pixels stay as they are.
@@ -132,23 +123,9 @@ void apply(const Surface& pixels, const Lookup& lookup) {
   look_up(pixels, {lookup.table, lookup.table, lookup.table});
 }
 
-void apply(const Surface& pixels, AutoContrast) {
-  look_up_by_histogram(pixels, [](const Histogram&, int low, int high, Table& table) {
-    const double scale = 255.0 / (high - low);
-    for (int level = low; level <= high; ++level)
-      table[level] = uint8_t(std::clamp(int(level * scale - low * scale), 0, 255));
-  });
-}
+void apply(const Surface& pixels, AutoContrast) { look_up_by_histogram(pixels, false); }
 
-void apply(const Surface& pixels, Equalize) {
-  look_up_by_histogram(pixels, [&](const Histogram& counts, int, int high, Table& table) {
-    const size_t step = (pixels.size.pixels() - counts[high]) / 255;
-    if (step == 0) return;
-    size_t below = step / 2;
-    for (size_t level = 0; level < table.size(); below += counts[level++])
-      table[level] = uint8_t(std::min<size_t>(below / step, 255));
-  });
-}
+void apply(const Surface& pixels, Equalize) { look_up_by_histogram(pixels, true); }
 
 }  // namespace
 
@@ -163,7 +140,7 @@ void recolor(const Surface& pixels, const ColorChange& change) {
 
 void blend(const Surface& pixels, const View& other, int weight, bool rounds) {
   for (int y = 0; y < pixels.size.height; ++y)
-    kernels().blend(pixels.row(y), other.row(y), pixels.row_bytes(), weight, rounds ? 128 : 0);
+    kernels().blend(pixels.row(y), other.row(y), pixels.row_bytes(), weight, blend_bias(rounds));
 }
 
 }  // namespace onecopy::image

@@ -36,6 +36,7 @@ bool needs_whole_image(const ColorChange& change);
 
 void recolor(const Surface& pixels, const ColorChange& change);
 
+inline uint16_t blend_bias(bool rounds) { return rounds ? 128 : 0; }
 // `weight` of 256 parts stay, and the rest come from `other`.
 void blend(const Surface& pixels, const View& other, int weight, bool rounds);
 

@@ -116,10 +116,11 @@ ImageInfo probe_file(const std::string& path) {
   return probe(content.bytes());
 }
 
-View Decoder::decode(Bytes file, const ImageInfo& info, Rect region) {
+View Decoder::decode(Bytes file, const ImageInfo& info, Rect region, Image& memory) {
   warning_.clear();
+  const bool is_final = info.orientation == 1 && info.can_reduce;
   const Rect stored_region = as_stored(region, info.size, info.orientation);
-  Decoded stored = decode_rgb(file, info, stored_region, stored_);
+  Decoded stored = decode_rgb(file, info, stored_region, is_final ? memory : stored_);
   warning_ = std::move(stored.warning);
   return made_upright(stored.pixels, info.orientation);
 }

@@ -49,7 +49,9 @@ class Decoder {
  public:
   // Decodes `region` of the upright image, which is not empty, as RGB. Of a JPEG little more than that is
   // decoded. `info` is what probe() gave, perhaps reduced or with the orientation 1.
-  View decode(Bytes file, const ImageInfo& info, Rect region);
+  View decode(Bytes file, const ImageInfo& info, Rect region) { return decode(file, info, region, stored_); }
+  // Does the same, but in the caller's `memory` if little more than the region is decoded.
+  View decode(Bytes file, const ImageInfo& info, Rect region, Image& memory);
   View decode(Bytes file, const ImageInfo& info) { return decode(file, info, Rect::of(info.upright_size())); }
   // Decodes all of it, straight into the caller's memory.
   void decode_into(Bytes file, const ImageInfo& info, Image& out);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "image/image.h"
+#include "image/pixel.h"
 
 namespace onecopy::image {
 
@@ -21,10 +22,6 @@ inline double cubic(double distance, double a) {
   return distance < 1 ? ((a + 2) * distance - (a + 3)) * distance * distance + 1
                       : (((distance - 5) * distance + 8) * distance - 4) * a;
 }
-
-// This is Pillow's precision, so that what it rounds between its passes is rounded alike.
-inline constexpr int kCubicBits = 22;
-inline constexpr int kCubicUnit = 1 << kCubicBits;
 
 // A stretch is a resize along one axis: output i covers the inputs from origin + i * scale to where the next
 // starts.

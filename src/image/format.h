@@ -1,4 +1,4 @@
-// These types say what becomes of pixels between the resize and the batch.
+// These types say what becomes of pixels between the resize and the batch. The GPU has them too: see pixel.h.
 #pragma once
 
 #include <array>
@@ -6,6 +6,8 @@
 #include <cstdint>
 
 namespace onecopy::image {
+
+using Rgb = std::array<uint8_t, 3>;
 
 // Each value is the number of bytes that a number takes.
 enum class Depth : uint8_t { kUint8 = 1, kFloat16 = 2, kFloat32 = 4 };

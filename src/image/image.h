@@ -4,15 +4,15 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
+#include "image/format.h"
 #include "os/buffer.h"
 
 namespace onecopy::image {
 
 inline constexpr int64_t kMaxPixels = int64_t{1} << 28;  // unless raised: see limits.h
 inline constexpr int kMaxSide = 1 << 16;
-
-using Rgb = std::array<uint8_t, 3>;
 
 struct Size {
   int width = 0;
@@ -92,19 +92,33 @@ class Image {
   // A kernel may read this many bytes past the last pixel, and ignore them.
   static constexpr size_t kSlackBytes = 8;
 
+  // Returns memory that lasts as long as the lender does, or null to leave it to the image.
+  using Lender = std::function<uint8_t*(size_t bytes)>;
+
+  Image() = default;
+  explicit Image(Lender lender) : lender_(std::move(lender)) {}
+
   // The pixels are left as they are.
   void resize(Size size, int channels = 3) {
+    room(size.pixels() * channels);
     size_ = size;
     channels_ = channels;
-    pixels_.resize(0);
-    pixels_.room(kAlignment - 1 + size.pixels() * channels + kSlackBytes);
-    pixels_.resize(size.pixels() * channels);
+  }
+  // Empties the image, and returns its memory as that many plain bytes.
+  uint8_t* room(size_t bytes) {
+    size_ = {};
+    if (lender_ && (lent_ == nullptr || bytes > lent_bytes_)) {
+      lent_ = lender_(bytes + kSlackBytes);
+      lent_bytes_ = bytes;
+    }
+    if (lent_ == nullptr) pixels_.room(kAlignment - 1 + bytes + kSlackBytes);
+    return row(0);
   }
   [[nodiscard]] Size size() const { return size_; }
-  [[nodiscard]] size_t bytes() const { return pixels_.size(); }
+  [[nodiscard]] size_t bytes() const { return size_.pixels() * channels_; }
   [[nodiscard]] uint8_t* row(int y) const {
-    const size_t start = -reinterpret_cast<uintptr_t>(pixels_.data()) % kAlignment;
-    return pixels_.data() + start + size_t(y) * size_.width * channels_;
+    uint8_t* own = pixels_.data() + -reinterpret_cast<uintptr_t>(pixels_.data()) % kAlignment;
+    return (lent_ != nullptr ? lent_ : own) + size_t(y) * size_.width * channels_;
   }
   [[nodiscard]] Surface surface() const {
     return {row(0), size_, size_t(size_.width) * channels_, channels_};
@@ -123,6 +137,9 @@ class Image {
   Size size_;
   int channels_ = 3;
   Buffer pixels_;
+  Lender lender_;
+  uint8_t* lent_ = nullptr;
+  size_t lent_bytes_ = 0;
 };
 
 }  // namespace onecopy::image

@@ -77,6 +77,23 @@ class JpegReader {
     return Bytes(info_.src->next_input_byte, info_.src->bytes_in_buffer);
   }
 
+  [[nodiscard]] int channels() const { return info_.num_components; }
+
+  // Returns 0 for grey, 1 for 4:4:4, 2 for 4:2:2, 4 for 4:2:0, and nothing for any other form of colour.
+  [[nodiscard]] std::optional<int> usual_subsampling() const {
+    const auto factors = [&](int i) {
+      return std::pair(info_.comp_info[i].h_samp_factor, info_.comp_info[i].v_samp_factor);
+    };
+    constexpr std::pair kWhole(1, 1);
+    if (info_.jpeg_color_space == JCS_GRAYSCALE)
+      return factors(0) == kWhole ? std::optional(0) : std::nullopt;
+    const bool is_disputed = info_.saw_Adobe_marker != 0 && info_.Adobe_transform != 1;
+    if (info_.jpeg_color_space != JCS_YCbCr || is_disputed || factors(1) != kWhole || factors(2) != kWhole)
+      return std::nullopt;
+    const auto [across, down] = factors(0);
+    return across <= 2 && down <= across ? std::optional(across * down) : std::nullopt;
+  }
+
   [[nodiscard]] bool has_restarts() const { return info_.restart_interval != 0; }
 
   [[nodiscard]] bool has_warned() const { return errors_.num_warnings != 0; }
@@ -246,16 +263,34 @@ bool ends_soundly(Bytes scan, bool has_restarts) {
   return false;
 }
 
+bool has_plain_scan(JpegReader& reader, int channels) {
+  const auto scan = reader.only_scan(channels);
+  return scan && !scan->empty() && ends_soundly(*scan, reader.has_restarts());
+}
+
 }  // namespace
 
 bool is_plain_jpeg(Bytes file, Size size, int channels) {
   try {
     JpegReader reader(file);
-    if (reader.read_header(false) != size) return false;
-    const auto scan = reader.only_scan(channels);
-    return scan && !scan->empty() && ends_soundly(*scan, reader.has_restarts());
+    return reader.read_header(false) == size && has_plain_scan(reader, channels);
   } catch (const Error&) {
     return false;
+  }
+}
+
+std::optional<int> subsampling_for_hardware(Bytes file) {
+  // libjpeg does not interpolate the colours of the narrowest images, and small ones are not worth a launch.
+  constexpr int kLeastSide = 32;
+  try {
+    JpegReader reader(file);
+    const Size size = reader.read_header(false);
+    const auto subsampling = reader.usual_subsampling();
+    const bool is_taken = subsampling && std::min(size.width, size.height) >= kLeastSide &&
+                          has_plain_scan(reader, reader.channels());
+    return is_taken ? subsampling : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
   }
 }
 

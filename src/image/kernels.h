@@ -11,6 +11,7 @@
 #include "image/filter.h"
 #include "image/row_source.h"
 #include "image/row_writer.h"
+#include "image/warp_pixel.h"
 
 namespace onecopy::image {
 
@@ -22,41 +23,8 @@ inline uint16_t rounding_bias(const Filter& x, const Filter& y) {
   return uint16_t(129 + (x.taps + y.taps) / 2);
 }
 
-// This keeps the hue and saturation of black and grey finite. It is OpenCV's.
-inline constexpr float kTiny = 0x1p-23F;
-// Anything smaller becomes 0 as float16, as instruction sets differ on subnormal numbers.
-inline constexpr float kSmallestFloat16 = 0x1p-14F;
-
 // A cubic filters this many rows across at once.
 inline constexpr int kCubicStrip = 4;
-
-// These factors lead from 8-bit HSV back to RGB, in 8.8 fixed point. A turn of the hue has six sectors.
-struct HueScale {
-  uint16_t sector;
-  uint16_t step;   // 65535 / sector
-  uint16_t extra;  // in 65536ths: what takes value * saturation to 8.8, and makes up for the step's remainder
-  uint16_t bias;   // OpenCV truncates, and Pillow rounds
-};
-inline constexpr HueScale kOpenCvHues{30, 2184, 273, 0};
-inline constexpr HueScale kPillowHues{255, 257, 258, 127};
-
-// This describes one row of a warp. Output i comes from (start[0] + i * step[0], start[1] + i * step[1]) in
-// the source, both divided by start[2] + i * step[2] if it is projective.
-struct WarpRow {
-  // It is RGB, with Image::kSlackBytes after it. Places are clamped to 1 pixel from its left and top, and to
-  // 2 from its right and bottom, so that every tap lies inside.
-  View source;
-  std::array<float, 3> start;
-  std::array<float, 3> step;
-  bool is_projective;
-  bool truncates;  // as Pillow does; OpenCV rounds
-  float cubic_a;
-};
-
-// Returns what the four products of a bilinear warp lose at most, and half a pixel value if it rounds.
-inline uint16_t warp_bias(const WarpRow& row) { return row.truncates ? 5 : 131; }
-// Returns the same for a bicubic one, whose floats must not take a flat colour just under its value.
-inline float cubic_bias(const WarpRow& row) { return row.truncates ? 0x1p-10F : 0.5F; }
 
 struct Kernels {
   using Resize = void(const RowSource& source, const Filter& x, const Filter& y, RowWriter& writer);

@@ -47,11 +47,15 @@ void paint(const Surface& out, Rgb color) {
   for (int y = 0; y < out.size.height; ++y) repeat(color.data(), out.channels, out.row(y), out.row_bytes());
 }
 
+std::array<Rect, 4> sides_around(Size size, Rect spared) {
+  if (spared.is_empty()) return {Rect::of(size)};
+  const auto [width, height] = size;
+  return {Rect{{0, width}, {0, spared.y.begin}}, Rect{{0, width}, {spared.y.end, height}},
+          Rect{{0, spared.x.begin}, spared.y}, Rect{{spared.x.end, width}, spared.y}};
+}
+
 void paint_around(const Surface& out, Rect spared, Rgb color) {
-  if (spared.is_empty()) return paint(out, color);
-  const auto [width, height] = out.size;
-  for (const Rect side : {Rect{{0, width}, {0, spared.y.begin}}, Rect{{0, width}, {spared.y.end, height}},
-                          Rect{{0, spared.x.begin}, spared.y}, Rect{{spared.x.end, width}, spared.y}}) {
+  for (const Rect side : sides_around(out.size, spared)) {
     if (!side.is_empty()) paint(out.part(side), color);
   }
 }

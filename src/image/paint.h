@@ -15,6 +15,8 @@ void copy(const View& source, const Surface& out);
 void copy_where(const View& source, const View& mask, const Surface& out);
 
 void paint(const Surface& out, Rgb color);
+// Returns the rectangles that make up all of `size` but `spared`. Some may be empty.
+std::array<Rect, 4> sides_around(Size size, Rect spared);
 // Paints all but `spared`, which lies within `out` or is empty.
 void paint_around(const Surface& out, Rect spared, Rgb color);
 // Each pixel around `inner`, which is not empty, becomes the nearest one of it.

@@ -22,17 +22,14 @@ void shrink_in_floats(const View& source, const Filter& x, const Filter& y, RowW
     for (int k = 0; k < y.counts[row]; ++k) {
       const float weight = y.weights[size_t(row) * y.taps + k];
       std::transform(down.begin(), down.end(), source.row(y.first[row] + k), down.begin(),
-                     [weight](float sum, uint8_t value) { return sum + float(value) * weight; });
+                     [weight](float sum, uint8_t value) { return pixel::with_tap(sum, value, weight); });
     }
     const Row out = writer.place(row);
     for (int column = 0; column < x.size(); ++column) {
       for (int channel = 0; channel < source.channels; ++channel) {
-        float sum = 0.5F;
-        for (int k = 0; k < x.counts[column]; ++k) {
-          sum += down[(x.first[column] + k) * source.channels + channel] *
-                 x.weights[size_t(column) * x.taps + k];
-        }
-        writer.at(out, column, channel) = uint8_t(std::min(int(sum), 255));
+        writer.at(out, column, channel) = pixel::float_level(
+            x.counts[column], &x.weights[size_t(column) * x.taps],
+            [&](int k) { return down[(x.first[column] + k) * source.channels + channel]; });
       }
     }
     writer.write(row, out);
@@ -90,16 +87,26 @@ void resize_cubic(const View& source, const Filter& x, const Filter& y, RowWrite
 
 }  // namespace
 
+ResizeMethod resize_method(const Filter& x, const Filter& y) {
+  if (x.is_cubic) return ResizeMethod::kCubic;
+  if (!x.shrinks && !y.shrinks) return ResizeMethod::kEnlarge;
+  return std::max(x.taps, y.taps) <= kMaxFixedTaps ? ResizeMethod::kShrink : ResizeMethod::kShrinkInFloats;
+}
+
 void resize(const RowSource& source, const Filter& x, const Filter& y, const Target& target) {
   RowWriter writer(target);
-  if (x.is_cubic) {
-    resize_cubic(source.whole(), x, y, writer);
-  } else if (!x.shrinks && !y.shrinks) {
-    kernels().enlarge(source, x, y, writer);
-  } else if (std::max(x.taps, y.taps) <= kMaxFixedTaps) {
-    kernels().shrink(source, x, y, writer);
-  } else {
-    shrink_in_floats(source.whole(), x, y, writer);
+  switch (resize_method(x, y)) {
+    case ResizeMethod::kCubic:
+      resize_cubic(source.whole(), x, y, writer);
+      break;
+    case ResizeMethod::kEnlarge:
+      kernels().enlarge(source, x, y, writer);
+      break;
+    case ResizeMethod::kShrink:
+      kernels().shrink(source, x, y, writer);
+      break;
+    case ResizeMethod::kShrinkInFloats:
+      shrink_in_floats(source.whole(), x, y, writer);
   }
   writer.finish();
 }

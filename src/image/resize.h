@@ -6,6 +6,11 @@
 
 namespace onecopy::image {
 
+// Each method has its own arithmetic, so every backend must choose alike.
+enum class ResizeMethod : uint8_t { kEnlarge, kShrink, kShrinkInFloats, kCubic };
+
+ResizeMethod resize_method(const Filter& x, const Filter& y);
+
 // Makes the target's picture from `source`, which is the pixels that the filters use, and writes the
 // rest of the target too. The result is the same on every instruction set, and in every layout.
 void resize(const RowSource& source, const Filter& x, const Filter& y, const Target& target);

@@ -15,17 +15,19 @@ Row Target::row(int x, int y) const {
   return {first, first + plane, first + 2 * plane};
 }
 
+pixel::Numbers Target::converted_fill() const {
+  return pixel::converted(hsv ? pixel::shifted(fill, *hsv) : fill, format,
+                          distorts_fill && distortion ? &*distortion : nullptr);
+}
+
 RowWriter::RowWriter(const Target& target)
     : target_(target),
       is_plain_(target.format.depth == Depth::kUint8 && !target.distortion),
       spare_(3 * in_whole_vectors(target.picture.x.size())) {
-  Format interleaved = format();
-  interleaved.channels_last = true;
-  uint8_t* fill = target_.fill.data();
-  const Row planes{fill, fill + 1, fill + 2};
-  if (target.hsv) scalar_kernels().shift_hsv(planes, 1, *target.hsv, planes);
-  scalar_kernels().convert(planes, 1, interleaved, target.distorts_fill ? target.distortion : std::nullopt,
-                           {fill_.data()});
+  const pixel::Numbers fill = target.converted_fill();
+  const auto depth = size_t(format().depth);
+  for (size_t channel = 0; channel < 3; ++channel)
+    std::memcpy(&fill_[channel * depth], &fill[channel], depth);
 }
 
 Row RowWriter::plain_output(int y) const {

@@ -5,6 +5,7 @@
 
 #include "image/format.h"
 #include "image/image.h"
+#include "image/pixel.h"
 
 namespace onecopy::image {
 
@@ -33,6 +34,8 @@ struct Target {
   bool is_upside_down = false;       // the picture's first row is its lowest
   std::optional<HsvShift> hsv = {};  // of the picture and its fill, before the distortion
 
+  // Returns the fill as the batch has it.
+  [[nodiscard]] pixel::Numbers converted_fill() const;
   // Returns where a pixel's channels are.
   [[nodiscard]] Row row(int x, int y) const;
 

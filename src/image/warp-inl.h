@@ -23,8 +23,8 @@ HWY_INLINE void find_places(const WarpRow row, size_t first, size_t count, Place
       hn::Store(hn::Sub(place, to_floats(whole)), FloatTag(), places.fractions[axis] + at);
       return whole;
     };
-    hn::Store(hn::Add(hn::Mul(pixel(0, row.source.size.width), ints(3)),
-                      hn::Mul(pixel(1, row.source.size.height), ints(int(row.source.stride)))),
+    hn::Store(hn::Add(hn::Mul(pixel(0, row.source_size[0]), ints(3)),
+                      hn::Mul(pixel(1, row.source_size[1]), ints(int(row.stride)))),
               IntTag(), places.offsets + at);
   }
 }
@@ -76,8 +76,8 @@ HWY_INLINE void without_fourth_bytes(const uint8_t* pixels, size_t count, uint8_
 }
 
 inline void warp_bilinear(const WarpRow& row, size_t count, uint8_t* out) {
-  const uint8_t* top = row.source.data;
-  const uint8_t* bottom = top + row.source.stride;
+  const uint8_t* top = row.source;
+  const uint8_t* bottom = top + row.stride;
   const uint16_t bias = warp_bias(row);
   warp_in_chunks(row, count, out,
                  [=](const Places& places, size_t pixels, size_t wanted, uint8_t* rgb) HWY_ATTR {
@@ -122,7 +122,7 @@ inline void warp_bicubic(const WarpRow& row, size_t count, uint8_t* out) {
         alignas(kMaxVectorBytes) int32_t taps[4][3][kChunk];
         for (size_t j = 0; j < 4; ++j) {
           for (size_t at = 0; at < pixels; ++at) {
-            const uint8_t* left = row.source.row(int(j)) + (places.offsets[at] - row.source.stride - 3);
+            const uint8_t* left = row.source + j * row.stride + (places.offsets[at] - row.stride - 3);
             for (size_t third = 0; third < 3; ++third) taps[j][third][at] = load<int32_t>(left + third * 4);
           }
         }

@@ -12,42 +12,15 @@ namespace {
 // The margin covers a cubic's reach, and the kernels' own distance from the edges.
 constexpr int kMargin = 4;
 
-bool is_pillows(const Warp& warp) { return warp.interpolation == Interpolation::kPillow; }
+double half_of(const Warp& warp) { return warp.interpolation == Interpolation::kPillow ? 0.5 : 0; }
 
 // Returns an output pixel, as `inverse` takes it.
-Point point_of(const Warp& warp, int x, int y) {
-  const double half = is_pillows(warp) ? 0.5 : 0;
-  return {x + half, y + half};
-}
-
-bool is_within(Point point, Size size) {
-  return point[0] >= 0 && point[0] < size.width && point[1] >= 0 && point[1] < size.height;
-}
-
-// Returns the part of a row outside which an affine warp is sure to give only fill.
-Range near_source(const Warp& warp, Range columns, int y) {
-  if (!warp.inverse.is_affine()) return columns;
-  const Point origin = warp.inverse(point_of(warp, 0, y));
-  double low = columns.begin;
-  double high = columns.end;
-  for (size_t axis = 0; axis < 2; ++axis) {
-    const double step = warp.inverse.m[3 * axis];
-    const double before = -2 - origin[axis];
-    const double after = (axis == 0 ? warp.source.width : warp.source.height) + 2 - origin[axis];
-    if (step == 0) {
-      if (before > 0 || after < 0) return {columns.begin, columns.begin};
-      continue;
-    }
-    low = std::max(low, std::min(before / step, after / step));
-    high = std::min(high, std::max(before / step, after / step) + 1);
-  }
-  return low < high ? Range{int(low), int(high)} : Range{columns.begin, columns.begin};
-}
+Point point_of(const Warp& warp, int x, int y) { return {x + half_of(warp), y + half_of(warp)}; }
 
 // Pillow's own test, in doubles: floats would put some pixels on the other side of the edge.
-void cut_edges(const Warp& warp, Range columns, int y, uint8_t* out) {
+void cut_edges(const Warp& warp, const WarpPlaces& places, Range columns, int y, uint8_t* out) {
   const auto cut = [&](int x) {
-    const bool is_outside = !is_within(warp.inverse(point_of(warp, x, y)), warp.source);
+    const bool is_outside = !pixel::is_within(places.exact(x, y), bounds_of(Rect::of(warp.source)));
     if (is_outside) std::memcpy(out + size_t(x - columns.begin) * 3, warp.fill.data(), 3);
     return is_outside || !warp.inverse.is_affine();
   };
@@ -57,55 +30,24 @@ void cut_edges(const Warp& warp, Range columns, int y, uint8_t* out) {
   while (right > left && cut(right)) --right;
 }
 
-void interpolate_row(const Warp& warp, const View& pixels, Rect footprint, Range columns, int y,
-                     uint8_t* out) {
-  const double half = is_pillows(warp) ? 0.5 : 0;
-  const Matrix to_view = Matrix::shift(-footprint.x.begin - half, -footprint.y.begin - half) * warp.inverse;
-  WarpRow row{pixels, {}, {}, !to_view.is_affine(), is_pillows(warp), is_pillows(warp) ? -1 : -0.75F};
-  for (size_t axis = 0; axis < 3; ++axis) {
-    row.start[axis] = float(to_view.row_times(axis, point_of(warp, columns.begin, y)));
-    row.step[axis] = float(to_view.m[3 * axis]);
-  }
-  (warp.resample == Resample::kBicubic ? kernels().warp_bicubic : kernels().warp_bilinear)(
-      row, columns.size(), out);
-  if (is_pillows(warp)) cut_edges(warp, columns, y, out);
-}
-
 // `nearest` gives an output's pixel in the source.
 template <typename Nearest>
 void pick_along(const Warp& warp, const View& pixels, Rect footprint, Range columns, uint8_t* out,
                 Nearest nearest) {
-  const Rect known = footprint.within(Rect::of(warp.source));
+  const auto known = bounds_of(footprint.within(Rect::of(warp.source)));
   for (int column = columns.begin; column < columns.end; ++column, out += pixels.channels) {
-    const auto [x, y] = nearest(column);
-    const uint8_t* pixel = warp.fill.data();
-    if (x >= known.x.begin && x < known.x.end && y >= known.y.begin && y < known.y.end)
-      pixel = pixels.row(int(y) - footprint.y.begin) + size_t(int(x) - footprint.x.begin) * pixels.channels;
+    const auto place = nearest(column);
+    const uint8_t* picked = warp.fill.data();
+    if (pixel::is_within(place, known)) {
+      picked = pixels.row(int(place[1]) - footprint.y.begin) +
+               size_t(int(place[0]) - footprint.x.begin) * pixels.channels;
+    }
     if (pixels.channels == 1) {
-      *out = *pixel;
+      *out = *picked;
     } else {
-      std::memcpy(out, pixel, 3);
+      std::memcpy(out, picked, 3);
     }
   }
-}
-
-void pick_nearest_row(const Warp& warp, const View& pixels, Rect footprint, Range columns, int y,
-                      uint8_t* out) {
-  const Matrix& inverse = warp.inverse;
-  const bool is_small = std::ranges::all_of(inverse.m, [](double each) { return std::abs(each) < 0x1p20; });
-  if (is_pillows(warp) && inverse.is_affine() && !inverse.keeps_axes() && is_small) {
-    // Pillow steps in 16.16 fixed point, which decides the pixels near a tie.
-    const auto fixed = [](double value) { return int64_t(std::floor(value * 65536 + 0.5)); };
-    const Point origin = inverse({0.5, 0.5});
-    const std::array start{fixed(origin[0]) + fixed(inverse.m[1]) * y,
-                           fixed(origin[1]) + fixed(inverse.m[4]) * y};
-    const std::array step{fixed(inverse.m[0]), fixed(inverse.m[3])};
-    return pick_along(warp, pixels, footprint, columns, out, [&](int x) {
-      return std::array{(start[0] + step[0] * x) >> 16, (start[1] + step[1] * x) >> 16};
-    });
-  }
-  const Matrix to_corners = is_pillows(warp) ? inverse : Matrix::shift(0.5, 0.5) * inverse;
-  pick_along(warp, pixels, footprint, columns, out, [&](int x) { return to_corners(point_of(warp, x, y)); });
 }
 
 }  // namespace
@@ -131,24 +73,76 @@ Rect Warp::footprint(Rect region) const {
   return Rect{range(0, source.width), range(1, source.height)}.grown(kMargin);
 }
 
-void Warp::apply(const Image& pixels, Rect region, const Surface& out) const {
-  const Rect needed = footprint(region);
-  const Rect written = needed.within(Rect::of(source)).relative_to(needed);
-  if (!is_nearest(resample)) {
-    if (is_pillows(*this)) {
-      repeat_edges(pixels.surface(), written);
-    } else {
-      paint_around(pixels.surface(), written, fill);
+Range Warp::near_source(Range columns, int y) const {
+  if (!inverse.is_affine()) return columns;
+  const Point origin = inverse(point_of(*this, 0, y));
+  double low = columns.begin;
+  double high = columns.end;
+  for (size_t axis = 0; axis < 2; ++axis) {
+    const double step = inverse.m[3 * axis];
+    const double before = -2 - origin[axis];
+    const double after = (axis == 0 ? source.width : source.height) + 2 - origin[axis];
+    if (step == 0) {
+      if (before > 0 || after < 0) return {columns.begin, columns.begin};
+      continue;
     }
+    low = std::max(low, std::min(before / step, after / step));
+    high = std::min(high, std::max(before / step, after / step) + 1);
   }
+  return low < high ? Range{int(low), int(high)} : Range{columns.begin, columns.begin};
+}
+
+WarpRow Warp::row(const View& pixels, Rect footprint, int x, int y) const {
+  const double half = half_of(*this);
+  const Matrix to_view = Matrix::shift(-footprint.x.begin - half, -footprint.y.begin - half) * inverse;
+  const bool is_pillows = interpolation == Interpolation::kPillow;
+  WarpRow row{pixels.data,
+              {pixels.size.width, pixels.size.height},
+              pixels.stride,
+              {},
+              {},
+              !to_view.is_affine(),
+              is_pillows,
+              is_pillows ? -1 : -0.75F};
+  for (size_t axis = 0; axis < 3; ++axis) {
+    row.start[axis] = float(to_view.row_times(axis, point_of(*this, x, y)));
+    row.step[axis] = float(to_view.m[3 * axis]);
+  }
+  return row;
+}
+
+WarpPlaces Warp::places() const {
+  if (interpolation != Interpolation::kPillow)
+    return {Matrix::shift(0.5, 0.5) * inverse, 0, false, {}, {}, {}};
+  const bool is_small = std::ranges::all_of(inverse.m, [](double each) { return std::abs(each) < 0x1p20; });
+  if (!inverse.is_affine() || inverse.keeps_axes() || !is_small) return {inverse, 0.5, false, {}, {}, {}};
+  const auto fixed = [](Point point) {
+    return std::array{int64_t(std::floor(point[0] * 65536 + 0.5)),
+                      int64_t(std::floor(point[1] * 65536 + 0.5))};
+  };
+  const auto& m = inverse.m;
+  return {inverse, 0.5, true, fixed(inverse({0.5, 0.5})), fixed({m[0], m[3]}), fixed({m[1], m[4]})};
+}
+
+void Warp::apply(const View& pixels, Rect region, const Surface& out) const {
+  const Rect needed = footprint(region);
+  const WarpPlaces where = places();
   for (int y = region.y.begin; y < region.y.end; ++y) {
     const Surface line = out.part(Rect{region.x, {y, y + 1}}.relative_to(region));
-    const Range columns = near_source(*this, region.x, y);
+    const Range columns = near_source(region.x, y);
     const Rect inner{columns.moved(-region.x.begin), {0, 1}};
     paint_around(line, inner, fill);
     if (inner.is_empty()) continue;
-    (is_nearest(resample) ? pick_nearest_row : interpolate_row)(*this, pixels.view(), needed, columns, y,
-                                                                line.part(inner).data);
+    uint8_t* first = line.part(inner).data;
+    if (!is_nearest(resample)) {
+      (resample == Resample::kBicubic ? kernels().warp_bicubic : kernels().warp_bilinear)(
+          row(pixels, needed, columns.begin, y), columns.size(), first);
+      if (cuts_edges()) cut_edges(*this, where, columns, y, first);
+    } else if (where.is_stepped) {
+      pick_along(*this, pixels, needed, columns, first, [where, y](int x) { return where.stepped(x, y); });
+    } else {
+      pick_along(*this, pixels, needed, columns, first, [where, y](int x) { return where.exact(x, y); });
+    }
   }
 }
 

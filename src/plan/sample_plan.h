@@ -25,7 +25,7 @@ struct Finish {
 // plan, its sources and the batch's format decide every byte.
 //
 // It is a value. It refers to no file, thread or engine, stays valid when they are gone, and is cheap to
-// copy. Its leaves name their sources by number; render/backend.h says how those are supplied.
+// copy. Its leaves name their sources by number; render/pixel_source.h says how those are supplied.
 struct SamplePlan {
   [[nodiscard]] image::Size size() const { return image.size(); }
 

@@ -1,5 +1,6 @@
 #include "render/image_file.h"
 
+#include "image/codecs.h"
 #include "os/error.h"
 
 namespace onecopy::pipeline {
@@ -39,6 +40,20 @@ bool read_rows(const io::CacheEntry* entry, image::Size size, image::Range rows,
   out.resize(size);
   const size_t row_bytes = size_t(size.width) * 3;
   return entry->read(rows.begin * row_bytes, rows.end * row_bytes, out.row(0));
+}
+
+// This takes only the memory that the rows need.
+std::optional<image::View> read_only_rows(const io::CacheEntry* entry, image::Size size, image::Range rows,
+                                          image::Image& memory) {
+  if (entry == nullptr || entry->size() != size.pixels() * 3) return std::nullopt;
+  constexpr size_t kBlock = io::CacheEntry::kBlockBytes;
+  const size_t row_bytes = size_t(size.width) * 3;
+  const size_t begin = rows.begin * row_bytes;
+  const size_t end = rows.end * row_bytes;
+  uint8_t* blocks =
+      memory.room(std::min<size_t>(end + -end % kBlock, entry->size()) - begin / kBlock * kBlock);
+  if (!entry->read_blocks(begin, end, blocks)) return std::nullopt;
+  return image::View{blocks + begin % kBlock, {size.width, rows.size()}, row_bytes};
 }
 
 }  // namespace
@@ -92,7 +107,8 @@ void ImageFile::open(std::string name, Buffer spare) {
   name_ = std::move(name);
   path_ = origin_.storage->path_of(name_);
   content_ = std::move(spare);
-  if (!open_cached()) {
+  is_cached_ = open_cached();
+  if (!is_cached_) {
     version_ = origin_.storage->read(name_, content_, image::check_file_size);
     has_content_ = true;
     header_ = image::probe(content_.bytes());
@@ -148,27 +164,48 @@ bool ImageFile::decode_sound(image::Decoder& decoder, int reduction, image::Imag
   return decoder.warning().empty();
 }
 
-bool ImageFile::through_cache(image::Decoder& decoder, int reduction, image::Range rows, image::Image& out) {
-  const CachedForm form = decoded_form(reduction);
-  const CacheSlot slot = slot_of(form);
-  if (read_rows(slot.entry.get(), form.size, rows, out)) return true;
-  if (!accepts(slot, form) || !decode_sound(decoder, reduction, out)) return false;
+bool ImageFile::decode_and_keep(const CacheSlot& slot, const CachedForm& form, image::Decoder& decoder,
+                                image::Image& out) {
+  if (!accepts(slot, form) || !decode_sound(decoder, form.reduction, out)) return false;
   keep(slot, form, out);
   return true;
 }
 
 image::View ImageFile::decode(image::Decoder& decoder, int reduction, image::Rect region,
-                              image::Image& whole) {
-  if (through_cache(decoder, reduction, region.y, whole)) return whole.view().part(region);
-  const image::View pixels = decoder.decode(content(), info(reduction), region);
+                              image::Image& memory) {
+  const CachedForm form = decoded_form(reduction);
+  const CacheSlot slot = slot_of(form);
+  if (const auto rows = read_only_rows(slot.entry.get(), form.size, region.y, memory))
+    return rows->part({region.x, {0, region.y.size()}});
+  if (decode_and_keep(slot, form, decoder, memory)) return memory.view().part(region);
+  const image::View pixels = decoder.decode(content(), info(reduction), region, memory);
   note_damage(decoder);
   return pixels;
 }
 
 void ImageFile::decode_into(image::Decoder& decoder, image::Image& out) {
-  if (through_cache(decoder, 1, {0, info().upright_size().height}, out)) return;
+  const CachedForm form = decoded_form(1);
+  const CacheSlot slot = slot_of(form);
+  if (read_rows(slot.entry.get(), form.size, {0, form.size.height}, out) ||
+      decode_and_keep(slot, form, decoder, out))
+    return;
   decoder.decode_into(content(), info(), out);
   note_damage(decoder);
+}
+
+std::shared_ptr<LateImage> ImageFile::leave_for_later(std::optional<Resampled> resize) {
+  const auto is_wanted_by = [&](const auto& set) {
+    return set && set->accepts(name_, header_.size.pixels() * 3);
+  };
+  const bool is_reduced = resize && reduction_for(std::min(resize->x.scale(), resize->y.scale())) != 1;
+  if (is_cached_ || header_.format != "JPEG" || info().orientation != 1 || is_reduced ||
+      is_wanted_by(origin_.decoded) || is_wanted_by(origin_.resized))
+    return nullptr;
+  const auto subsampling = image::subsampling_for_hardware(content());
+  if (!subsampling) return nullptr;
+  auto file = std::make_shared<LateImage::File>(LateImage::File{path_, {}, info(), *subsampling});
+  file->content.append(content());
+  return late_ = std::make_shared<LateImage>(std::move(file), std::move(resize));
 }
 
 bool ImageFile::read_resized(const CachedForm& form, image::Range rows, image::Image& out) {

@@ -5,6 +5,7 @@
 
 #include "image/decode.h"
 #include "io/cache_set.h"
+#include "render/late_image.h"
 
 namespace onecopy::pipeline {
 
@@ -46,9 +47,15 @@ class ImageFile {
   // Returns the largest reduction that may be used for a resize that shrinks by `scale`.
   [[nodiscard]] int reduction_for(double scale) const;
 
-  // Returns `region` of the upright image. It is valid until the next use of `decoder` or of `whole`.
-  image::View decode(image::Decoder& decoder, int reduction, image::Rect region, image::Image& whole);
+  // Returns `region` of the upright image. It is valid until the next use of `decoder` or of `memory`.
+  image::View decode(image::Decoder& decoder, int reduction, image::Rect region, image::Image& memory);
   void decode_into(image::Decoder& decoder, image::Image& out);
+
+  // Returns the image for a GPU to decode, and then to `resize`. Returns null for a file that the hardware
+  // might get wrong, and for one that the cache has or wants: the cache holds only the CPU's pixels.
+  std::shared_ptr<LateImage> leave_for_later(std::optional<Resampled> resize);
+  // Returns the latest of those, or null.
+  [[nodiscard]] const std::shared_ptr<LateImage>& late() const { return late_; }
 
   // These three are for a form that is resized. Of `out`, only `rows` may be filled.
   bool read_resized(const CachedForm& form, image::Range rows, image::Image& out);
@@ -62,7 +69,7 @@ class ImageFile {
   // after this.
   Buffer take_content();
   // Returns what is wrong with a file that was decoded all the same.
-  [[nodiscard]] const std::string& damage() const { return damage_; }
+  [[nodiscard]] std::string damage() const { return late_ && damage_.empty() ? late_->damage() : damage_; }
   [[nodiscard]] bool was_decoded() const { return was_decoded_; }
 
  private:
@@ -71,12 +78,13 @@ class ImageFile {
   [[nodiscard]] CachedForm decoded_form(int reduction) const {
     return {info(reduction).upright_size(), reduction};
   }
-  // Returns false if the cache neither has those pixels nor takes them.
-  bool through_cache(image::Decoder& decoder, int reduction, image::Range rows, image::Image& out);
   void note_damage(const image::Decoder& decoder);
 
   struct CacheSlot;
   [[nodiscard]] CacheSlot slot_of(const CachedForm& form) const;
+  // Decodes all of it for the cache. Returns false if the cache does not take it.
+  bool decode_and_keep(const CacheSlot& slot, const CachedForm& form, image::Decoder& decoder,
+                       image::Image& out);
   [[nodiscard]] bool accepts(const CacheSlot& slot, const CachedForm& form) const;
   void keep(const CacheSlot& slot, const CachedForm& form, const image::Image& pixels) const;
 
@@ -89,7 +97,9 @@ class ImageFile {
   bool is_usual_ = false;
   bool has_content_ = false;
   bool was_decoded_ = false;
+  bool is_cached_ = false;  // in any form, when it was opened
   std::string damage_;
+  std::shared_ptr<LateImage> late_;
 };
 
 }  // namespace onecopy::pipeline

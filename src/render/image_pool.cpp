@@ -24,6 +24,16 @@ std::shared_ptr<image::Image> ImagePool::take(image::Size size, int channels) {
           }};
 }
 
+std::shared_ptr<void> ImagePool::counted_bytes(std::shared_ptr<void> memory, size_t bytes) {
+  {
+    const std::lock_guard lock(mutex_);
+    lent_bytes_ += bytes;
+  }
+  return {nullptr, [pool = weak_from_this(), memory = std::move(memory), bytes](void*) {
+            if (const auto alive = pool.lock()) alive->give_back(nullptr, bytes);
+          }};
+}
+
 bool ImagePool::is_within_budget() {
   const std::lock_guard lock(mutex_);
   return lent_bytes_ <= kBudgetBytes;
@@ -33,7 +43,7 @@ void ImagePool::give_back(std::unique_ptr<image::Image> image, size_t lent) {
   if (!home_.is_current()) return;
   const std::lock_guard lock(mutex_);
   lent_bytes_ -= lent;
-  if (idle_bytes_ + image->bytes() > kMaxIdleBytes) return;
+  if (!image || idle_bytes_ + image->bytes() > kMaxIdleBytes) return;
   idle_bytes_ += image->bytes();
   idle_.push_back(std::move(image));
 }

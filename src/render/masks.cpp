@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "image/kernels.h"
-#include "render/cpu/renderer.h"
+#include "render/renderer.h"
 
 namespace onecopy::pipeline {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "os/file.h"
 #include "store/format.h"
+#include "store/mix.h"
 
 namespace onecopy::store {
 
@@ -13,13 +14,6 @@ Hash128 hash128(Bytes bytes);
 
 // Identifies a file's content, reading it on `threads` threads. The result does not depend on them.
 Hash128 hash_file(const File& file, int threads);
-
-// A bijection, so distinct integers never collide.
-constexpr uint64_t mix(uint64_t value) {
-  value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9;
-  value = (value ^ (value >> 27)) * 0x94d049bb133111eb;
-  return value ^ (value >> 31);
-}
 
 // What an index knows of a key. Keys that Python finds equal (1, 1.0, True) have equal digests.
 struct KeyDigest {

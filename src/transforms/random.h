@@ -6,13 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <numbers>
 #include <optional>
 #include <span>
 #include <utility>
 
-#include "store/hash.h"
-#include "transforms/portable_math.h"
+#include "transforms/noise.h"
 
 namespace onecopy::pipeline {
 
@@ -41,7 +39,7 @@ class Random {
     return uint64_t((__uint128_t(next()) * bound) >> 64);
   }
   double unit() {
-    if (!script_ || script_->empty()) return double(next() >> 11) * 0x1p-53;
+    if (!script_ || script_->empty()) return unit_of(next());
     return std::exchange(*script_, script_->subspan(1)).front();
   }
   double uniform(Interval interval) { return interval[0] + (interval[1] - interval[0]) * unit(); }
@@ -50,8 +48,8 @@ class Random {
   bool coin() { return below(2) == 0; }
   double normal() {
     if (script_) return 6 * (unit() - 0.5);
-    const double radius = std::sqrt(-2 * portable::log(1 - unit()));
-    return radius * portable::cos(2 * std::numbers::pi * unit());
+    const double first = unit();
+    return normal_of(first, unit());
   }
   // Draws from the symmetric beta distribution. It works in logarithms, since a small alpha gives gammas
   // under any double.
@@ -61,7 +59,7 @@ class Random {
     return 1 / (1 + portable::exp(log_gamma_draw(alpha) - first));
   }
   [[nodiscard]] bool is_scripted() const { return script_.has_value(); }
-  uint64_t next() { return store::mix(state_ += 0x9e3779b97f4a7c15); }
+  uint64_t next() { return store::mix(state_ += kRandomStep); }
   template <typename Items>
   void shuffle(Items& items) {
     for (size_t left = items.size(); left > 1; --left) std::swap(items[left - 1], items[below(left)]);

@@ -2,7 +2,8 @@
 
 #include "encoded_image.h"
 #include "io/folder_storage.h"
-#include "render/cpu/cpu_backend.h"
+#include "os/error.h"
+#include "render/task.h"
 #include "scratch_file.h"
 #include "transforms/picture.h"
 
@@ -59,11 +60,9 @@ TEST_F(BackendTest, OnePlanRendersWhateverSourceHasItsNumber) {
   const SamplePlan plan = plan_of(1);
   std::array<Memory, 2> memory{};
   for (Memory& each : memory) each.fill(77);
-  std::array tasks{RenderTask{&plan, decoded, kPadded, memory[0].data(), nullptr},
-                   RenderTask{&plan, encoded, kPadded, memory[1].data(), nullptr}};
 
-  CpuBackend().render(tasks, kFormat, workspace);
-  EXPECT_FALSE(tasks[0].error || tasks[1].error);
+  RenderTask{&plan, decoded, kPadded, kFormat}.write_image(memory[0].data(), workspace);
+  RenderTask{&plan, encoded, kPadded, kFormat}.write_image(memory[1].data(), workspace);
   EXPECT_EQ(memory[0], expected_of(*first));
   EXPECT_EQ(memory[1], expected_of(*second));
 }
@@ -73,12 +72,12 @@ TEST_F(BackendTest, BadFileFailsOnlyItsOwnTask) {
   const std::array sources{file_source(as_png(*pixels).substr(0, 70)), file_source(as_png(*pixels))};
   const std::array plans{plan_of(0), plan_of(1)};
   std::array<Memory, 2> memory{};
-  std::array tasks{RenderTask{&plans[0], sources, kPadded, memory[0].data(), nullptr},
-                   RenderTask{&plans[1], sources, kPadded, memory[1].data(), nullptr}};
+  const auto write = [&](size_t i) {
+    RenderTask{&plans.at(i), sources, kPadded, kFormat}.write_image(memory.at(i).data(), workspace);
+  };
 
-  CpuBackend().render(tasks, kFormat, workspace);
-  EXPECT_TRUE(tasks[0].error);
-  EXPECT_FALSE(tasks[1].error);
+  EXPECT_THROW(write(0), Error);
+  write(1);
   EXPECT_EQ(memory[1], expected_of(*pixels));
 }
 

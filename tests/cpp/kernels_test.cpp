@@ -200,7 +200,9 @@ TEST(Kernels, EveryWarpMatchesScalarAtOddSizes) {
   for (int round = 0; round < 400; ++round) {
     const Size size{4 + int(random() % 60), 4 + int(random() % 60)};
     const std::vector<uint8_t> pixels = random_bytes(size.pixels() * 3 + Image::kSlackBytes, random);
-    WarpRow row{{pixels.data(), size, size_t(size.width) * 3},
+    WarpRow row{pixels.data(),
+                {size.width, size.height},
+                size_t(size.width) * 3,
                 {20 + about_zero(30), 20 + about_zero(30), 1},
                 {about_zero(0.5), about_zero(0.5), about_zero(0.02F)},
                 round % 3 == 0,

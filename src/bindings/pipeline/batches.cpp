@@ -4,27 +4,12 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/arrays.h"
-#include "bindings/gil.h"
-#include "bindings/python_calls.h"
+#include "bindings/pipeline/torch_memory.h"
 
 namespace onecopy::bindings {
 namespace {
 
 using namespace pipeline;
-
-// The deleter of a pinned block, which owns the tensor that has its memory.
-struct PinnedTensor {
-  void operator()(uint8_t* /*memory*/) const noexcept {
-    try {
-      if (home.is_current())
-        run_with_gil(Fault::kSystem, [&] { or_sleep_until_exit([&] { Py_DecRef(tensor); }); });
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): Python is exiting
-    }
-  }
-
-  PyObject* tensor = nullptr;
-  HomeProcess home;
-};
 
 nb::list polygon_lists(Labels& labels) {
   nb::list instances;
@@ -112,11 +97,11 @@ void bind_array(nb::class_<HeldBatch>& batch, const char* name, std::vector<Item
   });
 }
 
-// Binds a block as the very tensor that torch allocated if it is pinned, and otherwise as an array of bytes.
+// Binds a block as the very tensor that torch allocated, or else as an array of bytes.
 void bind_block(nb::class_<HeldBatch>& batch, const char* name, Block FinishedBatch::* member) {
   batch.def_prop_ro(name, [=](HeldBatch& self) {
     const Block& block = self.batch.*member;
-    if (const auto* pinned = std::get_deleter<PinnedTensor>(block.data)) return nb::borrow(pinned->tensor);
+    if (const nb::handle tensor = tensor_of(block.data)) return nb::borrow(tensor);
     nb::object& array = self.arrays[&block];
     if (!array) {
       array = block.data ? array_over(block.data.get(), {block.size}, block.data)
@@ -174,23 +159,6 @@ nb::dict arrays_of(Labels& labels, const WantedLabels& wanted) {
   return arrays;
 }
 
-BatchMemory::Pinned pinned_by_torch(int device, bool pins_masks) {
-  return [=](Content content, size_t size) -> std::shared_ptr<uint8_t> {
-    if (content == Content::kMasks && !pins_masks) return nullptr;
-    void* address = nullptr;
-    PinnedTensor owner;
-    run_with_gil(Fault::kSystem, [&] {
-      nb::object tensor = call_python(python_function("onecopy.vision._engine.pinning", "allocate"),
-                                      nb::int_(size), nb::int_(device));
-      if (tensor.is_none()) return;
-      address = PyLong_AsVoidPtr(call_python(nb::object(tensor.attr("data_ptr"))).ptr());
-      owner.tensor = tensor.release().ptr();
-    });
-    if (owner.tensor == nullptr) return nullptr;
-    return {static_cast<uint8_t*>(address), owner};
-  };
-}
-
 nb::class_<HeldBatch> bind_finished_batch(nb::module_& module) {
   nb::class_<HeldBatch> batch(module, "FinishedBatch");
   bind_arrays(batch);
@@ -203,6 +171,11 @@ nb::class_<HeldBatch> bind_finished_batch(nb::module_& module) {
       .def_prop_ro("parameters", parameters_of)
       .def_prop_ro("padded", [=](const HeldBatch& self) { return height_and_width(self.batch.padded); })
       .def_prop_ro("map_size", [=](const HeldBatch& self) { return height_and_width(self.batch.map_size); })
+      .def_prop_ro("is_on_gpu", [](const HeldBatch& self) { return self.batch.rendered_on_gpu != nullptr; })
+      .def("hold_back",
+           [](const HeldBatch& self, cuda::StreamHandle stream) {
+             if (self.batch.rendered_on_gpu) self.batch.rendered_on_gpu->hold_back(stream);
+           })
       .def_prop_ro("is_uniform", [](const HeldBatch& self) { return self.batch.is_uniform; })
       .def_prop_ro("knows_matrices", [](const HeldBatch& self) { return self.batch.knows_matrices; })
       .def_prop_ro("unlisted_label", [](const HeldBatch& self) { return self.batch.unlisted_label; })

@@ -24,7 +24,4 @@ struct HeldBatch {
 // Binds all of the class but its constructor.
 nb::class_<HeldBatch> bind_finished_batch(nb::module_& module);
 
-// Returns an allocator that asks torch for a fresh pinned tensor each time. Any thread may call it.
-pipeline::BatchMemory::Pinned pinned_by_torch(int device, bool pins_masks);
-
 }  // namespace onecopy::bindings

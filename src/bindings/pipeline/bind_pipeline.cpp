@@ -1,5 +1,6 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
@@ -8,6 +9,7 @@
 #include "bindings/pipeline/batches.h"
 #include "bindings/pipeline/records.h"
 #include "bindings/pipeline/sizes.h"
+#include "bindings/pipeline/torch_memory.h"
 #include "bindings/storage.h"
 #include "engine/engine.h"
 #include "engine/image_job.h"
@@ -74,6 +76,39 @@ void init_recipe(HeldRecipe* self, const std::vector<GivenPart>& parts, WantedLa
   new (self) HeldRecipe{std::make_shared<const Recipe>(std::move(recipe))};
 }
 
+struct HeldGpu {
+  HeldGpu(const std::string& driver, const std::string& nvrtc, const std::optional<std::string>& nvjpeg,
+          int device, cuda::StreamHandle stream) {
+    const WithoutGil released;
+    backend = std::make_shared<cuda::Backend>(cuda::Libraries{driver, nvrtc}, nvjpeg, device, stream,
+                                              on_gpu_by_torch(device));
+  }
+
+  std::shared_ptr<cuda::Backend> backend;
+};
+
+nb::dict counts_of(const HeldGpu& gpu) {
+  const cuda::Backend::Counts counts = gpu.backend->counts();
+  nb::dict named;
+  named["batches"] = counts.batches;
+  named["out_of_memory"] = counts.out_of_memory;
+  named["decoded"] = counts.decoded;
+  named["checked"] = counts.checked;
+  named["bytes"] = counts.bytes;
+  return named;
+}
+
+void bind_gpu(nb::module_& module) {
+  nb::class_<HeldGpu>(module, "Gpu")
+      .def(nb::init<const std::string&, const std::string&, const std::optional<std::string>&, int,
+                    cuda::StreamHandle>(),
+           "driver"_a, "nvrtc"_a, "nvjpeg"_a.none(), "device"_a, "stream"_a)
+      .def_prop_ro("problem", [](const HeldGpu& self) { return to_text(self.backend->problem()); })
+      .def_prop_ro("decoding_problem",
+                   [](const HeldGpu& self) { return to_text(self.backend->decoding_problem()); })
+      .def_prop_ro("counts", counts_of);
+}
+
 // An engine, with the memory and the images that its batches share.
 struct HeldEngine {
   HeldEngine(int threads, int max_readers, size_t read_ahead_bytes, size_t max_quick_file_bytes,
@@ -94,19 +129,21 @@ struct HeldEngine {
   std::shared_ptr<Window> window = std::make_shared<Window>();
   size_t pending = 0;
   size_t taken = 0;
+  bool had_to_wait = false;  // for the oldest batch
 };
 
 // The keys come as bytes, which cost a tenth of an array to pass.
 void submit(HeldEngine& self, const HeldRecipe& held, const Extras& extras, uint64_t epoch, size_t start,
             const nb::bytes& key_bytes, size_t batch_start, size_t batch_size, std::optional<int> device,
-            bool pins_masks, bool continues, bool keeps_draws) {
+            bool pins_masks, bool continues, bool keeps_draws, const HeldGpu* gpu) {
   const std::span keys(static_cast<const Key*>(key_bytes.data()), key_bytes.size() / sizeof(Key));
   if (batch_size == 0 || batch_start + batch_size > keys.size())
     throw nb::index_error("the batch is not among the keys");
   BatchMemory memory(self.pools, device ? pinned_by_torch(*device, pins_masks) : nullptr);
   self.engine->submit(
       std::make_unique<ImageJob>(held.recipe, extras, Positions{epoch, start, keys, batch_start, batch_size},
-                                 self.window, std::move(memory), keeps_draws),
+                                 self.window, std::move(memory), keeps_draws,
+                                 gpu != nullptr ? gpu->backend : nullptr),
       continues);
   ++self.pending;
 }
@@ -114,6 +151,7 @@ void submit(HeldEngine& self, const HeldRecipe& held, const Extras& extras, uint
 bool wait_for_batch(HeldEngine& self, double seconds) {
   // Letting go of the GIL can cost milliseconds, so a batch that is ready keeps it.
   if (self.engine->wait({})) return true;
+  self.had_to_wait = true;
   const WithoutGil released;
   return self.engine->wait(
       std::chrono::ceil<std::chrono::microseconds>(std::chrono::duration<double>(seconds)));
@@ -123,7 +161,10 @@ void take_batch(HeldBatch* taken, HeldEngine& from) {
   const auto [job, starved_seconds] = from.engine->take();
   --from.pending;
   ++from.taken;
-  FinishedBatch& batch = dynamic_cast<ImageJob&>(*job).result;
+  auto& images = dynamic_cast<ImageJob&>(*job);
+  const bool had_to_wait = std::exchange(from.had_to_wait, false);
+  if (images.gpu()) images.gpu()->note_taken(had_to_wait);
+  FinishedBatch& batch = images.result;
   batch.totals.seconds.read = starved_seconds;
   new (taken) HeldBatch(std::move(batch));
 }
@@ -183,7 +224,8 @@ void bind_engine(nb::module_& module) {
       .def(nb::init<int, int, size_t, size_t, size_t, size_t>(), "threads"_a, "max_readers"_a,
            "read_ahead_bytes"_a, "max_quick_file_bytes"_a, "max_file_bytes"_a, "render_ahead_bytes"_a)
       .def("submit", submit, "recipe"_a, "extras"_a, "epoch"_a, "start"_a, "keys"_a, "batch_start"_a,
-           "batch_size"_a, "device"_a.none(), "pins_masks"_a, "continues"_a, "keeps_draws"_a)
+           "batch_size"_a, "device"_a.none(), "pins_masks"_a, "continues"_a, "keeps_draws"_a,
+           "gpu"_a.none() = nb::none())
       .def("wait", wait_for_batch)
       .def("cancel", cancel)
       .def_ro("pending", &HeldEngine::pending)
@@ -195,6 +237,7 @@ void bind_engine(nb::module_& module) {
 
 void bind_pipeline(nb::module_& module) {
   bind_sampling(module);
+  bind_gpu(module);
   bind_engine(module);
 }
 

@@ -1,8 +1,6 @@
-#include "render/cpu/renderer.h"
+#include "render/renderer.h"
 
-#include "image/orientation.h"
 #include "image/paint.h"
-#include "image/resize.h"
 #include "os/error.h"
 #include "os/stopwatch.h"
 
@@ -23,33 +21,6 @@ Range make_relative(std::vector<int>& indexes) {
   if (covered.end == 0) return {};
   for (int& index : indexes) index -= index >= 0 ? covered.begin : 0;
   return covered;
-}
-
-// Fills what no piece will cover, in bands of rows that the same pieces cross.
-void paint_between(const Pasted& pasted, Rect region, const Surface& out) {
-  std::vector<Rect> covered;
-  for (const Pasted::Piece& piece : pasted.pieces) {
-    if (const Rect shown = piece.shown.within(region); !piece.mask && !shown.is_empty())
-      covered.push_back(shown);
-  }
-  std::ranges::sort(covered, {}, [](const Rect& rect) { return rect.x.begin; });
-  for (Rect band = region; band.y.begin < region.y.end; band.y = {band.y.end, region.y.end}) {
-    for (const Rect& rect : covered) {
-      for (const int edge : {rect.y.begin, rect.y.end}) {
-        if (edge > band.y.begin) band.y.end = std::min(band.y.end, edge);
-      }
-    }
-    int left = region.x.begin;
-    const auto paint_up_to = [&](int right) {
-      if (left < right) image::paint(out.part(Rect{{left, right}, band.y}.relative_to(region)), pasted.fill);
-    };
-    for (const Rect& rect : covered) {
-      if (!rect.y.contains(band.y.begin)) continue;
-      paint_up_to(rect.x.begin);
-      left = std::max(left, rect.x.end);
-    }
-    paint_up_to(region.x.end);
-  }
 }
 
 // Returns the input's pixels if the layer only crops and flips them, with no fill around them.
@@ -74,25 +45,51 @@ const image::HsvShift* hsv_of(const Layer& layer) {
 
 }  // namespace
 
-Renderer::Scratch::~Scratch() {
-  if (image_) workspace_.idle_images.push_back(std::move(image_));  // it has room, since `sized` reserved it
+bool changes_nothing(const Resampled& layer) {
+  return only_copied(layer) == Rect::of(layer.input->size) && !layer.x.is_reversed() &&
+         !layer.y.is_reversed();
 }
 
-const image::Image& Renderer::Scratch::sized(image::Size size, int channels) {
+Surface Renderer::room(Scratch& scratch, image::Size size, int channels) {
   // Kernels count a buffer's bytes in an int.
   if (size.pixels() * channels > INT32_MAX)
     fail(Fault::kBadImage, "a transform needs ", size.width, " x ", size.height,
          " pixels at once, which is too many (resize it sooner)");
-  auto& idle = workspace_.idle_images;
-  if (!image_ && idle.empty()) {
-    idle.reserve(idle.capacity() + 1);
-    image_ = std::make_unique<image::Image>();
-  } else if (!image_) {
-    image_ = std::move(idle.back());
-    idle.pop_back();
+  return painter_.room(scratch, size, channels);
+}
+
+void Renderer::paint_around(const Surface& out, Rect spared, image::Rgb color) {
+  for (const Rect side : image::sides_around(out.size, spared)) {
+    if (!side.is_empty()) painter_.paint(out.part(side), color);
   }
-  image_->resize(size, channels);
-  return *image_;
+}
+
+// Fills what no piece will cover, in bands of rows that the same pieces cross.
+void Renderer::paint_between(const Pasted& pasted, Rect region, const Surface& out) {
+  std::vector<Rect> covered;
+  for (const Pasted::Piece& piece : pasted.pieces) {
+    if (const Rect shown = piece.shown.within(region); !piece.mask && !shown.is_empty())
+      covered.push_back(shown);
+  }
+  std::ranges::sort(covered, {}, [](const Rect& rect) { return rect.x.begin; });
+  for (Rect band = region; band.y.begin < region.y.end; band.y = {band.y.end, region.y.end}) {
+    for (const Rect& rect : covered) {
+      for (const int edge : {rect.y.begin, rect.y.end}) {
+        if (edge > band.y.begin) band.y.end = std::min(band.y.end, edge);
+      }
+    }
+    int left = region.x.begin;
+    const auto paint_up_to = [&](int right) {
+      if (left < right)
+        painter_.paint(out.part(Rect{{left, right}, band.y}.relative_to(region)), pasted.fill);
+    };
+    for (const Rect& rect : covered) {
+      if (!rect.y.contains(band.y.begin)) continue;
+      paint_up_to(rect.x.begin);
+      left = std::max(left, rect.x.end);
+    }
+    paint_up_to(region.x.end);
+  }
 }
 
 ImageFile* Renderer::file_of(const Layer& layer) const {
@@ -119,8 +116,7 @@ void Renderer::render(const Layer& layer, Rect region, const Surface& out) {
 
 void Renderer::render(const Resampled& layer, image::Image& out) {
   ImageFile* file = file_of(*layer.input);
-  if (file == nullptr || only_copied(layer) != Rect::of(layer.input->size) || layer.x.is_reversed() ||
-      layer.y.is_reversed())
+  if (file == nullptr || !changes_nothing(layer))
     return render({out.size(), 3, layer}, Rect::of(out.size()), out.surface());
   Stopwatch stopwatch;
   file->decode_into(workspace_.decoder, out);
@@ -129,17 +125,22 @@ void Renderer::render(const Resampled& layer, image::Image& out) {
 
 View Renderer::view_of_source(const FromSource& leaf, Rect region) {
   const PixelSource& source = sources_[leaf.source];
-  if (source.pixels) return source.pixels->view().part(region);
+  if (source.pixels) return painter_.from_host(source.pixels->view().part(region));
+  if (source.late) return painter_.whole(source.late).part(region);
+  if (const auto late = leaf.reduction == 1 ? painter_.takes(*source.file) : nullptr)
+    return painter_.whole(late).part(region);
   Stopwatch stopwatch;
-  const View pixels = source.file->decode(workspace_.decoder, leaf.reduction, region, *workspace_.decoded);
+  const auto memory = painter_.source_image(workspace_.decoded);
+  const View pixels = source.file->decode(workspace_.decoder, leaf.reduction, region, *memory);
   workspace_.decode_seconds += stopwatch.lap();
-  return pixels;
+  return painter_.from_host(pixels);
 }
 
 View Renderer::view(const Layer& layer, Rect region, Scratch& scratch) {
   if (const auto* leaf = std::get_if<FromSource>(&layer.content)) return view_of_source(*leaf, region);
-  if (const auto* ready = std::get_if<FromPixels>(&layer.content)) return ready->pixels->view().part(region);
-  const Surface out = scratch.sized(region.size(), layer.channels).surface();
+  if (const auto* ready = std::get_if<FromPixels>(&layer.content))
+    return painter_.from_host(ready->pixels->view().part(region));
+  const Surface out = room(scratch, region.size(), layer.channels);
   render(layer, region, out);
   return out.view();
 }
@@ -147,8 +148,8 @@ View Renderer::view(const Layer& layer, Rect region, Scratch& scratch) {
 View Renderer::input_of(const Resampled& layer, Rect used, Scratch& scratch) {
   const Rect region = Rect{layer.x.visible(), layer.y.visible()}.within(used);
   if (region == used) return view(*layer.input, used, scratch);
-  const Surface whole = scratch.sized(image::checked_size(used.x.size(), used.y.size()), 3).surface();
-  image::paint_around(whole, region.relative_to(used), layer.fill);
+  const Surface whole = room(scratch, image::checked_size(used.x.size(), used.y.size()), 3);
+  paint_around(whole, region.relative_to(used), layer.fill);
   if (!region.is_empty()) render(*layer.input, region, whole.part(region.relative_to(used)));
   return whole.view();
 }
@@ -163,9 +164,9 @@ void Renderer::pick_nearest(const Resampled& layer, const Surface& out) {
   std::vector<int> columns = layer.x.nearest(layer.interpolation, layer.resample);
   std::vector<int> rows = layer.y.nearest(layer.interpolation, layer.resample);
   const Rect used{make_relative(columns), make_relative(rows)};
-  if (used.is_empty()) return image::paint(out, layer.fill);
+  if (used.is_empty()) return painter_.paint(out, layer.fill);
   Scratch scratch(workspace_);
-  image::pick(view(*layer.input, used, scratch), columns, rows, layer.fill, out);
+  painter_.pick(view(*layer.input, used, scratch), columns, rows, layer.fill, out);
 }
 
 void Renderer::write(const Resampled& layer, image::Target target) {
@@ -188,31 +189,31 @@ void Renderer::write(const Resampled& layer, image::Target target) {
   target.picture = picture;
   target.fill = layer.fill;
   target.is_upside_down = layer.y.is_reversed();
-  if (picture.is_empty()) return image::RowWriter(target).finish();
+  if (picture.is_empty()) return painter_.place({}, false, target);
   Scratch scratch(workspace_);
   const auto columns = layer.x.copied(layer.resample);
   const auto rows = layer.y.copied(layer.resample);
   if (columns && rows) {
-    image::place(input_of(layer, {*columns, *rows}, scratch), layer.x.is_reversed(), target);
+    painter_.place(input_of(layer, {*columns, *rows}, scratch), layer.x.is_reversed(), target);
   } else if (is_nearest(layer.resample)) {
-    const Surface picked = scratch.sized(target.size, 3).surface();
+    const Surface picked = room(scratch, target.size, 3);
     pick_nearest(layer, picked);
     target.is_upside_down = false;
-    image::place(picked.view().part(picture), false, target);
+    painter_.place(picked.view().part(picture), false, target);
   } else {
     const image::Filter x = layer.x.filter(layer.interpolation, layer.resample, layer.x.is_reversed());
     const image::Filter y =
         layer.y.filter(layer.interpolation, layer.resample, false);  // kernels go downward
-    image::resize(rows_of(layer, {x.used, y.used}, scratch), x, y, target);
+    painter_.resize(rows_of(layer, {x.used, y.used}, scratch), x, y, target);
   }
 }
 
 void Renderer::produce(const Layer&, const FromSource& content, Rect region, const Surface& out) {
-  image::copy(view_of_source(content, region), out);
+  painter_.copy(view_of_source(content, region), out);
 }
 
 void Renderer::produce(const Layer&, const FromPixels& content, Rect region, const Surface& out) {
-  image::copy(content.pixels->view().part(region), out);
+  painter_.copy(painter_.from_host(content.pixels->view().part(region)), out);
 }
 
 void Renderer::produce(const Layer& layer, const FromShapes& content, Rect region, const Surface& out) {
@@ -227,11 +228,11 @@ void Renderer::write_to(const Resampled& layer, const Surface& out, std::optiona
   // The kernels may run past the end of a row, into what they write later.
   const bool is_contiguous = out.stride == out.row_bytes();
   Scratch scratch(workspace_);
-  const Surface whole = is_contiguous ? out : scratch.sized(out.size, 3).surface();
+  const Surface whole = is_contiguous ? out : room(scratch, out.size, 3);
   auto target = image::Target::whole(whole.data, {.channels_last = true}, out.size);
   target.hsv = hsv;
   write(layer, target);
-  if (!is_contiguous) image::copy(whole.view(), out);
+  if (!is_contiguous) painter_.copy(whole.view(), out);
 }
 
 void Renderer::produce(const Layer&, const Resampled& content, Rect region, const Surface& out) {
@@ -243,14 +244,20 @@ void Renderer::produce(const Layer& layer, const Warped& content, Rect region, c
   const Rect footprint = content.warp.footprint(region);
   const Rect inside = footprint.within(Rect::of(content.input->size));
   Scratch scratch(workspace_);
-  const image::Image& pixels = scratch.sized(footprint.size(), layer.channels);
-  render(*content.input, inside, pixels.surface().part(inside.relative_to(footprint)));
-  content.warp.apply(pixels, region, out);
+  const Surface pixels = room(scratch, footprint.size(), layer.channels);
+  const Rect written = inside.relative_to(footprint);
+  render(*content.input, inside, pixels.part(written));
+  if (!is_nearest(content.warp.resample) && content.warp.cuts_edges()) {
+    painter_.repeat_edges(pixels, written);
+  } else if (!is_nearest(content.warp.resample)) {
+    paint_around(pixels, written, content.warp.fill);
+  }
+  painter_.warp(content.warp, pixels.view(), region, out);
 }
 
 void Renderer::produce(const Layer&, const Transposed& content, Rect region, const Surface& out) {
   Scratch scratch(workspace_);
-  image::transpose(view(*content.input, {region.y, region.x}, scratch), out);
+  painter_.transpose(view(*content.input, {region.y, region.x}, scratch), out);
 }
 
 void Renderer::produce(const Layer& layer, const Recolored& content, Rect region, const Surface& out) {
@@ -260,16 +267,16 @@ void Renderer::produce(const Layer& layer, const Recolored& content, Rect region
   const Rect whole = Rect::of(layer.size);
   if (region != whole && image::needs_whole_image(content.change)) {
     Scratch scratch(workspace_);
-    return image::copy(view(layer, whole, scratch).part(region), out);
+    return painter_.copy(view(layer, whole, scratch).part(region), out);
   }
   render(*content.input, region, out);
-  image::recolor(out, content.change);
+  painter_.recolor(out, content.change);
 }
 
 void Renderer::produce(const Layer&, const Blended& content, Rect region, const Surface& out) {
   render(*content.first, region, out);
   Scratch scratch(workspace_);
-  image::blend(out, view(*content.second, region, scratch), content.weight, content.rounds);
+  painter_.blend(out, view(*content.second, region, scratch), content.weight, content.rounds);
 }
 
 void Renderer::produce(const Layer&, const Pasted& content, Rect region, const Surface& out) {
@@ -289,8 +296,9 @@ void Renderer::produce(const Layer&, const Pasted& content, Rect region, const S
     }
     Scratch for_mask(workspace_);
     Scratch for_pixels(workspace_);
-    const View mask = view(*piece.mask, part, for_mask);
-    image::copy_where(piece.layer == piece.mask ? mask : view(*piece.layer, part, for_pixels), mask, place);
+    // A mask is a label, and those stay on the CPU.
+    const View mask = painter_.from_host(Renderer(workspace_, sources_).view(*piece.mask, part, for_mask));
+    painter_.copy_where(piece.layer == piece.mask ? mask : view(*piece.layer, part, for_pixels), mask, place);
   }
 }
 

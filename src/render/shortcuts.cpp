@@ -3,7 +3,7 @@
 #include "image/kernels.h"
 #include "image/orientation.h"
 #include "os/stopwatch.h"
-#include "render/cpu/renderer.h"
+#include "render/renderer.h"
 
 namespace onecopy::pipeline {
 namespace {
@@ -49,7 +49,7 @@ std::optional<Resampled> Renderer::after_cached_resize(const Resampled& layer, c
 
   ImageFile& file = *sources_[leaf.source].file;
   const auto& decoded = workspace_.decoded;
-  const auto& resized = workspace_.resized;
+  const auto resized = painter_.source_image(workspace_.resized);
   const ImageFile::CachedForm form{size, reduction, 1 + 2 * int(layer.resample) + int(layer.interpolation)};
   Stopwatch stopwatch;
   const bool is_cached =
@@ -63,7 +63,8 @@ std::optional<Resampled> Renderer::after_cached_resize(const Resampled& layer, c
     whole.x.resize(size.width);
     whole.y.resize(size.height);
     resized->resize(size);
-    write_to(from_reduced(whole, file, reduction, layer_of(decoded)), resized->surface(), std::nullopt);
+    Renderer(workspace_)
+        .write_to(from_reduced(whole, file, reduction, layer_of(decoded)), resized->surface(), std::nullopt);
     file.keep_resized(form, *resized);
   }
   return Resampled{layer_of(resized), *x, *y, layer.interpolation, layer.resample, layer.fill};

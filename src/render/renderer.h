@@ -2,44 +2,31 @@
 
 #include <memory>
 
-#include "image/row_source.h"
-#include "image/row_writer.h"
-#include "plan/layer.h"
+#include "render/cpu/cpu_painter.h"
 #include "render/pixel_source.h"
 #include "render/workspace.h"
 
 namespace onecopy::pipeline {
 
-// A renderer makes the pixels of layers on the calling thread. It only borrows the workspace and the sources,
-// so it costs nothing to make. It throws an Error if a file cannot be decoded, or a layer is too large.
+// A renderer walks over layers, and has a painter make their pixels. It only borrows what it is given, so it
+// costs nothing to make. It throws an Error if a file cannot be decoded, or a layer is too large.
 class Renderer {
  public:
   // Masks name no source, and need none.
-  explicit Renderer(Workspace& workspace, PixelSources sources = {})
-      : workspace_(workspace), sources_(sources) {}
+  explicit Renderer(Workspace& workspace, PixelSources sources = {}, Painter& painter = cpu_painter())
+      : workspace_(workspace), sources_(sources), painter_(painter) {}
 
   // Renders `region`, which lies within the layer and is not empty. `out` has the region's size.
   void render(const Layer& layer, image::Rect region, const image::Surface& out);
-  // Renders all of an RGB layer into an image of its size.
+  // Renders all of an RGB layer into an image of its size. The painter must be the CPU's.
   void render(const Resampled& layer, image::Image& out);
   // Renders all of an RGB layer into a batch, in the batch's format. It sets the target's picture and fill.
   void write(const Resampled& layer, image::Target target);
 
  private:
-  // A Scratch borrows one of the workspace's images until the end of its scope.
-  class Scratch {
-   public:
-    explicit Scratch(Workspace& workspace) : workspace_(workspace) {}
-    ~Scratch();
-    Scratch(const Scratch&) = delete;
-    Scratch& operator=(const Scratch&) = delete;
-    // Each call after the first reuses the same image.
-    const image::Image& sized(image::Size size, int channels);
-
-   private:
-    Workspace& workspace_;
-    std::unique_ptr<image::Image> image_;
-  };
+  image::Surface room(Scratch& scratch, image::Size size, int channels);
+  void paint_around(const image::Surface& out, image::Rect spared, image::Rgb color);
+  void paint_between(const Pasted& pasted, image::Rect region, const image::Surface& out);
 
   // These return null unless the layer is a leaf of that kind.
   [[nodiscard]] ImageFile* file_of(const Layer& layer) const;
@@ -73,6 +60,10 @@ class Renderer {
 
   Workspace& workspace_;
   PixelSources sources_;
+  Painter& painter_;
 };
+
+// Tells whether the layer has the very pixels of its input.
+bool changes_nothing(const Resampled& layer);
 
 }  // namespace onecopy::pipeline
