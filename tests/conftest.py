@@ -71,6 +71,8 @@ def cache(tmp_path_factory, monkeypatch):
         "ONECOPY_REDUCED_DECODING",
         "ONECOPY_EXACT",
         "ONECOPY_STRICT",
+        "ONECOPY_GPU",
+        "ONECOPY_GPU_DECODING",
         "ONECOPY_RECYCLE",
         "ONECOPY_STALL_TIMEOUT",
         "ONECOPY_ON_REPLAY_MISMATCH",

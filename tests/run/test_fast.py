@@ -430,7 +430,11 @@ def test_another_release_counts_by_what_it_does(root, tmp_path, monkeypatch, old
 def test_a_translation_that_comes_out_otherwise_steps_aside(root, monkeypatch, change, words):
     stock = Pixels.tensor
     monkeypatch.setattr(verdicts, "_in_process", {})  # no verdict foresees a change of onecopy itself
-    monkeypatch.setattr(Pixels, "tensor", lambda pixels: change(stock(pixels)))
+
+    def tensor(pixels):
+        return change(stock(pixels)) if len(pixels.shape) == 4 else stock(pixels)
+
+    monkeypatch.setattr(Pixels, "tensor", tensor)
     assert words in obstacle(lambda: loader_of(root, PLAIN, num_workers=1))
 
 

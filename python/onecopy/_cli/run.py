@@ -44,6 +44,18 @@ def add_parser(parsers: Any) -> None:
         help="with --fast: decode large JPEGs smaller",
     )
     parser.add_argument(
+        "--gpu",
+        action="store_true",
+        default=None,
+        help="with --fast: render images on the trainer's GPU, so that they arrive as CUDA tensors",
+    )
+    parser.add_argument(
+        "--gpu-decoding",
+        action="store_true",
+        default=None,
+        help="with --gpu: let the card's JPEG decoder take what the cores cannot",
+    )
+    parser.add_argument(
         "--exact",
         action="store_true",
         default=None,
@@ -53,7 +65,7 @@ def add_parser(parsers: Any) -> None:
         "--strict",
         action="store_true",
         default=None,
-        help="with --fast: end with an error if a training loader cannot be made faster",
+        help="with --fast: end with an error if a training loader cannot be made faster, or follow --gpu",
     )
     parser.add_argument(
         "--without", action="append", default=[], metavar="PART", help=f"leave out: {', '.join(PARTS)}"
@@ -97,6 +109,8 @@ def run(options: argparse.Namespace) -> None:
         reduced_decoding=options.reduced_decoding,
         exact=options.exact,
         strict=options.strict,
+        gpu=options.gpu,
+        gpu_decoding=options.gpu_decoding,
     )
     parts = checked_parts(",".join(options.without))
     settings.choose(options.quiet, options.recycle, options.stall_timeout, ("--recycle", "--stall-timeout"))

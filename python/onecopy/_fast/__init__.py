@@ -7,7 +7,7 @@ written with the other names here.
 from onecopy._fast.comparison import OF_ALL_STEPS, OF_ONE_STEP, Tolerance
 from onecopy._fast.declarations import declare
 from onecopy._fast.draws import Arrange, Call, Draw, dropped, unit_for, units_for_order, units_of
-from onecopy._fast.functions import is_function
+from onecopy._fast.functions import has_stock_methods, is_function, without_arguments
 from onecopy._fast.iterator import shares_of_workers
 from onecopy._fast.probes import Probe, ProbeInstance, Probes
 from onecopy._fast.recording import RECORDER
@@ -55,6 +55,7 @@ __all__ = [
     "declare",
     "dropped",
     "full_name",
+    "has_stock_methods",
     "is_function",
     "iterator_for",
     "mirror_of",
@@ -65,4 +66,5 @@ __all__ = [
     "unit_for",
     "units_for_order",
     "units_of",
+    "without_arguments",
 ]

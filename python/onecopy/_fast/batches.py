@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from torch.utils.data._utils.pin_memory import pin_memory
 
+from onecopy._fast.gpu_rendering import GpuRendering, pinned
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.translation import Frame, Indices, NotNative, Order
 from onecopy._loader import rng
@@ -51,9 +52,18 @@ class Request:
     image_count: int = 0
 
     @property
+    def rendered(self) -> list[RenderedBatch]:
+        """Those of its runs that the threads have finished."""
+        return [run.rendered for run in self.runs if run.rendered is not None]
+
+    @property
     def pixel_count(self) -> int:
         """The number of pixels in its rendered images."""
-        return sum(int(run.rendered.sizes.prod(1).sum()) for run in self.runs if run.rendered is not None)
+        return sum(int(each.sizes.prod(1).sum()) for each in self.rendered)
+
+    @property
+    def has_gpu_images(self) -> bool:
+        return any(each.has_gpu_images for each in self.rendered)
 
 
 def _without_advice(problem: str) -> str:
@@ -65,8 +75,14 @@ class NativeBatches:
     """It queues batches: `add`, `submit`, `wait` and `drop_oldest`. It serves one epoch at a time."""
 
     def __init__(
-        self, loader: NativeLoader, driver: Driver, seed: int, pinning: Pinning | None = None
+        self,
+        loader: NativeLoader,
+        driver: Driver,
+        seed: int,
+        pinning: Pinning | None = None,
+        rendering: GpuRendering | None = None,
     ) -> None:
+        self._rendering = rendering
         self.loader, self._driver, self._seed, self._pinning = loader, driver, seed, pinning
         self.stats = Stats(loader.name, warns=False)
         self._recipes: dict[tuple[int, Hashable], Recipe] = {}
@@ -132,6 +148,18 @@ class NativeBatches:
         self._waiting.append(request)
         return request
 
+    def add_apart(self, indices: Iterable[Any]) -> None:
+        """Queues a batch whose orders may draw from the global generators, which are not the trainer's."""
+        with rng.preserved():
+            rng.seed_all(rng.derive_seed(self._seed, self._epoch, "at", self._keys_start + len(self._keys)))
+            self.add(indices)
+
+    def _can_join(self, request: Request) -> bool:
+        """Tells whether the batch makers can make one batch of its runs."""
+        return len(request.runs) == 1 or (
+            bool(request.runs) and self.loader.parts[0].translation.join_batches is not None
+        )
+
     def _follow(self, scripts: list[list[float]]) -> None:
         scripted: dict[int, Recipe] = {}
         for run in (run for request in self._waiting for run in request.runs):
@@ -144,12 +172,15 @@ class NativeBatches:
         """Hands all that has been added to the threads. A trial gives a script for each image."""
         if scripts:
             self._follow(scripts)
+        gpu = self._rendering.current() if self._rendering and self._waiting else None
         while self._waiting:
             self._submitted.append(request := self._waiting.popleft())
+            needs_host = gpu is not None and self.loader.batch_makers and not self._can_join(request)
             for run in request.runs:
                 positions = Positions.around(run.first, run.end, self._keys, self._keys_start)
+                continues = run is not request.runs[0]
                 self._driver.submit(
-                    run.recipe, self._epoch, positions, self._pinning, run is not request.runs[0]
+                    run.recipe, self._epoch, positions, self._pinning, continues, None if needs_host else gpu
                 )
                 del self._keys[: positions.start - self._keys_start]
                 self._keys_start = positions.start
@@ -163,6 +194,8 @@ class NativeBatches:
                 if run.rendered is None:
                     return None
                 self.stats.count(run.rendered)
+        if self._rendering:
+            self._rendering.receive(self._submitted[0].rendered)
         return self._submitted[0]
 
     def drop_oldest(self) -> None:
@@ -198,6 +231,12 @@ class NativeBatches:
                 raise sample
         return samples
 
+    def _bring_to_host(self, request: Request) -> None:
+        why = "the framework's own code must make or join their samples"
+        notices.on_cpu(f"some batches of {self.loader.name} arrive", why)
+        for rendered in request.rendered:
+            rendered.bring_to_host()
+
     def samples(self, request: Request) -> list[Any]:
         """Returns the samples of a rendered batch. The framework's own code makes those that ours cannot.
 
@@ -207,13 +246,18 @@ class NativeBatches:
         if not request.runs:
             notices.left_some(f"batches of {loader.name}", f"their sampler gives {request.indices!r:.60}")
             return [loader.dataset[index] for index in request.indices]
+        if request.has_gpu_images:
+            with contextlib.suppress(NotNative):
+                if not loader.batch_makers:  # whose collate_fn need not take images on a GPU
+                    return self.native_samples(request)
+            self._bring_to_host(request)
         samples: list[Any] = []
         for run in request.runs:
             for index, sample in zip(run.indices.tolist(), self._native_samples(run), strict=True):
                 if isinstance(sample, NotNative):
                     notices.left_some(f"samples of {loader.name}", str(sample))
                     # Only a snapshot's part is safe from edits, and only it is sure to give finished samples.
-                    if loader.batch_makers:
+                    if loader.has_snapshot:
                         sample = loader.parts[run.part].translation.dataset[index]
                     else:
                         sample = loader.dataset[request.indices[len(samples)]]
@@ -224,11 +268,15 @@ class NativeBatches:
         """Returns what collate_fn, and then pinning, would give. Raises NotNative if it cannot."""
         loader, pieces = self.loader, []
         join = loader.parts[0].translation.join_batches
-        if len(request.runs) != 1 and (join is None or not request.runs):
+        if not loader.batch_makers:
+            raise NotNative("its table makes no whole batches")
+        if not self._can_join(request):
             raise NotNative("its samples need several recipes")
         for run in request.runs:
             assert run.rendered is not None
             if run.rendered.failures or run.rendered.damage:
+                if request.has_gpu_images:
+                    self._bring_to_host(request)
                 self.native_samples(request)  # which raises, with the reason
             pieces.append(loader.batch_makers[run.part](run.indices, run.rendered, self._pinning is not None))
         return join(pieces) if join and len(pieces) > 1 else pieces[0]
@@ -240,4 +288,6 @@ class NativeBatches:
         with rng.preserved():  # a worker's draws are not the trainer's
             rng.seed_all(rng.derive_seed(self._seed, self._epoch, self.stats.counts["batches"]))
             batch = self.loader.collate_fn(self.samples(request))
-        return pin_memory(batch) if self._pinning else batch
+        if not self._pinning:
+            return batch
+        return pinned(batch) if request.has_gpu_images else pin_memory(batch)

@@ -15,6 +15,7 @@ from onecopy._fast.datasets import translated
 from onecopy._fast.declarations import collecting, require_defaults
 from onecopy._fast.drivers import IdleDriver
 from onecopy._fast.edits import EditWatch
+from onecopy._fast.gpu_rendering import GpuRendering, pinned
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.self_check import checked_loader
 from onecopy._fast.trial import CodeWatch, settings_of
@@ -44,8 +45,15 @@ class NativeFetcher:
     """It stands in for torch's fetcher. As there, an edit or a patch counts from the next batch on."""
 
     def __init__(
-        self, native: NativeLoader, idle_driver: IdleDriver, stream: Iterator[list[Any]] | None
+        self,
+        native: NativeLoader,
+        idle_driver: IdleDriver,
+        stream: Iterator[list[Any]] | None,
+        rendering: GpuRendering | None = None,
+        pins: bool = False,
     ) -> None:
+        """With `pins` it does the iterator's pinning, which would fail on images that are on a GPU."""
+        self._rendering, self._pins = rendering, pins
         self._dataset, self._collate_fn, self._registry = native.dataset, native.collate_fn, native.registry
         self._idle_driver, self._driver, self._stream = idle_driver, idle_driver.borrow(), stream
         self._batches: NativeBatches | None = None
@@ -65,7 +73,9 @@ class NativeFetcher:
             settings_of(native.declarations),
             CodeWatch(native.reach, native.declarations),
         )
-        self._batches = NativeBatches(native, self._driver, seed=0)
+        suits_gpu = all(part.translation.collates_on_gpu(self._collate_fn) for part in native.parts)
+        rendering = self._rendering if suits_gpu else None  # an edit may have changed its samples' form
+        self._batches = NativeBatches(native, self._driver, seed=0, rendering=rendering)
         self._seconds = self._batches.stats.seconds = self._seconds or self._batches.stats.seconds
         self._edits = EditWatch(self._dataset)
 
@@ -135,8 +145,10 @@ class NativeFetcher:
     def fetch(self, indices: Any) -> object:
         indices = next(self._stream) if self._stream else list(indices)
         if self._can_make(indices) and self._batches is not None:
-            return self._collate_fn(_samples(self._batches, indices))
-        return self._collate_fn([self._dataset[index] for index in indices])
+            batch = self._collate_fn(_samples(self._batches, indices))
+        else:
+            batch = self._collate_fn([self._dataset[index] for index in indices])
+        return pinned(batch) if self._pins else batch
 
 
 class WorkerFetcher(NativeFetcher):

@@ -1,6 +1,8 @@
 """Recognises functions by where they were written. What a library's function does is left to the trial."""
 
+import functools
 import types
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -13,6 +15,25 @@ def is_function(function: object, name: str) -> bool:
     """Tells whether it is the library's function of that full name."""
     return (
         isinstance(function, types.FunctionType) and f"{module_of(function)}.{function.__qualname__}" == name
+    )
+
+
+def without_arguments(function: object) -> object:
+    """Returns the function within a `functools.partial`, and any other as it is."""
+    return function.func if type(function) is functools.partial else function
+
+
+def name_of_function(function: object) -> str:
+    function = without_arguments(function)
+    return getattr(function, "__qualname__", type(function).__name__)
+
+
+def has_stock_methods(owner: object, names: Iterable[str], *packages: str) -> bool:
+    """Tells whether each of these methods was written in one of those packages."""
+    functions = [getattr(getattr(owner, name), "__func__", None) for name in names]
+    return all(
+        isinstance(each, types.FunctionType) and module_of(each).partition(".")[0] in packages
+        for each in functions
     )
 
 

@@ -12,6 +12,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from onecopy._core import ExitGuard
 from onecopy._fast.batches import NativeBatches
 from onecopy._fast.drivers import idle_driver_of
+from onecopy._fast.gpu_rendering import GpuRendering
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._run import waits
 from onecopy.vision._engine import Pinning
@@ -44,14 +45,18 @@ class NativeIterator(_BaseDataLoaderIter):
 
     _batches: NativeBatches | None = None
 
-    def __init__(self, loader: DataLoader[Any], native: NativeLoader) -> None:
+    def __init__(self, loader: DataLoader[Any], native: NativeLoader, rendering: GpuRendering | None) -> None:
         super().__init__(loader)
         self._is_stream = native.dataset is not loader.dataset
         self._prefetch_factor = loader.prefetch_factor or 1
         self._idle_driver = idle_driver_of(loader)
         self._driver = self._idle_driver.borrow()
         pinning = Pinning.for_current_device() if self._pin_memory else None
-        self._batches = NativeBatches(native, self._driver, int(self._base_seed), pinning)
+        self._batches = NativeBatches(native, self._driver, int(self._base_seed), pinning, rendering)
+        # The orders of a table without a batch maker were written for workers.
+        self._orders_draw = not native.batch_makers and any(
+            part.translation.has_orders for part in native.parts
+        )
         self._seconds = self._batches.stats.seconds
         self._reset(loader, first_iter=True)
 
@@ -69,7 +74,10 @@ class NativeIterator(_BaseDataLoaderIter):
             while len(batches) < self._prefetch_factor * self._num_workers or batches.lacks_partners:
                 if (indices := next(self._stream or self._sampler_iter, None)) is None:
                     break
-                batches.add(indices)
+                if self._orders_draw:
+                    batches.add_apart(indices)
+                else:
+                    batches.add(indices)
         finally:
             batches.submit()
 

@@ -24,7 +24,8 @@ class NativeLoader:
         dataset: The program's own, which takes the sampler's indices.
         parts: The datasets within it.
         declarations: What the tables say of the objects that a sample passes through.
-        batch_makers: One for each part, once `take_snapshot` has succeeded.
+        has_snapshot: Whether `take_snapshot` has succeeded.
+        batch_makers: One for each part, once it has. Without them, collate_fn runs in the trainer.
         reach: The framework's code that makes a sample, once it has been tried.
     """
 
@@ -40,6 +41,7 @@ class NativeLoader:
         if len(self.parts) > 1 and any(part.recipe(None, 0).mixes for part in self.parts):
             raise Unsupported("it mixes images, and has several datasets")
         self.batch_makers: list[BatchMaker] = []
+        self.has_snapshot = False
         self.reach = Reach()
 
     @property
@@ -68,9 +70,14 @@ class NativeLoader:
         self.batch_makers = [maker for maker in makers if maker is not None]
         return len(self.batch_makers) == len(makers)
 
-    def take_snapshot(self) -> bool:
+    def take_snapshot(self, for_gpu: bool = False) -> bool:
         """Gets ready to make whole batches in the trainer. Returns False if they need workers."""
-        if len(self.parts) > 1 and self.parts[0].translation.join_batches is None:
+        collates = for_gpu and all(
+            part.translation.leaves_workers_for_gpu() and part.translation.collates_on_gpu(self.collate_fn)
+            for part in self.parts
+        )
+        first = self.parts[0].translation
+        if not collates and not (first.has_batch_maker and (len(self.parts) == 1 or first.join_batches)):
             return False
         if len({type(part.translation) for part in self.parts}) > 1:
             return False
@@ -79,11 +86,13 @@ class NativeLoader:
         snapshots, makers = [], []
         for part in self.parts:
             snapshots.append(part.translation.snapshot())
+            if collates:
+                continue
             if (maker := snapshots[-1].batch_maker(self.collate_fn)) is None:
                 return False
             makers.append(maker)
         for part, snapshot in zip(self.parts, snapshots, strict=True):
             part.translation = snapshot
         self.locate = translated(self.dataset, self.registry, is_snapshot=True).locate
-        self.batch_makers = makers
+        self.batch_makers, self.has_snapshot = makers, True
         return True

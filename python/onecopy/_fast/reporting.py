@@ -51,9 +51,28 @@ def is_for_training(loader: Any) -> bool:
     return not is_in_order and getattr(sampler, "__dict__", {}).get("shuffle") is not False
 
 
+def must_be_fast(loader: Any) -> bool:
+    """Tells whether `--strict` applies to it."""
+    return settings.is_strict() and is_for_training(loader)
+
+
+def refusal_of_cpu(name: Name, reason: str) -> LoaderError:
+    return LoaderError(
+        f"--strict: the training loader of {name.text} would run without --gpu, because {reason}. "
+        "Without --strict it would render on the CPU."
+    )
+
+
+def keep_on_cpu(loader: Any, name: Name, reason: str) -> None:
+    """Says that `--gpu` does nothing for a loader. `reason` follows "because"."""
+    if must_be_fast(loader):
+        raise refusal_of_cpu(name, reason)
+    notices.on_cpu(f"the images of {name.text} are rendered", reason)
+
+
 def leave(loader: Any, name: Name, reason: str) -> None:
     """Says that `--fast` does nothing for a loader. `reason` follows "because"."""
-    if settings.is_strict() and is_for_training(loader):
+    if must_be_fast(loader):
         raise LoaderError(
             f"--strict: the training loader of {name.text} would run without --fast, because {reason}. "
             "Without --strict it would train at its usual speed."

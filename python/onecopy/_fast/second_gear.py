@@ -6,7 +6,7 @@ from typing import Any
 from torch.utils.data import _DatasetKind
 
 from onecopy._fast.recording import RECORDER, current_setup, find_decoders
-from onecopy._fast.reporting import Name, is_for_training, leave
+from onecopy._fast.reporting import Name, keep_on_cpu, leave, must_be_fast
 from onecopy._fast.trial import in_child
 from onecopy._fast.unsupported import Unsupported
 from onecopy._run import notices, settings
@@ -40,7 +40,7 @@ def record_or_leave(loader: Any, name: Name, no_table: str | None) -> None:
         obstacle = setup.problem or "the program has not imported Pillow, whose work --fast would record"
         if "cv2" in sys.modules and settings.pixel_cache() is None:
             obstacle += ". With --cache-pixels, OpenCV would decode each image only once"
-    elif settings.is_strict() and is_for_training(loader) and not _first_batch_gains(loader):
+    elif must_be_fast(loader) and not _first_batch_gains(loader):
         obstacle = "its first batch does nothing with Pillow or torchvision that --fast can record"
     if obstacle:
         leave(loader, name, f"{no_table}. Also, {obstacle}" if no_table else obstacle)
@@ -48,3 +48,5 @@ def record_or_leave(loader: Any, name: Name, no_table: str | None) -> None:
     if setup.problem:
         notices.left_alone("some operations on images", setup.problem)
     notices.will_record(name.text, no_table, subject=name.subject)
+    if settings.renders_on_gpu():
+        keep_on_cpu(loader, name, "its loader is recorded, and only a table's can use the GPU")

@@ -17,6 +17,7 @@ def checked_loader(
     registry: Registry,
     *,
     replaces_workers: bool,
+    for_gpu: bool = False,
     around: Iterable[Declaration] = (),
     timeout: float | None = None,
 ) -> NativeLoader:
@@ -25,7 +26,7 @@ def checked_loader(
         native = NativeLoader(dataset, collate_fn, registry)
         native.declarations += around
         if replaces_workers:
-            native.take_snapshot()
+            native.take_snapshot(for_gpu)
         native.reach = require_alike(native, timeout)
     except Unsupported:
         raise

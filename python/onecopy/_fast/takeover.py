@@ -1,6 +1,5 @@
 """Decides whether a loader is taken over and in which way, and says so."""
 
-import functools
 import inspect
 import types
 from collections.abc import Callable, Iterator, Sized
@@ -12,7 +11,8 @@ from onecopy._core import ExitGuard
 from onecopy._fast.declarations import Declaration, collecting, require_defaults
 from onecopy._fast.drivers import idle_driver_of
 from onecopy._fast.fetchers import NativeFetcher, WorkerStart
-from onecopy._fast.functions import module_of
+from onecopy._fast.functions import module_of, without_arguments
+from onecopy._fast.gpu_rendering import GpuRendering, is_possible, rendering_for
 from onecopy._fast.iterator import NativeIterator, index_batches
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.registry import Registry
@@ -48,7 +48,7 @@ _ARGUMENTS = frozenset(
 
 def _only_seeds(init: object, registry: Registry) -> bool:
     """Tells whether worker_init_fn may be left out. One of the program's own may do anything."""
-    function = init.func if type(init) is functools.partial else init
+    function = without_arguments(init)
     if type(function) is not types.FunctionType:
         return init is None
     return f"{package_of(module_of(function))}.{function.__qualname__}" in registry.seeding_functions
@@ -84,10 +84,11 @@ def _native_loader(loader: DataLoader[Any], dataset: object, registry: Registry)
         loader.collate_fn,
         registry,
         replaces_workers=has_workers and not needs_processes,
+        for_gpu=is_possible(),
         around=around,
         timeout=loader.timeout or None,
     )
-    if is_stream and has_workers and not native.batch_makers:
+    if is_stream and has_workers and not native.has_snapshot:
         raise Unsupported(
             "it is a stream, and its collate_fn, worker_init_fn, timeout or files need Python workers"
         )
@@ -96,11 +97,13 @@ def _native_loader(loader: DataLoader[Any], dataset: object, registry: Registry)
 
 
 def _start_without_workers(
-    loader: DataLoader[Any], native: NativeLoader, stock: StartIterator
+    loader: DataLoader[Any], native: NativeLoader, stock: StartIterator, rendering: GpuRendering | None
 ) -> Iterator[Any]:
     iterator = stock(loader)
     stream = None if native.dataset is loader.dataset else index_batches(loader)
-    fetcher = NativeFetcher(native, idle_driver_of(loader), stream)
+    if pins := bool(rendering and vars(iterator)["_pin_memory"]):
+        vars(iterator)["_pin_memory"] = False
+    fetcher = NativeFetcher(native, idle_driver_of(loader), stream, rendering, pins)
     vars(iterator).update(_dataset_fetcher=fetcher, _stage_seconds=fetcher.stage_seconds)
     return iterator
 
@@ -134,12 +137,15 @@ def iterator_for(loader: DataLoader[Any], registry: Registry, stock: StartIterat
     except Unsupported as reason:
         record_or_leave(loader, known_as, str(reason))
         return None
-    is_in_workers = loader.num_workers > 0 and not native.batch_makers
+    is_in_workers = loader.num_workers > 0 and not native.has_snapshot
+    rendering = rendering_for(loader, native, known_as) if settings.renders_on_gpu() else None
     place = ", in its workers" if is_in_workers else ""
     cache = ", with the machine's pixel cache" if any(part.caches for part in native.parts) else ""
+    gpu = f", and {rendering.outlook()}" if rendering else ""
+    threads = f"native threads ({default_threads()} for each rank)"
     notices.replaced(
         f"the transforms of {name}",
-        f"the loader of {name} runs on native threads ({default_threads()} for each rank){place}{cache}.",
+        f"the loader of {name} runs on {threads}{place}{cache}{gpu}.",
         subject=f"fast {subject}{place}",
     )
     notices.used_a_table()
@@ -148,9 +154,9 @@ def iterator_for(loader: DataLoader[Any], registry: Registry, stock: StartIterat
     if is_in_workers:
         return _start_workers(loader, native, stock)
     return (
-        NativeIterator(loader, native)
+        NativeIterator(loader, native, rendering)
         if loader.num_workers
-        else _start_without_workers(loader, native, stock)
+        else _start_without_workers(loader, native, stock, rendering)
     )
 
 

@@ -118,7 +118,7 @@ _OF_INSTANCES = frozenset({"boxes", "labels", "crowds", "keypoints", "oriented_b
 
 
 class Frame:
-    """This is one image of a rendered batch, as NumPy arrays."""
+    """This is one image of a rendered batch. Its labels are NumPy arrays, and its pixels may be on a GPU."""
 
     __slots__ = ("batch", "number", "size")
 
@@ -128,8 +128,8 @@ class Frame:
         self.size = height, width
 
     @property
-    def image(self) -> Any:
-        return self.batch.image(self.number).numpy()
+    def image(self) -> Pixels:
+        return self.batch.image(self.number)
 
     def __getitem__(self, field: str) -> Any:
         """Returns its own part of one of the batch's fields."""
@@ -184,6 +184,8 @@ class Translation(abc.ABC):
         tolerance: How far the loader's own samples may be from the framework's.
         extras: The other forms of the labels that it needs from the threads.
         join_batches: If batches of several datasets can be put together at no cost, the function that does.
+        why_on_cpu: Why its framework could not take images on a GPU, if so. It follows "because".
+        why_on_cpu_without_workers: The same, for a loader that has `num_workers=0`.
     """
 
     conventions: Conventions
@@ -197,6 +199,8 @@ class Translation(abc.ABC):
     tolerance = OF_ALL_STEPS
     extras = Extras()
     join_batches: Callable[[list[Any]], object] | None = None
+    why_on_cpu: str | None = None
+    why_on_cpu_without_workers: str | None = None
 
     def __init__(self, dataset: Any) -> None:
         self.dataset = dataset
@@ -249,13 +253,29 @@ class Translation(abc.ABC):
     def snapshot(self) -> "Translation":
         """Returns a copy that no later edit reaches. Its `dataset[index]` gives the framework's own sample.
 
-        Only a table that has a batch maker needs one.
+        Only a table that has a batch maker, or that leaves its workers for the GPU, needs one.
         """
         return self
+
+    @property
+    def has_batch_maker(self) -> bool:
+        """Whether it has one for any collate_fn."""
+        return type(self).batch_maker is not Translation.batch_maker
 
     def batch_maker(self, collate_fn: Any) -> BatchMaker | None:
         """Returns None if that function, or the making of a sample, belongs in a worker process."""
         return None
+
+    def collates_on_gpu(self, collate_fn: Any) -> bool:
+        """Tells whether that function is known to take samples whose images are on a GPU."""
+        return False
+
+    def leaves_workers_for_gpu(self) -> bool:
+        """Tells whether the trainer may make its samples, although it has no batch maker.
+
+        That pays only where the GPU renders, which a worker's batches cannot use.
+        """
+        return False
 
     def comparable(self, batch: Any) -> Any:
         """Returns a batch or a list of samples without what may differ and mean the same."""

@@ -52,6 +52,8 @@ def install(
     reduced_decoding: bool | None = None,
     exact: bool | None = None,
     strict: bool | None = None,
+    gpu: bool | None = None,
+    gpu_decoding: bool | None = None,
     on_replay_mismatch: str | None = None,
 ) -> None:
     """Do what `onecopy run` does, in this process and in those that it starts.
@@ -71,6 +73,9 @@ def install(
         reduced_decoding: With `fast`: whether large JPEGs are decoded smaller, where that is enough.
         exact: With `fast`: whether to use no table, so that every batch is that of a plain run.
         strict: With `fast`: whether a training loader that cannot be made faster raises `LoaderError`.
+        gpu: With `fast`: whether tables render on the trainer's GPU. Their images are then CUDA tensors.
+        gpu_decoding: With `gpu`: whether the card's JPEG decoder takes what the cores cannot. Its pixels may
+            differ by one.
         on_replay_mismatch: "continue" lets a dead worker's stream go on although its replay differs, which
             may lose or repeat samples. "raise" is the default.
 
@@ -89,18 +94,22 @@ def install(
         reduced_decoding,
         exact,
         strict,
+        gpu,
+        gpu_decoding,
         on_replay_mismatch,
     )
     if any(each is not None for each in chosen):
         from onecopy._run import settings
 
         settings.choose_fast(
-            lambda name: "fast=True" if name == "fast" else name,
+            lambda name: f"{name}=True" if name in ("fast", "gpu") else name,
             fast,
             cache_pixels,
             reduced_decoding=reduced_decoding,
             exact=exact,
             strict=strict,
+            gpu=gpu,
+            gpu_decoding=gpu_decoding,
         )
         settings.choose(quiet, recycle, stall_timeout, ("recycle", "stall_timeout"))
         settings.choose_on_replay_mismatch(on_replay_mismatch, "on_replay_mismatch")

@@ -6,7 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from onecopy._store.edits import stored_rows
+
 _Value = TypeVar("_Value")
+_FEW_RECORDS = 5000
 _IMMUTABLE = frozenset({str, bytes, int, float, bool, type(None), PosixPath, WindowsPath})
 
 
@@ -25,6 +28,12 @@ def copied_records(value: Any) -> Any:
     if kind is np.ndarray and not value.dtype.hasobject:
         return value.copy()
     return copy.deepcopy(value)
+
+
+def is_quick_to_copy(coco: Any) -> bool:
+    """Tells whether `copy.deepcopy` of a COCO object takes no time to speak of. A store is never copied."""
+    members = [coco.dataset.get(name, []) for name in ("images", "annotations")]
+    return all(stored_rows(each) or len(each) <= _FEW_RECORDS for each in members)
 
 
 def with_attributes(owner: _Value, **changes: object) -> _Value:

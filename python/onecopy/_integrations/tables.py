@@ -53,6 +53,8 @@ REGISTRY = Registry(
             "lightning.pl_worker_init_function",
             "lightning_fabric.pl_worker_init_function",
             "mmengine.worker_init_fn",
+            "mmtrack.worker_init_fn",
+            "rfdetr._worker_init_fn",
             "timm._worker_init",
             "transformers.seed_worker",
             "ultralytics.seed_worker",

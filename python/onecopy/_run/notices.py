@@ -121,6 +121,26 @@ def left_some(what: str, example: str) -> None:
         _said.add(subject)
 
 
+def on_cpu(work: str, why: str) -> None:
+    """Says once what `--gpu` leaves to the CPU, as in "images are decoded". `why` follows "because"."""
+    if (subject := f"on the CPU {work} {why}") not in _said:
+        event_log.record(summary.ON_CPU, f"{work} on the CPU", why)
+        say_once(subject, f"{work} on the CPU, because {why}.")
+        _said.add(subject)
+
+
+def awaits_gpu() -> None:
+    event_log.record(summary.AWAITS_GPU)
+
+
+def rendered_on_gpu(dataset: str) -> None:
+    event_log.record(summary.ON_GPU, dataset)
+
+
+def decoded_on_gpu() -> None:
+    event_log.record(summary.GPU_DECODING)
+
+
 def restarted(*, to_free_memory: bool = False) -> None:
     event_log.record(summary.RECYCLE if to_free_memory else summary.RESTART)
 

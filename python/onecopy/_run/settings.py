@@ -5,7 +5,7 @@
 
 import os
 
-from onecopy._environment import FAST, QUIET, RUN, is_fast, is_on, run_name
+from onecopy._environment import FAST, QUIET, RUN, is_on, run_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +18,16 @@ CACHE_PIXELS = "ONECOPY_CACHE_PIXELS"
 REDUCED_DECODING = "ONECOPY_REDUCED_DECODING"
 EXACT = "ONECOPY_EXACT"
 STRICT = "ONECOPY_STRICT"
-_SWITCHES = {"fast": FAST, "reduced_decoding": REDUCED_DECODING, "exact": EXACT, "strict": STRICT}
+GPU = "ONECOPY_GPU"
+GPU_DECODING = "ONECOPY_GPU_DECODING"
+_SWITCHES = {
+    "fast": FAST,
+    "reduced_decoding": REDUCED_DECODING,
+    "exact": EXACT,
+    "strict": STRICT,
+    "gpu": GPU,
+    "gpu_decoding": GPU_DECODING,
+}
 
 NEVER = 2**62  # as a limit in bytes
 _OF_LAUNCHER = "l"  # no hexadecimal digit
@@ -102,6 +111,21 @@ def _cache_size(text: str, name: str) -> bool | int:
     return text == "auto" or checked_size(f"{name}, unless it is auto,", text)
 
 
+def _conflict(spelled: "Callable[[str], str]", wanted: list[str], on: set[str]) -> str | None:
+    """`wanted` are the options that the caller turns on, and `on` has the inherited switches too."""
+    if wanted and "fast" not in on:
+        return f"{spelled(wanted[0])} needs {spelled('fast')}. Give that too."
+    if "gpu_decoding" in wanted and "gpu" not in on:
+        return f"{spelled('gpu_decoding')} needs {spelled('gpu')}. Give that too."
+    if "exact" in wanted and "reduced_decoding" in wanted:
+        return (
+            f"{spelled('reduced_decoding')} changes pixels, and {spelled('exact')} keeps them. Give only one."
+        )
+    if "exact" in wanted and "gpu" in wanted:
+        return f"{spelled('gpu')} serves only the tables, and {spelled('exact')} uses none. Give only one."
+    return None
+
+
 def choose_fast(
     spelled: "Callable[[str], str]",
     fast: bool | None,
@@ -118,16 +142,13 @@ def choose_fast(
         chosen[CACHE_PIXELS] = "auto" if cache_pixels is True else str(cache_pixels or 0)
         _cache_size(chosen[CACHE_PIXELS], spelled("cache_pixels"))
     wanted = [name for name, on in {"cache_pixels": cache_pixels, **switches}.items() if on]
-    if wanted and not (is_fast() if fast is None else fast):
+    on = {
+        name for name, variable in _SWITCHES.items() if chosen.get(variable, str(int(is_on(variable)))) == "1"
+    }
+    if conflict := _conflict(spelled, wanted, on):
         from onecopy._errors import InputError
 
-        raise InputError(f"{spelled(wanted[0])} needs {spelled('fast')}. Give that too.")
-    if "exact" in wanted and "reduced_decoding" in wanted:
-        from onecopy._errors import InputError
-
-        raise InputError(
-            f"{spelled('reduced_decoding')} changes pixels, and {spelled('exact')} keeps them. Give only one."
-        )
+        raise InputError(conflict)
     os.environ.update(chosen)
 
 
@@ -150,6 +171,14 @@ def is_exact() -> bool:
 
 def is_strict() -> bool:
     return is_on(STRICT)
+
+
+def renders_on_gpu() -> bool:
+    return is_on(GPU)
+
+
+def decodes_on_gpu() -> bool:
+    return is_on(GPU_DECODING)
 
 
 def check_inherited() -> None:

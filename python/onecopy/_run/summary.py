@@ -15,6 +15,10 @@ TABLE = "table"
 RECORDED_LOADER = "recorded loader"
 RECORDED = "recorded"  # a process has recorded some operation
 FORCED = "forced"
+AWAITS_GPU = "awaits a GPU"  # a loader could render on one
+ON_GPU = "on the GPU"
+ON_CPU = "on the CPU"
+GPU_DECODING = "GPU decoding"  # nvJPEG has decoded some image
 SHOWN = "shown"  # a summary that was printed
 _MAX_LISTED = 8
 _MAX_FORCING_CALLS = 3
@@ -53,6 +57,21 @@ def _of_fast(events: list[Event], texts: dict[str, list[str]]) -> list[str]:
     return lines
 
 
+def _of_gpu(texts: dict[str, list[str]]) -> list[str]:
+    lines = _abridged(texts[ON_CPU])
+    if texts[ON_GPU]:
+        lines.insert(0, f"rendered on the GPU: {', '.join(_abridged(texts[ON_GPU]))}")
+    elif lines:
+        lines.insert(0, "rendered on the GPU: nothing")
+    elif texts[AWAITS_GPU]:
+        lines.append("rendered on the GPU: nothing, since the program had no tensor on one in time")
+    if texts[GPU_DECODING]:
+        lines.append(
+            "decoded on the GPU: some images. Their pixels may differ by one, which later steps magnify"
+        )
+    return lines
+
+
 def lines_of(events: list[Event]) -> list[str]:
     """Empty if no hook did anything."""
     if not events:
@@ -63,12 +82,14 @@ def lines_of(events: list[Event]) -> list[str]:
     restarts, recycles = len(texts[RESTART]), len(texts[RECYCLE])
     lines = [f"replaced: {', '.join(_abridged(texts[REPLACED])) or 'nothing'}"]
     lines += [f"left alone: {text}" for text in _abridged(texts[LEFT_ALONE])]
-    lines += _of_fast(events, texts)
+    lines += _of_fast(events, texts) + _of_gpu(texts)
     lines.append(f"worker restarts: {restarts} after a death, {recycles} to free memory")
     if texts[NOT_REPRODUCIBLE]:
         lines.append(f"reproducible: no, because {'; '.join(_abridged(texts[NOT_REPRODUCIBLE]))}")
     elif texts[NOT_CHECKED]:
         lines.append(f"reproducible: not known, because {'; '.join(_abridged(texts[NOT_CHECKED]))}")
+    elif texts[GPU_DECODING]:
+        lines.append("reproducible: not to the bit, because timing decides which images the GPU decodes")
     elif restarts or recycles:
         lines.append(
             "reproducible: yes, unless the dataset or its transforms kept state of their own in a worker"

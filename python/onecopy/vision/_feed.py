@@ -75,7 +75,8 @@ class Feed:
                     return
                 self._schedule, self._step = self._next_schedule(epoch), self._step - epoch.steps
                 continue
-            self._driver.submit(self._schedule.recipe, epoch.number, positions, self._delivery.pinning)
+            pinning, gpu = self._delivery.pinning, self._delivery.renderer
+            self._driver.submit(self._schedule.recipe, epoch.number, positions, pinning, gpu=gpu)
             self._submitted.append((self._schedule, self._step, positions))
             self._step += 1
 

@@ -46,3 +46,5 @@ class Options(TypedDict, total=False):
     cache_downloads: bool | int | str
     reduced_decoding: bool
     normalize_on_device: bool
+    render_on_device: bool
+    decode_on_device: bool

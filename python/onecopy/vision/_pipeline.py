@@ -100,7 +100,12 @@ class Pipeline(Generic[Item]):
         cache_downloads: The same for the files that come from a URL.
         reduced_decoding: Decode a large JPEG at 1/2, 1/4 or 1/8 where the output needs no more. That changes
             its pixels a little.
-        normalize_on_device: Copy uint8 pixels to `device`, and apply `Normalize` there.
+        normalize_on_device: Copy uint8 pixels to `device`, and apply `Normalize` there. It adds nothing to
+            `render_on_device`, which normalises as it renders.
+        render_on_device: Resize, warp, mix and colour the images on `device`, which must be a CUDA one. They
+            have the same bytes. What the GPU cannot make, the CPU does, with a warning.
+        decode_on_device: With `render_on_device`: the card's JPEG decoder takes the images that the threads
+            have no time for. Their pixels may differ by one, which later steps magnify.
         on_resume_mismatch: What to do with a state from mid-epoch that would miss or repeat samples: "raise",
             or "restart" to start that epoch anew. The default is ONECOPY_ON_RESUME_MISMATCH, or else "raise".
 
@@ -183,6 +188,8 @@ class Pipeline(Generic[Item]):
         cache_downloads: bool | int | str = False,
         reduced_decoding: bool = False,
         normalize_on_device: bool = False,
+        render_on_device: bool = False,
+        decode_on_device: bool = False,
         on_resume_mismatch: str | None = None,
     ) -> None:
         self._arguments = {name: value for name, value in locals().items() if name != "self"}
@@ -192,7 +199,9 @@ class Pipeline(Generic[Item]):
         self._then, self._endless = then, bool(endless)
         self._skips = checked_choice("on_error", on_error, "raise", "skip") == "skip"
         self._on_resume_mismatch = checked_on_resume_mismatch(on_resume_mismatch)
-        self._delivery = Delivery(output, device, bool(normalize_on_device))
+        self._delivery = Delivery(
+            output, device, bool(normalize_on_device), bool(render_on_device), bool(decode_on_device)
+        )
         self._threads = None if threads is None else checked_integer("threads", threads, 1, 1024)
         self._options = OrderOptions.checked(self._arguments)
         wanted = wanted_labels(
@@ -216,7 +225,7 @@ class Pipeline(Generic[Item]):
             skips_bad_records=self._skips,
             origins=self._origins,
             packs_masks=masks == "packed",
-            normalizes_on_device=bool(normalize_on_device),
+            normalizes_on_device=bool(normalize_on_device) and not render_on_device,
             has_unnamed_keypoints=keypoints is True and self._datasets.has_unnamed_keypoints,
         )
         self._recipe = None
@@ -354,12 +363,24 @@ class Pipeline(Generic[Item]):
         """Returns counts over all epochs, the `seconds` of each stage, and which is the `bottleneck`.
 
         With `cache_pixels`, "pixel_cache" has its `hits`, `misses`, `hit_rate`, `bytes` and `budget`.
+
+        With `render_on_device`, "gpu" has figures that the process's pipelines on that GPU share: the
+        `batches` rendered there, those that were not since it was `out_of_memory`, the images `decoded` there
+        and `checked` against the CPU, and the `bytes` held besides batches. Its `problem` and
+        `decoding_problem` are empty, or say why the CPU has taken over.
         """
-        return self._stats.report() | self._origins.report(self._stats.counts["images"], self._stats.decoded)
+        of_caches = self._origins.report(self._stats.counts["images"], self._stats.decoded)
+        return self._stats.report() | of_caches | self._delivery.report()
 
     def __getstate__(self) -> dict[str, Any]:
         """Returns the arguments and the position, from which each spawned rank works out its own share."""
-        return {"arguments": self._arguments, "next": self._next, "outline_points": self._outline_points}
+        # A pipeline that leaves these two off keeps the pickle that any release can load.
+        arguments = {
+            name: value
+            for name, value in self._arguments.items()
+            if name not in ("render_on_device", "decode_on_device") or value
+        }
+        return {"arguments": arguments, "next": self._next, "outline_points": self._outline_points}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._outline_points = state["outline_points"]

@@ -23,6 +23,7 @@ from detectron2.structures import BitMasks
 
 from accelerators import stand_in
 from fast_runs import check_distribution, check_evaluation, obstacle, summary, taken_over
+from gpu_runs import check_table, why_on_cpu
 from onecopy._fast.iterator import NativeIterator
 from onecopy._integrations.stored_records import StoredRecords
 from sample_sets import SETS
@@ -229,3 +230,10 @@ def test_what_is_in_the_way_is_named(monkeypatch):
     )
     monkeypatch.setattr(detection_utils, "read_image", lambda name, format: np.zeros((8, 8, 3), np.uint8))
     assert "overrides or patches" in with_mapper(DatasetMapper(config_of(), False))
+
+
+@pytest.mark.smoke
+def test_training_images_are_rendered_on_the_gpu_and_no_others():
+    cfg = config_of(settings=SMALL)
+    check_table(lambda: build_detection_train_loader(cfg), lambda batch: [each["image"] for each in batch])
+    assert "test-time augmentation" in why_on_cpu(lambda: build_detection_test_loader(cfg, "fast instances"))

@@ -10,8 +10,8 @@ from PIL import PngImagePlugin
 from rfdetr.datasets import _torchvision as own
 from rfdetr.datasets.coco import CocoDetection, make_coco_transforms_square_div_64
 from rfdetr.datasets.transforms import Normalize
-from rfdetr.training.module_data import GradAccumAlignedDataset
-from rfdetr.utilities.tensors import collate_fn
+from rfdetr.training.module_data import GradAccumAlignedDataset, _worker_init_fn
+from rfdetr.utilities.tensors import collate_fn, make_collate_fn
 from timm.data import FastCollateMixup, create_dataset, create_loader
 from timm.data.loader import fast_collate
 from torch.utils.data import DataLoader
@@ -19,11 +19,13 @@ from torchvision.transforms import v2
 
 from accelerators import stand_in
 from fast_runs import check_distribution, check_evaluation, fast, obstacle, summary, taken_over
+from gpu_runs import check_table, why_on_cpu
 from mutants import of_rfdetr, of_timm
 from mutants.campaign import check_a_few
 from onecopy._integrations.torchvision.table import TimmFolder
 from rf_detr_sets import coco_of, turned
 from sample_sets import SETS
+from stand_in_torch import GpuTensor
 
 pytestmark = pytest.mark.filterwarnings("ignore:RF-DETR has changed")
 
@@ -255,3 +257,36 @@ def test_without_workers_an_edited_box_counts_from_the_next_batch(tmp_path):
 )
 def test_mutants_are_caught_and_rewrites_are_not(tmp_path, library, name):
     check_a_few(library.subjects(tmp_path)[name])
+
+
+@pytest.mark.smoke
+def test_timms_images_are_rendered_on_the_gpu(timm_loader):
+    options = {"is_training": True, "auto_augment": "rand-m9-mstd0.5-inc1"}
+    check_table(lambda: timm_loader(**options).loader, lambda batch: batch[:1])
+    mixing = FastCollateMixup(0.8, 1, num_classes=3)
+    assert "FastCollateMixup" in why_on_cpu(lambda: timm_loader(collate_fn=mixing, **options).loader)
+
+
+class TensorsOnStandIn(torch.overrides.TorchFunctionMode):
+    """RF-DETR's collate_fn makes its batch on the device of its first image."""
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        if getattr((options or {}).get("device"), "type", None) != "cuda":
+            return function(*arguments, **options or {})
+        return function(*arguments, **options | {"device": "cpu"}).as_subclass(GpuTensor)
+
+
+@pytest.mark.smoke
+def test_rf_detrs_images_are_rendered_on_the_gpu():
+    dataset = rf_detr_loader("val").dataset
+
+    def batches():
+        options = {"collate_fn": make_collate_fn(48), "worker_init_fn": _worker_init_fn, "pin_memory": True}
+        iterator = iter(DataLoader(dataset, 4, num_workers=1, **options))
+        for _ in range(3):
+            with TensorsOnStandIn():
+                batch = next(iterator)
+            yield batch
+
+    with stand_in():
+        check_table(batches, lambda batch: batch[0].decompose())

@@ -29,6 +29,7 @@ from fast_runs import (
     summary,
     taken_over,
 )
+from gpu_runs import check_table, why_on_cpu
 from onecopy._cache import entry_sets
 from onecopy._integrations.record_lists import share_records
 from onecopy._integrations.ultralytics import ram_cache
@@ -297,3 +298,14 @@ def test_entry_point_trains_closes_the_mosaic_and_validates(loaders, tmp_path, t
         assert [torch.tensor(float(row["val/box_loss"])).isfinite() for row in csv.DictReader(file)] == [
             True
         ] * 2
+
+
+@pytest.mark.smoke
+def test_images_are_rendered_on_the_gpu(loaders):
+    check_table(loaders("segment", **MIXING), lambda batch: [batch["img"]], count=2)
+
+
+def test_validation_is_rendered_on_the_gpu_unless_it_may_be_for_an_export(loaders):
+    make = loaders("detect", "val")
+    check_table(make, lambda batch: [batch["img"]], count=2)
+    assert "Ultralytics' exporter" in why_on_cpu(lambda: make(workers=0))

@@ -1,10 +1,12 @@
 """`--fast` beside mmdetection's own loaders, from its stock configs, and under its own tools/train.py."""
 
+import itertools
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import mmdet
 import pytest
@@ -18,13 +20,16 @@ from mmengine.runner import Runner
 from mmengine.utils.dl_utils import set_multi_processing
 
 from children import ONECOPY
-from fast_runs import check_distribution, check_evaluation, obstacle, summary, taken_over
+from fast_runs import check_distribution, check_evaluation, fast, obstacle, summary, taken_over
+from gpu_runs import assert_same, check_table, places_on_gpu, seeded_batches
 from mutants.campaign import check_a_few
 from mutants.of_mmdet import subjects
 from onecopy._fast.iterator import NativeIterator
 from onecopy._integrations.openmmlab.mmengine_arrays import Deferred
 from onecopy._integrations.stored_records import StoredRecords
+from onecopy.vision._engine import Driver
 from sample_sets import SETS
+from stand_in_torch import installed
 
 pytestmark = pytest.mark.timeout(600)
 MIM = Path(mmdet.__file__).with_name(".mim")
@@ -327,3 +332,30 @@ def test_entry_point_trains_switches_validates_and_resumes(tmp_path, name):
         owners = [annotation["image_id"] for annotation in json.load(file)["annotations"]]
     has_partners = [any(count > owners.count(image_id) for image_id, count in seen) for _, seen in steps]
     assert (any(has_partners[:2]), any(has_partners[2:])) == (True, False)
+
+
+@pytest.mark.parametrize("name", [pytest.param("Mask R-CNN", marks=pytest.mark.smoke), "YOLOX"])
+def test_images_are_rendered_on_the_gpu(name):
+    check_table(lambda: loader_of(name), lambda batch: batch["inputs"], count=1)
+
+
+def test_parts_of_a_batch_are_on_one_device_although_one_came_from_the_cpu():
+    def make():
+        stock = loader_of("SSD")
+        both = torch.utils.data.ConcatDataset([stock.dataset, stock.dataset])
+        order = [[0, len(stock.dataset) + 1]] * 6
+        return torch.utils.data.DataLoader(
+            both, batch_sampler=order, num_workers=1, collate_fn=pseudo_collate
+        )
+
+    with taken_over():
+        expected = seeded_batches(make)
+    submit, turns = Driver.submit, itertools.count()
+
+    def sparing(driver, *arguments):
+        submit(driver, *arguments[:-1], None if next(turns) == 5 else arguments[-1])
+
+    with installed(), fast(ONECOPY_GPU="1"), patch.object(Driver, "submit", sparing):
+        found = seeded_batches(make)
+        assert [len(places_on_gpu(batch)) for batch in found] == [2, 2, 0, 2, 2, 2]
+        assert_same(found, expected)

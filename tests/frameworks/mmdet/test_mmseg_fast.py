@@ -16,6 +16,7 @@ from fast_runs import (
     summary,
     taken_over,
 )
+from gpu_runs import check_table
 from mutants.campaign import check_a_few
 from mutants.of_mmseg import LOAD, PACK, loader_of, stock_pipeline, subjects, write_small_copy
 from onecopy._fast.iterator import NativeIterator
@@ -218,3 +219,9 @@ def test_a_patched_flip_is_not_passed_over(small, monkeypatch):
 @pytest.mark.smoke
 def test_a_few_mutants_are_caught(tmp_path):
     check_a_few(subjects(tmp_path)["flip and pad"])
+
+
+@pytest.mark.smoke
+def test_images_are_rendered_on_the_gpu(small):
+    steps = [*LOAD, RESIZE, CROP, FLIP, {"type": "PhotoMetricDistortion"}, PACK]
+    check_table(lambda: loader_of(steps, small, batch_size=3, repeats=4), inputs_of)

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import mmtrack
 import pytest
@@ -10,8 +11,10 @@ from mmtrack.datasets import build_dataloader, build_dataset
 from PIL import Image
 
 from fast_runs import check_distribution, check_evaluation, fast, summary
+from gpu_runs import check_table
 from mutants.campaign import check_a_few
 from mutants.of_mmtrack import subjects
+from onecopy._fast import takeover
 from sample_videos import write_moving_boxes
 
 
@@ -107,3 +110,17 @@ def test_frames_of_several_sizes_are_left_to_mmtracking(loader_of, tmp_path):
 
 def test_mutants_are_caught_and_harmless_rewrites_are_not(tmp_path):
     check_a_few(subjects(tmp_path)["selsa"], count=3)
+
+
+@pytest.mark.smoke
+def test_frames_are_rendered_on_the_gpu(loader_of):
+    def images_of(batch):
+        return [batch[name].data[0] for name in ("img", "ref_img")]
+
+    def in_trainer():
+        """Its draws are then those that it has under --gpu."""
+        with patch.object(takeover, "is_possible", lambda: True):
+            return iter(loader_of(workers=1))
+
+    check_table(lambda: loader_of(workers=1), images_of, count=6, make_reference=in_trainer)
+    check_table(lambda: loader_of(batch_size=2), images_of)

@@ -125,6 +125,10 @@ class Detectron2(Translation):
         state = MapperState(has_keypoints=bool(mapper.is_train and mapper.use_keypoint))
         self._steps = TABLE.translate([mapper.augmentations], state)
         self.is_random, self.conventions = state.is_random, _conventions(mapper, state)
+        if not mapper.is_train:
+            self.why_on_cpu = (
+                "detectron2's test-time augmentation makes NumPy arrays of a test loader's images"
+            )
 
     def snapshot(self) -> "Detectron2":
         return Detectron2(_copy_of(self.dataset))
@@ -215,6 +219,9 @@ class Detectron2(Translation):
 
     def _first_sample(self, indices: Indices, batch: RenderedBatch, pins: bool) -> Sample:
         return self._sample(indices.item(0), batch, 0, pins)
+
+    def collates_on_gpu(self, collate_fn: object) -> bool:
+        return self.batch_maker(collate_fn) is not None
 
     def batch_maker(self, collate_fn: object) -> BatchMaker | None:
         if _takes_first(collate_fn):

@@ -180,6 +180,9 @@ class MmEngineTranslation(Translation):
         data_samples = [self._data_sample(batch, at) for at in range(len(indices))]
         return openmmlab.batch_of([batch.image(at).tensor() for at in range(len(indices))], data_samples)
 
+    def collates_on_gpu(self, collate_fn: object) -> bool:
+        return _is_pseudo_collate(collate_fn)
+
     def batch_maker(self, collate_fn: object) -> BatchMaker | None:
         # Without labels, the library's own Python packs each sample, and that belongs in the workers.
         return self._batch if self._has_labels and _is_pseudo_collate(collate_fn) else None

@@ -1,5 +1,6 @@
 """Translates SELSA's datasets. mmtracking's own code picks the frames, moves the boxes and packs them."""
 
+import copy
 import functools
 import os
 import random
@@ -21,11 +22,15 @@ from onecopy._fast import (
     Unsupported,
     declare,
     full_name,
+    has_stock_methods,
+    is_function,
     require,
     require_values,
+    without_arguments,
 )
 from onecopy._formats import records
 from onecopy._integrations.openmmlab.mmtrack_trials import trials_of
+from onecopy._integrations.snapshots import copied_records, is_quick_to_copy, with_attributes
 from onecopy._os.files import change_time
 from onecopy.vision import _transforms as t
 from onecopy.vision._transforms import Step
@@ -52,6 +57,7 @@ _PACKING = {
     "ToList": "",
 }
 _SUPPLYING = ("ref_img_sampling", "get_ann_info")
+_EDITABLE = ("data_infos", "ref_img_sampler", "cat_ids", "cat2label")
 _PLACEHOLDER = np.zeros((1, 1, 3), np.float32)
 
 
@@ -72,8 +78,17 @@ def _with_images(sample: dict[str, Any], images: Any) -> dict[str, Any]:
     return sample
 
 
+def _stacked(frames: list[Frame], height: int, width: int) -> torch.Tensor:
+    """Returns a contiguous copy of that much of the frames, which follow each other in one batch."""
+    batch, first = frames[0].batch, frames[0].number
+    part = slice(first, first + len(frames)), slice(None), slice(height), slice(width)
+    if batch.has_gpu_images:
+        return batch.images.tensor()[part].contiguous()
+    return torch.from_numpy(batch.images.numpy()[part].copy())  # torch's copy would wake its OpenMP threads
+
+
 class MmTrack(Translation):
-    """It has no batch maker: mmtracking's own Python runs for each sample, which belongs in workers."""
+    """It has no batch maker. mmtracking's Python runs for each sample, in workers unless the GPU renders."""
 
     def __init__(self, dataset: Any) -> None:
         super().__init__(dataset)
@@ -140,6 +155,18 @@ class MmTrack(Translation):
         require_values(self._pad, size=None)
         require(self._pad.size_divisor and not self._pad.pad_to_square, self._pad, "no size_divisor")
         require(not self._pad.pad_val.get("img", 0), self._pad, f"pad_val={self._pad.pad_val}")
+
+    def collates_on_gpu(self, collate_fn: object) -> bool:
+        return is_function(without_arguments(collate_fn), "mmcv.parallel.collate.collate")
+
+    def leaves_workers_for_gpu(self) -> bool:
+        return has_stock_methods(self.dataset, _SUPPLYING, "mmtrack") and is_quick_to_copy(self.dataset.coco)
+
+    def snapshot(self) -> "MmTrack":
+        own = vars(self.dataset)
+        copies = {name: copy.deepcopy(own[name]) for name in ("coco", "pipeline")}
+        copies |= {name: copied_records(own[name]) for name in _EDITABLE if name in own}
+        return MmTrack(with_attributes(self.dataset, **copies))
 
     def trials(self, probes: Probes) -> Iterator[Trial]:
         return trials_of(self.dataset, self._resize, self._flip, probes)
@@ -218,6 +245,4 @@ class MmTrack(Translation):
         ]
         for step in self._packing:
             packed = step(packed)
-        height, width = self._padded(frames[0])
-        images = np.stack([frame["images"][:, :height, :width] for frame in frames])
-        return _with_images(packed, torch.from_numpy(images))
+        return _with_images(packed, _stacked(frames, *self._padded(frames[0])))

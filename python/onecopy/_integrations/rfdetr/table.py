@@ -1,5 +1,9 @@
-"""Translates RF-DETR's COCO dataset, for boxes. Its collate_fn copies the images, so it runs in workers."""
+"""Translates RF-DETR's COCO dataset, for boxes.
 
+Its collate_fn copies the images, so it runs in workers, unless the images are on the GPU.
+"""
+
+import copy
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -17,19 +21,25 @@ from onecopy._fast import (
     Translation,
     Trial,
     declare,
+    has_stock_methods,
+    is_function,
     require,
     require_values,
     units_of,
+    without_arguments,
 )
 from onecopy._formats import records
 from onecopy._integrations.rfdetr.targets import target_of
 from onecopy._integrations.rfdetr.trials import trials_of
+from onecopy._integrations.snapshots import copied_records, is_quick_to_copy, with_attributes
 from onecopy._integrations.torchvision import steps as torchvision_steps
 from onecopy.vision import _transforms as t
 from onecopy.vision._frameworks import common, detr
 from onecopy.vision._transforms import Step
 
 _OWN = "rfdetr.datasets._torchvision"
+_COLLATES = ("rfdetr.utilities.tensors.collate_fn", "rfdetr.utilities.tensors._collate_with_block_size")
+_SUPPLYING = ("_load_target", "_image_path")
 _JPEG_START = b"\xff\xd8"
 _FIELDS = ("boxes", "labels", "image_id", "area", "iscrowd", "orig_size", "size")
 TABLE = Table["RfDetr"]()
@@ -137,7 +147,7 @@ class RfDetr(Translation):
             dataset,
             reads="prepare _transforms _draft_size _num_channels _skip_unreadable _max_image_pixels",
             ignores="root coco ids transforms cat2label label2cat _warned_stored_frame_labels",
-            supplying=["_load_target", "_image_path"],
+            supplying=_SUPPLYING,
         )
         declare(dataset.prepare, reads="include_masks include_keypoints", ignores="cat2label num_keypoints")
         require_values(dataset.prepare, include_masks=False, include_keypoints=False)
@@ -160,6 +170,19 @@ class RfDetr(Translation):
     def require_no_draft_so_far(self, step: object) -> None:
         """Until a resize, RF-DETR's image has its draft's size, and ours has the file's."""
         require(self.resizes or self.dataset._draft_size is None, step, "a draft_size, and no resize first")
+
+    def collates_on_gpu(self, collate_fn: object) -> bool:
+        return any(is_function(without_arguments(collate_fn), name) for name in _COLLATES)
+
+    def leaves_workers_for_gpu(self) -> bool:
+        is_stock = has_stock_methods(self.dataset, _SUPPLYING, "rfdetr", "torchvision")
+        return is_stock and is_quick_to_copy(self.dataset.coco)
+
+    def snapshot(self) -> "RfDetr":
+        copies = {
+            name: copy.deepcopy(vars(self.dataset)[name]) for name in ("coco", "prepare", "_transforms")
+        }
+        return RfDetr(with_attributes(self.dataset, ids=copied_records(self.dataset.ids), **copies))
 
     def trials(self, probes: Probes) -> Iterator[Trial]:
         return trials_of(self.dataset, self.tried, self.conversions, probes)

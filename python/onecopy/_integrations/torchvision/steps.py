@@ -9,12 +9,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 import torchvision
-from numpy.typing import NDArray
 
 from onecopy._fast import Draw, Table, declare, require, require_values
 from onecopy._integrations.torchvision import arrangements
 from onecopy._integrations.torchvision.arrangements import is_v1
 from onecopy.vision import _transforms as t
+from onecopy.vision._engine import Pixels
 from onecopy.vision._frameworks.torchvision import LeastSize, RoundedPolicy
 from onecopy.vision._transforms import Step, checked_fill, checked_size
 
@@ -70,11 +70,11 @@ class ImageState:
     def last_steps(self) -> list[Step]:
         return [t.Normalize(self.mean, self.std), *self.erasing] if self.form == "float tensor" else []
 
-    def in_form(self, pixels: NDArray[Any]) -> Any:
+    def in_form(self, pixels: Pixels) -> Any:
         """Returns the finished pixels as the type that the last step would give."""
         if self.form == "uint8 array":
-            return pixels
-        tensor = torch.from_numpy(pixels)
+            return pixels.numpy()
+        tensor = pixels.tensor()
         return torchvision.tv_tensors.Image(tensor) if self.is_wrapped else tensor
 
     def takes(self, step: Any, *forms: str) -> None:

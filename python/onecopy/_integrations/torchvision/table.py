@@ -108,6 +108,10 @@ class _Folder(Translation):
         [frame] = frames
         return self._so_far.in_form(frame.image), self._target(index)
 
+    def collates_on_gpu(self, collate_fn: object) -> bool:
+        # timm's own copies each image into a batch on the CPU.
+        return self._so_far.form != "uint8 array" and is_function(collate_fn, _DEFAULT_COLLATE)
+
     def batch_maker(self, collate_fn: object) -> BatchMaker | None:
         # timm's turns whatever it is given into uint8.
         is_timms = self._so_far.form != "float tensor" and is_function(collate_fn, _FAST_COLLATE)

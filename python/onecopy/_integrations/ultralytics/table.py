@@ -38,6 +38,7 @@ from onecopy.vision._frameworks.ultralytics import ORIENTED_OUTLINE_POINTS, OUTL
 from onecopy.vision._transforms import Step
 
 _OPENCV_COLOR = 1
+_COLLATE = "ultralytics.data.dataset.YOLODataset.collate_fn"
 _READ = "imgsz augment rect cache channels cv2_flag use_segments use_keypoints use_obb transforms"
 # These served only to build the records.
 _SPENT = "img_path label_files fraction single_cls prefix ni batch_size stride pad max_buffer_length"
@@ -73,6 +74,10 @@ class Ultralytics(Translation):
         self._labels: OwnLabels | NativeLabels = OwnLabels(dataset)
         if self.is_random:
             self._make_labels_natively(so_far)
+        else:
+            self.why_on_cpu_without_workers = (
+                "it has no workers, like the loader from which Ultralytics' exporter makes NumPy arrays"
+            )
 
     def _make_labels_natively(self, so_far: ComposeState) -> None:
         wanted = self._format
@@ -150,8 +155,11 @@ class Ultralytics(Translation):
         [frame] = frames
         return self._labels.sample(index, frame.batch, frame.number)
 
+    def collates_on_gpu(self, collate_fn: object) -> bool:
+        return is_function(collate_fn, _COLLATE)
+
     def batch_maker(self, collate_fn: object) -> BatchMaker | None:
-        is_stock = is_function(collate_fn, "ultralytics.data.dataset.YOLODataset.collate_fn")
+        is_stock = is_function(collate_fn, _COLLATE)
         if not self.is_random:
             # Its own code takes a millisecond for a sample's masks, or for a few dozen oriented boxes.
             is_slow = self._format.return_mask or self._format.return_obb

@@ -5,6 +5,7 @@ batch's samples, and gives a `RenderedBatch`.
 """
 
 from onecopy.vision._datasets import Datasets
+from onecopy.vision._engine import gpu
 from onecopy.vision._engine.delivery import Delivery, Shipment, split
 from onecopy.vision._engine.driver import Driver, default_threads
 from onecopy.vision._engine.origins import Origins
@@ -36,6 +37,7 @@ __all__ = [
     "Stats",
     "Wanted",
     "default_threads",
+    "gpu",
     "rank_and_world_size",
     "split",
 ]

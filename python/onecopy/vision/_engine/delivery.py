@@ -5,13 +5,15 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from onecopy._errors import InputError, checked_choice
+from onecopy import _core
+from onecopy._errors import InputError, checked_choice, warn
+from onecopy.vision._engine import gpu
 from onecopy.vision._engine.pinning import Pinning
 from onecopy.vision._engine.rendered import Pixels, RenderedBatch
 
@@ -30,15 +32,35 @@ class Shipment:
     copied: torch.cuda.Event | None = None  # on a GPU, they are complete once it has happened
 
 
+@dataclass
+class _Rendering:
+    """A pipeline that renders on its device has one of these for all its iterators."""
+
+    decodes: bool
+    latest: gpu.Gpu | None = None
+    warned: set[str] = field(default_factory=set)
+
+
 class Delivery:
     """Where and in which form batches go. `send` may run on another thread than `receive`, a batch ahead."""
 
     def __init__(
-        self, output: str, device: torch.device | str | int | None, normalizes: bool = False
+        self,
+        output: str,
+        device: torch.device | str | int | None,
+        normalizes: bool = False,
+        renders: bool = False,
+        decodes: bool = False,
     ) -> None:
+        if decodes and not renders:
+            raise InputError("decode_on_device needs render_on_device=True. Pass that too, or leave it out.")
+        if renders and device is None:
+            raise InputError("render_on_device needs device='cuda'. Pass that too, or leave it out.")
         if normalizes and device is None:
             raise InputError("normalize_on_device needs device=. Pass that too, or leave it out.")
         self._torch: Any = None
+        self._rendering = _Rendering(decodes) if renders else None
+        self._gpu: gpu.Gpu | None = None  # is set by `bound`
         self._device: torch.device | None = None
         self._stream: torch.cuda.Stream | None = None
         self._streams: dict[int, torch.cuda.Stream] = {}
@@ -60,22 +82,34 @@ class Delivery:
         except (RuntimeError, TypeError) as error:
             raise InputError(f"device={device!r} is not a device of torch: {error}") from None
         self.copies = self._device is not None and self._device.type != "cpu"
+        if renders and self._device and self._device.type != "cuda":
+            raise InputError(f"render_on_device needs a CUDA device, not {device!r}. Leave it out.")
         # is_available() would start the driver, which a process that goes on to fork must not do.
-        if self._device and self._device.type == "cuda" and not torch.cuda.device_count():
+        if self._device and self._device.type == "cuda" and not gpu.cuda().device_count():
             raise InputError(f"device={device!r}, but torch finds no GPU. Leave out device=.")
 
     def bound(self) -> Delivery:
         """Returns the delivery for one iterator, in which "cuda" has become the caller's current device."""
         if self._device is None or self._device.type != "cuda":
             return self
-        cuda, bound = self._torch.cuda, copy.copy(self)
+        cuda, bound = gpu.cuda(), copy.copy(self)
         index = cuda.current_device() if self._device.index is None else self._device.index
         # torch keeps freed memory by stream, so a new one for each epoch would hold more and more.
         if index not in self._streams:
             self._streams[index] = cuda.Stream(index)
         bound._device, bound._stream = self._torch.device("cuda", index), self._streams[index]
         bound.pinning = Pinning(index, masks=True)
+        if self._rendering:
+            bound._gpu = self._rendering.latest = gpu.opened(index, self._rendering.decodes)
         return bound
+
+    @property
+    def renderer(self) -> _core.Gpu | None:
+        """The GPU that is to render the images, if any."""
+        return self._gpu.native if self._gpu else None
+
+    def report(self) -> dict[str, Any]:
+        return {"gpu": gpu.report(self._rendering.latest)} if self._rendering else {}
 
     def on_host(self, array: NDArray[Any]) -> Array:
         """Returns an array that stays on the CPU, as a tensor if those were asked for."""
@@ -85,7 +119,9 @@ class Delivery:
         if not self._torch:
             return value.numpy() if isinstance(value, Pixels) else value
         tensor = value.tensor() if isinstance(value, Pixels) else rendered.tensor(value)
-        return tensor.to(self._device, non_blocking=self._stream is not None) if self.copies else tensor
+        if self._device is None or not self.copies:
+            return tensor
+        return tensor.to(self._device) if self._stream is None else gpu.copied_to(tensor, self._device)
 
     def _shipment(
         self, rendered: RenderedBatch, arrays: dict[str, Pixels | NDArray[Any]], masks: Iterable[Pixels]
@@ -103,9 +139,11 @@ class Delivery:
             shipment = self._shipment(rendered, arrays, masks)
             _normalize(rendered, shipment)
             return shipment
-        with self._torch.cuda.device(self._device), self._torch.cuda.stream(self._stream):
+        with gpu.cuda().device(self._device), gpu.cuda().stream(self._stream):
             shipment = self._shipment(rendered, arrays, masks)
             has_left_host = self._stream.record_event()
+            if rendered.has_gpu_images:
+                rendered.hold_back(self._stream.cuda_stream)
             _normalize(rendered, shipment)
             shipment.copied = self._stream.record_event()
         # Only then can torch reuse the pinned blocks. This thread is a step ahead, and can wait.
@@ -116,12 +154,17 @@ class Delivery:
         """Makes a shipment safe to use on the calling thread's stream."""
         if self._stream is None:
             return
-        stream = self._torch.cuda.current_stream(self._device)
+        stream = gpu.cuda().current_stream(self._device)
         stream.wait_event(shipment.copied)
         # Otherwise their memory could go to the next copy while the model still reads it.
         tensors: list[Any] = [*shipment.arrays.values(), *shipment.masks]
         for tensor in tensors:
             tensor.record_stream(stream)
+        if self._gpu and self._rendering:
+            for work, why in self._gpu.troubles():
+                if work not in self._rendering.warned:
+                    self._rendering.warned.add(work)
+                    warn(f"{work} on the CPU, because {why}.")
 
 
 def split(instances: Array, offsets: list[int]) -> list[Array]:

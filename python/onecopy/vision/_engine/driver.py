@@ -1,5 +1,7 @@
 """The only user of the native engine."""
 
+from __future__ import annotations
+
 import math
 import os
 import time
@@ -83,11 +85,13 @@ class Driver:
         positions: Positions,
         pinning: Pinning | None = None,
         continues: bool = False,
+        gpu: _core.Gpu | None = None,
     ) -> None:
         """Asks for a batch. Any number may wait, since the engine bounds what it reads and renders ahead.
 
         `continues` says that the trainer takes this batch together with the one before, so that the two count
-        as one. Until the next `cancel()`, a position of an epoch must always have the same key.
+        as one. Until the next `cancel()`, a position of an epoch must always have the same key. With `gpu`
+        the images are rendered there, if they can be.
         """
         engine = self._started()
         self._submitted[engine.taken + engine.pending] = recipe, pinning
@@ -103,6 +107,7 @@ class Driver:
             pinning is not None and pinning.masks,
             continues,
             self.keeps_draws,
+            *([gpu] if gpu else []),
         )
 
     def take(self, timeout: float | None = None) -> RenderedBatch | None:

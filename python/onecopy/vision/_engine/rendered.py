@@ -49,7 +49,7 @@ class Pixels:
         return np.ndarray(self.shape, self._dtype, block, self._start * size, strides)
 
     def tensor(self) -> torch.Tensor:
-        """Returns a tensor, which is pinned if the memory is."""
+        """Returns a tensor, which is pinned or on a GPU if the memory is."""
         block = self._block
         if isinstance(block, np.ndarray):
             return _from_numpy(self.numpy())
@@ -100,7 +100,23 @@ class RenderedBatch(_core.FinishedBatch):
     def __init__(self, engine: _core.Engine, recipe: Recipe, pinning: Pinning | None) -> None:
         """Takes the engine's oldest batch."""
         self.recipe, self.pinning = recipe, pinning
+        self._host_copy: torch.Tensor | None = None
         super().__init__(engine)
+
+    @property
+    def has_gpu_images(self) -> bool:
+        """Whether `images` and `image` are on a GPU, and so have no NumPy form."""
+        return self._host_copy is None and getattr(self, "is_on_gpu", False)
+
+    def bring_to_host(self) -> None:
+        """Copies the images from the GPU, if they are there. The caller's stream must have waited."""
+        if self.has_gpu_images:
+            block: Any = self.pixel_block
+            self._host_copy = self.tensor(block.cpu().numpy())
+
+    @property
+    def _image_block(self) -> NDArray[np.uint8] | torch.Tensor:
+        return self.pixel_block if self._host_copy is None else self._host_copy
 
     def tensor(self, array: NDArray[Any]) -> torch.Tensor:
         """Returns a small array as a tensor, which is a pinned copy if this batch is pinned."""
@@ -125,7 +141,7 @@ class RenderedBatch(_core.FinishedBatch):
         assert self.is_stacked, "ragged images are taken one at a time"
         height, width = self.padded
         strides = 3 * height * width, *self._image_strides(height, width)
-        return Pixels(self.pixel_block, self.recipe.dtype, (len(self), 3, height, width), strides)
+        return Pixels(self._image_block, self.recipe.dtype, (len(self), 3, height, width), strides)
 
     @cached_property
     def size_list(self) -> list[list[int]]:
@@ -146,7 +162,7 @@ class RenderedBatch(_core.FinishedBatch):
             self._image_strides(height, width) if self.recipe.is_ragged else self._image_strides(*padded)
         )
         start = number * 3 * padded[0] * padded[1]
-        return Pixels(self.pixel_block, self.recipe.dtype, (3, height, width), strides, start)
+        return Pixels(self._image_block, self.recipe.dtype, (3, height, width), strides, start)
 
     def masks(self, number: int) -> Pixels:
         """Returns one image's masks as bool (count, height, width), or as uint8 if the recipe packs them."""

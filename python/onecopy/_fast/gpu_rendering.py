@@ -1,0 +1,138 @@
+"""`--gpu`: says which loaders may render on the GPU, finds that GPU, and hands its batches to the trainer."""
+
+import collections
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+from torch.utils.data._utils.pin_memory import pin_memory
+
+from onecopy import _core
+from onecopy._fast.functions import name_of_function
+from onecopy._fast.native_loader import NativeLoader
+from onecopy._fast.reporting import Name, keep_on_cpu, must_be_fast, refusal_of_cpu
+from onecopy._run import notices, settings
+from onecopy.vision._engine import RenderedBatch, gpu
+
+# A prefetcher reads a batch on a stream that we do not know. By the time that it has asked for this many
+# more, it has made the trainer's stream wait for that one, so torch can tell when the memory is free.
+_KEPT_BATCHES = 2
+# To free these in a forked child would call CUDA.
+_inherited: list[object] = []
+
+
+def is_possible() -> bool:
+    """Tells whether `--gpu` was given, and nothing shows so far that this process cannot follow it."""
+    return settings.renders_on_gpu() and gpu.obstacle() is None and gpu.failed() is None
+
+
+def _why_on_cpu(loader: DataLoader[Any], native: NativeLoader) -> str | None:
+    translations = [part.translation for part in native.parts]
+    if reason := next(filter(None, (each.why_on_cpu for each in translations)), None):
+        return reason
+    if native.has_snapshot:
+        return None
+    collates = all(each.collates_on_gpu(native.collate_fn) for each in translations)
+    if not collates:
+        name = name_of_function(native.collate_fn)
+        return f"its collate_fn, {name}, would get the images, and may need them on the CPU"
+    if loader.num_workers:
+        return "its samples are made in worker processes, which cannot use the trainer's GPU"
+    return next(filter(None, (each.why_on_cpu_without_workers for each in translations)), None)
+
+
+class GpuRendering:
+    """It serves one iterator. Its batches come from the CPU until the program has a tensor on some GPU."""
+
+    def __init__(self, loader: DataLoader[Any], name: Name) -> None:
+        self._name = name
+        self._gpu: gpu.Gpu | None = None
+        self._kept: collections.deque[list[object]] = collections.deque(maxlen=_KEPT_BATCHES)
+        self._is_required = must_be_fast(loader)
+        self._has_rendered = self._has_decoded = False
+
+    def __del__(self) -> None:
+        if self._gpu and self._gpu.is_inherited:
+            _inherited.append(self._kept)
+
+    def current(self) -> _core.Gpu | None:
+        """Returns where a batch that is submitted now is to be rendered."""
+        if self._gpu is None and (index := gpu.used_by_program()) is not None:
+            self._gpu = gpu.opened(index, settings.decodes_on_gpu())
+            if self._gpu.native is None:
+                _no_gpu(self._name, self._gpu.problem, self._is_required)
+        return None if self._gpu is None or self._gpu.is_inherited else self._gpu.native
+
+    def is_usable(self) -> bool:
+        """Opens the program's GPU, if it has one by now. Returns False if that renders no batches."""
+        self.current()
+        if self._gpu:
+            self._report(self._gpu)
+        return not (self._gpu and self._gpu.problem)
+
+    def outlook(self) -> str:
+        """Returns the end of the loader's line."""
+        return "renders on the GPU" if self._gpu else "will render on the GPU once the program uses one"
+
+    def _report(self, used: gpu.Gpu) -> None:
+        for work, why in used.troubles():
+            notices.on_cpu(work, why)
+        if used.decodes and not self._has_decoded and used.counts["decoded"]:
+            self._has_decoded = True
+            notices.decoded_on_gpu()
+
+    def receive(self, parts: list[RenderedBatch]) -> None:
+        """Makes the parts of one batch safe to use. Afterwards all of them are on the GPU, or none."""
+        if (used := self._gpu) is None or used.is_inherited:
+            return
+        there = [each for each in parts if each.has_gpu_images]
+        if used.decodes or len(there) < len(parts):
+            self._report(used)
+        if not there:
+            return
+        used.hand_over([*there])
+        self._kept.append([each.pixel_block for each in there])
+        if not self._has_rendered:
+            self._has_rendered = True
+            notices.rendered_on_gpu(self._name.text)
+        if len(there) < len(parts):
+            for each in there:
+                each.bring_to_host()
+
+
+def _no_gpu(name: Name, why: str, is_required: bool) -> None:
+    if is_required:
+        raise refusal_of_cpu(name, why)
+    notices.on_cpu("images are rendered", why)
+
+
+def rendering_for(loader: DataLoader[Any], native: NativeLoader, name: Name) -> GpuRendering | None:
+    """Returns None, and says why, if `--gpu` does nothing for this loader."""
+    if why := gpu.obstacle():
+        _no_gpu(name, why, must_be_fast(loader))
+        return None
+    if failed := gpu.failed():  # what has gone wrong in the middle of a job must not end it
+        _no_gpu(name, failed.problem, must_be_fast(loader) and failed.native is None)
+        return None
+    if why := _why_on_cpu(loader, native):
+        keep_on_cpu(loader, name, why)
+        return None
+    rendering = GpuRendering(loader, name)
+    notices.awaits_gpu()
+    return rendering if rendering.is_usable() else None
+
+
+def _is_on_gpu(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_cuda
+
+
+def pinned(batch: Any) -> Any:
+    """Does what torch's `pin_memory` does, but passes over the tensors on a GPU, which that refuses."""
+    kind = type(batch)
+    if kind is dict:
+        return {name: pinned(each) for name, each in batch.items()}
+    if kind is list or kind is tuple:
+        return type(pin_memory(kind()))(map(pinned, batch))
+    if _is_on_gpu(batch) or any(map(_is_on_gpu, getattr(batch, "__dict__", {}).values())):
+        return batch
+    return pin_memory(batch)
