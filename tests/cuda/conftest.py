@@ -1,11 +1,10 @@
 import pytest
 
-import accelerators
-import stand_in_torch
+from gpu_runs import card_or_stand_in
 
 
 @pytest.fixture
 def gpu():
-    """The stand-in for a GPU, with pinned memory. The program has its model there."""
-    with accelerators.stand_in(), stand_in_torch.installed() as stand_in:
+    """The stand-in for a GPU, on which the program has its model. Under `make test-gpu` it is None."""
+    with card_or_stand_in() as stand_in:
         yield stand_in

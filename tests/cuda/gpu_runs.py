@@ -1,15 +1,29 @@
 """For the tests of `--gpu` and `render_on_device`: the same batches, from the CPU and from the GPU."""
 
+import contextlib
 import itertools
+import os
 import random
 
 import numpy as np
 import torch
 
+import accelerators
 from fast_runs import fast, leaves_of
 from stand_in_torch import installed
 
 ON_GPU = {"device": "cuda", "render_on_device": True}
+IS_ON_CARD = os.environ.get("ONECOPY_TEST_DEVICE", "cpu") != "cpu"  # under `make test-gpu`
+
+
+@contextlib.contextmanager
+def card_or_stand_in():
+    """Gives the stand-in for a GPU, with pinned memory. On a real card it changes nothing, and gives None."""
+    if IS_ON_CARD:
+        yield None
+    else:
+        with accelerators.stand_in(), installed() as stand_in:
+            yield stand_in
 
 
 def assert_same(found, expected):

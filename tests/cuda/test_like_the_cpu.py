@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import onecopy
-from gpu_runs import ON_GPU, assert_same
+from gpu_runs import IS_ON_CARD, ON_GPU, assert_same
 from onecopy import vision
 from onecopy.vision._engine.gpu import opened
 from onecopy.vision._transforms import Transform
@@ -150,7 +150,7 @@ def test_every_step_gives_the_cpus_batches(folder, step, interpolation):
     check_steps(photos(folder), [step], interpolation=interpolation, masks="bits")
 
 
-@settings(max_examples=20)
+@settings(max_examples=400 if IS_ON_CARD else 20)
 @given(
     steps=st.lists(st.sampled_from([each for each in STEPS if not isinstance(each, LAST)]), max_size=3),
     last=st.sampled_from([[], [NORMALIZE], [vision.PhotometricDistortion(), NORMALIZE, vision.Pad(8)]]),
