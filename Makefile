@@ -11,6 +11,7 @@ CPP_FILES := $(shell find src tests/cpp examples benchmarks -name '*.cpp' -o -na
 FUZZ_SECONDS ?= 600
 FRAMEWORKS ?= mmtrack mmdet detectron2 trainers libraries
 GPU_PYTHON ?= 3.12
+GPU_CUDA ?= 13.0
 DEVICE ?= cuda
 WHEELS := build/wheels/tools/bin/python scripts/wheels/build.py
 
@@ -89,10 +90,10 @@ test-wheel: build/wheels/tools.stamp
 
 # On a machine with a network. test-gpu then needs only what this leaves in build/gpu-kit.
 gpu-kit: build/wheels/tools.stamp
-	scripts/gpu-kit $(GPU_PYTHON)
+	scripts/gpu-kit $(GPU_PYTHON) $(GPU_CUDA) "$(WITHOUT)" $(PHOTOS)
 
 test-gpu:
-	scripts/test-gpu "$(PYTHON)" $(DEVICE) $(ARGS)
+	scripts/test-gpu "$(PYTHON)" $(DEVICE) "$(PARTS)" $(ARGS)
 
 # ruff's cache misses that a new file of ours changes how another file's imports are sorted.
 lint: .venv/onecopy.stamp .venv/test.stamp .venv/lint.stamp

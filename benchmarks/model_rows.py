@@ -4,23 +4,43 @@ It needs torchvision, and Ultralytics for YOLO. With `--device cpu` it rehearses
 """
 
 import argparse
+import contextlib
 import importlib.util
+import itertools
 import os
+import sys
 import tempfile
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import print_table
-from photo_sets import draw_photos, repeat_photos, write_sets
+from harness import Row, print_table
+from photo_sets import write_repeated_sets
 from training_program import Settings
-from training_turns import CACHED, FAST, MODES, share_rows, take_turns
+from training_turns import (
+    CACHED,
+    FAST,
+    GPU_CACHED,
+    GPU_DECODING,
+    GPU_MODES,
+    MODES,
+    Figures,
+    Mode,
+    median_of,
+    share_rows,
+    started,
+    turns_of,
+)
+
+_LOADER_ALONE = "rate"
 
 
 class Job(NamedTuple):
     model: str
     batch_size: int
     cores: int
-    targets: dict[str, float]  # shares of the ceiling on an H100, by mode
+    targets: dict[str, float]  # on an H100, by mode: shares of the ceiling, or images a second with no model
 
     @property
     def is_yolo(self) -> bool:
@@ -43,12 +63,18 @@ _JOBS = [
     Job("resnet50", 256, 4, {CACHED: 0.93}),
     Job("resnet18", 256, 16, {CACHED: 0.85}),
 ]
-_SCALES = {"cuda": Scale(4096, 1, (640, 224), 2.0, 3), "cpu": Scale(64, 16, (64, 32), 0.0, 1)}
+_GPU_JOBS = [
+    Job("resnet50", 256, 2, {GPU_CACHED: 0.97, GPU_DECODING: 0.85}),
+    Job("yolo11n", 64, 2, {GPU_CACHED: 0.97, GPU_DECODING: 0.85}),
+    Job("resnet18", 256, 4, {GPU_CACHED: 0.92, GPU_DECODING: 0.75}),
+    Job(_LOADER_ALONE, 256, 16, {GPU_CACHED: 40_000, GPU_DECODING: 21_000}),
+]
+_SCALES = {"cuda": Scale(4096, 1, (640, 224), 2.0, 3), "cpu": Scale(64, 64, (64, 32), 0.0, 1)}
 
 
-def _measure(job: Job, root: Path, device: str) -> None:
-    scale, cores = _SCALES[device], sorted(os.sched_getaffinity(0))[: job.cores]
-    settings = Settings(
+def _settings(job: Job, root: Path, device: str, cores: list[int]) -> Settings:
+    scale = _SCALES[device]
+    return Settings(
         trainer=job.model,
         loader="mosaics" if job.is_yolo else "crops",
         root=str(root),
@@ -59,39 +85,101 @@ def _measure(job: Job, root: Path, device: str) -> None:
         skipped=scale.files,
         seconds=scale.seconds,
     )
-    results = take_turns(None, MODES, settings, scale.turns)
-    targets = job.targets if device == "cuda" and len(cores) == job.cores else {}
-    print_table(
-        share_rows(f"{job.model}, batch {settings.batch_size} on {len(cores)} cores", results, targets)
-    )
+
+
+def _rate_rows(title: str, results: Mapping[str, list[Figures]], targets: Mapping[str, float]) -> list[Row]:
+    rows = []
+    for mode, turns in results.items():
+        rate, target = median_of(turns, "rate"), targets.get(mode, 0)
+        rows.append(
+            Row(
+                f"{title}: {mode}",
+                f"{rate:,.0f} images/s",
+                "",
+                "",
+                f"{target:,}" if target else "",
+                rate >= target,
+            )
+        )
+    return rows
+
+
+def _rows(job: Job, settings: Settings, results: Mapping[str, list[Figures]]) -> list[Row]:
+    cores, is_alone = len(settings.cores), job.model == _LOADER_ALONE
+    title = f"{'the loader alone' if is_alone else job.model}, batch {settings.batch_size} on {cores} cores"
+    targets = job.targets if settings.device == "cuda" and cores == job.cores else {}
+    rows = (_rate_rows if is_alone else share_rows)(title, results, targets)
+    for row, (mode, turns) in zip(rows, results.items(), strict=True):
+        if mode == GPU_DECODING:
+            share = turns[-1]["decoded"] / (turns[-1]["batches"] * settings.batch_size)
+            row.ours += f", with {share:.2f} photos a sample from nvJPEG"
+    return rows
+
+
+def _measure(jobs: list[Job], modes: Mapping[str, Mode], root: Path, device: str) -> Iterator[str]:
+    """Prints a table for each job, and yields the failures, none of which stops the other jobs.
+
+    All programs start at once, on different cores where there are enough. Then only one runs at a time.
+    """
+    cores = sorted(os.sched_getaffinity(0))
+    next_cores = itertools.cycle(cores)
+    settings = {
+        (number, mode): _settings(job, root, device, sorted(next(next_cores) for _ in cores[: job.cores]))
+        for number, job in enumerate(jobs)
+        for mode in modes
+    }
+    with contextlib.ExitStack() as stack:
+        with ThreadPoolExecutor(max(len(cores) // 2, 1)) as pool:
+            starts = {
+                (number, mode): pool.submit(stack.enter_context, started(None, modes[mode], own))
+                for (number, mode), own in settings.items()
+            }
+        for number, job in enumerate(jobs):
+            results: dict[str, list[Figures]] = {}
+            programs = {}
+            for mode in modes:
+                try:
+                    programs[mode] = starts[number, mode].result()
+                except SystemExit as error:
+                    yield f"{job.model}, {mode}: {error}"
+            try:
+                results = turns_of(programs, _SCALES[device].turns)
+            except SystemExit as error:
+                yield f"{job.model}: {error}"
+            if results:
+                print_table(_rows(job, settings[number, mode], results))
+            if GPU_DECODING in results and not results[GPU_DECODING][-1]["decoded"]:
+                yield f"{job.model}, {GPU_DECODING}: nvJPEG decoded nothing."
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=_SCALES, default="cuda")
+    parser.add_argument("--gpu", action="store_true", help="measure `--gpu`, in place of the CPU's modes")
     parser.add_argument(
         "--photos", type=os.path.abspath, nargs=2, metavar=("JSON", "FOLDER"), help="in place of drawn ones"
     )
-    parser.add_argument(
-        "--jobs", type=int, nargs="+", choices=range(1, len(_JOBS) + 1), help="their numbers; by default all"
-    )
+    parser.add_argument("--jobs", type=int, nargs="+", help="their numbers, from 1; by default all")
     options = parser.parse_args()
-    jobs = [_JOBS[number - 1] for number in options.jobs] if options.jobs else _JOBS
-    lacking = set()
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        annotations, folder = options.photos or (draw_photos(scratch / "drawn"), f"{scratch}/drawn")
-        repeated = repeat_photos(Path(annotations), scratch / "photos.json", _SCALES[options.device].files)
-        write_sets(repeated, folder, scratch / "sets")
-        for job in jobs:
-            if importlib.util.find_spec(library := "ultralytics" if job.is_yolo else "torchvision"):
-                _measure(job, scratch / "sets", options.device)
-            else:
-                lacking.add(library)
-    if lacking:
-        raise SystemExit(
-            f"Some models were not trained. Install {' and '.join(sorted(lacking))} beside torch."
-        )
+    jobs, modes = (_GPU_JOBS, GPU_MODES) if options.gpu else (_JOBS, MODES)
+    if not all(1 <= number <= len(jobs) for number in options.jobs or ()):
+        parser.error(f"--jobs takes numbers from 1 to {len(jobs)}")
+    chosen, failed = [], False
+    for job in [jobs[number - 1] for number in options.jobs] if options.jobs else jobs:
+        if importlib.util.find_spec(library := "ultralytics" if job.is_yolo else "torchvision"):
+            chosen.append(job)
+        else:
+            print(f"{job.model} is left out. Install {library} beside torch.", file=sys.stderr)
+            failed = True
+    with tempfile.TemporaryDirectory() as scratch:
+        root = write_repeated_sets(options.photos, Path(scratch), _SCALES[options.device].files)
+        # The CPU's modes have too many workers for all jobs to start at once.
+        for group in [chosen] if options.gpu else [[job] for job in chosen]:
+            for failure in _measure(group, modes, root, options.device):
+                print(failure, file=sys.stderr)
+                failed = True
+    if failed:
+        raise SystemExit("Some rows were not measured. The reasons are above.")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import collections
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,16 @@ def write_sets(annotations: str, folder: str, root: Path) -> None:
             (root / f"{task}/images/{image['id']}.jpg").hardlink_to(root / f"classes/all/{image['id']}.jpg")
             (root / f"{task}/labels/{image['id']}.txt").write_text(text)
             (root / f"{task}/data.yaml").write_text("train: images\nval: images\nnc: 91\n")
+
+
+def write_repeated_sets(photos: Sequence[str] | None, scratch: Path, count: int) -> Path:
+    """Writes those sets with `count` files each, from a COCO file and its folder or from drawn photos."""
+    if not photos:
+        print("The photos are drawn. The targets were set for COCO's, which take longer to decode.\n")
+    annotations, folder = photos or (str(draw_photos(scratch / "drawn")), f"{scratch}/drawn")
+    scratch.mkdir(exist_ok=True)
+    write_sets(repeat_photos(Path(annotations), scratch / "photos.json", count), folder, scratch / "sets")
+    return scratch / "sets"
 
 
 def write_label_maps(root: Path) -> None:

@@ -12,6 +12,7 @@ import coco_rows
 import diagnose_rows
 import fast_rows
 import framework_rows
+import gpu_host_rows
 import image_rows
 import inherited_rows
 import large_photo_rows
@@ -84,6 +85,7 @@ def main() -> None:
     parser.add_argument("--fast", action="store_true", help="`onecopy run --fast`; needs --photos")
     parser.add_argument("--kernels", action="store_true", help="each recorded operation; needs --photos")
     parser.add_argument("--training", action="store_true", help="whole training steps; needs --photos")
+    parser.add_argument("--gpu", action="store_true", help="what `--gpu` costs the host; needs --photos")
     parser.add_argument("--beside", type=os.path.abspath, metavar="CHECKOUT", help="another, for --training")
     parser.add_argument("--learning", action="store_true", help="train small models, plain and with --fast")
     parser.add_argument("--loader", action="store_true", help="measure onecopy.DataLoader too")
@@ -99,6 +101,7 @@ def main() -> None:
     for name in (
         "diagnostics",
         "fast",
+        "gpu",
         "kernels",
         "pipeline",
         "pixels",
@@ -149,6 +152,8 @@ def main() -> None:
                 print_table(recorded_kernels.measure(*photos))
             if options.training:
                 training_rows.print_tables(options.photos, Path(scratch, "training"), options.beside)
+            if options.gpu:
+                print_table(gpu_host_rows.measure(options.photos, Path(scratch, "gpu")))
             if options.yolo:
                 print_table(yolo_rows.measure(options.yolo, options.photos[1], scratch))
             if options.stock:

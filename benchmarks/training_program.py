@@ -31,7 +31,8 @@ _PROBED_BATCHES = 6
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    trainer: str  # "stand-in", "yolo11n" or one of torchvision's models; or a probe: "python time", "memory"
+    # "stand-in", "yolo11n" or one of torchvision's models; or a probe: "rate", "python time" or "memory"
+    trainer: str
     loader: str  # "mosaics", "crops", "concatenated crops", "detectron2" or a key of MMDET
     root: str  # what photo_sets.write_sets has written
     batch_size: int
@@ -42,6 +43,7 @@ class Settings:
     seconds: float = 0  # of each timed stretch
     launches: int = 0  # in a step of the stand-in
     sleep: float = 0  # in such a step, in seconds
+    watches_gpu: bool = False  # under `--gpu`. On the device "cpu", the tests' stand-in then plays the GPU
 
     @property
     def has_own_core(self) -> bool:
@@ -55,6 +57,8 @@ class Settings:
 
 def _report(**figures: float) -> None:
     """Prints a turn's figures, and waits for the next turn."""
+    if watch := sys.modules.get("gpu_watch"):
+        figures |= watch.checked_counts()
     print("\nRESULT", json.dumps(figures), flush=True)
     input()
 
@@ -76,7 +80,7 @@ def _is_running(process: int, thread: int) -> bool:
         return False
 
 
-def _wait_until_ahead() -> None:
+def wait_until_ahead() -> None:
     """Returns once the loader has made all that it makes ahead."""
     deadline, idle = time.monotonic() + 120, 0
     while idle < 3:
@@ -111,7 +115,7 @@ def _mosaics(settings: Settings) -> Any:
     return dataset
 
 
-def _loader(settings: Settings) -> Any:
+def loader_of(settings: Settings) -> Any:
     coco, workers = (f"{settings.root}/photos.json", f"{settings.root}/photos"), len(settings.loader_cores)
     if settings.loader in MMDET:
         return mmdet_loader(MMDET[settings.loader], *coco, workers)
@@ -157,26 +161,28 @@ def in_turns(loader: Any, settings: Settings, make_ready: Callable[[Any], Any] =
     # Ultralytics replaces a batch's items, so each step gets a container of its own.
     kept = [make_ready(next(batches)) for _ in range(_READY_BATCHES)]
     ready = (type(batch)(batch) for batch in itertools.cycle(kept))
-    _wait_until_ahead()
-    yield from itertools.islice(ready, 12 if settings.device == "cuda" else 1)
+    wait_until_ahead()
     os.sync()
+    _report()
+    # The programs start side by side, and the GPU might not hold a step of each. So they warm up in turn.
+    yield from itertools.islice(ready, 12 if settings.device == "cuda" else 1)
     figures: dict[str, float] = {}
     while True:
-        torch.cuda.empty_cache()  # the other programs need the room
-        _report(**figures)
         _divide_cores(settings)
         # What was made ahead during the pause would count as speed.
         yield from itertools.islice(batches, loader.prefetch_factor * loader.num_workers + 4)
         figures["rate"] = yield from _timed(batches, settings, loader.num_workers)
-        _wait_until_ahead()
+        wait_until_ahead()
         yield from itertools.islice(ready, 2)
         figures["ceiling"] = yield from _timed(ready, settings, 1)
+        torch.cuda.empty_cache()  # the other programs need the room
+        _report(**figures)
 
 
 def _train_stand_in(settings: Settings) -> None:
     """Each tiny call lets go of the GIL, as a launch does. The sleep is the wait for the GPU's loss."""
     weight = torch.ones(4)
-    for _ in in_turns(_loader(settings), settings):
+    for _ in in_turns(loader_of(settings), settings):
         for _ in range(settings.launches):
             weight.mul_(1)
         time.sleep(settings.sleep)
@@ -188,7 +194,7 @@ def _train_classifier(settings: Settings) -> None:
     device = settings.device
     model = getattr(torchvision.models, settings.trainer)().to(device, memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9)
-    for batch in in_turns(_loader(settings), settings, lambda batch: [each.to(device) for each in batch]):
+    for batch in in_turns(loader_of(settings), settings, lambda batch: [each.to(device) for each in batch]):
         images, labels = (each.to(device, non_blocking=True) for each in batch)
         with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
             scores = model(images.contiguous(memory_format=torch.channels_last))
@@ -197,6 +203,11 @@ def _train_classifier(settings: Settings) -> None:
         loss.backward()
         optimizer.step()
         loss.item()  # as the meters of most scripts do
+
+
+def _with_pinned_images(batch: dict[str, Any]) -> dict[str, Any]:
+    """Gives `--gpu` the ceiling that every other mode has."""
+    return {**batch, "img": batch["img"].cpu().pin_memory()} if batch["img"].is_cuda else batch
 
 
 class _LoaderInTurns:
@@ -209,7 +220,7 @@ class _LoaderInTurns:
         return getattr(self._loader, name)
 
     def __iter__(self) -> Any:
-        return in_turns(self._loader, self._settings)
+        return in_turns(self._loader, self._settings, _with_pinned_images)
 
 
 def _train_yolo(settings: Settings) -> None:
@@ -245,6 +256,13 @@ def _train_yolo(settings: Settings) -> None:
     )
 
 
+def _probe_rate(settings: Settings) -> None:
+    """Only takes the batches to the device."""
+    for batch in in_turns(loader_of(settings), settings):
+        for each in batch:
+            each.to(settings.device, non_blocking=True)
+
+
 def _seconds_of_other_python_threads() -> float:
     """A native thread that has called Python may be listed too, as a dummy. It is left out."""
     others = [each for each in threading.enumerate() if each is not threading.current_thread()]
@@ -254,10 +272,10 @@ def _seconds_of_other_python_threads() -> float:
 
 def _probe_python_time(settings: Settings) -> None:
     """Reports the milliseconds that it costs to take a batch and drop the last, with the loader ahead."""
-    batches, held = _for_ever(_loader(settings)), [None]
+    batches, held = _for_ever(loader_of(settings)), [None]
     for _ in range(_PROBED_BATCHES):
         held[0] = next(batches)
-    _wait_until_ahead()
+    wait_until_ahead()
     _report()
     while True:
         _divide_cores(settings)
@@ -269,26 +287,31 @@ def _probe_python_time(settings: Settings) -> None:
             held[0] = next(batches)
             waits.append(time.perf_counter() - started)
             own += time.thread_time() - cpu_started
-            _wait_until_ahead()
+            wait_until_ahead()
         python = own + _seconds_of_other_python_threads() - others
         _report(in_next=1000 * statistics.median(waits), python=1000 * python / count)
 
 
 def _probe_memory(settings: Settings) -> None:
     """Pauses before the loader starts, and again once it has run and is ahead, for memory to be read."""
-    loader = _loader(settings)
+    loader = loader_of(settings)
     _report()
     batches = iter(loader)
     for _ in itertools.islice(batches, _PROBED_BATCHES):
-        _wait_until_ahead()
+        wait_until_ahead()
     _report()
 
 
 def main() -> None:
     settings = Settings(**json.loads(sys.argv[1]))
+    if settings.watches_gpu:
+        import gpu_watch
+
+        gpu_watch.start(settings.device)
     programs = {
         "stand-in": _train_stand_in,
         "yolo11n": _train_yolo,
+        "rate": _probe_rate,
         "python time": _probe_python_time,
         "memory": _probe_memory,
     }

@@ -30,6 +30,11 @@ MODES = {
     FAST: Mode(("--fast",)),
     CACHED: Mode(("--fast", "--cache-pixels", "auto")),
 }
+GPU_CACHED, GPU_DECODING = "`--fast --gpu --cache-pixels`", "`--fast --gpu --gpu-decoding`"
+GPU_MODES = {
+    GPU_CACHED: Mode(("--fast", "--gpu", "--cache-pixels", "auto")),
+    GPU_DECODING: Mode(("--fast", "--gpu", "--gpu-decoding")),
+}
 
 
 class Program(NamedTuple):
@@ -57,6 +62,7 @@ def started(framework: str | None, mode: Mode, settings: Settings) -> Iterator[P
     """Gives the program once it is ready for its first turn."""
     if "--cache-pixels" not in (mode.flags or ()):
         settings = dataclasses.replace(settings, skipped=0)
+    settings = dataclasses.replace(settings, watches_gpu="--gpu" in (mode.flags or ()))
     python, variables = python_of(framework, mode.checkout)
     # A loader sizes itself by the cores that it finds at its start.
     command = ["taskset", "--cpu-list", ",".join(map(str, settings.loader_cores))]
@@ -83,6 +89,11 @@ def started(framework: str | None, mode: Mode, settings: Settings) -> Iterator[P
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+def turns_of(programs: Mapping[str, Program], turns: int) -> dict[str, list[Figures]]:
+    rounds = [{name: program.turn() for name, program in programs.items()} for _ in range(turns)]
+    return {name: [each[name] for each in rounds] for name in programs}
+
+
 def take_turns(
     framework: str | None, modes: Mapping[str, Mode], settings: Settings, turns: int
 ) -> dict[str, list[Figures]]:
@@ -90,8 +101,7 @@ def take_turns(
         programs = {
             name: stack.enter_context(started(framework, mode, settings)) for name, mode in modes.items()
         }
-        rounds = [{name: program.turn() for name, program in programs.items()} for _ in range(turns)]
-    return {name: [each[name] for each in rounds] for name in modes}
+        return turns_of(programs, turns)
 
 
 def median_of(turns: list[Figures], figure: str) -> float:

@@ -1,4 +1,4 @@
-"""`make test-gpu` names the device. With `cpu` the same programs run, as a rehearsal."""
+"""`make test-gpu` names the device. With `cpu` the same programs run on the stand-in, as a rehearsal."""
 
 import os
 
@@ -14,6 +14,14 @@ def device():
     if name != "cpu" and not torch.cuda.is_available():
         pytest.fail("torch finds no GPU")
     return name
+
+
+@pytest.fixture
+def card_or_stand_in(device):
+    import gpu_runs
+
+    with gpu_runs.card_or_stand_in():
+        yield
 
 
 @pytest.fixture
