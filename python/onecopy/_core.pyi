@@ -521,6 +521,10 @@ class Gpu:
     @property
     def counts(self) -> dict[str, int]: ...
 
+def compile_kernel(
+    nvrtc: str, architecture: int, more_source: str, more_options: list[str], /
+) -> tuple[bytes, str, str]: ...
+
 class Engine:
     def __init__(
         self,

@@ -13,6 +13,7 @@ namespace nb = nanobind;
 
 void bind_image(nb::module_& module);
 void bind_inherited(nb::module_& module);
+void bind_kernel(nb::module_& module);
 void bind_os(nb::module_& module);
 void bind_pipeline(nb::module_& module);
 void bind_pixel_cache(nb::module_& module);

@@ -53,5 +53,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   onecopy::bindings::bind_records(module);
   onecopy::bindings::bind_transforms(module);
   onecopy::bindings::bind_pipeline(module);
+  onecopy::bindings::bind_kernel(module);
   onecopy::bindings::bind_yolo(module);
 }

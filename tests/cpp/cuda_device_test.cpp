@@ -7,6 +7,7 @@
 #include <cstring>
 #include <thread>
 
+#include "cuda_stand_in.h"
 #include "encoded_image.h"
 #include "os/error.h"
 #include "os/library.h"
@@ -18,35 +19,19 @@
 namespace onecopy::cuda {
 namespace {
 
-class CudaDevice : public ::testing::Test {
+class CudaDevice : public ::testing::Test, protected testing::StandIn {
  protected:
   static constexpr uint8_t kPoison = 0xa5;
   using Memory = std::shared_ptr<uint8_t>;
 
-  CudaDevice() { set("misuses", 0); }
+  CudaDevice() { reset(); }
   ~CudaDevice() override {
     device.reset();
     EXPECT_EQ(get("misuses"), 0);
   }
 
-  long get(const char* name) const { return Symbol<long(const char*)>(library, "stand_in_get").call(name); }
-  void set(const char* name, long value) const {
-    Symbol<void(const char*, long)>(library, "stand_in_set").call(name, value);
-  }
-  [[nodiscard]] StreamHandle new_stream() const {
-    return Symbol<uintptr_t()>(library, "stand_in_stream").call();
-  }
-  void finish(StreamHandle stream) const { Symbol<void(uintptr_t)>(library, "stand_in_finish").call(stream); }
-  [[nodiscard]] Memory allocate(size_t size) const {
-    return {static_cast<uint8_t*>(Symbol<void*(size_t)>(library, "stand_in_allocate").call(size)),
-            Symbol<void(void*)>(library, "stand_in_free").call};
-  }
   [[nodiscard]] std::shared_ptr<const Device> open() const {
     return std::make_shared<const Device>(Libraries{CUDA_STAND_IN, CUDA_STAND_IN}, 0, new_stream());
-  }
-  void expect_misuses(long count) const {
-    EXPECT_EQ(get("misuses"), count);
-    set("misuses", 0);
   }
 
   template <typename Action>
@@ -59,7 +44,6 @@ class CudaDevice : public ::testing::Test {
     return "";
   }
 
-  Library library{CUDA_STAND_IN};
   std::shared_ptr<const Device> device = open();
 };
 
@@ -138,7 +122,9 @@ TEST_F(CudaDevice, AnyCallThatFailsWhileItOpensIsNamed) {
 
 TEST_F(CudaDevice, MissingLibraryOrFunctionIsNamed) {
   EXPECT_TRUE(error_of([] { Library("libabsent.so"); }).starts_with("libabsent.so does not load ("));
-  EXPECT_TRUE(error_of([&] { std::ignore = library.find("absent"); }).ends_with(" has no function absent"));
+  EXPECT_TRUE(error_of([&] {
+                std::ignore = Library(CUDA_STAND_IN).find("absent");
+              }).ends_with(" has no function absent"));
 }
 
 TEST_F(CudaDevice, GpuThatNvrtcDoesNotKnowGetsPtxOfAnOlderOne) {
@@ -162,7 +148,8 @@ TEST_F(CudaDevice, StandInRefusesWhatACardWouldGetWrong) {
   device->upload({pinned.get(), 4}, twin.get());
   pinned.reset();
   device->record()->wait();
-  expect_misuses(4);
+  EXPECT_EQ(get("misuses"), 4);
+  reset();
 }
 
 class CudaDecoder : public CudaDevice {
