@@ -69,7 +69,7 @@ _GPU_JOBS = [
     Job("resnet18", 256, 4, {GPU_CACHED: 0.92, GPU_DECODING: 0.75}),
     Job(_LOADER_ALONE, 256, 16, {GPU_CACHED: 40_000, GPU_DECODING: 21_000}),
 ]
-_SCALES = {"cuda": Scale(4096, 1, (640, 224), 2.0, 3), "cpu": Scale(64, 64, (64, 32), 0.0, 1)}
+_SCALES = {"cuda": Scale(2048, 1, (640, 224), 2.0, 3), "cpu": Scale(64, 64, (64, 32), 0.0, 1)}
 
 
 def _settings(job: Job, root: Path, device: str, cores: list[int]) -> Settings:
@@ -148,7 +148,8 @@ def _measure(jobs: list[Job], modes: Mapping[str, Mode], root: Path, device: str
                 yield f"{job.model}: {error}"
             if results:
                 print_table(_rows(job, settings[number, mode], results))
-            if GPU_DECODING in results and not results[GPU_DECODING][-1]["decoded"]:
+            # In a rehearsal the model is so slow that the cores may keep up.
+            if device == "cuda" and GPU_DECODING in results and not results[GPU_DECODING][-1]["decoded"]:
                 yield f"{job.model}, {GPU_DECODING}: nvJPEG decoded nothing."
 
 

@@ -206,7 +206,7 @@ def _train_classifier(settings: Settings) -> None:
 
 
 def _with_pinned_images(batch: dict[str, Any]) -> dict[str, Any]:
-    """Gives `--gpu` the ceiling that every other mode has."""
+    """Brings images back from the GPU, so that `--gpu` has the ceiling of every other mode."""
     return {**batch, "img": batch["img"].cpu().pin_memory()} if batch["img"].is_cuda else batch
 
 
@@ -220,7 +220,9 @@ class _LoaderInTurns:
         return getattr(self._loader, name)
 
     def __iter__(self) -> Any:
-        return in_turns(self._loader, self._settings, _with_pinned_images)
+        batches = in_turns(self._loader, self._settings, _with_pinned_images)
+        # A model on the CPU cannot take the images of the GPU's stand-in.
+        return map(_with_pinned_images, batches) if self._settings.device == "cpu" else batches
 
 
 def _train_yolo(settings: Settings) -> None:
