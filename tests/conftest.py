@@ -2,6 +2,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 import tempfile
 from pathlib import Path
 
@@ -30,6 +31,9 @@ if WINDOWS:
     import by_value
 
     by_value.install()
+
+# The stand-in for a GPU is built with Linux's tools.
+collect_ignore = [] if sys.platform == "linux" else ["cuda"]
 
 settings.register_profile(
     "quick",

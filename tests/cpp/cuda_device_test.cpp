@@ -88,6 +88,20 @@ TEST_F(CudaDevice, LaunchPaintsWhatDownloadThenGives) {
   EXPECT_EQ(size_t(std::ranges::count(pixels, 9)), pixels.size());
 }
 
+TEST_F(CudaDevice, DownloadThatFailsWritesNothingLater) {
+  const Memory twin = allocate(1);
+  const Device::Current current(*device);
+  for (int call = 1; call <= 5; ++call) {
+    device->record()->wait();
+    uint8_t byte = 0;
+    set("failing_call", call);
+    EXPECT_THROW(device->download(twin.get(), {&byte, 1}), Error);
+    byte = 0;
+    device->record()->wait();
+    EXPECT_EQ(byte, 0);
+  }
+}
+
 TEST_F(CudaDevice, NestedCurrentsAndReusedEventsCostNoCalls) {
   const Device::Current current(*device);
   device->record()->wait();
@@ -224,6 +238,16 @@ TEST_F(CudaDecoder, LeavesFilesThatTheHardwareDeclinesOrMayGetWrong) {
   photos[4].content = "no JPEG";
   EXPECT_EQ(decode(photos), "-----d");
   EXPECT_TRUE(has_libjpegs_pixels(photos[5]));
+}
+
+TEST_F(CudaDecoder, NvjpegThatCannotInterpolateGetsNoSubsampledFile) {
+  set("decoder_version", 119);
+  decoder = std::make_unique<JpegDecoder>(CUDA_STAND_IN, device);
+  set("decoder_version", 130);
+  const auto full_chroma = [](auto& info) {
+    info.comp_info[0].h_samp_factor = info.comp_info[0].v_samp_factor = 1;
+  };
+  EXPECT_EQ(decode({photo({16, 16}), photo({16, 16}, full_chroma)}), "-d");
 }
 
 TEST_F(CudaDecoder, FileThatIsCutShortFailsOnlyItsOwnBatch) {

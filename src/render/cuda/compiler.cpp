@@ -17,7 +17,7 @@ struct EmbeddedHeader {
 
 // cmake/Kernel.cmake writes the list: kernel.h, and all that it includes.
 constexpr EmbeddedHeader kEmbeddedHeaders[] = {
-#include "kernel_headers.inc"
+#include <kernel_headers.inc>
 };
 
 // The last four make each operation on floats round as it does on the host.
@@ -101,7 +101,7 @@ class NvrtcProgram {
 
   [[nodiscard]] std::string text(const GetSize& get_size, const GetBytes& get_bytes) const {
     std::string bytes = output(get_size, get_bytes);
-    if (bytes.ends_with('\0')) bytes.pop_back();
+    std::erase(bytes, '\0');
     return bytes;
   }
 

@@ -41,8 +41,8 @@ void Context::destroy_in_context(void* object, const Symbol<int(void*)>& destroy
   try {
     const Device::Current current(*this);
     destroy.call(object);
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): the driver has shut down, and taken the object along
+  } catch (const Error&) {
+    return;  // The driver has shut down, and the object has gone with it.
   }
 }
 

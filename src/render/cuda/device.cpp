@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "os/error.h"
 #include "render/cuda/compiler.h"
 #include "render/cuda/context.h"
 #include "render/cuda/ops.h"
@@ -106,11 +107,18 @@ std::shared_ptr<const Event> Device::record() const { return context_->record(dr
 
 void Device::download(const uint8_t* from, std::span<uint8_t> to) const {
   if (to.empty()) return;
-  // A copy to pageable memory would spin while the earlier work runs.
+  // A copy to pageable memory would spin while the earlier work runs. The driver's synchronous copy would
+  // wait for the model too.
   record()->wait();
   context_->call(context_->api().download, to.data(), driver_address(from), to.size(),
                  driver_stream(stream_));
-  record()->wait();
+  try {
+    record()->wait();
+  } catch (const Error&) {
+    // The caller may free `to` now. If this fails too, the GPU runs nothing any more.
+    context_->api().wait_for_stream.call(driver_stream(stream_));
+    throw;
+  }
 }
 
 }  // namespace onecopy::cuda

@@ -51,6 +51,7 @@ struct DriverApi {
 
   Symbol<int(void** stream, unsigned flags)> create_stream{library, "cuStreamCreate"};
   Symbol<int(void* stream)> destroy_stream{library, "cuStreamDestroy_v2"};
+  Symbol<int(void* stream)> wait_for_stream{library, "cuStreamSynchronize"};
   Symbol<int(void* stream, void* event, unsigned flags)> hold_back{library, "cuStreamWaitEvent"};
 
   Symbol<int(void** event, unsigned flags)> create_event{library, "cuEventCreate"};

@@ -21,10 +21,13 @@ namespace onecopy::cuda {
 class Nvjpeg {
  public:
   Nvjpeg(const std::string& library, std::shared_ptr<const Context> context)
-      : context_(std::move(context)), current_(*context_), api_(library) {
+      : context_(std::move(context)),
+        current_(*context_),
+        api_(library),
+        interpolates_(version() >= std::pair(12, 1)) {
     void* made = nullptr;
     // By default nvJPEG repeats chroma where libjpeg interpolates it, and takes a file that is cut short.
-    const unsigned flags = NvjpegApi::kInterpolate | NvjpegApi::kStrict;
+    const unsigned flags = (interpolates_ ? NvjpegApi::kInterpolate : 0) | NvjpegApi::kStrict;
     const int status = api_.create.call(NvjpegApi::kHardware, nullptr, nullptr, flags, &made);
     unsigned engines = 0;
     unsigned cores_each = 0;
@@ -87,6 +90,13 @@ class Nvjpeg {
     check(function.name, function.call(handle_.get(), arguments...));
   }
 
+  [[nodiscard]] std::pair<int, int> version() const {
+    std::pair<int, int> version;
+    check(api_.get_property.name, api_.get_property.call(NvjpegApi::kMajorVersion, &version.first));
+    check(api_.get_property.name, api_.get_property.call(NvjpegApi::kMinorVersion, &version.second));
+    return version;
+  }
+
   // Says whether nvJPEG would write the size that there is room for, with libjpeg's pixels.
   [[nodiscard]] bool suits(const JpegDecoder::File& file) const {
     int components = 0;
@@ -99,7 +109,7 @@ class Nvjpeg {
     if (components != 3) return components == 1 && subsampling == NvjpegApi::kGrey;
     // Only these have been compared with libjpeg, which does not interpolate chroma that is two samples wide.
     const bool is_halved = subsampling == NvjpegApi::k422 || subsampling == NvjpegApi::k420;
-    return subsampling == NvjpegApi::k444 || (is_halved && widths[1] > 2);
+    return subsampling == NvjpegApi::k444 || (is_halved && interpolates_ && widths[1] > 2);
   }
 
   [[nodiscard]] bool hardware_takes(Bytes content) const {
@@ -111,6 +121,7 @@ class Nvjpeg {
   std::shared_ptr<const Context> context_;
   Device::Current current_;
   NvjpegApi api_;
+  bool interpolates_;
   std::shared_ptr<void> stream_;
   Owned handle_;
   Owned state_;

@@ -26,6 +26,8 @@ struct NvjpegApi {
   static constexpr int k420 = 2;                // NVJPEG_CSS_420
   static constexpr int kGrey = 6;               // NVJPEG_CSS_GRAY
   static constexpr int kMostComponents = 4;     // NVJPEG_MAX_COMPONENT
+  static constexpr int kMajorVersion = 0;       // MAJOR_VERSION
+  static constexpr int kMinorVersion = 1;       // MINOR_VERSION
 
   struct Image {
     std::array<uint8_t*, kMostComponents> planes;
@@ -35,6 +37,7 @@ struct NvjpegApi {
   explicit NvjpegApi(const std::string& name) : library(name) {}
 
   Library library;
+  Symbol<int(int property, int* value)> get_property{library, "nvjpegGetProperty"};
   Symbol<int(int backend, void* gpu_allocator, void* pinned_allocator, unsigned flags, void** handle)> create{
       library, "nvjpegCreateEx"};
   Symbol<int(void* handle)> destroy{library, "nvjpegDestroy"};

@@ -35,7 +35,8 @@ long& value_named(std::string_view name) {
       {"decoding_error", &Values::decoding_error},
       {"has_decoder", &Values::has_decoder},
       {"failing_call", &Values::failing_call},
-      {"architecture", &Values::architecture}};
+      {"architecture", &Values::architecture},
+      {"decoder_version", &Values::decoder_version}};
   return card().values.*members.at(name);
 }
 

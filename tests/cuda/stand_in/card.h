@@ -42,6 +42,7 @@ struct Values {
   long has_decoder = 1;
   long failing_call = 0;  // counts down with each call to the driver, and the call that reaches 0 fails
   long architecture = 90;
+  long decoder_version = 130;  // is nvJPEG 13.0
 };
 
 // All copies and launches form one queue. A point on a stream, or an event, says how much of it must have

@@ -67,7 +67,9 @@ int driver_call(const char* name, Needs needs, const std::function<Answer(Card&)
   if (needs >= Needs::kContext && !has_context()) return gpu.misuse(name, "no context is current");
   if (needs >= Needs::kRelaxedCapture && capture_mode != DriverApi::kRelaxedCapture)
     return gpu.misuse(name, "it would spoil a graph that another thread captures");
-  if (gpu.values.failing_call > 0 && --gpu.values.failing_call == 0) return kLaunchFailed;
+  if (gpu.values.failing_call > 0) {
+    if (--gpu.values.failing_call == 0) return kLaunchFailed;
+  }
   const Answer answer = body(gpu);
   return answer.misuse != nullptr ? gpu.misuse(name, answer.misuse) : answer.result;
 }
@@ -279,6 +281,13 @@ EXPORTED int cuStreamCreate(uintptr_t* stream, unsigned flags) {
 EXPORTED int cuStreamDestroy_v2(uintptr_t stream) {
   return stream_call(__func__, Needs::kContext, stream, [&](Card& gpu, Point&) {
     gpu.streams.erase(stream);
+    return 0;
+  });
+}
+
+EXPORTED int cuStreamSynchronize(uintptr_t stream) {
+  return stream_call(__func__, Needs::kRelaxedCapture, stream, [&](Card& gpu, Point& tail) {
+    gpu.run_up_to(tail);
     return 0;
   });
 }

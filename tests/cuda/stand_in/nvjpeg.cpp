@@ -168,9 +168,17 @@ int destroy(const char* function, Object* object) {
 
 // NOLINTBEGIN(readability-identifier-naming)
 
+EXPORTED int nvjpegGetProperty(int property, int* value) {
+  const long version = values_now().decoder_version;
+  *value = int(property == NvjpegApi::kMajorVersion ? version / 10 : version % 10);
+  return 0;
+}
+
 EXPORTED int nvjpegCreateEx(int backend, void* /*gpu_allocator*/, void* /*pinned_allocator*/, unsigned flags,
                             Handle** handle) {
   if (backend != NvjpegApi::kHardware) return refuse(__func__, "this backend would take the model's cores");
+  if ((flags & NvjpegApi::kInterpolate) != 0 && values_now().decoder_version < 121)
+    return refuse(__func__, "this version cannot interpolate");
   return values_now().has_decoder == 0 ? NvjpegApi::kWrongGpu : create(__func__, handle, {flags});
 }
 
