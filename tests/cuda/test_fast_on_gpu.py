@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+from unittest.mock import Mock, patch
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from torch.utils.data import ConcatDataset, DataLoader, default_collate
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
+import accelerators
 import onecopy
 from children import ONECOPY, communicated, start_python, status_of_fork
 from fast_runs import fast
@@ -101,10 +103,21 @@ def test_cuda_waits_for_the_program_and_takes_over_in_mid_epoch(root):
 
 
 def test_no_context_is_started_on_another_gpu(root):
-    with installed(model_on=1) as gpu, fast(ONECOPY_GPU="1"):
-        devices = {images.device for images, _ in loader_of(root)}
-    assert devices == {torch.device("cuda", 1)}
-    assert gpu.cuda.contexts == {1}
+    with accelerators.stand_in(), installed(model_on=1) as gpu, fast(ONECOPY_GPU="1"):
+        with patch.object(torch.accelerator, "set_device_index", gpu.cuda.contexts.add):
+            assert {images.device for images, _ in loader_of(root, pin_memory=True)} == {
+                torch.device("cuda", 1)
+            }
+            gpu.set("memory_limit", 0)
+            assert any(images.is_pinned() for images, _ in loader_of(root, pin_memory=True, batch_size=32))
+        assert gpu.cuda.contexts == {1}
+
+
+def test_with_an_allocator_that_keeps_no_figures_the_cpu_renders(gpu, root):
+    gpu.cuda.memory_allocated = Mock(side_effect=RuntimeError("does not yet support getDeviceStats"))
+    with fast(ONECOPY_GPU="1") as said:
+        assert not places_on_gpu(list(loader_of(root)))
+    assert sum("does not tell which GPU it uses" in line for line in said) == 1
 
 
 @needs_fork
@@ -223,10 +236,12 @@ def test_the_command_renders_and_decodes_on_the_gpu_and_its_summary_says_so(root
         import sys, stand_in_torch
         from torch.utils.data import DataLoader
         from torchvision import datasets, transforms as t
-        stand_in_torch.install()
+        gpu = stand_in_torch.install()
         steps = t.Compose([t.RandomResizedCrop(24), t.ToTensor(), t.Normalize(0.4, 0.2)])
         loader = DataLoader(datasets.ImageFolder(sys.argv[1], steps), 8, shuffle=True, num_workers=2)
-        print({images.is_cuda for _ in range(3) for images, labels in loader})
+        while not gpu.counts["decoded"]:  # nvJPEG gets a share only while the trainer has to wait
+            places = {images.is_cuda for images, labels in loader}
+        print(places)
     """
     prefix = [*ONECOPY, "run", "--fast", "--gpu", "--gpu-decoding"]
     path = os.pathsep.join([str(ROOT / "tests/cuda"), python_path("tests")])

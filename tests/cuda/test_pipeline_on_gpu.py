@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import onecopy
+from children import wait_until
 from gpu_runs import ON_GPU, assert_same
 from onecopy import vision
 from onecopy.vision._engine import gpu as gpus
@@ -93,9 +94,8 @@ def test_without_nvrtc_the_batches_are_copied_to_the_device(gpu, make, monkeypat
 def test_only_a_pipeline_that_asks_for_it_gets_nvjpegs_pixels(gpu, make):
     gpu.set("decoding_error", 1)
     decoding = make([], threads=1, batch_size=8, decode_on_device=True, **ON_GPU)
-    for _ in range(3):
-        list(decoding)
-    assert decoding.stats()["gpu"]["decoded"]
+    # nvJPEG gets a share only while the caller has to wait.
+    wait_until(lambda: list(decoding) and decoding.stats()["gpu"]["decoded"])
     assert not decoding.stats()["gpu"]["decoding_problem"]
     assert checked_epochs(make)[0]["decoded"] == 0
 

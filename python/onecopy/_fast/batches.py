@@ -173,15 +173,17 @@ class NativeBatches:
         if scripts:
             self._follow(scripts)
         gpu = self._rendering.current() if self._rendering and self._waiting else None
+        if gpu and self._pinning and self._pinning.device != gpu.index:
+            self._pinning = Pinning(gpu.index)  # or the threads would start a context on the current one
         while self._waiting:
             self._submitted.append(request := self._waiting.popleft())
-            needs_host = gpu is not None and self.loader.batch_makers and not self._can_join(request)
+            renderer = (
+                gpu.native if gpu and (self._can_join(request) or not self.loader.batch_makers) else None
+            )
             for run in request.runs:
                 positions = Positions.around(run.first, run.end, self._keys, self._keys_start)
                 continues = run is not request.runs[0]
-                self._driver.submit(
-                    run.recipe, self._epoch, positions, self._pinning, continues, None if needs_host else gpu
-                )
+                self._driver.submit(run.recipe, self._epoch, positions, self._pinning, continues, renderer)
                 del self._keys[: positions.start - self._keys_start]
                 self._keys_start = positions.start
 

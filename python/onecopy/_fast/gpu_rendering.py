@@ -7,7 +7,6 @@ import torch
 from torch.utils.data import DataLoader
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from onecopy import _core
 from onecopy._fast.functions import name_of_function
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.reporting import Name, keep_on_cpu, must_be_fast, refusal_of_cpu
@@ -32,12 +31,13 @@ def _why_on_cpu(loader: DataLoader[Any], native: NativeLoader) -> str | None:
         return reason
     if native.has_snapshot:
         return None
-    collates = all(each.collates_on_gpu(native.collate_fn) for each in translations)
-    if not collates:
-        name = name_of_function(native.collate_fn)
-        return f"its collate_fn, {name}, would get the images, and may need them on the CPU"
-    if loader.num_workers:
+    collate_fn = native.collate_fn
+    collates = all(each.collates_on_gpu(collate_fn) for each in translations)
+    if loader.num_workers and (collates or translations[0].batch_maker(collate_fn)):
         return "its samples are made in worker processes, which cannot use the trainer's GPU"
+    if not collates:
+        name = name_of_function(collate_fn)
+        return f"its collate_fn, {name}, would get the images, and may need them on the CPU"
     return next(filter(None, (each.why_on_cpu_without_workers for each in translations)), None)
 
 
@@ -55,13 +55,20 @@ class GpuRendering:
         if self._gpu and self._gpu.is_inherited:
             _inherited.append(self._kept)
 
-    def current(self) -> _core.Gpu | None:
+    def _used_by_program(self) -> int | None:
+        try:
+            return gpu.used_by_program()
+        except RuntimeError:
+            _no_gpu(self._name, "the program's allocator does not tell which GPU it uses", self._is_required)
+            return None
+
+    def current(self) -> gpu.Gpu | None:
         """Returns where a batch that is submitted now is to be rendered."""
-        if self._gpu is None and (index := gpu.used_by_program()) is not None:
+        if self._gpu is None and (index := self._used_by_program()) is not None:
             self._gpu = gpu.opened(index, settings.decodes_on_gpu())
             if self._gpu.native is None:
                 _no_gpu(self._name, self._gpu.problem, self._is_required)
-        return None if self._gpu is None or self._gpu.is_inherited else self._gpu.native
+        return None if self._gpu is None or self._gpu.is_inherited else self._gpu
 
     def is_usable(self) -> bool:
         """Opens the program's GPU, if it has one by now. Returns False if that renders no batches."""

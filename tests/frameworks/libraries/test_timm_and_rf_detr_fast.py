@@ -17,6 +17,7 @@ from timm.data.loader import fast_collate
 from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
+import onecopy
 from accelerators import stand_in
 from fast_runs import check_distribution, check_evaluation, fast, obstacle, summary, taken_over
 from gpu_runs import check_table, why_on_cpu
@@ -276,13 +277,17 @@ class TensorsOnStandIn(torch.overrides.TorchFunctionMode):
         return function(*arguments, **options | {"device": "cpu"}).as_subclass(GpuTensor)
 
 
+@pytest.mark.parametrize("is_stored", [False, True], ids=["pycocotools", "stored"])
 @pytest.mark.smoke
-def test_rf_detrs_images_are_rendered_on_the_gpu():
-    dataset = rf_detr_loader("val").dataset
-
+def test_rf_detrs_images_are_rendered_on_the_gpu_from_the_labels_that_workers_would_have(is_stored):
     def batches():
+        dataset = rf_detr_loader("val").dataset
+        if is_stored:
+            dataset.coco = onecopy.COCO(SETS / "coco/annotations/instances_train2017.json")
         options = {"collate_fn": make_collate_fn(48), "worker_init_fn": _worker_init_fn, "pin_memory": True}
         iterator = iter(DataLoader(dataset, 4, num_workers=1, **options))
+        for annotation in dataset.coco.loadAnns(dataset.coco.getAnnIds(dataset.ids[:12])):
+            annotation["area"] = 1
         for _ in range(3):
             with TensorsOnStandIn():
                 batch = next(iterator)

@@ -300,11 +300,11 @@ def test_entry_point_trains_closes_the_mosaic_and_validates(loaders, tmp_path, t
         ] * 2
 
 
-@pytest.mark.smoke
 def test_images_are_rendered_on_the_gpu(loaders):
     check_table(loaders("segment", **MIXING), lambda batch: [batch["img"]], count=2)
 
 
+@pytest.mark.smoke
 def test_validation_is_rendered_on_the_gpu_unless_it_may_be_for_an_export(loaders):
     make = loaders("detect", "val")
     check_table(make, lambda batch: [batch["img"]], count=2)

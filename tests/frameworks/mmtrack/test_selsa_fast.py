@@ -1,6 +1,7 @@
 """`--fast` beside mmtracking's own loader, from SELSA's stock config."""
 
 import json
+import random
 from pathlib import Path
 from unittest.mock import patch
 
@@ -10,12 +11,14 @@ from mmcv import Config
 from mmtrack.datasets import build_dataloader, build_dataset
 from PIL import Image
 
-from fast_runs import check_distribution, check_evaluation, fast, summary
+from fast_runs import check_distribution, check_evaluation, fast, summaries, summary, taken_over
 from gpu_runs import check_table
 from mutants.campaign import check_a_few
 from mutants.of_mmtrack import subjects
 from onecopy._fast import takeover
 from sample_videos import write_moving_boxes
+from sampled import assert_sampled_alike
+from stand_in_torch import installed
 
 
 @pytest.fixture
@@ -124,3 +127,14 @@ def test_frames_are_rendered_on_the_gpu(loader_of):
 
     check_table(lambda: loader_of(workers=1), images_of, count=6, make_reference=in_trainer)
     check_table(lambda: loader_of(batch_size=2), images_of)
+
+
+def test_under_gpu_the_samples_are_distributed_alike_and_the_trainers_generators_are_left_alone(loader_of):
+    theirs = summaries(loader_of(workers=2), summaries_of)
+    with installed(model_on=None), taken_over(ONECOPY_GPU="1") as said:
+        loader = loader_of(workers=2)
+        state = random.getstate()
+        ours = summaries(loader, summaries_of)
+        assert random.getstate() == state
+    assert "in its workers" not in said[0]
+    assert_sampled_alike(ours, theirs)

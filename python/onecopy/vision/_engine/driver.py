@@ -1,7 +1,5 @@
 """The only user of the native engine."""
 
-from __future__ import annotations
-
 import math
 import os
 import time
@@ -107,7 +105,7 @@ class Driver:
             pinning is not None and pinning.masks,
             continues,
             self.keeps_draws,
-            *([gpu] if gpu else []),
+            gpu,
         )
 
     def take(self, timeout: float | None = None) -> RenderedBatch | None:

@@ -86,7 +86,8 @@ def used_by_program() -> int | None:
     """Returns the GPU that the program trains on, or None while it has no tensor on any.
 
     The current device alone does not tell, since `model.to("cuda:1")` leaves that at 0. A forked child of a
-    process that has started CUDA always gets None.
+    process that has started CUDA always gets None. An allocator that keeps no figures, as RMM's, raises
+    RuntimeError.
     """
     if not cuda().is_initialized():
         return None

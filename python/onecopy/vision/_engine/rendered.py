@@ -106,7 +106,7 @@ class RenderedBatch(_core.FinishedBatch):
     @property
     def has_gpu_images(self) -> bool:
         """Whether `images` and `image` are on a GPU, and so have no NumPy form."""
-        return self._host_copy is None and getattr(self, "is_on_gpu", False)
+        return self._host_copy is None and self.is_on_gpu
 
     def bring_to_host(self) -> None:
         """Copies the images from the GPU, if they are there. The caller's stream must have waited."""
