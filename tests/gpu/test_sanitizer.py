@@ -25,7 +25,7 @@ def test_compute_sanitizer_finds_nothing(tool, device):
                 pytrace=False,
             )
         prefix = [sanitizer, f"--tool={tool}", "--error-exitcode=9", "--print-limit=10"]
-        # A query of an event that has not happened yet counts as such an error.
+        # It would count the errors of CUDA's calls that torch provokes and handles.
         prefix += ["--report-api-errors=no"] if tool == "memcheck" else []
     # Within the blocks that torch's allocator keeps, it would see no tensor's bounds, and no fresh memory.
     environment = {**os.environ, "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
