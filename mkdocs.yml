@@ -24,7 +24,7 @@ plugins:
             filters: public
 nav:
   - index.md
-  - Start: [first-steps.md, install.md, run.md, fast.md, recording.md]
+  - Start: [first-steps.md, install.md, run.md, fast.md, recording.md, gpu.md]
   - Your stack: [ultralytics.md, detectron2.md, openmmlab.md, pytorch.md]
   - When it goes wrong: [troubleshooting.md, diagnostics.md]
   - Native pipeline: [pipeline.md, transforms.md, recipes.md, pixel-cache.md]

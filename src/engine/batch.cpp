@@ -159,6 +159,14 @@ bool Batch::is_waiting() const noexcept {
 // This nearly always just collects pixels that other threads have decoded.
 void Batch::complete_sources() noexcept {
   Workspace workspace;
+  if (gpu_ && recipe_->mixes) {
+    cuda::Decoding::Images late;
+    for (const Frame& frame : frames) {
+      if (!frame.error && frame.sources->decode_without_waiting(workspace))
+        std::ranges::move(frame.sources->late_images(), std::back_inserter(late));
+    }
+    gpu_->decode(late);
+  }
   for (size_t i = 0; i < frames.size(); ++i) {
     while (!frames[i].error && !frames[i].sources->decode(workspace))
       plan(i / recipe_->view_count(), workspace);

@@ -241,6 +241,15 @@ PixelSource Input::decode(SharedImage& image, Workspace& workspace, const Shared
   return pixels;
 }
 
+void Input::require_sound(LateImage& image) {
+  try {
+    if (!image.is_sound) image.on_host();
+  } catch (const std::exception&) {
+    const std::lock_guard lock(mutex_);
+    attempt(image_->path(), [] { throw; });
+  }
+}
+
 void Input::update_remarks() {
   remarks_.damage = label_map_.damage.empty() ? image_->damage() : label_map_.damage;
   remarks_.was_decoded = image_->was_decoded();

@@ -58,6 +58,8 @@ class Input {
   // Returns the pixels of `image`, which it decodes if nobody has. One thread at a time decodes for an Input.
   // While another does, this call waits, or returns no source without `waits`.
   PixelSource decode(SharedImage& image, Workspace& workspace, const SharedMemory& memory, bool waits);
+  // Decodes one of its late images on the host, unless that has been decoded somewhere.
+  void require_sound(LateImage& image);
   // It takes no lock.
   [[nodiscard]] bool is_decoding() const { return is_decoding_; }
 

@@ -36,15 +36,25 @@ bool SampleSources::decode_pending(Workspace& workspace, bool waits) {
     PixelSource& pixels = sources_[each->source];
     try {
       pixels = inputs_[each->source]->decode(*each->image, workspace, memory_, waits);
+      if (waits && pixels.late) inputs_[each->source]->require_sound(*pixels.late);
     } catch (const InputError&) {
       return false;
     }
-    each = pixels.is_set() ? pending_.erase(each) : std::next(each);
+    const bool is_settled = pixels.late ? pixels.late->is_sound.load() : pixels.is_set();
+    each = is_settled ? pending_.erase(each) : std::next(each);
   }
   return true;
 }
 
 bool SampleSources::decode_without_waiting(Workspace& workspace) { return decode_pending(workspace, false); }
+
+cuda::Decoding::Images SampleSources::late_images() const {
+  cuda::Decoding::Images images;
+  for (const Pending& each : pending_) {
+    if (const auto& late = sources_[each.source].late; late && !late->is_sound) images.push_back(late);
+  }
+  return images;
+}
 
 bool SampleSources::decode(Workspace& workspace) {
   return decode_without_waiting(workspace) && decode_pending(workspace, true);

@@ -22,7 +22,9 @@ class SampleSources {
   // Decodes the noted images, but skips those that another thread is decoding. It returns false if it knows
   // of one that failed. That image's Input throws from then on, so a new plan will do without it.
   bool decode_without_waiting(Workspace& workspace);
-  // Does the same, and then waits for the images that it skipped.
+  // Returns the images that are left for the GPU, and that nobody has decoded yet.
+  [[nodiscard]] cuda::Decoding::Images late_images() const;
+  // Does as decode_without_waiting(), then waits for the images that it skipped, and decodes the late ones.
   bool decode(Workspace& workspace);
   // Tells whether decode() would have to wait for another thread now.
   [[nodiscard]] bool is_waiting() const;
@@ -31,7 +33,7 @@ class SampleSources {
   [[nodiscard]] PixelSources list() const { return sources_; }
 
  private:
-  // A source that has no pixels yet.
+  // A source that has no pixels yet, or only late ones.
   struct Pending {
     uint32_t source;
     std::shared_ptr<Input::SharedImage> image;

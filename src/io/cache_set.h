@@ -27,7 +27,7 @@ class CacheEntry {
 
   [[nodiscard]] const EntryLabel& label() const { return header_.label; }
   [[nodiscard]] uint64_t size() const { return header_.size; }
-  void prefetch() const { file_.prefetch(); }
+  void prefetch() const { file_.prefetch(size()); }
   // Reads the blocks that hold the bytes from `begin` to `end`, each to its place in `whole`, which has room
   // for size(). False if one is damaged.
   [[nodiscard]] bool read(uint64_t begin, uint64_t end, uint8_t* whole) const noexcept {

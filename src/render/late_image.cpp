@@ -22,6 +22,7 @@ const image::Image& LateImage::on_host() {
   decoder.decode_into(file_->content.bytes(), file_->info, *decoded);
   if (!decoder.warning().empty()) damage_ = file_->path + ": " + decoder.warning();
   pixels_ = resize_ ? resized_on_host(decoded, *resize_) : decoded;
+  is_sound = true;
   return *pixels_;
 }
 

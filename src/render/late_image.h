@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -29,11 +30,13 @@ class LateImage {
   [[nodiscard]] const std::optional<Resampled>& resize() const { return resize_; }
   [[nodiscard]] image::Size size() const { return resize_ ? resize_->size() : file_->info.size; }
 
-  // Returns what the CPU makes of the file. It lasts as long as this object.
+  // Returns what the CPU makes of the file. It lasts as long as this object. It throws as a Decoder does.
   const image::Image& on_host();
   // Returns what is wrong with the file, if on_host() has found anything.
   [[nodiscard]] std::string damage() const;
 
+  // Tells whether the hardware or the host has decoded it. Until then its scan may turn out to end early.
+  std::atomic<bool> is_sound = false;
   // These are its pixels on the GPU, or null until a batch has needed them. The backend's lock guards them.
   std::shared_ptr<uint8_t> on_device;
 

@@ -26,7 +26,7 @@ class EngineOnGpuTest : public EngineTest {
     gpu = std::make_shared<cuda::Backend>(cuda::Libraries{CUDA_STAND_IN, CUDA_STAND_IN},
                                           decodes ? std::optional(CUDA_STAND_IN) : std::nullopt, 0,
                                           card.new_stream(), allocate);
-    for (int i = 0; decodes && i < 8; ++i) gpu->note_taken(true);
+    for (int i = 0; decodes && i < 16; ++i) gpu->note_taken(true);
   }
 
   void wait_for(const cuda::Event& event) const {
@@ -59,7 +59,7 @@ TEST_F(GeneratedPlansTest, GiveTheBytesOfTheCpu) {
   start_gpu();
   Workspace workspace;
   std::set<cuda::Kind> kinds;
-  for (uint32_t seed = 0; seed < 120; ++seed) {
+  for (uint32_t seed = 0; seed < 500; ++seed) {
     PlanGenerator generator(seed);
     const image::Format format = generator.format();
     const size_t stride = kPadded.pixels() * format.pixel_bytes();
@@ -100,6 +100,7 @@ TEST_F(EngineOnGpuTest, BatchesAreThoseOfTheCpu) {
 TEST_F(EngineOnGpuTest, HardwareDecodesPlainFilesAndTheCpuNamesTheRest) {
   start_gpu(true);
   EXPECT_TRUE(epoch(3) == expected());
+  EXPECT_NE(expected().find("premature end of data segment"), std::string::npos);
   const size_t unmixed = gpu->counts().decoded;
   EXPECT_GT(unmixed, 0);
   for (uint64_t seed = 0; seed < 3; ++seed) {
@@ -161,10 +162,10 @@ TEST_F(EngineOnGpuTest, BatchWithNoMemoryGoesToTheCpu) {
   mix(4);
   const std::string on_cpu = expected();
   for (const auto& [limit, bytes] : {std::pair("memory_limit", 1),
-                                     {"memory_limit", 1 << 20},
-                                     {"memory_limit", 5 << 20},
+                                     {"memory_limit", 100 << 10},
+                                     {"memory_limit", 600 << 10},
                                      {"pinned_limit", 1},
-                                     {"pinned_limit", 5 << 20}}) {
+                                     {"pinned_limit", 600 << 10}}) {
     start_gpu(true);
     card.set(limit, bytes);
     EXPECT_TRUE(epoch(3) == on_cpu) << limit << bytes;

@@ -31,9 +31,11 @@ class EngineTest : public ::testing::Test {
     std::string images;
     for (size_t i = 0; i < kImages; ++i) {
       const image::Image pixels = noise({int(20 + random() % 40), int(20 + random() % 40)}, random);
-      const std::string bytes = i % 4 == 0    ? as_png(pixels)
-                                : plain_jpegs ? as_jpeg(pixels, [](auto&) {})
-                                              : as_jpeg(pixels);
+      std::string bytes = i % 4 == 0    ? as_png(pixels)
+                          : plain_jpegs ? as_jpeg(pixels, [](auto&) {})
+                                        : as_jpeg(pixels);
+      // The markers of this one are in order, so only a decoder finds that its scan ends early.
+      if (plain_jpegs && i % 8 == 5) bytes = bytes.substr(0, bytes.size() * 2 / 3) + "\xff\xd9";
       files_.push_back(scratch_file(std::string_view(bytes).substr(0, bytes.size() - (i % 4 == 2 ? 50 : 0))));
       images += concat(i == 0 ? "" : ",", R"({"id": )", i, R"(, "file_name": ")",
                        i % 4 == 3 ? -1 : files_.back()->native(),

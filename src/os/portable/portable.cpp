@@ -13,7 +13,7 @@
 
 namespace onecopy {
 
-void File::prefetch() const noexcept {}
+void File::prefetch(uint64_t /*offset*/) const noexcept {}
 
 Mapping::Mapping(size_t size) : size_(size) {
   if (size_ == 0) return;

@@ -115,6 +115,6 @@ void File::append(Bytes bytes) const {
   }
 }
 
-void File::prefetch() const noexcept {}
+void File::prefetch(uint64_t /*offset*/) const noexcept {}
 
 }  // namespace onecopy

@@ -16,13 +16,12 @@ constexpr int kBatchesAfterOutOfMemory = 16;
 constexpr size_t kMostInFlight = 3;
 constexpr double kBacklogSeconds = 0.001;
 
-Decoding::Images undecoded_in(std::span<const Lowered* const> images) {
+Decoding::Images late_images_in(std::span<const Lowered* const> images) {
   Decoding::Images found;
-  std::set<const pipeline::LateImage*> seen;
   for (const Lowered* image : images) {
     for (const Program::Buffer& buffer : image->program.buffers()) {
-      const auto* late = std::get_if<std::shared_ptr<pipeline::LateImage>>(&buffer);
-      if (late != nullptr && !(*late)->on_device && seen.insert(late->get()).second) found.push_back(*late);
+      if (const auto* late = std::get_if<std::shared_ptr<pipeline::LateImage>>(&buffer))
+        found.push_back(*late);
     }
   }
   return found;
@@ -44,10 +43,10 @@ Backend::Backend(const Libraries& libraries, const std::optional<std::string>& n
       decoding_(nvjpeg ? std::make_unique<Decoding>(*nvjpeg, device_) : nullptr) {}
 
 Backend::~Backend() {
-  if (!home_.is_current() || in_flight_.empty()) return;
+  if (!home_.is_current()) return;
   try {
     const Device::Current current(*device_);
-    in_flight_.back().done->wait();
+    device_->record()->wait();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the driver has ended, and reads no chunk
   }
 }
@@ -116,10 +115,11 @@ std::shared_ptr<const Event> Backend::queue(const Schedule& schedule, Staging& s
     if (!scratch_) throw OutOfMemory();
     scratch_size_ = size;
   }
-  auto chunks =
-      schedule.queue(*device_, staging, [this](size_t size) { return counted(size); }, scratch_.get());
-  in_flight_.push_back({device_->record(), std::move(chunks)});
-  return in_flight_.back().done;
+  schedule.queue(
+      *device_, staging, [this](size_t size) { return counted(size); }, scratch_.get(), being_queued_);
+  auto done = device_->record();
+  in_flight_.push_back({done, std::exchange(being_queued_, {})});
+  return done;
 }
 
 void Backend::compare(const uint8_t* on_gpu, Bytes expected) const {
@@ -155,23 +155,37 @@ bool Backend::check(const Lowered& image, const uint8_t* on_gpu, pipeline::Works
   return true;
 }
 
-std::shared_ptr<const Event> Backend::render(std::span<const Lowered* const> images,
-                                             const Decoding::Images& undecoded, Staging& staging,
+bool Backend::ensure_decoded(const Decoding::Images& images, Staging& staging) {
+  Decoding::Images lacking;
+  std::set<const pipeline::LateImage*> seen;
+  for (const auto& image : images) {
+    if (!image->on_device && seen.insert(image.get()).second) lacking.push_back(image);
+  }
+  if (lacking.empty()) return true;
+  if (!decoding_) return false;
+  try {
+    const auto finishing = decoding_->decode(lacking, staging, [this](size_t size) { return counted(size); });
+    Schedule schedule;
+    for (const auto& [program, place] : finishing.programs) schedule.add(program, place);
+    if (!finishing.programs.empty()) queue(schedule, staging);
+    for (const auto& [on_gpu, expected] : finishing.expected)
+      compare(on_gpu, {expected->row(0), expected->bytes()});
+  } catch (const std::exception&) {
+    for (const auto& image : lacking) image->on_device = nullptr;  // which may be unfinished
+    throw;
+  }
+  return std::ranges::all_of(lacking, [](const auto& image) { return image->on_device != nullptr; });
+}
+
+std::shared_ptr<const Event> Backend::render(std::span<const Lowered* const> images, Staging& staging,
                                              uint8_t* output, size_t stride) {
-  const Device::Current current(*device_);
   release_finished();
-  Decoding::Finishing finishing;
-  if (!undecoded.empty())
-    finishing = decoding_->decode(undecoded, staging, [this](size_t size) { return counted(size); });
+  if (!ensure_decoded(late_images_in(images), staging)) return nullptr;
   Schedule schedule;
-  for (const auto& [program, place] : finishing.programs) schedule.add(program, place);
-  schedule.start_wave();
   for (size_t i = 0; i < images.size(); ++i) schedule.add(images[i]->program, output + i * stride);
   auto done = queue(schedule, staging);
   chunks_->note_batch(staging.bytes());
 
-  for (const auto& [on_gpu, expected] : finishing.expected)
-    compare(on_gpu, {expected->row(0), expected->bytes()});
   const auto is_new = [&](const Program::Step& step) { return !checked_forms_.contains(step.form); };
   pipeline::Workspace workspace;
   for (size_t i = 0; i < images.size(); ++i) {
@@ -183,23 +197,30 @@ std::shared_ptr<const Event> Backend::render(std::span<const Lowered* const> ima
   return done;
 }
 
-std::shared_ptr<const Event> Backend::submit(std::span<const Lowered* const> images, Staging& staging,
-                                             uint8_t* output, size_t stride) noexcept {
+void Backend::attempt(const std::function<void()>& work) noexcept {
   Stopwatch stopwatch;
   const std::lock_guard lock(mutex_);
-  if (decoding_) decoding_->note_backlog(decoding_->share() > 0 && stopwatch.lap() > kBacklogSeconds);
-  if (problem_.is_set()) return nullptr;
-  Decoding::Images undecoded;
+  if (decoding_share() > 0 && stopwatch.lap() > kBacklogSeconds) decoding_->note_backlog();
+  if (problem_.is_set()) return;
   try {
-    undecoded = undecoded_in(images);
-    return render(images, undecoded, staging, output, stride);
+    const Device::Current current(*device_);
+    work();
   } catch (const OutOfMemory&) {
     note_out_of_memory();
   } catch (const std::exception& error) {
     problem_.set(error.what());
   }
-  for (const auto& image : undecoded) image->on_device = nullptr;  // which may be unfinished
-  return nullptr;
+}
+
+void Backend::decode(const Decoding::Images& images, Staging& staging) noexcept {
+  attempt([&] { ensure_decoded(images, staging); });
+}
+
+std::shared_ptr<const Event> Backend::submit(std::span<const Lowered* const> images, Staging& staging,
+                                             uint8_t* output, size_t stride) noexcept {
+  std::shared_ptr<const Event> done;
+  attempt([&] { done = render(images, staging, output, stride); });
+  return done;
 }
 
 }  // namespace onecopy::cuda

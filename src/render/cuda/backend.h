@@ -55,6 +55,9 @@ class Backend {
   // Returns memory for a batch's images, or null if the batch must go to the CPU.
   std::shared_ptr<uint8_t> new_output(size_t size);
   void note_out_of_memory();
+  // Decodes those of the images that the GPU does not have yet, if it can. Nobody may be writing to
+  // `staging`.
+  void decode(const Decoding::Images& images, Staging& staging) noexcept;
   // Queues the images, each `stride` bytes after the one before. Returns the event after which they are
   // complete, or null if the batch must go to the CPU.
   std::shared_ptr<const Event> submit(std::span<const Lowered* const> images, Staging& staging,
@@ -69,9 +72,12 @@ class Backend {
   std::shared_ptr<uint8_t> counted(size_t size);
   void release_finished();
   std::shared_ptr<const Event> queue(const Schedule& schedule, Staging& staging);
-  std::shared_ptr<const Event> render(std::span<const Lowered* const> images,
-                                      const Decoding::Images& undecoded, Staging& staging, uint8_t* output,
-                                      size_t stride);
+  // Runs `work` under the lock, unless the backend has stopped, and deals with its exceptions.
+  void attempt(const std::function<void()>& work) noexcept;
+  // Returns whether the GPU now has them all.
+  bool ensure_decoded(const Decoding::Images& images, Staging& staging);
+  std::shared_ptr<const Event> render(std::span<const Lowered* const> images, Staging& staging,
+                                      uint8_t* output, size_t stride);
   // These two throw an Error for a difference. The second returns false if the CPU could not make the image.
   void compare(const uint8_t* on_gpu, Bytes expected) const;
   bool check(const Lowered& image, const uint8_t* on_gpu, pipeline::Workspace& workspace);
@@ -93,6 +99,7 @@ class Backend {
   std::shared_ptr<uint8_t> scratch_;
   size_t scratch_size_ = 0;
   std::deque<InFlight> in_flight_;
+  std::vector<std::shared_ptr<Chunk>> being_queued_;  // they stay here if a call fails
   std::unordered_set<uint32_t> checked_forms_;
 };
 

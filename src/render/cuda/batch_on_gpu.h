@@ -22,6 +22,11 @@ class BatchOnGpu {
   std::shared_ptr<pipeline::LateImage> takes(pipeline::ImageFile& file,
                                              std::optional<pipeline::Resampled> resize);
 
+  // Decodes such images now, once the batch is planned, so that a bad one is known while plans can still
+  // change.
+  void decode(const Decoding::Images& images) {
+    if (!images.empty()) backend_->decode(images, *staging_);
+  }
   // Takes memory for `count` images, `stride` bytes apart. Returns false if the batch must go to the CPU.
   bool allocate(size_t count, size_t stride);
   // Reads an image's sources and lowers its plan. What the task borrows must last until finish(). It throws

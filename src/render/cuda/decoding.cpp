@@ -29,6 +29,15 @@ int largest_difference(const image::Image& first, const image::Image& second) {
   return largest;
 }
 
+// Returns null for a file that does not decode. Whoever renders it on the CPU meets the error, and names it.
+const image::Image* from_cpu(LateImage& image) {
+  try {
+    return &image.on_host();
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
 image::Surface output_of(const LateImage& image) {
   return {Program::output(), image.size(), size_t(image.size().width) * 3};
 }
@@ -63,7 +72,8 @@ Decoding::Decoding(const std::string& library, std::shared_ptr<const Device> dev
 }
 
 void Decoding::note_taken(bool had_to_wait) {
-  const double change = !had_to_wait ? -1.0 / 128 : has_backlog_ ? -1.0 / 64 : 1.0 / 8;
+  const bool had_backlog = has_backlog_.exchange(false);
+  const double change = !had_to_wait ? -1.0 / 128 : had_backlog ? -1.0 / 16 : 1.0 / 16;
   share_ = problem_.is_set() ? 0 : std::clamp(share_ + change, 0.0, 1.0);
 }
 
@@ -81,13 +91,13 @@ std::vector<std::shared_ptr<image::Image>> Decoding::decode_and_check(const Imag
       if (!files[i].is_decoded || (checked_ >= kFirstImagesChecked && checked_forms_.contains(form)))
         continue;
       LateImage on_cpu(images[i]->file(), std::nullopt);
-      const image::Image& expected = on_cpu.on_host();
-      if (!on_cpu.damage().empty()) {
+      const image::Image* expected = from_cpu(on_cpu);
+      if (expected == nullptr || !on_cpu.damage().empty()) {
         files[i].is_decoded = false;
         continue;
       }
       downloads[i] = downloaded(*device_, files[i].pixels, file.info.size);
-      if (const int most = largest_difference(*downloads[i], expected); most > 1)
+      if (const int most = largest_difference(*downloads[i], *expected); most > 1)
         fail(Fault::kSystem, "nvJPEG's pixels of ", file.path, " differ from libjpeg-turbo's by up to ",
              most);
       ++checked_;
@@ -125,16 +135,23 @@ Decoding::Finishing Decoding::decode(const Images& images, Staging& staging, con
   for (size_t i = 0; i < images.size(); ++i) {
     LateImage& image = *images[i];
     const std::optional<pipeline::Resampled>& resize = image.resize();
-    if (files[i].is_decoded) ++count_;
-    if (files[i].is_decoded && !resize) continue;
-    Lowering lowering(finishing.programs.emplace_back(Program(), image.on_device.get()).first, staging);
-    if (files[i].is_decoded && resize) {
+    const auto new_program = [&]() -> Program& {
+      return finishing.programs.emplace_back(Program(), image.on_device.get()).first;
+    };
+    if (files[i].is_decoded) {
+      ++count_;
+      image.is_sound = true;
+      if (!resize) continue;
+      Lowering lowering(new_program(), staging);
       lower_resize(image, *resize, {finishing.memory, files[i].pixels}, lowering);
       if (downloads[i])
         finishing.expected.emplace_back(image.on_device.get(),
                                         pipeline::resized_on_host(downloads[i], *resize));
+    } else if (const image::Image* pixels = from_cpu(image)) {
+      Lowering lowering(new_program(), staging);
+      lowering.copy(lowering.from_host(pixels->view()), output_of(image));
     } else {
-      lowering.copy(lowering.from_host(image.on_host().view()), output_of(image));
+      image.on_device = nullptr;
     }
   }
   return finishing;

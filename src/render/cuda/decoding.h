@@ -36,9 +36,10 @@ class Decoding {
   // The hardware slows the model down. So the share grows only while the trainer waits for the cores, and
   // shrinks while it does not wait, or waits for the hardware.
   void note_taken(bool had_to_wait);
-  void note_backlog(bool has_backlog) { has_backlog_ = has_backlog; }
+  void note_backlog() { has_backlog_ = true; }
 
   // Gives each image its memory on the GPU, and decodes it. What the hardware does not decode, the CPU does.
+  // If that fails too, the image gets no memory.
   // The pixels are complete once the programs have run. It needs the backend's lock, and throws OutOfMemory.
   Finishing decode(const Images& images, Staging& staging, const Allocator& allocate);
 

@@ -38,7 +38,10 @@ void upload(const Device& device, Chunk& chunk, const std::map<size_t, size_t>& 
 }  // namespace
 
 void Schedule::add(const Program& program, uint8_t* output) {
-  if (wave_scratch_ + program.scratch_bytes() > kMaxScratchBytes) start_wave();
+  if (wave_scratch_ + program.scratch_bytes() > kMaxScratchBytes) {
+    wave_start_ = launch_sizes_.size();
+    wave_scratch_ = 0;
+  }
   entries_.push_back({&program, output, wave_scratch_, wave_start_});
   wave_scratch_ += program.scratch_bytes();
   most_scratch_ = std::max(most_scratch_, wave_scratch_);
@@ -46,11 +49,6 @@ void Schedule::add(const Program& program, uint8_t* output) {
     launch_sizes_.resize(std::max(launch_sizes_.size(), wave_start_ + step.level + 1));
     ++launch_sizes_[wave_start_ + step.level];
   }
-}
-
-void Schedule::start_wave() {
-  wave_start_ = launch_sizes_.size();
-  wave_scratch_ = 0;
 }
 
 std::vector<Schedule::Launch> Schedule::link(uint8_t* scratch, Op* ops) const {
@@ -82,8 +80,8 @@ std::vector<Schedule::Launch> Schedule::link(uint8_t* scratch, Op* ops) const {
   return launches;
 }
 
-std::vector<std::shared_ptr<Chunk>> Schedule::queue(const Device& device, Staging& staging,
-                                                    const Allocator& allocate, uint8_t* scratch) const {
+void Schedule::queue(const Device& device, Staging& staging, const Allocator& allocate, uint8_t* scratch,
+                     std::vector<std::shared_ptr<Chunk>>& held) const {
   const Staged table = staging.take(std::reduce(launch_sizes_.begin(), launch_sizes_.end()) * sizeof(Op));
   staging.seal();  // no other batch uploads before the table is written, since the caller has the lock
   Needs needs;
@@ -93,17 +91,15 @@ std::vector<std::shared_ptr<Chunk>> Schedule::queue(const Device& device, Stagin
       if (const auto* staged = std::get_if<Staged>(&buffer)) note_need(needs, *staged);
     }
   }
-  std::vector<std::shared_ptr<Chunk>> chunks;
   for (const auto& [chunk, ranges] : needs) {
     if (!chunk->twin) chunk->twin = allocate(chunk->size);
     if (!chunk->twin) throw OutOfMemory();
-    chunks.push_back(chunk);
   }
+  for (const auto& [chunk, ranges] : needs) held.push_back(chunk);
   const std::vector<Launch> launches = link(scratch, reinterpret_cast<Op*>(table.host()));
   for (const auto& [chunk, ranges] : needs) upload(device, *chunk, ranges);
   const auto* ops = reinterpret_cast<const Op*>(table.chunk->twin.get() + table.offset);
   for (const Launch& launch : launches) device.launch(ops + launch.first, launch.count, launch.blocks);
-  return chunks;
 }
 
 }  // namespace onecopy::cuda

@@ -16,15 +16,13 @@ class Schedule {
  public:
   // The program's own scratch must be within the limit. `output` is on the GPU.
   void add(const Program& program, uint8_t* output);
-  // The programs that are added from now on may read what those before them make.
-  void start_wave();
 
   [[nodiscard]] size_t scratch_bytes() const { return most_scratch_; }
-  // Uploads all that the GPU lacks, and launches. Every thread must have finished writing to `staging`.
-  // Returns the chunks that the caller must hold until that work is done. If it throws OutOfMemory, nothing
-  // is queued.
-  std::vector<std::shared_ptr<Chunk>> queue(const Device& device, Staging& staging, const Allocator& allocate,
-                                            uint8_t* scratch) const;
+  // Uploads all that the GPU lacks, and launches. Every thread must have finished writing to `staging`. It
+  // adds to `held` the chunks that must last until that work is done, also if a call fails. If it throws
+  // OutOfMemory, nothing is queued.
+  void queue(const Device& device, Staging& staging, const Allocator& allocate, uint8_t* scratch,
+             std::vector<std::shared_ptr<Chunk>>& held) const;
 
  private:
   struct Entry {

@@ -5,7 +5,8 @@
 namespace onecopy::cuda {
 namespace {
 
-constexpr size_t kLeastChunkBytes = size_t{2} << 20;
+constexpr size_t kLeastChunkBytes = size_t{256} << 10;
+constexpr size_t kSmallBatchBytes = size_t{16} << 20;
 constexpr size_t kMaxIdleChunks = 4;
 constexpr size_t kBatchesRemembered = 8;
 
@@ -24,9 +25,11 @@ std::shared_ptr<Chunk> ChunkPool::take(size_t least) {
   std::unique_lock lock(mutex_);
   const size_t usual = usual_of(batch_bytes_);
   // Taking or freeing pinned memory stalls the GPU, so a chunk serves a wide range of batches.
-  const size_t wanted = aligned(std::max(least, usual + usual / 2), kLeastChunkBytes);
+  // Small batches vary more.
+  const size_t spare = (usual + std::min(usual, kSmallBatchBytes)) / 4;
+  const size_t wanted = aligned(std::max(least, usual + spare), kLeastChunkBytes);
   for (auto& each : std::exchange(idle_, {})) {
-    if (each->size < usual + usual / 8 || each->size > 3 * wanted) {
+    if (each->size < usual + spare / 4 || each->size > 3 * wanted) {
       misfits.push_back(std::move(each));
     } else if (!chunk && each->size >= least) {
       chunk = std::move(each);
@@ -84,7 +87,7 @@ Staged Staging::take(size_t size) {
   const size_t room = aligned(size);
   const std::lock_guard lock(mutex_);
   if (chunks_.empty() || chunks_.back()->size - chunks_.back()->used < room) {
-    auto chunk = pool_->take(std::max(room, bytes_ / 2));
+    auto chunk = pool_->take(std::max(room, bytes_.load()));
     if (!chunk) throw OutOfMemory();
     chunks_.push_back(std::move(chunk));
   }
