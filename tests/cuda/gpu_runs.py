@@ -4,12 +4,15 @@ import contextlib
 import itertools
 import os
 import random
+from unittest.mock import Mock, patch
 
 import numpy as np
 import torch
 
 import accelerators
 from fast_runs import fast, leaves_of
+from onecopy._fast.batches import NativeBatches
+from onecopy._fast.translation import NotNative
 from stand_in_torch import installed
 
 ON_GPU = {"device": "cuda", "render_on_device": True}
@@ -71,6 +74,15 @@ def check_table(make_loader, images_of, count=3, make_reference=None):
             assert all(image.is_cuda for image in images_of(batch))
             assert len(places_on_gpu(batch)) == len(images_of(batch))
         assert_same(found, expected)
+        with patch.multiple(
+            NativeBatches, _native_samples=_declined, native_batch=Mock(side_effect=NotNative)
+        ):
+            [own] = seeded_batches(make_loader, 1)  # of the framework's own samples
+        assert [image.is_cuda for image in images_of(own)] == [True] * len(places_on_gpu(own))
+
+
+def _declined(batches, run):
+    return [NotNative("of a test")] * len(run.indices)
 
 
 def why_on_cpu(make_loader):

@@ -51,6 +51,7 @@ class Stream:
     def __init__(self, index):
         self.index, self.cuda_stream = index, _library().stand_in_stream()
         self.waited = {}  # when it last waited for each other stream
+        self.ended = -1  # when the host last waited for it
 
     def record_event(self):
         return self
@@ -60,10 +61,14 @@ class Stream:
 
     wait_event = wait_stream
 
-    def synchronize(self, seen=()):
+    def run(self, seen=()):
         for other in set(self.waited) - {self, *seen}:
-            other.synchronize({self, *seen})
+            other.run({self, *seen})
         _library().stand_in_finish(self.cuda_stream)
+
+    def synchronize(self):
+        self.run()
+        self.ended = next(_clock)
 
 
 class Cuda:
@@ -125,11 +130,15 @@ class _Block:
         self.addresses, self.stream = range(address, address + size), stream
         self.recorded, self.reads = set(), {}
 
+    @property
+    def queued_reads(self):
+        return {reader: time for reader, time in self.reads.items() if reader.ended < time}
+
     def may_still_be_read(self):
         known = {self.stream, *self.recorded}
         return any(
             reader not in known and all(each.waited.get(reader, -1) < time for each in known)
-            for reader, time in self.reads.items()
+            for reader, time in self.queued_reads.items()
         )
 
 
@@ -158,7 +167,7 @@ class GpuTensor(torch.Tensor):
     def _read(self):
         if block := self._block():
             stream = _active[-1].cuda.current_stream(block.stream.index)
-            stream.synchronize()
+            stream.run()
             block.reads[stream] = next(_clock)
 
     @property
@@ -262,6 +271,8 @@ def installed(model_on=0):
 
 
 _for_good = contextlib.ExitStack()
+# It must not be closed while Python ends, when its modules are half gone.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_for_good))
 
 
 def install(model_on=0):

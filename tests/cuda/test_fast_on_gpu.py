@@ -154,19 +154,25 @@ def test_a_gpu_that_fails_costs_one_line_and_no_batch_even_if_strict(gpu, root, 
 
 
 @pytest.mark.parametrize("num_workers", [0, 1])
-def test_a_batch_with_a_sample_of_the_frameworks_own_arrives_on_the_cpu(gpu, root, tmp_path, num_workers):
+def test_a_batch_with_a_sample_of_the_frameworks_own_is_copied_to_the_gpu(gpu, root, tmp_path, num_workers):
     def make():
         return loader_of(tmp_path / "copy", num_workers=num_workers, shuffle=False, pin_memory=True)
 
     shutil.copytree(root, tmp_path / "copy")
     photo(40, 40).save(tmp_path / "copy/0/15.jpg", "TIFF")
     expected = expected_of(make)
-    with fast(ONECOPY_GPU="1") as said:
+    with fast(ONECOPY_GPU="1"):
         found = seeded_batches(make)
-    assert [number for number, (images, _) in enumerate(found) if not images.is_cuda] == [1]
-    assert found[1][0].is_pinned()
+    assert all(images.is_cuda and labels.is_pinned() for images, labels in found)
     assert_same(found, expected)
-    assert sum("some batches of ImageFolder arrive on the CPU" in line for line in said) == 1
+
+
+def test_a_batch_that_is_stacked_on_the_gpu_is_complete_for_a_prefetchers_stream(gpu, root):
+    with fast(ONECOPY_GPU="1"):
+        for _ in loader_of(root, num_workers=0):
+            assert any(block.reads for block in gpu.blocks)
+            assert not any(block.queued_reads for block in gpu.blocks)
+            assert gpu.cuda.current_stream().ended < 0  # which would have waited for the model
 
 
 def test_batches_of_several_datasets_are_joined_on_the_gpu_without_workers(root):

@@ -50,6 +50,7 @@ class Request:
     seed: int | None
     runs: list[_Run] = field(default_factory=list)  # none, if the threads cannot take its indices
     image_count: int = 0
+    needs_host: bool = False  # the framework's own code must make or join its samples
 
     @property
     def rendered(self) -> list[RenderedBatch]:
@@ -64,6 +65,11 @@ class Request:
     @property
     def has_gpu_images(self) -> bool:
         return any(each.has_gpu_images for each in self.rendered)
+
+    def bring_to_host(self) -> None:
+        self.needs_host = True
+        for each in self.rendered:
+            each.bring_to_host()
 
 
 def _without_advice(problem: str) -> str:
@@ -160,6 +166,9 @@ class NativeBatches:
             bool(request.runs) and self.loader.parts[0].translation.join_batches is not None
         )
 
+    def _suits_gpu(self, request: Request) -> bool:
+        return self._can_join(request) if self.loader.batch_makers else bool(request.runs)
+
     def _follow(self, scripts: list[list[float]]) -> None:
         scripted: dict[int, Recipe] = {}
         for run in (run for request in self._waiting for run in request.runs):
@@ -177,9 +186,7 @@ class NativeBatches:
             self._pinning = Pinning(gpu.index)  # or the threads would start a context on the current one
         while self._waiting:
             self._submitted.append(request := self._waiting.popleft())
-            renderer = (
-                gpu.native if gpu and (self._can_join(request) or not self.loader.batch_makers) else None
-            )
+            renderer = gpu.native if gpu and self._suits_gpu(request) else None
             for run in request.runs:
                 positions = Positions.around(run.first, run.end, self._keys, self._keys_start)
                 continues = run is not request.runs[0]
@@ -233,12 +240,6 @@ class NativeBatches:
                 raise sample
         return samples
 
-    def _bring_to_host(self, request: Request) -> None:
-        why = "the framework's own code must make or join their samples"
-        notices.on_cpu(f"some batches of {self.loader.name} arrive", why)
-        for rendered in request.rendered:
-            rendered.bring_to_host()
-
     def samples(self, request: Request) -> list[Any]:
         """Returns the samples of a rendered batch. The framework's own code makes those that ours cannot.
 
@@ -252,12 +253,13 @@ class NativeBatches:
             with contextlib.suppress(NotNative):
                 if not loader.batch_makers:  # whose collate_fn need not take images on a GPU
                     return self.native_samples(request)
-            self._bring_to_host(request)
+            request.bring_to_host()
         samples: list[Any] = []
         for run in request.runs:
             for index, sample in zip(run.indices.tolist(), self._native_samples(run), strict=True):
                 if isinstance(sample, NotNative):
                     notices.left_some(f"samples of {loader.name}", str(sample))
+                    request.needs_host = True
                     # Only a snapshot's part is safe from edits, and only it is sure to give finished samples.
                     if loader.has_snapshot:
                         sample = loader.parts[run.part].translation.dataset[index]
@@ -265,6 +267,17 @@ class NativeBatches:
                         sample = loader.dataset[request.indices[len(samples)]]
                 samples.append(sample)
         return samples
+
+    def collated(self, request: Request) -> object:
+        """Returns what collate_fn gives for the samples of a rendered batch."""
+
+        def collate() -> tuple[object, bool]:
+            batch = self.loader.collate_fn(self.samples(request))
+            return batch, request.needs_host or not self._suits_gpu(request)
+
+        if self._rendering is None:
+            return collate()[0]
+        return self._rendering.collated(collate, self.loader.parts[0].translation)
 
     def native_batch(self, request: Request) -> object:
         """Returns what collate_fn, and then pinning, would give. Raises NotNative if it cannot."""
@@ -277,8 +290,7 @@ class NativeBatches:
         for run in request.runs:
             assert run.rendered is not None
             if run.rendered.failures or run.rendered.damage:
-                if request.has_gpu_images:
-                    self._bring_to_host(request)
+                request.bring_to_host()
                 self.native_samples(request)  # which raises, with the reason
             pieces.append(loader.batch_makers[run.part](run.indices, run.rendered, self._pinning is not None))
         return join(pieces) if join and len(pieces) > 1 else pieces[0]
@@ -289,7 +301,7 @@ class NativeBatches:
             return self.native_batch(request)
         with rng.preserved():  # a worker's draws are not the trainer's
             rng.seed_all(rng.derive_seed(self._seed, self._epoch, self.stats.counts["batches"]))
-            batch = self.loader.collate_fn(self.samples(request))
+            batch = self.collated(request)
         if not self._pinning:
             return batch
-        return pinned(batch) if request.has_gpu_images else pin_memory(batch)
+        return pinned(batch) if self._rendering else pin_memory(batch)

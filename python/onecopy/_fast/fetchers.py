@@ -26,7 +26,7 @@ from onecopy.vision._engine import default_threads
 _MOST_PATCHES = 4  # in an epoch, since each may need a trial
 
 
-def _samples(batches: NativeBatches, indices: list[Any]) -> list[Any]:
+def _collated(batches: NativeBatches, indices: list[Any]) -> object:
     # From the generator that the framework's steps would use, so that seeds work as in a plain run.
     loader = batches.loader
     batches.add(indices, loader.parts[0].translation.draw_seed() if loader.is_random else None)
@@ -38,7 +38,7 @@ def _samples(batches: NativeBatches, indices: list[Any]) -> list[Any]:
         batches.start_epoch()
         raise
     assert request is not None
-    return batches.samples(request)
+    return batches.collated(request)
 
 
 class NativeFetcher:
@@ -145,7 +145,7 @@ class NativeFetcher:
     def fetch(self, indices: Any) -> object:
         indices = next(self._stream) if self._stream else list(indices)
         if self._can_make(indices) and self._batches is not None:
-            batch = self._collate_fn(_samples(self._batches, indices))
+            batch = _collated(self._batches, indices)
         else:
             batch = self._collate_fn([self._dataset[index] for index in indices])
         return pinned(batch) if self._pins else batch

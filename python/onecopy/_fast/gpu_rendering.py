@@ -1,6 +1,8 @@
 """`--gpu`: says which loaders may render on the GPU, finds that GPU, and hands its batches to the trainer."""
 
 import collections
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -10,6 +12,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 from onecopy._fast.functions import name_of_function
 from onecopy._fast.native_loader import NativeLoader
 from onecopy._fast.reporting import Name, keep_on_cpu, must_be_fast, refusal_of_cpu
+from onecopy._fast.translation import Translation
 from onecopy._run import notices, settings
 from onecopy.vision._engine import RenderedBatch, gpu
 
@@ -95,16 +98,40 @@ class GpuRendering:
         there = [each for each in parts if each.has_gpu_images]
         if used.decodes or len(there) < len(parts):
             self._report(used)
+        self._kept.append([each.pixel_block for each in there])
         if not there:
             return
         used.hand_over([*there])
-        self._kept.append([each.pixel_block for each in there])
         if not self._has_rendered:
             self._has_rendered = True
             notices.rendered_on_gpu(self._name.text)
         if len(there) < len(parts):
             for each in there:
                 each.bring_to_host()
+
+    def collated(self, collate: Callable[[], tuple[Any, bool]], translation: Translation) -> Any:
+        """Collates the batch that was last received, and makes the result as safe to use as its parts.
+
+        `collate` also tells whether the batch's own samples have kept it on the CPU. It is then copied, or a
+        program that joins the images of two batches would fail at the first damaged file.
+        """
+        if (used := self._gpu) is None or used.is_inherited or (used.problem and not self._kept[-1]):
+            return collate()[0]
+
+        def lent(images: torch.Tensor) -> torch.Tensor:
+            if needs_copy:
+                with contextlib.suppress(RuntimeError):  # for lack of memory
+                    images = gpu.copied_to(images, torch.device("cuda", used.index))
+            if images.is_cuda:
+                self._kept[-1].append(images)
+                images.record_stream(stream)
+            return images
+
+        with used.beside_model() as stream:
+            batch, needs_copy = collate()
+            for tensor in _on_gpu_in(batch):  # as labels are, where that is the default device
+                tensor.record_stream(stream)
+            return translation.with_moved_images(batch, lent)
 
 
 def _no_gpu(name: Name, why: str, is_required: bool) -> None:
@@ -131,6 +158,14 @@ def rendering_for(loader: DataLoader[Any], native: NativeLoader, name: Name) -> 
 
 def _is_on_gpu(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.is_cuda
+
+
+def _on_gpu_in(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _on_gpu_in(each)
+    elif _is_on_gpu(value):
+        yield value
 
 
 def pinned(batch: Any) -> Any:

@@ -19,6 +19,7 @@ from onecopy.vision._engine import Extras, Pixels, RenderedBatch
 from onecopy.vision._transforms import Step, identity_of
 
 Indices = NDArray[np.int64]
+Move = Callable[[torch.Tensor], torch.Tensor]
 # It takes the samples' indices, their images and whether to pin. It gives what collate_fn, and then torch's
 # `pin_memory`, would give. It may raise NotNative.
 BatchMaker = Callable[[Indices, RenderedBatch, bool], object]
@@ -269,6 +270,10 @@ class Translation(abc.ABC):
     def collates_on_gpu(self, collate_fn: Any) -> bool:
         """Tells whether that function is known to take samples whose images are on a GPU."""
         return False
+
+    def with_moved_images(self, batch: Any, move: Move) -> Any:
+        """Returns a collated batch, which it may edit, with `move(tensor)` for each that a GPU would hold."""
+        return batch
 
     def leaves_workers_for_gpu(self) -> bool:
         """Tells whether the trainer may make its samples, although it has no batch maker.

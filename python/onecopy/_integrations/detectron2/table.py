@@ -15,6 +15,7 @@ from onecopy._fast import (
     BatchMaker,
     Frame,
     Indices,
+    Move,
     NotNative,
     Order,
     Probes,
@@ -219,6 +220,11 @@ class Detectron2(Translation):
 
     def _first_sample(self, indices: Indices, batch: RenderedBatch, pins: bool) -> Sample:
         return self._sample(indices.item(0), batch, 0, pins)
+
+    def with_moved_images(self, batch: Any, move: Move) -> Any:
+        for sample in [batch] if isinstance(batch, dict) else batch:
+            sample["image"] = move(sample["image"])
+        return batch
 
     def collates_on_gpu(self, collate_fn: object) -> bool:
         return self.batch_maker(collate_fn) is not None

@@ -13,6 +13,7 @@ from onecopy._fast import (
     BatchMaker,
     Frame,
     Indices,
+    Move,
     Order,
     Translation,
     Unsupported,
@@ -179,6 +180,9 @@ class MmEngineTranslation(Translation):
         """torch would pin only the images, and the threads have done that."""
         data_samples = [self._data_sample(batch, at) for at in range(len(indices))]
         return openmmlab.batch_of([batch.image(at).tensor() for at in range(len(indices))], data_samples)
+
+    def with_moved_images(self, batch: Any, move: Move) -> Any:
+        return {**batch, "inputs": list(map(move, batch["inputs"]))}
 
     def collates_on_gpu(self, collate_fn: object) -> bool:
         return _is_pseudo_collate(collate_fn)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from onecopy._fast import (
     Conventions,
     Frame,
+    Move,
     NotNative,
     Order,
     Probes,
@@ -58,21 +59,26 @@ _PACKING = {
 }
 _SUPPLYING = ("ref_img_sampling", "get_ann_info")
 _EDITABLE = ("data_infos", "ref_img_sampler", "cat_ids", "cat2label")
+_IMAGES = ("img", "ref_img")
 _PLACEHOLDER = np.zeros((1, 1, 3), np.float32)
 
 
-def _replaced(packed: Any, image: Any) -> Any:
-    """Puts the image in the place of the placeholder, which lies within lists and DataContainers."""
+def _moved(packed: Any, move: Move) -> Any:
+    """Applies `move` to the tensors that lie within lists and DataContainers."""
     if isinstance(packed, list):
-        return [_replaced(packed[0], image)]
+        return [_moved(each, move) for each in packed]
     if isinstance(packed, torch.Tensor):
-        return image.view(*packed.shape[:-2], *image.shape[-2:])
-    packed._data = _replaced(packed.data, image)
+        return move(packed)
+    packed._data = _moved(packed.data, move)
     return packed
 
 
+def _replaced(packed: Any, image: Any) -> Any:
+    return _moved(packed, lambda placeholder: image.view(*placeholder.shape[:-2], *image.shape[-2:]))
+
+
 def _with_images(sample: dict[str, Any], images: Any) -> dict[str, Any]:
-    for name, image in (("img", images[0]), ("ref_img", images[1:])):
+    for name, image in zip(_IMAGES, (images[0], images[1:]), strict=True):
         if name in sample:
             sample[name] = _replaced(sample[name], image)
     return sample
@@ -155,6 +161,9 @@ class MmTrack(Translation):
         require_values(self._pad, size=None)
         require(self._pad.size_divisor and not self._pad.pad_to_square, self._pad, "no size_divisor")
         require(not self._pad.pad_val.get("img", 0), self._pad, f"pad_val={self._pad.pad_val}")
+
+    def with_moved_images(self, batch: Any, move: Move) -> Any:
+        return {name: _moved(each, move) if name in _IMAGES else each for name, each in batch.items()}
 
     def collates_on_gpu(self, collate_fn: object) -> bool:
         return is_function(without_arguments(collate_fn), "mmcv.parallel.collate.collate")

@@ -14,6 +14,7 @@ from onecopy._fast import (
     Conventions,
     Draw,
     Frame,
+    Move,
     NotNative,
     Order,
     Probes,
@@ -170,6 +171,11 @@ class RfDetr(Translation):
     def require_no_draft_so_far(self, step: object) -> None:
         """Until a resize, RF-DETR's image has its draft's size, and ours has the file's."""
         require(self.resizes or self.dataset._draft_size is None, step, "a draft_size, and no resize first")
+
+    def with_moved_images(self, batch: Any, move: Move) -> Any:
+        images = batch[0]
+        images.tensors, images.mask = map(move, images.decompose())
+        return batch
 
     def collates_on_gpu(self, collate_fn: object) -> bool:
         return any(is_function(without_arguments(collate_fn), name) for name in _COLLATES)

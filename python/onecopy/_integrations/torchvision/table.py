@@ -15,6 +15,7 @@ from onecopy._fast import (
     BatchMaker,
     Conventions,
     Frame,
+    Move,
     NotNative,
     Order,
     Probes,
@@ -107,6 +108,9 @@ class _Folder(Translation):
     def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
         [frame] = frames
         return self._so_far.in_form(frame.image), self._target(index)
+
+    def with_moved_images(self, batch: Any, move: Move) -> Any:
+        return type(batch)([move(batch[0]), *batch[1:]])
 
     def collates_on_gpu(self, collate_fn: object) -> bool:
         # timm's own copies each image into a batch on the CPU.

@@ -13,6 +13,7 @@ from onecopy._fast import (
     BatchMaker,
     Conventions,
     Frame,
+    Move,
     Order,
     Probes,
     Translation,
@@ -154,6 +155,9 @@ class Ultralytics(Translation):
     def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
         [frame] = frames
         return self._labels.sample(index, frame.batch, frame.number)
+
+    def with_moved_images(self, batch: Any, move: Move) -> Any:
+        return {**batch, "img": move(batch["img"])}
 
     def collates_on_gpu(self, collate_fn: object) -> bool:
         return is_function(collate_fn, _COLLATE)

@@ -5,6 +5,7 @@ Until the program has started CUDA, only `opened` and `copied_to` would start it
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import threading
@@ -169,6 +170,19 @@ class Gpu:
             block: Any = batch.pixel_block
             block.record_stream(stream)
         self._gate.synchronize()
+
+    @contextlib.contextmanager
+    def beside_model(self) -> Iterator[torch.cuda.Stream]:
+        """Work within the block does not queue behind the model's, and has ended when the block has.
+
+        It gives the caller's stream, to which each new tensor must be lent with `record_stream`.
+        """
+        stream = cuda().current_stream(self.index)
+        try:
+            with cuda().device(self.index), cuda().stream(self._gate):
+                yield stream
+        finally:
+            self._gate.synchronize()
 
 
 _opened: dict[tuple[int, bool], Gpu] = {}
