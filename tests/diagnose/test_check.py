@@ -31,6 +31,8 @@ OF_ONE_RECORD = set(KINDS) - {
     "broken-split",
     "split-overlap",
     "left-out",
+    "empty-point-file",
+    "no-point-files",
     "note",
 }
 

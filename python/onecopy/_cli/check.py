@@ -10,7 +10,7 @@ from onecopy._formats import detect_all
 
 
 def add_parser(commands: Any) -> None:
-    parser = commands.add_parser("check", help="find what is wrong in a dataset's annotations and images")
+    parser = commands.add_parser("check", help="find what is wrong in a dataset's annotations and files")
     add_dataset_arguments(parser)
     parser.add_argument("--json", action="store_true", help="list up to 1,000 places of each kind")
     parser.set_defaults(run=run)

@@ -3,4 +3,4 @@
 Other packages may use the modules below. None is imported here, since a program needs only one class.
 """
 
-__all__ = ["base", "document", "indexes", "kitti", "reference_frames", "scenes"]
+__all__ = ["base", "document", "indexes", "kitti", "point_clouds", "reference_frames", "scenes"]

@@ -8,6 +8,7 @@ __all__ = [
     "findings",
     "growth_page",
     "growth_summary",
+    "lidar_tiles",
     "logs",
     "machine",
     "prediction",

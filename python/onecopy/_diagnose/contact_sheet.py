@@ -39,14 +39,21 @@ class Shape:
     oriented_box: Points | None = None
 
 
-def _colour_of(label: int) -> tuple[int, ...]:
+def colour_of(label: int) -> tuple[int, ...]:
     # Steps of the golden ratio keep neighbouring labels far apart in hue.
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.3 + label * 0.618) % 1, 0.7, 1))
 
 
-def _drawable(text: str) -> str:
+def drawable(text: str) -> str:
     """Pillow's built-in font may have nothing beyond ASCII."""
     return ascii(text)[1:-1]
+
+
+def draw_name(
+    draw: ImageDraw.ImageDraw, corner: tuple[float, float], name: str, colour: tuple[int, ...]
+) -> None:
+    draw.rectangle(draw.textbbox(corner, name), fill=colour)
+    draw.text(corner, name, fill="black")
 
 
 def _draw_box(
@@ -58,8 +65,7 @@ def _draw_box(
     top, bottom = sorted(min(max(y, 0), tile.height - 1) for y in corners[1::2])
     draw.rectangle((left, top, right, bottom), outline=colour, width=width)
     corner = (max(0, min(left + 2, tile.width - draw.textlength(name))), min(top, tile.height - 12))
-    draw.rectangle(draw.textbbox(corner, name), fill=colour)
-    draw.text(corner, name, fill="black")
+    draw_name(draw, corner, name, colour)
 
 
 def _scaled(points: Points, scale: float) -> list[tuple[float, float]]:
@@ -83,19 +89,17 @@ def _paint_label_map(
     canvas: Image.Image, label_map: NDArray[np.uint8], name_of: Callable[[int], str]
 ) -> None:
     labels = np.asarray(Image.fromarray(label_map).resize(canvas.size, Image.Resampling.NEAREST))
-    colours = np.array([_colour_of(label) for label in range(256)], np.uint8)
+    colours = np.array([colour_of(label) for label in range(256)], np.uint8)
     opacity = np.where(labels == _IGNORED_LABEL, 0, _OPACITY).astype(np.uint8)
     canvas.paste(Image.fromarray(colours[labels]), mask=Image.fromarray(opacity))
     areas = np.bincount(labels[labels != _IGNORED_LABEL])
     draw = ImageDraw.Draw(canvas)
     for line, label in enumerate(np.argsort(-areas)[: min(np.count_nonzero(areas), _NAMED_CLASSES)].tolist()):
-        corner, name = (2, 2 + 12 * line), _drawable(name_of(label))[:20]
-        draw.rectangle(draw.textbbox(corner, name), fill=_colour_of(label))
-        draw.text(corner, name, fill="black")
+        draw_name(draw, (2, 2 + 12 * line), drawable(name_of(label))[:20], colour_of(label))
 
 
 def _draw_outline(canvas: Image.Image, shape: Shape, scale: float) -> None:
-    draw, colour = ImageDraw.Draw(canvas), _FLAGGED if shape.is_flagged else _colour_of(shape.label)
+    draw, colour = ImageDraw.Draw(canvas), _FLAGGED if shape.is_flagged else colour_of(shape.label)
     if shape.oriented_box:
         draw.polygon(_scaled(shape.oriented_box, scale), outline=colour, width=2)
     triples = np.reshape(shape.keypoints, (-1, 3))
@@ -103,7 +107,7 @@ def _draw_outline(canvas: Image.Image, shape: Shape, scale: float) -> None:
         draw.ellipse((x - 2, y - 2, x + 2, y + 2), fill=colour, outline="black")
     if shape.box is not None:
         corners = [scale * number for number in shape.box]
-        _draw_box(canvas, corners, _drawable(shape.name)[:40], colour, 4 if shape.is_flagged else 2)
+        _draw_box(canvas, corners, drawable(shape.name)[:40], colour, 4 if shape.is_flagged else 2)
 
 
 def draw_labels(
@@ -118,29 +122,38 @@ def draw_labels(
     if label_map is not None:
         _paint_label_map(canvas, label_map, name_of)
     for shape in shapes:
-        canvas.paste(_colour_of(shape.label), mask=_mask(shape, canvas.size, scale))
+        canvas.paste(colour_of(shape.label), mask=_mask(shape, canvas.size, scale))
     for shape in sorted(shapes, key=lambda shape: shape.is_flagged):
         _draw_outline(canvas, shape, scale)
     return canvas
 
 
 def with_caption(canvas: Image.Image, caption: str) -> Image.Image:
-    tile = Image.new("RGB", (TILE_SIDE, canvas.height + _CAPTION_HEIGHT), "white")
+    tile = Image.new("RGB", (max(TILE_SIDE, canvas.width), canvas.height + _CAPTION_HEIGHT), "white")
     tile.paste(canvas, (0, _CAPTION_HEIGHT))
-    lines = textwrap.wrap(_drawable(caption), 85)[:2]
+    lines = textwrap.wrap(drawable(caption), 85 * tile.width // TILE_SIDE)[:2]
     ImageDraw.Draw(tile).text((0, 1), "\n".join(lines), fill="black", spacing=2)
     return tile
 
 
-def save_sheet(tiles: list[Image.Image], path: str) -> None:
+def _grid(tiles: list[Image.Image]) -> Image.Image:
     columns = math.ceil(math.sqrt(len(tiles)))
     rows = [tiles[start : start + columns] for start in range(0, len(tiles), columns)]
     width = max(tile.width for tile in tiles) + _GAP
     heights = [max(tile.height for tile in row) + _GAP for row in rows]
-    sheet = Image.new("RGB", (columns * width + _GAP, sum(heights) + _GAP), "white")
+    grid = Image.new("RGB", (columns * width + _GAP, sum(heights) + _GAP), "white")
     for number, row in enumerate(rows):
         for column, tile in enumerate(row):
-            sheet.paste(tile, (_GAP + column * width, _GAP + sum(heights[:number])))
+            grid.paste(tile, (_GAP + column * width, _GAP + sum(heights[:number])))
+    return grid
+
+
+def save_sheet(tiles: list[Image.Image], path: str, below: Sequence[Image.Image] = ()) -> None:
+    """The tiles `below` get a grid of their own, since they may have another size."""
+    grids = [_grid(list(group)) for group in (tiles, below) if group]
+    sheet = Image.new("RGB", (max(grid.width for grid in grids), sum(grid.height for grid in grids)), "white")
+    for number, grid in enumerate(grids):
+        sheet.paste(grid, (0, sum(above.height for above in grids[:number])))
     try:
         sheet.save(path)
     except (OSError, ValueError) as error:

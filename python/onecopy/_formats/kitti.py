@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from onecopy._cache import Source, cache_folder
 from onecopy._errors import Error, MissingFileError, file_error
@@ -34,6 +34,11 @@ def files_by_frame(folder: str, endings: tuple[str, ...]) -> dict[str, str]:
     # macOS leaves a "._" file beside each one that it copies.
     chosen = (name for name in names if name.lower().endswith(endings) and not name.startswith("."))
     return {os.path.splitext(name)[0]: os.path.join(folder, name) for name in chosen}
+
+
+def frame_names(files: dict[str, dict[str, str]]) -> list[str]:
+    """Returns the frames that any of the parts has a file for."""
+    return sorted(set().union(*files.values()))
 
 
 def class_names(types: Iterable[object]) -> list[str]:
@@ -96,20 +101,35 @@ def _records(
         yield record if row else {**record, "class_names": names}
 
 
-def read(request: Request) -> Contents:
+class Listing(NamedTuple):
+    """The files of a folder, and which of its frames a split has."""
+
+    split: str | None
+    splits: tuple[str, ...]
+    folders: dict[str, str]
+    files: dict[str, dict[str, str]]  # by part and frame
+    listed: list[str] | None  # None is every frame
+
+
+def list_split(request: Request) -> Listing:
     lists = listed_splits(request.path)
     split = choose_split(request.path, request.split, lists) if lists else None
     if split is None:
         request.refuse_split()
+    folders = part_folders(absolute(request.path))
+    files = {part: files_by_frame(path, PARTS[part]) for part, path in folders.items()}
+    listed = lists[split].stems(dict.fromkeys(frame_names(files))) if split else None
+    return Listing(split, tuple(lists), folders, files, listed)
+
+
+def read(request: Request) -> Contents:
     root = absolute(request.path)
-    folders = part_folders(root)
+    split, splits, folders, files, listed = list_split(request)
     if request.needs_images and "image_2" not in folders:
         raise MissingFileError(
             f"{request.path}: expected the folder image_2. Extract the left colour images."
         )
-    files = {part: files_by_frame(path, PARTS[part]) for part, path in folders.items()}
     sources = [Source.read(folders["label_2"], cache_folder())] if "label_2" in folders else []
-    listed = lists[split].stems(dict.fromkeys(sorted(set().union(*files.values())))) if split else None
     records = _records(folders, files, listed)
     store = cached_store(f"{root}, for the image pipeline", [files, listed], records, sources)
     names = store.root.value(0)["class_names"] if len(store.root) else TYPES
@@ -119,5 +139,5 @@ def read(request: Request) -> Contents:
         image_folder=folders.get("image_2"),
         categories=[{"id": label, "name": name} for label, name in enumerate(names)],
         split=split,
-        splits=tuple(lists),
+        splits=splits,
     )

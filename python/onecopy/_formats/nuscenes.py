@@ -15,6 +15,11 @@ def detects(path: str) -> bool:
     return any(os.path.isfile(os.path.join(path, f"{name}.json")) for name in ("scene", "sample_data"))
 
 
+def data_root(request: Request) -> str:
+    """Returns the folder that the tables' file names are relative to."""
+    return absolute(request.images or os.path.dirname(os.path.abspath(request.path)))
+
+
 def _camera_records(tables: StoreFile) -> Iterator[dict[str, Any]]:
     sensor_files = member_table(tables.root, "sample_data")
     assert sensor_files is not None
@@ -31,7 +36,7 @@ def read(request: Request) -> Contents:
     return Contents(
         format_name="nuScenes or Lyft",
         store=cached_store("camera images for the image pipeline", tables.identity, _camera_records(tables)),
-        image_folder=absolute(request.images or os.path.dirname(os.path.abspath(request.path))),
+        image_folder=data_root(request),
         categories=[],
         notes=["Its boxes are 3-D, so the images go without them."],
     )

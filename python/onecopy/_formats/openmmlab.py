@@ -3,6 +3,7 @@
 Each camera's image is a record, with the 2-D boxes that the file has for it.
 """
 
+import contextlib
 import itertools
 import os
 import pickle
@@ -15,7 +16,11 @@ from onecopy._formats import kitti
 from onecopy._formats.contents import Contents, Request, absolute
 from onecopy._formats.records import Record, as_json, cached_store, canonical_records, has_label_maps
 
-_KITTI_CAMERA = "CAM2"  # the one that its boxes were drawn on
+KITTI_CAMERA = "CAM2"  # the one that its boxes were drawn on
+
+
+def is_for_testing(path: str) -> bool:
+    return "test" in os.path.basename(path)
 
 
 class _Folders(NamedTuple):
@@ -27,7 +32,7 @@ class _Folders(NamedTuple):
     @classmethod
     def under(cls, root: str, path: str) -> "_Folders":
         samples = os.path.join(root, "samples")
-        of_kitti = "testing/image_2" if "test" in os.path.basename(path) else "training/image_2"
+        of_kitti = "testing/image_2" if is_for_testing(path) else "training/image_2"
         return cls(
             sorted(os.listdir(samples)) if os.path.isdir(samples) else [],
             of_kitti if os.path.isdir(os.path.join(root, of_kitti)) else "",
@@ -39,7 +44,7 @@ class _Folders(NamedTuple):
             return samples + rest if camera in self.of_cameras else name
         if camera in self.of_cameras:
             return f"samples/{camera}/{name}"
-        return os.path.join(self.of_kitti, name) if camera == _KITTI_CAMERA else name
+        return os.path.join(self.of_kitti, name) if camera == KITTI_CAMERA else name
 
 
 def detects(path: str) -> bool:
@@ -51,10 +56,16 @@ def _boxes(instances: list[Record]) -> list[Record]:
     return [each for each in instances if "bbox" in each and each["bbox_label"] >= 0]
 
 
+def _cameras(sample: Record) -> dict[str, Record]:
+    """KITTI's files keep the matrix R0_rect among their cameras."""
+    listed = sample.get("images") or sample.get("cams") or {}
+    return {camera: image for camera, image in listed.items() if camera != "R0_rect"}
+
+
 def _camera_records(sample: Record, folders: _Folders) -> Iterator[Record]:
-    for camera, image in (sample.get("images") or sample.get("cams") or {}).items():
+    for camera, image in _cameras(sample).items():
         if name := image.get("img_path") or image.get("data_path"):
-            of_sample = sample.get("instances", []) if camera == _KITTI_CAMERA else []
+            of_sample = sample.get("instances", []) if camera == KITTI_CAMERA else []
             instances = of_sample or sample.get("cam_instances", {}).get(camera, [])
             size = {side: image[side] for side in ("width", "height") if side in image}
             yield {"img_path": folders.path_of(camera, name), **size, "instances": _boxes(instances)}
@@ -83,7 +94,14 @@ def _image_records(sample: Record, folders: _Folders) -> Iterator[Record]:
         yield sample
 
 
-def _class_names(content: Any, samples: list[Record]) -> list[str]:
+def names_images(sample: Record) -> bool:
+    """Whether a sample with a point file has an image too."""
+    cameras = _cameras(sample).values()
+    is_single = "img_path" in sample or "image_path" in sample.get("image", ())
+    return is_single or any(image.get("img_path") or image.get("data_path") for image in cameras)
+
+
+def class_names(content: Any, samples: list[Record]) -> list[str]:
     if samples and "image" in samples[0]:
         return kitti.class_names(name for each in samples for name in each.get("annos", {}).get("name", ()))
     metainfo = content.get("metainfo", {}) if isinstance(content, Mapping) else {}
@@ -93,7 +111,7 @@ def _class_names(content: Any, samples: list[Record]) -> list[str]:
     return list(map(str, metainfo.get("classes") or metainfo.get("CLASSES") or ()))
 
 
-def _load(path: str) -> Any:
+def load(path: str) -> Any:
     try:
         with open(path, "rb") as file:
             return pickle.load(file)
@@ -104,20 +122,21 @@ def _load(path: str) -> Any:
         ) from None
 
 
-def _records(path: str, folders: _Folders) -> Iterator[dict[str, Any]]:
-    """The first also has the "class_names", so that a later open need not load the pickle."""
-    content = _load(path)
+def samples_of(content: Any) -> list[Record]:
     samples = content.get("data_list", content.get("infos")) if isinstance(content, Mapping) else content
     if not isinstance(samples, list):
         raise InputError(
-            f'{path}: expected a list of samples, alone or under "data_list" or "infos". Give an info file '
+            'expected a list of samples, alone or under "data_list" or "infos". Give an info file '
             "such as nuscenes_infos_train.pkl, and not a database of objects."
         )
+    return samples
+
+
+@contextlib.contextmanager
+def naming_faults(path: str) -> Iterator[None]:
+    """Turns whatever goes wrong with the pickle's content into an error that names the file."""
     try:
-        names = _class_names(content, samples)
-        images = itertools.chain.from_iterable(_image_records(sample, folders) for sample in samples)
-        for row, record in enumerate(canonical_records(images, names)):
-            yield record if row else {**record, "class_names": as_json(names)}
+        yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -127,12 +146,27 @@ def _records(path: str, folders: _Folders) -> Iterator[dict[str, Any]]:
         ) from None
 
 
-def read(request: Request) -> Contents:
+def _records(path: str, folders: _Folders) -> Iterator[dict[str, Any]]:
+    """The first also has the "class_names", so that a later open need not load the pickle."""
+    content = load(path)
+    with naming_faults(path):
+        samples = samples_of(content)
+        names = class_names(content, samples)
+        images = itertools.chain.from_iterable(_image_records(sample, folders) for sample in samples)
+        for row, record in enumerate(canonical_records(images, names)):
+            yield record if row else {**record, "class_names": as_json(names)}
+
+
+def refuse_unless_allowed(request: Request) -> None:
     if not request.allows_pickle:
         raise InputError(
             f"{request.path}: this is a pickle, and loading one can run any code. If you trust it, give a "
             "command --allow-pickle, or load it yourself and pass its records to vision.Records."
         )
+
+
+def read(request: Request) -> Contents:
+    refuse_unless_allowed(request)
     request.refuse_split()
     path = absolute(request.path)
     root = os.path.dirname(path) if request.images is None else absolute(request.images)

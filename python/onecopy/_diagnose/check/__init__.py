@@ -2,5 +2,6 @@
 
 from onecopy._diagnose.check.dataset import check_contents, check_dataset
 from onecopy._diagnose.check.kinds import Tally
+from onecopy._diagnose.check.points import check_frames
 
-__all__ = ["Tally", "check_contents", "check_dataset"]
+__all__ = ["Tally", "check_contents", "check_dataset", "check_frames"]

@@ -3,11 +3,13 @@
 from onecopy._diagnose.check.coco_ids import check_coco_ids
 from onecopy._diagnose.check.kinds import Tally
 from onecopy._diagnose.check.kitti import check_other_kitti_files
+from onecopy._diagnose.check.points import check_frames
 from onecopy._diagnose.check.records import check_records
 from onecopy._diagnose.check.scenes import check_scenes
 from onecopy._diagnose.check.splits import check_overlaps
 from onecopy._errors import MissingFileError
 from onecopy._formats import Contents, Detected, RepeatedSplit, Task, UnreadableSplit, coco, usual_split_name
+from onecopy._formats.lidar import read_lidar
 from onecopy._storage import shown
 
 Counts = dict[str, int]
@@ -41,7 +43,14 @@ def check_dataset(found: Detected, tally: Tally) -> dict[str, Counts]:
     """Returns how much of what each split has."""
     path = shown(found.request.path)
     if found.format.name == "nuscenes":
-        return {path: check_scenes(path, found.request.images, tally)}
+        return {path: check_scenes(found.request, tally)}
+    of_lidar: Counts = {}
+    if found.format.name == "openmmlab" and (lidar := read_lidar(found)).frames:
+        of_lidar["objects" if lidar.is_object_database else "lidar frames"] = len(lidar.frames)
+        of_lidar["point files"] = check_frames(lidar, tally)
+        if not lidar.has_images:
+            tally.has_seen_images = True  # there are none to ask for
+            return {path: of_lidar}
     checked, splits = {}, []
     for split in found.read_splits():
         if isinstance(split, UnreadableSplit):
@@ -51,7 +60,7 @@ def check_dataset(found: Detected, tally: Tally) -> dict[str, Counts]:
             detail = f"The splits {split.earlier} and {split.name} are the same images."
             tally.add("note", {"place": path, "detail": detail})
         else:
-            checked[split.title] = check_contents(split, tally)
+            checked[split.title] = check_contents(split, tally) | of_lidar
             splits.append(split)
     check_overlaps(splits, tally)
     if found.format.name == "kitti":

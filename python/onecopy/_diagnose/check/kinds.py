@@ -11,7 +11,7 @@ _FIX_BOX = (
     "In COCO, write each box as [x, y, width, height] in pixels. In other formats, correct those boxes."
 )
 _FIX_MASK = "Export those masks again, or remove their annotations."
-_FIX_FILE = "Download or copy those files again, or remove those images from the data set."
+_FIX_FILE = "Download or copy those files again, or remove them from the data set."
 _FIX_SIZE = "Correct the width and height, and check that the labels were drawn on the image as it is now."
 
 # Each kind has what it means, and its fix. Errors stop or spoil training.
@@ -40,7 +40,7 @@ _ERRORS = {
         "Give x, y and a visibility for each keypoint that the category names.",
     ),
     "missing-file": ("a file is missing", "Check that the folder is the one that the names are relative to."),
-    "damaged-file": ("a file is cut short, damaged or no image", _FIX_FILE),
+    "damaged-file": ("a file is cut short, damaged or of another kind", _FIX_FILE),
     "wrong-size": ("an image's size is not that of its annotations or its mask", _FIX_SIZE),
     "left-out": (
         "some images or labels would go unused",
@@ -82,6 +82,11 @@ _WARNINGS = {
     "exif-rotation": (
         "an image has an EXIF rotation, which detectron2 and mmdetection apply and torchvision does not",
         "Save rotated images upright, without the tag, so that every loader sees the same pixels.",
+    ),
+    "empty-point-file": ("a point file has no points", "Download or copy those point files again."),
+    "no-point-files": (
+        "all point files of a sensor are missing, which training on the other sensors does not mind",
+        "To train on points, extract them, or give the data set's root after the annotations.",
     ),
     "unreadable-split": (
         "a split's files are not there, and it was not checked",

@@ -3,34 +3,33 @@
 import os
 
 from onecopy._diagnose.check.kinds import Tally
+from onecopy._diagnose.check.points import check_frames
 from onecopy._errors import Error
 from onecopy._formats import kitti, kitti_text
+from onecopy._formats.lidar import Lidar, of_kitti
 
-_POINT_BYTES = 16
 
-
-def _check_file(part: str, path: str, frame: str, tally: Tally) -> None:
-    try:
-        if part == "calib":
-            kitti_text.read_calibration(path)
-        elif os.path.getsize(path) % _POINT_BYTES:
-            tally.add(
-                "damaged-file", {"place": path, "id": frame, "detail": "it is not whole points of 4 floats"}
-            )
-    except (Error, OSError) as error:
-        tally.add("malformed-record", {"place": str(error), "id": frame})
+def _check_calibrations(folder: str, files: dict[str, str], frames: list[str], tally: Tally) -> None:
+    for frame in frames:
+        if frame not in files:
+            tally.add("missing-file", {"place": os.path.join(folder, f"{frame}.txt"), "id": frame})
+            continue
+        try:
+            kitti_text.read_calibration(files[frame])
+        except Error as error:
+            tally.add("malformed-record", {"place": str(error), "id": frame})
 
 
 def check_other_kitti_files(root: str, tally: Tally) -> int:
     """Returns the number of frames."""
     folders = kitti.part_folders(root)
     files = {part: kitti.files_by_frame(path, kitti.PARTS[part]) for part, path in folders.items()}
-    frames = sorted(set().union(*files.values()))
-    for part in filter(folders.__contains__, ("calib", "velodyne")):
-        for frame in frames:
-            if frame in files[part]:
-                _check_file(part, files[part][frame], frame, tally)
-            else:
-                missing = os.path.join(folders[part], frame + kitti.PARTS[part][0])
-                tally.add("missing-file", {"place": missing, "id": frame})
+    frames = kitti.frame_names(files)
+    if "calib" in folders:
+        _check_calibrations(folders["calib"], files["calib"], frames, tally)
+    has_images = bool(files.get("image_2"))
+    choices = [Lidar(scans, has_images) for scans in of_kitti.scans_by_folder(root, frames)]
+    # An empty folder beside a full one is not the one in use.
+    for lidar in list(filter(Lidar.has_point_files, choices)) or choices[:1]:
+        check_frames(lidar, tally)
     return len(frames)

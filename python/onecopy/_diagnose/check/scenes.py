@@ -8,7 +8,9 @@ from typing import Any
 from onecopy import _core
 from onecopy._diagnose.check.images import ImageFile, check_images
 from onecopy._diagnose.check.kinds import Tally
-from onecopy._formats import locate, scene_tables
+from onecopy._diagnose.check.points import PointFile, check_point_files
+from onecopy._formats import Request, locate, nuscenes, scene_tables
+from onecopy._formats.lidar import of_tables
 from onecopy._store import member_table
 
 _ALIASES = {
@@ -60,24 +62,36 @@ def _faults(
         yield fault, "size"
 
 
-def _image_files(sweeps: _core.Table, root: str, tally: Tally) -> Iterator[ImageFile]:
+def _sensor_files(sweeps: _core.Table, root: str, *, of_points: bool) -> Iterator[ImageFile]:
     for row in range(len(sweeps)):
         record = sweeps.value(row)
-        if type(record) is not dict or type(record.get("filename")) is not str:
+        if type(record) is not dict or type(name := record.get("filename")) is not str:
             continue
-        path = locate(root, record["filename"].encode(errors="surrogatepass"))
-        place = {"place": f"sample_data.json: $[{row}]", "id": str(record.get("token"))}
-        if not path.endswith(scene_tables.POINT_CLOUD_ENDINGS):
+        if name.endswith(scene_tables.POINT_CLOUD_ENDINGS) == of_points:
             yield ImageFile(
-                path, (record["width"], record.get("height")) if record.get("width") else None, place
+                locate(root, name.encode(errors="surrogatepass")),
+                (record["width"], record.get("height")) if record.get("width") else None,
+                {"place": f"sample_data.json: $[{row}]", "id": str(record.get("token"))},
             )
-        elif not os.path.isfile(path):
-            tally.add("missing-file", {**place, "detail": path})
-        elif path.endswith(".bin") and os.path.getsize(path) % 20:
-            tally.add("damaged-file", {**place, "detail": f"{path} is not whole points of 5 floats"})
 
 
-def check_scenes(folder: str, root: str | None, tally: Tally) -> dict[str, int]:
+def _check_sensor_files(sweeps: _core.Table, request: Request, tally: Tally) -> None:
+    root = request.images or nuscenes.data_root(request)
+    clouds = [
+        PointFile(file.path, of_tables.COLUMNS if file.path.endswith(".bin") else None, file.place)
+        for file in _sensor_files(sweeps, root, of_points=True)
+    ]
+    # Tables are often kept apart from their files, and then only a given root says where those should be.
+    if request.images is not None or any(os.path.isfile(file.path) for file in clouds):
+        has_images = len(clouds) < len(sweeps)
+        check_point_files([each for each in clouds if each.columns], tally, is_optional=has_images)
+        check_point_files([each for each in clouds if not each.columns], tally, is_optional=True)
+    if request.images is not None:
+        check_images(_sensor_files(sweeps, root, of_points=False), len(sweeps) - len(clouds), tally)
+
+
+def check_scenes(request: Request, tally: Tally) -> dict[str, int]:
+    folder = request.path
     store, names = scene_tables.open_unchecked(folder, scene_tables.optional_tables(folder))
     tables = {
         name: table
@@ -95,8 +109,8 @@ def check_scenes(folder: str, root: str | None, tally: Tally) -> dict[str, int]:
                     else {}
                 )
                 tally.add(kind, {"place": f"{name}.json: $[{row}].{field}", **about})
-    if root is not None and (sweeps := tables.get("sample_data")):
-        check_images(_image_files(sweeps, root, tally), len(sweeps), tally)
+    if sweeps := tables.get("sample_data"):
+        _check_sensor_files(sweeps, request, tally)
     return {
         name: len(tables.get(name, ())) for name in ("scene", "sample", "sample_data", "sample_annotation")
     }
