@@ -40,7 +40,7 @@ else()
 endif()
 
 onecopy_sources(core_sources ${os_folders} src/store src/json src/io src/image src/recording src/yolo
-  src/records src/plan src/transforms src/render src/render/cpu src/render/cuda src/engine)
+  src/records src/plan src/transforms src/render src/render/cpu src/render/cuda src/points src/engine)
 add_library(onecopy_core STATIC ${core_sources})
 target_include_directories(onecopy_core PUBLIC src)
 onecopy_embed_kernel(${PROJECT_BINARY_DIR}/embedded)

@@ -560,6 +560,73 @@ class Engine:
 # A block that is pinned, or on the GPU, is a tensor.
 _Block: TypeAlias = NDArray[np.uint8] | torch.Tensor
 
+AGE_COLUMN: int
+MAX_POINT_COLUMNS: int
+
+class PointLayout:
+    def __init__(self, width: int, features: Sequence[int], /) -> None: ...
+
+class Sweeps:
+    def __init__(
+        self, layout: PointLayout, count: int, takes_first: bool, drops_near: bool, pads: bool, /
+    ) -> None: ...
+
+class Paste:
+    def __init__(
+        self,
+        objects: Table,
+        frames: Table,
+        quotas: Sequence[tuple[int, int, int, int]],
+        rate: float,
+        layout: PointLayout,
+        follows_ground: bool,
+        /,
+    ) -> None: ...
+
+class ObjectNoise:
+    def __init__(self, deviations: Sequence[float], angle: Sequence[float], tries: int, /) -> None: ...
+
+class GlobalMove:
+    def __init__(
+        self,
+        angle: Sequence[float],
+        scale: Sequence[float],
+        draws_scale: bool,
+        deviations: Sequence[float],
+        /,
+    ) -> None: ...
+
+class Mirror:
+    def __init__(self, y_chance: float, x_chance: float, /) -> None: ...
+
+class BoxFilter:
+    def __init__(self, bounds: Sequence[float], /) -> None: ...
+
+class LabelFilter:
+    def __init__(self, count: int, /) -> None: ...
+
+class PointRecipe:
+    def __init__(
+        self,
+        frames: Table,
+        storage: Storage,
+        layout: PointLayout,
+        sweeps: Sweeps | None,
+        steps: Sequence[Paste | ObjectNoise | GlobalMove | Mirror | BoxFilter | LabelFilter],
+        point_range: Sequence[float] | None,
+        shuffles: bool,
+        replacements: int | None,
+        seed: int,
+    ) -> None: ...
+    def with_scripts(self, scripts: Sequence[Sequence[float]], /) -> PointRecipe: ...
+    def submit(
+        self, engine: Engine, epoch: int, keys: bytes, device: int | None, continues: bool
+    ) -> None: ...
+    def take(
+        self, engine: Engine, has_velocities: bool, /
+    ) -> tuple[list[tuple[Any, ...]], list[Error], float, float]:
+        """Returns the fields of each `Cloud`, the failures, and the seconds spent waiting and working."""
+
 class FinishedBatch:
     """`RenderedBatch` describes its fields. They are all read-only."""
 

@@ -18,6 +18,7 @@ void bind_os(nb::module_& module);
 void bind_pipeline(nb::module_& module);
 void bind_pixel_cache(nb::module_& module);
 void bind_plain(nb::module_& module);
+void bind_points(nb::module_& module);
 void bind_recording(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_rows(nb::module_& module);

@@ -53,6 +53,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   onecopy::bindings::bind_records(module);
   onecopy::bindings::bind_transforms(module);
   onecopy::bindings::bind_pipeline(module);
+  onecopy::bindings::bind_points(module);
   onecopy::bindings::bind_kernel(module);
   onecopy::bindings::bind_yolo(module);
 }

@@ -9,7 +9,16 @@
 namespace onecopy::pipeline {
 
 // A batch's large arrays. Each has a block of its own, so a program that keeps one keeps no other.
-enum class Content : uint8_t { kPixels, kMasks, kLabelMaps, kInstanceMaps, kByteMaps, kClassMaps, kCount };
+enum class Content : uint8_t {
+  kPixels,
+  kMasks,
+  kLabelMaps,
+  kInstanceMaps,
+  kByteMaps,
+  kClassMaps,
+  kPoints,
+  kCount
+};
 
 // The ordinary memory that an engine's batches reuse, for each content.
 using SlabPools = std::array<std::shared_ptr<SlabPool>, size_t(Content::kCount)>;

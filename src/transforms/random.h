@@ -58,6 +58,14 @@ class Random {
     const double first = log_gamma_draw(alpha);
     return 1 / (1 + portable::exp(log_gamma_draw(alpha) - first));
   }
+  // Returns a generator for up to `draws` draws. How many of them are made has no effect on this one.
+  Random part(size_t draws) {
+    Random own{next()};
+    if (!script_) return own;
+    own.follow(script_->first(std::min(draws, script_->size())));
+    script_ = script_->subspan(std::min(draws, script_->size()));
+    return own;
+  }
   [[nodiscard]] bool is_scripted() const { return script_.has_value(); }
   uint64_t next() { return store::mix(state_ += kRandomStep); }
   template <typename Items>

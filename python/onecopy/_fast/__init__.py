@@ -4,11 +4,20 @@ This package is the same for every framework. `iterator_for` is handed a `Regist
 written with the other names here.
 """
 
+from onecopy._fast import point_steps
 from onecopy._fast.comparison import OF_ALL_STEPS, OF_ONE_STEP, Tolerance
 from onecopy._fast.declarations import declare
 from onecopy._fast.draws import Arrange, Call, Draw, dropped, unit_for, units_for_order, units_of
 from onecopy._fast.functions import has_stock_methods, is_function, without_arguments
 from onecopy._fast.iterator import shares_of_workers
+from onecopy._fast.points import (
+    Database,
+    DatabaseObject,
+    PointTranslation,
+    Sweep,
+    frame_record,
+    odd_frame_record,
+)
 from onecopy._fast.probes import Probe, ProbeInstance, Probes
 from onecopy._fast.recording import RECORDER
 from onecopy._fast.registry import Registry, Wrapper
@@ -17,7 +26,9 @@ from onecopy._fast.translation import (
     BatchMaker,
     Conventions,
     Frame,
+    ImageTranslation,
     Indices,
+    Made,
     Move,
     NotNative,
     Order,
@@ -37,16 +48,22 @@ __all__ = [
     "BatchMaker",
     "Call",
     "Conventions",
+    "Database",
+    "DatabaseObject",
     "Draw",
     "Frame",
+    "ImageTranslation",
     "Indices",
+    "Made",
     "Move",
     "NotNative",
     "Order",
+    "PointTranslation",
     "Probe",
     "ProbeInstance",
     "Probes",
     "Registry",
+    "Sweep",
     "Table",
     "Tolerance",
     "Translation",
@@ -56,12 +73,15 @@ __all__ = [
     "assembled",
     "declare",
     "dropped",
+    "frame_record",
     "full_name",
     "has_stock_methods",
     "is_function",
     "iterator_for",
     "mirror_of",
     "note_own_iterator",
+    "odd_frame_record",
+    "point_steps",
     "require",
     "require_values",
     "shares_of_workers",

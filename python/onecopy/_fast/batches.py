@@ -15,13 +15,15 @@ from torch.utils.data._utils.pin_memory import pin_memory
 
 from onecopy._fast.gpu_rendering import GpuRendering, pinned
 from onecopy._fast.native_loader import NativeLoader
-from onecopy._fast.translation import Frame, Indices, NotNative, Order
+from onecopy._fast.translation import Indices, NotNative, Order
 from onecopy._loader import rng
 from onecopy._run import notices
 from onecopy.vision._engine import (
     WINDOW_LENGTH,
     Driver,
     Pinning,
+    PointBatch,
+    PointRecipe,
     Positions,
     Recipe,
     RenderedBatch,
@@ -36,10 +38,10 @@ class _Run:
     part: int
     indices: Indices  # within that part
     orders: list[Order] | None  # None if each sample is the image of its own index
-    recipe: Recipe
+    recipe: Recipe | PointRecipe
     first: int  # position
     end: int
-    rendered: RenderedBatch | None = None
+    rendered: RenderedBatch | PointBatch | None = None
 
 
 @dataclass(slots=True)
@@ -54,8 +56,8 @@ class Request:
 
     @property
     def rendered(self) -> list[RenderedBatch]:
-        """Those of its runs that the threads have finished."""
-        return [run.rendered for run in self.runs if run.rendered is not None]
+        """Those of its runs of images that the threads have finished."""
+        return [run.rendered for run in self.runs if isinstance(run.rendered, RenderedBatch)]
 
     @property
     def pixel_count(self) -> int:
@@ -91,7 +93,7 @@ class NativeBatches:
         self._rendering = rendering
         self.loader, self._driver, self._seed, self._pinning = loader, driver, seed, pinning
         self.stats = Stats(loader.name, warns=False)
-        self._recipes: dict[tuple[int, Hashable], Recipe] = {}
+        self._recipes: dict[tuple[int, Hashable], Recipe | PointRecipe] = {}
         self._epoch = 0
         self.start_epoch()
 
@@ -170,10 +172,10 @@ class NativeBatches:
         return self._can_join(request) if self.loader.batch_makers else bool(request.runs)
 
     def _follow(self, scripts: list[list[float]]) -> None:
-        scripted: dict[int, Recipe] = {}
+        scripted: dict[int, Recipe | PointRecipe] = {}
         for run in (run for request in self._waiting for run in request.runs):
             if id(run.recipe) not in scripted:
-                native = run.recipe.native.with_scripts(scripts)
+                native: Any = run.recipe.native.with_scripts(scripts)
                 scripted[id(run.recipe)] = dataclasses.replace(run.recipe, native=native)
             run.recipe = scripted[id(run.recipe)]
 
@@ -226,7 +228,7 @@ class NativeBatches:
             try:
                 if problems:
                     raise NotNative(_without_advice(problems[0]))
-                yield translation.sample(index, order, [Frame(rendered, numbers[each]) for each in places])
+                yield translation.sample_in(rendered, [numbers[each] for each in places], index, order)
             except NotNative as reason:
                 yield reason
 

@@ -37,6 +37,12 @@ OF_ONE_STEP = Tolerance()
 OF_ALL_STEPS = Tolerance(mean=1.2, bias=0.6, odd_share=0.08, mask_share=0.002)
 
 
+def _is_equal(ours: Any, theirs: Any) -> bool:
+    if isinstance(theirs, float | np.floating) and math.isnan(theirs):
+        return math.isnan(ours)
+    return math.isclose(ours, theirs) if isinstance(theirs, float) else bool(ours == theirs)
+
+
 @dataclass(frozen=True)
 class Comparison:
     """Without a tolerance, two samples had other draws, and only their form counts.
@@ -121,8 +127,6 @@ class Comparison:
                 found = (self.difference(own, other, place + step) for step, own, other in parts)
                 return next(filter(None, found), None)
             problem = parts
-        elif (self.tolerance or isinstance(theirs, set)) and not (
-            math.isclose(ours, theirs) if isinstance(theirs, float) else ours == theirs
-        ):
+        elif (self.tolerance or isinstance(theirs, set)) and not _is_equal(ours, theirs):
             problem = f"is {ours!r:.40}, and not {theirs!r:.40}"
         return problem and f"{place} {problem}"

@@ -25,7 +25,7 @@ class Located(NamedTuple):
 
 
 class Translated(NamedTuple):
-    parts: list[Translation]
+    parts: list[Translation[Any]]
     locate: Callable[[Indices], Located]  # it raises IndexError for an index that is out of range
 
 
@@ -38,7 +38,7 @@ def _from_the_start(indices: Indices, length: int) -> Indices:
     return indices if low >= 0 else indices % length
 
 
-def _alone(dataset: Any, part: Translation) -> Translated:
+def _alone(dataset: Any, part: Translation[Any]) -> Translated:
     length = len(dataset)
     return Translated([part], lambda indices: Located(None, _from_the_start(indices, length)))
 

@@ -109,7 +109,7 @@ class GpuRendering:
             for each in there:
                 each.bring_to_host()
 
-    def collated(self, collate: Callable[[], tuple[Any, bool]], translation: Translation) -> Any:
+    def collated(self, collate: Callable[[], tuple[Any, bool]], translation: Translation[Any]) -> Any:
         """Collates the batch that was last received, and makes the result as safe to use as its parts.
 
         `collate` also tells whether the batch's own samples have kept it on the CPU. It is then copied, or a

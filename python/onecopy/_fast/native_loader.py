@@ -11,10 +11,19 @@ from onecopy._fast.datasets import Located, translated
 from onecopy._fast.declarations import collecting
 from onecopy._fast.edits import holds_shared_memory
 from onecopy._fast.native_dataset import NativeDataset
+from onecopy._fast.native_images import NativeImages
+from onecopy._fast.points import NativePoints, PointTranslation
 from onecopy._fast.reach import Reach
 from onecopy._fast.registry import Registry
-from onecopy._fast.translation import BatchMaker
+from onecopy._fast.translation import BatchMaker, ImageTranslation, Translation
 from onecopy._fast.unsupported import Unsupported
+
+
+def _native(part: Translation[Any], registry: Registry, is_probe: bool) -> NativeDataset[Any, Any]:
+    if isinstance(part, PointTranslation):
+        return NativePoints(part, registry.identity_in_store, is_probe)
+    assert isinstance(part, ImageTranslation)
+    return NativeImages(part, registry.identity_in_store, is_probe)
 
 
 class NativeLoader:
@@ -37,10 +46,12 @@ class NativeLoader:
         self.default_dtype = torch.get_default_dtype()  # which torchvision's conversions follow
         with collecting() as self.declarations:
             translations, self.locate = translated(dataset, registry)
-        self.parts = [NativeDataset(part, registry.identity_in_store, is_probe) for part in translations]
+        self.parts: list[NativeDataset[Translation[Any], Any]] = [
+            _native(part, registry, is_probe) for part in translations
+        ]
         if len(self.parts) > 1 and any(part.recipe(None, 0).mixes for part in self.parts):
             raise Unsupported("it mixes images, and has several datasets")
-        self.batch_makers: list[BatchMaker] = []
+        self.batch_makers: list[BatchMaker[Any]] = []
         self.has_snapshot = False
         self.reach = Reach()
 

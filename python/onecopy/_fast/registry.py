@@ -31,7 +31,7 @@ class Registry:
         home: Where a spawned worker finds it, as "module:name".
     """
 
-    translations: Mapping[str, Callable[[Any], Translation]]
+    translations: Mapping[str, Callable[[Any], Translation[Any]]]
     wrappers: Mapping[str, Wrapper]
     streams: Mapping[str, Callable[[Any], None]]
     identity_in_store: Callable[[object], object]

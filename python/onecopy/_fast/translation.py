@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,14 +15,15 @@ from onecopy._fast.draws import Arrange, Call
 from onecopy._fast.functions import passed_on_to
 from onecopy._fast.probes import Probes
 from onecopy._fast.unsupported import Unsupported, full_name
-from onecopy.vision._engine import Extras, Pixels, RenderedBatch
+from onecopy.vision._engine import Extras, Pixels, PointBatch, RenderedBatch
 from onecopy.vision._transforms import Step, identity_of
 
 Indices = NDArray[np.int64]
 Move = Callable[[torch.Tensor], torch.Tensor]
-# It takes the samples' indices, their images and whether to pin. It gives what collate_fn, and then torch's
-# `pin_memory`, would give. It may raise NotNative.
-BatchMaker = Callable[[Indices, RenderedBatch, bool], object]
+Made = TypeVar("Made", bound=RenderedBatch | PointBatch)  # what the threads make of a batch
+# It takes the samples' indices, what the threads made of them, and whether to pin. It gives what collate_fn,
+# and then torch's `pin_memory`, would give. It may raise NotNative.
+BatchMaker = Callable[[Indices, Made, bool], object]
 
 Context = TypeVar("Context")
 Translator = Callable[[Any, Context], list[Step]]
@@ -76,7 +77,7 @@ class Trial:
 
     Attributes:
         step: The one step that it is to try. None stands for the loading and packing, or for all the steps.
-        least_samples: A trial of one step with small images makes more.
+        least_samples: A trial of one step with small images makes more, up to `most_samples`.
         prepare: It is called with each index before the framework makes that sample, to reset a step's state.
             Our partner for the unit `unit_for(row, len(dataset))` is that row.
     """
@@ -85,6 +86,7 @@ class Trial:
     step: object = None
     tolerance: Tolerance = OF_ONE_STEP
     least_samples: int = 24
+    most_samples: int = 128
     prepare: Callable[[int], None] | None = None
 
 
@@ -171,7 +173,7 @@ class NotNative(Exception):
     """The framework must make this sample itself. The text follows "because"."""
 
 
-class Translation(abc.ABC):
+class Translation(abc.ABC, Generic[Made]):
     """A table makes one of these of a dataset. That must not take longer for a larger dataset.
 
     Attributes:
@@ -180,25 +182,20 @@ class Translation(abc.ABC):
         replaces_samples: Whether a partner may take the place of a sample that a step has refused.
         warm_up: How many samples the framework leaves unmixed in each new worker. The threads mix them all.
         has_own_generators: Whether a step draws where no tape can answer it. The trials replace it.
-        wants_pixel_cache: Whether it uses the pixel cache, unless the run says otherwise.
         pixel_step: What one level of uint8 has become in its samples.
         tolerance: How far the loader's own samples may be from the framework's.
-        extras: The other forms of the labels that it needs from the threads.
         join_batches: If batches of several datasets can be put together at no cost, the function that does.
         why_on_cpu: Why its framework could not take images on a GPU, if so. It follows "because".
         why_on_cpu_without_workers: The same, for a loader that has `num_workers=0`.
     """
 
-    conventions: Conventions
     is_random = False
     has_own_generators = False
     replaces_samples = False
     class_count = 0
     warm_up = 0
-    wants_pixel_cache = False
     pixel_step = 1.0
     tolerance = OF_ALL_STEPS
-    extras = Extras()
     join_batches: Callable[[list[Any]], object] | None = None
     why_on_cpu: str | None = None
     why_on_cpu_without_workers: str | None = None
@@ -207,9 +204,14 @@ class Translation(abc.ABC):
         self.dataset = dataset
 
     @property
+    @abc.abstractmethod
     def identity(self) -> Hashable:
         """Two translations have the same one if they make the same of the same records."""
-        return type(self).__name__, self.conventions, identity_of(self.steps(None))
+
+    @property
+    @abc.abstractmethod
+    def record_settings(self) -> Hashable:
+        """This is plain data. The records depend on it and on `holder()` alone."""
 
     @abc.abstractmethod
     def holder(self) -> object:
@@ -217,15 +219,11 @@ class Translation(abc.ABC):
 
     @abc.abstractmethod
     def records(self) -> Iterable[dict[str, Any]]:
-        """Yields the canonical records. They depend on `holder()` and `conventions` alone."""
+        """Yields the records that the threads read."""
 
     @abc.abstractmethod
-    def steps(self, variant: Hashable) -> list[Step]:
-        """Returns the steps for the samples whose order has that variant."""
-
-    @abc.abstractmethod
-    def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
-        """Returns what `dataset[index]` would give. It may raise NotNative."""
+    def sample_in(self, batch: Made, numbers: list[int], index: int, order: Order) -> Any:
+        """Returns what `dataset[index]` would give, from those items of a batch. It may raise NotNative."""
 
     @abc.abstractmethod
     def record_fingerprint(self, index: int) -> Hashable:
@@ -251,7 +249,7 @@ class Translation(abc.ABC):
         """Draws 32 bits from the global generator that the framework's own steps draw from."""
         return int(torch.randint(2**32, ()))
 
-    def snapshot(self) -> "Translation":
+    def snapshot(self) -> "Translation[Made]":
         """Returns a copy that no later edit reaches. Its `dataset[index]` gives the framework's own sample.
 
         Only a table that has a batch maker, or that leaves its workers for the GPU, needs one.
@@ -263,7 +261,7 @@ class Translation(abc.ABC):
         """Whether it has one for any collate_fn."""
         return type(self).batch_maker is not Translation.batch_maker
 
-    def batch_maker(self, collate_fn: Any) -> BatchMaker | None:
+    def batch_maker(self, collate_fn: Any) -> BatchMaker[Made] | None:
         """Returns None if that function, or the making of a sample, belongs in a worker process."""
         return None
 
@@ -289,3 +287,35 @@ class Translation(abc.ABC):
     def with_their_ties(self, ours: Any, theirs: Any) -> Any:
         """Returns our sample or batch with the framework's answer wherever rounding chose between two."""
         return ours
+
+
+class ImageTranslation(Translation[RenderedBatch]):
+    """Its records are the canonical ones.
+
+    Attributes:
+        wants_pixel_cache: Whether it uses the pixel cache, unless the run says otherwise.
+        extras: The other forms of the labels that it needs from the threads.
+    """
+
+    conventions: Conventions
+    wants_pixel_cache = False
+    extras = Extras()
+
+    @property
+    def identity(self) -> Hashable:
+        return type(self).__name__, self.conventions, identity_of(self.steps(None))
+
+    @property
+    def record_settings(self) -> Hashable:
+        return astuple(self.conventions)
+
+    @abc.abstractmethod
+    def steps(self, variant: Hashable) -> list[Step]:
+        """Returns the steps for the samples whose order has that variant."""
+
+    @abc.abstractmethod
+    def sample(self, index: int, order: Order, frames: list[Frame]) -> Any:
+        """Returns what `dataset[index]` would give. It may raise NotNative."""
+
+    def sample_in(self, batch: RenderedBatch, numbers: list[int], index: int, order: Order) -> Any:
+        return self.sample(index, order, [Frame(batch, number) for number in numbers])

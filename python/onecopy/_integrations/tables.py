@@ -12,9 +12,11 @@ from onecopy._integrations.rfdetr.wrappers import ALIGNED
 from onecopy._integrations.stored_records import StoredRecords
 
 
-def _table(module: str, name: str) -> Callable[[Any], Translation]:
-    def translate(dataset: Any) -> Translation:
-        kind: Callable[[Any], Translation] = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+def _table(module: str, name: str) -> Callable[[Any], Translation[Any]]:
+    def translate(dataset: Any) -> Translation[Any]:
+        kind: Callable[[Any], Translation[Any]] = getattr(
+            importlib.import_module(f"{__package__}.{module}"), name
+        )
         return kind(dataset)
 
     return translate
@@ -33,6 +35,7 @@ REGISTRY = Registry(
         "detectron2.data.common.MapDataset": _table("detectron2.table", "Detectron2"),
         "mmdet.datasets.dataset_wrappers.MultiImageMixDataset": _table("openmmlab.mmdet_table", "MmDet"),
         "mmdet.datasets.base_det_dataset.BaseDetDataset": _table("openmmlab.mmdet_table", "MmDet"),
+        "mmdet3d.datasets.det3d_dataset.Det3DDataset": _table("openmmlab.mmdet3d_table", "MmDet3d"),
         "mmseg.datasets.basesegdataset.BaseSegDataset": _table("openmmlab.mmseg_table", "MmSeg"),
         "mmtrack.datasets.coco_video_dataset.CocoVideoDataset": _table("openmmlab.mmtrack_table", "MmTrack"),
         "rfdetr.datasets.coco.CocoDetection": _table("rfdetr.table", "RfDetr"),
@@ -41,6 +44,7 @@ REGISTRY = Registry(
         "ultralytics.data.dataset.YOLODataset": _table("ultralytics.table", "Ultralytics"),
     },
     wrappers={
+        "mmdet3d.datasets.dataset_wrappers.CBGSDataset": REPEATING,
         "mmengine.dataset.dataset_wrapper.RepeatDataset": REPEATING,
         "mmengine.dataset.dataset_wrapper.ClassBalancedDataset": REPEATING,
         "rfdetr.training.module_data.GradAccumAlignedDataset": ALIGNED,

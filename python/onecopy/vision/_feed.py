@@ -86,7 +86,7 @@ class Feed:
         if not self._submitted:
             return None
         rendered = self._driver.take()
-        assert rendered is not None
+        assert isinstance(rendered, RenderedBatch)
         schedule, step, positions = self._submitted.popleft()
         delivered = deliver(rendered, self._delivery) if len(rendered) else None
         return FedBatch(schedule, step, positions, rendered, delivered)

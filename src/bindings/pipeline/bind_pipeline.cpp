@@ -7,11 +7,11 @@
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
 #include "bindings/pipeline/batches.h"
+#include "bindings/pipeline/held_engine.h"
 #include "bindings/pipeline/records.h"
 #include "bindings/pipeline/sizes.h"
 #include "bindings/pipeline/torch_memory.h"
 #include "bindings/storage.h"
-#include "engine/engine.h"
 #include "engine/image_job.h"
 
 namespace onecopy::bindings {
@@ -109,43 +109,16 @@ void bind_gpu(nb::module_& module) {
       .def_prop_ro("counts", counts_of);
 }
 
-// An engine, with the memory and the images that its batches share.
-struct HeldEngine {
-  HeldEngine(int threads, int max_readers, size_t read_ahead_bytes, size_t max_quick_file_bytes,
-             size_t max_file_bytes, size_t render_ahead_bytes)
-      : engine(std::make_unique<Engine>(Capacity{threads, max_readers, read_ahead_bytes, max_quick_file_bytes,
-                                                 max_file_bytes, render_ahead_bytes})),
-        pools(make_slab_pools(render_ahead_bytes)) {}
-  // A thread may need the GIL to finish its sample.
-  ~HeldEngine() {
-    const WithoutGil released;
-    engine.reset();
-  }
-  HeldEngine(const HeldEngine&) = delete;
-  HeldEngine& operator=(const HeldEngine&) = delete;
-
-  std::unique_ptr<Engine> engine;
-  SlabPools pools;
-  std::shared_ptr<Window> window = std::make_shared<Window>();
-  size_t pending = 0;
-  size_t taken = 0;
-  bool had_to_wait = false;  // for the oldest batch
-};
-
-// The keys come as bytes, which cost a tenth of an array to pass.
 void submit(HeldEngine& self, const HeldRecipe& held, const Extras& extras, uint64_t epoch, size_t start,
             const nb::bytes& key_bytes, size_t batch_start, size_t batch_size, std::optional<int> device,
             bool pins_masks, bool continues, bool keeps_draws, const HeldGpu* gpu) {
-  const std::span keys(static_cast<const Key*>(key_bytes.data()), key_bytes.size() / sizeof(Key));
+  const auto keys = keys_in(key_bytes);
   if (batch_size == 0 || batch_start + batch_size > keys.size())
     throw nb::index_error("the batch is not among the keys");
-  BatchMemory memory(self.pools, device ? pinned_by_torch(*device, pins_masks) : nullptr);
-  self.engine->submit(
-      std::make_unique<ImageJob>(held.recipe, extras, Positions{epoch, start, keys, batch_start, batch_size},
-                                 self.window, std::move(memory), keeps_draws,
-                                 gpu != nullptr ? gpu->backend : nullptr),
-      continues);
-  ++self.pending;
+  self.submit(std::make_unique<ImageJob>(
+                  held.recipe, extras, Positions{epoch, start, keys, batch_start, batch_size}, self.window,
+                  self.memory(device, pins_masks), keeps_draws, gpu != nullptr ? gpu->backend : nullptr),
+              continues);
 }
 
 bool wait_for_batch(HeldEngine& self, double seconds) {
@@ -158,9 +131,7 @@ bool wait_for_batch(HeldEngine& self, double seconds) {
 }
 
 void take_batch(HeldBatch* taken, HeldEngine& from) {
-  const auto [job, starved_seconds] = from.engine->take();
-  --from.pending;
-  ++from.taken;
+  const auto [job, starved_seconds] = from.take();
   auto& images = dynamic_cast<ImageJob&>(*job);
   const bool had_to_wait = std::exchange(from.had_to_wait, false);
   if (images.gpu()) images.gpu()->note_taken(had_to_wait);

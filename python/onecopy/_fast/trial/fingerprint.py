@@ -22,7 +22,7 @@ from onecopy._fast.unsupported import full_name
 from onecopy._reachable_code import CodeWalk, cell_values, with_nested
 
 _MAX_ITEMS = 256  # a longer container holds records
-_VERSIONED = ("numpy", "torch", "cv2", "PIL")
+_VERSIONED = ("numpy", "torch", "cv2", "PIL", "numba")
 # These differ from rank to rank and from run to run, and move no pixel.
 _OF_THE_RUN = frozenset({"RANK", "LOCAL_RANK", "WORLD_SIZE", "NUM_THREADS", "VERBOSE"})
 # Pillow fills these with its formats, as files ask for them.

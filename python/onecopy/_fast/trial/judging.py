@@ -14,7 +14,6 @@ from onecopy._fast.trial.units import chance_of
 from onecopy._fast.unsupported import Unsupported, full_name
 from onecopy.vision._engine import Driver
 
-_MOST_SAMPLES = 128
 _PIXELS_OF_A_TRIAL = 12_000_000  # large images get fewer samples, down to the trial's least
 _MOST_REARRANGED = 10
 _MOST_CLASSES = 91  # as many ids as COCO has
@@ -52,7 +51,9 @@ class _Judge:
             yield attempts
             number += count
             has_draws |= any(each.has_draws for each in attempts)
-            has_time = number < _MOST_SAMPLES and pair.pixels < _PIXELS_OF_A_TRIAL and trial.step is not None
+            has_time = (
+                number < trial.most_samples and pair.pixels < _PIXELS_OF_A_TRIAL and trial.step is not None
+            )
             if not has_draws or not (has_time or number < trial.least_samples):
                 return
 

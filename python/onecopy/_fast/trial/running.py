@@ -73,7 +73,7 @@ class Pair:
         self.is_random = native.is_random
         self.declined: list[str] = []
 
-    def _translation(self, index: int) -> Translation:
+    def _translation(self, index: int) -> Translation[Any]:
         located = self._native.locate_any([index])
         assert located is not None
         return self._native.parts[0 if located.parts is None else int(located.parts[0])].translation

@@ -23,7 +23,8 @@ from onecopy._fast.unsupported import Unsupported
 from onecopy._reachable_code import package_of
 
 _MAX_DRAWS = 100_000  # some steps loop until a draw suits them
-_MAX_SEPARATE = 16  # more normal numbers at once are noise
+_MAX_SEPARATE = 16  # more normal numbers of one spread at once are noise
+_MAX_SHUFFLED = 512  # src/points/cloud.cpp has this too. More points are reversed, with no draw
 _OWNERS = frozenset({"random", "numpy", "torch"})
 
 
@@ -135,7 +136,7 @@ def _filled(draw: Callable[..., Any], size: Any, *arguments: Any) -> Any:
 
 
 def _normals(tape: Tape, mean: Any, spread: Any, size: Any) -> Any:
-    if size is not None and np.prod(size) > _MAX_SEPARATE:
+    if size is not None and np.prod(size) > _MAX_SEPARATE and not np.ndim(spread):
         return np.full(size, tape.noise(mean, spread))
     return _filled(tape.normal, size, mean, spread)
 
@@ -208,6 +209,10 @@ def _of_torch(tape: Tape) -> dict[str, Callable[..., Any]]:
     def randn(*shape: Any, size: Any = None, dtype: Any = None) -> torch.Tensor:
         return _floats(_normals(tape, 0.0, 1.0, _shape(shape, size)), dtype)
 
+    def randperm(n: int, device: Any = None) -> torch.Tensor:
+        order = np.arange(n)[::-1].copy() if n > _MAX_SHUFFLED else tape.permutation(n)
+        return torch.as_tensor(order, dtype=torch.int64, device=device)
+
     def multinomial(weights: torch.Tensor, num_samples: int, replacement: bool = False) -> torch.Tensor:
         return torch.tensor([tape.weighted(weights.tolist()) for _ in range(num_samples)])
 
@@ -215,7 +220,7 @@ def _of_torch(tape: Tape) -> dict[str, Callable[..., Any]]:
         "rand": rand,
         "randn": randn,
         "randint": randint,
-        "randperm": lambda n: torch.tensor(tape.permutation(n), dtype=torch.int64),
+        "randperm": randperm,
         "multinomial": multinomial,
     }
 

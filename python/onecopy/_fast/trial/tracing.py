@@ -25,6 +25,9 @@ LIBRARIES = frozenset(
 # The fingerprint has the versions of these, and does not look into them.
 FOUNDATIONS = sys.stdlib_module_names | {"numpy", "onecopy", "torch"}
 
+# A module's body is no part of a sample, and neither is numba's compiler.
+_PREPARING = ("importlib._bootstrap", "numba.core.dispatcher")
+
 
 class ForeignCode(BaseException):
     """The program's own code was about to run. No dataset may take this for a bad file and try again."""
@@ -104,9 +107,7 @@ class Tracer:
         code = frame.f_code
         if self._supplying or (self._is_method.get(code) is False and not self._suppliers):
             return None
-        if (
-            frame.f_globals.get("__name__") == "importlib._bootstrap"
-        ):  # a module's body is no part of a sample
+        if frame.f_globals.get("__name__") in _PREPARING:
             self._supplying += 1
             return self._until_return(frame, self._end_supply)
         first = code.co_varnames[0] if code.co_argcount else ""

@@ -14,12 +14,12 @@ from torch.utils.data._utils.pin_memory import pin_memory
 from onecopy._fast import (
     BatchMaker,
     Frame,
+    ImageTranslation,
     Indices,
     Move,
     NotNative,
     Order,
     Probes,
-    Translation,
     Trial,
     Unsupported,
     declare,
@@ -107,7 +107,7 @@ def _with_drawn_polygons(sample: Sample) -> Sample:
     return sample | {"instances": with_attributes(instances, _fields=fields)}
 
 
-class Detectron2(Translation):
+class Detectron2(ImageTranslation):
     conventions: MapperConventions
     join_batches = staticmethod(_joined)
 
@@ -229,7 +229,7 @@ class Detectron2(Translation):
     def collates_on_gpu(self, collate_fn: object) -> bool:
         return self.batch_maker(collate_fn) is not None
 
-    def batch_maker(self, collate_fn: object) -> BatchMaker | None:
+    def batch_maker(self, collate_fn: object) -> BatchMaker[RenderedBatch] | None:
         if _takes_first(collate_fn):
             return self._first_sample
         return self._samples if is_function(collate_fn, _COLLATE) else None

@@ -12,7 +12,9 @@ import numpy as np
 from onecopy._fast import (
     BatchMaker,
     Frame,
+    ImageTranslation,
     Indices,
+    Made,
     Move,
     Order,
     Translation,
@@ -105,15 +107,15 @@ def shrunk(step: Any) -> Any:
     return step
 
 
-def copy_of(dataset: Any) -> Any:
+def copy_of(dataset: Any, pipeline: object = None) -> Any:
     """Returns a dataset with steps and records of its own. Serialized records are never edited in place."""
-    changes = {"pipeline": copy.deepcopy(dataset.pipeline)}
+    changes = {"pipeline": pipeline or copy.deepcopy(dataset.pipeline)}
     if not dataset.serialize_data:
         changes["data_list"] = copied_records(dataset.data_list)
     return with_attributes(dataset, **changes)
 
 
-def _is_pseudo_collate(collate_fn: object) -> bool:
+def is_pseudo_collate(collate_fn: object) -> bool:
     # mmengine's Runner wraps it, with no arguments unless the config has some.
     if type(collate_fn) is functools.partial and not (collate_fn.args or collate_fn.keywords):
         collate_fn = collate_fn.func
@@ -140,11 +142,8 @@ def _joined(batches: list[MmdetBatch]) -> MmdetBatch:
     return {name: [each for batch in batches for each in batch[name]] for name in batches[0]}
 
 
-class MmEngineTranslation(Translation):
+class MmEngineRecords(Translation[Made]):
     """It translates a dataset whose records are those of `inner`, a BaseDataset, which may be the same."""
-
-    _has_labels: bool  # whether the threads make them
-    join_batches = staticmethod(_joined)
 
     def __init__(self, dataset: Any, inner: Any) -> None:
         super().__init__(dataset)
@@ -168,6 +167,13 @@ class MmEngineTranslation(Translation):
         ends = self._inner.data_address
         return bytes(self._inner.data_bytes[ends[index - 1] if index else 0 : ends[index]])
 
+
+class MmEngineTranslation(MmEngineRecords[RenderedBatch], ImageTranslation):
+    """It translates such a dataset of images."""
+
+    _has_labels: bool  # whether the threads make them
+    join_batches = staticmethod(_joined)
+
     @abc.abstractmethod
     def _data_sample(self, batch: RenderedBatch, at: int) -> Any:
         """Returns the labels and the metadata of one of the batch's images, as the library packs them."""
@@ -185,8 +191,8 @@ class MmEngineTranslation(Translation):
         return {**batch, "inputs": list(map(move, batch["inputs"]))}
 
     def collates_on_gpu(self, collate_fn: object) -> bool:
-        return _is_pseudo_collate(collate_fn)
+        return is_pseudo_collate(collate_fn)
 
-    def batch_maker(self, collate_fn: object) -> BatchMaker | None:
+    def batch_maker(self, collate_fn: object) -> BatchMaker[RenderedBatch] | None:
         # Without labels, the library's own Python packs each sample, and that belongs in the workers.
-        return self._batch if self._has_labels and _is_pseudo_collate(collate_fn) else None
+        return self._batch if self._has_labels and is_pseudo_collate(collate_fn) else None

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from onecopy._fast import (
     Conventions,
     Frame,
+    ImageTranslation,
     Move,
     NotNative,
     Order,
     Probes,
-    Translation,
     Trial,
     Unsupported,
     declare,
@@ -93,7 +93,7 @@ def _stacked(frames: list[Frame], height: int, width: int) -> torch.Tensor:
     return torch.from_numpy(batch.images.numpy()[part].copy())  # torch's copy would wake its OpenMP threads
 
 
-class MmTrack(Translation):
+class MmTrack(ImageTranslation):
     """It has no batch maker. mmtracking's Python runs for each sample, in workers unless the GPU renders."""
 
     def __init__(self, dataset: Any) -> None:

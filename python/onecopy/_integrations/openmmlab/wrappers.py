@@ -13,5 +13,5 @@ REPEATING = Wrapper(
     "dataset",
     _repeated_index,
     supplying=("full_init",),
-    reads="times repeat_indices _ori_len _fully_initialized",
+    reads="times repeat_indices sample_indices _ori_len _fully_initialized",
 )

@@ -14,12 +14,12 @@ from onecopy._fast import (
     Conventions,
     Draw,
     Frame,
+    ImageTranslation,
     Move,
     NotNative,
     Order,
     Probes,
     Table,
-    Translation,
     Trial,
     declare,
     has_stock_methods,
@@ -132,7 +132,7 @@ def _normalize(step: Any, own: "RfDetr") -> list[Step]:
     return torchvision_steps.TABLE.translate([step._normalize], own.so_far)
 
 
-class RfDetr(Translation):
+class RfDetr(ImageTranslation):
     """The threads make only the image. Its annotations are read when the sample is made.
 
     Attributes:

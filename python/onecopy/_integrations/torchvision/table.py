@@ -15,11 +15,11 @@ from onecopy._fast import (
     BatchMaker,
     Conventions,
     Frame,
+    ImageTranslation,
     Move,
     NotNative,
     Order,
     Probes,
-    Translation,
     Trial,
     declare,
     full_name,
@@ -52,7 +52,7 @@ def _copied(samples: Any) -> Any:
     return copied_records(samples)
 
 
-class _Folder(Translation):
+class _Folder(ImageTranslation):
     conventions = Conventions(applies_exif=False, is_opencv=False)
 
     def __init__(self, dataset: Any) -> None:
@@ -116,7 +116,7 @@ class _Folder(Translation):
         # timm's own copies each image into a batch on the CPU.
         return self._so_far.form != "uint8 array" and is_function(collate_fn, _DEFAULT_COLLATE)
 
-    def batch_maker(self, collate_fn: object) -> BatchMaker | None:
+    def batch_maker(self, collate_fn: object) -> BatchMaker[RenderedBatch] | None:
         # timm's turns whatever it is given into uint8.
         is_timms = self._so_far.form != "float tensor" and is_function(collate_fn, _FAST_COLLATE)
         if not (is_timms or is_function(collate_fn, _DEFAULT_COLLATE)):

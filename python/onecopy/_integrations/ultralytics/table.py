@@ -13,10 +13,10 @@ from onecopy._fast import (
     BatchMaker,
     Conventions,
     Frame,
+    ImageTranslation,
     Move,
     Order,
     Probes,
-    Translation,
     Trial,
     Unsupported,
     declare,
@@ -34,7 +34,7 @@ from onecopy._integrations.ultralytics.records import OtherSources, RecordForm, 
 from onecopy._integrations.ultralytics.steps import ComposeState, last_steps, translated
 from onecopy._integrations.ultralytics.trials import trials_of
 from onecopy.vision import _transforms as t
-from onecopy.vision._engine import Extras
+from onecopy.vision._engine import Extras, RenderedBatch
 from onecopy.vision._frameworks.ultralytics import ORIENTED_OUTLINE_POINTS, OUTLINE_POINTS
 from onecopy.vision._transforms import Step
 
@@ -55,7 +55,7 @@ def _hashable(value: object) -> Hashable:
     return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
 
 
-class Ultralytics(Translation):
+class Ultralytics(ImageTranslation):
     def __init__(self, dataset: Any) -> None:
         super().__init__(dataset)
         declare(dataset, reads=_READ, ignores=" ".join([_SPENT, *_EDITABLE, *_BUFFERS]))
@@ -162,7 +162,7 @@ class Ultralytics(Translation):
     def collates_on_gpu(self, collate_fn: object) -> bool:
         return is_function(collate_fn, _COLLATE)
 
-    def batch_maker(self, collate_fn: object) -> BatchMaker | None:
+    def batch_maker(self, collate_fn: object) -> BatchMaker[RenderedBatch] | None:
         is_stock = is_function(collate_fn, _COLLATE)
         if not self.is_random:
             # Its own code takes a millisecond for a sample's masks, or for a few dozen oriented boxes.

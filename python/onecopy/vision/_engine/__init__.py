@@ -10,6 +10,7 @@ from onecopy.vision._engine.delivery import Delivery, Shipment, split
 from onecopy.vision._engine.driver import Driver, default_threads
 from onecopy.vision._engine.origins import Origins
 from onecopy.vision._engine.pinning import Pinning
+from onecopy.vision._engine.points import Cloud, PointBatch, PointRecipe
 from onecopy.vision._engine.positions import WINDOW_LENGTH, Keys, Positions
 from onecopy.vision._engine.recipe import Extras, Recipe, Settings
 from onecopy.vision._engine.rendered import Pixels, RenderedBatch
@@ -20,6 +21,7 @@ from onecopy.vision._source import Source
 
 __all__ = [
     "WINDOW_LENGTH",
+    "Cloud",
     "Datasets",
     "Delivery",
     "Driver",
@@ -28,6 +30,8 @@ __all__ = [
     "Origins",
     "Pinning",
     "Pixels",
+    "PointBatch",
+    "PointRecipe",
     "Positions",
     "Recipe",
     "RenderedBatch",

@@ -7,6 +7,7 @@ import time
 from onecopy import _core
 from onecopy._os.resources import cores_of_rank
 from onecopy.vision._engine.pinning import Pinning
+from onecopy.vision._engine.points import PointBatch, PointRecipe
 from onecopy.vision._engine.positions import Positions
 from onecopy.vision._engine.recipe import Recipe
 from onecopy.vision._engine.rendered import RenderedBatch
@@ -50,7 +51,7 @@ class Driver:
         self._engine: _core.Engine | None = None
         self._pid = os.getpid()
         # The engine numbers these batches, so that no interrupt can put the two out of step.
-        self._submitted: dict[int, tuple[Recipe, Pinning | None]] = {}
+        self._submitted: dict[int, tuple[Recipe | PointRecipe, Pinning | None]] = {}
 
     def batches_to_submit(self, images_per_batch: int) -> int:
         """Returns how many batches must be under way to keep every thread and reader busy."""
@@ -78,7 +79,7 @@ class Driver:
 
     def submit(
         self,
-        recipe: Recipe,
+        recipe: Recipe | PointRecipe,
         epoch: int,
         positions: Positions,
         pinning: Pinning | None = None,
@@ -93,6 +94,11 @@ class Driver:
         """
         engine = self._started()
         self._submitted[engine.taken + engine.pending] = recipe, pinning
+        device = pinning.device if pinning else None
+        if isinstance(recipe, PointRecipe):
+            keys = positions.keys[positions.batch_start : positions.batch_start + positions.batch_size]
+            recipe.native.submit(engine, epoch, keys.tobytes(), device, continues)
+            return
         engine.submit(
             recipe.native,
             recipe.native_extras,
@@ -101,14 +107,14 @@ class Driver:
             positions.keys.tobytes(),
             positions.batch_start,
             positions.batch_size,
-            pinning.device if pinning else None,
+            device,
             pinning is not None and pinning.masks,
             continues,
             self.keeps_draws,
             gpu,
         )
 
-    def take(self, timeout: float | None = None) -> RenderedBatch | None:
+    def take(self, timeout: float | None = None) -> RenderedBatch | PointBatch | None:
         """Returns the oldest batch, of which there must be one, or None after `timeout` seconds.
 
         After a time-out, or a Ctrl-C while it waits, that batch is still the oldest.
@@ -118,8 +124,12 @@ class Driver:
         if not engine.wait(0.0) and not _is_finished_within(engine, timeout):
             return None
         recipe, pinning = self._submitted[number := engine.taken]
-        recipe.origins.enforce_budgets()
-        batch = RenderedBatch(engine, recipe, pinning)
+        batch: RenderedBatch | PointBatch
+        if isinstance(recipe, PointRecipe):
+            batch = PointBatch(engine, recipe)
+        else:
+            recipe.origins.enforce_budgets()
+            batch = RenderedBatch(engine, recipe, pinning)
         del self._submitted[number]
         return batch
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from onecopy._errors import MAX_SKIP_WARNINGS, Error, warn
 from onecopy._terminal import printable
+from onecopy.vision._engine.points import PointBatch
 from onecopy.vision._engine.rendered import RenderedBatch
 
 # These two are in the order of a batch's `seconds` and `counts`.
@@ -47,17 +48,21 @@ class Stats:
         elif count == "bad_annotations" and not self.has_warned_of_records:
             warn(f"skipped an annotation: {batch.bad_annotation} Such annotations are {counted}.")
 
-    def count(self, batch: RenderedBatch) -> None:
-        """Adds a batch that the caller is given."""
-        counts, seconds = self.counts, self.seconds
+    def _count_faults(self, batch: RenderedBatch) -> None:
         for name, amount in zip(_COUNTED, batch.counts, strict=True):
             if amount:
-                if self.warns and not counts[name]:
+                if self.warns and not self.counts[name]:
                     self._warn_of_first(name, batch)
-                counts[name] += amount
+                self.counts[name] += amount
+        self.decoded += batch.decoded
+
+    def count(self, batch: RenderedBatch | PointBatch) -> None:
+        """Adds a batch that the caller is given."""
+        counts, seconds = self.counts, self.seconds
+        if isinstance(batch, RenderedBatch):
+            self._count_faults(batch)
         counts["images"] += len(batch)
         counts["batches"] += 1
-        self.decoded += batch.decoded
         for stage, spent in zip(_STAGES, batch.seconds, strict=True):
             seconds[stage] += spent
 

@@ -4,7 +4,16 @@ The recipes, the converters of `Batch` and the tables of `--fast` all take them 
 imports a framework before it is asked for a batch.
 """
 
-from onecopy.vision._frameworks import common, detectron2, detr, mmseg, openmmlab, torchvision, ultralytics
+from onecopy.vision._frameworks import (
+    common,
+    detectron2,
+    detr,
+    mmdet3d,
+    mmseg,
+    openmmlab,
+    torchvision,
+    ultralytics,
+)
 from onecopy.vision._frameworks.samples import unpacked_masks
 from onecopy.vision._frameworks.tensors import imported
 
@@ -13,6 +22,7 @@ __all__ = [
     "detectron2",
     "detr",
     "imported",
+    "mmdet3d",
     "mmseg",
     "openmmlab",
     "torchvision",
