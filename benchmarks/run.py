@@ -17,6 +17,7 @@ import image_rows
 import inherited_rows
 import large_photo_rows
 import learning_rows
+import lidar_rows
 import loader_rows
 import mask_rows
 import nuscenes_rows
@@ -83,6 +84,9 @@ def main() -> None:
     )
     parser.add_argument("--storage", action="store_true", help="archives and S3; needs --photos")
     parser.add_argument("--fast", action="store_true", help="`onecopy run --fast`; needs --photos")
+    parser.add_argument(
+        "--lidar", type=os.path.abspath, metavar="FOLDER", help="`--fast` on mmdetection3d, from real frames"
+    )
     parser.add_argument("--kernels", action="store_true", help="each recorded operation; needs --photos")
     parser.add_argument("--training", action="store_true", help="whole training steps; needs --photos")
     parser.add_argument("--gpu", action="store_true", help="what `--gpu` costs the host; needs --photos")
@@ -160,6 +164,8 @@ def main() -> None:
                 print_table(stock_rows.measure(photos))
             if options.diagnostics:
                 print_table(diagnose_rows.measure(options.diagnostics[0], options.diagnostics[1], photos))
+        if options.lidar:
+            print_table(lidar_rows.measure(Path(options.lidar), Path(scratch, "lidar")))
         if options.learning:
             print_table(learning_rows.measure(scratch))
         if options.run:
