@@ -66,7 +66,7 @@ class Batch::Context : public SampleContext {
 };
 
 Batch::Batch(std::shared_ptr<const Recipe> recipe, const Positions& positions, Window& window,
-             bool keeps_draws, const std::shared_ptr<cuda::Backend>& backend)
+             bool keeps_draws, const cuda::Client* gpu)
     : recipe_(std::move(recipe)),
       epoch_(positions.epoch),
       keeps_draws_(keeps_draws),
@@ -74,7 +74,7 @@ Batch::Batch(std::shared_ptr<const Recipe> recipe, const Positions& positions, W
       window_start_(positions.start),
       first_position_(positions.start + positions.batch_start),
       image_pool_(window.pool) {
-  if (backend && backend->takes_batch()) gpu_ = std::make_shared<cuda::BatchOnGpu>(backend);
+  if (gpu != nullptr && gpu->backend->takes_batch()) gpu_ = std::make_shared<cuda::BatchOnGpu>(*gpu);
   if (recipe_->mixes) window_ = window.inputs(recipe_, positions);
   frames.reserve(positions.batch_size * recipe_->view_count());
   for (size_t at = positions.batch_start; at < positions.batch_start + positions.batch_size; ++at) {

@@ -16,7 +16,7 @@ namespace onecopy::pipeline {
 class Batch {
  public:
   Batch(std::shared_ptr<const Recipe> recipe, const Positions& positions, Window& window,
-        bool keeps_draws = false, const std::shared_ptr<cuda::Backend>& backend = nullptr);
+        bool keeps_draws = false, const cuda::Client* gpu = nullptr);
 
   [[nodiscard]] size_t sample_count() const { return frames.size() / recipe_->view_count(); }
   // Draws one sample's parameters, and then decodes those of its shared images that no other thread has

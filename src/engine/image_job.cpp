@@ -4,7 +4,7 @@ namespace onecopy::pipeline {
 
 ImageJob::ImageJob(std::shared_ptr<const Recipe> recipe, const Extras& extras, const Positions& positions,
                    std::shared_ptr<Window> window, BatchMemory memory, bool keeps_draws,
-                   std::shared_ptr<cuda::Backend> gpu)
+                   std::shared_ptr<const cuda::Client> gpu)
     : recipe_(std::move(recipe)),
       extras_(extras),
       keys_(positions.keys.begin(), positions.keys.end()),
@@ -25,7 +25,7 @@ void ImageJob::fail_every_sample(const std::exception& error) {
 
 Job::Counts ImageJob::open() noexcept {
   try {
-    batch_ = std::make_unique<Batch>(recipe_, positions_, *window_, keeps_draws_, gpu_);
+    batch_ = std::make_unique<Batch>(recipe_, positions_, *window_, keeps_draws_, gpu_.get());
     return {batch_->sample_count(), batch_->frames.size()};
   } catch (const std::exception& error) {
     fail_every_sample(error);

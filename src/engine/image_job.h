@@ -13,7 +13,7 @@ class ImageJob final : public Job {
   // Jobs that share `window` must go to one engine. With `gpu`, the images are rendered there if they can be.
   ImageJob(std::shared_ptr<const Recipe> recipe, const Extras& extras, const Positions& positions,
            std::shared_ptr<Window> window, BatchMemory memory, bool keeps_draws = false,
-           std::shared_ptr<cuda::Backend> gpu = nullptr);
+           std::shared_ptr<const cuda::Client> gpu = nullptr);
 
   Counts open() noexcept override;
   size_t read(size_t item, Buffer spare) noexcept override;
@@ -24,7 +24,7 @@ class ImageJob final : public Job {
   void finish() noexcept override;
   Buffer release_file(size_t item) noexcept override;
 
-  [[nodiscard]] const std::shared_ptr<cuda::Backend>& gpu() const { return gpu_; }
+  [[nodiscard]] const std::shared_ptr<const cuda::Client>& gpu() const { return gpu_; }
 
   FinishedBatch result;  // is complete after `finish`
 
@@ -38,7 +38,7 @@ class ImageJob final : public Job {
   std::shared_ptr<Window> window_;
   BatchMemory memory_;
   bool keeps_draws_;
-  std::shared_ptr<cuda::Backend> gpu_;
+  std::shared_ptr<const cuda::Client> gpu_;
   std::unique_ptr<Batch> batch_;  // from `open` until `finish`, unless it could not be opened
 };
 

@@ -57,6 +57,7 @@ TEST_F(GeneratedPlansTest, GiveTheBytesOfTheCpu) {
   constexpr size_t kPlans = 12;
   constexpr image::Size kPadded{53, 51};
   start_gpu();
+  const cuda::Client client(gpu);
   Workspace workspace;
   std::set<cuda::Kind> kinds;
   for (uint32_t seed = 0; seed < 500; ++seed) {
@@ -66,14 +67,14 @@ TEST_F(GeneratedPlansTest, GiveTheBytesOfTheCpu) {
     std::deque<SamplePlan> plans;
     std::vector<uint8_t> on_cpu(kPlans * stride);
     std::vector<int64_t> numbers;
-    cuda::BatchOnGpu batch(gpu);
+    cuda::BatchOnGpu batch(client);
     ASSERT_TRUE(batch.allocate(kPlans, stride));
     for (size_t i = 0; i < kPlans; ++i) {
       const RenderTask task{&plans.emplace_back(generator.plan()), {}, kPadded, format};
       task.write_image(&on_cpu[i * stride], workspace);
       batch.lower(numbers.emplace_back(i), task, workspace);
       cuda::Program program;
-      const auto staging = gpu->new_staging();
+      const auto staging = std::make_shared<cuda::Staging>(client.chunks);
       cuda::Lowering lowering(program, *staging);
       task.write_image(cuda::Program::output(), workspace, lowering);
       for (const auto& step : program.steps()) kinds.insert(step.op.kind);
@@ -173,6 +174,16 @@ TEST_F(EngineOnGpuTest, BatchWithNoMemoryGoesToTheCpu) {
     EXPECT_EQ(gpu->problem(), "");
     card.set(limit, -1);
   }
+}
+
+TEST_F(EngineOnGpuTest, MemoryGoesWithTheLastBatchOfALoader) {
+  mix(5);
+  start_gpu();
+  const long pinned_before = card.get("pinned_bytes");
+  EXPECT_TRUE(epoch(1) == expected());
+  EXPECT_GT(gpu->counts().batches, 0);
+  EXPECT_EQ(gpu->counts().bytes, 0);
+  EXPECT_LE(card.get("pinned_bytes"), pinned_before);
 }
 
 TEST_F(EngineOnGpuTest, CancelledBatchesLeaveNothingBehind) {

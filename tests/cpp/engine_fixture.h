@@ -61,11 +61,12 @@ class EngineTest : public ::testing::Test {
 
   void submit_epoch(Engine& engine) const {
     const auto window = std::make_shared<Window>();
+    const auto client = gpu ? std::make_shared<cuda::Client>(gpu) : nullptr;
     const SlabPools pools = make_slab_pools(0);
     for (size_t first = 0; first < kImages; first += kBatchSize) {
       engine.submit(std::make_unique<ImageJob>(recipe_, Extras{.class_maps = true},
                                                Positions{0, 0, keys_, first, kBatchSize}, window,
-                                               BatchMemory(pools), false, gpu));
+                                               BatchMemory(pools), false, client));
     }
   }
 

@@ -115,9 +115,11 @@ void submit(HeldEngine& self, const HeldRecipe& held, const Extras& extras, uint
   const auto keys = keys_in(key_bytes);
   if (batch_size == 0 || batch_start + batch_size > keys.size())
     throw nb::index_error("the batch is not among the keys");
+  if (gpu != nullptr && (!self.gpu || self.gpu->backend != gpu->backend))
+    self.gpu = std::make_shared<cuda::Client>(gpu->backend);
   self.submit(std::make_unique<ImageJob>(
                   held.recipe, extras, Positions{epoch, start, keys, batch_start, batch_size}, self.window,
-                  self.memory(device, pins_masks), keeps_draws, gpu != nullptr ? gpu->backend : nullptr),
+                  self.memory(device, pins_masks), keeps_draws, gpu != nullptr ? self.gpu : nullptr),
               continues);
 }
 
@@ -134,7 +136,7 @@ void take_batch(HeldBatch* taken, HeldEngine& from) {
   const auto [job, starved_seconds] = from.take();
   auto& images = dynamic_cast<ImageJob&>(*job);
   const bool had_to_wait = std::exchange(from.had_to_wait, false);
-  if (images.gpu()) images.gpu()->note_taken(had_to_wait);
+  if (images.gpu()) images.gpu()->backend->note_taken(had_to_wait);
   FinishedBatch& batch = images.result;
   batch.totals.seconds.read = starved_seconds;
   new (taken) HeldBatch(std::move(batch));

@@ -21,6 +21,8 @@ struct HeldEngine {
   ~HeldEngine() {
     const WithoutGil released;
     engine.reset();
+    window.reset();
+    gpu.reset();
   }
   HeldEngine(const HeldEngine&) = delete;
   HeldEngine& operator=(const HeldEngine&) = delete;
@@ -43,6 +45,7 @@ struct HeldEngine {
   std::unique_ptr<pipeline::Engine> engine;
   pipeline::SlabPools pools;
   std::shared_ptr<pipeline::Window> window = std::make_shared<pipeline::Window>();
+  std::shared_ptr<const cuda::Client> gpu;  // of the latest batch that was for one
   size_t pending = 0;
   size_t taken = 0;
   bool had_to_wait = false;  // for the oldest batch

@@ -33,21 +33,33 @@ Backend::Backend(const Libraries& libraries, const std::optional<std::string>& n
                  StreamHandle stream, Allocator allocate)
     : device_(std::make_shared<Device>(libraries, index, stream)),
       allocate_(std::move(allocate)),
-      chunks_(std::make_shared<ChunkPool>([device = device_](size_t size) -> std::shared_ptr<uint8_t> {
-        try {
-          return device->pinned(size);
-        } catch (const Error&) {  // which the next submission meets too, and reports
-          return nullptr;
-        }
-      })),
       decoding_(nvjpeg ? std::make_unique<Decoding>(*nvjpeg, device_) : nullptr) {}
 
-Backend::~Backend() {
+Backend::~Backend() { trim(); }
+
+std::shared_ptr<ChunkPool> Backend::new_chunk_pool() const {
+  return std::make_shared<ChunkPool>([device = device_](size_t size) -> std::shared_ptr<uint8_t> {
+    try {
+      return device->pinned(size);
+    } catch (const Error&) {  // which the next submission meets too, and reports
+      return nullptr;
+    }
+  });
+}
+
+void Backend::trim() noexcept {
   if (!home_.is_current()) return;
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return;
   try {
     const Device::Current current(*device_);
     device_->record()->wait();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the driver has ended, and reads no chunk
+    in_flight_.clear();
+    being_queued_.clear();
+    scratch_ = nullptr;
+    scratch_size_ = 0;
+  } catch (const std::exception& error) {
+    problem_.set(error.what());
   }
 }
 
@@ -184,7 +196,7 @@ std::shared_ptr<const Event> Backend::render(std::span<const Lowered* const> ima
   Schedule schedule;
   for (size_t i = 0; i < images.size(); ++i) schedule.add(images[i]->program, output + i * stride);
   auto done = queue(schedule, staging);
-  chunks_->note_batch(staging.bytes());
+  staging.pool().note_batch(staging.bytes());
 
   const auto is_new = [&](const Program::Step& step) { return !checked_forms_.contains(step.form); };
   pipeline::Workspace workspace;

@@ -46,11 +46,13 @@ class Backend {
   // Says that the trainer has taken a batch, and whether it had to wait for it.
   void note_taken(bool had_to_wait);
 
-  // The rest is for a BatchOnGpu.
+  // The rest is for a Client, and for its batches.
 
   // Tells whether the next batch should be rendered here.
   bool takes_batch();
-  [[nodiscard]] std::shared_ptr<Staging> new_staging() const { return std::make_shared<Staging>(chunks_); }
+  [[nodiscard]] std::shared_ptr<ChunkPool> new_chunk_pool() const;
+  // Frees the memory that only past batches needed, unless another batch is being submitted.
+  void trim() noexcept;
   [[nodiscard]] double decoding_share() const { return decoding_ ? decoding_->share() : 0; }
   // Returns memory for a batch's images, or null if the batch must go to the CPU.
   std::shared_ptr<uint8_t> new_output(size_t size);
@@ -85,7 +87,6 @@ class Backend {
   HomeProcess home_;
   std::shared_ptr<const Device> device_;
   Allocator allocate_;
-  std::shared_ptr<ChunkPool> chunks_;
   std::unique_ptr<Decoding> decoding_;
   Problem problem_;
   std::atomic<int> batches_to_skip_ = 0;
@@ -101,6 +102,18 @@ class Backend {
   std::deque<InFlight> in_flight_;
   std::vector<std::shared_ptr<Chunk>> being_queued_;  // they stay here if a call fails
   std::unordered_set<uint32_t> checked_forms_;
+};
+
+// A client is one loader's use of a backend. It has chunks of its own, which suit its batches and go with it.
+struct Client {
+  explicit Client(std::shared_ptr<Backend> used)
+      : backend(std::move(used)), chunks(backend->new_chunk_pool()) {}
+  ~Client() { backend->trim(); }
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+
+  std::shared_ptr<Backend> backend;
+  std::shared_ptr<ChunkPool> chunks;
 };
 
 }  // namespace onecopy::cuda

@@ -14,9 +14,9 @@ constexpr size_t kMaxDecodedBytes = size_t{384} << 20;
 
 }  // namespace
 
-BatchOnGpu::BatchOnGpu(std::shared_ptr<Backend> backend)
-    : backend_(std::move(backend)),
-      staging_(backend_->new_staging()),
+BatchOnGpu::BatchOnGpu(const Client& client)
+    : backend_(client.backend),
+      staging_(std::make_shared<Staging>(client.chunks)),
       decoding_share_(backend_->decoding_share()) {}
 
 std::shared_ptr<pipeline::LateImage> BatchOnGpu::takes(pipeline::ImageFile& file,

@@ -14,7 +14,7 @@ struct ImagesOnGpu {
 // the end, the caller must be ready to render the batch on the CPU after all.
 class BatchOnGpu {
  public:
-  explicit BatchOnGpu(std::shared_ptr<Backend> backend);
+  explicit BatchOnGpu(const Client& client);
 
   // These two are for the images that samples share. The first returns an empty image in pinned memory. The
   // second returns null unless the GPU is to decode the file, and then to apply `resize`, if there is one.
