@@ -69,7 +69,11 @@ class MmDet3d(MmEngineRecords[PointBatch], PointTranslation):
     def __init__(self, dataset: Any) -> None:
         steps = declared_steps(dataset)
         super().__init__(dataset, dataset)
-        declare(dataset, reads="filter_empty_gt show_ins_var box_type_3d box_mode_3d", ignores="data_root")
+        declare(
+            dataset,
+            reads="filter_empty_gt show_ins_var box_type_3d box_mode_3d",
+            ignores="data_root _indices",
+        )
         require_values(dataset, show_ins_var=False)
         pipeline = self._pipeline = Pipeline(PointSteps(layout=taken_point_loader(steps)))
         pack = taken(steps, -1, _PACK, "keys meta_keys")
