@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from children import ONECOPY, needs_mounts, private_mounts, run_onecopy
-from onecopy._diagnose import logs, machine
+from onecopy._diagnose import logs, machine, symptoms
 from sample_coco import write_coco
 from support import ROOT
 from systems import needs_linux, needs_posix
@@ -99,7 +99,7 @@ def test_every_line_that_heads_the_troubleshooting_page_is_recognised(tmp_path):
         (tmp_path / "log").write_text(f"fine\n{heading}\n")
         [finding] = logs.read_log(tmp_path / "log")
         found.append(finding.kind)
-    assert set(found) == {symptom.kind for symptom in logs._SYMPTOMS}
+    assert set(found) == {symptom.kind for symptom in symptoms.SYMPTOMS}
 
 
 LOG = "step 1\r 50%\r\x1b[31m_pickle.UnpicklingError: pickle data was truncated\x1b[0m\x07\n"
