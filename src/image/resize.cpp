@@ -1,3 +1,6 @@
+// A resize keeps 8 fractional bits between its two passes. Enlarging goes along the rows first, with byte
+// shuffles. Shrinking goes down the columns first, so that no scale needs a shuffle.
+
 #include "image/resize.h"
 
 #include <algorithm>

@@ -1,3 +1,7 @@
+// Pixels are stored raw, since LZ4 would save only 11%. A set has a tally file, whose length counts its
+// pages. Writers append to it, so the budget needs no lock. Within a set nothing is evicted: each image comes
+// once an epoch, so that would gain nothing.
+
 #include "io/cache_set.h"
 
 #include <chrono>

@@ -1,3 +1,11 @@
+// A scan cuts the text into chunks of whole items, so any document streams. Threads parse the chunks, and
+// their blocks are written in order. Three parsers write the same bytes, and a chunk goes to the first that
+// takes it:
+//   - Where its records have the same text between their values, that text is compared and not parsed.
+//   - simdjson takes most others.
+//   - The exact parser reads what Python reads, or says where the text is wrong.
+// Numbers go from digits to scaled integers without becoming doubles.
+
 #include "json/importer.h"
 
 #include <atomic>

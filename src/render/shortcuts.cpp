@@ -1,5 +1,6 @@
 // The renderer has two ways to resize a file with less work: it decodes it smaller, or finds it resized in
-// the pixel cache.
+// the pixel cache. A resize is cached only where reading it back gives the bytes that one pass over the file
+// would.
 #include "image/kernels.h"
 #include "image/orientation.h"
 #include "os/stopwatch.h"

@@ -59,17 +59,19 @@ class Batch(Generic[Array]):
             uint8 (K, height, width / 8 rounded up), as `numpy.packbits` packs rows: see `unpacked_masks`.
         polygons: For each image and instance, a list of NumPy arrays of x0, y0, x1, y1 and so on.
         instance_maps: With masks="overlap", int32 (N, H, W), divided by `mask_ratio`: the position of the
-            instance at each pixel, counted from 1, or 0.
+            instance at each pixel, counted from 1, or 0. Small instances are on top.
         keypoints: For each image, float32 (K, P, 3): x, y and visibility, or zeros.
         oriented_boxes: For each image, float32 (K, 4, 2): x and y of each corner. They are not clipped.
         label_maps: From semantic masks, uint8 (N, H, W): each pixel's label, and 255 where it has none.
         crowds: For each image, bool (K,).
-        indices: int64 (N,): where in the dataset each sample is.
+        indices: int64 (N,): where in the dataset each sample is. They count through several datasets end to
+            end, and ignore a `Subset`.
         paths: Each image's file.
         original_sizes: int64 (N, 2): each upright file's height and width.
         matrices: float64 (N, 3, 3): each takes (x, y, 1) in the file to the same point in `images`. None
             if a step of your own ran that did not set `sample.matrix`.
         intrinsics: From `Cameras`, float32 (N, V, 3, 3): each projects from its camera's frame into `images`.
+            A flip makes the focal length negative.
     """
 
     images: Array

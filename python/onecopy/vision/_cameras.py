@@ -65,7 +65,8 @@ class Cameras(Source):
     """The key frames of a `NuScenes` or `LyftDataset`. A sample is one image from each of `channels`.
 
     `dataset[i]` has a record for each camera, with its "sample_token", "intrinsics", "camera_to_ego" and
-    "ego_to_global". Batches have `intrinsics` that follow the transforms.
+    "ego_to_global". Batches have `intrinsics` that follow the transforms. For tables that you have not
+    edited, the records are made once on each machine.
 
     Args:
         tables: A `NuScenes` or `LyftDataset`, ours or the library's own.

@@ -67,6 +67,7 @@ class Pipeline(Generic[Item]):
         seed: The seed of the order and of every transform. Give all ranks the same.
         drop_last: Leave out a last batch that would be short.
         group_by_aspect: Keep landscapes and portraits in separate batches. The default follows `shuffle`.
+            That goes by their annotated sizes, and saves padding. The last batches mix what is left of both.
             "sort" orders them by their shape, for evaluation.
         weights: A weight for each sample. An epoch is then as many draws with replacement, shared among the
             ranks.
@@ -75,9 +76,10 @@ class Pipeline(Generic[Item]):
         batch_sampler: The same, in whole batches.
         skip_empty: Leave out images with no annotation but crowds.
         repeat_threshold: LVIS's repeat-factor sampling: categories in under this share of the images come
-            more often.
-        endless: Go from one epoch into the next without stopping.
-        exactly_once: For evaluation: repeat no sample to even out the ranks.
+            more often. LVIS uses 0.001. It works within each dataset, and epochs differ a little in length.
+        endless: Go from one epoch into the next without stopping. An epoch's last batch is filled up with
+            its first samples.
+        exactly_once: For evaluation: repeat no sample to even out the ranks. They may then differ by a step.
         first_label: The label of the first category. torchvision's detectors need 1.
         masks: "bits" gives `batch.masks`, "polygons" `batch.polygons`, and "overlap" `batch.instance_maps`.
             "packed" gives `batch.masks` with eight pixels in a byte.
@@ -85,15 +87,18 @@ class Pipeline(Generic[Item]):
         keypoints: True gives `batch.keypoints`. Pass their names if the categories do not list them.
         oriented_boxes: True gives `batch.oriented_boxes`.
         crowds: Keep crowds (and VOC's difficult objects), and mark them in `batch.crowds`.
-        interpolation: Whose resizes and warps to match: "pillow" or "opencv".
+        interpolation: Whose resizes and warps to match: "pillow", or "opencv", which does not antialias.
         bgr: Channels in OpenCV's order.
         channels_last: Lay out `batch.images` as torch's `channels_last` does.
         rank: This process's share of the data. By default from torch.distributed, or from RANK.
-        world_size: The number of shares. By default from torch.distributed, or from WORLD_SIZE.
-        threads: How many threads decode. The default is this rank's share of the cores, up to 16.
-        output: "torch" for tensors, or "numpy" for arrays.
+        world_size: The number of shares. By default from torch.distributed, or from WORLD_SIZE. 1 turns
+            sharding off.
+        threads: How many threads decode. The default is this rank's share of the cores, up to 16. Ranks are
+            counted under torchrun, srun, mpirun, Lightning and `mp.spawn`. A rank that its launcher has bound
+            to some cores uses all of those.
+        output: "torch" for tensors, or "numpy" for arrays, which needs no torch.
         device: Where to copy each batch, one step ahead.
-        then: A function of a batch, whose result the iterator gives instead.
+        then: A function of a batch, whose result the iterator gives instead. It runs on your thread.
         on_error: With "skip", a bad image or annotation is left out, counted in `stats()` and warned of.
         cache_pixels: True, or a size such as "20G": keep decoded images in the machine's cache, for all ranks
             and later runs. Batches are the same with and without it.
@@ -101,7 +106,8 @@ class Pipeline(Generic[Item]):
         reduced_decoding: Decode a large JPEG at 1/2, 1/4 or 1/8 where the output needs no more. That changes
             its pixels a little.
         normalize_on_device: Copy uint8 pixels to `device`, and apply `Normalize` there. It adds nothing to
-            `render_on_device`, which normalises as it renders.
+            `render_on_device`, which normalises as it renders. With `PhotometricDistortion`, whose values do
+            not fit into uint8, the CPU still normalises. `RandomErasing` cannot follow that `Normalize`.
         render_on_device: Resize, warp, mix and colour the images on `device`, which must be a CUDA one. They
             have the same bytes. What the GPU cannot make, the CPU does, with a warning.
         decode_on_device: With `render_on_device`: the card's JPEG decoder takes the images that the threads
@@ -361,6 +367,15 @@ class Pipeline(Generic[Item]):
 
     def stats(self) -> dict[str, Any]:
         """Returns counts over all epochs, the `seconds` of each stage, and which is the `bottleneck`.
+
+        Besides `images` and `batches`, the counts are:
+
+        - `skipped`: images that did not load.
+        - `bad_images`: images with a bad record. They are in no epoch, and count once.
+        - `bad_annotations`: instances with a bad record.
+        - `empty_boxes`, `empty_masks`: instances with no area inside their image.
+        - `cropped_out`, `too_small`: sound instances that a crop left out, or a resize shrank to nothing.
+        - `damaged_images`: images that were kept, though some of their pixels may be wrong.
 
         With `cache_pixels`, "pixel_cache" has its `hits`, `misses`, `hit_rate`, `bytes` and `budget`.
 

@@ -1,4 +1,8 @@
-"""What one worker was told and has answered, from which a replacement can take its place."""
+"""What one worker was told and has answered, from which a replacement can take its place.
+
+The replacement is fed from the journal, and its answers are compared and dropped until it has caught up. A
+stream that resumes from a checkpoint is such a replacement too.
+"""
 
 import collections
 

@@ -1,4 +1,7 @@
-"""The changes made to a table's records, kept encoded and as small as the change."""
+"""The changes made to a table's records, kept encoded and as small as the change.
+
+A change that many rows share is kept once, at two bytes a row. Many unlike ones move to a store of their own.
+"""
 
 import array
 import contextlib

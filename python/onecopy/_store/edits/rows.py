@@ -2,6 +2,8 @@
 
 Records that were handed out are held in a small table, so a row is one object for as long as anyone
 has it. Once nobody does, it is compared with the store: dropped if equal, kept encoded if not.
+Reference counts tell when the program has let go of a record and of all its parts. `share` starts with every
+record held, so one that the program still refers to stays the same object.
 """
 
 from collections.abc import Collection, Mapping, Sequence

@@ -9,7 +9,10 @@ from onecopy.vision._transforms.base import Transform
 
 
 class Normalize(Transform):
-    """Make floats: (level - mean) / std. Both are in levels of 0 to 255, and in the batch's channel order."""
+    """Make floats: (level - mean) / std. Both are in levels of 0 to 255, and in the batch's channel order.
+
+    `dtype` is "float32" or "float16".
+    """
 
     def __init__(self, mean: Channels = 0, std: Channels = 1, *, dtype: str = "float32") -> None:
         self._mean, self._std = (
