@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Record = dict[str, Any]
+Size = tuple[float, float, float]
 
 # The usual length, width and height of each class, in the order of its labels.
 _NUSCENES_SIZES = {
@@ -36,6 +37,7 @@ _KITTI_SIZES = {
     "Van": (5.1, 1.9, 2.2),
 }
 _KITTI_SHARES = (0.12, 0.05, 0.75, 0.08)
+_UNTHINNED = 12  # points that thinning leaves an object, so that the stock filters keep it
 _SWEEPS = 10
 _SWEEP_SECONDS = 0.05
 _KITTI_HALF_VIEW = np.radians(40.5)  # of the camera, to which the reduced clouds are cut
@@ -56,13 +58,13 @@ def _drawn_scan(count: int, columns: int) -> Array:
     return scan
 
 
-def _varied(scan: Array, angle: float, thinning: int, random: np.random.Generator) -> Array:
-    cloud = scan[random.integers(thinning) :: thinning].copy()
+def _varied(scan: Array, angle: float, random: np.random.Generator) -> Array:
+    cloud = scan.copy()
     cloud[:, :3] = cloud[:, :3] @ _turn(angle) + 0.01 * random.standard_normal((len(cloud), 3), np.float32)
     return cloud
 
 
-def _boxes_on(cloud: Array, sizes: list[tuple[float, float, float]], random: np.random.Generator) -> Array:
+def _boxes_on(cloud: Array, sizes: list[Size], random: np.random.Generator) -> Array:
     """Returns a box of about each size around one of the points. Far ones are few, so they weigh more."""
     distance = np.hypot(cloud[:, 0], cloud[:, 1]).astype(np.float64)
     weights = distance**2 * (distance < 60) * (cloud[:, 2] < 0.5)
@@ -77,8 +79,8 @@ def _cut_out(cloud: Array, boxes: Array) -> Iterator[Array]:
     cloud = cloud[np.argsort(cloud[:, 0])]
     xs = cloud[:, 0].copy()
     for box in boxes:
-        reach = np.hypot(box[3], box[4]) / 2
-        near = cloud[slice(*np.searchsorted(xs, np.float32([box[0] - reach, box[0] + reach])))].copy()
+        reach = np.float32(np.hypot(box[3], box[4]) / 2)
+        near = cloud[xs.searchsorted(box[0] - reach) : xs.searchsorted(box[0] + reach)].copy()
         near[:, :3] -= box[:3]
         aligned = near[:, :3] @ _turn(-box[6]) - (0, 0, box[5] / 2)
         yield near[(np.abs(aligned) < box[3:6] / 2).all(axis=1)]
@@ -92,8 +94,8 @@ def _write_points(path: Path, points: Array) -> None:
 class _Database:
     """Collects the objects of one set. The classes take turns, so that even a small database has them all."""
 
-    def __init__(self, root: Path, prefix: str, sizes: dict[str, tuple[float, float, float]]) -> None:
-        self._root, self._prefix, self._sizes = root, prefix, sizes
+    def __init__(self, root: Path, prefix: str, sizes: dict[str, Size], thinning: int) -> None:
+        self._root, self._prefix, self._sizes, self._thinning = root, prefix, sizes, thinning
         self._objects: dict[str, list[Record]] = {name: [] for name in sizes}
         self._count = 0
 
@@ -105,6 +107,7 @@ class _Database:
             boxes = np.column_stack([boxes, random.normal(0, 2, (len(boxes), 2))]).astype(np.float32)
         for index, (name, box, points) in enumerate(zip(names, boxes, _cut_out(cloud, boxes), strict=True)):
             path = f"{self._prefix}_gt_database/{frame}_{name}_{index}.bin"
+            points = points[:: np.clip(len(points) // _UNTHINNED, 1, self._thinning)]
             _write_points(self._root / path, points)
             record = {"name": name, "path": path, "image_idx": frame, "gt_idx": index, "box3d_lidar": box}
             record["num_points_in_gt"] = len(points)
@@ -134,7 +137,7 @@ def _first_record(path: Path) -> Record:
 def _nuscenes_frame(real: Path | None) -> tuple[Array, Record]:
     if real is None:
         lidar = {"num_pts_feats": 5, "lidar2ego": np.eye(4).tolist()}
-        record = {"timestamp": 1.5e9, "ego2global": np.eye(4).tolist(), "lidar_points": lidar}
+        record: Record = {"timestamp": 1.5e9, "ego2global": np.eye(4).tolist(), "lidar_points": lidar}
         return _drawn_scan(34_688, 5), record | {"images": {}, "instances": []}
     [info] = (real / "nuscenes/keyframe").glob("*.pkl")
     record = _first_record(info)
@@ -185,18 +188,18 @@ def write_nuscenes(
     """
     random = np.random.default_rng(0)
     scan, real_record = _nuscenes_frame(real)
-    database, records = _Database(root, "nuscenes", _NUSCENES_SIZES), []
+    database, records = _Database(root, "nuscenes", _NUSCENES_SIZES, thinning), []
     for frame in range(frames):
         angle, record = random.uniform(-np.pi, np.pi), copy.deepcopy(real_record)
         record |= {"sample_idx": frame, "token": random.bytes(16).hex()}
         record["timestamp"] += frame * _SWEEPS * _SWEEP_SECONDS
         record["lidar_points"]["lidar_path"] = f"{frame:06}.pcd.bin"
-        clouds = [_varied(scan, angle, thinning, random) for _ in range(1 + _SWEEPS)]
-        _write_points(root / f"samples/LIDAR_TOP/{frame:06}.pcd.bin", clouds[0])
+        clouds = [_varied(scan, angle, random) for _ in range(1 + _SWEEPS)]
+        _write_points(root / f"samples/LIDAR_TOP/{frame:06}.pcd.bin", clouds[0][::thinning])
         for age in range(1, 1 + {1: 0, 2: 3}.get(frame % 40, _SWEEPS)):
             # The oldest sweep is the key frame before, so it lies in the other folder.
             path = f"{'samples' if age == _SWEEPS else 'sweeps'}/LIDAR_TOP/{frame:06}-{age}.pcd.bin"
-            _write_points(root / path, clouds[age])
+            _write_points(root / path, clouds[age][::thinning])
             record.setdefault("lidar_sweeps", []).append(_sweep_record(record, path, age, random))
         # Class balancing fails unless some frame holds each class.
         labels = [-1, *(random.integers(10, size=3).tolist() if frame else range(10))]
@@ -242,11 +245,11 @@ def write_kitti(
     """Writes a set of reduced clouds with ground planes, as write_nuscenes does. Frame 3 has no boxes."""
     random = np.random.default_rng(0)
     scan, real_record = _kitti_frame(real)
-    database, records = _Database(root, "kitti", _KITTI_SIZES), []
+    database, records = _Database(root, "kitti", _KITTI_SIZES, thinning), []
     for frame in range(frames):
-        cloud = _varied(scan, random.uniform(-np.pi, np.pi), thinning, random)
+        cloud = _varied(scan, random.uniform(-np.pi, np.pi), random)
         cloud = cloud[np.abs(np.arctan2(cloud[:, 1], cloud[:, 0])) < _KITTI_HALF_VIEW]
-        _write_points(root / f"training/velodyne_reduced/{frame:06}.bin", cloud)
+        _write_points(root / f"training/velodyne_reduced/{frame:06}.bin", cloud[::thinning])
         record = copy.deepcopy(real_record)
         record["lidar_points"]["lidar_path"] = f"{frame:06}.bin"
         record["plane"] = random.normal((0, -1, 0, 1.65), (0.01, 1e-4, 0.01, 0.05)).tolist()
