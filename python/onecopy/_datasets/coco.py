@@ -40,6 +40,17 @@ class COCO(StoredDataset, _Original):  # type: ignore[misc]
     and results are pycocotools' own. An edit to a record sticks, in this object alone. A worker is sent a
     small handle. Any other pickle holds the annotations, and loads as one copy again.
 
+    It differs from pycocotools' class in these ways:
+
+    - `dataset["images"]`, `dataset["annotations"]`, any other list with over 256 KiB of text, the indexes
+      other than `cats`, and a class's list in `catToImgs` from 256 entries are proxies.
+      `json.dump(coco.dataset, file)` works, but `json.dumps` needs `default=list`.
+    - Opening prints nothing. Repeated ids, and annotations of no image, get one warning. A record without its
+      id raises `KeyError`, with its JSON path.
+    - It opens panoptic files. There `imgs`, `cats` and `imgToAnns` work, `anns` and `catToImgs` are empty,
+      and a query by category is an error.
+    - It opens captions beside a `categories` list. There `catToImgs` is empty.
+
     Args:
         annotation_file: A JSON file in COCO's format. Without one, fill `dataset` and call `createIndex()`.
 

@@ -18,6 +18,8 @@ class CocoVID(COCO):
     It is an `onecopy.COCO` with videos, and needs no mmtracking. The methods in snake case, such as
     `get_ann_ids`, are other names for those of `COCO`.
 
+    It differs from the original as `onecopy.COCO` does, and `videos` is a proxy too.
+
     Args:
         annotation_file: A JSON file with "videos", whose images have a "video_id" and a "frame_id".
         load_img_as_vid: For a file without videos: make each image a video of one frame.

@@ -57,8 +57,14 @@ def _records(frames: list[str], files: dict[str, dict[str, str]], folders: dict[
 class KITTI(Sequence[Record]):
     """The frames of KITTI's object benchmark as records, from one copy per machine.
 
-    A record has "id", "image_path", "points_path", "calibration" (arrays by name, such as "P2") and
-    "objects" (dicts, as in torchvision's `Kitti`). A value is None where the folder has no such files.
+    A record has these keys. A value is None where the folder has no such files.
+
+    - `id` is the frame's name, such as "000007".
+    - `image_path` and `points_path` lead into `image_2` and `velodyne`.
+    - `calibration` has float64 arrays by name. `P0` to `P3`, `Tr_velo_to_cam` and `Tr_imu_to_velo` are 3x4,
+      and `R0_rect` is 3x3.
+    - `objects` has dicts, as in torchvision's `Kitti`: `type`, `truncated`, `occluded`, `alpha`, `bbox`,
+      `dimensions` (height, width, length), `location` and `rotation_y`, and `score` in results.
 
     Args:
         folder: `training` or `testing`, with any of calib, label_2, image_2 and velodyne.

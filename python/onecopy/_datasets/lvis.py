@@ -23,6 +23,8 @@ class LVIS(StoredDataset, _Original):  # type: ignore[misc]
     It is a subclass of that class where lvis is installed, so `LVISEval` takes it, and masks are the
     package's own. An edit to a record sticks, in this object alone.
 
+    It differs from the original as `onecopy.COCO` does.
+
     Args:
         annotation_path: A JSON file with "images", "annotations" and "categories".
 

@@ -30,6 +30,8 @@ class LyftDataset(StoredScenes, _Original):  # type: ignore[misc]
     It is a subclass of the SDK's class where that is installed. Geometry and rendering are the SDK's own. An
     edit to a record sticks, in this object alone.
 
+    It differs from the original as `onecopy.NuScenes` does.
+
     Args:
         data_path: The folder that the sensor files' names are relative to.
         json_path: The folder of tables, which has scene.json.

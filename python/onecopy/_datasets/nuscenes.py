@@ -47,6 +47,15 @@ class NuScenes(StoredScenes, _Original):  # type: ignore[misc]
     It is a subclass of the devkit's class where that is installed. Geometry, rendering and evaluation are the
     devkit's own. An edit to a record sticks, in this object alone.
 
+    It reads the lidarseg and panoptic tables where those exist, and differs from the devkit in these ways:
+
+    - All tables but `category`, `attribute`, `visibility`, `sensor`, `log` and `map` are proxies.
+    - The fields that the devkit adds to its records are computed at each read, from the unedited tables. A
+      `sample` takes about 0.2 ms, and any other record about 5 µs.
+    - After an edit, `__make_reverse_index__` runs the devkit's own code, with its time and memory.
+    - Repeated tokens get one warning.
+    - Without the devkit there is no `colormap`, `explorer`, `map[i]["mask"]` or lidarseg name mapping.
+
     Args:
         version: The name of the folder of tables in `dataroot`, such as "v1.0-trainval".
         dataroot: The folder that has it, and samples/.

@@ -64,9 +64,30 @@ def cached(
 ) -> SharedList[Any] | SharedDict[Any, Any]:
     """What `build()` returns, shared: one process per machine runs it, and later runs reuse the result.
 
-    It is built again when your own code that `build` reaches changes, or a value that this code refers to, or
-    a file, an environment variable or a random generator that it uses. So it is for another name, version or
-    working folder.
+    It is built again when any of these changes:
+
+    - The name, `version` or the working folder. So two projects may use the same name.
+    - Your own code that `build` reaches, by its file's path and its bytecode. An edit elsewhere in the file
+      changes nothing.
+    - The content of the variables and arguments that this code refers to. Of `self`, an `argparse.Namespace`
+      or another object of your own, only the attributes that the code names or reads count, and all of them
+      if it prints or copies the object.
+    - The state of the random generators that it uses, unless it calls `random.seed`, `np.random.seed` or
+      `torch.manual_seed` before it draws.
+    - The size, times or position of a file that is already open.
+    - The results that your functions with `functools.cache` or `lru_cache` remember.
+    - The sizes or times of the installed packages' files that it calls into.
+    - The environment variables that it reads.
+    - The size or times of a file that it reads through Python, or the names in a folder that it lists.
+
+    When a result is reused, generators and open files are moved on as if `build` had run. Every process runs
+    a `build` that draws from a generator that you never seeded, or that refers to an iterator or to an object
+    whose content is hidden, such as a connection to a database. Make the iterator inside `build`. For the
+    object, pass `depends_on` or `version`.
+
+    Ranks whose functions refer to different values each build their own. If your configuration is a dict, a
+    dataclass or a `SimpleNamespace` that has the rank in it, pass only what is needed, as in
+    `functools.partial(load, config["path"])`.
 
     Args:
         name: Names the entry in the cache.

@@ -106,6 +106,12 @@ class SharedList(_Shared, Sequence[_Value]):
     makes a fresh object, and editing that changes nothing here. A worker is sent a small handle. Any
     other pickle holds the records, and loads as one copy again.
 
+    Key order, int against float, -0.0, NaN and integers of any size are kept. So are tuples, bytes, sets,
+    frozensets, and NumPy's arrays and scalars of numbers, dates or strings. Arrays come back writable. A
+    subclass of any of these is pickled, and a tensor is stored without the rest of the memory that it is a
+    view of. An object that appears twice in a record comes back as two. Processes that store equal content
+    get the same file.
+
     Args:
         records: Any iterable. A generator's are written as they come. Python's own containers and scalars,
             and NumPy's, are stored natively, and anything else as a pickle.

@@ -203,6 +203,9 @@ def share(dataset: _Dataset) -> _Dataset:
     error where logging is not set up. Anything under 1 MiB stays, as does a container that something
     outside the dataset refers to.
 
+    If two containers in the dataset hold the same records, as in a real `COCO` or `NuScenes` object, their
+    proxies return the same objects. The memory that is freed goes back to the system.
+
     Args:
         dataset: Any object that keeps its records in attributes, at any depth. It is changed in place.
 

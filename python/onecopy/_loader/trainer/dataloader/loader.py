@@ -45,6 +45,23 @@ class DataLoader(data.DataLoader[_Sample]):
         for batch in loader:
             checkpoint = loader.state_dict()  # for load_state_dict, in a later run
 
+    A worker's replacement gets its global generators of `random`, NumPy and torch's CPU. It also gets any
+    `random.Random`, NumPy `Generator` or `RandomState`, or CPU `torch.Generator` among the first 2,000
+    objects of the dataset, `collate_fn` and `worker_init_fn`, their classes, and their modules' globals.
+    Generators inside compiled code cannot be restored. The check of a replacement compares a batch's
+    structure, its small values, and eight spots in each large tensor. If it fails, `worker_init_fn` runs with
+    a new seed, so that a generator which onecopy cannot reach does not repeat itself. A stream's `state_dict`
+    may be on the dataset or its iterator, and must need no arguments.
+
+    Tensors in a batch keep their strides, and two that share memory in the worker share it in the trainer. Of
+    a view, only the part that it covers is sent. A tensor that you put into shared memory stays there, and
+    NumPy arrays are private to the trainer. `default_collate` writes straight into a shared buffer, which is
+    reused when its last tensor is freed. If the system refuses a buffer, as under `ulimit -f`, the batch is
+    copied.
+
+    Each forked worker of a map-style dataset gets its own position in files that are open for reading, such
+    as a `ZipFile`. Workers get 5 s to exit, or 2 s if you drop the iterator in mid-epoch.
+
     Args:
         seeding: "batch" seeds random, NumPy and torch for each batch from its position in the epoch, so a
             batch that is redone or resumed is the same batch. "worker" gives torch's own random streams,
@@ -54,6 +71,7 @@ class DataLoader(data.DataLoader[_Sample]):
         stall_timeout: Seconds on one sample, or in collate_fn, after which a worker is replaced.
         max_worker_memory: Bytes of private memory past which a worker is replaced by a fresh one. With None,
             a worker that has grown is replaced when the machine or container is about to run out.
+            A worker that needed this much for its first batch gets a warning instead.
         share_records: Whether workers read the dataset's large lists without each making a copy.
         snapshot_every_n_steps: How often a worker saves the state_dict of an iterable dataset that has one.
         on_replay_mismatch: "continue" lets a stream go on after a death or a resume although its replay
