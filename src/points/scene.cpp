@@ -75,6 +75,7 @@ void Scene::apply(const Paste& paste, const FrameRecord& frame) {
 void Scene::apply(const ObjectNoise& noise, const FrameRecord&) {
   constexpr size_t kDrawsOfATry = 4;
   std::vector<Footprint> footprints;
+  footprints.reserve(instances.size());
   for (const Instance& instance : instances) footprints.emplace_back(instance.box);
   for (size_t i = 0; i < instances.size(); ++i) {
     ObjectMove& move = moves.emplace_back(ObjectMove{instances[i].box});
