@@ -27,7 +27,8 @@ def test_the_answer_fits_a_screen_and_the_report_keeps_text_as_text(job, tmp_pat
     ("arguments", "message"),
     [
         (["--", "nothing"], "nothing: cannot run it"),
-        (["--", sys.executable, "-c", "exit(4)"], "failed with status 4 after 0 batches"),
+        (["--ceiling", "--", "nothing"], "--ceiling needs --compare"),
+        (["--compare", "--exact", "--gpu", "--", "nothing"], "Give only one"),
         (["--", sys.executable, "-c", "pass"], "ended with status 0, and took no batch"),
         (["--", __file__], "Put `python` or `bash` before a script"),
         (["--steps", "0", "--", "nothing"], "--steps"),
@@ -75,10 +76,11 @@ def test_compare_says_when_its_speeds_mean_little():
     )
 
 
-def test_compare_notices_batches_that_differ(job):
+def test_a_job_that_differs_from_itself_is_not_blamed_on_run(job):
     status, runs = compared(*job, "unseeded")
-    assert (status, runs[1]["batches"]) == (3, "differ")
-    assert "did not take this loader over" in runs[2]["detail"]
+    assert (status, runs[1]["batches"], runs[2]["batches"]) == (0, "alike", "alike")
+    assert "two plain runs are not either" in runs[1]["detail"]
+    assert "No table took this loader over" in runs[2]["detail"]
 
 
 @pytest.mark.parametrize(

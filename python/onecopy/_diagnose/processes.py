@@ -119,12 +119,12 @@ class Tree:
         except psutil.Error:
             return []
 
-    def sample(self) -> bool:
-        """False once the first process has ended."""
+    def sample(self, members: list[psutil.Process] | None = None) -> bool:
+        """False once the first process has ended. `members`, parents first, take the place of its tree."""
         seconds = time.monotonic() - self._started
         alive: dict[int, Process] = {}
         waiting = waits.published()
-        for found in self._find():
+        for found in members or self._find():
             with contextlib.suppress(psutil.Error, OSError):
                 if found.status() == psutil.STATUS_ZOMBIE:
                     continue
@@ -138,7 +138,7 @@ class Tree:
                 process.is_readable = bool(process.samples)
                 process.waiting = waiting.get(found.pid, process.waiting)
                 alive[found.pid] = process
-        if self._root.pid not in alive:
+        if self._root.pid not in alive and not members:
             return False
         for process in self._known.values():
             process.is_alive = alive.get(process.pid) is process

@@ -6,9 +6,10 @@ from html import escape
 from onecopy._diagnose.growth_page import chart, page_of, table_row
 from onecopy._profile import screen
 from onecopy._profile.advice import Cause
-from onecopy._profile.job import Trace
+from onecopy._profile.failures import Failure
 from onecopy._profile.records import Wait, Work
 from onecopy._profile.summary import Summary
+from onecopy._profile.trace import Trace
 from onecopy._terminal import printable
 
 _WIDTH, _LEFT, _RIGHT, _ROW = 860, 120, 28, 22
@@ -71,7 +72,7 @@ def _timeline(trace: Trace, run: Summary) -> str:
     )
 
 
-def page(trace: Trace, run: Summary, causes: list[Cause]) -> str:
+def page(trace: Trace, run: Summary, causes: list[Cause], failure: Failure | None) -> str:
     command = escape(printable(shlex.join(run.command)[:300]))
     advice = "".join(f"<li>{escape(printable(screen.advice_text(cause)))}</li>" for cause in causes)
     stages = table_row(["A sample", "Share", "Step"], "th") + "".join(
@@ -79,9 +80,10 @@ def page(trace: Trace, run: Summary, causes: list[Cause]) -> str:
         for stage in screen.shown_stages(run)
     )
     ranks = "".join(table_row(screen.memory_cells(rank)) for rank in run.ranks)
+    alarm = "<h1>{}</h1><p>{}</p>".format(*map(escape, screen.failure_texts(failure))) if failure else ""
     return page_of(
         f"Profile of {command}",
-        f"<h1>{screen.headline(run)}</h1>"
+        f"{alarm}<h1>{screen.headline(run)}</h1>"
         f"<p><code>{command}</code></p><p>{escape(printable(screen.setting(run)))}</p>"
         f"<h2>What to do</h2><ul>{advice}</ul>{_timeline(trace, run)}"
         f"<h2>Where a sample's time goes</h2><table>{stages}</table>"

@@ -3,11 +3,16 @@
 Times are those of time.perf_counter, which all processes of a machine share.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 FOLDER_VARIABLE = "ONECOPY_PROFILE"
 COMPARING_VARIABLE = "ONECOPY_PROFILE_COMPARING"
+CEILING_VARIABLE = "ONECOPY_PROFILE_CEILING"  # holds a CeilingPlan
+COMMAND_PID_VARIABLE = "ONECOPY_PROFILE_PID"
 COMPARED_BATCHES = 16
+# In the folder: each process's records, the order to hold still, and a process's leave to go on once.
+RECORDS_SUFFIX, STOP_FILE, GO_SUFFIX = ".jsonl", "stop", ".go"
+NEW_ITERATOR = -1  # in place of a loader's number, which is not known until iter() returns
 
 READING, TRANSFORM, DATASET, COLLATING, MOVING = "reading", "transform", "dataset", "collating", "moving"
 # Of the native threads, which tell reading from decoding.
@@ -29,6 +34,44 @@ class Loader(NamedTuple):
     is_native: bool
     is_persistent: bool
     rank: int
+    length: int | None  # the batches of an epoch
+    batches_a_step: int  # detectron2 takes single samples from its loader, and groups them
+
+
+class Asked(NamedTuple):
+    """A call of iter() or next() has begun. A Wait follows, unless it hangs."""
+
+    loader: int
+    start: float
+    begins_epoch: bool
+
+
+class Parked(NamedTuple):
+    """A trainer holds still, so that it can be killed."""
+
+    start: float
+    reason: str  # empty if the command told it to
+
+
+class Ended(NamedTuple):
+    """A trainer is exiting by itself."""
+
+    error: str
+
+
+class Repeating(NamedTuple):
+    """From now on, that loader's batches are repeats."""
+
+    loader: int
+    start: float
+
+
+class CeilingPlan(NamedTuple):
+    """Tells the trainers which batches to replace."""
+
+    loaders: list[list[int]]  # a rank, and the number of its loader for training
+    real_batches: int
+    last_batch: int | None  # the job is halted when it asks for one more
 
 
 class Wait(NamedTuple):
@@ -68,5 +111,5 @@ class Work(NamedTuple):
     stages: list[tuple[str, str, float]]  # a stage, a name within it, and seconds
 
 
-Record = Loader | Wait | Batch | Work
-KINDS: dict[str, type[Record]] = {kind.__name__: kind for kind in (Loader, Wait, Batch, Work)}
+Record = Loader | Asked | Wait | Batch | Work | Parked | Ended | Repeating
+KINDS: dict[str, type[Record]] = {kind.__name__: kind for kind in get_args(Record)}

@@ -4,6 +4,7 @@ import statistics
 
 from onecopy._diagnose.findings import wrapped
 from onecopy._profile.advice import Cause
+from onecopy._profile.failures import Failure
 from onecopy._profile.records import READING
 from onecopy._profile.summary import Rank, Stage, Summary
 from onecopy._sizes import format_size
@@ -16,6 +17,14 @@ _LABEL, _BAR = 42, 16
 
 def milliseconds(seconds: float) -> str:
     return f"{1000 * seconds:,.{2 if seconds < 0.01 else 1 if seconds < 0.1 else 0}f} ms"
+
+
+def failure_texts(failure: Failure) -> tuple[str, str]:
+    return printable(failure.message), failure.fix
+
+
+def failure_lines(failure: Failure | None) -> list[str]:
+    return [*(wrapped(text, hanging="") for text in failure_texts(failure)), ""] if failure else []
 
 
 def headline(run: Summary) -> str:
@@ -80,5 +89,6 @@ def lines_of(run: Summary, causes: list[Cause]) -> list[str]:
     if hidden := len(run.ranks) - len(slowest):
         lines.append(f"  and {hidden} ranks that wait less: see --json")
     lines += caveats(run.steps)
-    lines += ["", "What to do:", *(wrapped(f"- {advice_text(cause)}", "  ") for cause in causes[:3])]
+    if causes:
+        lines += ["", "What to do:", *(wrapped(f"- {advice_text(cause)}", "  ") for cause in causes[:3])]
     return [line.rstrip() for line in lines]

@@ -8,8 +8,9 @@ import numpy as np
 
 from onecopy._errors import InputError
 from onecopy._os.resources import usable_cores
-from onecopy._profile.job import Trace
+from onecopy._profile.failures import hung_call
 from onecopy._profile.records import COLLATING, MOVING, Batch, Loader, Wait, Work
+from onecopy._profile.trace import Trace
 
 _MIN_BATCHES = 3
 
@@ -71,11 +72,6 @@ def main_loaders(trace: Trace) -> dict[int, Loader]:
 
 
 def _too_few_batches(trace: Trace, count: int) -> InputError:
-    if trace.exit_code:
-        return InputError(
-            f"the command failed with status {trace.exit_code} after {count} batches, so there is nothing to "
-            "report. Its own error is above, and `onecopy doctor --log FILE` explains a loader's errors."
-        )
     ending = "was stopped" if trace.exit_code is None else "ended with status 0"
     if count:
         return InputError(
@@ -142,8 +138,8 @@ def _memory(trace: Trace, trainer: int) -> tuple[int, list[int]]:
     return own, max(by_moment.values(), key=sum, default=[])
 
 
-def summarise(trace: Trace, skipped: int = 0) -> Summary:
-    """At least `skipped` batches count as the warm-up."""
+def summarise(trace: Trace, skipped: int = 0, cold: int = 0) -> Summary:
+    """The warm-up is at least `skipped` batches, up to half of all, and at least `cold` in any case."""
     loaders, waits = main_loaders(trace), trace.of_kind(Wait)
     given = [
         (pid, wait)
@@ -156,8 +152,9 @@ def summarise(trace: Trace, skipped: int = 0) -> Summary:
         raise _too_few_batches(trace, len(ends))
     loader = loaders[first]
     # Each worker's first batch is there at about the same time.
-    warm_up = max(1, min(max(loader.workers, skipped), len(ends) // 2))
-    window = ends[warm_up - 1], ends[-1]
+    warm_up = max(1, cold, min(max(loader.workers, skipped), len(ends) // 2))
+    is_hung = any(hung_call(trace, pid, trace.ended) for pid in trace.trainers)
+    window = ends[warm_up - 1], trace.ended if is_hung else ends[-1]
     seconds = window[1] - window[0]
     given = [(pid, wait) for pid, wait in given if window[0] < wait.end <= window[1]]
 
@@ -186,7 +183,7 @@ def summarise(trace: Trace, skipped: int = 0) -> Summary:
         is_native=loader.is_native,
         is_persistent=loader.is_persistent,
         cores=usable_cores(),
-        steps=len(ends) - warm_up,
+        steps=(len(ends) - warm_up) // loader.batches_a_step,
         seconds=seconds,
         seconds_to_first_batch=ends[0] - trace.started,
         batch_size=batch_size,

@@ -33,9 +33,11 @@ _FETCHERS = [
 
 def _wrap_once_imported(module: str, name: str, method: str, wrapper: str) -> None:
     def wrap(library: "Any") -> None:
+        from operator import attrgetter
+
         from onecopy._profile.probe import timing
 
-        kind = getattr(library, name)
+        kind = attrgetter(name)(library)
         setattr(kind, method, getattr(timing, wrapper)(getattr(kind, method)))
 
     when_imported(module, wrap)
@@ -54,5 +56,9 @@ def install() -> None:
         for place in places:
             _wrap_once_imported(*place, wrapper)
     _wrap_once_imported("onecopy._fast.fetchers", "WorkerFetcher", "fetch", "fetching_natively")
+    # Ultralytics calls this and not __iter__. The hook of --fast, which must be within ours, waits for torch.
+    _wrap_once_imported("torch", "utils.data.DataLoader", "_get_iterator", "starting")
+    _wrap_once_imported("torch.utils.data.dataloader", "_BaseDataLoaderIter", "__init__", "constructing")
+    _wrap_once_imported("detectron2.data.common", "AspectRatioGroupedDataset", "__iter__", "grouping")
     if os.environ.get(COMPARING_VARIABLE):
         _seed_alike()

@@ -38,6 +38,11 @@ def _leaves(value: Any, place: str, depth: int) -> Iterator[tuple[str, Any]]:
         yield place, value
 
 
+def leaves_of(batch: object) -> list[tuple[str, Any]]:
+    """Returns what the batch's containers hold, each with its place."""
+    return list(itertools.islice(_leaves(batch, "batch", 0), _MAX_PARTS))
+
+
 def _array_of(value: Any) -> "np.ndarray[Any, Any] | None":
     if _is_tensor(value):
         dense = value.detach().cpu().to_dense() if value.is_sparse else value.detach().cpu()
@@ -53,7 +58,7 @@ def _size_of(value: Any) -> int:
 
 
 def describe(batch: object, loader: int, *, in_full: bool) -> Batch:
-    leaves = list(itertools.islice(_leaves(batch, "batch", 0), _MAX_PARTS))
+    leaves = leaves_of(batch)
     size = sum(_size_of(value) for _, value in leaves)
     if not in_full:
         return Batch(loader, size, "", {}, {})

@@ -6,23 +6,30 @@ import itertools
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onecopy._distributed import group_rank_and_size
 from onecopy._os.launchers import number_in_environment
-from onecopy._profile.probe import batches, trace
+from onecopy._profile.probe import batches, lifetime, trace
 from onecopy._profile.probe.work import WorkMeter
 from onecopy._profile.records import (
+    CEILING_VARIABLE,
     COLLATING,
     COMPARED_BATCHES,
     COMPARING_VARIABLE,
     NATIVE_STAGES,
+    NEW_ITERATOR,
+    Asked,
     Loader,
     Wait,
 )
-from onecopy._run.notices import dataset_name
+from onecopy._run.notices import dataset_name, is_worker
+
+if TYPE_CHECKING:
+    from onecopy._profile.probe.repeating import Repeater
 
 _Method = Callable[..., Any]
 _WATCH = "_onecopy_profile"  # an attribute of iterators
@@ -39,6 +46,7 @@ class _Calls(threading.local):
 @dataclass
 class _Watch:
     loader: Loader
+    source: "weakref.ref[Any]"  # the loader itself
     batches: int = 0
     begins_epoch: bool = True
     native_seconds: dict[str, float] = field(default_factory=dict)  # as last seen
@@ -48,6 +56,16 @@ _calls = _Calls()
 _numbers = itertools.count()
 _watches: dict[tuple[object, ...], _Watch] = {}  # a program may make the same loader anew for each epoch
 _meters: dict[bool, WorkMeter] = {}
+_group_sizes: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()  # by loader
+
+
+@functools.cache
+def _repeater() -> "Repeater | None":
+    if not os.environ.get(CEILING_VARIABLE):
+        return None
+    from onecopy._profile.probe.repeating import Repeater
+
+    return Repeater()
 
 
 def _meter(root: Any = None) -> WorkMeter:
@@ -66,6 +84,12 @@ def _mean_batch_size(loader: Any) -> float | None:
     return float(size) if isinstance(size, int) else None
 
 
+def _length(loader: Any) -> int | None:
+    with contextlib.suppress(Exception):  # a stream has none
+        return len(loader)
+    return None
+
+
 def _watch_of(loader: Any, iterator: Any) -> _Watch:
     has_threads = hasattr(iterator, "_stage_seconds")
     dataset = getattr(loader, "dataset", None)
@@ -78,12 +102,28 @@ def _watch_of(loader: Any, iterator: Any) -> _Watch:
         is_native=has_threads or hasattr(iterator, "_has_native_workers"),
         is_persistent=bool(getattr(loader, "persistent_workers", False)),
         rank=group[0] if group else number_in_environment("RANK"),
+        length=_length(loader),
+        batches_a_step=next((size for each, size in _group_sizes.items() if each is loader), 1),
     )
-    key = (os.getpid(), id(dataset), *described)
+    key = (os.getpid(), id(dataset), *described._replace(length=None))
     if key not in _watches:
-        _watches[key] = _Watch(described._replace(number=next(_numbers)))
+        _watches[key] = _Watch(described._replace(number=next(_numbers)), weakref.ref(loader))
         trace.write(_watches[key].loader)
-    return _watches[key]
+    watch = _watches[key]
+    watch.source, watch.begins_epoch = weakref.ref(loader), True
+    setattr(iterator, _WATCH, watch)
+    return watch
+
+
+def _is_nested() -> bool:
+    """A loader within another, or within a worker's dataset, is no trainer's."""
+    return _calls.is_waiting or _calls.is_fetching or is_worker()
+
+
+def _before_new_iterator() -> None:
+    lifetime.tell_of_exit()
+    if repeater := _repeater():
+        repeater.note_new_iterator()
 
 
 def _note_wait(watch: _Watch, start: float, receiving: float, *, gave_batch: bool) -> None:
@@ -108,7 +148,7 @@ def _note_batch(watch: _Watch, iterator: Any, batch: object) -> None:
 def _count_native_batch(before: dict[str, float], after: dict[str, float]) -> None:
     meter, total = _meter(), 0.0
     for name, stage in NATIVE_STAGES.items():
-        meter.stages[stage] += (seconds := after[name] - before[name])
+        meter.stages[stage] += (seconds := after[name] - before.get(name, 0.0))
         total += seconds
     meter.count_batch(0, total, total)
 
@@ -116,16 +156,24 @@ def _count_native_batch(before: dict[str, float], after: dict[str, float]) -> No
 def starting(stock: _Method) -> _Method:
     @functools.wraps(stock)
     def timed(loader: Any) -> Any:
-        if _calls.is_waiting or _calls.is_fetching:
+        if _is_nested():
             return stock(loader)
+        _before_new_iterator()
+        lifetime.park_if_told()
         start, _calls.is_waiting = time.perf_counter(), True
+        trace.write(Asked(NEW_ITERATOR, start, True))
         try:
             iterator = stock(loader)
+        except BaseException:
+            trace.write(
+                Wait(NEW_ITERATOR, start, time.perf_counter(), False, True, 0, time.process_time(), True)
+            )
+            raise
         finally:
             _calls.is_waiting = False
         watch = _watch_of(loader, iterator)
-        setattr(iterator, _WATCH, watch)
-        watch.begins_epoch = True
+        if type(loader).__iter__ is timed and not watch.loader.is_persistent:
+            iterator._onecopy_loader = loader  # `for batch in DataLoader(...)` keeps no other reference
         if watch.loader.is_native and not watch.loader.workers:
             watch.native_seconds = dict(iterator._stage_seconds())
         _note_wait(watch, start, 0.0, gave_batch=False)
@@ -134,24 +182,63 @@ def starting(stock: _Method) -> _Method:
     return timed
 
 
+def constructing(stock: _Method) -> _Method:
+    """Wraps the constructor that all of torch's iterators pass, for a loader that makes its own."""
+
+    @functools.wraps(stock)
+    def watched(iterator: Any, loader: Any, *more: Any, **named: Any) -> None:
+        stock(iterator, loader, *more, **named)
+        if not _is_nested():
+            _before_new_iterator()
+            _watch_of(loader, iterator)
+
+    return watched
+
+
+def grouping(stock: _Method) -> _Method:
+    """Wraps __iter__ of the class with which detectron2 makes batches of a loader's single samples."""
+
+    @functools.wraps(stock)
+    def noted(groups: Any) -> Any:
+        with contextlib.suppress(TypeError, AttributeError):
+            _group_sizes[groups.dataset] = int(groups.batch_size)
+        return stock(groups)
+
+    return noted
+
+
+def _repeat(watch: _Watch, repeater: "Repeater") -> object:
+    start, batch = time.perf_counter(), repeater.batch(watch.batches)
+    watch.batches += 1
+    _note_wait(watch, start, 0.0, gave_batch=True)
+    return batch
+
+
 def waiting(stock: _Method) -> _Method:
     @functools.wraps(stock)
     def timed(iterator: Any) -> Any:
         if _calls.is_waiting or _calls.is_fetching or (watch := vars(iterator).get(_WATCH)) is None:
             return stock(iterator)
-        start, used, _calls.is_waiting = time.perf_counter(), time.thread_time(), True
+        lifetime.park_if_told()
+        if (repeater := _repeater()) and repeater.is_due(watch.loader, watch.batches):
+            return _repeat(watch, repeater)
+        start, _calls.is_waiting = time.perf_counter(), True
+        trace.write(Asked(watch.loader.number, start, watch.begins_epoch))
+        used = time.thread_time()
         try:
             batch = stock(iterator)
-        except StopIteration:
-            watch.begins_epoch = True  # ending the workers is part of the pause between epochs
+        except BaseException as error:
+            # Ending the workers is part of the pause between epochs.
+            watch.begins_epoch |= isinstance(error, StopIteration)
             _note_wait(watch, start, 0.0, gave_batch=False)
-            trace.flush()
             raise
         finally:
             _calls.is_waiting = False
         is_received = watch.loader.workers or watch.loader.is_native
         _note_wait(watch, start, time.thread_time() - used if is_received else 0.0, gave_batch=True)
         _note_batch(watch, iterator, batch)
+        if repeater:
+            repeater.keep(watch.loader, batch)
         return batch
 
     return timed

@@ -1,35 +1,38 @@
-"""This process's file of records. A job is stopped without warning, so none waits long to be written."""
+"""This process's file of records. A job may hang or be killed at any time, so each is written at once."""
 
-import atexit
 import contextlib
 import json
 import os
-import time
 
 from onecopy._os.processes import call_in_forked_child
-from onecopy._profile.records import FOLDER_VARIABLE, Record
+from onecopy._profile.records import FOLDER_VARIABLE, RECORDS_SUFFIX, Record
 
-_FLUSH_SECONDS = 0.05
 _folder = os.environ.get(FOLDER_VARIABLE, "")
-_unwritten: list[Record] = []
-_due = 0.0
+_descriptor: int | None = None
 
 
-def flush() -> None:
-    global _due
-    _due, count = time.perf_counter() + _FLUSH_SECONDS, len(_unwritten)
-    lines = "".join(json.dumps([type(record).__name__, *record]) + "\n" for record in _unwritten[:count])
-    del _unwritten[:count]
-    if lines:
-        with contextlib.suppress(OSError), open(os.path.join(_folder, str(os.getpid())), "ab") as file:
-            file.write(lines.encode())
+def path_of(name: str) -> str:
+    """Returns the path of a file in the folder that the job shares with the command."""
+    return os.path.join(_folder, name)
+
+
+def descriptor() -> int:
+    """Returns the descriptor of this process's file, which the first call opens."""
+    global _descriptor
+    if _descriptor is None:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        _descriptor = os.open(path_of(f"{os.getpid()}{RECORDS_SUFFIX}"), flags, 0o600)
+    return _descriptor
 
 
 def write(record: Record) -> None:
-    _unwritten.append(record)
-    if time.perf_counter() >= _due:
-        flush()
+    with contextlib.suppress(OSError):
+        os.write(descriptor(), (json.dumps([type(record).__name__, *record]) + "\n").encode())
 
 
-atexit.register(flush)
-call_in_forked_child(_unwritten.clear)
+def _forget_parents_file() -> None:
+    global _descriptor
+    _descriptor = None
+
+
+call_in_forked_child(_forget_parents_file)
