@@ -115,6 +115,10 @@ class ScannedFiles:
     def notes(self) -> list[str]:
         return self._found.notes
 
+    @property
+    def digest(self) -> str:
+        return self._found.digest
+
     def store(self, write: Write, options: object = None) -> StoreFile:
         """The store that `write` makes of these files with these options, which is built once a machine."""
 

@@ -124,21 +124,23 @@ def _scan(database: Database, row_bytes: int) -> Scan:
     return Scan(digest.hexdigest(), last_change)
 
 
-# A process looks at an object database's files once, since nuScenes has most of a million.
-_databases: dict[Hashable, StoreFile] = {}
+# Each database's store stays open from epoch to epoch, with the digest of the files that it was made of.
+_databases: dict[Hashable, tuple[str, StoreFile]] = {}
 
 
 def _stored(database: Database, row_bytes: int) -> StoreFile:
     key = digest_of_records(iter(database.holders)), row_bytes, os.getcwd()
-    if key not in _databases:
-        files = ScannedFiles(database.name, ["objects", *key], functools.partial(_scan, database, row_bytes))
-        if files.notes:
-            raise Unsupported(f"a file of its object database cannot be read: {files.notes[0]}")
-        _databases[key] = files.store(writer_of(_object_records(database), is_dict=False))
-    return _databases[key]
+    files = ScannedFiles(database.name, ["objects", *key], functools.partial(_scan, database, row_bytes))
+    if files.notes:
+        raise Unsupported(f"a file of its object database cannot be read: {files.notes[0]}")
+    if key not in _databases or _databases[key][0] != files.digest:
+        _databases[key] = files.digest, files.store(writer_of(_object_records(database), is_dict=False))
+    return _databases[key][1]
 
 
 class NativePoints(NativeDataset[PointTranslation, StoreFile]):
+    visited_rows: Callable[[], list[int]] | None = None  # a fair sample of those that its wrappers choose
+
     def __init__(
         self, translation: PointTranslation, identity_in_store: StoreIdentity, is_probe: bool
     ) -> None:
@@ -158,7 +160,12 @@ class NativePoints(NativeDataset[PointTranslation, StoreFile]):
 
     def _paste(self, paste: Paste) -> _core.Paste:
         assert self._objects is not None
-        return paste.native(self._objects.root, self._opened.root)
+        frames = self._opened.root
+        if self.visited_rows:
+            # The cursors follow the frames as the loader meets them, and class balancing favours some.
+            labels = ({"labels": frames.value(row).get("labels", b"")} for row in self.visited_rows())
+            frames = store_in_memory(labels, is_dict=False).root
+        return paste.native(self._objects.root, frames)
 
     def recipe(self, variant: Hashable, seed: int) -> PointRecipe:
         steps = self.translation.steps

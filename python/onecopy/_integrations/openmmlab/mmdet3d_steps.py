@@ -32,6 +32,7 @@ class Pipeline:
         stage: How far they have come in the order that the threads' one pass over the points has.
         fixed: What MultiScaleFlipAug3D puts into the results, in place of draws.
         flow: What adds to `transformation_3d_flow`, in order: "move" or "mirror".
+        seen: The stage of each step, by the name of its class.
     """
 
     steps: PointSteps
@@ -42,7 +43,7 @@ class Pipeline:
     shuffle: Any = None
     fixed: dict[str, Any] = field(default_factory=dict)
     flow: list[str] = field(default_factory=list)
-    seen: set[type] = field(default_factory=set)
+    seen: dict[str, int] = field(default_factory=dict)
 
     def change(self, **fields: Any) -> None:
         self.steps = dataclasses.replace(self.steps, **fields)
@@ -101,16 +102,19 @@ def _annotations(step: Any, pipeline: Pipeline) -> None:
 
 
 def _try_cursor(sampler: Any) -> None:
-    """Raises unless it gives each object once, and then starts anew in another order."""
+    """Raises unless it gives each object once, and then starts anew in a shuffled order."""
     count = 20
     twin = with_attributes(
         sampler, _sampled_list=range(count), _indices=np.arange(count), _idx=0, _example_num=count
     )
     with rng.preserved():
         rng.seed_all(0)
-        passes = [[twin.sample(each) for each in (7, 6, last)] for last in (7, 9, 7)]
-    orders = {tuple(each for part in parts for each in part) for parts in passes}
-    if len(orders) != len(passes) or any(sorted(order) != list(range(count)) for order in orders):
+        orders = [[each for asked in (7, 6, last) for each in twin.sample(asked)] for last in (7, 9, 7)]
+        rng.seed_all(0)
+        expected = [list(range(count))]
+        for _ in orders[1:]:
+            expected.append(np.random.permutation(expected[-1]).tolist())
+    if orders != expected:
         raise Unsupported("the installed BatchSampler does not choose objects as onecopy would")
 
 
@@ -127,6 +131,8 @@ def _quota(sampler: Any, name: str, wanted: int) -> points.Quota:
     )
     is_whole = len(cursor._indices) == cursor._example_num == len(cursor._sampled_list)
     require(is_whole, cursor, "another number of objects than it was made with")
+    is_even = np.bincount(cursor._indices, minlength=cursor._example_num).all()
+    require(is_even, cursor, f"an order in which some objects of the class {name} come more than once")
     return points.Quota(sampler.cat2label[name], int(wanted), len(cursor._sampled_list))
 
 
@@ -163,12 +169,18 @@ def _try_by_try(step: object, draws: list[Draw]) -> list[float]:
     return [unit for at in range(count) for unit in (*units[3 * at : 3 * at + 3], units[3 * count + at])]
 
 
+def _spread(step: Any, name: str, signs: tuple[int, ...], dtype: type = np.float64) -> Numbers:
+    """Returns an argument for which one number may stand, with each of these signs."""
+    value = getattr(step, name)
+    return _numbers(np.multiply(value, signs) if np.isscalar(value) else value, len(signs), step, name, dtype)
+
+
 def _noise(step: Any, pipeline: Pipeline) -> None:
     declare(step, reads="translation_std global_rot_range rot_range num_try", draws=_try_by_try)
-    low, high = _numbers(step.global_rot_range, 2, step, "global_rot_range")
+    low, high = _spread(step, "global_rot_range", (-1, 1))
     require(low == high, step, f"global_rot_range={step.global_rot_range}")
-    deviations = _numbers(step.translation_std, 3, step, "translation_std", np.float32)
-    angle = _numbers(step.rot_range, 2, step, "rot_range")
+    deviations = _spread(step, "translation_std", (1, 1, 1), np.float32)
+    angle = _spread(step, "rot_range", (-1, 1))
     pipeline.add(points.ObjectNoise(deviations=deviations, angle=angle, tries=int(step.num_try)))
     pipeline.is_random = True
 
@@ -242,7 +254,8 @@ def _test_variants(step: Any, pipeline: Pipeline) -> None:
     declare(step.transforms, reads="transforms")
     declare(step.transforms.transforms[0], ignores="scale")  # which it sets for every sample
     translate(step.transforms.transforms, pipeline)
-    pipeline.stage = _LAST_STAGE + 1  # it gives a list, which only the packing takes
+    # It gives a list, which only the packing takes.
+    pipeline.stage = pipeline.seen[type(step).__name__] = _LAST_STAGE + 1
 
 
 _LAST_STAGE = 6
@@ -264,22 +277,21 @@ _STEPS: dict[str, tuple[Callable[[Any, Pipeline], None], int | None, bool]] = {
 
 def translate(steps: list[Any], pipeline: Pipeline) -> None:
     """Adds the steps that lie between the loading of the key frame and the packing."""
-    for step in steps:
-        name = full_name(type(step))
+    for name in map(full_name, map(type, steps)):  # first, since no other order would help
         if name not in _STEPS:
             raise Unsupported(
                 f"it has the step {name}, which onecopy does not know (docs/fast.md has the list)"
             )
-        add, stage, needs_labels = _STEPS[name]
+    for step in steps:
+        add, stage, needs_labels = _STEPS[full_name(type(step))]
         stage = min(pipeline.stage, _LAST_STAGE) if stage is None else stage
-        if (
-            stage < pipeline.stage
-            or type(step) in pipeline.seen
-            or (needs_labels and not pipeline.has_labels)
-        ):
-            raise Unsupported(
-                f"its {type(step).__name__} comes twice, or at a place where onecopy cannot run it"
-            )
-        pipeline.stage = stage
-        pipeline.seen.add(type(step))
+        name = type(step).__name__
+        if name in pipeline.seen:
+            raise Unsupported(f"its {name} comes twice")
+        if needs_labels and not pipeline.has_labels:
+            raise Unsupported(f"its {name} has no LoadAnnotations3D before it")
+        if stage < pipeline.stage:
+            later = next(each for each, reached in pipeline.seen.items() if reached > stage)
+            raise Unsupported(f"its {name} comes after its {later}, and onecopy can only run it before")
+        pipeline.stage = pipeline.seen[name] = stage
         add(step, pipeline)

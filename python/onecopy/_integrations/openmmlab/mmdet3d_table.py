@@ -78,9 +78,9 @@ class MmDet3d(MmEngineRecords[PointBatch], PointTranslation):
         pipeline = self._pipeline = Pipeline(PointSteps(layout=taken_point_loader(steps)))
         pack = taken(steps, -1, _PACK, "keys meta_keys")
         self._keys, self._meta_keys = frozenset(pack.keys), tuple(pack.meta_keys)
+        translate(steps, pipeline)
         require("points" in self._keys and self._keys <= _PACKED, pack, f"keys={pack.keys}")
         require(_PACKED.isdisjoint(self._meta_keys), pack, f"meta_keys={pack.meta_keys}")
-        translate(steps, pipeline)
         if pipeline.has_labels:
             boxes = dataset.get_data_info(0)["ann_info"]["gt_bboxes_3d"]
             require(full_name(type(boxes)) == records.LIDAR_BOXES, dataset, f"{type(boxes).__name__}")

@@ -20,6 +20,8 @@ from onecopy.vision._frameworks import mmdet3d
 TOLERANCE = Tolerance(coordinate=1e-4)  # in metres
 _POINTS_TO_A_TIE = 10_000
 _BOXES = (7, 3, 0, 12, 1, 5, 9, 2)  # in each frame
+_LOSES_ITS_BOXES = 7  # the frame of which either filter leaves none
+_POINTS_AT_FULL_SIZE = 300_000  # about as many as ten sweeps have
 _MOST_SAMPLES = 48  # of one step
 _NOISE_TRIES = 3  # so few that some boxes find no place
 _LOADING = ("LoadPointsFromFile", "LoadPointsFromMultiSweeps", "LoadAnnotations3D")
@@ -54,11 +56,15 @@ def are_alike(ours: torch.Tensor, theirs: object) -> bool:
 def _sample_anywhere(cursor: Any, count: int) -> Any:
     """Draws the cursor's place and the objects after it, as `ObjectDatabase` does in a trial."""
     total = cursor._example_num
-    cursor._idx = start = np.random.randint(total)
+    start = np.random.randint(total)
     chosen = np.random.choice(total, min(count, total - start), replace=False)
-    cursor._indices = np.zeros(total, np.int64)
-    cursor._indices[start : start + len(chosen)] = chosen
-    return type(cursor).sample(cursor, count)
+    indices = np.zeros(total, np.int64)
+    indices[start : start + len(chosen)] = chosen
+    kept = cursor._idx, cursor._indices
+    cursor._idx, cursor._indices = start, indices
+    objects = type(cursor).sample(cursor, count)
+    cursor._idx, cursor._indices = kept  # the next trial translates it again
+    return objects
 
 
 class _World:
@@ -70,6 +76,7 @@ class _World:
         ranges = [step.bounds for step in steps.of_scene if isinstance(step, BoxFilter)]
         bounds = np.array(steps.point_range or next(iter(ranges), (-50, -50, -5, 50, 50, 3)))
         self._middle, self._sides = (bounds[:3] + bounds[3:]) / 2, bounds[3:] - bounds[:3]
+        self._on_edges = np.array([[*self._middle[:2], height] for height in bounds[2::3]])
         counts = [step.count for step in steps.of_scene if isinstance(step, LabelFilter)]
         self._label_count = max(
             [3, *counts, *(each.label + 1 for each in getattr(steps.paste, "quotas", ()))]
@@ -130,13 +137,15 @@ class _World:
         for name, quota in zip(stock.sample_classes, paste.quotas, strict=True):
             boxes = self._boxes(2 * max(quota.wanted, 1) + 1)
             self.objects = np.vstack([self.objects, boxes])
+            own = stock.sampler_dict[name]._sampled_list  # a fork may read their other keys
             infos = [
                 {
+                    **own[number * len(own) // len(boxes)],
                     "name": name,
                     "box3d_lidar": box,
                     "path": self._file(self._around(box[None]) - box[:3], paste.layout.width),
                 }
-                for box in boxes
+                for number, box in enumerate(boxes)
             ]
             cursor = cursors[name] = with_attributes(
                 stock.sampler_dict[name],
@@ -147,18 +156,19 @@ class _World:
             vars(cursor).update(_shuffle=False, sample=functools.partial(_sample_anywhere, cursor))
         return with_attributes(stock, sampler_dict=cursors, data_root=self._folder)
 
-    def frame(self, number: int, model: Info) -> Info:
+    def frame(self, number: int, model: Info, scattered: int = 40) -> Info:
         info, boxes = copy.deepcopy(model), self._boxes(_BOXES[number])
         if number == 3 and len(
             self.objects
         ):  # as when a scene draws its own objects, or holds one within a box
             boxes[:6] = self.objects[self._generator.integers(len(self.objects), size=6)]
             boxes[:4, 3:5] *= np.array([[0.4], [0.5], [2], [2.5]], np.float32)
-        near = np.vstack([self._around(boxes), self._around(boxes), self._around(self.objects[:120])])
-        path = self._file(
-            np.vstack([self._places(40, 1.3), self._near_the_sensor(), near]), self._steps.layout.width
-        )
         labels = (np.arange(len(boxes)) + 3 * number) % (self._label_count + 2) - 1
+        if number == _LOSES_ITS_BOXES:
+            boxes[:, 0], labels[:] = self._middle[0] + 0.6 * self._sides[0], -1
+        near = np.vstack([self._around(boxes), self._around(boxes), self._around(self.objects[:120])])
+        places = [self._places(scattered, 1.3), self._near_the_sensor(), self._on_edges, near]
+        path = self._file(np.vstack(places), self._steps.layout.width)
         info["lidar_points"]["lidar_path"] = info["lidar_path"] = path
         info["ann_info"] = {
             "gt_bboxes_3d": mmdet3d.lidar_boxes(boxes),
@@ -205,3 +215,6 @@ def trials_of(dataset: Any, steps: PointSteps, folder: str) -> Iterator[Trial]:
     for step in all_steps[len(loading) :]:
         yield trial([*loading, step], step)
     yield trial(all_steps)
+    if steps.paste:  # then the loader's own samples cannot be compared, and a fork may thin large clouds
+        large = probe_copy(dataset, [world.frame(0, model, _POINTS_AT_FULL_SIZE)], [*all_steps, pack])
+        yield Trial(dataset=large, tolerance=TOLERANCE, least_samples=1)
