@@ -33,14 +33,14 @@ std::vector<size_t> distinct_below(size_t bound, size_t count, pipeline::Random&
   return drawn;
 }
 
-ObjectDatabase::ObjectDatabase(std::shared_ptr<const store::Store> objects, std::vector<Quota> quotas,
+ObjectDatabase::ObjectDatabase(std::shared_ptr<const store::Store> objects, const std::vector<Quota>& quotas,
                                double rate, const store::Store& frames)
     : objects_(std::move(objects)), rate_(rate) {
   const size_t frame_count = frames.row_count(store::kRootTable);
   std::vector<std::vector<int64_t>> scenes(std::min(frame_count, kMostFramesCounted));
   for (size_t i = 0; i < scenes.size(); ++i)
     scenes[i] = labels_of_frame(frames, i * frame_count / scenes.size());
-  for (Quota& quota : quotas) classes_.push_back({quota, cursor_chances(quota, scenes)});
+  for (const Quota& quota : quotas) classes_.push_back({quota, cursor_chances(quota, scenes)});
 }
 
 size_t ObjectDatabase::lacking(const Quota& quota, size_t present) const {

@@ -24,7 +24,7 @@ struct Quota {
 // drawn, from the distribution that it has in the long run over these frames.
 class ObjectDatabase {
  public:
-  ObjectDatabase(std::shared_ptr<const store::Store> objects, std::vector<Quota> quotas, double rate,
+  ObjectDatabase(std::shared_ptr<const store::Store> objects, const std::vector<Quota>& quotas, double rate,
                  const store::Store& frames);
 
   // Draws candidates, class by class, and returns those that collide with nothing.

@@ -1,6 +1,7 @@
 """A loader's dataset and collate_fn, translated for the native threads."""
 
 import array
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -15,8 +16,10 @@ from onecopy._fast.native_images import NativeImages
 from onecopy._fast.points import NativePoints, PointTranslation
 from onecopy._fast.reach import Reach
 from onecopy._fast.registry import Registry
-from onecopy._fast.translation import BatchMaker, ImageTranslation, Translation
+from onecopy._fast.translation import BatchMaker, ImageTranslation, Indices, Translation
 from onecopy._fast.unsupported import Unsupported
+
+_MOST_VISITS_COUNTED = 2048
 
 
 def _native(part: Translation[Any], registry: Registry, is_probe: bool) -> NativeDataset[Any, Any]:
@@ -24,6 +27,13 @@ def _native(part: Translation[Any], registry: Registry, is_probe: bool) -> Nativ
         return NativePoints(part, registry.identity_in_store, is_probe)
     assert isinstance(part, ImageTranslation)
     return NativeImages(part, registry.identity_in_store, is_probe)
+
+
+def _visited_rows(locate: Callable[[Indices], Located], length: int, part: int) -> list[int]:
+    """Returns the rows of one part behind evenly spread indices of the outer dataset."""
+    count = min(length, _MOST_VISITS_COUNTED)
+    parts, rows = locate(np.arange(count, dtype=np.int64) * length // count)
+    return list((rows if parts is None else rows[parts == part]).tolist())
 
 
 class NativeLoader:
@@ -49,6 +59,9 @@ class NativeLoader:
         self.parts: list[NativeDataset[Translation[Any], Any]] = [
             _native(part, registry, is_probe) for part in translations
         ]
+        for number, part in enumerate(self.parts):
+            if isinstance(part, NativePoints) and part.translation.dataset is not dataset and len(dataset):
+                part.visited_rows = functools.partial(_visited_rows, self.locate, len(dataset), number)
         if len(self.parts) > 1 and any(part.recipe(None, 0).mixes for part in self.parts):
             raise Unsupported("it mixes images, and has several datasets")
         self.batch_makers: list[BatchMaker[Any]] = []

@@ -157,7 +157,15 @@ def summaries_of(batch):
 
 
 def training_summaries(name, root, **options):
-    return summaries(loader_of(name, "train", root, **options), summaries_of)
+    """Each epoch has a new order, as in a run. Under one order the framework's cursors would cycle."""
+    loader = loader_of(name, "train", root, **options)
+
+    def batches():
+        for epoch in itertools.count():
+            loader.sampler.set_epoch(epoch)
+            yield from loader
+
+    return summaries(batches(), summaries_of)
 
 
 def dropping_both(self, name, count, boxes):
