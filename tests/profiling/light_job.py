@@ -1,6 +1,6 @@
 """A trainer without torch, which starts quickly. Its loader is measured as torch's is.
 
-Its arguments are a folder, the length of an epoch, and code to run at each step.
+Its arguments are a folder, the length of an epoch, code to run at each step, and perhaps the epochs.
 """
 
 import os
@@ -34,8 +34,9 @@ class Loader:
 
 os.chdir(sys.argv[1])
 code = compile(sys.argv[3], "step", "exec")
-for step, batch in enumerate(Loader()):
-    is_repeat = batch["number"] != step
-    exec(code)
-    time.sleep(0.01)
-print("the epoch has ended")
+loader = Loader()
+for _ in range(int(sys.argv[4]) if sys.argv[4:] else 1):
+    for step, batch in enumerate(loader):
+        is_repeat = batch["number"] != step
+        exec(code)
+        time.sleep(0.01)

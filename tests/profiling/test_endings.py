@@ -98,3 +98,22 @@ def test_flags_reach_only_the_fast_run_and_a_cold_cache_is_named(tmp_path):
     assert (tmp_path / "seen").read_text().split() == ["None", "None", "auto"]
     assert facts["runs"][2]["way"] == "onecopy run --fast --cache-pixels"
     assert "while the cache fills" in facts["runs"][2]["detail"]
+
+
+def test_a_cache_is_timed_after_the_first_epoch(tmp_path):
+    job = [*light_job(tmp_path, length=12), "100"]
+    _, facts = profiled("--compare", "--yes", "--steps", 12, "--cache-pixels", "--", *job)
+    assert "after the first epoch" in facts["runs"][2]["detail"]
+
+
+def test_ranks_that_wait_for_each_other_are_stopped_at_the_same_step(tmp_path):
+    """Rank 1 asks late, so the order to stop nearly always finds rank 0 a batch ahead, and waiting."""
+    code = """if True:
+        open(f"{step}-{os.environ['RANK']}", "w").close()
+        while not all(os.path.exists(f"{step}-{rank}") for rank in "01"):
+            time.sleep(0.005)
+        time.sleep(0.3 * int(os.environ["RANK"]))"""
+    trainer = shlex.join(light_job(tmp_path, code))
+    status, facts = profiled("--steps", 4, "--", "sh", "-c", f"RANK=0 {trainer} & RANK=1 {trainer}")
+    assert (status, facts["failure"]) == (0, None)
+    assert len(list(tmp_path.glob("*-0"))) == len(list(tmp_path.glob("*-1")))
