@@ -51,6 +51,11 @@ def test_no_file_changes_once_batches_repeat(tmp_path, action, words):
     assert words in found.detail
 
 
+def test_a_job_that_fails_on_repeats_has_no_ceiling(tmp_path):
+    found = ceiling_of([*LIGHT_JOB, tmp_path, 1000, "assert not (is_repeat and step == 16)"])
+    assert (found.samples_per_second, found.failure.status) == (None, 1)
+
+
 @pytest.mark.parametrize(("length", "words"), [(16, "the epoch was about to end"), (6, "too short")])
 def test_no_epoch_ends_on_repeated_batches(tmp_path, length, words):
     code = f"if is_repeat and step >= {length - 2}: open('reached', 'w')"

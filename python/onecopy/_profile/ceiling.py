@@ -6,7 +6,7 @@ import statistics
 from dataclasses import dataclass, replace
 
 from onecopy._profile import job
-from onecopy._profile.failures import failure_of
+from onecopy._profile.failures import Failure, failure_of
 from onecopy._profile.records import CEILING_VARIABLE, CeilingPlan, Loader, Repeating, Wait
 from onecopy._profile.summary import Summary, main_loaders
 from onecopy._profile.trace import Trace
@@ -23,6 +23,7 @@ class Ceiling:
     samples_per_second: float | None  # of all ranks. None if it could not be measured
     steps: int
     detail: str
+    failure: Failure | None = None
 
 
 def epoch_length(trace: Trace) -> int | None:
@@ -52,7 +53,10 @@ def _measured(trace: Trace, plain: Summary, loader: Loader) -> Ceiling:
     reason = trace.halt_reason
     ending = f" The job was stopped there, because {reason}." if reason else ""
     if not reason and (failure := failure_of(trace)):
-        ending = f" {failure.message}"
+        if trace.of_kind(Repeating):
+            fix = "Its batches were repeats, and it could write no file, which may be the cause."
+            failure = replace(failure, fix=f"{fix} Its output was discarded.")
+        return Ceiling(None, 0, "It was not measured, since the job failed.", failure)
     ranks = [_step_seconds(trace, pid, began, loader) for pid, began in trace.of_kind(Repeating)]
     steps = min(map(len, ranks), default=0) // loader.batches_a_step
     if steps < _MIN_STEPS:

@@ -44,11 +44,17 @@ class Comparison:
     @property
     def failure(self) -> Failure | None:
         """Returns the first run's that has one, with the name of the run."""
-        row = next((row for row in self.rows if row.failure), None)
-        if row is None or row.failure is None:
-            return None
-        where = "In the plain run" if row.way == PLAIN else f"Under `{row.way}`"
-        return replace(row.failure, message=f"{where}: {row.failure.message}")
+        runs = [
+            ("In the plain run" if row.way == PLAIN else f"Under `{row.way}`", row.failure)
+            for row in self.rows
+        ]
+        for where, failure in [
+            *runs,
+            ("In the ceiling's run", self.ceiling.failure if self.ceiling else None),
+        ]:
+            if failure:
+                return replace(failure, message=f"{where}: {failure.message}")
+        return None
 
     def share_of_ceiling(self, row: Row) -> float | None:
         top = self.ceiling and self.ceiling.samples_per_second
