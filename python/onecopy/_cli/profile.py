@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import itertools
 import json
 import os
 import shlex
@@ -15,7 +14,7 @@ from onecopy._diagnose.findings import FOUND_ERRORS, finite
 from onecopy._environment import run_name
 from onecopy._errors import InputError, checked_integer
 from onecopy._os import IS_LINUX
-from onecopy._profile import advice, comparison, failures, job, page, screen, summary
+from onecopy._profile import advice, comparison, failures, job, page, remedy, screen, summary
 from onecopy._run import settings
 from onecopy._terminal import printable
 
@@ -107,7 +106,7 @@ def _fast_flags(options: argparse.Namespace) -> list[str]:
 
 def _compare(options: argparse.Namespace, limits: job.Limits, flags: list[str]) -> int:
     command = options.command
-    if run_name() or any("onecopy" in a and b == "run" for a, b in itertools.pairwise(command)):
+    if run_name() or remedy.position_of_run(command):
         raise InputError("--compare adds `onecopy run` by itself. Give the command without it.")
     if options.ceiling and not IS_LINUX:
         raise InputError("--ceiling needs Linux, whose kernel keeps the job from saving. Leave it out.")
@@ -154,7 +153,7 @@ def _profile(options: argparse.Namespace, limits: job.Limits) -> int:
         file=sys.stderr,
         flush=True,
     )
-    trace = job.run(options.command, limits)
+    trace = job.run(options.command, limits, request_for=remedy.request_for)
     failure = failures.failure_of(trace)
     try:
         measured = summary.summarise(trace)
@@ -165,10 +164,13 @@ def _profile(options: argparse.Namespace, limits: job.Limits) -> int:
         return failure.status
     # A job that fails has a more pressing need than speed, and a hang would mislead the advice.
     causes = [] if failure else advice.causes_of(measured)
+    to_run = None if failure else remedy.remedy_for(measured, trace.rehearsal)
     facts = {**_facts_of(failure, measured), "causes": list(map(dataclasses.asdict, causes))}
-    _show([*screen.failure_lines(failure), *screen.lines_of(measured, causes)], facts, options.json)
+    facts["remedy"] = to_run and dataclasses.asdict(to_run)
+    facts["rehearsal"] = trace.rehearsal and trace.rehearsal.facts()
+    _show([*screen.failure_lines(failure), *screen.lines_of(measured, causes, to_run)], facts, options.json)
     if options.report:
-        write_report(options.report, page.page(trace, measured, causes, failure))
+        write_report(options.report, page.page(trace, measured, causes, to_run, failure))
     return failure.status if failure else 0
 
 

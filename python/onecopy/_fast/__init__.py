@@ -10,6 +10,7 @@ from onecopy._fast.declarations import declare
 from onecopy._fast.draws import Arrange, Call, Draw, dropped, unit_for, units_for_order, units_of
 from onecopy._fast.functions import has_stock_methods, is_function, without_arguments
 from onecopy._fast.iterator import shares_of_workers
+from onecopy._fast.outlook import Outlook, outlook_for
 from onecopy._fast.points import (
     Database,
     DatabaseObject,
@@ -21,7 +22,7 @@ from onecopy._fast.points import (
 from onecopy._fast.probes import Probe, ProbeInstance, Probes
 from onecopy._fast.recording import RECORDER
 from onecopy._fast.registry import Registry, Wrapper
-from onecopy._fast.takeover import iterator_for, note_own_iterator
+from onecopy._fast.takeover import indexed_dataset, iterator_for, note_own_iterator
 from onecopy._fast.translation import (
     BatchMaker,
     Conventions,
@@ -38,6 +39,7 @@ from onecopy._fast.translation import (
     assembled,
     mirror_of,
 )
+from onecopy._fast.trial import in_child
 from onecopy._fast.unsupported import Unsupported, full_name, require, require_values
 
 __all__ = [
@@ -58,6 +60,7 @@ __all__ = [
     "Move",
     "NotNative",
     "Order",
+    "Outlook",
     "PointTranslation",
     "Probe",
     "ProbeInstance",
@@ -76,11 +79,14 @@ __all__ = [
     "frame_record",
     "full_name",
     "has_stock_methods",
+    "in_child",
+    "indexed_dataset",
     "is_function",
     "iterator_for",
     "mirror_of",
     "note_own_iterator",
     "odd_frame_record",
+    "outlook_for",
     "point_steps",
     "require",
     "require_values",

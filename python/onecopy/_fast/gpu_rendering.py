@@ -28,7 +28,7 @@ def is_possible() -> bool:
     return settings.renders_on_gpu() and gpu.obstacle() is None and gpu.failed() is None
 
 
-def _why_on_cpu(loader: DataLoader[Any], native: NativeLoader) -> str | None:
+def why_on_cpu(loader: DataLoader[Any], native: NativeLoader) -> str | None:
     translations = [part.translation for part in native.parts]
     if reason := next(filter(None, (each.why_on_cpu for each in translations)), None):
         return reason
@@ -148,7 +148,7 @@ def rendering_for(loader: DataLoader[Any], native: NativeLoader, name: Name) -> 
     if failed := gpu.failed():  # what has gone wrong in the middle of a job must not end it
         _no_gpu(name, failed.problem, must_be_fast(loader) and failed.native is None)
         return None
-    if why := _why_on_cpu(loader, native):
+    if why := why_on_cpu(loader, native):
         keep_on_cpu(loader, name, why)
         return None
     rendering = GpuRendering(loader, name)

@@ -14,7 +14,7 @@ from onecopy._run import notices, settings
 _SECONDS = 120
 
 
-def _first_batch_gains(loader: Any) -> bool:
+def first_batch_gains(loader: Any) -> bool:
     """Makes one batch in a fork. If that fails, the loader will say why for itself."""
 
     def work(folder: str) -> bool:
@@ -40,7 +40,7 @@ def record_or_leave(loader: Any, name: Name, no_table: str | None) -> None:
         obstacle = setup.problem or "the program has not imported Pillow, whose work --fast would record"
         if "cv2" in sys.modules and settings.pixel_cache() is None:
             obstacle += ". With --cache-pixels, OpenCV would decode each image only once"
-    elif must_be_fast(loader) and not _first_batch_gains(loader):
+    elif must_be_fast(loader) and not first_batch_gains(loader):
         obstacle = "its first batch does nothing with Pillow or torchvision that --fast can record"
     if obstacle:
         leave(loader, name, f"{no_table}. Also, {obstacle}" if no_table else obstacle)

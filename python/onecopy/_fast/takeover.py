@@ -66,7 +66,13 @@ def _require_short_warm_up(loader: DataLoader[Any], native: NativeLoader) -> Non
         )
 
 
-def _native_loader(loader: DataLoader[Any], dataset: object, registry: Registry) -> NativeLoader:
+def indexed_dataset(loader: DataLoader[Any], registry: Registry) -> Any:
+    """Returns the dataset that takes indices. detectron2 hides it, with its sampler, in a stream."""
+    dataset: Any = loader.dataset
+    return dataset.dataset if full_name(type(dataset)) in registry.streams else dataset
+
+
+def native_loader_for(loader: DataLoader[Any], dataset: object, registry: Registry) -> NativeLoader:
     is_stream = dataset is not loader.dataset
     if loader.batch_sampler is None:
         raise Unsupported("it makes no batches (batch_size=None)")
@@ -123,17 +129,14 @@ def iterator_for(loader: DataLoader[Any], registry: Registry, stock: StartIterat
     """Returns None to leave the loader to torch. `stock` starts torch's own iterator."""
     if get_worker_info() is not None:
         return None
-    # detectron2 hides the dataset that takes indices, with its sampler, in one that is a stream.
-    dataset: Any = loader.dataset
-    if full_name(type(dataset)) in registry.streams:
-        dataset = dataset.dataset
+    dataset = indexed_dataset(loader, registry)
     name, subject = known_as = name_of(dataset)
     if settings.is_exact():
         record_or_leave(loader, known_as, None)
         return None
     try:
         with ExitGuard():
-            native = _native_loader(loader, dataset, registry)
+            native = native_loader_for(loader, dataset, registry)
     except Unsupported as reason:
         record_or_leave(loader, known_as, str(reason))
         return None

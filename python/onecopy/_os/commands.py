@@ -23,6 +23,14 @@ def find_program(name: str) -> str | None:
     return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
 
+def quoted(command: list[str]) -> str:
+    """Returns the line that this system's shell takes for those words."""
+    import shlex
+    import subprocess
+
+    return subprocess.list2cmdline(command) if sys.platform == "win32" else shlex.join(command)
+
+
 def start(command: list[str], **options: Any) -> Popen[bytes]:
     """As subprocess.Popen, but with the program that a shell would find."""
     import subprocess

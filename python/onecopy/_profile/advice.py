@@ -10,7 +10,9 @@ from onecopy._run.waits import NOTABLE_WAIT
 from onecopy._sizes import format_size
 
 _DOMINANT = 0.4  # a share of a sample's time that makes one thing the cause
-_WORTHWHILE = 1.1
+WORTHWHILE = 1.1
+# Past either size it is the bytes that take the time, and not the number of objects.
+_HUGE_BATCH, _HUGE_SAMPLE = 16 << 20, 128 << 10
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,8 @@ def _of_stages(run: Summary, model: _Model) -> Iterator[Cause]:
             "slow-reading",
             f"Reading and decoding take {reading:.0%} of a sample's time"
             + (", on the CPU" if is_sure else ""),
-            "Decode each image once, with `onecopy run --fast --cache-pixels`, or store smaller images.",
-            model.gain(saved=0.8 * reading),
+            "If the steps shrink the images anyway, store them at half the width and height.",
+            model.gain(saved=0.75 * reading),
         )
     elif top.stage in (TRANSFORM, DATASET) and top.share >= _DOMINANT and not run.is_native:
         is_transform = top.stage == TRANSFORM
@@ -78,16 +80,16 @@ def _of_stages(run: Summary, model: _Model) -> Iterator[Cause]:
             "slow-transform" if is_transform else "slow-dataset",
             f"{'A slow transform' if is_transform else 'Slow dataset code'}: {top.name} takes "
             f"{top.share:.0%} of a sample's time",
-            "Try `onecopy run --fast`, which replaces the usual transforms. Or make it twice as fast.",
+            "Make it twice as fast.",
             model.gain(saved=top.share / 2),
         )
     if (carrying := _share(run, COLLATING, MOVING)) >= _DOMINANT:
-        is_huge = run.batch_bytes >= 16 << 20
+        is_huge = run.batch_bytes >= min(_HUGE_BATCH, _HUGE_SAMPLE * run.batch_size)
         yield Cause(
             "huge-batches" if is_huge else "slow-collating",
             f"{'Huge batches' if is_huge else 'Overhead'}: collating and moving "
             f"{format_size(run.batch_bytes)} a batch takes {carrying:.0%} of a sample's time",
-            "Send a quarter of the bytes: keep images as uint8, and convert and normalise them on the GPU."
+            "If the images are floats, send them as uint8, and convert and normalise them on the GPU."
             if is_huge
             else "Return a few arrays from a sample, and not many small objects. Use larger batches.",
             model.gain(saved=0.75 * carrying) if is_huge else None,
@@ -120,9 +122,8 @@ def causes_of(run: Summary) -> list[Cause]:
         return [Cause("model", message, "Leave the loader as it is, and profile the model.", None)]
     model = _Model(run)
     found = [*_of_workers(run, model), *_of_stages(run, model)]
-    found = [cause for cause in found if cause.gain is None or cause.gain >= _WORTHWHILE]
+    found = [cause for cause in found if cause.gain is None or cause.gain >= WORTHWHILE]
     if found:
         return sorted(found, key=lambda cause: -(cause.gain or math.inf))
-    fix = "See what `onecopy run --fast` gains: add --compare to this command. Or give the job more cores."
     message = "No one step is to blame: the loader's work is spread over many"
-    return [Cause("spread", message, "Give the job more cores." if run.is_native else fix, None)]
+    return [Cause("spread", message, "Give the job more cores.", None)]

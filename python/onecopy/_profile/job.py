@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -15,6 +15,7 @@ from typing import IO
 from onecopy._diagnose.processes import Tree
 from onecopy._errors import file_error
 from onecopy._os import commands
+from onecopy._profile import rehearsal
 from onecopy._profile.failures import hung_call
 from onecopy._profile.members import Members
 from onecopy._profile.records import (
@@ -153,8 +154,16 @@ class _Job:
                 )
 
 
-def run(command: list[str], limits: Limits, settings: Mapping[str, str] | None = None) -> Trace:
-    """The command's output goes to standard error. Ctrl-C ends the run early, and the trace says so."""
+def run(
+    command: list[str],
+    limits: Limits,
+    settings: Mapping[str, str] | None = None,
+    request_for: Callable[[Trace], rehearsal.Request | None] | None = None,
+) -> Trace:
+    """The command's output goes to standard error. Ctrl-C ends the run early, and the trace says so.
+
+    `request_for` says which loader to rehearse, if any, once the job is at rest.
+    """
     with tempfile.TemporaryDirectory(prefix="onecopy-profile-", ignore_cleanup_errors=True) as folder:
         ours = {FOLDER_VARIABLE: folder, COMMAND_PID_VARIABLE: str(os.getpid()), "PYTHONUNBUFFERED": "1"}
         environment, started = {**os.environ, **ours, **(settings or {})}, time.perf_counter()
@@ -170,6 +179,8 @@ def run(command: list[str], limits: Limits, settings: Mapping[str, str] | None =
             job.watch(limits)
             if job.trace.exit_code is None:
                 job.bring_to_rest()
+                if request_for and (request := request_for(job.trace)):
+                    job.trace.rehearsal = rehearsal.ask(Path(folder), request, job.members.has)
         except KeyboardInterrupt:  # which asks for the answer now
             job.trace.was_interrupted, job.trace.ended = True, time.perf_counter()
             job.reader.read()

@@ -8,6 +8,7 @@ from onecopy._profile import screen
 from onecopy._profile.advice import Cause
 from onecopy._profile.failures import Failure
 from onecopy._profile.records import Wait, Work
+from onecopy._profile.remedy import Remedy
 from onecopy._profile.summary import Summary
 from onecopy._profile.trace import Trace
 from onecopy._terminal import printable
@@ -72,9 +73,14 @@ def _timeline(trace: Trace, run: Summary) -> str:
     )
 
 
-def page(trace: Trace, run: Summary, causes: list[Cause], failure: Failure | None) -> str:
+def page(
+    trace: Trace, run: Summary, causes: list[Cause], remedy: Remedy | None, failure: Failure | None
+) -> str:
     command = escape(printable(shlex.join(run.command)[:300]))
     advice = "".join(f"<li>{escape(printable(screen.advice_text(cause)))}</li>" for cause in causes)
+    if remedy:
+        to_run = f" <code>{escape(printable(remedy.command))}</code>" if remedy.command else ""
+        advice += f"<li>{escape(printable(remedy.message))}{to_run}</li>"
     stages = table_row(["A sample", "Share", "Step"], "th") + "".join(
         table_row([screen.milliseconds(stage.seconds), f"{stage.share:.0%}", screen.label_of(stage)])
         for stage in screen.shown_stages(run)

@@ -6,6 +6,7 @@ from onecopy._diagnose.findings import wrapped
 from onecopy._profile.advice import Cause
 from onecopy._profile.failures import Failure
 from onecopy._profile.records import READING
+from onecopy._profile.remedy import Remedy
 from onecopy._profile.summary import Rank, Stage, Summary
 from onecopy._sizes import format_size
 from onecopy._terminal import printable
@@ -74,7 +75,7 @@ def caveats(steps: int) -> list[str]:
     return [rough] if steps < _FEW_STEPS else []
 
 
-def lines_of(run: Summary, causes: list[Cause]) -> list[str]:
+def lines_of(run: Summary, causes: list[Cause], remedy: Remedy | None) -> list[str]:
     lines = [headline(run), wrapped(setting(run), hanging=""), ""]
     lines.append(f"A sample takes {milliseconds(run.loading_per_sample)} to load:")
     for stage in shown_stages(run):
@@ -91,4 +92,8 @@ def lines_of(run: Summary, causes: list[Cause]) -> list[str]:
     lines += caveats(run.steps)
     if causes:
         lines += ["", "What to do:", *(wrapped(f"- {advice_text(cause)}", "  ") for cause in causes[:3])]
+    if remedy:
+        lines.append(wrapped(f"- {printable(remedy.message)}", "  "))
+        if remedy.command:  # it is there to be copied, so it gets no line break but its own
+            lines.append("    " + "\n".join(map(printable, remedy.command.split("\n"))))
     return [line.rstrip() for line in lines]

@@ -20,6 +20,7 @@ from onecopy._profile.records import (
     Record,
     Wait,
 )
+from onecopy._profile.rehearsal import Rehearsal
 
 
 @dataclass
@@ -60,6 +61,7 @@ class Trace:
     last_batch: float | None = None
     ended: float = 0.0  # when it was last seen
     was_interrupted: bool = False
+    rehearsal: Rehearsal | None = None
 
     @property
     def halt_reason(self) -> str:

@@ -5,6 +5,7 @@ import functools
 import os
 import sys
 import time
+from collections.abc import Callable
 from typing import NoReturn
 
 import psutil
@@ -29,7 +30,7 @@ def _is_command_alive() -> bool:
     return pid.isdigit() and bool(psutil.pid_exists(int(pid))) and os.path.isdir(trace.path_of(""))
 
 
-def park_if_told() -> None:
+def park_if_told(meanwhile: Callable[[], None]) -> None:
     """Waits to be killed. A rank that the others wait for is let go, to ask for one more batch."""
     if not os.path.exists(_stop_path):
         return
@@ -40,6 +41,7 @@ def park_if_told() -> None:
     while not os.path.exists(permit):
         if not _is_command_alive():
             _exit(1)
+        meanwhile()
         time.sleep(_POLL_SECONDS)
     os.unlink(permit)
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from onecopy._distributed import group_rank_and_size
 from onecopy._os.launchers import number_in_environment
-from onecopy._profile.probe import batches, lifetime, trace
+from onecopy._profile.probe import batches, lifetime, rehearsing, trace
 from onecopy._profile.probe.work import WorkMeter
 from onecopy._profile.records import (
     CEILING_VARIABLE,
@@ -50,6 +50,7 @@ class _Watch:
     batches: int = 0
     begins_epoch: bool = True
     native_seconds: dict[str, float] = field(default_factory=dict)  # as last seen
+    clocks: list[list[float]] = field(default_factory=list)  # the trainer's, after the warm-up and last
 
 
 _calls = _Calls()
@@ -140,6 +141,8 @@ def _note_batch(watch: _Watch, iterator: Any, batch: object) -> None:
         with contextlib.suppress(Exception):  # it may hold anything
             trace.write(batches.describe(batch, watch.loader.number, in_full=in_full))
     watch.batches, watch.begins_epoch = watch.batches + 1, False
+    is_warm = watch.batches > watch.loader.workers
+    watch.clocks = [*(watch.clocks[:1] if is_warm else []), rehearsing.trainer_clocks()]
     if watch.loader.is_native and not watch.loader.workers:
         earlier, watch.native_seconds = watch.native_seconds, dict(iterator._stage_seconds())
         _count_native_batch(earlier, watch.native_seconds)
@@ -153,13 +156,24 @@ def _count_native_batch(before: dict[str, float], after: dict[str, float]) -> No
     meter.count_batch(0, total, total)
 
 
+def _rehearse_if_asked() -> None:
+    if (request := rehearsing.take_request()) is None:
+        return
+    watch = next(each for each in reversed(_watches.values()) if each.loader.number == request.loader)
+    _calls.is_waiting = _calls.is_fetching = True  # so the forks pass through our wrappers
+    try:
+        rehearsing.answer(request, watch.source(), watch.clocks[0], watch.clocks[-1])
+    finally:
+        _calls.is_waiting = _calls.is_fetching = False
+
+
 def starting(stock: _Method) -> _Method:
     @functools.wraps(stock)
     def timed(loader: Any) -> Any:
         if _is_nested():
             return stock(loader)
         _before_new_iterator()
-        lifetime.park_if_told()
+        lifetime.park_if_told(_rehearse_if_asked)
         start, _calls.is_waiting = time.perf_counter(), True
         trace.write(Asked(NEW_ITERATOR, start, True))
         try:
@@ -219,7 +233,7 @@ def waiting(stock: _Method) -> _Method:
     def timed(iterator: Any) -> Any:
         if _calls.is_waiting or _calls.is_fetching or (watch := vars(iterator).get(_WATCH)) is None:
             return stock(iterator)
-        lifetime.park_if_told()
+        lifetime.park_if_told(_rehearse_if_asked)
         if (repeater := _repeater()) and repeater.is_due(watch.loader, watch.batches):
             return _repeat(watch, repeater)
         start, _calls.is_waiting = time.perf_counter(), True

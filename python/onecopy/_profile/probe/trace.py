@@ -9,6 +9,7 @@ from onecopy._profile.records import FOLDER_VARIABLE, RECORDS_SUFFIX, Record
 
 _folder = os.environ.get(FOLDER_VARIABLE, "")
 _descriptor: int | None = None
+_is_muted = False
 
 
 def path_of(name: str) -> str:
@@ -25,7 +26,15 @@ def descriptor() -> int:
     return _descriptor
 
 
+def mute() -> None:
+    """Keeps this process and its forks out of the records."""
+    global _is_muted
+    _is_muted = True
+
+
 def write(record: Record) -> None:
+    if _is_muted:
+        return
     with contextlib.suppress(OSError):
         os.write(descriptor(), (json.dumps([type(record).__name__, *record]) + "\n").encode())
 
