@@ -9,6 +9,7 @@ import pytest
 from children import ONECOPY, run_onecopy
 from onecopy._profile import comparison
 from onecopy._profile.probe.batches import describe
+from profiled_loaders import measured_loaders
 
 
 def test_the_answer_fits_a_screen_and_the_report_keeps_text_as_text(job, tmp_path):
@@ -113,3 +114,11 @@ def test_top_shows_the_wait_of_a_job_under_run():
     facts = json.loads(result.stdout)
     assert max(row["waiting"] or 0 for row in facts["processes"]) > 0.8
     assert "waits-for-data" in [finding["kind"] for finding in facts["findings"]]
+
+
+def test_a_pipelines_samples_are_counted_and_not_its_batches(job):
+    ((loader, count),) = measured_loaders(f"""
+        from onecopy import vision
+        images = vision.ImageFolder({str(job[2])!r})
+        list(vision.Pipeline(images, [vision.RandomResizedCrop(8)], batch_size=4))""")
+    assert (loader.batch_size, loader.is_native, count) == (4, True, 4)

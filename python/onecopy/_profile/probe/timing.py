@@ -77,8 +77,9 @@ def _meter(root: Any = None) -> WorkMeter:
 
 
 def _mean_batch_size(loader: Any) -> float | None:
-    size = getattr(loader, "batch_size", None)
-    size = size or getattr(getattr(loader, "batch_sampler", None), "batch_size", None)
+    # A Pipeline keeps its size among its options.
+    holders = loader, getattr(loader, "batch_sampler", None), getattr(loader, "_options", None)
+    size = next(filter(None, (getattr(holder, "batch_size", None) for holder in holders)), None)
     with contextlib.suppress(Exception):  # a stream has no length
         if size and not loader.drop_last and 0 < (mean := len(loader.sampler) / len(loader)) <= size:
             return float(mean)
