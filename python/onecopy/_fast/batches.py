@@ -106,6 +106,12 @@ class NativeBatches:
         self._waiting: collections.deque[Request] = collections.deque()
         self._submitted: collections.deque[Request] = collections.deque()
 
+    def follow_files(self) -> None:
+        """Workers that last read each file anew in every epoch, so ours must too. It raises Unsupported."""
+        for part in self.loader.parts:
+            if part.follow_files():
+                self._recipes.clear()
+
     def __len__(self) -> int:
         return len(self._waiting) + len(self._submitted)
 

@@ -154,6 +154,18 @@ class NativeFetcher:
 class WorkerFetcher(NativeFetcher):
     """`onecopy profile` times this one as a worker's."""
 
+    _has_started = False
+
+    def start_epoch(self) -> "WorkerFetcher":
+        """A worker that lasts asks for its fetcher anew in each epoch."""
+        try:
+            if self._has_started and self._batches is not None:
+                self._batches.follow_files()
+        except Unsupported:
+            self._translate_again()
+        self._has_started = True
+        return self
+
 
 class WorkerStart:
     """This takes the place of worker_init_fn. It gives torch's loop our fetcher, and calls that function."""
@@ -176,7 +188,7 @@ class WorkerStart:
 
         def create_fetcher(kind: int, given: object, *more: Any) -> object:
             # The dataset may run a loader of its own.
-            return fetcher if given is dataset else stock(kind, given, *more)
+            return fetcher.start_epoch() if given is dataset else stock(kind, given, *more)
 
         _DatasetKind.create_fetcher = staticmethod(create_fetcher)  # type: ignore[method-assign]
 

@@ -10,10 +10,12 @@ from torch.utils.data import DataLoader
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from onecopy._core import ExitGuard
+from onecopy._errors import LoaderError
 from onecopy._fast.batches import NativeBatches
 from onecopy._fast.drivers import idle_driver_of
 from onecopy._fast.gpu_rendering import GpuRendering
 from onecopy._fast.native_loader import NativeLoader
+from onecopy._fast.unsupported import Unsupported
 from onecopy._run import waits
 from onecopy.vision._engine import Pinning
 
@@ -66,6 +68,10 @@ class NativeIterator(_BaseDataLoaderIter):
             return
         if not first_iter:
             self._batches.start_epoch()
+            try:
+                self._batches.follow_files()
+            except Unsupported as reason:
+                raise LoaderError(f"{self._batches.loader.name} cannot go on, because {reason}.") from None
         self._stream = index_batches(loader) if self._is_stream else None
         self._read_ahead(self._batches)
 

@@ -79,6 +79,13 @@ class NativeDataset(abc.ABC, Generic[Kind, Opened]):
     def recipe(self, variant: Hashable, seed: int) -> Recipe | PointRecipe:
         """Returns the recipe for the samples whose order has that variant."""
 
+    def follow_files(self) -> bool:
+        """Reads again the changed files of which it holds a copy. Returns whether its recipes are outdated.
+
+        It raises Unsupported if one of them can no longer be read.
+        """
+        return False
+
     def _keep(self, store: StoreFile) -> _Kept[Opened]:
         return _Kept(self._open(store), len(store.root))
 

@@ -155,6 +155,12 @@ class NativePoints(NativeDataset[PointTranslation, StoreFile]):
             )
             self.key += (self._objects.identity,)
 
+    def follow_files(self) -> bool:
+        before = self._objects
+        if paste := self.translation.steps.paste:
+            self._objects = _stored(self.translation.database(), 4 * paste.layout.width)
+        return self._objects is not before
+
     def _open(self, store: StoreFile) -> StoreFile:
         return store
 

@@ -150,14 +150,19 @@ def test_relative_paths_follow_the_working_directory(single, tmp_path, monkeypat
     check_equal(loader)
 
 
-@pytest.mark.parametrize("workers", [0, 1])
-def test_object_files_that_change_between_epochs_are_read_again(single, tmp_path, workers):
+@pytest.mark.parametrize(
+    ("workers", "persistent", "timeout"), [(0, False, 0), (1, False, 0), (1, True, 0), (1, True, 100)]
+)
+def test_object_files_that_change_between_epochs_are_read_again(
+    single, tmp_path, workers, persistent, timeout
+):
     copied = shutil.copytree(single / "kitti", tmp_path / "kitti")
-    loader = fixed_loader_of("PointPillars", "train", tmp_path, num_workers=workers, persistent_workers=False)
+    options = {"num_workers": workers, "persistent_workers": persistent, "timeout": timeout}
+    loader = fixed_loader_of("PointPillars", "train", tmp_path, **options)
     check_equal(loader)
     for path in copied.glob("kitti_gt_database/*.bin"):
         (np.fromfile(path, np.float32) / 2).tofile(path)
-    check_equal(loader)
+    check_equal(loader, fast if persistent else taken_over)  # workers that last get no second line
 
 
 @pytest.mark.parametrize(

@@ -87,13 +87,13 @@ class _Judge:
         problem, pair, attempts = found
         if trial.step is None:
             raise Unsupported(
-                f"onecopy does not load as this {self._native.name} does: on a test image, {problem}. "
+                f"onecopy does not load as this {self._native.name} does: on a test sample, {problem}. "
                 f"{_ADVICE}"
             )
         if not self._passes_rearranged(trial, pair, attempts):
             kind = type(trial.step)
             raise Unsupported(
-                f"the installed {kind.__name__} does not act as onecopy's: on a test image, {problem}. "
+                f"the installed {kind.__name__} does not act as onecopy's: on a test sample, {problem}. "
                 f"{_ADVICE}"
             )
 
