@@ -98,7 +98,7 @@ def _gear_text(rehearsal: Rehearsal) -> str:
     if rehearsal.gear == TABLE:
         return "--fast runs this loader on native threads."
     if rehearsal.gear:
-        return "--fast records this loader's work with Pillow, and keeps its batches as they are."
+        return "--fast records this loader's work with Pillow."
     return (
         "--fast alone does nothing here: it finds no work with Pillow to record, and no table takes the "
         f"loader, because {rehearsal.no_table}."
@@ -109,10 +109,10 @@ def _with_cache(rehearsal: Rehearsal, uncached: Pace, cached: Pace) -> tuple[Pac
     """Returns the pace with as much cached as fits, and a sentence on the room that it needs."""
     needs, limit = rehearsal.cache_needs, rehearsal.cache_limit
     if not needs:
-        return cached, f"That holds if the stream's pixels fit in the cache's {format_size(limit)}."
+        return cached, f"{_CACHE} pays if the stream's pixels fit in {format_size(limit)}."
     hits = min(1.0, limit / needs)
     pace = Pace(*(hits * hit + (1 - hits) * miss for hit, miss in zip(cached, uncached, strict=True)))
-    room = f"The pixels take about {format_size(needs)}, and disk and memory allow {format_size(limit)}"
+    room = f"{_CACHE} needs {format_size(needs)}, and has room for {format_size(limit)}"
     return pace, room + ("." if hits == 1 else f", so {hits:.0%} would be cached.")
 
 
@@ -128,22 +128,22 @@ def remedy_for(run: Summary, rehearsal: Rehearsal | None) -> Remedy | None:
     forecast, uncached = _Forecast(run, rehearsal, rehearsal.now), rehearsal.fast or rehearsal.now
     gain = first = forecast.gain(uncached)
     flags, sentences = [_FAST] if is_new else [], [_gear_text(rehearsal)]
-    promise = f"Timed on the job's own batches, this gives about {gain:.1f}x:"
+    promise = f"Timed on its own batches, this gives {gain:.1f}x:"
     if rehearsal.cached and rehearsal.filling:
         pace, room = _with_cache(rehearsal, uncached, rehearsal.cached)
         if (later := forecast.gain(pace)) >= WORTHWHILE * max(gain, 1):
-            without = f", or {gain:.1f}x without {_CACHE}" if gain >= WORTHWHILE else ""
+            without = f", or {gain:.1f}x uncached" if gain >= WORTHWHILE else ""
             flags, gain, first = [*flags, _CACHE], later, forecast.gain(rehearsal.filling)
-            sentences += [f"{_CACHE} decodes each image only once.", room]
+            sentences.append(room)
             promise = (
-                f"Timed on the job's own batches, this gives about {gain:.1f}x from the second epoch on "
+                f"Timed on its own batches, this gives {gain:.1f}x from the second epoch "
                 f"({first:.1f}x in the first{without}):"
             )
         elif forecast.gain(rehearsal.cached) >= WORTHWHILE * max(gain, 1):
-            sentences += [f"Too little fits for {_CACHE} to pay.", room]
+            sentences += [room, "That is too little to pay."]
     if rehearsal.renders_on_gpu and _GPU not in rehearsal.flags and forecast.still_waits(gain):
         sentences.append(f"{_GPU} would take it too, and hand over CUDA tensors. Its gain is not known.")
     if gain < WORTHWHILE:
-        sentences.append("No flag that was timed on the job's own batches gains a tenth, so see the above.")
+        sentences.append("Timed on its own batches, no flag of onecopy's gains a tenth: use the fix above.")
         return Remedy(" ".join(sentences))
     return Remedy(" ".join([*sentences, promise]), _under(flags, run.command), gain, first)

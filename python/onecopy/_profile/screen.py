@@ -11,7 +11,7 @@ from onecopy._profile.summary import Rank, Stage, Summary
 from onecopy._sizes import format_size
 from onecopy._terminal import printable
 
-_MAX_STAGES, _MAX_RANKS = 7, 4
+_MAX_STAGES, _MAX_RANKS = 5, 4
 _FEW_STEPS = 30
 _LABEL, _BAR = 42, 16
 
@@ -90,8 +90,8 @@ def lines_of(run: Summary, causes: list[Cause], remedy: Remedy | None) -> list[s
     if hidden := len(run.ranks) - len(slowest):
         lines.append(f"  and {hidden} ranks that wait less: see --json")
     lines += caveats(run.steps)
-    if causes:
-        lines += ["", "What to do:", *(wrapped(f"- {advice_text(cause)}", "  ") for cause in causes[:3])]
+    if causes := causes[: 1 if remedy and remedy.gain else 3]:
+        lines += ["", "What to do:", *(wrapped(f"- {advice_text(cause)}", "  ") for cause in causes)]
     if remedy:
         lines.append(wrapped(f"- {printable(remedy.message)}", "  "))
         if remedy.command:  # it is there to be copied, so it gets no line break but its own
