@@ -125,6 +125,14 @@ def test_few_large_images_are_told_from_many_small_objects(sample_bytes, kind):
     assert [cause.kind for cause in advice.causes_of(run)] == [kind]
 
 
+@pytest.mark.parametrize(("cores", "kind"), [(2, "crowded"), (8, "model")])
+def test_a_trainer_that_waits_only_for_a_core_is_helped_too(cores, kind):
+    run = summary(waiting=0.02, cores=cores, cpu_per_sample=0.02, loading_per_sample=0.014, blocked=0.0)
+    assert [cause.kind for cause in advice.causes_of(run)] == [kind]
+    found = remedy_for(run, rehearsed(trainer=TrainerLoad(0.6, 0.6, 0.38)))
+    assert (found.gain > 1.1) if kind == "crowded" else found is None
+
+
 @needs_linux("fork")
 @pytest.mark.parametrize(("cause", "gear"), [("none", TABLE), ("huge-batches", None)])
 def test_the_jobs_own_loader_is_tried_and_leaves_no_trace_in_the_figures(job, cause, gear):

@@ -11,6 +11,8 @@ from onecopy._sizes import format_size
 
 _DOMINANT = 0.4  # a share of a sample's time that makes one thing the cause
 WORTHWHILE = 1.1
+# A loader crowds the trainer out if the cores are this busy, and it takes this share of their time.
+_FULL_CORES, _CROWDING = 0.8, 0.25
 # Past either size it is the bytes that take the time, and not the number of objects.
 _HUGE_BATCH, _HUGE_SAMPLE = 16 << 20, 128 << 10
 
@@ -115,8 +117,26 @@ def _of_workers(run: Summary, model: _Model) -> Iterator[Cause]:
         )
 
 
+def _loaders_share_of_cpu(run: Summary) -> float:
+    return min(1.0, run.loading_per_sample * (1 - (run.blocked or 0)) / max(run.cpu_per_sample, 1e-9))
+
+
+def is_held_up_by_loader(run: Summary) -> bool:
+    """Tells whether the trainer waits for batches, or for the cores on which they are made."""
+    if run.waiting >= NOTABLE_WAIT:
+        return True
+    are_cores_full = run.cpu_per_sample * run.samples_per_second >= _FULL_CORES * run.cores
+    return are_cores_full and _loaders_share_of_cpu(run) >= _CROWDING
+
+
 def causes_of(run: Summary) -> list[Cause]:
     """The one with the largest gain first."""
+    if run.waiting < NOTABLE_WAIT and is_held_up_by_loader(run):
+        share = _loaders_share_of_cpu(run)
+        message = (
+            f"Too few cores: the trainer hardly waits for data, but the loader takes {share:.0%} of them"
+        )
+        return [Cause("crowded", message, "Give the job more cores.", None)]
     if run.waiting < NOTABLE_WAIT:
         message = f"The model is the bottleneck: the trainer waits for data {run.waiting:.0%} of its time"
         return [Cause("model", message, "Leave the loader as it is, and profile the model.", None)]

@@ -65,7 +65,7 @@ class Rehearsal(NamedTuple):
 
 def _parsed(answer: dict[str, Any]) -> Rehearsal:
     paces = {name: answer[name] and Pace(*answer[name]) for name in ("now", "fast", "filling", "cached")}
-    return Rehearsal(**answer | paces | {"trainer": TrainerLoad(*answer["trainer"])})
+    return Rehearsal(**answer)._replace(trainer=TrainerLoad(*answer["trainer"]), **paces)
 
 
 def ask(folder: Path, request: Request, is_alive: Callable[[int], bool]) -> Rehearsal | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from onecopy._errors import InputError
 from onecopy._os import commands
-from onecopy._profile.advice import WORTHWHILE
+from onecopy._profile.advice import WORTHWHILE, is_held_up_by_loader
 from onecopy._profile.failures import failure_of
 from onecopy._profile.rehearsal import TABLE, Pace, Rehearsal, Request
 from onecopy._profile.summary import Summary, main_loaders, summarise
@@ -56,13 +56,13 @@ class _Forecast:
 
 
 def request_for(trace: Trace) -> Request | None:
-    """Returns None unless the trainer waits for data, and holds still so that its loader can be tried."""
+    """Returns None unless the loader holds the trainer up, and the trainer now holds still."""
     try:
         run = summarise(trace)
     except InputError:
         return None
     pid, loader = next(iter(main_loaders(trace).items()))
-    if run.waiting < NOTABLE_WAIT or failure_of(trace) or not trace.trainers[pid].parked:
+    if not is_held_up_by_loader(run) or failure_of(trace) or not trace.trainers[pid].parked:
         return None
     print("\nonecopy: training has stopped. Timing its loader with our flags.", file=sys.stderr, flush=True)
     seconds = min(max(_TIMING_SHARE * run.seconds, _LEAST_TIMING_SECONDS), _MOST_TIMING_SECONDS)
@@ -117,8 +117,8 @@ def _with_cache(rehearsal: Rehearsal, uncached: Pace, cached: Pace) -> tuple[Pac
 
 
 def remedy_for(run: Summary, rehearsal: Rehearsal | None) -> Remedy | None:
-    """Returns None if the trainer hardly waits."""
-    if run.waiting < NOTABLE_WAIT:
+    """Returns None if the model is the bottleneck."""
+    if not is_held_up_by_loader(run):
         return None
     if rehearsal is None or rehearsal.now is None:
         return _untried(run)

@@ -146,7 +146,7 @@ def rehearse(loader: Any, request: Request, trainer: TrainerLoad) -> Rehearsal:
     """Raises if not even `--fast`'s decision can be had."""
     stage, folder = _Stage(loader, request), cache_folder()
     has = {"--fast": is_fast(), "--cache-pixels": settings.pixel_cache(), "--gpu": settings.renders_on_gpu()}
-    may_use_gpu = torch.cuda.is_initialized() and not settings.is_exact()  # type: ignore[no-untyped-call]
+    may_use_gpu = torch.cuda.is_initialized() and not settings.is_exact()
     found, length = stage.run(
         lambda own: (_fast.outlook_for(own, REGISTRY), _length_of(own)), fast=True, gpu=may_use_gpu
     )
