@@ -5,7 +5,12 @@ knows has a package of its own, with its hooks and its table. `libraries` has th
 other modules here are what they all have in common.
 """
 
-from onecopy._integrations.hooks import hook_libraries_for_our_loader, install, prepare_environment
+from onecopy._integrations.hooks import (
+    hook_libraries_for_our_loader,
+    install,
+    prepare_environment,
+    table_registry,
+)
 from onecopy._integrations.parts import PARTS, checked_parts
 from onecopy._integrations.watcher import when_imported
 
@@ -15,6 +20,7 @@ __all__ = [
     "hook_libraries_for_our_loader",
     "install",
     "prepare_environment",
+    "table_registry",
     "when_imported",
 ]
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
+    from onecopy._fast import Registry
+
 _hooks: dict[tuple[str, str], Callable[[Any], None]] = {}
 
 
@@ -133,6 +135,13 @@ def install(
             "onecopy._loader.trainer.dataloader.loader", _hook("libraries.fast_loaders", "hook_our_loader")
         )
         when_imported("ultralytics.data.base", _hook("ultralytics.ram_cache", "hook_dataset"))
+
+
+def table_registry() -> Registry:
+    """Returns the tables of `--fast`. The first call imports them, and torch."""
+    from onecopy._integrations.tables import REGISTRY
+
+    return REGISTRY
 
 
 def _hook_streams() -> None:

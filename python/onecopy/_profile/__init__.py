@@ -3,4 +3,4 @@
 None is imported here, since every Python of the job imports `probe` as it starts.
 """
 
-__all__ = ["advice", "comparison", "failures", "job", "page", "screen", "summary"]
+__all__ = ["advice", "comparison", "failures", "job", "page", "remedy", "screen", "summary"]

@@ -65,7 +65,8 @@ class Rehearsal(NamedTuple):
 
 def _parsed(answer: dict[str, Any]) -> Rehearsal:
     paces = {name: answer[name] and Pace(*answer[name]) for name in ("now", "fast", "filling", "cached")}
-    return Rehearsal(**answer)._replace(trainer=TrainerLoad(*answer["trainer"]), **paces)
+    fields: dict[str, Any] = {**answer, **paces, "trainer": TrainerLoad(*answer["trainer"])}
+    return Rehearsal(**fields)
 
 
 def ask(folder: Path, request: Request, is_alive: Callable[[int], bool]) -> Rehearsal | None:

@@ -17,8 +17,7 @@ import torch
 from onecopy import _fast
 from onecopy._cache import CacheFolder, cache_folder, default_limit, entry_sets
 from onecopy._environment import is_fast
-from onecopy._integrations import install
-from onecopy._integrations.tables import REGISTRY
+from onecopy._integrations import install, table_registry
 from onecopy._profile.probe import trace
 from onecopy._profile.records import FOLDER_VARIABLE
 from onecopy._profile.rehearsal import MOST_SECONDS, RECORDING, TABLE, Pace, Rehearsal, Request, TrainerLoad
@@ -70,7 +69,7 @@ def _time(loader: Any, request: Request, rounds: int | None, fills_cache: bool) 
 
 def _length_of(loader: Any) -> int | None:
     with contextlib.suppress(TypeError, NotImplementedError):
-        return len(_fast.indexed_dataset(loader, REGISTRY))
+        return len(_fast.indexed_dataset(loader, table_registry()))
     return None
 
 
@@ -148,7 +147,7 @@ def rehearse(loader: Any, request: Request, trainer: TrainerLoad) -> Rehearsal:
     has = {"--fast": is_fast(), "--cache-pixels": settings.pixel_cache(), "--gpu": settings.renders_on_gpu()}
     may_use_gpu = torch.cuda.is_initialized() and not settings.is_exact()
     found, length = stage.run(
-        lambda own: (_fast.outlook_for(own, REGISTRY), _length_of(own)), fast=True, gpu=may_use_gpu
+        lambda own: (_fast.outlook_for(own, table_registry()), _length_of(own)), fast=True, gpu=may_use_gpu
     )
     outlook = _fast.Outlook(*found)
     gear = TABLE if outlook.no_table is None else RECORDING if outlook.is_recorded else None
