@@ -254,7 +254,8 @@ void Batch::set_failures_aside() {
   for (size_t first = 0; first < frames.size(); first += views) {
     const size_t failed_before = failures.size();
     for (size_t i = first; i < first + views && failures.size() == failed_before; ++i) {
-      if (const auto& error = frames[i].error) failures.push_back(*error);
+      // A plain copy would share its text with the window, by a count that ThreadSanitizer cannot see.
+      if (const auto& error = frames[i].error) failures.emplace_back(error->fault(), error->what());
     }
     if (failures.size() != failed_before) continue;
     if (kept != first) {
