@@ -37,10 +37,11 @@ def pace(milliseconds):
 
 def rehearsed(**changes):
     usual = Rehearsal(
-        trainer=TrainerLoad(0, 0, 0),
+        trainer=TrainerLoad(0, 0, 0.1),
         flags=[],
         gear=TABLE,
         no_table=None,
+        uses_gpu=False,
         renders_on_gpu=False,
         now=pace(10),
         fast=pace(5),
@@ -71,9 +72,11 @@ def test_the_command_has_the_flags_that_pay(changes, flags, gain):
 
 
 def test_a_model_on_the_cpu_leaves_the_loader_fewer_cores():
-    idle, busy = (rehearsed(trainer=TrainerLoad(share, share, 0), cached=None) for share in (0, 0.1))
+    idle, busy = (
+        rehearsed(trainer=TrainerLoad(share, share, 0.1 - share), cached=None) for share in (0, 0.1)
+    )
     gains = [remedy_for(summary(), each).gain for each in (idle, busy)]
-    assert gains == pytest.approx([20 / 10, 21 / 11])
+    assert gains == pytest.approx([20 / 10, 21 / 11], rel=0.01)
 
 
 def test_a_loader_that_nothing_helps_gets_the_reason_and_no_command():
@@ -129,7 +132,7 @@ def test_few_large_images_are_told_from_many_small_objects(sample_bytes, kind):
 def test_a_trainer_that_waits_only_for_a_core_is_helped_too(cores, kind):
     run = summary(waiting=0.02, cores=cores, cpu_per_sample=0.02, loading_per_sample=0.014, blocked=0.0)
     assert [cause.kind for cause in advice.causes_of(run)] == [kind]
-    found = remedy_for(run, rehearsed(trainer=TrainerLoad(0.6, 0.6, 0.38)))
+    found = remedy_for(run, rehearsed(trainer=TrainerLoad(0.6, 0.6, 0)))
     assert (found.gain > 1.1) if kind == "crowded" else found is None
 
 

@@ -37,7 +37,7 @@ class TrainerLoad(NamedTuple):
 
     process_cpu: float
     thread_cpu: float
-    runnable: float  # its thread waited for a core
+    blocked: float  # between two batches its thread slept, as on a GPU or on another rank
 
 
 class Rehearsal(NamedTuple):
@@ -47,7 +47,8 @@ class Rehearsal(NamedTuple):
     flags: list[str]  # those of `onecopy run` that the job has already
     gear: str | None  # TABLE, RECORDING, or None if --fast alone does nothing for it
     no_table: str | None  # why none takes it. It follows "because"
-    renders_on_gpu: bool  # whether the job uses a GPU, and --gpu would take the loader
+    uses_gpu: bool
+    renders_on_gpu: bool  # whether --gpu would take the loader
     now: Pace | None
     fast: Pace | None
     filling: Pace | None  # with --cache-pixels, in the first epoch

@@ -35,10 +35,10 @@ class _Forecast:
         self._now, self._has_workers = now, bool(run.workers or run.is_native)
         self._cores = max(1.0, run.cores / len(run.ranks))
         self._model_cpu = max(0.0, load.process_cpu * step - now.process_cpu)
-        # Without its waits for a core, which a cheaper loader ends.
-        busy = step * (1 - run.waiting)
-        self._training = min(busy, max(busy - load.runnable * step, load.thread_cpu * step - now.thread_cpu))
-        self._ceiling = step / max(self._training, 1e-9)
+        # This leaves out the trainer's waits for a core, which a cheaper loader ends.
+        own_cpu = max(0.0, load.thread_cpu * step - now.thread_cpu)
+        self._training = min(step * (1 - run.waiting), own_cpu + load.blocked * step)
+        self._step, self._ceiling = step, step / max(self._training, 1e-9)
 
     def _seconds(self, pace: Pace) -> float:
         if not self._has_workers:
@@ -49,7 +49,9 @@ class _Forecast:
         return max(trainer, pace.wall, (self._model_cpu + pace.cpu) / self._cores)
 
     def gain(self, pace: Pace) -> float:
-        return min(self._seconds(self._now) / max(self._seconds(pace), 1e-9), self._ceiling)
+        # The real step differs from this model's. That is put down to the loader, and shrinks with its work.
+        rest = (self._step - self._seconds(self._now)) * pace.wall / self._now.wall
+        return min(self._step / max(self._seconds(pace) + rest, 1e-9), self._ceiling)
 
     def still_waits(self, gain: float) -> bool:
         return gain < (1 - NOTABLE_WAIT) * self._ceiling
@@ -128,17 +130,16 @@ def remedy_for(run: Summary, rehearsal: Rehearsal | None) -> Remedy | None:
     forecast, uncached = _Forecast(run, rehearsal, rehearsal.now), rehearsal.fast or rehearsal.now
     gain = first = forecast.gain(uncached)
     flags, sentences = [_FAST] if is_new else [], [_gear_text(rehearsal)]
-    promise = f"Timed on its own batches, this gives {gain:.1f}x:"
+    # A GPU may still be busy while the trainer waits, which no clock of ours sees.
+    gives = f"Timed on its own batches, this gives {'up to' if rehearsal.uses_gpu else 'about'}"
+    promise = f"{gives} {gain:.1f}x:"
     if rehearsal.cached and rehearsal.filling:
         pace, room = _with_cache(rehearsal, uncached, rehearsal.cached)
         if (later := forecast.gain(pace)) >= WORTHWHILE * max(gain, 1):
             without = f", or {gain:.1f}x uncached" if gain >= WORTHWHILE else ""
             flags, gain, first = [*flags, _CACHE], later, forecast.gain(rehearsal.filling)
             sentences.append(room)
-            promise = (
-                f"Timed on its own batches, this gives {gain:.1f}x from the second epoch "
-                f"({first:.1f}x in the first{without}):"
-            )
+            promise = f"{gives} {gain:.1f}x from the second epoch ({first:.1f}x in the first{without}):"
         elif forecast.gain(rehearsal.cached) >= WORTHWHILE * max(gain, 1):
             sentences += [room, "That is too little to pay."]
     if rehearsal.renders_on_gpu and _GPU not in rehearsal.flags and forecast.still_waits(gain):

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import mmap
 import os
 import random
 import shutil
@@ -19,11 +20,13 @@ from onecopy._cache import CacheFolder, cache_folder, default_limit, entry_sets
 from onecopy._environment import is_fast
 from onecopy._integrations import install, table_registry
 from onecopy._profile.probe import trace
+from onecopy._profile.probe.batches import leaves_of
 from onecopy._profile.records import FOLDER_VARIABLE
 from onecopy._profile.rehearsal import MOST_SECONDS, RECORDING, TABLE, Pace, Rehearsal, Request, TrainerLoad
 from onecopy._run import event_log, settings
 
 _WARM_UP_ROUNDS, _LEAST_ROUNDS = 1, 3  # in a round each worker makes one batch
+_LEAST_READ_BYTES = 64 << 10
 _MOST_SAMPLES = 1024  # which bounds what a try writes to its pixel cache
 
 
@@ -41,6 +44,15 @@ def _clocks() -> "np.ndarray[Any, Any]":
     return np.array([time.perf_counter(), own + workers, own, time.thread_time()])
 
 
+def _read_pages(batch: object) -> None:
+    """A trainer pays a fault for each page that a worker has sent. That is a cost of the loader's."""
+    for _, value in leaves_of(batch):
+        if isinstance(value, torch.Tensor) and value.numel() * value.element_size() >= _LEAST_READ_BYTES:
+            step = mmap.PAGESIZE // value.element_size()
+            with contextlib.suppress(RuntimeError):  # it is sparse, or repeats its values
+                value.as_strided((value.numel() // step,), (step,)).clone()
+
+
 def _time(loader: Any, request: Request, rounds: int | None, fills_cache: bool) -> _Timing:
     """Without `rounds` it takes as many as fit in the time. Each call takes the same samples."""
     for seed in (random.seed, np.random.seed, torch.manual_seed):
@@ -51,7 +63,7 @@ def _time(loader: Any, request: Request, rounds: int | None, fills_cache: bool) 
     at_once, size = max(1, loader.num_workers), request.batch_size
 
     def take(count: int) -> int:
-        return sum(1 for _ in itertools.islice(batches, count))
+        return len(list(map(_read_pages, itertools.islice(batches, count))))
 
     # The first batches wait for the workers, the threads or the recorder to start.
     made, timed, done = take(_WARM_UP_ROUNDS * at_once), 0, 0
@@ -145,7 +157,8 @@ def rehearse(loader: Any, request: Request, trainer: TrainerLoad) -> Rehearsal:
     """Raises if not even `--fast`'s decision can be had."""
     stage, folder = _Stage(loader, request), cache_folder()
     has = {"--fast": is_fast(), "--cache-pixels": settings.pixel_cache(), "--gpu": settings.renders_on_gpu()}
-    may_use_gpu = torch.cuda.is_initialized() and not settings.is_exact()
+    uses_gpu = torch.cuda.is_initialized()
+    may_use_gpu = uses_gpu and not settings.is_exact()
     found, length = stage.run(
         lambda own: (_fast.outlook_for(own, table_registry()), _length_of(own)), fast=True, gpu=may_use_gpu
     )
@@ -160,6 +173,7 @@ def rehearse(loader: Any, request: Request, trainer: TrainerLoad) -> Rehearsal:
         flags=[flag for flag, is_on in has.items() if is_on],
         gear=gear,
         no_table=outlook.no_table,
+        uses_gpu=uses_gpu,
         renders_on_gpu=outlook.renders_on_gpu,
         now=now,
         fast=fast,

@@ -50,7 +50,7 @@ class _Watch:
     batches: int = 0
     begins_epoch: bool = True
     native_seconds: dict[str, float] = field(default_factory=dict)  # as last seen
-    clocks: list[list[float]] = field(default_factory=list)  # the trainer's, after the warm-up and last
+    load: rehearsing.LoadMeter = field(default_factory=rehearsing.LoadMeter)
 
 
 _calls = _Calls()
@@ -142,8 +142,7 @@ def _note_batch(watch: _Watch, iterator: Any, batch: object) -> None:
         with contextlib.suppress(Exception):  # it may hold anything
             trace.write(batches.describe(batch, watch.loader.number, in_full=in_full))
     watch.batches, watch.begins_epoch = watch.batches + 1, False
-    is_warm = watch.batches > watch.loader.workers
-    watch.clocks = [*(watch.clocks[:1] if is_warm else []), rehearsing.trainer_clocks()]
+    watch.load.note_batch(is_warm_up=watch.batches <= max(1, watch.loader.workers))
     if watch.loader.is_native and not watch.loader.workers:
         earlier, watch.native_seconds = watch.native_seconds, dict(iterator._stage_seconds())
         _count_native_batch(earlier, watch.native_seconds)
@@ -163,7 +162,7 @@ def _rehearse_if_asked() -> None:
     watch = next(each for each in reversed(_watches.values()) if each.loader.number == request.loader)
     _calls.is_waiting = _calls.is_fetching = True  # so the forks pass through our wrappers
     try:
-        rehearsing.answer(request, watch.source(), watch.clocks[0], watch.clocks[-1])
+        rehearsing.answer(request, watch.source(), watch.load)
     finally:
         _calls.is_waiting = _calls.is_fetching = False
 
@@ -237,6 +236,7 @@ def waiting(stock: _Method) -> _Method:
         lifetime.park_if_told(_rehearse_if_asked)
         if (repeater := _repeater()) and repeater.is_due(watch.loader, watch.batches):
             return _repeat(watch, repeater)
+        watch.load.note_asking()
         start, _calls.is_waiting = time.perf_counter(), True
         trace.write(Asked(watch.loader.number, start, watch.begins_epoch))
         used = time.thread_time()
