@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from children import TORCHRUN, run_onecopy
-from onecopy._profile import ceiling, job, summary
+from onecopy._profile import ceiling, comparison, job, summary
 from onecopy._profile.probe.copies import KeptBatch
 from systems import needs_linux, needs_torchrun
 
@@ -94,3 +94,8 @@ def test_no_rank_saves_with_torch_once_one_repeats(tmp_path):
     found = ceiling_of([*TORCHRUN, "--standalone", "--nproc-per-node", 2, script], steps=500)
     assert ("about to save a checkpoint" in found.detail, found.steps > 3) == (True, True)
     assert (tmp_path / "best.pt").read_text() == "weights"
+
+
+@pytest.mark.parametrize(("fast", "words"), [(95, "more than about 2.0x"), (160, "no bound")])
+def test_a_ceiling_that_a_run_has_beaten_is_called_no_bound(fast, words):
+    assert words in comparison.ceiling_text(ceiling.Ceiling(100, 9, ""), [50, fast])

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from onecopy._diagnose.findings import wrapped
 from onecopy._errors import InputError
-from onecopy._profile import ceiling, job
+from onecopy._profile import advice, ceiling, job
 from onecopy._profile.failures import Failure, failure_of
 from onecopy._profile.records import COMPARED_BATCHES, COMPARING_VARIABLE, Batch
 from onecopy._profile.screen import caveats, failure_lines, milliseconds
@@ -224,10 +224,13 @@ def _table(found: Comparison) -> list[str]:
     return [form.format(*cells, width=width).rstrip() for cells in table]
 
 
-def _ceiling_text(top: ceiling.Ceiling, plain: Summary) -> str:
+def ceiling_text(top: ceiling.Ceiling, speeds: list[float]) -> str:
+    """`speeds` are those of the runs, the plain one first."""
     if top.samples_per_second is None:
         return top.detail
-    gain = max(1.0, top.samples_per_second / plain.samples_per_second)
+    if max(speeds) > advice.WORTHWHILE * top.samples_per_second:
+        return f"It is no bound, since a run was faster: its steps were too few or too early. {top.detail}"
+    gain = max(1.0, top.samples_per_second / speeds[0])
     return f"No loader could make the plain run more than about {gain:.1f}x as fast. {top.detail}"
 
 
@@ -245,5 +248,6 @@ def lines_of(found: Comparison) -> list[str]:
         lines.append(wrapped(note, hanging=""))
     details = [f"{row.way}: {row.detail}" for row in found.rows[1:]]
     if found.ceiling:
-        details.append(f"{CEILING}: {_ceiling_text(found.ceiling, plain.run)}")
+        speeds = [row.run.samples_per_second for row in found.rows if row.run and not row.failure]
+        details.append(f"{CEILING}: {ceiling_text(found.ceiling, speeds)}")
     return [*lines, "", *(wrapped(printable(detail)) for detail in details)]

@@ -95,8 +95,8 @@ def _untried(run: Summary) -> Remedy:
 
 
 def _gear_text(rehearsal: Rehearsal) -> str:
-    if _FAST in rehearsal.flags and rehearsal.gear:
-        return "The job has --fast already."
+    if _FAST in rehearsal.flags and (rehearsal.gear or _CACHE in rehearsal.flags):
+        return f"The job has {' and '.join(rehearsal.flags)} already."
     if rehearsal.gear == TABLE:
         return "--fast runs this loader on native threads."
     if rehearsal.gear:
@@ -145,6 +145,6 @@ def remedy_for(run: Summary, rehearsal: Rehearsal | None) -> Remedy | None:
     if rehearsal.renders_on_gpu and _GPU not in rehearsal.flags and forecast.still_waits(gain):
         sentences.append(f"{_GPU} would take it too, and hand over CUDA tensors. Its gain is not known.")
     if gain < WORTHWHILE:
-        sentences.append("Timed on its own batches, no flag of onecopy's gains a tenth: use the fix above.")
+        sentences.append("No flag that it could add would gain a tenth, so use the fix above.")
         return Remedy(" ".join(sentences))
     return Remedy(" ".join([*sentences, promise]), _under(flags, run.command), gain, first)
