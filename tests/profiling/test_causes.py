@@ -15,7 +15,7 @@ from systems import needs_linux, needs_torchrun
 
 
 def profiled(*command, steps=30):
-    result = run_onecopy("profile", "--json", "--steps", steps, "--", *command)
+    result = run_onecopy("profile", "--json", "--no-rehearsal", "--steps", steps, "--", *command)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
 

@@ -59,6 +59,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--cache-pixels", nargs="?", const="auto", metavar="SIZE", help=passed_on)
     for name in _FAST_SWITCHES:
         parser.add_argument(_flag(name), action="store_true", default=None, help=passed_on)
+    parser.add_argument("--no-rehearsal", action="store_true", help="do not time the loader under --fast")
     parser.add_argument("--yes", action="store_true", help="with --compare: do not ask first")
     parser.add_argument("--json", action="store_true")
     parser.set_defaults(run=run)
@@ -153,7 +154,7 @@ def _profile(options: argparse.Namespace, limits: job.Limits) -> int:
         file=sys.stderr,
         flush=True,
     )
-    trace = job.run(options.command, limits, request_for=remedy.request_for)
+    trace = job.run(options.command, limits, request_for=None if options.no_rehearsal else remedy.request_for)
     failure = failures.failure_of(trace)
     try:
         measured = summary.summarise(trace)

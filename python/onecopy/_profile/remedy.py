@@ -87,9 +87,9 @@ def _under(flags: list[str], command: list[str]) -> str:
 
 def _untried(run: Summary) -> Remedy:
     if run.is_native or position_of_run(run.command) is not None:
-        return Remedy("The loader could not be tried with other flags, so no gain from them is known.")
+        return Remedy("The loader was not tried with other flags, so no gain from them is known.")
     return Remedy(
-        "The loader could not be tried under --fast while the job ran. This measures what it gains:",
+        "The loader was not tried under --fast. This measures what it gains:",
         commands.quoted(["onecopy", "profile", "--compare", "--", *run.command]),
     )
 
