@@ -1,6 +1,7 @@
 #include "points/cloud.h"
 
 #include <cmath>
+#include <utility>
 
 #include "os/error.h"
 #include "points/box_grid.h"
@@ -79,7 +80,11 @@ class CloudWriter {
       const size_t swaps = std::min(partners.size(), left - 1);
       for (size_t i = 0; i < swaps; ++i)
         __builtin_prefetch(partners[i] = points_ + random.below(left - i), 1);
-      for (size_t i = 0; i < swaps; ++i) std::swap(points_[--left], *partners[i]);
+      // std::swap would move an array's floats one by one.
+      for (size_t i = 0; i < swaps; ++i) {
+        --left;
+        points_[left] = std::exchange(*partners[i], Point(points_[left]));
+      }
     }
   }
 
