@@ -3,10 +3,12 @@
 import contextlib
 import ctypes
 import errno
+import fcntl
 import os
 import platform
 import stat
 import struct
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -63,8 +65,8 @@ def forbid_changing_files() -> None:
 
 def written_files() -> dict[int, os.stat_result]:
     """Returns, by descriptor, the files that are open for writing. Shared memory is not among them."""
-    import fcntl
-
+    if sys.platform != "linux":  # an assert at the top would hide this module's names from mypy elsewhere
+        raise NotImplementedError
     found = {}
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):
