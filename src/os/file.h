@@ -47,8 +47,8 @@ class File {
   void write_at(uint64_t offset, Bytes bytes) const;
   // For kAppend. Any number of processes may append at once.
   void append(Bytes bytes) const;
-  // Starts to bring the file into memory, and does not wait for that. If the byte at `offset` is there already,
-  // it takes the rest to be there too.
+  // Starts to bring the file into memory, and does not wait for that. If the byte at `offset` is there
+  // already, it takes the rest to be there too.
   void prefetch(uint64_t offset) const noexcept;
 
  private:
