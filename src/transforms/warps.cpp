@@ -1,5 +1,7 @@
 #include "transforms/warps.h"
 
+#include <numbers>
+
 #include "transforms/polygons.h"
 #include "transforms/portable_math.h"
 
