@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from onecopy._profile import job
 from onecopy._profile.failures import Failure, failure_of
-from onecopy._profile.records import CEILING_VARIABLE, CeilingPlan, Loader, Repeating, Wait
+from onecopy._profile.records import CEILING_VARIABLE, CeilingPlan, Loader, Repeating
 from onecopy._profile.summary import Summary, main_loaders
 from onecopy._profile.trace import Trace
 
@@ -30,9 +30,7 @@ def epoch_length(trace: Trace) -> int | None:
     """Returns the batches of the shortest epoch of any rank. None if no loader says, and none ended."""
     lengths = []
     for pid, loader in main_loaders(trace).items():
-        waits = [
-            each for each in trace.records[pid] if isinstance(each, Wait) and each.loader == loader.number
-        ]
+        waits = [each for each in trace.waits_of(pid) if each.loader == loader.number]
         runs = [(gave, len(list(run))) for gave, run in itertools.groupby(each.gave_batch for each in waits)]
         lengths += [count for gave, count in runs[:-1] if gave] + [loader.length or 0]
     return min(filter(None, lengths), default=None)
@@ -41,9 +39,7 @@ def epoch_length(trace: Trace) -> int | None:
 def _step_seconds(trace: Trace, pid: int, began: Repeating, loader: Loader) -> list[float]:
     """The time that the trainer took between two calls, which leaves out the copying of batches."""
     waits = [
-        each
-        for each in trace.records[pid]
-        if isinstance(each, Wait) and each.loader == began.loader and each.start >= began.start
+        each for each in trace.waits_of(pid) if each.loader == began.loader and each.start >= began.start
     ]
     gaps = [later.start - wait.end for wait, later in itertools.pairwise(waits)]
     return gaps[min(_WARM_UP_STEPS * loader.batches_a_step, len(gaps) // 4) :]

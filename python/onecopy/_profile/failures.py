@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from onecopy._diagnose.findings import FOUND_ERRORS
 from onecopy._os.commands import exit_status
-from onecopy._profile.records import Asked, Wait
+from onecopy._profile.records import Asked
 from onecopy._profile.trace import Trace, Trainer
 
 FAILED, KILLED, HUNG, STALLED, NO_BATCH = "failed", "killed", "hung", "stalled", "no-batch"
@@ -24,17 +24,13 @@ class Failure:
     status: int  # for `onecopy profile` to exit with
 
 
-def _waits(trace: Trace, pid: int) -> list[Wait]:
-    return [each for each in trace.records[pid] if isinstance(each, Wait)]
-
-
 def hung_call(trace: Trace, pid: int, now: float) -> Asked | None:
     """Returns the call that this trainer has been in for far longer than in any other."""
     trainer = trace.trainers[pid]
     if trainer.is_gone or trainer.parked:
         return None
     for asked in trainer.asking.values():
-        earlier = (wait for wait in _waits(trace, pid) if wait.start < asked.start)
+        earlier = (wait for wait in trace.waits_of(pid) if wait.start < asked.start)
         like = (wait for wait in earlier if asked.begins_epoch or not wait.begins_epoch)
         longest = max((wait.end - wait.start for wait in like), default=0.0)
         least = _HUNG_AT_START_SECONDS if asked.begins_epoch else _HUNG_SECONDS
@@ -47,7 +43,7 @@ def _is_stalled(trace: Trace, pid: int) -> bool:
     trainer = trace.trainers[pid]
     if trainer.is_gone or trainer.parked or trainer.asking or not trainer.batches:
         return False
-    steps = (later.start - wait.end for wait, later in itertools.pairwise(_waits(trace, pid)))
+    steps = (later.start - wait.end for wait, later in itertools.pairwise(trace.waits_of(pid)))
     longest = max(steps, default=0.0)
     idle = trace.ended - max(trainer.last_return, trace.last_batch or 0.0)
     return idle > max(_HUNG_AT_START_SECONDS, _HUNG_FACTOR * longest)

@@ -147,7 +147,7 @@ class _Job:
         trace = self.trace
         for pid in trace.trainers:
             if asked := hung_call(trace, pid, trace.ended):
-                waits = [each for each in trace.records[pid] if isinstance(each, Wait)]
+                waits = trace.waits_of(pid)
                 used = waits[-1].process_cpu if waits else 0.0
                 trace.records[pid].append(
                     Wait(asked.loader, asked.start, trace.ended, False, False, 0, used, True)

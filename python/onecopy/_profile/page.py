@@ -7,7 +7,7 @@ from onecopy._diagnose.growth_page import chart, page_of, table_row
 from onecopy._profile import screen
 from onecopy._profile.advice import Cause
 from onecopy._profile.failures import Failure
-from onecopy._profile.records import Wait, Work
+from onecopy._profile.records import Work
 from onecopy._profile.remedy import Remedy
 from onecopy._profile.summary import Summary
 from onecopy._profile.trace import Trace
@@ -35,7 +35,7 @@ def _rows(trace: Trace, run: Summary) -> list[tuple[str, str, list[_Span]]]:
     """A name, a colour and the spans to draw in it."""
     rows = []
     for rank in run.ranks:
-        waits = [(each.start, each.end) for each in trace.records[rank.pid] if isinstance(each, Wait)]
+        waits = [(each.start, each.end) for each in trace.waits_of(rank.pid)]
         rows.append((f"rank {rank.rank}", _WAITING, waits))
     for pid, records in sorted(trace.records.items()):
         works = [each for each in records if isinstance(each, Work) and each.is_worker]

@@ -68,6 +68,9 @@ class Trace:
         """Says why a trainer that repeats batches must not go on. It is empty if none has halted."""
         return max((each.parked.reason for each in self.trainers.values() if each.parked), default="")
 
+    def waits_of(self, pid: int) -> list[Wait]:
+        return [each for each in self.records[pid] if isinstance(each, Wait)]
+
     def of_kind(self, kind: type[Any]) -> list[tuple[int, Any]]:
         return [(pid, each) for pid, found in self.records.items() for each in found if type(each) is kind]
 
