@@ -85,7 +85,9 @@ if(ONECOPY_TESTS)
   onecopy_sources(stand_in_sources tests/cuda/stand_in)
   add_library(cuda_stand_in MODULE ${stand_in_sources})
   target_include_directories(cuda_stand_in PRIVATE src)
-  target_compile_options(cuda_stand_in PRIVATE -Wall -Wextra -ffp-contract=off)
+  # GCC 12's sanitizers guess the bounds of a module's dynamic thread-local block. If it lies 16 bytes into a
+  # page, they take its neighbour's bytes for them, and crash. initial-exec makes no such block.
+  target_compile_options(cuda_stand_in PRIVATE -Wall -Wextra -ffp-contract=off -ftls-model=initial-exec)
   target_link_libraries(cuda_stand_in PRIVATE JPEG::JPEG Threads::Threads)
   add_dependencies(onecopy_tests cuda_stand_in)
   target_compile_definitions(onecopy_tests PRIVATE CUDA_STAND_IN="$<TARGET_FILE:cuda_stand_in>")
