@@ -17,6 +17,8 @@ namespace {
 
 // From the page cache a photo takes a tenth of this.
 constexpr double kSlowReadSeconds = 0.0005;
+// After so many reads in a row that were not slow, one reader ends.
+constexpr int kReadsToRetire = 64;
 // A file that came within this, as from a local disk, costs little to read again.
 constexpr double kQuickReadSeconds = 0.001;
 constexpr double kQuickSecondsPerByte = 4e-9;
@@ -124,7 +126,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   struct Thread {
     Loop loop;
     EntryPtr entry = nullptr;  // whose job it is calling
-    bool is_replaced = false;  // and so ends after that call
+    bool is_ending = false;    // after that call
   };
 
   struct Task {
@@ -172,8 +174,8 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   // A read that hangs in a cancelled job must not hold up the jobs after it.
   void replace_stuck_threads() {
     for (Thread& thread : threads_) {
-      if (thread.entry && thread.entry->is_cancelled && !thread.is_replaced)
-        thread.is_replaced = try_to_start_thread(thread.loop);
+      if (thread.entry && thread.entry->is_cancelled && !thread.is_ending)
+        thread.is_ending = try_to_start_thread(thread.loop);
     }
   }
 
@@ -210,7 +212,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   void read_files(Thread& thread, Lock& lock) {
-    while (!stopped_ && !thread.is_replaced) {
+    while (!stopped_ && !thread.is_ending) {
       if (!may_read()) {
         files_wanted_.wait(lock);
         continue;
@@ -265,10 +267,31 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     held_bytes_ += bytes - released_bytes;
     usual_file_bytes_ += (double(bytes) - usual_file_bytes_) / 32;
     if (entry->read.is_done()) work_wanted_.notify_all();
+    if (seconds > kSlowReadSeconds) {
+      note_slow_read();
+    } else {
+      note_prompt_read(thread);
+    }
+  }
+
+  void note_slow_read() {
+    prompt_reads_ = 0;
     // A thread that lost its core looks slow too, so it also takes one that has nothing to do.
-    const bool is_behind = starved_threads_ != 0 && !unread_.empty();
-    if (is_behind && seconds > kSlowReadSeconds && readers_ < capacity_.max_readers)
-      readers_ = try_to_start_thread(&Shared::read_files) ? readers_ + 1 : capacity_.max_readers;
+    if (starved_threads_ == 0 || unread_.empty() || readers_ >= max_readers_) return;
+    if (try_to_start_thread(&Shared::read_files)) {
+      ++readers_;
+    } else {
+      max_readers_ = readers_;
+    }
+  }
+
+  // Once a cache is warm, the readers that a slow first epoch needed would all wake for each batch.
+  void note_prompt_read(Thread& thread) {
+    if (readers_ == 1 || ++prompt_reads_ < kReadsToRetire) return;
+    prompt_reads_ = 0;
+    --readers_;
+    thread.is_ending = true;
+    files_wanted_.notify_one();  // it may be the only one awake
   }
 
   [[nodiscard]] static Stage Entry::* next_stage(const Entry& entry) {
@@ -313,7 +336,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   void work(Thread& thread, Lock& lock) {
     stop_preempting_others();  // above all the trainer, whose take() wakes this thread
     Workspace workspace;
-    while (!stopped_ && !thread.is_replaced) {
+    while (!stopped_ && !thread.is_ending) {
       if (std::exchange(must_wake_all_, false)) {
         work_wanted_.notify_all();
         if (may_read()) files_wanted_.notify_one();
@@ -397,6 +420,8 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   double starved_seconds_ = 0;
   int starved_threads_ = 0;
   int readers_ = 1;
+  int max_readers_ = capacity_.max_readers;  // or as many as the system would start
+  int prompt_reads_ = 0;                     // since a slow one, or since a reader ended
   bool must_wake_all_ = false;
   bool stopped_ = false;
 };

@@ -12,7 +12,7 @@ namespace onecopy::pipeline {
 struct Capacity {
   // These threads plan and render.
   int threads = 1;
-  // One thread reads files. More start, up to this many, while the storage is slow.
+  // One thread reads files. More start, up to this many, while the storage is slow, and end when it is not.
   int max_readers = 1;
   // Files are read ahead for one batch, eight items a thread and two a reader, or further while they take
   // under this.
