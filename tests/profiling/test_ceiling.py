@@ -34,21 +34,35 @@ def test_each_way_is_shown_as_a_share_of_the_ceiling(tmp_path):
 @pytest.mark.parametrize(
     ("action", "words"),
     [
-        ("open('best', 'w')", "about to write best"),
+        ("open(b'best', 'w')", "about to write best"),
         ("os.replace('best', 'older')", "about to write best"),
         ("os.system('echo > best')", "about to start a process"),
         ("import socket; socket.socketpair()[0].send(b'loss')", "about to send"),
         ("import ctypes; ctypes.CDLL(None).fopen(b'best', b'w')", "ready batches"),
         ("import ctypes; ctypes.CDLL(None).system(b'rm best')", "ready batches"),
-        ("log.write('loss'); log.flush()", "ready batches"),
+        ("log.write('loss'); log.flush(); os.fsync(log.fileno()); log.truncate(0)", "ready batches"),
     ],
 )
 def test_no_file_changes_once_batches_repeat(tmp_path, action, words):
     (tmp_path / "best").write_text("weights")
-    code = f"if step == 0: log = open('log', 'a')\nif is_repeat and step == 14: {action}"
+    code = f"if step == 0: log = open('log', 'a')\nif is_repeat and step >= 14: {action}"
     found = ceiling_of([*LIGHT_JOB, tmp_path, 1000, code], steps=10)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"best": "weights", "log": ""}
     assert words in found.detail
+
+
+@pytest.mark.parametrize(("when", "least_steps"), [("step == 10", 16), ("step % 10 == 9", 6)])
+def test_a_logger_that_writes_early_leaves_steps_to_time(tmp_path, when, least_steps):
+    found = ceiling_of([*LIGHT_JOB, tmp_path, 1000, f"if {when}: print(is_repeat, file=open('log', 'a'))"])
+    assert found.steps >= least_steps
+    assert set((tmp_path / "log").read_text().split()) == {"False"}
+
+
+def test_tidying_up_after_an_error_does_not_hide_it(tmp_path):
+    code = "if step == 0: import tempfile; scratch = tempfile.TemporaryDirectory(dir='.')\nassert step < 16"
+    found = ceiling_of([*LIGHT_JOB, tmp_path, 1000, code + " or not is_repeat"])
+    assert found.samples_per_second is None
+    assert "AssertionError" in found.failure.message
 
 
 def test_a_job_that_fails_on_repeats_has_no_ceiling(tmp_path):
@@ -88,7 +102,7 @@ def test_no_rank_saves_with_torch_once_one_repeats(tmp_path):
         torch.distributed.init_process_group("gloo")
         for step, batch in enumerate(torch.utils.data.DataLoader(range(1000), num_workers=1)):
             torch.distributed.all_reduce(repeats := (batch != step).long())
-            if repeats and step == 20:
+            if repeats and step >= 20:
                 torch.save(step, {str(tmp_path / "best.pt")!r})""")
     (tmp_path / "best.pt").write_text("weights")
     found = ceiling_of([*TORCHRUN, "--standalone", "--nproc-per-node", 2, script], steps=500)

@@ -83,7 +83,10 @@ def _is_allowed(command: list[str], *, with_ceiling: bool) -> bool:
         "checkpoints into its work folder, and replace those that are there."
     )
     if with_ceiling:
-        warning += " The last run trains on repeated batches, and from then on is kept from writing files."
+        warning += (
+            " The last run trains on repeated batches, and from then on is kept from writing files. It is "
+            "made twice if that cuts it short."
+        )
     if not (sys.stdin and sys.stdin.isatty()):
         raise InputError(f"{warning} Add --yes to allow that.")
     print(printable(warning), "Go on? [y/N] ", end="", file=sys.stderr, flush=True)

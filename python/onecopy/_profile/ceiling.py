@@ -3,6 +3,7 @@
 import itertools
 import json
 import statistics
+import sys
 from dataclasses import dataclass, replace
 
 from onecopy._profile import job
@@ -12,7 +13,7 @@ from onecopy._profile.summary import Summary, main_loaders
 from onecopy._profile.trace import Trace
 
 _REAL_STEPS = 8
-_MIN_STEPS = 3
+_MIN_STEPS, _ENOUGH_STEPS = 3, 16
 _WARM_UP_STEPS = 2  # after the pause, a GPU's queue fills again
 # Lightning and Accelerate read one batch ahead, and a loop may act on an epoch's last batch.
 _SPARED_BATCHES = 2
@@ -48,7 +49,8 @@ def _step_seconds(trace: Trace, pid: int, began: Repeating, loader: Loader) -> l
 def _measured(trace: Trace, plain: Summary, loader: Loader) -> Ceiling:
     reason = trace.halt_reason
     ending = f" The job was stopped there, because {reason}." if reason else ""
-    if not reason and (failure := failure_of(trace)):
+    has_raised = any(each.ended and each.ended.error for each in trace.trainers.values())
+    if (has_raised or not reason) and (failure := failure_of(trace)):
         if trace.of_kind(Repeating):
             fix = "Its batches were repeats, and it could write no file, which may be the cause."
             failure = replace(failure, fix=f"{fix} Its output was discarded.")
@@ -61,6 +63,15 @@ def _measured(trace: Trace, plain: Summary, loader: Loader) -> Ceiling:
     return Ceiling(speed, steps, f"{steps} steps were timed on ready batches.{ending}")
 
 
+def _run(command: list[str], limits: job.Limits, plan: CeilingPlan, batches_a_step: int) -> Trace:
+    if limits.steps:
+        limits = replace(limits, steps=limits.steps + plan.real_batches // batches_a_step)
+    trace = job.run(command, limits, {CEILING_VARIABLE: json.dumps(plan)})
+    if trace.was_interrupted:
+        raise KeyboardInterrupt
+    return trace
+
+
 def measure(plain_trace: Trace, plain: Summary, limits: job.Limits) -> Ceiling:
     loaders = list(main_loaders(plain_trace).values())
     length, per_step = epoch_length(plain_trace), loaders[0].batches_a_step
@@ -69,9 +80,15 @@ def measure(plain_trace: Trace, plain: Summary, limits: job.Limits) -> Ceiling:
     if last is not None and last - real <= _MIN_STEPS * per_step:
         return Ceiling(None, 0, f"It was not measured: an epoch of {length} batches is too short.")
     plan = CeilingPlan([[loader.rank, loader.number] for loader in loaders], real, last)
-    if limits.steps:
-        limits = replace(limits, steps=limits.steps + _REAL_STEPS)
-    trace = job.run(plain.command, limits, {CEILING_VARIABLE: json.dumps(plan)})
-    if trace.was_interrupted:
-        raise KeyboardInterrupt
-    return _measured(trace, plain, loaders[0])
+    trace = _run(plain.command, limits, plan, per_step)
+    first = _measured(trace, plain, loaders[0])
+    reached = max((each.progress for each in trace.trainers.values()), default=0)
+    has_more_room = last is None or last - reached > reached - real
+    was_cut_short = trace.halt_reason and trace.of_kind(Repeating) and first.steps < _ENOUGH_STEPS
+    if first.failure or not (was_cut_short and has_more_room):
+        return first
+    # A logger opens its file once, or every so many steps. The longest quiet stretch comes right after.
+    print("onecopy: the next run: the ceiling again, with more real batches", file=sys.stderr, flush=True)
+    trace = _run(plain.command, limits, plan._replace(real_batches=reached), per_step)
+    second = _measured(trace, plain, loaders[0])
+    return second if second.failure or second.steps > first.steps else first

@@ -30,11 +30,12 @@ def hung_call(trace: Trace, pid: int, now: float) -> Asked | None:
     if trainer.is_gone or trainer.parked:
         return None
     for asked in trainer.asking.values():
+        if now - asked.start <= (_HUNG_AT_START_SECONDS if asked.begins_epoch else _HUNG_SECONDS):
+            continue
         earlier = (wait for wait in trace.waits_of(pid) if wait.start < asked.start)
         like = (wait for wait in earlier if asked.begins_epoch or not wait.begins_epoch)
         longest = max((wait.end - wait.start for wait in like), default=0.0)
-        least = _HUNG_AT_START_SECONDS if asked.begins_epoch else _HUNG_SECONDS
-        if now - asked.start > max(least, _HUNG_FACTOR * longest):
+        if now - asked.start > _HUNG_FACTOR * longest:
             return asked
     return None
 

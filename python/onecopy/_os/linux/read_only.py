@@ -76,12 +76,3 @@ def written_files() -> dict[int, os.stat_result]:
             if is_file and not is_batch and fcntl.fcntl(descriptor, fcntl.F_GETFL) & WRITING_FLAGS:
                 found[descriptor] = facts
     return found
-
-
-def discard_writes(descriptors: list[int]) -> None:
-    """Points those descriptors at /dev/null."""
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for descriptor in descriptors:
-        with contextlib.suppress(OSError):  # another thread has closed it
-            os.dup2(nowhere, descriptor, os.get_inheritable(descriptor))
-    os.close(nowhere)

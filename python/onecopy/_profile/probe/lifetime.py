@@ -49,6 +49,8 @@ def park_if_told(meanwhile: Callable[[], None]) -> None:
 def halt(reason: str) -> NoReturn:
     """Has the command end the job. No exception gets out, since the program might catch it and go on."""
     try:
+        if hasattr(sys, "last_value"):  # it has raised, and an exit handler that runs before ours tidies up
+            _note_exit()
         trace.write(Parked(time.perf_counter(), reason))
         while _is_command_alive():
             time.sleep(_POLL_SECONDS)
