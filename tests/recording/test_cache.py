@@ -399,5 +399,5 @@ def test_a_spawned_worker_is_served_without_pillow(folder, cache, tmp_path):
     command = [sys.executable, "-m", "onecopy", "run", "--fast", "--cache-pixels", "auto", sys.executable]
     run = subprocess.run([*command, script, folder / "many"], capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr
-    assert "is recorded" in run.stderr
+    assert "with OpenCV goes through the pixel cache" in run.stderr
     assert len(entries(cache)) == 20

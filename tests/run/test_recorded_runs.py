@@ -39,6 +39,7 @@ def test_every_way_to_load_keeps_the_bytes_of_a_plain_run_and_a_death_changes_no
     assert plain.count("real") == len(ways)
     assert recorded == plain.replace("real", "recorded")
     assert "the loader of Photos (8 samples) is recorded wherever it uses Pillow or torchvision, and " in said
+    assert "pixel cache" not in said
     assert "real pixels were most often forced by: ImageDraw.Draw (100%)" in said
     assert "same batches as a plain run: yes" in said
     assert "worker restarts: 1 after a death" in said

@@ -35,8 +35,8 @@ def record_or_leave(loader: Any, name: Name, no_table: str | None) -> None:
     """`no_table` says why none takes it, and follows "because". With `--exact` none was asked."""
     setup = current_setup()
     RECORDER.start_anew()
-    obstacle = None
-    if not find_decoders() and not setup.operations:
+    obstacle, is_cached = None, find_decoders()
+    if not is_cached and not setup.operations:
         obstacle = setup.problem or "the program has not imported Pillow, whose work --fast would record"
         if "cv2" in sys.modules and settings.pixel_cache() is None:
             obstacle += ". With --cache-pixels, OpenCV would decode each image only once"
@@ -47,6 +47,6 @@ def record_or_leave(loader: Any, name: Name, no_table: str | None) -> None:
         return
     if setup.problem:
         notices.left_alone("some operations on images", setup.problem)
-    notices.will_record(name.text, no_table, subject=name.subject)
+    notices.will_record(name.text, no_table, subject=name.subject, is_cached=is_cached)
     if settings.renders_on_gpu():
         keep_on_cpu(loader, name, "its loader is recorded, and only a table's can use the GPU")

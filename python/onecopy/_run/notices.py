@@ -91,13 +91,14 @@ def left_slow(dataset: str, why: str, *, subject: str) -> None:
         _said.add(subject)
 
 
-def will_record(dataset: str, no_table: str | None, *, subject: str) -> None:
+def will_record(dataset: str, no_table: str | None, *, subject: str, is_cached: bool) -> None:
     """Says once for each `subject` that a loader is recorded. `no_table` follows "because"."""
     if (subject := f"recorded {subject}") not in _said:
         event_log.record(summary.RECORDED_LOADER, dataset)
         why = f" No table takes it, because {no_table}." if no_table else ""
         what = "is recorded wherever it uses Pillow or torchvision, and keeps the bytes of a plain run"
-        say_once(subject, f"the loader of {dataset} {what}.{why}")
+        cache = " What it reads with those or with OpenCV goes through the pixel cache." if is_cached else ""
+        say_once(subject, f"the loader of {dataset} {what}.{cache}{why}")
         _said.add(subject)
 
 
