@@ -194,9 +194,9 @@ def test_slow_storage_is_read_side_by_side_and_named(tmp_path):
         import os, sys
         from onecopy import vision
         pipeline = vision.Pipeline(vision.Detection(*sys.argv[1:]), batch_size=4, threads=1, output="numpy")
-        before = len(os.listdir("/proc/self/task"))
-        most = max(len(os.listdir("/proc/self/task")) for _ in pipeline)
-        print(most - before, pipeline.stats()["bottleneck"])
+        before = set(os.listdir("/proc/self/task"))  # the import's thread may not have gone yet
+        most = max(len(set(os.listdir("/proc/self/task")) - before) for _ in pipeline)
+        print(most, pipeline.stats()["bottleneck"])
     """
     path = draw_coco(tmp_path / "images", 100).rename(tmp_path / "coco.json")
     slow = {"LD_PRELOAD": str(library), "SLOW_FOLDER": str(tmp_path / "images"), "SLOW_MICROSECONDS": "50000"}
