@@ -1,13 +1,16 @@
 """The screen, the report, --compare, and the wait that `top` shows."""
 
+import dataclasses
 import json
+import re
 import sys
 
 import numpy as np
 import pytest
 
 from children import ONECOPY, run_onecopy
-from onecopy._profile import comparison
+from onecopy._profile import advice, comparison, remedy, screen, summary
+from onecopy._profile.job import Limits, run
 from onecopy._profile.probe.batches import describe
 from profiled_loaders import measured_loaders
 
@@ -22,6 +25,17 @@ def test_the_answer_fits_a_screen_and_the_report_keeps_text_as_text(job, tmp_pat
     page = report.read_text(encoding="utf-8")
     assert page.count("<rect") > 6
     assert ("&lt;script&gt;slow" in page, "<script" in page, "http" in page) == (True, False, False)
+
+
+def test_a_long_answer_loses_its_lesser_causes_and_stages_and_keeps_its_command(job):
+    trace = run([*map(str, job), "none"], Limits(10, None, 120))
+    stages = [summary.Stage("transform", f"Step{number}", 0.001, 1 / 8) for number in range(8)]
+    measured = dataclasses.replace(summary.summarise(trace), stages=stages)
+    causes = [advice.Cause("any", f"Cause{number}", "word " * 30, None) for number in range(3)]
+    lines = screen.lines_of(measured, causes, remedy.Remedy("word " * 60, "onecopy run train"))
+    assert (len(lines), lines[-1]) == (24, "    onecopy run train")
+    named = re.findall(r"Step\d|Cause\d|all the rest", "\n".join(lines))
+    assert (named[:2], named[-2:]) == (["Step0", "Step1"], ["all the rest", "Cause0"])
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ from onecopy._profile.summary import Rank, Stage, Summary
 from onecopy._sizes import format_size
 from onecopy._terminal import printable
 
-_MAX_STAGES, _MAX_RANKS = 5, 4
+_SCREEN_LINES = 24
+_MAX_STAGES, _MAX_CAUSES, _MAX_RANKS = 5, 3, 4
 _FEW_STEPS = 30
 _LABEL, _BAR = 42, 16
 
@@ -48,8 +49,8 @@ def label_of(stage: Stage) -> str:
     return printable(f"{stage.stage}: {stage.name}")
 
 
-def shown_stages(run: Summary) -> list[Stage]:
-    shown = [stage for stage in run.stages[:_MAX_STAGES] if stage.share >= 0.005]
+def shown_stages(run: Summary, most: int = _MAX_STAGES) -> list[Stage]:
+    shown = [stage for stage in run.stages[:most] if stage.share >= 0.005]
     rest = run.stages[len(shown) :]
     others = Stage("all the rest", "", sum(each.seconds for each in rest), sum(each.share for each in rest))
     return [*shown, others] if others.share >= 0.005 else shown
@@ -75,10 +76,10 @@ def caveats(steps: int) -> list[str]:
     return [rough] if steps < _FEW_STEPS else []
 
 
-def lines_of(run: Summary, causes: list[Cause], remedy: Remedy | None) -> list[str]:
+def _lines(run: Summary, stages: list[Stage], causes: list[Cause], remedy: Remedy | None) -> list[str]:
     lines = [headline(run), wrapped(setting(run), hanging=""), ""]
     lines.append(f"A sample takes {milliseconds(run.loading_per_sample)} to load:")
-    for stage in shown_stages(run):
+    for stage in stages:
         bar = "#" * round(_BAR * stage.share)
         label = label_of(stage)
         label = label if len(label) <= _LABEL else f"{label[: _LABEL - 3]}..."
@@ -90,10 +91,23 @@ def lines_of(run: Summary, causes: list[Cause], remedy: Remedy | None) -> list[s
     if hidden := len(run.ranks) - len(slowest):
         lines.append(f"  and {hidden} ranks that wait less: see --json")
     lines += caveats(run.steps)
-    if causes := causes[: 1 if remedy and remedy.gain else 3]:
+    if causes:
         lines += ["", "What to do:", *(wrapped(f"- {advice_text(cause)}", "  ") for cause in causes)]
     if remedy:
         lines.append(wrapped(f"- {printable(remedy.message)}", "  "))
         if remedy.command:  # it is there to be copied, so it gets no line break but its own
             lines.append("    " + "\n".join(map(printable, remedy.command.split("\n"))))
-    return [line.rstrip() for line in lines]
+    return [line.rstrip() for line in "\n".join(lines).split("\n")]
+
+
+def lines_of(run: Summary, causes: list[Cause], remedy: Remedy | None) -> list[str]:
+    """What would not fit a screen is left to --json: first the lesser causes, and then the lesser stages."""
+    stages, causes = _MAX_STAGES, causes[: 1 if remedy and remedy.gain else _MAX_CAUSES]
+    while len(lines := _lines(run, shown_stages(run, stages), causes, remedy)) > _SCREEN_LINES:
+        if len(causes) > 1:
+            causes = causes[:-1]
+        elif stages > 2:
+            stages -= 1
+        else:
+            break
+    return lines
