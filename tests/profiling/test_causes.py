@@ -6,11 +6,13 @@ import json
 import sys
 import threading
 import time
+from unittest.mock import Mock
 
 import psutil
 import pytest
 
 from children import ONECOPY, TORCHRUN, run_onecopy
+from onecopy._profile.probe.stages import stage_of_fetch
 from systems import needs_linux, needs_torchrun
 
 
@@ -33,6 +35,15 @@ def test_a_slow_transform_is_named_with_its_time(job, prefix):
     assert facts["cpu_per_sample"] == pytest.approx(0.017, rel=0.4)
     assert (facts["workers"], facts["batch_size"], facts["batch_bytes"]) == (2, 8, 8 * (3 * 32 * 32 * 4 + 8))
     assert len(facts["ranks"][0]["worker_memory"]) == 2
+
+
+def test_a_function_is_named_and_not_the_librarys_class_that_calls_it():
+    root = sys._getframe().f_code
+
+    def augment():
+        return stage_of_fetch(sys._getframe(), root)
+
+    assert Mock(side_effect=augment)() == ("transform", "augment")
 
 
 @needs_linux("count of the time that a thread waits for a core")
@@ -72,7 +83,9 @@ def test_a_model_that_is_the_bottleneck(job):
 def test_native_threads_tell_their_stages(job):
     facts = profiled(*ONECOPY, "run", "--fast", *job, "none", steps=200)
     assert facts["is_native"]
-    assert {"decoding", "native transforms"} <= {stage["name"] for stage in facts["stages"]}
+    assert {"decoding, or the pixel cache", "native transforms"} <= {
+        stage["name"] for stage in facts["stages"]
+    }
 
 
 @needs_torchrun

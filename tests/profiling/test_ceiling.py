@@ -1,6 +1,8 @@
 """The ceiling's run trains on wrong data, of which nothing may get out."""
 
+import contextlib
 import json
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -59,14 +61,28 @@ def test_a_logger_that_writes_early_leaves_steps_to_time(tmp_path, when, least_s
 
 
 def test_tidying_up_after_an_error_does_not_hide_it(tmp_path):
-    code = "if step == 0: import tempfile; scratch = tempfile.TemporaryDirectory(dir='.')\nassert step < 16"
-    found = ceiling_of([*LIGHT_JOB, tmp_path, 1000, code + " or not is_repeat"])
-    assert found.samples_per_second is None
-    assert "AssertionError" in found.failure.message
+    code = "if step == 0: import tempfile; scratch = tempfile.TemporaryDirectory(dir='.')"
+    found = ceiling_of([*LIGHT_JOB, tmp_path, 1000, f"{code}\nassert step < 16 or not is_repeat"])
+    assert "ended with AssertionError" in found.detail
 
 
-def test_a_job_that_fails_on_repeats_has_no_ceiling(tmp_path):
-    found = ceiling_of([*LIGHT_JOB, tmp_path, 1000, "assert not (is_repeat and step == 16)"])
+def test_a_native_logger_that_the_seal_breaks_is_no_failure_of_the_job(tmp_path):
+    code = """if True:
+        if step == 0:
+            import sqlite3
+            base = sqlite3.connect("log.db")
+            base.execute("create table if not exists steps (is_repeat)")
+        if step % 10 == 9:
+            base.execute("insert into steps values (?)", [is_repeat])
+            base.commit()"""
+    found = ceiling_of([*LIGHT_JOB, tmp_path, 1000, code])
+    assert (found.failure, found.steps > 5) == (None, True)
+    with contextlib.closing(sqlite3.connect(tmp_path / "log.db")) as base:
+        assert base.execute("select distinct is_repeat from steps").fetchall() == [(0,)]
+
+
+def test_a_job_that_fails_on_real_batches_too_has_no_ceiling(tmp_path):
+    found = ceiling_of([*LIGHT_JOB, tmp_path, 1000, "assert step < 16"])
     assert (found.samples_per_second, found.failure.status) == (None, 1)
 
 

@@ -2,13 +2,15 @@
 
 import json
 import shlex
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import psutil
 import pytest
 
-from children import run_onecopy
+from children import ONECOPY, run_onecopy
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="these jobs need signals and sh")
 KILL = "step == 20 and os.kill(os.getpid(), 9)"
@@ -42,6 +44,23 @@ def test_a_failure_before_any_batch_is_in_the_json():
 def test_a_launcher_cannot_hide_its_trainers_death(tmp_path, code, kind):
     status, facts = profiled("--", "sh", "-c", f"{shlex.join(light_job(tmp_path, code))} | cat")
     assert (status, facts["failure"]["kind"]) == (3, kind)
+
+
+def test_a_ranks_error_is_named_though_its_launcher_ends_by_a_kill():
+    rank = shlex.join([sys.executable, "-c", "import torch; open('/no/data')"])
+    status, facts = profiled("--", "sh", "-c", f"LOCAL_RANK=1 {rank}; kill -9 $$")
+    assert (status, facts["failure"]["kind"]) == (137, "failed")
+    assert "FileNotFoundError" in facts["failure"]["message"]
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_to_the_command_alone_ends_the_job(tmp_path, name):
+    job = light_job(tmp_path, "print('busy'); time.sleep(1000)")
+    with subprocess.Popen([*ONECOPY, "profile", "--", *job], stderr=subprocess.PIPE) as command:
+        assert b"busy\n" in command.stderr
+        command.send_signal(signal.Signals[name])
+        assert command.wait() == 128 + signal.Signals[name]
+    assert processes_in(tmp_path) == []
 
 
 def test_a_hung_loader_counts_as_waiting(tmp_path):
@@ -101,9 +120,10 @@ def test_flags_reach_only_the_fast_run_and_a_cold_cache_is_named(tmp_path):
 
 
 def test_a_cache_is_timed_after_the_first_epoch(tmp_path):
-    job = [*light_job(tmp_path, length=12), "100"]
+    job = [*light_job(tmp_path, length=12), "2"]
     _, facts = profiled("--compare", "--yes", "--steps", 12, "--cache-pixels", "--", *job)
     assert "after the first epoch" in facts["runs"][2]["detail"]
+    assert facts["runs"][2]["waiting_between_epochs"] == 0
 
 
 def test_ranks_that_wait_for_each_other_are_stopped_at_the_same_step(tmp_path):

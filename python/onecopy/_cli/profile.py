@@ -183,5 +183,7 @@ def run(options: argparse.Namespace) -> int:
     if not options.compare and (flags or options.ceiling):
         raise InputError(f"{[*flags, '--ceiling'][0]} needs --compare. Give that too.")
     check_report_path(options.report)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # which stops the job too
+    for each in signal.Signals:
+        if each.name in ("SIGTERM", "SIGHUP") and signal.getsignal(each) != signal.SIG_IGN:
+            signal.signal(each, lambda number, _: sys.exit(128 + number))  # which stops the job too
     return _compare(options, limits, flags) if options.compare else _profile(options, limits)

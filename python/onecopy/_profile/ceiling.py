@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass, replace
 
 from onecopy._profile import job
-from onecopy._profile.failures import Failure, failure_of
+from onecopy._profile.failures import Failure, error_of, failure_of
 from onecopy._profile.records import CEILING_VARIABLE, CeilingPlan, Loader, Repeating
 from onecopy._profile.summary import Summary, main_loaders
 from onecopy._profile.trace import Trace
@@ -46,15 +46,21 @@ def _step_seconds(trace: Trace, pid: int, began: Repeating, loader: Loader) -> l
     return gaps[min(_WARM_UP_STEPS * loader.batches_a_step, len(gaps) // 4) :]
 
 
+def _ending(trace: Trace) -> str:
+    """Says what cut the repeats short. It is empty if nothing did."""
+    causes = "Repeated batches may cause that, and so may files that cannot be written."
+    if error := error_of(trace):
+        return f" The job then ended with {error.rstrip('.')}. {causes}"
+    if trace.halt_reason:
+        return f" The job was stopped there, because {trace.halt_reason}."
+    return f" {failure.message} {causes}" if (failure := failure_of(trace)) else ""
+
+
 def _measured(trace: Trace, plain: Summary, loader: Loader) -> Ceiling:
-    reason = trace.halt_reason
-    ending = f" The job was stopped there, because {reason}." if reason else ""
-    has_raised = any(each.ended and each.ended.error for each in trace.trainers.values())
-    if (has_raised or not reason) and (failure := failure_of(trace)):
-        if trace.of_kind(Repeating):
-            fix = "Its batches were repeats, and it could write no file, which may be the cause."
-            failure = replace(failure, fix=f"{fix} Its output was discarded.")
+    # Once it is sealed, a healthy job may fail too: SQLite does, at its next commit.
+    if not (trace.of_kind(Repeating) or trace.halt_reason) and (failure := failure_of(trace)):
         return Ceiling(None, 0, "It was not measured, since the job failed.", failure)
+    ending = _ending(trace)
     ranks = [_step_seconds(trace, pid, began, loader) for pid, began in trace.of_kind(Repeating)]
     steps = min(map(len, ranks), default=0) // loader.batches_a_step
     if steps < _MIN_STEPS:
@@ -84,8 +90,8 @@ def measure(plain_trace: Trace, plain: Summary, limits: job.Limits) -> Ceiling:
     first = _measured(trace, plain, loaders[0])
     reached = max((each.progress for each in trace.trainers.values()), default=0)
     has_more_room = last is None or last - reached > reached - real
-    was_cut_short = trace.halt_reason and trace.of_kind(Repeating) and first.steps < _ENOUGH_STEPS
-    if first.failure or not (was_cut_short and has_more_room):
+    was_cut_short = trace.of_kind(Repeating) and _ending(trace) and first.steps < _ENOUGH_STEPS
+    if not (was_cut_short and has_more_room):
         return first
     # A logger opens its file once, or every so many steps. The longest quiet stretch comes right after.
     print("onecopy: the next run: the ceiling again, with more real batches", file=sys.stderr, flush=True)

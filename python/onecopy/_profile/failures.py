@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from onecopy._diagnose.findings import FOUND_ERRORS
 from onecopy._os.commands import exit_status
-from onecopy._profile.records import Asked
+from onecopy._profile.records import Asked, Ended, Work
 from onecopy._profile.trace import Trace, Trainer
 
 FAILED, KILLED, HUNG, STALLED, NO_BATCH = "failed", "killed", "hung", "stalled", "no-batch"
@@ -55,10 +55,19 @@ def _name(trace: Trace, trainer: Trainer) -> str:
     return f"rank {ranks[0]}" if ranks and len(trace.trainers) > 1 else "the trainer"
 
 
-def _of_status(code: int, after: str) -> Failure:
+def error_of(trace: Trace) -> str:
+    """Returns the error with which some trainer or rank has ended, if any has."""
+    workers = {pid for pid, work in trace.of_kind(Work) if work.is_worker}
+    return next((each.error for pid, each in trace.of_kind(Ended) if each.error and pid not in workers), "")
+
+
+def _of_status(code: int, after: str, error: str) -> Failure:
     status = exit_status(code)
     # A shell reports a signal as 128 and its number.
     if name := next((each.name for each in signal.Signals if each == status - 128), None):
+        if error:  # Lightning kills its first rank when another has failed
+            message = f"The job failed {after}: a process ended with {error.rstrip('.')}. Then came {name}."
+            return Failure(FAILED, message, _READ_THE_ERROR, status)
         fix = _SUSPECT_MEMORY if name == "SIGKILL" else _READ_THE_ERROR
         return Failure(KILLED, f"The job was killed by {name} {after} (status {status}).", fix, status)
     return Failure(FAILED, f"The job failed with status {status} {after}.", _READ_THE_ERROR, status)
@@ -102,7 +111,7 @@ def failure_of(trace: Trace) -> Failure | None:
     count = max((max(each.batches.values(), default=0) for each in trace.trainers.values()), default=0)
     after = f"after {count:,} batch{'es' * (count != 1)}"
     if trace.exit_code:
-        return _of_status(trace.exit_code, after)
+        return _of_status(trace.exit_code, after, error_of(trace))
     if trace.was_interrupted:  # Ctrl-C reached the job too
         return _of_hang(trace, after)
     if found := _of_lost_trainer(trace, after) or _of_hang(trace, after):

@@ -18,7 +18,7 @@ READING, TRANSFORM, DATASET, COLLATING, MOVING = "reading", "transform", "datase
 # Of the native threads, which tell reading from decoding.
 NATIVE_STAGES = {
     "read": (READING, "files"),
-    "decode": (READING, "decoding"),
+    "decode": (READING, "decoding, or the pixel cache"),
     "transform": (TRANSFORM, "native transforms"),
     "labels": (TRANSFORM, "labels"),
 }

@@ -139,7 +139,7 @@ def _memory(trace: Trace, trainer: int) -> tuple[int, list[int]]:
 
 
 def summarise(trace: Trace, skipped: int = 0, cold: int = 0) -> Summary:
-    """The warm-up is at least `skipped` batches, up to half of all, and at least `cold` in any case."""
+    """The warm-up is at least `skipped` batches, up to half of all, and comes after `cold` batches."""
     loaders, waits = main_loaders(trace), trace.of_kind(Wait)
     given = [
         (pid, wait)
@@ -152,7 +152,7 @@ def summarise(trace: Trace, skipped: int = 0, cold: int = 0) -> Summary:
         raise _too_few_batches(trace, len(ends))
     loader = loaders[first]
     # Each worker's first batch is there at about the same time.
-    warm_up = max(1, cold, min(max(loader.workers, skipped), len(ends) // 2))
+    warm_up = cold + max(1, min(max(loader.workers, skipped), (len(ends) - cold) // 2))
     is_hung = any(hung_call(trace, pid, trace.ended) for pid in trace.trainers)
     window = ends[warm_up - 1], trace.ended if is_hung else ends[-1]
     seconds = window[1] - window[0]

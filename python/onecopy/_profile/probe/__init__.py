@@ -51,6 +51,15 @@ def _seed_alike() -> None:
     when_imported("torch", lambda library: library.manual_seed(seed))
 
 
+def _tell_of_early_error(_: object) -> None:
+    """A rank may fail before it asks for a batch, and its launcher may then show only a signal."""
+    import atexit
+
+    from onecopy._profile.probe import lifetime
+
+    atexit.register(lifetime.note_exit)
+
+
 def install() -> None:
     for wrapper, places in {"starting": _LOADERS, "waiting": _ITERATORS, "fetching": _FETCHERS}.items():
         for place in places:
@@ -60,5 +69,7 @@ def install() -> None:
     _wrap_once_imported("torch", "utils.data.DataLoader", "_get_iterator", "starting")
     _wrap_once_imported("torch.utils.data.dataloader", "_BaseDataLoaderIter", "__init__", "constructing")
     _wrap_once_imported("detectron2.data.common", "AspectRatioGroupedDataset", "__iter__", "grouping")
+    if "LOCAL_RANK" in os.environ:
+        when_imported("torch", _tell_of_early_error)
     if os.environ.get(COMPARING_VARIABLE):
         _seed_alike()

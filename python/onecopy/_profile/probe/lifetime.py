@@ -50,7 +50,7 @@ def halt(reason: str) -> NoReturn:
     """Has the command end the job. No exception gets out, since the program might catch it and go on."""
     try:
         if hasattr(sys, "last_value"):  # it has raised, and an exit handler that runs before ours tidies up
-            _note_exit()
+            note_exit()
         trace.write(Parked(time.perf_counter(), reason))
         while _is_command_alive():
             time.sleep(_POLL_SECONDS)
@@ -58,7 +58,7 @@ def halt(reason: str) -> NoReturn:
         _exit(1)
 
 
-def _note_exit() -> None:
+def note_exit() -> None:
     error = getattr(sys, "last_value", None)
     has_raised = isinstance(error, Exception) and not hasattr(sys, "ps1") and "IPython" not in sys.modules
     last_line = str(error).strip().rpartition("\n")[2][:300]
@@ -73,5 +73,5 @@ def tell_of_exit() -> None:
         trace.write(Ended(f"status {status}" if status else ""))
         _exit(status)
 
-    atexit.register(_note_exit)
+    atexit.register(note_exit)
     os._exit = exit_at_once  # multiprocessing's forks end this way

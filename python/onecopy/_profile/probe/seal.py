@@ -42,7 +42,8 @@ def _guard_torch_save() -> None:
     """torch.save opens its file in C++, where the kernel's refusal would be an error."""
 
     def open_writer(target: object, *_: object) -> NoReturn:
-        halt(f"it was about to save a checkpoint to {getattr(target, 'name', target)}")
+        path = target if isinstance(target, str | os.PathLike) else getattr(target, "name", "a buffer")
+        halt(f"it was about to save a checkpoint to {path}")
 
     if serialization := sys.modules.get("torch.serialization"):
         vars(serialization)["_open_zipfile_writer"] = open_writer

@@ -4,6 +4,7 @@ import functools
 import linecache
 import re
 import sysconfig
+from pathlib import Path
 from types import CodeType, FrameType
 
 from onecopy._os.files import with_slashes
@@ -13,14 +14,18 @@ Stage = tuple[str, str]
 
 _READERS = re.compile(
     r"/(PIL/(ImageFile|\w+ImagePlugin)|torchvision/io/|h5py/|fsspec/|urllib3/|imageio/|mmengine/fileio/"
-    r"|numpy/lib/_?(npyio|format)|(tarfile|zipfile|gzip|socket|ssl|http|sqlite3)(/|\.py))"
+    r"|numpy/lib/_?(npyio|format)|(tarfile|zipfile|gzip|socket|ssl|http|sqlite3)(/|\.py)"
+    r"|onecopy/_fast/recording/cache/)"
 )
 _READING_CALL = re.compile(r"\b(im)?(open|p?read|load|decode|fromfile|download)\w*\(")
 _READING_NAME = re.compile(r"_*(im)?(open|read|load|decode|download)", re.IGNORECASE)
 _TRANSFORM_METHODS = frozenset({"__call__", "forward", "transform", "apply", "apply_image"})
 _CONTAINERS = re.compile(r"Compose|Sequential|Lambda|OneOf|List$|Wrapper$|^Random(Apply|Choice|Order)$")
 _TRANSPORT = ("/onecopy/_loader/transport/", "/multiprocessing/reduction")
-_LIBRARIES = tuple(with_slashes(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib"))
+_LIBRARIES = (
+    *(with_slashes(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")),
+    with_slashes(f"{Path(__file__).parents[2]}/"),  # an editable install is in none of those
+)
 
 
 @functools.cache
@@ -55,11 +60,17 @@ def _name(frame: FrameType) -> str:
     return f"{_owner(frame)}.{frame.f_code.co_name}".lstrip(".")
 
 
+def _is_programs(frame: FrameType) -> bool:
+    return not _path_of(frame.f_code).startswith(_LIBRARIES)
+
+
 def _innermost_transform(stack: list[FrameType]) -> str | None:
     for depth, frame in enumerate(stack):
         if frame.f_code.co_name in _TRANSFORM_METHODS and (owner := _owner(frame)):
             if not _CONTAINERS.search(owner):
-                return owner
+                # A library's class may only call the program's function, as Hugging Face's formatter does.
+                called = [] if _is_programs(frame) else list(filter(_is_programs, stack[:depth]))
+                return _name(called[-1]) if called else owner
             if depth:  # a function in a Compose
                 return _name(stack[depth - 1])
     return None
@@ -77,7 +88,7 @@ def stage_of_fetch(leaf: FrameType, root: CodeType) -> Stage | None:
         return None
     if "collate_fn(" in _line(stack[-1]) or any("collate" in each.f_code.co_name for each in stack):
         return COLLATING, ""
-    own = next((each for each in stack if not _path_of(each.f_code).startswith(_LIBRARIES)), None)
+    own = next(filter(_is_programs, stack), None)
     transform = _innermost_transform(stack)
     if transform and _READING_NAME.match(transform):
         return READING, transform
