@@ -46,6 +46,25 @@ def test_a_function_is_named_and_not_the_librarys_class_that_calls_it():
     assert Mock(side_effect=augment)() == ("transform", "augment")
 
 
+def test_a_transform_is_named_and_not_the_decorator_of_its_method():
+    root = sys._getframe().f_code
+
+    class Decorator:
+        def __get__(self, *_):
+            return self
+
+        def __call__(self):
+            return stage_of_fetch(sys._getframe(), root)
+
+    class Crop:
+        draw = Decorator()
+
+        def transform(self):
+            return self.draw()
+
+    assert Crop().transform() == ("transform", "Crop")
+
+
 @needs_linux("count of the time that a thread waits for a core")
 def test_slow_storage(job, tmp_path):
     class Slow(http.server.SimpleHTTPRequestHandler):

@@ -67,6 +67,8 @@ def _is_programs(frame: FrameType) -> bool:
 def _innermost_transform(stack: list[FrameType]) -> str | None:
     for depth, frame in enumerate(stack):
         if frame.f_code.co_name in _TRANSFORM_METHODS and (owner := _owner(frame)):
+            if hasattr(type(frame.f_locals.get("self")), "__get__"):
+                continue  # it decorates a transform's method, as mmcv's cache_randomness does
             if not _CONTAINERS.search(owner):
                 # A library's class may only call the program's function, as Hugging Face's formatter does.
                 called = [] if _is_programs(frame) else list(filter(_is_programs, stack[:depth]))
