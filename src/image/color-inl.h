@@ -38,11 +38,12 @@ inline void to_grey(const Row& planes, size_t count, uint8_t* out) {
   }
 }
 
-inline void enhance(uint8_t* values, const uint8_t* base, size_t count, float factor) {
+inline void enhance(uint8_t* values, const uint8_t* base, size_t count, Enhancement by) {
   size_t at = 0;
   for (; at + kInts <= count; at += kInts)
-    store_as_bytes(part_way(load_as_ints(base + at), load_as_ints(values + at), factor), values + at);
-  scalar::enhance(values + at, base + at, count - at, factor);
+    store_as_bytes(part_way(load_as_ints(base + at), load_as_ints(values + at), by.factor, by.bias),
+                   values + at);
+  scalar::enhance(values + at, base + at, count - at, by);
 }
 
 inline void smooth(const uint8_t* middle, size_t stride, size_t count, uint8_t* out) {

@@ -66,7 +66,7 @@ uint8_t mean_grey(const Surface& pixels) {
 }
 
 // The outermost pixels stay as they are.
-void sharpen(const Surface& pixels, float factor) {
+void sharpen(const Surface& pixels, Enhancement by) {
   if (std::min(pixels.size.width, pixels.size.height) < 3) return;
   const size_t inner = pixels.row_bytes() - 6;
   // A row is changed only once the next has been smoothed, which reads it.
@@ -74,23 +74,23 @@ void sharpen(const Surface& pixels, float factor) {
   const auto base = [&](int y) { return &smoothed[y % 2 * inner]; };
   for (int y = 1; y < pixels.size.height; ++y) {
     if (y + 1 < pixels.size.height) kernels().smooth(pixels.row(y) + 3, pixels.stride, inner, base(y));
-    if (y > 1) kernels().enhance(pixels.row(y - 1) + 3, base(y - 1), inner, factor);
+    if (y > 1) kernels().enhance(pixels.row(y - 1) + 3, base(y - 1), inner, by);
   }
 }
 
 void apply(const Surface& pixels, const Enhance& enhance) {
-  if (enhance.kind == Enhance::kSharpness) return sharpen(pixels, enhance.factor);
+  if (enhance.kind == Enhance::kSharpness) return sharpen(pixels, enhance.by);
   if (enhance.kind == Enhance::kSaturation) {
     return for_each_as_planes(pixels, [&](const Row& planes, size_t count, uint8_t* grey, uint8_t* piece) {
       kernels().to_grey(planes, count, grey);
-      for (uint8_t* plane : planes) kernels().enhance(plane, grey, count, enhance.factor);
+      for (uint8_t* plane : planes) kernels().enhance(plane, grey, count, enhance.by);
       kernels().join(planes, count, piece);
     });
   }
   const std::vector<uint8_t> base(pixels.row_bytes(),
                                   enhance.kind == Enhance::kContrast ? mean_grey(pixels) : 0);
   for (int y = 0; y < pixels.size.height; ++y)
-    kernels().enhance(pixels.row(y), base.data(), base.size(), enhance.factor);
+    kernels().enhance(pixels.row(y), base.data(), base.size(), enhance.by);
 }
 
 void apply(const Surface& pixels, const HsvShift& shift) {

@@ -10,7 +10,7 @@ namespace onecopy::image {
 struct Enhance {
   enum Kind : uint8_t { kBrightness, kSaturation, kContrast, kSharpness };
   Kind kind;
-  float factor;  // 1 changes nothing
+  Enhancement by;
 };
 
 struct HueShift {

@@ -58,8 +58,7 @@ struct Kernels {
   void (*shift_hsv)(const Row& planes, size_t count, const HsvShift& shift, const Row& out);
   void (*shift_hue)(const Row& planes, size_t count, uint8_t shift);
   void (*to_grey)(const Row& planes, size_t count, uint8_t* out);
-  // As in Pillow's blend, each value becomes trunc(base + factor * (value - base)), clipped.
-  void (*enhance)(uint8_t* values, const uint8_t* base, size_t count, float factor);
+  void (*enhance)(uint8_t* values, const uint8_t* base, size_t count, Enhancement by);
   // Applies Pillow's SMOOTH filter to interleaved RGB. It reads one pixel past both ends of each row.
   void (*smooth)(const uint8_t* middle, size_t stride, size_t count, uint8_t* out);
   // Each value becomes (weight * value + (256 - weight) * other + bias) / 256.

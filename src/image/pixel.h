@@ -33,6 +33,13 @@ struct HueScale {
 constexpr HueScale kOpenCvHues{30, 2184, 273, 0};
 constexpr HueScale kPillowHues{255, 257, 258, 127};
 
+// As in Pillow's blend, a value becomes trunc(base + factor * (value - base) + bias), clipped.
+struct Enhancement {
+  float factor;  // 1 changes nothing
+  float bias;
+};
+constexpr Enhancement enhancement_by(float factor, bool rounds) { return {factor, rounds ? 0.5F : 0}; }
+
 }  // namespace onecopy::image
 
 namespace onecopy::image::pixel {
@@ -155,8 +162,8 @@ inline uint8_t grey_of(Rgb rgb) {
   return uint8_t((rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16);
 }
 
-inline uint8_t enhanced(uint8_t value, uint8_t base, float factor) {
-  return clipped(int(float(base) + factor * float(value - base)));
+inline uint8_t enhanced(uint8_t value, uint8_t base, Enhancement by) {
+  return clipped(int(float(base) + by.factor * float(value - base) + by.bias));
 }
 
 // `middle` is a value of interleaved RGB, with a pixel on every side.

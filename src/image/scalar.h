@@ -11,7 +11,7 @@ void join(const Row& planes, size_t count, uint8_t* rgb);
 void shift_hsv(const Row& planes, size_t count, const HsvShift& shift, const Row& out);
 void shift_hue(const Row& planes, size_t count, uint8_t shift);
 void to_grey(const Row& planes, size_t count, uint8_t* out);
-void enhance(uint8_t* values, const uint8_t* base, size_t count, float factor);
+void enhance(uint8_t* values, const uint8_t* base, size_t count, Enhancement by);
 void smooth(const uint8_t* middle, size_t stride, size_t count, uint8_t* out);
 void blend(uint8_t* values, const uint8_t* others, size_t count, uint16_t weight, uint16_t bias);
 

@@ -38,8 +38,8 @@ void to_grey(const Row& planes, size_t count, uint8_t* out) {
   for (size_t at = 0; at < count; ++at) out[at] = pixel::grey_of(rgb_at(planes, at));
 }
 
-void enhance(uint8_t* values, const uint8_t* base, size_t count, float factor) {
-  for (size_t at = 0; at < count; ++at) values[at] = pixel::enhanced(values[at], base[at], factor);
+void enhance(uint8_t* values, const uint8_t* base, size_t count, Enhancement by) {
+  for (size_t at = 0; at < count; ++at) values[at] = pixel::enhanced(values[at], base[at], by);
 }
 
 void smooth(const uint8_t* middle, size_t stride, size_t count, uint8_t* out) {

@@ -41,6 +41,7 @@ HWY_INLINE ByteVec reversed_bytes(ByteVec bytes) {
 }
 
 // This is Pillow's blend, before it is clipped.
-HWY_INLINE IntVec part_way(IntVec from, IntVec to, float share) {
-  return to_ints(hn::Add(to_floats(from), hn::Mul(floats(share), to_floats(hn::Sub(to, from)))));
+HWY_INLINE IntVec part_way(IntVec from, IntVec to, float share, float bias) {
+  const FloatVec level = hn::Add(to_floats(from), hn::Mul(floats(share), to_floats(hn::Sub(to, from))));
+  return to_ints(hn::Add(level, floats(bias)));
 }

@@ -57,7 +57,7 @@ HWY_INLINE void mix_planes(const Planes& first, const Planes& second, const Plan
 
 // Returns the share in 16.16 fixed point, if that blends any two levels as floats do. A random share nearly
 // always has such a form. A round one like 0.3 has none, since it takes some differences to whole numbers.
-inline std::optional<int> fixed_share(float share) {
+inline std::optional<int> fixed_share(float share, float bias) {
   if (!(std::abs(share) < 100)) return std::nullopt;  // the products must fit in 16 bits
   const int below = int(std::floor(share * 65536));
   for (const int fixed : {below, below + 1}) {
@@ -65,18 +65,21 @@ inline std::optional<int> fixed_share(float share) {
     for (int first = -256; is_exact && first < 256; first += kInts) {
       const IntVec differences = hn::Iota(IntTag(), first);
       const FloatVec exact = hn::Mul(floats(share), to_floats(differences));
-      const FloatVec whole = to_floats(hn::ShiftRight<16>(hn::Mul(differences, ints(fixed))));
+      const FloatVec whole =
+          to_floats(hn::ShiftRight<16>(hn::Add(hn::Mul(differences, ints(fixed)), ints(int(bias * 65536)))));
       // Just under a whole number, the sum with the first level might round up.
-      is_exact = hn::AllTrue(
-          FloatTag(), hn::And(hn::Ge(exact, whole), hn::Lt(hn::Sub(exact, whole), floats(1 - 0x1p-16F))));
+      is_exact = hn::AllTrue(FloatTag(), hn::And(hn::Ge(exact, hn::Sub(whole, floats(bias))),
+                                                 hn::Lt(hn::Sub(exact, whole), floats(1 - bias - 0x1p-16F))));
     }
     if (is_exact) return fixed;
   }
   return std::nullopt;
 }
 
-inline void blend(const Planes& first, const Planes& second, float share_of_second, const Planes& out) {
-  if (const auto fixed = fixed_share(share_of_second)) {
+inline void blend(const Planes& first, const Planes& second, float share_of_second, bool rounds,
+                  const Planes& out) {
+  const float bias = rounds ? 0.5F : 0;
+  if (const auto fixed = fixed_share(share_of_second, bias)) {
     const hn::RebindToSigned<WordTag> d;
     const auto fraction = int16_t(*fixed);
     const auto whole = int16_t((*fixed - fraction) >> 16);
@@ -84,8 +87,11 @@ inline void blend(const Planes& first, const Planes& second, float share_of_seco
       const auto difference = hn::BitCast(d, hn::Sub(to, from));
       const auto way =
           hn::Add(hn::Mul(difference, hn::Set(d, whole)), hn::MulHigh(difference, hn::Set(d, fraction)));
+      // The bias carries where the top bit of the product's low half is set.
+      const WordVec low = hn::BitCast(WordTag(), hn::Mul(difference, hn::Set(d, fraction)));
+      const WordVec start = hn::Add(from, hn::And(hn::ShiftRight<15>(low), words(int(rounds))));
       return hn::BitCast(WordTag(),
-                         hn::Clamp(hn::Add(hn::BitCast(d, from), way), hn::Zero(d), hn::Set(d, 255)));
+                         hn::Clamp(hn::Add(hn::BitCast(d, start), way), hn::Zero(d), hn::Set(d, 255)));
     };
     return mix_planes(first, second, out,
                       [=](ByteVec from, ByteVec to) HWY_ATTR __attribute__((always_inline)) {
@@ -97,7 +103,7 @@ inline void blend(const Planes& first, const Planes& second, float share_of_seco
     IntVec four = ints(0);
 #pragma GCC unroll 4
     for (int byte = 0; byte < 4; ++byte) {
-      const IntVec level = part_way(byte_of(from, byte), byte_of(to, byte), share_of_second);
+      const IntVec level = part_way(byte_of(from, byte), byte_of(to, byte), share_of_second, bias);
       four = hn::Or(four, hn::ShiftLeftSame(hn::Clamp(level, ints(0), ints(255)), 8 * byte));
     }
     return hn::BitCast(ByteTag(), four);

@@ -36,12 +36,12 @@ NodePtr looked_up(const NodePtr& image, std::span<const Table> tables) {
           const Planes& in, const Planes&, const Planes& out) { kernels().look_up(in, tables, out); });
 }
 
-NodePtr blended(const NodePtr& first, const NodePtr& second, float share_of_second) {
+NodePtr blended(const NodePtr& first, const NodePtr& second, float share_of_second, bool rounds) {
   if (!(std::abs(share_of_second) < 1e6F)) return nullptr;
   if (share_of_second == 0 || share_of_second == 1) return share_of_second == 0 ? first : second;
   return std::make_shared<Colored>(first->size(), first->channels(), std::vector{first, second},
-                                   [share_of_second](const Planes& a, const Planes& b, const Planes& out) {
-                                     kernels().blend(a, b, share_of_second, out);
+                                   [=](const Planes& a, const Planes& b, const Planes& out) {
+                                     kernels().blend(a, b, share_of_second, rounds, out);
                                    });
 }
 

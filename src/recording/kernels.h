@@ -90,7 +90,8 @@ struct Kernels {
   void (*reverse)(const uint8_t* in, size_t count, uint8_t* out);
 
   void (*look_up)(const Planes& in, std::span<const Table> tables, const Planes& out);
-  void (*blend)(const Planes& first, const Planes& second, float share_of_second, const Planes& out);
+  void (*blend)(const Planes& first, const Planes& second, float share_of_second, bool rounds,
+                const Planes& out);
   // It goes to Pillow's HSV, adds to the hue modulo 256, and comes back.
   void (*shift_hue)(const Planes& in, uint8_t shift, const Planes& out);
   // It adds to 256 counts.

@@ -51,7 +51,7 @@ NodePtr convolved(const NodePtr& image, const Convolution& convolution);
 // There is a table for each channel.
 NodePtr looked_up(const NodePtr& image, std::span<const Table> tables);
 // Both have the same size and channels.
-NodePtr blended(const NodePtr& first, const NodePtr& second, float share_of_second);
+NodePtr blended(const NodePtr& first, const NodePtr& second, float share_of_second, bool rounds);
 // These two take RGB.
 NodePtr grey(const NodePtr& image);
 NodePtr hue_shifted(const NodePtr& image, uint8_t shift);

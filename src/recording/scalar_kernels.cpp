@@ -124,10 +124,11 @@ void look_up(const Planes& in, std::span<const Table> tables, const Planes& out)
   for_each_value(out, [&](int channel, int x, int y) { return tables[channel][in[channel].row(y)[x]]; });
 }
 
-void blend(const Planes& first, const Planes& second, float share_of_second, const Planes& out) {
+void blend(const Planes& first, const Planes& second, float share_of_second, bool rounds, const Planes& out) {
   for_each_value(out, [&](int channel, int x, int y) {
     const int from = first[channel].row(y)[x];
-    return std::clamp(float(from) + share_of_second * float(second[channel].row(y)[x] - from), 0.0F, 255.0F);
+    const float level = float(from) + share_of_second * float(second[channel].row(y)[x] - from);
+    return std::clamp(level + (rounds ? 0.5F : 0), 0.0F, 255.0F);
   });
 }
 

@@ -82,7 +82,7 @@ void ColorJitter::apply(ParamSampler& sampler) const {
     if (kind < factors.size() && factors[kind] != Interval{1, 1}) {
       const auto factor = float(sampler.random.uniform(factors[kind]));
       sampler.note(kNames[kind], {factor});
-      sampler.recolor(image::Enhance{image::Enhance::Kind(kind), factor});
+      sampler.recolor(image::Enhance{image::Enhance::Kind(kind), image::enhancement_by(factor, rounds)});
     } else if (kind == factors.size() && hue != Interval{0, 0}) {
       const double shift = sampler.random.uniform(hue);
       sampler.note("hue", {shift});

@@ -41,6 +41,7 @@ struct RandomLevels {
 struct ColorJitter {
   std::array<Interval, 4> factors;  // by image::Enhance::Kind
   Interval hue;
+  bool rounds;  // or truncates
   void apply(ParamSampler& sampler) const;
 };
 

@@ -81,11 +81,12 @@ Matrix inverse_of(Operation operation, double amount, image::Size size) {
   return Matrix::shift(x, y) * (turn * Matrix::shift(-x, -y));
 }
 
-image::ColorChange change_of(Operation operation, double amount) {
+image::ColorChange change_of(Operation operation, double amount, bool rounds) {
   if (operation == kAutoContrast) return image::AutoContrast{};
   if (operation == kEqualize) return image::Equalize{};
   if (operation <= kSharpness)
-    return image::Enhance{image::Enhance::Kind(operation - kBrightness), float(amount)};
+    return image::Enhance{image::Enhance::Kind(operation - kBrightness),
+                          image::enhancement_by(float(amount), rounds)};
   image::Lookup lookup{};
   for (int level = 0; level < 256; ++level) {
     int changed = 255 - level;
@@ -119,7 +120,7 @@ void AugmentPolicy::apply(ParamSampler& sampler) const {
     sampler.note(kOperationNames[operation], {amount, strength, double(resample)});
     if (operation == kIdentity) continue;
     if (operation > kRotate) {
-      sampler.recolor(change_of(operation, amount));
+      sampler.recolor(change_of(operation, amount, rounds));
       continue;
     }
     const image::Warp warp{inverse_of(operation, amount, sampler.size()), image::Interpolation::kPillow,

@@ -17,6 +17,7 @@ struct AugmentPolicy {
   double deviation;  // only timm varies the magnitude
   image::Rgb fill;
   std::vector<image::Resample> resamples;  // one is drawn for each warp
+  bool rounds;                             // whether the enhancers round, or truncate
   // torchvision takes its 31 magnitudes from arrays of floats, whose rounding can move a shift or a threshold
   // by one. An operation that has such an array here, by its name, follows it.
   std::map<std::string, std::array<double, 31>, std::less<>> magnitudes{};

@@ -120,7 +120,7 @@ class EngineTest : public ::testing::Test {
                 affine(180, 0.01, filters[2]), resize(filters[1]), resize(filters[2])}),
         any_of(
             {{MixUp{1.0, {}, {}, false}}, {CutMix{1, Transforms{}, {}}}, {CopyPaste{1, false, {}, false}}}),
-        AugmentPolicy{AugmentPolicy::kTimm, 4, 9, 1, {}, filters},
+        AugmentPolicy{AugmentPolicy::kTimm, 4, 9, 1, {}, filters, true},
         any_of({{PhotometricDistortion{32, {0.5, 1.5}, {0.5, 1.5}, 18, true}},
                 {Resize{{{1, 1}, {90, 90}}, false}, Resize{{{1, 1}, {90, 90}}, false}}}),
         RandomHsv{0.5, 1, 1},

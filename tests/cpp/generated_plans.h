@@ -103,7 +103,7 @@ class PlanGenerator {
       case 6:
         return distortion();
       default:
-        return image::Enhance{image::Enhance::Kind(below(4)), between(0, 2)};
+        return image::Enhance{image::Enhance::Kind(below(4)), {between(0, 2), float(below(2)) / 2}};
     }
   }
 

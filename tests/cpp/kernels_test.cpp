@@ -162,7 +162,7 @@ TEST(Kernels, EveryBlendAndSmoothingMatchesScalarAtOddSizes) {
     const std::vector<uint8_t> rows = random_bytes(3 * (count + 6), random);
     const auto changed = [&](const Kernels& level) {
       std::vector<uint8_t> out = before;
-      level.enhance(out.data(), other.data(), count, float(round) / 90);
+      level.enhance(out.data(), other.data(), count, enhancement_by(float(round) / 90, round % 2 == 0));
       level.blend(&out[count], other.data(), count, round % 257, round % 2 * 128);
       level.smooth(&rows[count + 9], count + 6, count, &out[2 * count]);
       return out;

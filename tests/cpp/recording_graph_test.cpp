@@ -105,7 +105,8 @@ class RandomGraph {
       }
       case 12: {
         const NodePtr other = other_image(size, image->channels());
-        return blended(other, image, float(draws_.real(-1, 2)));
+        const auto share = float(draws_.real(-1, 2));
+        return blended(other, image, share, share > 0.5F);
       }
       case 13:
         if (image->channels() == 1) return nullptr;

@@ -216,9 +216,11 @@ TEST(RecordingKernels, BlendMatchesScalarWithinAndBeyondItsImages) {
     const Planes first = drawn_planes(draws);
     const Planes second = draws.planes(first.size, first.count);
     const auto share = float(draws.one_in(5) ? draws.real(-9e5, 9e5) : draws.real(-1, 2));
-    expect_scalar_planes(first.size, first.count, [&](const Kernels& level, const Planes& out) {
-      level.blend(first, second, share, out);
-    });
+    for (const bool rounds : {false, true}) {
+      expect_scalar_planes(first.size, first.count, [&](const Kernels& level, const Planes& out) {
+        level.blend(first, second, share, rounds, out);
+      });
+    }
   });
 }
 

@@ -98,12 +98,12 @@ void bind_transforms(nb::module_& module) {
   bind_kind<RandomHsv, double, double, double>(type, "random_hsv");
   bind_kind<AddToHsv, std::array<int, 3>>(type, "add_to_hsv");
   bind_kind<RandomLevels, Interval, Interval>(type, "random_levels");
-  bind_kind<ColorJitter, std::array<Interval, 4>, Interval>(type, "color_jitter");
+  bind_kind<ColorJitter, std::array<Interval, 4>, Interval, bool>(type, "color_jitter");
   bind_kind<PermuteChannels, std::optional<std::array<int, 3>>>(type, "permute_channels");
   bind_kind<RandomErasing, Interval, Interval, std::optional<Rgb>, bool>(type, "random_erasing");
-  bind_kind<AugmentPolicy, AugmentPolicy::Kind, int, double, double, Rgb, std::vector<Resample>>(
+  bind_kind<AugmentPolicy, AugmentPolicy::Kind, int, double, double, Rgb, std::vector<Resample>, bool>(
       type, "augment_policy");
-  bind_kind<AugmentPolicy, AugmentPolicy::Kind, int, double, double, Rgb, std::vector<Resample>,
+  bind_kind<AugmentPolicy, AugmentPolicy::Kind, int, double, double, Rgb, std::vector<Resample>, bool,
             decltype(AugmentPolicy::magnitudes)>(type, "listed_policy");
 
   bind_kind<RandomChoice, std::vector<Transforms>, std::vector<double>>(type, "random_choice");

@@ -180,10 +180,10 @@ void bind_operations(nb::class_<Recorded>& kind) {
            })
       .def("looked_up", with_tables)
       .def("blended",
-           [](const Recorded& self, const Recorded& other, float share) {
+           [](const Recorded& self, const Recorded& other, float share, bool rounds) {
              require(other.node->size() == self.node->size() && values_in(other) == values_in(self),
                      "the images differ in size");
-             return held(blended(self.node, other.node, share));
+             return held(blended(self.node, other.node, share, rounds));
            })
       .def("grey", [](const Recorded& self) { return Recorded{grey(rgb(self))}; })
       .def("hue_shifted",

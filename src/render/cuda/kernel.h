@@ -65,7 +65,7 @@ inline void make_table(const Op& op, int channel) {
   for (int level = 0; level < 256; ++level) sum += uint64_t{counts[level]} * level;
   const uint8_t mean = pixel::mean_level(sum, tabling.pixels);
   for (int level = 0; level < 256; ++level)
-    table[level] = pixel::enhanced(uint8_t(level), mean, tabling.factor);
+    table[level] = pixel::enhanced(uint8_t(level), mean, tabling.contrast);
 }
 
 inline Rgb picked(const Op& op, int x, int y) {
@@ -86,7 +86,7 @@ inline Rgb sharpened(const Op& op, int x, int y) {
   if (x == 0 || y == 0 || x == op.width - 1 || y == op.height - 1) return read(op.in, x, y);
   return each_channel([&](int channel) {
     const uint8_t* value = at(op.in, x, y) + channel;
-    return pixel::enhanced(*value, pixel::smoothed(value, op.in.stride), details_of<float>(op));
+    return pixel::enhanced(*value, pixel::smoothed(value, op.in.stride), details_of<image::Enhancement>(op));
   });
 }
 
@@ -106,7 +106,8 @@ inline Rgb changed(const Op& op, int x, int y) {
       return pixel::with_hue_shifted(rgb, details_of<uint8_t>(op));
     case Kind::kSaturate: {
       const uint8_t grey = pixel::grey_of(rgb);
-      return each_channel([&](int each) { return pixel::enhanced(rgb[each], grey, details_of<float>(op)); });
+      return each_channel(
+          [&](int each) { return pixel::enhanced(rgb[each], grey, details_of<image::Enhancement>(op)); });
     }
     case Kind::kReorder:
       return pixel::reordered(rgb, details_of<std::array<int, 3>>(op));

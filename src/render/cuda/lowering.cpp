@@ -206,14 +206,14 @@ void Lowering::in_place(Kind kind, const Surface& pixels, const Details& details
   program_.add(kind, pixels.size, {pixels}, staged(details));
 }
 
-void Lowering::look_up_by_histogram(const Surface& pixels, Kind kind, float factor) {
+void Lowering::look_up_by_histogram(const Surface& pixels, Kind kind, image::Enhancement contrast) {
   // Three of each, as rows of RGB pixels.
   const Surface histograms = scratch({256 * int{sizeof(uint32_t)}, 1});
   const Surface tables = scratch({256, 1});
   paint(histograms, {});
   program_.add(kind == Kind::kContrast ? Kind::kCountGrey : Kind::kCount, pixels.size,
                {histograms, pixels.view()}, nullptr);
-  program_.add(kind, {3, 1}, {tables, histograms.view()}, staged(Tabling{pixels.size.pixels(), factor}));
+  program_.add(kind, {3, 1}, {tables, histograms.view()}, staged(Tabling{pixels.size.pixels(), contrast}));
   program_.add(Kind::kLookUp, pixels.size, {pixels, tables.view()}, nullptr);
 }
 
@@ -226,17 +226,17 @@ void Lowering::apply(const Surface& pixels, const image::Enhance& enhance) {
     case image::Enhance::kBrightness: {
       image::Lookup lookup{};
       for (size_t level = 0; level < lookup.table.size(); ++level)
-        lookup.table[level] = image::pixel::enhanced(uint8_t(level), 0, enhance.factor);
+        lookup.table[level] = image::pixel::enhanced(uint8_t(level), 0, enhance.by);
       return apply(pixels, lookup);
     }
     case image::Enhance::kSaturation:
-      return in_place(Kind::kSaturate, pixels, enhance.factor);
+      return in_place(Kind::kSaturate, pixels, enhance.by);
     case image::Enhance::kContrast:
-      return look_up_by_histogram(pixels, Kind::kContrast, enhance.factor);
+      return look_up_by_histogram(pixels, Kind::kContrast, enhance.by);
     case image::Enhance::kSharpness: {
       const Surface before = scratch(pixels.size);
       copy(pixels.view(), before);
-      return program_.add(Kind::kSharpen, pixels.size, {pixels, before.view()}, staged(enhance.factor));
+      return program_.add(Kind::kSharpen, pixels.size, {pixels, before.view()}, staged(enhance.by));
     }
   }
 }

@@ -51,7 +51,7 @@ class Lowering final : public pipeline::Painter {
   void in_place(Kind kind, const image::Surface& pixels, const Details& details);
   void write(Kind kind, const image::View& source, const Writing& writing, const Tables* tables,
              const image::Target& target);
-  void look_up_by_histogram(const image::Surface& pixels, Kind kind, float factor = 0);
+  void look_up_by_histogram(const image::Surface& pixels, Kind kind, image::Enhancement contrast = {});
 
   void apply(const image::Surface& pixels, const image::HsvShift& shift);
   void apply(const image::Surface& pixels, const image::Enhance& enhance);

@@ -26,8 +26,8 @@ enum class Kind : uint8_t {
   kBlend,         // in place, with `in`, by Blending
   kShiftHsv,      // in place, by image::HsvShift
   kShiftHue,      // in place, by a uint8_t
-  kSaturate,      // in place, by a float
-  kSharpen,       // from `in`, by a float
+  kSaturate,      // in place, by image::Enhancement
+  kSharpen,       // from `in`, by image::Enhancement
   kReorder,       // in place, by three ints
   kDistort,       // in place, by image::Distortion
   kLookUp,        // in place, by the three tables in `in`
@@ -91,7 +91,7 @@ struct Blending {
 
 struct Tabling {
   uint64_t pixels;
-  float factor;  // of the contrast
+  image::Enhancement contrast;
 };
 
 // A row of a warp is fill outside its columns from `begin` up to `end`.

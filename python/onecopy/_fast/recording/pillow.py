@@ -31,6 +31,7 @@ from onecopy._fast.recording.stand_in import (
     size_of,
 )
 from onecopy._fast.recording.state import STATE
+from onecopy._pillow import BLEND_ROUNDS, is_whole
 
 _REAL = type(new_core("L", (1, 1)))
 _load_file = ImageFile.ImageFile.load
@@ -209,7 +210,7 @@ def _new(mode: str, size: Any) -> StandIn | None:
 def _blend(first: Any, second: Any, share: float) -> StandIn | None:
     if type(first) is not StandIn or type(second) is not StandIn or first.mode == "P":
         return None
-    return first.made(first.pixels("RGB", "L").blended(second.pixels(first.mode), share))
+    return first.made(first.pixels("RGB", "L").blended(second.pixels(first.mode), share, BLEND_ROUNDS))
 
 
 @recording("arrange", c_module.merge)
@@ -229,8 +230,9 @@ def _decoded_by_pillow(file: bytes) -> Recorded:
 def _deferred(image: Any) -> Recorded | None:
     """Takes the file's bytes now, since the program may close it."""
     mode, size = image.mode, image.size
-    is_whole = [tuple(tile) for tile in image.tile] == [("jpeg", (0, 0, *size), 0, (mode, ""))]
-    if not is_whole or image.decoderconfig or image._im is not None or mode not in ("RGB", "L"):
+    tiles = [(codec, is_whole(box, size), *rest) for codec, box, *rest in image.tile]
+    is_plain = tiles == [("jpeg", True, 0, (mode, ""))]
+    if not is_plain or image.decoderconfig or image._im is not None or mode not in ("RGB", "L"):
         return None
     if not STATE.is_large(size[0] * size[1], mode) or not isinstance(image.fp, io.BufferedIOBase):
         return None

@@ -10,18 +10,17 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import PIL
 from PIL import Image
 
 from onecopy._core import Recorded
 from onecopy._fast.recording.state import STATE
+from onecopy._pillow import resizes_down_first
 
 Core = Any  # Pillow's ImagingCore
 Size = tuple[int, int]
 
 CHANNELS = {"RGB": 3, "L": 1, "P": 1}
 _MOST_PIXELS = 2**28
-_RELEASE = int(PIL.__version__.partition(".")[0])
 _NEAREST, _AFFINE, _PERSPECTIVE = 0, 0, 2
 # For each of Pillow's seven, whether the image is mirrored across and down, and then transposed.
 _TURNS = {
@@ -86,12 +85,6 @@ def _table_of(levels: list[int]) -> bytes:
         return bytes(levels)
     except ValueError:
         return bytes([255 if each > 255 else each if each > 0 else 0 for each in array.array("i", levels)])
-
-
-def _is_down_first(before: Size, after: Size) -> bool:
-    """From release 13 on, Pillow resizes down the columns first if far more rows go than columns."""
-    fewer_columns, fewer_rows = before[0] - after[0], before[1] - after[1]
-    return _RELEASE >= 13 and fewer_rows > max(0, 2 * fewer_columns)
 
 
 def real_of(value: Any) -> Any:
@@ -273,7 +266,7 @@ class StandIn:
             return None
         return self.made(
             self.pixels(*CHANNELS, made=size[0] * size[1]).resized(
-                size, resample, box, _is_down_first(self.size, size)
+                size, resample, box, resizes_down_first(self.size, size)
             )
         )
 

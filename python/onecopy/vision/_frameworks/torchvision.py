@@ -10,6 +10,7 @@ import numpy as np
 
 from onecopy import _core
 from onecopy._errors import InputError
+from onecopy._pillow import BLEND_ROUNDS
 from onecopy.vision._arguments import native_resample
 from onecopy.vision._frameworks.common import PermuteChannels
 from onecopy.vision._frameworks.samples import (
@@ -65,8 +66,9 @@ class RoundedPolicy(Transform):
         is_wide = self.magnitude is None
         magnitudes = _magnitudes(is_wide, self.is_v2)
         kind = _core.Policy.TRIVIAL_AUGMENT if is_wide else _core.Policy.RAND_AUGMENT
+        resamples = [native_resample(self.resample)]
         return _core.Transform.listed_policy(
-            kind, self.count, self.magnitude or 0, 0, self.fill, [native_resample(self.resample)], magnitudes
+            kind, self.count, self.magnitude or 0, 0, self.fill, resamples, BLEND_ROUNDS, magnitudes
         )
 
 

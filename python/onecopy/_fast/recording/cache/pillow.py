@@ -18,6 +18,7 @@ from onecopy._fast.recording.cache.entries import LEAST_PIXELS, Entries, fill, k
 from onecopy._fast.recording.cache.soundness import is_sound
 from onecopy._fast.recording.patches import Patch, is_of
 from onecopy._fast.unsupported import full_name
+from onecopy._pillow import is_whole
 
 Function = Callable[..., Any]
 
@@ -70,7 +71,7 @@ def _file_of(image: Any) -> bytes | None:
     codec, box, offset, _ = image.tile[0]
     if (
         codec != _CODECS.get(full_name(type(image)))
-        or box != (0, 0, *image.size)
+        or not is_whole(box, image.size)
         or (codec == "jpeg" and offset)
     ):
         return None
@@ -106,7 +107,7 @@ def _loading(stock: Function, module: Any, release: object) -> Function:
             or (file := _file_of(image)) is None
         ):
             return stock(image)
-        manner = image.mode, tuple(image.tile[0]), image.decoderconfig
+        manner = image.mode, image.size, tuple(image.tile[0]), image.decoderconfig
         key = key_for((release, manner), _core.content_digest(file))
         if cached := _cached(cache, key):
             return load_from(cached[0], image)
