@@ -96,7 +96,7 @@ def test_an_operation_that_differs_is_left_to_pillow_and_the_verdict_is_kept(fol
     from onecopy._fast.recording import stand_in
 
     plain, _ = batches_of(folder)
-    monkeypatch.setattr(stand_in, "_is_down_first", lambda before, after: True)
+    monkeypatch.setattr(stand_in, "resizes_down_first", lambda before, after: True)
     with fast() as said:
         images, flags = batches_of(folder)
     assert torch.equal(images, plain)

@@ -18,6 +18,12 @@ from support import skip_for_lack_of
 PHOTO = noise(40, 30).resize((320, 240))
 
 
+@pytest.fixture(autouse=True)
+def _pillows_default_limit(monkeypatch):
+    """Importing the nuScenes devkit raises it, past what Pillow 13.1 can give its AVIF decoder."""
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 2**30 // 12)
+
+
 def encoded(image, kind, **options):
     image.save(file := io.BytesIO(), kind, **options)
     return file.getvalue()
@@ -116,6 +122,13 @@ def test_16_bits_are_scaled_as_opencv_does():
     content = encoded(Image.fromarray(np.arange(0, 60000, 100, np.uint16).reshape(20, 30)), "TIFF")
     theirs = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
     assert np.abs(vision.decode(content).astype(int) - theirs).max() <= 1
+
+
+def test_an_image_past_pillows_own_limit_names_it(monkeypatch):
+    content = encoded(PHOTO, "ICO")  # every release checks an icon's size as it opens it
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(onecopy.ImageError, match=r"raise PIL\.Image\.MAX_IMAGE_PIXELS"):
+        vision.decode(content)
 
 
 def test_the_pixel_limit_can_be_raised(tmp_path, monkeypatch):

@@ -105,6 +105,8 @@ def _describe_unknown(start: bytes) -> str:
 
 def _damage(format_name: str | None, error: Exception) -> ImageError:
     reason = str(error).rstrip(".") or type(error).__name__
+    if isinstance(error, Image.DecompressionBombError):
+        reason = "it is past Pillow's own limit: raise PIL.Image.MAX_IMAGE_PIXELS"
     return ImageError(f"the {format_name} cannot be decoded ({reason})")
 
 

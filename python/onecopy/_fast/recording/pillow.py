@@ -31,7 +31,7 @@ from onecopy._fast.recording.stand_in import (
     size_of,
 )
 from onecopy._fast.recording.state import STATE
-from onecopy._pillow import BLEND_ROUNDS, is_whole
+from onecopy._pillow import blend_rounds, is_whole
 
 _REAL = type(new_core("L", (1, 1)))
 _load_file = ImageFile.ImageFile.load
@@ -210,7 +210,7 @@ def _new(mode: str, size: Any) -> StandIn | None:
 def _blend(first: Any, second: Any, share: float) -> StandIn | None:
     if type(first) is not StandIn or type(second) is not StandIn or first.mode == "P":
         return None
-    return first.made(first.pixels("RGB", "L").blended(second.pixels(first.mode), share, BLEND_ROUNDS))
+    return first.made(first.pixels("RGB", "L").blended(second.pixels(first.mode), share, blend_rounds()))
 
 
 @recording("arrange", c_module.merge)

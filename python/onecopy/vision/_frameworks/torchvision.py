@@ -10,7 +10,7 @@ import numpy as np
 
 from onecopy import _core
 from onecopy._errors import InputError
-from onecopy._pillow import BLEND_ROUNDS
+from onecopy._pillow import blend_rounds
 from onecopy.vision._arguments import native_resample
 from onecopy.vision._frameworks.common import PermuteChannels
 from onecopy.vision._frameworks.samples import (
@@ -68,7 +68,7 @@ class RoundedPolicy(Transform):
         kind = _core.Policy.TRIVIAL_AUGMENT if is_wide else _core.Policy.RAND_AUGMENT
         resamples = [native_resample(self.resample)]
         return _core.Transform.listed_policy(
-            kind, self.count, self.magnitude or 0, 0, self.fill, resamples, BLEND_ROUNDS, magnitudes
+            kind, self.count, self.magnitude or 0, 0, self.fill, resamples, blend_rounds(), magnitudes
         )
 
 

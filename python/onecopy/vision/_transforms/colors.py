@@ -5,7 +5,7 @@ from typing import Literal
 
 from onecopy import _core
 from onecopy._errors import InputError, checked_choice, checked_integer
-from onecopy._pillow import BLEND_ROUNDS
+from onecopy._pillow import blend_rounds
 from onecopy.vision._arguments import (
     Channels,
     Interval,
@@ -97,7 +97,7 @@ class ColorJitter(Transform):
 
     def _native(self, build: Build) -> _core.Transform:
         factors = self._brightness, self._saturation, self._contrast, self._sharpness
-        return _core.Transform.color_jitter(factors, self._hue, BLEND_ROUNDS)
+        return _core.Transform.color_jitter(factors, self._hue, blend_rounds())
 
 
 def _checked_resamples(value: str | Iterable[str]) -> list[str]:
@@ -143,7 +143,7 @@ class RandAugment(Transform):
         policy = _core.Policy.TIMM if self._style == "timm" else _core.Policy.RAND_AUGMENT
         resamples = list(map(native_resample, self._resample))
         return _core.Transform.augment_policy(
-            policy, self._count, self._magnitude, self._magnitude_std, self._fill, resamples, BLEND_ROUNDS
+            policy, self._count, self._magnitude, self._magnitude_std, self._fill, resamples, blend_rounds()
         )
 
 
@@ -161,7 +161,7 @@ class TrivialAugment(Transform):
     def _native(self, build: Build) -> _core.Transform:
         resamples = list(map(native_resample, self._resample))
         return _core.Transform.augment_policy(
-            _core.Policy.TRIVIAL_AUGMENT, 1, 0, 0, self._fill, resamples, BLEND_ROUNDS
+            _core.Policy.TRIVIAL_AUGMENT, 1, 0, 0, self._fill, resamples, blend_rounds()
         )
 
 

@@ -86,9 +86,11 @@ def _file_of(image: Any) -> bytes | None:
 
 def _loading(stock: Function, module: Any, release: object) -> Function:
     def load_from(pixels: Any, image: Any) -> Any:
-        file, [(codec, box, offset, _)] = image.fp, image.tile
+        file, [tile] = image.fp, image.tile
+        codec, box, offset, _ = tile
         copier = _Copier(module._getdecoder(image.mode, "raw", image.mode), pixels)
-        image.tile = [(_OUR_CODEC, box, offset, ())]
+        make_tile = getattr(tile, "_make", tuple)  # newer releases read its fields by name
+        image.tile = [make_tile((_OUR_CODEC, box, offset, ()))]
         module.DECODERS[_OUR_CODEC] = lambda *arguments: copier
         try:
             access = stock(image)
