@@ -89,6 +89,20 @@ def test_timms_validation_batches_are_equal(timm_loader, use_prefetcher):
     check_evaluation(lambda: timm_loader(**options), lambda batch: batch[0], 1 / 255 / 0.224)
 
 
+def test_timms_seeded_sampler_keeps_each_epochs_order(timm_loader):
+    def labels():
+        loader, epochs = timm_loader(is_training=True, sampler_seed=7), []
+        for epoch in (3, 4, 3):
+            loader.sampler.set_epoch(epoch)
+            epochs.append([batch[1].tolist() for batch in loader])
+        return epochs
+
+    expected = labels()
+    with taken_over():
+        assert labels() == expected
+    assert expected[0] != expected[1]
+
+
 def test_a_pinned_batch_of_timms_is_torchs_although_its_samples_are_shuffled_meanwhile(timm_loader):
     def epoch():
         dataset = timm_loader().dataset

@@ -399,7 +399,8 @@ def _timm_erasing_draws(step: Any, draws: list[Draw]) -> list[float]:
 )
 def _timm_erasing(step: Any, so_far: ImageState) -> list[Step]:
     require_values(step, min_count=1, max_count=1, rand_color=False)
-    require(str(step.device) == "cpu", step, f"device={step.device!r}")
+    device = getattr(step, "device", "cpu")  # from timm 1.1 on it is the image's
+    require(str(device) == "cpu", step, f"device={device!r}")
     so_far.draws_from_python = True
     scale, ratio = (step.min_area, step.max_area), tuple(map(math.exp, step.log_aspect_ratio))
     return so_far.erases(step, step.probability, scale, ratio, is_noise=step.per_pixel)
