@@ -1,5 +1,6 @@
 """`show` draws lidar frames with their boxes, and `check` names their bad point files."""
 
+import contextlib
 import json
 import math
 import pickle
@@ -40,6 +41,15 @@ def run(capsys, monkeypatch, tmp_path):
 
 def faults(answer):
     return {each["kind"]: [Path(at["place"]).name for at in each["places"]] for each in answer["findings"]}
+
+
+@contextlib.contextmanager
+def changed(values, at, value):
+    before, values[at] = values[at], value
+    try:
+        yield
+    finally:
+        values[at] = before
 
 
 def frames_of(path):
@@ -164,6 +174,34 @@ def test_every_form_gives_the_same_box_and_names_a_cut_file(tmp_path, run, make)
     assert Path(frame.path).name in str(finding["places"])
     status, answer = run("show", path, "--flagged")
     assert (status, [each["faults"] for each in answer["frames"]]) == (3, [["damaged-file"]])
+
+
+@pytest.mark.parametrize("side", [math.nan, math.inf, 0, -2])
+@pytest.mark.parametrize("make", [kitti_folder, kitti_infos, older_kitti_infos, nuscenes_infos, lyft_infos])
+def test_a_box_with_a_bad_side_is_an_error(tmp_path, run, make, side):
+    # The forms hold these very lists.
+    with changed(IN_CAMERA, 3, side), changed(CENTRED, 3, side):
+        path = make(tmp_path)
+    status, answer = run("check", path)
+    assert (status, faults(answer)) == (3, {"bad-3d-box": [Path(frames_of(path)[0].path).name]})
+    assert [each["faults"] for each in run("show", path, "--flagged")[1]["frames"]] == [["bad-3d-box"]]
+
+
+def test_boxes_that_training_leaves_out_may_have_any_size(tmp_path, run):
+    scan(tmp_path / "points/0.bin")
+    instances = [{"bbox_3d": [0, 0, 0, -1, -1, -1, 0], "bbox_label_3d": -1}]
+    assert run("check", infos(tmp_path, [sample("0.bin", instances=instances)]))[1]["findings"] == []
+
+
+def test_only_listed_frames_need_a_reduced_file(tmp_path, run):
+    root = kitti_folder(tmp_path / "training", ["000000", "000001", "000002"])
+    write(tmp_path / "ImageSets/train.txt", "000000")
+    write(tmp_path / "ImageSets/val.txt", "000001")
+    scan(root / "velodyne_reduced/000000.bin", 4)
+    kitti_folder(tmp_path / "testing", ["000003", "000004"])
+    write(tmp_path / "ImageSets/test.txt", "000003")
+    scan(tmp_path / "testing/velodyne_reduced/000003.bin", 4)
+    assert faults(run("check", tmp_path)[1]) == {"missing-file": ["000001.bin"]}
 
 
 def test_each_bad_key_frame_and_sweep_is_named_once(tmp_path, run):

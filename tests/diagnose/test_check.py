@@ -31,6 +31,7 @@ OF_ONE_RECORD = set(KINDS) - {
     "broken-split",
     "split-overlap",
     "left-out",
+    "bad-3d-box",
     "empty-point-file",
     "no-point-files",
     "note",

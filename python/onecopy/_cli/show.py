@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from onecopy._cli.dataset_options import add_dataset_arguments, request_of
-from onecopy._diagnose.check import Tally, check_contents, check_frames
+from onecopy._diagnose.check import Tally, check_3d_boxes, check_contents, check_frames
 from onecopy._diagnose.contact_sheet import MAX_TILES, TILE_SIDE, save_sheet
 from onecopy._diagnose.findings import Finding, exit_status, finite, in_order
 from onecopy._diagnose.lidar_tiles import draw_frame
@@ -108,6 +108,8 @@ def _flags_by_row(contents: Contents, findings: list[Finding]) -> dict[int, list
 def _faults_by_frame(lidar: Lidar, tally: Tally) -> dict[str | int, list[str]]:
     """The tally must be empty, since the places of other faults have ids too."""
     check_frames(lidar, tally)
+    if lidar.has_point_files():
+        check_3d_boxes(lidar, tally)
     faults = collections.defaultdict(list)
     for finding in in_order(tally.findings()):
         for frame_id in dict.fromkeys(place["id"] for place in finding.places if "id" in place):

@@ -50,11 +50,19 @@ def detects(path: str) -> bool:
     return bool(part_folders(path))
 
 
-def listed_splits(root: str) -> dict[str, ImageSet]:
-    """Returns the lists that divide training/. The list for test names the frames of testing/."""
+def lists_of(root: str) -> dict[str, ImageSet]:
+    """Returns the lists that name this folder's frames. That for test names those of testing/."""
     parent, name = os.path.split(os.path.normpath(absolute(root)))
-    lists = image_sets(parent, "Main") if name == "training" else {}
-    return {split: each for split, each in lists.items() if usual_split_name(split) != "test"}
+    lists = image_sets(parent, "Main") if name in ("training", "testing") else {}
+    is_for_test = name == "testing"
+    return {
+        split: each for split, each in lists.items() if (usual_split_name(split) == "test") == is_for_test
+    }
+
+
+def listed_splits(root: str) -> dict[str, ImageSet]:
+    """Returns the lists that divide training/."""
+    return lists_of(root) if os.path.basename(os.path.normpath(absolute(root))) == "training" else {}
 
 
 def _instances(path: str) -> Iterator[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Checks every split of a data set, in any format."""
 
+from onecopy._diagnose.check.boxes_3d import check_3d_boxes
 from onecopy._diagnose.check.coco_ids import check_coco_ids
 from onecopy._diagnose.check.kinds import Tally
 from onecopy._diagnose.check.kitti import check_other_kitti_files
@@ -48,6 +49,7 @@ def check_dataset(found: Detected, tally: Tally) -> dict[str, Counts]:
     if found.format.name == "openmmlab" and (lidar := read_lidar(found)).frames:
         of_lidar["objects" if lidar.is_object_database else "lidar frames"] = len(lidar.frames)
         of_lidar["point files"] = check_frames(lidar, tally)
+        check_3d_boxes(lidar, tally)
         if not lidar.has_images:
             tally.has_seen_images = True  # there are none to ask for
             return {path: of_lidar}

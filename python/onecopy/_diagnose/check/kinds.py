@@ -26,6 +26,10 @@ _ERRORS = {
     "negative-box": ("a box has a negative side", _FIX_BOX),
     "box-outside-image": ("a box lies wholly outside its image", _FIX_BOX),
     "fractional-boxes": ("no box reaches past the first pixel, as if they were fractions", _FIX_BOX),
+    "bad-3d-box": (
+        "a 3-D box has a number that is not finite, or a side of 0 or less",
+        "Correct or remove those boxes in their frames' labels.",
+    ),
     "mostly-crowds": (
         "most annotations are crowds or marked difficult, which training leaves out",
         "If they are single objects, set iscrowd to 0: CVAT marks every brush mask as a crowd.",

@@ -2,6 +2,7 @@
 
 import os
 
+from onecopy._diagnose.check.boxes_3d import check_3d_boxes
 from onecopy._diagnose.check.kinds import Tally
 from onecopy._diagnose.check.points import check_frames
 from onecopy._errors import Error
@@ -20,6 +21,16 @@ def _check_calibrations(folder: str, files: dict[str, str], frames: list[str], t
             tally.add("malformed-record", {"place": str(error), "id": frame})
 
 
+def _of_listed_frames(reduced: Lidar, root: str, frames: list[str]) -> Lidar:
+    """mmdetection3d reduces only the frames that a split lists."""
+    names = dict.fromkeys(frames)
+    try:
+        listed = {name for each in kitti.lists_of(root).values() for name in each.stems(names)}
+    except Error:  # a list that cannot be read excuses no frame
+        return reduced
+    return reduced._replace(frames=[frame for frame in reduced.frames if not listed or frame.id in listed])
+
+
 def check_other_kitti_files(root: str, tally: Tally) -> int:
     """Returns the number of frames."""
     folders = kitti.part_folders(root)
@@ -30,6 +41,11 @@ def check_other_kitti_files(root: str, tally: Tally) -> int:
     has_images = bool(files.get("image_2"))
     choices = [Lidar(scans, has_images) for scans in of_kitti.scans_by_folder(root, frames)]
     # An empty folder beside a full one is not the one in use.
-    for lidar in list(filter(Lidar.has_point_files, choices)) or choices[:1]:
+    in_use = list(filter(Lidar.has_point_files, choices))
+    for lidar in in_use[:1] or choices[:1]:
         check_frames(lidar, tally)
+    for lidar in in_use[:1]:  # without points, the labels may be only of 2-D boxes
+        check_3d_boxes(lidar, tally)
+    for lidar in in_use[1:]:
+        check_frames(_of_listed_frames(lidar, root, frames), tally)
     return len(frames)

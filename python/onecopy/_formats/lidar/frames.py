@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+UNLISTED = "unlisted"  # the class of mmdetection3d's label -1, which training leaves out
+
 
 class Box(NamedTuple):
     """An upright box in the lidar's frame, in metres. Its yaw turns from +x towards +y."""

@@ -8,12 +8,11 @@ import numpy as np
 
 from onecopy._formats import kitti, openmmlab
 from onecopy._formats.lidar import of_kitti, of_tables
-from onecopy._formats.lidar.frames import Box
+from onecopy._formats.lidar.frames import UNLISTED, Box
 from onecopy._formats.records import Record, as_json
 
 _INDOORS = ("scannet", "sunrgbd", "s3dis")  # their points are a depth camera's, in other frames
 _WITH_CENTRES = ("nuscenes", "lyft")  # in the others, a box's z is that of its bottom
-_UNLISTED = "unlisted"  # the class of the label -1
 
 
 def _from_camera(name: str, values: list[float], to_camera: Any) -> Box:
@@ -33,9 +32,9 @@ def _boxes_of_instances(sample: Record, dataset: str, names: list[str]) -> Itera
         if "bbox_3d" not in each:
             continue
         label, values = each["bbox_label_3d"], _numbers(each["bbox_3d"])
-        name = _UNLISTED if label < 0 else names[label] if label < len(names) else str(label)
+        name = UNLISTED if label < 0 else names[label] if label < len(names) else str(label)
         if camera:
-            if max(values[3:6]) > 0:  # DontCare has sides of -1
+            if values[3:6] != [-1, -1, -1]:  # the sides of DontCare
                 yield _from_camera(name, values, camera["lidar2cam"])
         elif dataset in _WITH_CENTRES or (not dataset and "token" in sample):
             yield Box.around(name, values[:3], values[3:6], values[6])
