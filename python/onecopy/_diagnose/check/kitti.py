@@ -41,11 +41,11 @@ def check_other_kitti_files(root: str, tally: Tally) -> int:
     has_images = bool(files.get("image_2"))
     choices = [Lidar(scans, has_images) for scans in of_kitti.scans_by_folder(root, frames)]
     # An empty folder beside a full one is not the one in use.
-    in_use = list(filter(Lidar.has_point_files, choices))
-    for lidar in in_use[:1] or choices[:1]:
-        check_frames(lidar, tally)
-    for lidar in in_use[:1]:  # without points, the labels may be only of 2-D boxes
-        check_3d_boxes(lidar, tally)
-    for lidar in in_use[1:]:
-        check_frames(_of_listed_frames(lidar, root, frames), tally)
+    if in_use := list(filter(Lidar.has_point_files, choices)):
+        check_frames(in_use[0], tally)
+        check_3d_boxes(in_use[0], tally)
+        if len(in_use) > 1:
+            check_frames(_of_listed_frames(in_use[1], root, frames), tally)
+    elif choices:  # without points, the labels may be only of 2-D boxes
+        check_frames(choices[0], tally)
     return len(frames)
