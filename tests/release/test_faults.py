@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import threading
-import time
 from pathlib import Path
 
 import pytest
@@ -150,16 +149,10 @@ def test_a_source_that_keeps_changing_is_served_whole_or_refused(tmp_path, by_re
             if is_done.wait(0.004):
                 return
 
-    def was_caught_changing():
-        return any(f"{path} changed while it was read" in message for message in refusals)
-
-    writer, refusals, deadline = threading.Thread(target=rewrite), [], time.monotonic() + 60
+    writer, refusals = threading.Thread(target=rewrite), []
     writer.start()
     try:
-        for reads in itertools.count():
-            # Whether a read meets a write is chance, so a fixed number of reads may all miss.
-            if reads >= 40 and (was_caught_changing() or time.monotonic() > deadline):
-                break
+        for _ in range(40):
             try:
                 assert read(path) in versions
             except onecopy.Error as error:
@@ -169,7 +162,7 @@ def test_a_source_that_keeps_changing_is_served_whole_or_refused(tmp_path, by_re
         writer.join()
     # One that stays half written for all of an import is simply cut short.
     assert all("changed while it was read" in message or "cut short" in message for message in refusals)
-    assert was_caught_changing()
+    assert any(f"{path} changed while it was read" in message for message in refusals)
     for content, version in zip(contents, versions, strict=True):
         path.write_bytes(content)
         assert read(path) == version
